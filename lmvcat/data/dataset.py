@@ -1,0 +1,188 @@
+"""The one in-memory form of a multi-view multi-label data set."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmvcat.errors import InputError
+
+
+class Dataset:
+    """Rows described by several views, with labels. Either may be partly missing.
+
+    Attributes:
+        views: one float32 array for each view, rows x features. Absent rows are zero.
+        labels: float32 zeros and ones, rows x labels, or None for new data. Unknown ones are zero.
+        view_mask: bool, rows x views, true where the view is present.
+        label_mask: bool, rows x labels, true where the label is known. None without labels.
+        row_ids: the rows' names in the file they came from, or None.
+
+    A view's row that is all NaN is absent, and a NaN label is unknown, with or without a mask.
+    The arrays passed in are never changed, and are copied only where they have to be.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[ArrayLike],
+        labels: ArrayLike | None = None,
+        view_mask: ArrayLike | None = None,
+        label_mask: ArrayLike | None = None,
+        *,
+        view_names: Sequence[str] | None = None,
+        label_names: Sequence[str] | None = None,
+        row_ids: Sequence[str] | None = None,
+    ) -> None:
+        if getattr(views, "ndim", 1) == 2 or len(views) == 0:
+            raise InputError("views must be a list with one rows x features matrix for each view.")
+        self.view_names = _names(view_names, len(views), "view")
+        self.views, self.view_mask = _clean_views(views, view_mask, self.view_names)
+        self.labels: np.ndarray | None = None
+        self.label_mask: np.ndarray | None = None
+        if labels is not None:
+            self.labels, self.label_mask = _clean_labels(labels, label_mask, len(self))
+        self.label_names = _names(None if labels is None else label_names, self.n_labels, "label")
+        self.row_ids = None if row_ids is None else _names(row_ids, len(self), "row")
+
+    def __len__(self) -> int:
+        return len(self.view_mask)
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self)} rows, views {self.view_dims}, {self.n_labels} labels)"
+
+    @property
+    def view_dims(self) -> list[int]:
+        return [view.shape[1] for view in self.views]
+
+    @property
+    def n_labels(self) -> int:
+        return 0 if self.labels is None else self.labels.shape[1]
+
+    def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Labels (zero where unknown) and their mask. Refuses data with nothing to learn from."""
+        if self.labels is None or self.label_mask is None or not self.label_mask.any():
+            raise InputError(
+                "These rows have no known label, so nothing can be trained or scored on them. "
+                "Use labelled data; unlabelled data suits `lmvcat predict`."
+            )
+        return np.where(self.label_mask, self.labels, np.float32(0)), self.label_mask
+
+    def take(
+        self,
+        rows: np.ndarray,
+        view_mask: np.ndarray | None = None,
+        label_mask: np.ndarray | None = None,
+    ) -> "Dataset":
+        """A copy of some rows. The masks, in this data set's row order, hide more of them."""
+        present = self.view_mask if view_mask is None else self.view_mask & view_mask
+        known = self.label_mask
+        if known is not None and label_mask is not None:
+            known = known & label_mask
+        views = [view[rows] for view in self.views]
+        for view, has_view in zip(views, present[rows].T, strict=True):
+            view[~has_view] = 0  # in place, which saves the constructor a second copy
+        return Dataset(
+            views,
+            None if self.labels is None else self.labels[rows],
+            present[rows],
+            None if known is None else known[rows],
+            view_names=self.view_names,
+            label_names=self.label_names,
+            row_ids=None if self.row_ids is None else [self.row_ids[row] for row in rows],
+        )
+
+    def digest(self) -> str:
+        """A hash of the content. Names and the file's format play no part."""
+        return digest_arrays(*self.views, self.view_mask, self.labels, self.label_mask)
+
+
+def digest_arrays(*arrays: np.ndarray | None) -> str:
+    hasher = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            hasher.update(f"{array.dtype.str}{array.shape}".encode())
+            hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()
+
+
+def _names(names: Sequence[str] | None, count: int, kind: str) -> list[str]:
+    if names is None:
+        return [f"{kind}_{number}" for number in range(1, count + 1)]
+    if len(names) != count:
+        raise InputError(f"There are {count} {kind}s but {len(names)} {kind} names; give one each.")
+    return [str(name) for name in names]
+
+
+def _matrix(values: Any, what: str) -> np.ndarray:
+    if hasattr(values, "toarray"):
+        values = values.astype(np.float32).toarray()
+    try:
+        with np.errstate(over="ignore"):  # the infinity is reported later, with its place
+            matrix = np.ascontiguousarray(values, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a matrix of numbers ({error}).") from None
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise InputError(f"{what} must be a matrix with rows and columns, not {matrix.shape}.")
+    return matrix
+
+
+def _mask(values: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndarray:
+    if values is None:
+        return np.ones(shape, dtype=bool)
+    mask = np.asarray(values)
+    if mask.shape != shape:
+        raise InputError(f"{what} must have the shape {shape}, not {mask.shape}.")
+    if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
+        raise InputError(f"{what} must hold only 1 (known) and 0 (missing).")
+    return mask.astype(bool, order="C")
+
+
+def _clean_views(
+    raw_views: Sequence[ArrayLike], view_mask: ArrayLike | None, names: list[str]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    views = [_matrix(view, f"View '{name}'") for view, name in zip(raw_views, names, strict=True)]
+    present = _mask(view_mask, (len(views[0]), len(views)), "view_mask")
+    for index, (view, name) in enumerate(zip(views, names, strict=True)):
+        if len(view) != len(present):
+            raise InputError(
+                f"View '{name}' has {len(view)} rows but '{names[0]}' has {len(present)}. "
+                "Every view needs one row for each sample; fill an absent one with NaN."
+            )
+        finite = np.isfinite(view)
+        if not finite.all():
+            present[:, index] &= ~np.isnan(view).all(axis=1)
+            stray = ~finite & present[:, [index]]
+            if stray.any():
+                row, column = np.unravel_index(stray.argmax(), stray.shape)
+                raise InputError(
+                    f"View '{name}' holds {view[row, column]} in row {row + 1}, column "
+                    f"{column + 1}. Put a number there, or empty the whole row of that view."
+                )
+        if (view.any(axis=1) & ~present[:, index]).any():
+            views[index] = np.where(present[:, [index]], view, np.float32(0))
+    if not present.any(axis=1).all():
+        row = present.any(axis=1).argmin()
+        raise InputError(f"Row {row + 1} has no view at all. Give it one, or remove the row.")
+    return views, present
+
+
+def _clean_labels(
+    raw_labels: ArrayLike, label_mask: ArrayLike | None, n_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    labels = _matrix(raw_labels, "labels")
+    if len(labels) != n_rows:
+        raise InputError(
+            f"The labels have {len(labels)} rows but the views have {n_rows}. "
+            "Give one row of labels for each sample."
+        )
+    known = _mask(label_mask, labels.shape, "label_mask") & ~np.isnan(labels)
+    other = known & (labels != 0) & (labels != 1)
+    if other.any():
+        row, column = np.unravel_index(other.argmax(), other.shape)
+        raise InputError(
+            f"The labels hold {labels[row, column]:g} in row {row + 1}, column {column + 1}. "
+            "Use 1 for yes, 0 for no and NaN for unknown."
+        )
+    return (known & (labels == 1)).astype(np.float32), known

@@ -1,0 +1,1 @@
+"""The Method contract, its registry and the built-in methods."""

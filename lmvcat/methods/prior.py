@@ -1,0 +1,30 @@
+"""The label-frequency baseline."""
+
+from typing import Self
+
+import numpy as np
+
+from lmvcat.data.dataset import Dataset
+from lmvcat.methods.base import EpochCallback, Method
+
+
+class Prior(Method):
+    """Scores every row with each label's frequency among the known training labels."""
+
+    def fit(
+        self,
+        train: Dataset,
+        validation: Dataset | None = None,
+        *,
+        seed: int = 0,
+        on_epoch: EpochCallback | None = None,
+    ) -> Self:
+        self.remember(train)
+        labels, known = train.known_labels()
+        positives = labels.sum(axis=0, dtype=np.float64)
+        self.arrays = {"frequency": positives / np.maximum(known.sum(axis=0), 1)}
+        return self
+
+    def predict_scores(self, data: Dataset) -> np.ndarray:
+        self.check(data)
+        return np.tile(self.arrays["frequency"], (len(data), 1))

@@ -1,0 +1,64 @@
+"""Finding a method by its name."""
+
+import inspect
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lmvcat.errors import InputError
+from lmvcat.methods.base import Method
+from lmvcat.methods.saved import read_description
+from lmvcat.settings import suggest
+
+# Importing one of these modules must stay cheap: a study file is checked against their parameters.
+REGISTERED = {
+    "lmvcat": "lmvcat.methods.transformer.method:LMVCAT",
+    "prior": "lmvcat.methods.prior:Prior",
+}
+
+
+def find_method(name: str) -> type[Method]:
+    """The class behind a registered name, or behind `package.module:Class`."""
+    module_name, colon, class_name = REGISTERED.get(name.lower(), name).partition(":")
+    if not colon:
+        raise InputError(
+            f"Unknown method '{name}'. {suggest(name, REGISTERED)} "
+            "Name a method of your own as package.module:Class."
+        )
+    try:
+        module = import_module(module_name)
+    except Exception as error:  # a user's module can raise anything
+        raise InputError(
+            f"Cannot import '{module_name}' ({type(error).__name__}: {error}). Mend it, or put it "
+            "in the current folder or on PYTHONPATH."
+        ) from error
+    found = getattr(module, class_name, None)
+    if not (inspect.isclass(found) and issubclass(found, Method)):
+        raise InputError(f"'{module_name}' has no subclass of lmvcat.Method named '{class_name}'.")
+    if inspect.isabstract(found):
+        raise InputError(f"{name} must define {' and '.join(sorted(found.__abstractmethods__))}.")
+    return found
+
+
+def name_of(method: type[Method]) -> str:
+    """The name under which `find_method` finds this class."""
+    path = f"{method.__module__}:{method.__qualname__}"
+    return next((name for name, known in REGISTERED.items() if known == path), path)
+
+
+def create(name: str, /, **params: Any) -> Method:
+    """An untrained model: `create("lmvcat", preset="compact", alpha=1)`."""
+    return find_method(name)(**params)
+
+
+def load_model(path: str | PathLike[str], method: str | type[Method] | None = None) -> Method:
+    """Open a saved model. One of an unregistered class opens only if `method` names that class."""
+    if method is None:
+        method = read_description(Path(path)).method
+        if method not in REGISTERED:
+            raise InputError(
+                f"{path} was saved by '{method}', and opening it would run that code. If you "
+                f"trust it, name it: load_model(path, method='{method}'), or --method in a command."
+            )
+    return (find_method(method) if isinstance(method, str) else method).load(path)

@@ -1,0 +1,135 @@
+"""The nine metrics, defined as in the LMVCAT authors' evaluation. Higher is better for all."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmvcat.errors import InputError
+
+METRIC_TITLES = {
+    "ap": "AP",
+    "one_minus_rl": "1-RL",
+    "auc": "AUC",
+    "one_minus_hl": "1-HL",
+    "one_minus_oe": "1-OE",
+    "one_minus_cov": "1-Cov",
+    "macro_auc": "Macro AUC",
+    "macro_f1": "Macro F1",
+    "micro_f1": "Micro F1",
+}
+METRICS = tuple(METRIC_TITLES)
+RANKING_METRICS = ("ap", "one_minus_rl", "auc")  # the paper's three, cheap enough for every epoch
+
+
+def evaluate(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    label_mask: ArrayLike | None = None,
+    *,
+    metrics: Sequence[str] = METRICS,
+) -> dict[str, float]:
+    """Score predictions (rows x labels) against 0/1 labels.
+
+    With `label_mask` (true = known), only known entries are ranked and counted. A metric that the
+    labels leave undefined, such as an AUC with one class, is NaN.
+    """
+    if unknown := [name for name in metrics if name not in METRICS]:
+        raise InputError(f"Unknown metric '{unknown[0]}'. Choose from {', '.join(METRICS)}.")
+    scorer = _Scorer(*_checked(scores, labels, label_mask))
+    return {name: float(getattr(scorer, name)()) for name in metrics}
+
+
+def _checked(
+    scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    scores, labels = np.asarray(scores, dtype=np.float64), np.asarray(labels)
+    known = np.ones(labels.shape, bool) if label_mask is None else np.asarray(label_mask, bool)
+    if scores.ndim != 2 or not scores.shape == labels.shape == known.shape:
+        raise InputError(
+            f"scores {scores.shape}, labels {labels.shape} and label_mask {known.shape} "
+            "must all have the same shape, rows x labels."
+        )
+    if not np.isfinite(scores).all():
+        raise InputError("The scores hold NaN or infinity, so they cannot be ranked.")
+    if (known & (labels != 0) & (labels != 1)).any():
+        raise InputError("Labels must be 0 or 1. Mark unknown ones with label_mask.")
+    rows = known.any(axis=1)
+    if not rows.any():
+        raise InputError("No label is known, so there is nothing to score.")
+    return scores[rows], ((labels == 1) & known)[rows], known[rows]
+
+
+class _Scorer:
+    """One method for each metric. All arrays are rows x labels unless they say otherwise."""
+
+    def __init__(self, scores: np.ndarray, true: np.ndarray, known: np.ndarray) -> None:
+        self.scores, self.true, self.known = scores, true, known
+        self.n_known = known.sum(axis=1)  # rows
+        self.n_true = true.sum(axis=1)  # rows
+        self.ranks = np.arange(1, scores.shape[1] + 1)  # labels
+
+    @cached_property
+    def hits(self) -> np.ndarray:
+        """Whether each rank holds a true label. Ties put false ones first; unknown ones go last."""
+        order = np.lexsort((self.true, np.where(self.known, -self.scores, np.inf)), axis=1)
+        return np.take_along_axis(self.true, order, axis=1)
+
+    @cached_property
+    def hits_so_far(self) -> np.ndarray:
+        return self.hits.cumsum(axis=1)
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return (self.scores > 0.5) & self.known
+
+    def ap(self) -> float:
+        precisions = (self.hits * self.hits_so_far / self.ranks).sum(axis=1)
+        return (precisions / np.maximum(self.n_true, 1)).mean()
+
+    def one_minus_rl(self) -> float:
+        misordered = (self.hits * (self.ranks - self.hits_so_far)).sum(axis=1)
+        pairs = self.n_true * (self.n_known - self.n_true)
+        return 1 - (misordered / np.maximum(pairs, 1)).mean()
+
+    def auc(self) -> float:
+        """Area under the curve that predicting each row's top 1, 2, ... labels traces."""
+        true_positives = self.hits_so_far.sum(axis=0)
+        false_positives = np.minimum(self.ranks, self.n_known[:, None]).sum(axis=0) - true_positives
+        span = false_positives[-1] - false_positives[0]
+        if span == 0 or true_positives[-1] == 0:
+            return np.nan
+        return np.trapezoid(true_positives / true_positives[-1], false_positives) / span
+
+    def one_minus_oe(self) -> float:
+        return self.hits[:, 0].mean()
+
+    def one_minus_cov(self) -> float:
+        worst_rank = (self.hits * self.ranks).max(axis=1)
+        return 1 - ((worst_rank - 1) / self.n_known).mean()
+
+    def one_minus_hl(self) -> float:
+        return 1 - (self.predicted != self.true).sum() / self.n_known.sum()
+
+    def macro_auc(self) -> float:
+        """A tie between rows counts half, so constant scores give chance level."""
+        from scipy.stats import rankdata
+
+        n_true = self.true.sum(axis=0)
+        pairs = n_true * (self.known.sum(axis=0) - n_true)
+        if not pairs.any():
+            return np.nan
+        ranks = rankdata(np.where(self.known, self.scores, np.inf), axis=0)
+        ordered = (ranks * self.true).sum(axis=0) - n_true * (n_true + 1) / 2
+        return (ordered[pairs > 0] / pairs[pairs > 0]).mean()
+
+    def macro_f1(self) -> float:
+        return self._f1(axis=0)[self.known.any(axis=0)].mean()
+
+    def micro_f1(self) -> float:
+        return float(self._f1(axis=None))
+
+    def _f1(self, axis: int | None) -> np.ndarray:
+        total = self.predicted.sum(axis=axis) + self.true.sum(axis=axis)
+        return 2 * (self.predicted & self.true).sum(axis=axis) / np.maximum(total, 1)
