@@ -1,0 +1,160 @@
+"""The community's fold files: cells of view masks, label masks and 1-based row orders.
+
+Their names end in `MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T`, where V is the share of views
+missing but L is the share of labels known. Their label masks are 0 outside the training rows.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.io import savemat
+
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import Condition, FoldLayout, split_rows
+from lmvcat.data.output import replacing
+from lmvcat.data.readers.matlab import read_variables
+from lmvcat.errors import InputError
+
+_CELLS = ("folds_data", "folds_label", "folds_sample_index")
+_RATIO = r"(\d(?:\.\d+)?)"
+_NAME = re.compile(f"MaskRatios?_{_RATIO}_LabelMaskRatio_{_RATIO}_TraindataRatio_{_RATIO}", re.I)
+_TOLERANCE = 0.05  # between a ratio in the name and the share in the masks
+
+_Stored = tuple[np.ndarray, np.ndarray, np.ndarray]  # view mask, label mask, 0-based row order
+
+
+def community_name(stem: str, condition: Condition) -> str:
+    """The file name under which other people's code looks for these folds."""
+    return (
+        f"{stem}_MaskRatios_{condition.view_missing:g}_LabelMaskRatio_"
+        f"{1 - condition.label_missing:g}_TraindataRatio_{condition.train_ratio:g}.mat"
+    )
+
+
+def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayout]) -> None:
+    cells = {name: np.empty((1, len(layouts)), dtype=object) for name in _CELLS}
+    for index, layout in enumerate(layouts):
+        label_mask = np.zeros(layout.label_mask.shape, np.uint8)
+        label_mask[layout.train_rows] = layout.label_mask[layout.train_rows]
+        order = np.concatenate([layout.train_rows, layout.validation_rows, layout.test_rows])
+        cells["folds_data"][0, index] = layout.view_mask.astype(np.uint8)
+        cells["folds_label"][0, index] = label_mask
+        cells["folds_sample_index"][0, index] = order[None].astype(np.int32) + 1
+    with replacing(path) as draft, draft.open("wb") as file:
+        # The ratios go inside too, so that the file can have any name.
+        savemat(file, cells | asdict(condition), do_compression=True)
+
+
+def read_fold_file(
+    path: Path, data: Dataset, count: int | None
+) -> tuple[Condition, list[FoldLayout]]:
+    """The file's condition and its first `count` folds, or all of them. It must fit `data`."""
+    known = data.known_labels()[1]
+    if not path.is_file():
+        raise InputError(f"There is no fold file {path}. Check the path.")
+    try:
+        variables = read_variables(path)
+        stored = _stored_folds(variables, data)
+        if count is not None and not 1 <= count <= len(stored):
+            raise InputError(
+                f"It holds {len(stored)} folds, so count must be from 1 to that, not {count}."
+            )
+        condition = _condition(path.name, variables, stored, data)
+        layouts = []
+        for view_mask, label_mask, order in stored[:count]:
+            train, validation, test = split_rows(order, condition.train_ratio)
+            visible = known.copy()
+            visible[train] &= label_mask[train]
+            layouts.append(FoldLayout(train, validation, test, view_mask, visible))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return condition, layouts
+
+
+def _stored_folds(variables: dict[str, Any], data: Dataset) -> list[_Stored]:
+    cells = [variables.get(name) for name in _CELLS]
+    if not all(isinstance(cell, list) and cell and len(cell) == len(cells[0]) for cell in cells):
+        raise InputError(
+            f"A fold file holds the cells {', '.join(_CELLS)}, with one entry for each fold, but "
+            f"this one holds {', '.join(variables)}. `lmvcat folds` writes such a file."
+        )
+    stored = []
+    for number, (views, labels, order) in enumerate(zip(*cells, strict=True), 1):
+        view_mask = _mask(views, data.view_mask.shape, f"folds_data{{{number}}}", "views")
+        view_mask &= data.view_mask
+        label_mask = _mask(labels, (len(data), data.n_labels), f"folds_label{{{number}}}", "labels")
+        if not view_mask.any(axis=1).all():
+            raise InputError(
+                f"Fold {number} leaves row {view_mask.any(axis=1).argmin() + 1} with no view. "
+                "Use folds that were made for this data."
+            )
+        if not np.array_equal(np.sort(np.ravel(order)), np.arange(len(data)) + 1):
+            raise InputError(
+                f"folds_sample_index{{{number}}} must hold each row number from 1 to {len(data)} "
+                "once. Use folds that were made for this data."
+            )
+        stored.append((view_mask, label_mask, np.ravel(order).astype(np.int64) - 1))
+    return stored
+
+
+def _mask(values: Any, shape: tuple[int, ...], name: str, columns: str) -> np.ndarray:
+    found = getattr(values, "shape", ())
+    if found != shape:
+        raise InputError(
+            f"{name} is {' x '.join(map(str, found)) or 'no matrix'}, but the data has {shape[0]} "
+            f"rows and {shape[1]} {columns}. Use folds that were made for this data."
+        )
+    values = values.toarray() if hasattr(values, "toarray") else values
+    if ((values != 0) & (values != 1)).any():
+        raise InputError(f"{name} must hold only 1 (present) and 0 (missing).")
+    return values.astype(bool, order="C")
+
+
+def _condition(
+    name: str, variables: dict[str, Any], stored: list[_Stored], data: Dataset
+) -> Condition:
+    """The ratios that the file states, inside or in its name; failing that, those of its masks."""
+    inside = [variables.get(field.name) for field in fields(Condition)]
+    if all(isinstance(ratio, np.ndarray) and ratio.size == 1 for ratio in inside):
+        return Condition(*(float(np.ravel(ratio)[0]) for ratio in inside))
+    n_rows = len(data)
+    n_labelled = max(
+        np.flatnonzero(label_mask[order].any(axis=1)).max(initial=-1) + 1
+        for _, label_mask, order in stored
+    )
+    named = _NAME.search(name)
+    if named is None and not 0 < n_labelled < n_rows - 1:
+        raise InputError(
+            "Neither its name nor its masks show where the training rows end. End its name in "
+            "_MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T.mat, with its ratios filled in."
+        )
+    train_ratio = float(named[3]) if named else _shortest_ratio(int(n_labelled), n_rows)
+    view_mask, label_mask, order = stored[0]
+    train = split_rows(order, train_ratio)[0]
+    known = data.known_labels()[1][train]
+    view_missing = float(1 - view_mask.sum() / data.view_mask.sum())
+    label_known = float((label_mask[train] & known).sum() / max(known.sum(), 1))
+    if named is None:
+        return Condition(round(view_missing, 2), round(1 - label_known, 2), train_ratio)
+    # Masks that cover every row say nothing about the split.
+    train_share = train_ratio if n_labelled > 0.98 * n_rows else n_labelled / n_rows
+    measured = (view_missing, label_known, train_share)
+    slack = _TOLERANCE + 2 / len(train)  # counts are rounded
+    if any(abs(float(a) - b) > slack for a, b in zip(named.groups(), measured, strict=True)):
+        raise InputError(
+            f"Its name says {named[0]}, but its masks have {view_missing:.2f} of the views "
+            f"missing, {label_known:.2f} of the labels known and {train_share:.2f} of the rows for "
+            "training. Correct the name: LabelMaskRatio is the share known."
+        )
+    return Condition(float(named[1]), round(1 - float(named[2]), 10), train_ratio)
+
+
+def _shortest_ratio(n_train: int, n_rows: int) -> float:
+    """The ratio with the fewest digits that gives `n_train` training rows."""
+    ratios = (n_train * 10**digits // n_rows / 10**digits for digits in range(1, 12))
+    return next(ratio for ratio in ratios if math.ceil(round(ratio * n_rows, 7)) == n_train)

@@ -1,0 +1,48 @@
+"""What a user can tell the readers, where a file does not speak for itself."""
+
+from typing import Literal
+
+from lmvcat.settings import Settings
+
+Selection = str | int | list[str | int]
+
+
+class ReadHints(Settings):
+    """Every hint is optional. A file named in one is looked for in the data's own folder.
+
+    Columns are selected by name (`age`), by pattern (`img_*`), by number from 1 (`3`), by range
+    (`1-64`), or by a list of these.
+    """
+
+    views: Selection | dict[str, Selection] | None = None
+    """The views: variables, files of a folder, or columns. Give a list, or name: selection."""
+    labels: Selection | Literal[False] | None = None
+    """The labels: a variable, a file, or columns. `false` reads the data without labels."""
+    label_coding: Literal["binary", "signed", "classes", "tags"] | None = None
+    """binary: 0 is no, -1 unknown. signed: -1 is no, 0 unknown. classes: one a row. tags: lists."""
+    label_names: str | list[str] | None = None
+    """The labels' names, or a text file with one on each line."""
+    view_mask: str | None = None
+    """The variable that holds 1 where a row has a view and 0 where it lacks it."""
+    label_mask: str | None = None
+    """The variable that holds 1 where a label is known and 0 where it is not."""
+    samples_in: Literal["rows", "columns"] | None = None
+    """Which way the matrices lie, where their shapes allow both."""
+    zero_rows: Literal["data", "missing"] | None = None
+    """Whether a view's all-zero row is data (the default) or an absent view."""
+    id_column: str | int | Literal[False] | None = None
+    """The column that names the rows and joins files. `false` joins them by position."""
+    ignore: Selection | None = None
+    """Columns, variables or files to leave out."""
+    categorical: Selection | None = None
+    """Columns of a table to turn into one 0/1 feature for each of their values."""
+    tag_separator: str | None = None
+    """What stands between the tags in one cell."""
+    header: bool | None = None
+    """Whether a text table's first row names its columns."""
+    delimiter: str | None = None
+    """The character between a text table's cells."""
+    decimal: Literal[".", ","] | None = None
+    """A text table's decimal mark."""
+    encoding: str | None = None
+    """A text file's encoding, such as cp1252."""
