@@ -1,1 +1,31 @@
-"""Studies."""
+"""Studies: searches, ablations and baselines on the same folds, from one YAML file."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.results import Results
+
+__all__ = ["run"]
+
+
+def run(
+    study: str | PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    out: str | PathLike[str] = "runs",
+    *,
+    address: str | None = None,
+) -> "Results":
+    """Run what a study still lacks, as `lmvcat-sweep` does.
+
+    `overrides` has dotted keys, such as `{"search.trials": 8}`. The result has `summary` and
+    `trials` (the DataFrames behind summary.csv and results.csv) and `complete`. Bad input raises
+    `lmvcat.InputError`, and Ctrl-C or SIGTERM raises `KeyboardInterrupt` after a clean stop.
+    """
+    from pathlib import Path
+
+    from orchestrator.driver import run_study
+    from orchestrator.study.loading import load_study
+
+    return run_study(load_study(study, overrides or {}), Path(out), address=address)

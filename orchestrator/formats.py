@@ -1,0 +1,156 @@
+"""What a study folder holds. A change here needs a new FORMAT and a migration."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from lmvcat.data.folds import Condition
+
+FORMAT = 1
+FULL = "full"  # the variant with nothing overridden
+
+Stage = Literal["search", "sensitivity", "final"]
+Status = Literal["complete", "pruned", "diverged", "failed"]
+Params = dict[str, Any]
+Curves = dict[str, list[tuple[int, float]]]  # name -> (epoch, value), as the method reported them
+
+
+class Stored(BaseModel):
+    """The content of one JSON file."""
+
+    format: int = FORMAT
+
+
+class Record(Stored):
+    """One finished trial. It holds no label from the study file, so renaming costs nothing."""
+
+    key: str
+    stage: Stage
+    status: Status
+    method: str  # a registered name, or module:Class
+    params: Params
+    condition: Condition
+    fold: int
+    seed: int
+    search: str | None = None
+    candidate: int | None = None
+    point: Params = {}  # the candidate's, so that a lost candidate file can be written again
+    copied_from: str | None = None  # the trial that had already scored the same point
+
+    validation: dict[str, float] = {}  # a pruned trial has only its best watched value
+    test: dict[str, float] = {}  # complete final trials only; an undefined metric is left out
+    diagnostics: dict[str, Any] = {}
+    error: str | None = None  # one line; the traceback is in log.txt
+
+    epochs: int = 0
+    started: datetime
+    seconds: float = 0.0
+    attempts: int = 1
+    host: str = ""
+    process: int = 0
+    device: str = ""  # where it really trained
+    gpu_ids: list[str] = []  # what Ray reserved for it
+    threads: int = 0
+    peak_memory_mb: float | None = None
+    peak_gpu_memory_mb: float | None = None
+    versions: dict[str, str] = {}
+
+    files: dict[str, int] = {}  # the other files in its folder -> bytes
+
+    @property
+    def has_model(self) -> bool:
+        return any(name.startswith("model/") for name in self.files)
+
+
+class Candidate(Stored):
+    """A point that a search proposed."""
+
+    search: str
+    number: int
+    point: Params  # one value for each dimension of the space, missing ratios included
+    params: Params  # the method's, resolved
+    condition: Condition
+    keys: list[str]  # one trial for each of the search's folds
+
+
+class Dimension(BaseModel):
+    """One axis of a search space: `choices`, or a range."""
+
+    choices: list[Any] | None = None
+    low: int | float | None = None
+    high: int | float | None = None
+    log: bool = False
+    step: int | float | None = None
+    integer: bool = False
+
+
+class Search(BaseModel):
+    id: str
+    dataset: str
+    method: str  # the label of a MethodEntry
+    variant: str
+    condition: Condition  # a ratio that is in `ratios` is set by each candidate instead
+    params: Params  # as written, under each candidate's point
+    space: dict[str, Dimension]
+    ratios: list[str]  # the missing ratios in the space; with any, the result is a Pareto front
+    budget: int
+    folds: int
+    metric: str
+    sampler: str
+    pruner: str
+
+
+class Arm(BaseModel):
+    """One setting that is trained on several folds: a row of summary.csv, or a point of a grid."""
+
+    stage: Literal["sensitivity", "final"]
+    dataset: str
+    method: str  # the label of a MethodEntry
+    variant: str  # FULL, an ablation's label, or a sensitivity grid's name
+    condition: Condition
+    folds: int
+    n_train: int
+    n_test: int
+    base: Params  # as written, under the winner's point
+    overrides: Params  # the ablation's, or the grid's point, over the winner's
+    search: str | None  # the search whose winner it takes; an arm of another variant is not retuned
+    # The rest is empty until that search has a winner.
+    winner: int | None = None
+    point: Params = {}  # the winner's values for the method's parameters
+    params: Params = {}  # resolved
+    keys: list[str] = []  # one for each fold
+
+
+class DatasetEntry(BaseModel):
+    name: str
+    source: str  # a path, or a catalogue or built-in name
+    catalogue: str | None  # set only where it was asked for by name
+    digest: str
+    rows: int
+    view_dims: list[int]
+    view_names: list[str]
+    n_labels: int
+    fold_file: str | None = None
+
+
+class MethodEntry(BaseModel):
+    label: str  # its name in the study, and in the `method` column
+    name: str  # a registered name, or module:Class
+    title: str  # its name in tables
+    revision: int
+    source_digest: str | None  # of a user's own method
+
+
+class Outline(Stored):
+    """The study as it was last run, expanded. Reading it needs neither data nor methods."""
+
+    name: str
+    study: dict[str, Any]  # as in study.yaml: any password in the tracking URI is removed
+    metric: str
+    seed: int
+    datasets: list[DatasetEntry]
+    methods: list[MethodEntry]  # the main method, then the baselines
+    searches: list[Search]
+    arms: list[Arm]
+    provenance: dict[str, str] = {}  # the driver's versions, commit and processor

@@ -1,0 +1,330 @@
+"""The keys of a study file. Their descriptions also go into the JSON Schema for editors."""
+
+import math
+import re
+from itertools import product
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from lmvcat.data.folds import Condition
+from lmvcat.data.hints import ReadHints
+from lmvcat.settings import SettingError, Settings, suggest
+
+MAX_TRIALS = 100_000
+MAX_FOLDS = 1_000
+RATIOS = ("view_missing", "label_missing")
+
+T = TypeVar("T")
+
+
+def listed(value: T | list[T]) -> list[T]:
+    return value if isinstance(value, list) else [value]
+
+
+def _from_percent(value: Any) -> Any:
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*%\s*", value)):
+        return round(float(match[1]) / 100, 12)
+    return value
+
+
+def _share(value: float) -> float:
+    if not 0 <= value < 1:
+        raise ValueError(f"expected a share from 0 to below 1, such as 0.5 or 50%; got {value:g}.")
+    return value + 0.0  # -0.0 would hash differently
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _label(value: str) -> str:
+    if not value.strip() or len(value) > 100 or not value.isprintable():
+        raise ValueError("a name needs 1 to 100 printable characters.")
+    return value
+
+
+def folder_name(value: str) -> str:
+    reserved = re.match(r"mlflow\.db|mlartifacts$", value, re.IGNORECASE)
+    if reserved or re.search(r"[/\\]|^\.", _label(value)) or len(value.encode()) > 200:
+        raise ValueError(
+            f"'{value}' cannot name a folder under --out. Choose a short name with no slash and no "
+            "leading dot, other than mlflow.db and mlartifacts."
+        )
+    return value
+
+
+_lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Ratio = Annotated[
+    float,
+    Field(strict=True),
+    BeforeValidator(_from_percent),
+    AfterValidator(_share),
+    WithJsonSchema(
+        {"type": ["number", "string"], "minimum": 0, "exclusiveMaximum": 1, "pattern": "%$"}
+    ),
+]
+Count = Annotated[int, Field(strict=True, ge=1)]
+FoldCount = Annotated[Count, Field(le=MAX_FOLDS)]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Label = Annotated[Text, AfterValidator(_label)]
+FolderName = Annotated[Text, AfterValidator(folder_name)]
+Params = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+Metric = Literal[
+    "ap",
+    "one_minus_rl",
+    "auc",
+    "one_minus_hl",
+    "one_minus_oe",
+    "one_minus_cov",
+    "macro_auc",
+    "macro_f1",
+    "micro_f1",
+]
+
+# The form of a value picks its type, so that a fault is reported against that form alone.
+_by_list = Discriminator(lambda value: "<many>" if isinstance(value, list) else "<one>")
+_by_mapping = Discriminator(lambda v: "<keys>" if isinstance(v, dict | Settings) else "<plain>")
+OneOrMany = Annotated[
+    Annotated[T, Tag("<one>")] | Annotated[list[T], Field(min_length=1), Tag("<many>")], _by_list
+]
+NameOr = Annotated[Annotated[Text, Tag("<plain>")] | Annotated[T, Tag("<keys>")], _by_mapping]
+Labelled = Annotated[
+    Annotated[NameOr[dict[Label, T | None]], Tag("<one>")]
+    | Annotated[list[NameOr[dict[Label, T | None]]], Tag("<many>")],
+    _by_list,
+]
+
+
+class Section(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict | cls):
+            raise ValueError(f"expected keys and values ({', '.join(cls.model_fields)}).")
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise SettingError((key,), f"unknown key. {suggest(key, cls.model_fields)}")
+        return values
+
+
+class ConditionGrid(Section):
+    """Missing ratios and a training share. Lists of values make a grid."""
+
+    view_missing: OneOrMany[Ratio] = 0.0
+    """The share of each view's rows to hide, in every part of a fold."""
+    label_missing: OneOrMany[Ratio] = 0.0
+    """The share of each label's training positives and negatives to hide."""
+    train_ratio: OneOrMany[Ratio] = 0.7
+    """The share of rows to train on. The rest is halved into validation and test rows."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if 0 in listed(self.train_ratio):
+            raise SettingError(("train_ratio",), "must be above 0.")
+        if math.prod(map(len, self._axes())) > MAX_TRIALS:
+            raise ValueError(f"this grid has over {MAX_TRIALS:,} conditions; list fewer values.")
+        return self
+
+    def _axes(self) -> list[list[float]]:
+        return [listed(self.view_missing), listed(self.label_missing), listed(self.train_ratio)]
+
+    def expand(self) -> list[Condition]:
+        return [Condition(*values) for values in product(*self._axes())]
+
+
+class Only(Section):
+    """Limits something to some data sets and conditions. A key that is left out matches all."""
+
+    dataset: OneOrMany[Text] | None = None
+    view_missing: OneOrMany[Ratio] | None = None
+    label_missing: OneOrMany[Ratio] | None = None
+    train_ratio: OneOrMany[Ratio] | None = None
+
+    def matches(self, dataset: str, condition: Condition) -> bool:
+        if self.dataset and dataset.lower() not in [name.lower() for name in listed(self.dataset)]:
+            return False
+        wanted = {name: getattr(self, name) for name in vars(condition)}
+        return all(v is None or getattr(condition, k) in listed(v) for k, v in wanted.items())
+
+
+class FoldFile(Section):
+    """Folds in the community's format. The file also sets the condition."""
+
+    file: Text
+    count: FoldCount | None = None
+    """How many of its folds to use. Default: all."""
+
+
+Folds = Annotated[
+    Annotated[FoldCount, Tag("<plain>")] | Annotated[FoldFile, Tag("<keys>")], _by_mapping
+]
+
+
+class DatasetSpec(ReadHints, Section):
+    """A data set, with hints for its reader and settings of its own."""
+
+    path: Text
+    """A file, a folder, or a catalogue or built-in name."""
+    name: Label | None = None
+    """Its name in tables and in `only`. Default: the file's stem."""
+    params: Params = Field(default_factory=dict)
+    """Overrides the study's `params` for this data set."""
+    conditions: OneOrMany[ConditionGrid] | None = None
+    """Replaces the study's `conditions` for this data set."""
+    folds: Folds | None = None
+    """Replaces the study's `folds` for this data set."""
+
+    def hints(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ReadHints.model_fields), exclude_unset=True)
+
+
+Bound = Annotated[float, Field(strict=True), BeforeValidator(_from_percent)]
+
+
+class Range(Section):
+    """One dimension of a search: `low` and `high`, or `choices`."""
+
+    low: Bound | None = None
+    high: Bound | None = None
+    log: bool = False
+    """Draw evenly in the logarithm."""
+    step: Annotated[Bound, Field(gt=0)] | None = None
+    choices: Annotated[list[Any], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.choices is not None:
+            if (self.low, self.high, self.step, self.log) != (None, None, None, False):
+                raise ValueError("give either choices or a range (low, high), not both.")
+        elif self.low is None or self.high is None:
+            raise ValueError("give both low and high, or choices.")
+        elif self.low >= self.high:
+            raise ValueError(
+                f"the range from {self.low:g} to {self.high:g} is empty. Put low below high, "
+                "or set one value under params."
+            )
+        elif self.log and (self.low <= 0 or self.step is not None):
+            raise ValueError("log needs a low above 0, and no step.")
+        return self
+
+
+class BaselineSearch(Section):
+    """A baseline's search. What it leaves out comes from the study's search, except the space."""
+
+    trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
+    """The total number of candidates for each search. Default: 20, or all of a grid."""
+    at: ConditionGrid | None = None
+    """Search at this condition only, and use the winner at every condition."""
+    folds: FoldCount = 1
+    """A candidate is scored by its mean over this many folds. Above 1, nothing is pruned."""
+    sampler: Annotated[Literal["tpe", "random", "grid"], _lower] = "tpe"
+    pruner: Annotated[
+        Literal["median", "hyperband", "none"],
+        _lower,
+        BeforeValidator(lambda value: "none" if value is None else value),
+    ] = "median"
+    space: (
+        Annotated[
+            dict[str, Annotated[Range, BeforeValidator(lambda v: _as_choices(v))]],
+            Field(min_length=1),
+        ]
+        | None
+    ) = None
+    """Parameter -> range. Default: the method's own space, less what `params` sets."""
+
+    @model_validator(mode="after")
+    def _one_condition(self) -> Self:
+        if self.at and len(self.at.expand()) > 1:
+            raise SettingError(("at",), "give one value for each ratio, not a list.")
+        return self
+
+
+def _as_choices(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError(f"write {{choices: {value}}}, or {{low: ..., high: ...}} for a range.")
+    return value
+
+
+class SearchSpec(BaselineSearch):
+    """An Optuna search for each data set and condition, scored on validation rows."""
+
+    metric: Annotated[Metric, _lower] = "ap"
+    """What the search maximises, and what the report tests."""
+    retune_ablations: bool = False
+    """Give each ablation a search of its own."""
+
+
+class AblationSpec(Section):
+    params: Params = Field(default_factory=dict)
+    """Overrides on top of the winner's parameters. A built-in label brings its own."""
+    only: Only = Only()
+
+
+class BaselineSpec(Section):
+    method: Text | None = None
+    """A registered name, or package.module:Class. Default: the label."""
+    params: Params = Field(default_factory=dict)
+    search: BaselineSearch | None = None
+    """Default: its own space, with the study's budget. `null` switches its search off."""
+    only: Only = Only()
+
+
+class Resources(Section):
+    cpus: Annotated[float, Field(gt=0, strict=True)] | None = None
+    """Cores for one trial."""
+    gpus: Annotated[float, Field(ge=0, strict=True)] | None = None
+    """GPUs for one trial: 0.25 puts four trials on a card."""
+    max_concurrent: Count | None = None
+    """The most trials to run at once. Default: as many as fit."""
+    wait_seconds: Annotated[float, Field(ge=0, strict=True)] = 900
+    """How long to wait for a node that fits, on a cluster that can still grow."""
+
+    @model_validator(mode="after")
+    def _one_card(self) -> Self:
+        if self.gpus and self.gpus > 1 and not self.gpus.is_integer():
+            raise SettingError(("gpus",), "give a share of one GPU, or a whole number.")
+        return self
+
+
+class Tracking(Section):
+    uri: Text | None = None
+    """An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else SQLite under --out."""
+
+
+class StudyFile(Section):
+    """A study for lmvcat-sweep."""
+
+    name: FolderName | None = None
+    """The study's folder and MLflow experiment. Default: the file's stem."""
+    dataset: OneOrMany[NameOr[DatasetSpec]]
+    """A name, a path, a mapping with `path`, or a list of these."""
+    conditions: OneOrMany[ConditionGrid] = ConditionGrid()
+    folds: Folds = 5
+    """How many seeded splits to train on, or a fold file."""
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 0
+    method: Text = "lmvcat"
+    """A registered name, or package.module:Class."""
+    params: Params = Field(default_factory=dict)
+    """The method's parameters."""
+    params_from: FolderName | None = None
+    """Another study under the same --out, whose winners stand in for a search."""
+    search: SearchSpec | None = None
+    ablations: Labelled[AblationSpec] | None = None
+    """Built-in names, or label: {params, only}."""
+    baselines: Labelled[BaselineSpec] | None = None
+    """Method names, or label: {method, params, search, only}."""
+    sensitivity: dict[Label, dict[str, Any]] | None = None
+    """Named grids around the winner: parameter -> values, and optionally `only`."""
+    resources: Resources = Resources()
+    tracking: Tracking = Tracking()
+    keep_models: Annotated[Literal["first", "all", "none"], _lower] = "first"
+    """Which final models to store. `first` keeps fold 0 of each full variant."""
