@@ -1,0 +1,50 @@
+"""Feature scaling, fitted for each view on its present training rows."""
+
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+Scaling = Literal["power", "zscore", "none"]
+
+# `power` discards a row's length, which is too much of what a narrower view says.
+_NARROWEST_HISTOGRAM = 10
+
+
+class Scaler(NamedTuple):
+    """Maps a row x to (x - centre) / spread, after `unit_fourth_root` if `rooted`."""
+
+    rooted: np.ndarray  # one bool
+    centre: np.ndarray  # features
+    spread: np.ndarray  # features
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, scaling: Scaling) -> Self:
+        """`power` falls back to z-scores for a view that is narrow or has negative values."""
+        n_features = rows.shape[1]
+        if scaling == "none" or len(rows) == 0:
+            ones = np.ones(n_features, np.float32)
+            return cls(np.array(False), np.zeros_like(ones), ones)
+        rooted = scaling == "power" and n_features >= _NARROWEST_HISTOGRAM and rows.min() >= 0
+        if rooted:
+            rows = unit_fourth_root(rows)
+        centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+        deviations = rows - centre
+        variance = np.einsum("ij,ij->j", deviations, deviations, dtype=np.float64) / len(rows)
+        if rooted:  # one spread for all, so that nearly empty bins are not blown up
+            variance[:] = variance.mean()
+        spread = np.sqrt(variance).astype(np.float32)
+        return cls(np.array(rooted), centre, np.where(spread > 0, spread, np.float32(1)))
+
+    def apply(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        scaled = np.subtract(unit_fourth_root(rows) if self.rooted else rows, self.centre, out=out)
+        scaled /= self.spread
+        return scaled
+
+
+def unit_fourth_root(rows: np.ndarray) -> np.ndarray:
+    """Fourth roots, each row at unit length. A negative value, unseen in training, counts as 0."""
+    roots = np.maximum(rows, 0)
+    np.sqrt(np.sqrt(roots, out=roots), out=roots)
+    lengths = np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
+    roots /= np.where(lengths > 0, lengths, 1)
+    return roots

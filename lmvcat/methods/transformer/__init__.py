@@ -1,0 +1,1 @@
+"""LMVCAT as a Method: its parameters, its batches and its training."""

@@ -1,0 +1,50 @@
+"""One training step. Nothing here reads a value back from the device."""
+
+import torch
+from torch import Tensor
+
+from lmvcat.methods.transformer.batches import Batch
+from lmvcat.methods.transformer.params import Params
+from lmvcat.model.losses import class_loss, graph_loss, main_loss
+from lmvcat.model.network import Network
+
+
+def compute_losses(network: Network, batch: Batch, params: Params) -> dict[str, Tensor]:
+    """The weighted total under `loss` (equation 7), and each term that has a weight."""
+    labels, known = batch.labels, batch.known
+    with torch.autocast(
+        "cuda" if labels.is_cuda else "cpu", torch.bfloat16, enabled=params.precision == "bf16"
+    ):
+        outputs = network(batch.views, batch.packing, batch.pairs)
+    logits, encoded = outputs.logits.to(labels.dtype), outputs.encoded.to(labels.dtype)
+    terms = {"main_loss": main_loss(logits, labels, known)}
+    total = terms["main_loss"]
+    if params.alpha:
+        terms["graph_loss"] = graph_loss(encoded, batch.packing.present, labels, known)
+        total = total + params.alpha * terms["graph_loss"]
+    if outputs.class_logits is not None and batch.pairs is not None:
+        class_logits = outputs.class_logits.to(labels.dtype)
+        terms["class_loss"] = class_loss(class_logits, labels, known, batch.pairs)
+        total = total + params.beta * terms["class_loss"]
+    return {"loss": total, **terms}
+
+
+def make_optimizer(network: torch.nn.Module, params: Params) -> torch.optim.Optimizer:
+    weights = list(network.parameters())
+    rate, decay = params.learning_rate, params.weight_decay
+    fused = weights[0].device.type in ("cpu", "cuda")
+    if params.optimizer == "sgd":
+        return torch.optim.SGD(weights, rate, params.momentum, weight_decay=decay, fused=fused)
+    return torch.optim.AdamW(
+        weights, rate, betas=(params.momentum, 0.999), weight_decay=decay, fused=fused
+    )
+
+
+def take_step(
+    network: Network, optimizer: torch.optim.Optimizer, batch: Batch, params: Params
+) -> dict[str, Tensor]:
+    losses = compute_losses(network, batch, params)
+    losses["loss"].backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return {name: loss.detach() for name, loss in losses.items()}

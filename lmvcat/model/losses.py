@@ -1,0 +1,42 @@
+"""The three losses. `labels` and `known` are n x c floats, and unknown labels are zero."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lmvcat.model.packing import Pairs
+
+_LOG_FLOOR = 1e-5
+
+
+def main_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy of n x c logits, averaged over known labels (equation 6)."""
+    total = functional.binary_cross_entropy_with_logits(logits, labels, known, reduction="sum")
+    return total / known.sum().clamp_min(1)
+
+
+def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> Tensor:
+    """The same for the class heads' p logits, or its unbiased estimate if pairs are sampled."""
+    total = functional.binary_cross_entropy_with_logits(
+        logits, labels[pairs.rows, pairs.labels], pairs.weights, reduction="sum"
+    )
+    return total / known.sum().clamp_min(1)
+
+
+def graph_loss(encoded: Tensor, present: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    """Pulls the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
+
+    `encoded` is n x m x d and `present` n x m. A view with under two rows adds 0.
+    """
+    target = labels @ labels.T / (known @ known.T).clamp_min(1)  # n x n
+    unit = functional.normalize(encoded, dim=2).transpose(0, 1)  # m x n x d
+    # Clamped, as TF32 products can leave a cosine further above 1 than the floor.
+    similarity = ((unit @ unit.mT + 1) / 2).clamp(0, 1)  # m x n x n
+    likelihood = torch.lerp(
+        (1 - similarity + _LOG_FLOOR).log(), (similarity + _LOG_FLOOR).log(), target
+    )
+    has_view = present.T.to(likelihood.dtype)  # m x n
+    counted = has_view[:, :, None] * has_view[:, None, :]
+    counted.diagonal(dim1=1, dim2=2).zero_()
+    by_view = (likelihood * counted).sum(dim=(1, 2)) / counted.sum(dim=(1, 2)).clamp_min(1)
+    return -by_view.mean() / 2

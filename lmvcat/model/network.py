@@ -1,0 +1,73 @@
+"""The whole network: embeddings, VFormer, fusion, CFormer and the heads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lmvcat.model.architecture import Architecture
+from lmvcat.model.cformer import CFormer
+from lmvcat.model.embedding import Embedding
+from lmvcat.model.fusion import Fusion
+from lmvcat.model.packing import Packing, Pairs
+from lmvcat.model.vformer import VFormer
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # n x c, the prediction
+    encoded: Tensor  # n x m x d, the VFormer's output, zero at absent views
+    class_logits: Tensor | None  # p, if pairs were asked for
+
+
+class Network(nn.Module):
+    def __init__(self, view_dims: Sequence[int], n_labels: int, sizes: Architecture) -> None:
+        super().__init__()
+        self.embedding = Embedding(view_dims, sizes)
+        self.vformer = VFormer(sizes)
+        self.fusion = Fusion(len(view_dims), sizes.gamma)
+        self.head = nn.Linear(sizes.width, n_labels)
+        self.cformer = CFormer(n_labels, sizes) if sizes.cformer_layers else None
+        # Row j is the head that reads class token j.
+        self.class_heads = nn.Linear(sizes.width, n_labels) if sizes.cformer_layers else None
+        self._initialise()
+
+    def forward(
+        self, views: Sequence[Tensor], packing: Packing, pairs: Pairs | None = None
+    ) -> Outputs:
+        """`views` holds each view's present rows x features."""
+        encoded = packing.spread(self.vformer(self.embedding(views), packing))
+        fused = self.fusion(encoded, packing.present)
+        if self.cformer is None or self.class_heads is None:
+            return Outputs(self.head(fused), encoded, None)
+        fused, classes = self.cformer(fused, pairs)
+        class_logits = None
+        if pairs is not None:
+            weights = self.class_heads.weight.index_select(0, pairs.labels)  # p x d
+            biases = self.class_heads.bias.index_select(0, pairs.labels)
+            class_logits = (classes * weights).sum(dim=1) + biases
+        return Outputs(self.head(fused), encoded, class_logits)
+
+    @torch.no_grad()
+    def start_at(self, log_odds: Tensor) -> None:
+        """Set the heads' biases, so that training need not first learn how rare each label is."""
+        for head in (self.head, self.class_heads):
+            if head is not None:
+                head.bias.copy_(log_odds)
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        """Xavier uniform, with each tensor viewed in the shape that the authors give it."""
+        for name, parameter in self.named_parameters():
+            if name.endswith("qkv.weight"):
+                pieces = parameter.chunk(3)
+            elif name == "class_heads.weight":
+                pieces = parameter.split(1)
+            elif name == "cformer.class_tokens":
+                pieces = (parameter[None],)
+            elif name == "fusion.weights":
+                pieces = (parameter[None, :, None],)
+            else:
+                pieces = (parameter,) if parameter.ndim == 2 else ()
+            for piece in pieces:
+                nn.init.xavier_uniform_(piece)
