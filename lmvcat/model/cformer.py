@@ -21,7 +21,7 @@ class CFormer(nn.Module):
         self.norm = nn.LayerNorm(sizes.width)
 
     def forward(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
-        """n x d -> the fused tokens' outputs, n x d, and those of the class tokens asked for, p x d."""
+        """n x d -> the outputs of the fused tokens, n x d, and of the pairs, p x d."""
         encode = self._one_block if len(self.blocks) == 1 else self._many_blocks
         rows, classes = encode(fused, pairs)
         return self.norm(rows), None if classes is None else self.norm(classes)

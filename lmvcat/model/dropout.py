@@ -52,7 +52,7 @@ class Dropout(nn.Module):
 
 
 class _ReluDropout(torch.autograd.Function):
-    """Stores no mask: the output, which the next layer keeps anyway, is 0 where no gradient flows."""
+    """Stores no mask: the output, which the next layer keeps anyway, is 0 in the same places."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, kept: Tensor, scale: float) -> Tensor:
