@@ -15,6 +15,15 @@ from lmvcat.settings import suggest
 REGISTERED = {
     "lmvcat": "lmvcat.methods.transformer.method:LMVCAT",
     "prior": "lmvcat.methods.prior:Prior",
+    "dm2l": "lmvcat.methods.comparison.dm2l:DM2L",
+    "naiml": "lmvcat.methods.comparison.naiml:NAIML",
+    "glocal": "lmvcat.methods.comparison.glocal:GLOCAL",
+    "c2ae": "lmvcat.methods.comparison.c2ae:C2AE",
+    "imsf": "lmvcat.methods.comparison.imsf:IMSF",
+    "imvwl": "lmvcat.methods.comparison.imvwl:IMvWL",
+    "mvl_iv": "lmvcat.methods.comparison.mvl_iv:MVLIV",
+    "lrmmc": "lmvcat.methods.comparison.lrmmc:LrMMC",
+    "mvel": "lmvcat.methods.comparison.mvel:MvEL",
 }
 
 

@@ -1,0 +1,56 @@
+"""C2AE (Yeh et al., 2017): features and labels meet in one latent space, which is then decoded."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from lmvcat.methods.comparison.baseline import SCALINGS, Solver
+from lmvcat.methods.comparison.features import Arrays
+from lmvcat.methods.comparison.single_view import SingleView, SingleViewParams
+
+
+class C2AEParams(SingleViewParams):
+    epochs: PositiveInt = 50
+    """The most passes over the training rows. The one with the best validation AP is kept."""
+    patience: NonNegativeInt = 15
+    """Stop after this many passes without a better validation AP; 0 never stops early."""
+    hidden: PositiveInt = 512
+    """The width of the hidden layers."""
+    latent_share: Annotated[float, Field(gt=0, le=1)] = 0.8
+    """The latent size, as a share of the number of labels."""
+    ranking_weight: PositiveFloat = 0.1
+    """The weight of the loss on pairs of a positive and a negative label."""
+    weight_decay: NonNegativeFloat = 1e-3
+    """The penalty on the squared weights."""
+    learning_rate: PositiveFloat = 1e-4
+    """RMSProp's first step size. It falls by 2% an epoch."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """RMSProp's momentum."""
+    batch_size: PositiveInt = 500
+    """The most rows in a batch. Keep it above the latent size, or codes cannot be orthogonal."""
+
+
+class C2AE(SingleView):
+    """C2AE on the best single view."""
+
+    title = "C2AE"
+    Params = C2AEParams
+    search_space: ClassVar = {
+        "scaling": SCALINGS,
+        "learning_rate": {"low": 3e-5, "high": 3e-3, "log": True},
+        "ranking_weight": {"low": 0.1, "high": 30.0, "log": True},
+        "latent_share": {"choices": [0.1, 0.2, 0.4, 0.8]},
+    }
+
+    def solve_view(
+        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    ) -> Solver:
+        from lmvcat.methods.comparison.c2ae_network import train
+
+        return train(features, targets, self.params, rng)
+
+    def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:
+        from lmvcat.methods.comparison.c2ae_network import predict
+
+        return predict(features, weights)
