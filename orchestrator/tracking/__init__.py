@@ -1,0 +1,7 @@
+"""The MLflow view of a study. Importing this package does not import MLflow."""
+
+from orchestrator.tracking.mirror import Mirror, sync
+from orchestrator.tracking.ui import experiment_link, serve_ui
+from orchestrator.tracking.uris import redact, resolve_uri
+
+__all__ = ["Mirror", "experiment_link", "redact", "resolve_uri", "serve_ui", "sync"]

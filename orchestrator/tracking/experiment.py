@@ -1,0 +1,192 @@
+"""One study's experiment, with an index of its runs so that unchanged ones cost no request."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from mlflow import MlflowClient, entities
+from mlflow.exceptions import MlflowException
+
+from orchestrator.store import Store
+from orchestrator.tracking.database import drop_connections
+from orchestrator.tracking.layout import IDENTITY_TAG, RECORD_TAG, Heading, Points
+from orchestrator.tracking.uris import ARTIFACTS_FOLDER, escaped, is_database, own_database
+
+_PAGE = 200
+_BATCH = 800  # MLflow takes 1000 entries, parameters and tags included
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its GenAI pages
+
+
+@dataclass
+class Run:
+    """What MLflow holds for a run, as far as we have read or written it."""
+
+    id: str
+    status: str
+    started: int
+    artifact_uri: str
+    has_params: bool
+    tags: dict[str, str]
+    metrics: dict[str, float]  # the latest value of each
+    history: Points | None = field(default=None, repr=False)  # None until it is needed
+    repeats_steps: bool = False
+
+    @property
+    def identity(self) -> str:
+        return self.tags[IDENTITY_TAG]
+
+    @classmethod
+    def of(cls, run: entities.Run) -> "Run":
+        info, data = run.info, run.data
+        return cls(
+            id=info.run_id,
+            status=info.status,
+            started=info.start_time,
+            artifact_uri=info.artifact_uri,
+            has_params=bool(data.params),
+            tags=dict(data.tags),
+            metrics=dict(data.metrics),
+        )
+
+
+class Experiment:
+    """After any error the index may be wrong: open the experiment again."""
+
+    def __init__(self, uri: str, store: Store, changed: set[str]) -> None:
+        self.uri = escaped(uri)
+        self.changed = changed  # the identities of the runs that were written to
+        self.writes = 0
+        self.runs: dict[str, Run] = {}
+        if is_database(uri):
+            drop_connections(self.uri)
+        self._client = MlflowClient(self.uri)
+        self._id = self._find_or_create(store)
+
+    def read_runs(self) -> Iterator[None]:
+        """Fill the index, yielding after each page. Of two runs for one trial, one is deleted."""
+        found: dict[str, Run] = {}
+        token = None
+        while True:
+            page = self._client.search_runs([self._id], max_results=_PAGE, page_token=token)
+            found |= {r.info.run_id: Run.of(r) for r in page if IDENTITY_TAG in r.data.tags}
+            yield
+            if not (token := page.token):
+                break
+        for run in sorted(found.values(), key=_worth):
+            if poorer := self.runs.get(run.identity):
+                self.delete(poorer)
+            self.runs[run.identity] = run
+
+    def create(self, heading: Heading, tags: Mapping[str, str], started: int) -> Run:
+        # One request creates and tags it, so no kill leaves a run that cannot be found again.
+        tags = {**heading.tags, **tags, IDENTITY_TAG: heading.identity}
+        run = Run.of(self._client.create_run(self._id, started, tags, heading.name))
+        self.runs[heading.identity] = run
+        self.note_write(run)
+        return run
+
+    def delete(self, run: Run) -> None:
+        if run.status == "RUNNING":
+            self.set_status(run, "KILLED")
+        self._client.delete_run(run.id)
+        del self.runs[run.identity]
+        self.note_write(run)
+
+    def history(self, run: Run) -> Points:
+        if run.history is None:
+            logged = [
+                m for key in run.metrics for m in self._client.get_metric_history(run.id, key)
+            ]
+            run.history = {(metric.key, metric.step): metric.value for metric in logged}
+            run.repeats_steps = len(run.history) < len(logged)
+        return run.history
+
+    def contradicts(self, run: Run, points: Points) -> bool:
+        """Whether the run holds a point that `points` lacks. MLflow cannot take one back."""
+        agrees = all(
+            place in points
+            and (value == points[place] or (math.isnan(value) and math.isnan(points[place])))
+            for place, value in self.history(run).items()
+        )
+        return not agrees or run.repeats_steps
+
+    def log(self, run: Run, heading: Heading, points: Points, tags: Mapping[str, str]) -> None:
+        """Write what the run lacks of these. The tags go last, so one can mark the work done."""
+        history = self.history(run) if points else {}
+        fresh = {place: value for place, value in points.items() if place not in history}
+        # With a fixed timestamp, a request that a stalled server handles late adds no second point.
+        metrics = [
+            entities.Metric(k, v, run.started + step, step) for (k, step), v in fresh.items()
+        ]
+        params = {} if run.has_params else heading.params
+        tags = {name: value for name, value in tags.items() if run.tags.get(name) != value}
+        if not (metrics or params or tags):
+            return
+        while len(metrics) > _BATCH:
+            self._client.log_batch(run.id, metrics[:_BATCH], synchronous=True)
+            del metrics[:_BATCH]
+        self._client.log_batch(
+            run.id,
+            metrics,
+            [entities.Param(*item) for item in params.items()],
+            [entities.RunTag(*item) for item in tags.items()],
+            synchronous=True,
+        )
+        history |= fresh
+        run.metrics |= {key: value for (key, _), value in fresh.items()}
+        run.tags |= tags
+        run.has_params = True
+        self.note_write(run)
+
+    def set_tag(self, run: Run, name: str, value: str | None) -> None:
+        """Set a tag, or remove it with None."""
+        if run.tags.get(name) == value:
+            return
+        if value is None:
+            self._client.delete_tag(run.id, name)
+            del run.tags[name]
+        else:
+            self._client.set_tag(run.id, name, value, synchronous=True)
+            run.tags[name] = value
+        self.note_write(run)
+
+    def set_status(self, run: Run, status: str, ended: int | None = None) -> None:
+        if run.status == status:
+            return
+        if status == "RUNNING":
+            self._client.update_run(run.id, status)
+        else:
+            self._client.set_terminated(run.id, status, ended)
+        run.status = status
+        self.note_write(run)
+
+    def note_write(self, run: Run) -> None:
+        self.changed.add(run.identity)
+        self.writes += 1
+
+    def _find_or_create(self, store: Store) -> str:
+        client = self._client
+        # A server chooses the place itself. A database would choose ./mlruns.
+        artifacts = store.out.resolve() / ARTIFACTS_FOLDER / store.name
+        location = artifacts.as_uri() if is_database(self.uri) else None
+        found = client.get_experiment_by_name(store.name)
+        if found and found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)  # it would block its name
+        if found and own_database(self.uri, store.out) and found.artifact_location != location:
+            # The folder was moved or copied, and MLflow cannot point an experiment elsewhere.
+            name = f"{store.name} (before move {found.experiment_id})"
+            client.rename_experiment(found.experiment_id, name)
+            found = None
+        if found:
+            return str(found.experiment_id)
+        try:
+            return client.create_experiment(store.name, location, _KIND)
+        except MlflowException:
+            if found := client.get_experiment_by_name(store.name):
+                return str(found.experiment_id)
+            raise
+
+
+def _worth(run: Run) -> tuple[bool, str, int, int]:
+    stamp = run.tags.get(RECORD_TAG, "")
+    return not stamp.startswith("failed"), stamp, len(run.metrics), run.started

@@ -1,0 +1,194 @@
+"""The runs that a study should have in MLflow: names, parameters, tags and metrics."""
+
+import hashlib
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lmvcat.data.folds import Condition
+from orchestrator.formats import Arm, Curves, Record, Search
+from orchestrator.ranking import pareto_front
+from orchestrator.results import Results, Trial
+
+IDENTITY_TAG = "lmvcat.id"  # finds a run again; a run without it is not ours
+RECORD_TAG = "lmvcat.record"  # written last: the run holds all of this record's numbers
+FILES_TAG = "lmvcat.files"  # written after the artifacts
+PARENT_TAG = "mlflow.parentRunId"
+NAME_TAG = "mlflow.runName"
+SUPERSEDED_TAG = "superseded"
+
+# MLflow has no status for pruning, so the tag `status` tells it from an interruption.
+RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
+
+Points = dict[tuple[str, int], float]  # (metric, step) -> value
+
+_MAX_NAME = 250
+_MAX_VALUE = 5000
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a run is created with. MLflow's parameters cannot change, so `identity` covers them."""
+
+    identity: str
+    name: str
+    params: dict[str, str]
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where a parent run stands."""
+
+    finished: bool
+    failed: bool
+    metrics: dict[str, float]
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Live:
+    """A trial that has started and has no record yet."""
+
+    trial: Trial
+    started: int
+    curves: Curves
+
+
+REPORT = Heading("report", "report", {}, {"kind": "report"})
+
+
+def now() -> int:
+    """In milliseconds, as MLflow counts."""
+    return time.time_ns() // 1_000_000
+
+
+def parent_heading(group: Search | Arm) -> Heading:
+    place = _place(group, group.condition)
+    if isinstance(group, Search):
+        kind, source = "search", group.id
+        what = f"search {group.method} {group.variant}"
+        place = {name: value for name, value in place.items() if name not in group.ratios}
+        params = {
+            f"search.{n}": getattr(group, n) for n in ("metric", "sampler", "pruner", "folds")
+        }
+        for name, dimension in group.space.items():
+            params[f"space.{name}"] = dimension.model_dump(exclude_defaults=True)
+    else:
+        # The first key stands for the data, seed and method, and outlasts added folds.
+        kind, source = "summary" if group.stage == "final" else "sensitivity", group.keys[0]
+        what, params = _arm_name(group), group.params
+    ratios = " / ".join(f"{place[n]:g}" if n in place else "*" for n in vars(group.condition))
+    name = f"{what} · {group.dataset} {ratios}"
+    texts = _texts(place | params)
+    identity = hashlib.sha256(json.dumps([kind, source, name, sorted(texts.items())]).encode())
+    return Heading(
+        identity.hexdigest()[:20], name[:_MAX_NAME], texts, _texts(place | {"kind": kind})
+    )
+
+
+def trial_identity(parent: Heading, trial: Trial) -> str:
+    return f"{parent.identity}/{trial.key}"
+
+
+def trial_heading(parent: Heading, trial: Trial) -> Heading:
+    place = _place(trial.group, trial.condition) | {"fold": trial.fold}
+    if trial.candidate:
+        place["candidate"] = trial.candidate.number
+        name = f"candidate {trial.candidate.number}"
+        name += f" · fold {trial.fold}" if trial.group.folds > 1 else ""
+    else:
+        assert isinstance(trial.group, Arm)
+        name = f"{_arm_name(trial.group)[: _MAX_NAME - 30]} · fold {trial.fold}"
+    tags = place | {"kind": "trial", "stage": trial.stage, "trial_key": trial.key}
+    return Heading(trial_identity(parent, trial), name, _texts(place | trial.params), _texts(tags))
+
+
+def outcome_of(group: Search | Arm, results: Results) -> Outcome:
+    if isinstance(group, Arm):
+        records = [results.records[key] for key in group.keys if key in results.records]
+        prefix = "" if group.stage == "final" else "val."  # never sorted among test scores
+        statistics = results.statistics(group)
+        metrics = {"n": statistics.pop("n")} | {prefix + k: v for k, v in statistics.items()}
+        failed = any(record.status != "complete" for record in records)
+        return Outcome(len(records) == group.folds, failed, metrics, {"folds": str(group.folds)})
+
+    standings = [standing for standing in results.standings(group) if standing.status]
+    front = pareto_front(group, standings)
+    metrics = {"candidates": float(len(standings))}
+    tags: dict[str, Any] = {"budget": group.budget}
+    if front and front[0].score is not None:
+        metrics[f"best.{group.metric}"] = front[0].score
+        tags["best_candidates"] = ", ".join(str(s.candidate.number) for s in front)
+    return Outcome(len(standings) == group.budget, not front, metrics, _texts(tags))
+
+
+def record_stamp(record: Record) -> str:
+    """Tells a failed record from the one that replaces it."""
+    return f"{record.status} {record.started.isoformat()}"
+
+
+def record_tags(heading: Heading, record: Record) -> dict[str, str]:
+    tags = {
+        "status": record.status,
+        "host": record.host,
+        "device": record.device,
+        "gpu_ids": ",".join(record.gpu_ids),
+        "seed": record.seed,
+        "attempts": record.attempts,
+        "error": record.error,
+        "copied_from": record.copied_from,
+        NAME_TAG: None if record.status == "complete" else f"{heading.name} ({record.status})",
+        RECORD_TAG: record_stamp(record),
+    }
+    return _texts({name: value for name, value in tags.items() if value not in (None, "")})
+
+
+def record_points(record: Record) -> Points:
+    values = {
+        **{f"val.{name}": value for name, value in record.validation.items()},
+        **{f"test.{name}": value for name, value in record.test.items()},
+        "epochs_trained": record.epochs,
+        "seconds": record.seconds,
+        "peak_memory_mb": record.peak_memory_mb,
+        "peak_gpu_memory_mb": record.peak_gpu_memory_mb,
+    }
+    return {(_key(name), 0): _number(value) for name, value in values.items() if value is not None}
+
+
+def curve_points(curves: Curves) -> Points:
+    points = {}
+    for name, curve in curves.items():
+        key = _key(f"curve.{name}")
+        points |= {(key, epoch): _number(value) for epoch, value in curve}
+    return points
+
+
+def _arm_name(arm: Arm) -> str:
+    if arm.stage == "final":
+        return f"{arm.method} {arm.variant}"
+    point = ", ".join(f"{name}={value}" for name, value in arm.overrides.items())
+    return f"{arm.method} {arm.variant} ({point})"
+
+
+def _place(group: Search | Arm, condition: Condition) -> dict[str, Any]:
+    names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
+    return names | vars(condition)
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {_key(name): str(value)[:_MAX_VALUE] for name, value in values.items()}
+
+
+def _key(name: str) -> str:
+    """MLflow refuses most punctuation in keys, such as the "@" of P@5."""
+    return re.sub(r"[^\w.\- ]", "_", name)[:_MAX_NAME]
+
+
+def _number(value: float) -> float:
+    """MLflow would store infinity as 1.8e308, which flattens a chart."""
+    return float(value) if math.isfinite(value) else math.nan

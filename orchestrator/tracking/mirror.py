@@ -1,0 +1,225 @@
+"""Copying a study to MLflow: beside a driver, or in the foreground."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lmvcat.errors import LmvcatError
+from orchestrator.formats import Curves, Record
+from orchestrator.results import Results, Trial
+from orchestrator.store import Store
+from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.layout import Live, now
+from orchestrator.tracking.quiet import quieten_mlflow
+from orchestrator.tracking.uris import is_database, own_database, redact, scrub, with_password
+
+if TYPE_CHECKING:
+    from orchestrator.tracking.experiment import Experiment
+
+_PASS_SECONDS = 2.0  # the least time between passes, so that each batch holds several epochs
+_RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0)
+_HURRY_SHARE = 0.7  # of the patience; the rest is for finishing the run in hand
+
+
+class TrackerError(LmvcatError):
+    """MLflow could not be reached, or refused a write."""
+
+
+def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
+    """Bring MLflow up to date while no driver runs. Returns how many runs it created or changed."""
+    quieten_mlflow()
+    tracker = _Tracker(uri, results.store, warn)
+    while True:
+        changed_before = len(tracker.changed)
+        try:
+            for _ in tracker.steps(results, {}, last=True, report=results.store.folder / "report"):
+                pass
+            return len(tracker.changed)
+        except Exception as error:  # MLflow lets through whatever its back ends raise
+            trouble = tracker.give_up_connection(error)
+        # Raised out here, so that the error with the password in it is not attached.
+        if len(tracker.changed) == changed_before:
+            raise TrackerError(
+                f"{trouble} No result is lost: mend that, then run `lmvcat-sweep sync` again."
+            )
+
+
+class Mirror:
+    """A thread that follows a running study. Only `close` ever waits for MLflow."""
+
+    def __init__(self, uri: str, store: Store, warn: Callable[[str], None]) -> None:
+        quieten_mlflow()
+        # Not in the thread: two threads that import the same packages can break each other.
+        import_module("orchestrator.tracking.reconcile")
+        if is_database(uri):
+            import_module("mlflow.store.tracking.sqlalchemy_store")
+        self._tracker = _Tracker(uri, store, warn)
+        self._warn = warn
+        self._may_warn = threading.Lock()  # taken by the first warning, and never released
+
+        self._lock = threading.Lock()
+        self._results: Results | None = None
+        self._live: dict[str, Live] = {}
+        self._retried: dict[str, Record] = {}  # the failed records that live trials will replace
+        self._news = False
+
+        self._closing = threading.Event()
+        self._report: Path | None = None
+        self._stop_at = float("inf")
+        self._progressed_at = 0.0
+        self._trouble = f"MLflow at {redact(uri)} is not answering."
+        self._up_to_date = False
+        self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
+        self._thread.start()
+
+    def update(self, results: Results) -> None:
+        """Take the newest snapshot of the study."""
+        with self._lock:
+            self._results, self._news = results, True
+            for key in list(self._live):
+                if key in results.records and results.records[key] != self._retried.get(key):
+                    del self._live[key]
+
+    def trial_started(self, trial: Trial) -> None:
+        with self._lock:
+            record = self._results.records.get(trial.key) if self._results else None
+            if record:
+                self._retried[trial.key] = record
+            self._live[trial.key], self._news = Live(trial, now(), {}), True
+
+    def trial_progressed(self, key: str, curves: Curves) -> None:
+        """Take a running trial's whole curves so far."""
+        curves = {name: list(points) for name, points in curves.items()}
+        with self._lock:
+            if key in self._live:
+                self._live[key], self._news = replace(self._live[key], curves=curves), True
+
+    def close(self, report: Path | None, *, patience: float, hurry: bool = False) -> bool:
+        """Make the last pass, and return whether MLflow is up to date.
+
+        It gives up after `patience` seconds without progress or, in a hurry, in all.
+        """
+        begun = self._progressed_at = time.monotonic()
+        self._report = report
+        self._stop_at = begun + _HURRY_SHARE * patience if hurry else float("inf")
+        self._closing.set()
+        while self._thread.is_alive():
+            if self._tracker.preparing:
+                self._progressed_at = time.monotonic()
+            left = (begun if hurry else self._progressed_at) + patience - time.monotonic()
+            if left <= 0:
+                break
+            self._thread.join(min(left, 0.2))
+        self._stop_at = 0.0
+        if not self._up_to_date:
+            self._warn_once("MLflow is not up to date yet." if hurry else self._trouble)
+        return self._up_to_date
+
+    def _follow(self) -> None:
+        failures, pause, doubtful = 0, 0.05, False
+        while time.monotonic() < self._stop_at:
+            last = self._closing.wait(pause)
+            with self._lock:
+                results, live, news = self._results, dict(self._live), self._news
+                self._news = False
+            if results is None and last:
+                self._up_to_date = True
+                return
+            if results is None or not (news or failures or last):
+                continue
+            if last and doubtful:  # a request that timed out may have been handled since
+                self._tracker.experiment = None
+            begun = time.thread_time()
+            try:
+                if self._make_pass(results, live, last) and last:
+                    self._up_to_date = True
+                    return
+            except Exception as error:  # whatever MLflow does, training goes on
+                self._trouble = self._tracker.give_up_connection(error)
+                pause = _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)]
+                failures, doubtful = failures + 1, True
+                if failures > 1:  # one dropped connection is not worth a warning
+                    self._warn_once(self._trouble)
+                if last:
+                    time.sleep(_RETRY_SECONDS[0])
+            else:
+                # With many trials running, this holds the mirror to a fifth of the driver's time.
+                busy = time.thread_time() - begun
+                failures, pause = 0, min(max(_PASS_SECONDS, 4 * busy), 5 * _PASS_SECONDS)
+                pause = _PASS_SECONDS if self._tracker.just_opened else pause
+
+    def _make_pass(self, results: Results, live: dict[str, Live], last: bool) -> bool:
+        """Returns whether it got to the end."""
+        for progressed in self._tracker.steps(results, live, last=last, report=self._report):
+            if progressed:
+                self._progressed_at = time.monotonic()
+            if time.monotonic() >= self._stop_at or (self._closing.is_set() and not last):
+                return False
+        return True
+
+    def _warn_once(self, trouble: str) -> None:
+        if self._may_warn.acquire(blocking=False):
+            self._warn(
+                f"{trouble} Training does not depend on it, and no result is lost. If it has not "
+                "caught up at the end, `lmvcat-sweep sync` fills the gap."
+            )
+
+
+class _Tracker:
+    """The connection to one study's experiment, opened afresh after every error."""
+
+    def __init__(self, uri: str, store: Store, warn: Callable[[str], None]) -> None:
+        self._uri = with_password(uri)
+        self._store = store
+        self._warn = warn
+        self._pages_seen = 0
+        self.experiment: Experiment | None = None
+        self.changed: set[str] = set()
+        self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
+        self.just_opened = False
+
+    def steps(
+        self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
+    ) -> Iterator[bool]:
+        """One pass. Each step yields whether it got further than any pass before it."""
+        from orchestrator.tracking.experiment import Experiment
+        from orchestrator.tracking.reconcile import Pass
+
+        self.just_opened = self.experiment is None
+        if self.experiment is None:
+            self._prepare_database()
+            experiment = Experiment(self._uri, self._store, self.changed)
+            for page, _ in enumerate(experiment.read_runs(), start=1):
+                yield page > self._pages_seen
+                self._pages_seen = max(page, self._pages_seen)
+            self.experiment = experiment
+        experiment = self.experiment
+        writes = experiment.writes
+        for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
+            yield experiment.writes > writes
+            writes = experiment.writes
+
+    def give_up_connection(self, error: Exception) -> str:
+        """Returns the trouble as a sentence without the password."""
+        self.experiment = None
+        return f"Cannot write to MLflow at {redact(self._uri)} ({_cause(error, self._uri)})."
+
+    def _prepare_database(self) -> None:
+        if path := own_database(self._uri, self._store.out):
+            self.preparing = True
+            try:
+                prepare_database(path, self._warn)
+            finally:
+                self.preparing = False
+
+
+def _cause(error: Exception, uri: str) -> str:
+    text = " ".join(scrub(str(error), uri).split()) or type(error).__name__
+    # An HTTP error comes wrapped in four others, and only the innermost says anything.
+    known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|too many (\d+ error)", text)
+    return known[known.lastindex or 0] if known and "API request" in text else text[:400]

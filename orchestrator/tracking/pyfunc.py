@@ -1,0 +1,70 @@
+"""What `mlflow.pyfunc.load_model` imports to open a logged model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmvcat import Dataset, InputError, Method, load_model
+from lmvcat.methods.registry import REGISTERED
+from lmvcat.methods.saved import read_description
+
+
+class Predictor:
+    def __init__(self, model: Method) -> None:
+        self.model = model
+
+    def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> np.ndarray:
+        """Scores, rows x labels, for a Dataset or for views by position or by name."""
+        return self.model.predict_scores(data if isinstance(data, Dataset) else self._read(data))
+
+    def get_raw_model(self) -> Method:
+        return self.model
+
+    def _read(self, data: Any) -> Dataset:
+        signature = self.model.signature
+        if signature is None:  # a user's method that never called `remember`
+            return Dataset(list(data.values()) if isinstance(data, Mapping) else data)
+        names, dims = signature.view_names, signature.view_dims
+        if hasattr(data, "columns"):
+            named = set(data.columns) <= set(names)
+            data = {name: _stack(data[name]) for name in data.columns} if named else data.to_numpy()
+        if isinstance(data, Mapping):
+            if unknown := [name for name in data if name not in names]:
+                raise InputError(f"The model has no view '{unknown[0]}'. Its views are {names}.")
+            data = [data.get(name) for name in names]
+        elif getattr(data, "shape", ())[1:] == (sum(dims),):
+            data = np.split(data, np.cumsum(dims)[:-1], axis=1)
+        is_list = isinstance(data, list | tuple) and len(data) == len(dims)
+        present = [view for view in data if view is not None] if is_list else []
+        if not present or not np.ndim(present[0]):
+            raise InputError(
+                f"Give the views {names} as a list of matrices (None for an absent one), a "
+                f"dictionary by name, one matrix of {sum(dims)} columns, or a lmvcat.Dataset."
+            )
+        rows = np.shape(present[0])[0]
+        views = [
+            np.full((rows, dim), np.nan, dtype=np.float32) if view is None else view
+            for view, dim in zip(data, dims, strict=True)
+        ]
+        return Dataset(views, view_names=names)
+
+
+def _stack(cells: Any) -> list[Any] | None:
+    """A table's column of vectors, with NaN rows for its empty cells."""
+    width = next((len(cell) for cell in cells if np.ndim(cell)), None)
+    if width is None:
+        return None
+    return [cell if np.ndim(cell) else [np.nan] * width for cell in cells]
+
+
+def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> Predictor:
+    named = (model_config or {}).get("method") or None
+    saved_by = read_description(Path(path)).method
+    if named is None and saved_by not in REGISTERED:
+        raise InputError(
+            f"This model was saved by '{saved_by}', and opening it would run that code. If you "
+            f"trust it, name it: load_model(uri, model_config={{'method': '{saved_by}'}})."
+        )
+    return Predictor(load_model(path, named))

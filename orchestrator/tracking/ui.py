@@ -1,0 +1,153 @@
+"""A light MLflow server on loopback, and links into it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+
+import psutil
+
+from lmvcat.errors import InputError, LmvcatError
+from orchestrator.store import Store
+from orchestrator.tracking import uris
+from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.quiet import quieten_mlflow
+
+_HOST = "127.0.0.1"
+_USUAL_PORT = 5000
+_VIEW = "workflowType=machine_learning"
+
+
+def experiment_link(base_url: str, study_name: str) -> str:
+    """A link to the study's runs, or to the list of experiments if the server does not name it."""
+    return _link(base_url, _experiment_id(base_url, study_name))
+
+
+def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None]) -> None:
+    """Serve until Ctrl-C or SIGTERM. A tracking server has its own UI, so it only gets a link."""
+    uri = uris.with_password(uri)
+    if uris.is_server(uri):
+        _say_link(uri, uri, store.name, say)
+        return
+    quieten_mlflow()
+    port = _free_port(port)
+    with _stop_signals() as stopped, tempfile.TemporaryFile("w+", errors="replace") as output:
+        say("Starting MLflow...")
+        if path := uris.own_database(uri, store.out):
+            prepare_database(path, say)
+        server = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", "server", "--workers=1"],
+            env=os.environ | _server_settings(store, uri, port),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+        processes = {psutil.Process(server.pid)}
+        try:
+            ready = False
+            while server.poll() is None and not stopped.wait(0.2):
+                if not ready and (ready := _answers(port)):
+                    processes |= _descendants(processes)
+                    _say_link(f"http://{_HOST}:{port}", uri, store.name, say)
+                    say("Press Ctrl-C to stop.")
+        finally:
+            _end(processes | _descendants(processes))
+        if not stopped.is_set():
+            output.seek(0)
+            ending = "".join(uris.scrub(output.read(), uri).splitlines(keepends=True)[-5:])
+            raise LmvcatError(f"The MLflow server for {uris.redact(uri)} stopped:\n{ending}")
+
+
+def _server_settings(store: Store, uri: str, port: int) -> dict[str, str]:
+    # Not on the command line, where other users could read a database's password.
+    return {
+        "MLFLOW_BACKEND_STORE_URI": uris.escaped(uri),
+        "MLFLOW_ARTIFACTS_DESTINATION": (store.out.resolve() / uris.ARTIFACTS_FOLDER).as_uri(),
+        "MLFLOW_HOST": _HOST,
+        "MLFLOW_PORT": str(port),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves a dozen processes
+        "MLFLOW_CONFIGURE_LOGGING": "true",
+    }
+
+
+def _say_link(base_url: str, uri: str, study_name: str, say: Callable[[str], None]) -> None:
+    experiment_id = _experiment_id(base_url, study_name)
+    say(_link(base_url, experiment_id))
+    if experiment_id is None:
+        say(
+            f"MLflow at {uris.redact(uri)} does not show '{study_name}'. If it is running, "
+            "`lmvcat-sweep sync` adds the study."
+        )
+
+
+def _experiment_id(base_url: str, study_name: str) -> str | None:
+    quieten_mlflow()
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    try:
+        found = MlflowClient(uris.escaped(base_url)).get_experiment_by_name(study_name)
+    except MlflowException:
+        return None
+    return found.experiment_id if found and found.lifecycle_stage == "active" else None
+
+
+def _link(base_url: str, experiment_id: str | None) -> str:
+    experiments = f"{uris.redact(base_url).rstrip('/')}/#/experiments"
+    if experiment_id is None:
+        return f"{experiments}?{_VIEW}"
+    return f"{experiments}/{experiment_id}/runs?{_VIEW}"
+
+
+def _free_port(asked: int | None) -> int:
+    for port in (_USUAL_PORT, 0) if asked is None else (asked,):
+        with suppress(OSError, OverflowError), socket.create_server((_HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise InputError(f"Port {asked} is in use or not allowed. Name another with --port.")
+
+
+def _answers(port: int) -> bool:
+    try:
+        with closing(HTTPConnection(_HOST, port, timeout=1)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+
+
+@contextmanager
+def _stop_signals() -> Iterator[threading.Event]:
+    stopped = threading.Event()
+    numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+    earlier = {
+        number: signal.signal(number, lambda *_: stopped.set())
+        for number in numbers
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN  # under nohup
+    }
+    try:
+        yield stopped
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found.update(process.children(recursive=True))
+    return found
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+        psutil.wait_procs(processes, timeout=5)
