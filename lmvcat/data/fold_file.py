@@ -36,6 +36,12 @@ def community_name(stem: str, condition: Condition) -> str:
     )
 
 
+def ratios_in_name(name: str) -> tuple[float, ...] | None:
+    """The shares of views missing, labels known and training rows, if the name gives them."""
+    match = _NAME.search(name)
+    return tuple(map(float, match.groups())) if match else None
+
+
 def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayout]) -> None:
     cells = {name: np.empty((1, len(layouts)), dtype=object) for name in _CELLS}
     for index, layout in enumerate(layouts):
@@ -127,13 +133,13 @@ def _condition(
         np.flatnonzero(label_mask[order].any(axis=1)).max(initial=-1) + 1
         for _, label_mask, order in stored
     )
-    named = _NAME.search(name)
+    named = ratios_in_name(name)
     if named is None and not 0 < n_labelled < n_rows - 1:
         raise InputError(
             "Neither its name nor its masks show where the training rows end. End its name in "
             "_MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T.mat, with its ratios filled in."
         )
-    train_ratio = float(named[3]) if named else _shortest_ratio(int(n_labelled), n_rows)
+    train_ratio = named[2] if named else _shortest_ratio(int(n_labelled), n_rows)
     view_mask, label_mask, order = stored[0]
     train = split_rows(order, train_ratio)[0]
     known = data.known_labels()[1][train]
@@ -145,13 +151,13 @@ def _condition(
     train_share = train_ratio if n_labelled > 0.98 * n_rows else n_labelled / n_rows
     measured = (view_missing, label_known, train_share)
     slack = _TOLERANCE + 2 / len(train)  # counts are rounded
-    if any(abs(float(a) - b) > slack for a, b in zip(named.groups(), measured, strict=True)):
+    if any(abs(a - b) > slack for a, b in zip(named, measured, strict=True)):
         raise InputError(
-            f"Its name says {named[0]}, but its masks have {view_missing:.2f} of the views "
+            f"Its name does not fit its masks, which have {view_missing:.2f} of the views "
             f"missing, {label_known:.2f} of the labels known and {train_share:.2f} of the rows for "
             "training. Correct the name: LabelMaskRatio is the share known."
         )
-    return Condition(float(named[1]), round(1 - float(named[2]), 10), train_ratio)
+    return Condition(named[0], round(1 - named[1], 10), train_ratio)
 
 
 def _shortest_ratio(n_train: int, n_rows: int) -> float:

@@ -1,8 +1,9 @@
 """What a user can tell the readers, where a file does not speak for itself."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from lmvcat.settings import Settings
+from lmvcat.yaml_text import parse_assignment
 
 Selection = str | int | list[str | int]
 
@@ -46,3 +47,11 @@ class ReadHints(Settings):
     """A text table's decimal mark."""
     encoding: str | None = None
     """A text file's encoding, such as cp1252."""
+
+
+def parse_hint(argument: str) -> tuple[str, Any]:
+    """Like `parse_assignment`, but `decimal=,` and `ignore=*_id` mean what they say."""
+    key, _, text = argument.partition("=")
+    if key.strip() in ReadHints.model_fields and (text.startswith("*") or text in list(",|:-# \t")):
+        return key.strip(), text
+    return parse_assignment(argument)

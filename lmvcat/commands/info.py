@@ -1,0 +1,58 @@
+"""`lmvcat info`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from lmvcat.commands.arguments import sort_assignments
+from lmvcat.data.hints import ReadHints
+from lmvcat.data.readers.reading import listed, shortened
+from lmvcat.data.readers.source import Reading, read_source
+from lmvcat.settings import validate
+
+
+def show_info(source: str, assignments: Sequence[str], *, as_json: bool) -> None:
+    hints = validate(ReadHints, sort_assignments(assignments, {})["dataset"])
+    facts = _facts(read_source(source, hints))
+    print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
+
+
+def _facts(reading: Reading) -> dict[str, Any]:
+    data = reading.data
+    labels, known = data.labels, data.label_mask
+    return {
+        "samples": len(data),
+        "view_dims": data.view_dims,
+        "labels": data.n_labels,
+        "view_missing": float((~data.view_mask).mean()),
+        "label_missing": None if known is None else float((~known).mean()),
+        "view_missing_by_view": (~data.view_mask).mean(axis=0).tolist(),
+        "view_names": data.view_names,
+        "label_names": data.label_names,
+        "label_positives": [] if labels is None else (labels == 1).sum(axis=0).tolist(),
+        "digest": data.digest(),
+        "notes": reading.notes,
+    }
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    names = [shortened(name) for name in facts["view_names"]]
+    width = max(map(len, names))
+    lines = [
+        f"samples  {facts['samples']:,}",
+        f"views    {len(names)}, {facts['view_missing']:.1%} missing",
+    ]
+    for name, dim, missing in zip(
+        names, facts["view_dims"], facts["view_missing_by_view"], strict=True
+    ):
+        lines.append(f"  {name:<{width}}  {dim:>6,} features  {missing:>6.1%} missing")
+    if facts["labels"]:
+        counts = zip(facts["label_names"], facts["label_positives"], strict=True)
+        lines += [
+            f"labels   {facts['labels']:,}, {facts['label_missing']:.1%} unknown, "
+            f"{sum(facts['label_positives']) / facts['samples']:.2f} known positives a row",
+            f"  {listed(f'{name} ({count:,})' for name, count in counts)}",
+        ]
+    else:
+        lines.append("labels   none; if there are some, name them with the hint labels=NAME")
+    return "\n".join([*lines, f"digest   {facts['digest'][:12]}", "", *facts["notes"]])

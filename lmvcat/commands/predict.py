@@ -1,0 +1,81 @@
+"""`lmvcat predict`."""
+
+import csv
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lmvcat.commands.arguments import refuse_overwriting, sort_assignments
+from lmvcat.commands.training_data import TrainingData
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.hints import ReadHints
+from lmvcat.data.output import replacing
+from lmvcat.data.readers.reading import listed
+from lmvcat.data.readers.source import read_source
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import load_model
+from lmvcat.methods.saved import Signature
+from lmvcat.settings import validate
+from lmvcat.spreadsheet import as_text
+
+logger = logging.getLogger("lmvcat")
+
+
+def write_scores(
+    model_path: Path, source: str, out: Path, method: str | None, assignments: Sequence[str]
+) -> None:
+    given = sort_assignments(assignments, {})["dataset"]
+    refuse_overwriting(out, source)
+    model, trained_on = load_model(model_path, method), TrainingData.load(model_path)
+    hints = validate(ReadHints, {"labels": False, "zero_rows": trained_on.zero_rows} | given)
+    data = read_source(source, hints, trained_on.features).data
+    signature = model.signature
+    scores = model.predict_scores(data if signature is None else _arranged(data, signature))
+    numbered = [f"label_{number}" for number in range(1, scores.shape[1] + 1)]
+    label_names = numbered if signature is None else signature.label_names
+    ids = data.row_ids or [str(number) for number in range(1, len(data) + 1)]
+    # Excel takes a file for UTF-8 only if it has a byte-order mark.
+    encoding = "utf-8" if all(map(str.isascii, [*label_names, *ids])) else "utf-8-sig"
+    with replacing(out) as draft, draft.open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["id" if data.row_ids else "row", *map(as_text, label_names)])
+        writer.writerows([as_text(name), *row] for name, row in zip(ids, scores, strict=True))
+    print(f"Wrote {len(data):,} rows of {len(label_names):,} scores to {out}", file=sys.stderr)
+
+
+def _arranged(data: Dataset, signature: Signature) -> Dataset:
+    """The model's views in its order: by name, by position, or cut from one matrix."""
+    names, dims = signature.view_names, signature.view_dims
+    position = {name.casefold(): index for index, name in enumerate(data.view_names)}
+    found = [position.get(name.casefold()) for name in names]
+    if data.view_dims == dims and all(index in (None, n) for n, index in enumerate(found)):
+        return data
+    if data.view_dims == [sum(dims)] and found == [None] * len(names):
+        logger.warning("The one matrix is cut into views of %s features, in that order.", dims)
+        return Dataset(np.split(data.views[0], np.cumsum(dims)[:-1], axis=1))
+    pairs = [(index, dim) for index, dim in zip(found, dims, strict=True) if index is not None]
+    is_settled = len(pairs) in (len(names), len(data.views))
+    if not is_settled or any(data.view_dims[index] != dim for index, dim in pairs):
+        raise InputError(
+            f"The model was trained on the views {_described(names, dims)}, but this data has "
+            f"{_described(data.view_names, data.view_dims)}. Give it the same features, or say "
+            f"which view is which with a hint such as views='{{{names[0]}: NAME}}'."
+        )
+    if absent := [name for name, index in zip(names, found, strict=True) if index is None]:
+        logger.warning("These views are absent from every row: %s.", listed(absent))
+    if unused := [name for index, name in enumerate(data.view_names) if index not in found]:
+        logger.warning("The model does not use these views: %s.", listed(unused))
+    views = [
+        np.zeros((len(data), dim), np.float32) if index is None else data.views[index]
+        for index, dim in zip(found, dims, strict=True)
+    ]
+    nowhere = np.zeros(len(data), bool)
+    present = [nowhere if index is None else data.view_mask[:, index] for index in found]
+    return Dataset(views, view_mask=np.column_stack(present), view_names=names)
+
+
+def _described(names: list[str], dims: list[int]) -> str:
+    return listed(f"{name} ({dim:,} features)" for name, dim in zip(names, dims, strict=True))

@@ -1,0 +1,92 @@
+"""`lmvcat train`."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from lmvcat.commands.arguments import Simulation, sort_assignments
+from lmvcat.commands.training_data import TrainingData
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import Condition, draw_layout
+from lmvcat.data.hints import ReadHints
+from lmvcat.data.readers.source import read_source
+from lmvcat.errors import InputError
+from lmvcat.methods.base import Method
+from lmvcat.methods.registry import find_method
+from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS, evaluate
+from lmvcat.settings import validate
+
+
+class TrainSettings(Simulation):
+    train_ratio: float = Field(0.85, gt=0, le=1)
+
+
+def train_model(source: str, out: Path, method: str, assignments: Sequence[str]) -> None:
+    method_class = find_method(method)
+    given = sort_assignments(
+        assignments, {"conditions": TrainSettings, "params": method_class.Params}
+    )
+    settings = validate(TrainSettings, given["conditions"])
+    hints = validate(ReadHints, given["dataset"])
+    model = method_class(**given["params"])
+    _check_out(out)
+    reading = read_source(source, hints)
+    train, validation = _split(reading.data, settings)
+    n_validation = 0 if validation is None else len(validation)
+    print(f"Training {method} on {len(train):,} rows; {n_validation:,} more validate.", flush=True)
+    _fit(model, train, validation, settings.seed)
+    model.save(out)
+    TrainingData(features=reading.features, zero_rows=hints.zero_rows).save(out)
+    if validation is not None:
+        scores = evaluate(model.predict_scores(validation), *validation.known_labels())
+        figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in RANKING_METRICS)
+        print(f"Validation rows: {figures}")
+    print(f"Saved. To use it: lmvcat predict {shlex.quote(str(out))} NEW_DATA --out scores.csv")
+
+
+def _check_out(out: Path) -> None:
+    """Before training, so that hours of it are not lost to a wrong path."""
+    nearest = next(path for path in (out, *out.absolute().parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot save in {out}: {nearest} is not a writable folder. Change --out.")
+
+
+def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
+    """No row is kept for testing: all that do not train validate."""
+    data.known_labels()
+    if settings.train_ratio == 1:
+        if settings.view_missing or settings.label_missing:
+            raise InputError("To simulate missing views or labels, set train_ratio below 1.")
+        return data, None
+    condition = Condition(settings.view_missing, settings.label_missing, settings.train_ratio)
+    layout = draw_layout(data, condition, 0, settings.seed)
+    held_out = np.concatenate([layout.validation_rows, layout.test_rows])
+    validation = layout.take(data, held_out) if layout.label_mask[held_out].any() else None
+    return layout.take(data, layout.train_rows), validation
+
+
+def _fit(model: Method, train: Dataset, validation: Dataset | None, seed: int) -> None:
+    console = Console(stderr=True)
+    total = getattr(model.params, "epochs", None)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=total)
+
+        def show(epoch: int, values: Mapping[str, float]) -> None:
+            line = f"epoch {epoch}" + (f"/{total}" if total else "")
+            for key, title in (("loss", "loss"), ("ap", "validation AP")):
+                line += f"  {title} {values[key]:.3f}" if key in values else ""
+            bar.update(task, completed=epoch, description=line)
+            # A log gets about twenty lines.
+            if not console.is_terminal and epoch % max(1, (total or 200) // 20) == 0:
+                console.out(line, highlight=False)
+
+        model.fit(train, validation, seed=seed, on_epoch=show)
