@@ -2,23 +2,24 @@
 
 from pathlib import Path
 
+from orchestrator.report.folder import PAGE, ReportFolder
+from orchestrator.report.sentences import findings
 from orchestrator.results import Results
 
 __all__ = ["findings", "write_report"]
 
 
 def write_report(results: Results, *, figures: bool = True) -> Path:
-    """Write the study's `report` folder from its store, and return the page's path."""
-    from lmvcat.spreadsheet import as_text
+    """Write the study's `report` folder from its store alone, and return the page's path.
 
-    for name, frame in (("results", results.trials), ("summary", results.summary)):
-        inert = frame.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
-        inert = inert.astype({"candidate": "Int64"}) if "candidate" in inert else inert
-        results.store.write_file(f"report/{name}.csv", inert.to_csv(index=False).encode())
-    results.store.write_file("report/index.html", b"<!doctype html><a href=summary.csv>summary</a>")
-    return results.store.folder / "report" / "index.html"
+    A report that is whole and up to date is left as it is. With `figures=False` nothing is drawn,
+    and the next full call completes the report.
+    """
+    folder = ReportFolder(results)
+    if not folder.is_current(figures):
+        with folder.lock():
+            if not folder.is_current(figures):  # another process may have just written it
+                from orchestrator.report.contents import report_files
 
-
-def findings(results: Results) -> list[str]:
-    """The plain sentences that lead the page."""
-    return []
+                folder.replace(report_files(results, figures), figures)
+    return folder.path / PAGE

@@ -1,0 +1,153 @@
+"""What all figures share: the style, a grid of panels, and labels that stay text."""
+
+import io
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+
+from orchestrator.report.wording import Place, code_point, describe, setting, shared, without
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+BLUE, RED = COLOURS[:2]
+GREY = "#8a8a8a"
+DPI = 200
+TEXT_WIDTH = 7.0  # inches, across both columns of a paper
+MAX_PANELS = 12  # in one file
+
+_FONT = "DejaVu Sans"  # ships with matplotlib, so a figure looks the same everywhere
+_STYLE: dict[Any, Any] = {
+    "font.family": _FONT,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "text.parse_math": False,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str  # the stem of its files
+    title: str
+    caption: str
+    inches: float  # its width
+    pdf: bytes
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Panel:
+    place: Place
+    draw: Callable[[Axes], None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: int = 3
+    width: float = 3.3  # of a panel, in inches, where the text's width allows
+    height: float = 2.2
+    legend: Sequence[tuple[str, dict[str, Any]]] = ()  # a name, and a line's properties
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """Ignores the user's matplotlibrc, and leaves their settings as they were."""
+    with style.context("default"), matplotlib.rc_context(_STYLE):
+        yield
+
+
+def pictures(
+    name: str, title: str, about: str, panels: Sequence[Panel], layout: Layout
+) -> list[Picture]:
+    """The panels in one figure, or in several where there are many. No panel, no figure."""
+    found = []
+    for number, start in enumerate(range(0, len(panels), MAX_PANELS), 1):
+        some = panels[start : start + MAX_PANELS]
+        common = shared([panel.place for panel in some])
+        figure = _figure(some, common, layout)
+        found.append(
+            Picture(
+                name if number == 1 else f"{name}.{number}",
+                title if number == 1 else f"{title}, continued",
+                about + setting(common),
+                figure.get_figwidth(),
+                *_files(figure),
+            )
+        )
+    return found
+
+
+def label(text: str, limit: int = 36) -> str:
+    """One line, of bounded length, in characters that the font has."""
+    font = font_manager.get_font(font_manager.findfont(_FONT))
+    line = " ".join(text.split())
+    line = "".join(c if font.get_char_index(ord(c)) else code_point(c) for c in line)
+    if len(line) <= limit:
+        return line
+    tail = limit // 3  # long names tend to differ at the end
+    return f"{line[: limit - tail - 1]}…{line[-tail:]}"
+
+
+def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> Figure:
+    columns = min(layout.columns, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    width = min(TEXT_WIDTH, columns * layout.width)
+    names = [label(name) for name, _ in layout.legend]
+    entry_width = 0.55 + 0.065 * max(map(len, names), default=0)
+    legend_columns = max(1, min(len(names), int(width / entry_width)))
+    legend_height = 0.18 * math.ceil(len(names) / legend_columns)
+    figure = Figure(
+        figsize=(width, rows * layout.height + legend_height),
+        dpi=DPI,
+        layout=ConstrainedLayoutEngine(w_pad=0.06, h_pad=0.05),
+    )
+    for index, panel in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        panel.draw(axes)
+        if own := without(panel.place, common):
+            axes.set_title(_wrapped(own, int(12 * width / columns)))
+    if names:
+        # Given outright, since matplotlib would drop a name that starts with an underscore.
+        handles = [Line2D([], [], **properties) for _, properties in layout.legend]
+        figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
+    return figure
+
+
+def _wrapped(place: Place, width: int) -> str:
+    """A panel's title, broken between its parts only."""
+    parts = [label(describe({key: value}), width) for key, value in place.items()]
+    text = ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+    return textwrap.fill(text, width + 1, break_long_words=False, break_on_hyphens=False)
+
+
+def _files(figure: Figure) -> tuple[bytes, bytes]:
+    pdf, png = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png")
+    figure.set_layout_engine(None)  # the layout is settled, and costs more than the drawing
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return pdf.getvalue(), png.getvalue()

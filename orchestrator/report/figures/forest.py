@@ -1,0 +1,72 @@
+"""Forest plots of the paired differences from the full method."""
+
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.report.comparisons import Comparison, Verdict
+from orchestrator.report.figures.canvas import BLUE, GREY, Layout, Panel, Picture, label, pictures
+from orchestrator.report.wording import Names, grouped, place_of
+from orchestrator.results import Results
+
+_DETECTED = {"marker": "s", "color": BLUE, "linestyle": ""}
+_UNDETECTED = _DETECTED | {"markerfacecolor": "white"}
+_UNTESTED = {"marker": "x", "color": "#333333", "linestyle": ""}
+_MARKS = {"detected": _DETECTED, "not detectable": _UNDETECTED, "not tested": _UNTESTED}
+
+
+def forest_plots(results: Results, comparisons: list[Comparison]) -> list[Picture]:
+    shown = [c for c in comparisons if c.differences and not c.is_same]
+    # Apart, because a weak baseline's gap would flatten those of the ablations.
+    kinds = grouped(shown, lambda c: "ablations" if c.is_ablation else "baselines")
+    return [picture for kind, own in kinds.items() for picture in _forest(results, kind, own)]
+
+
+def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[Picture]:
+    settings = grouped(comparisons, lambda c: (c.arm.dataset, c.arm.condition))
+    panels = [
+        Panel(place_of(*place), partial(_draw, results, here)) for place, here in settings.items()
+    ]
+    used = set(map(_outcome, comparisons))
+    legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
+    height = 0.7 + 0.3 * (len(panels) > 1) + 0.24 * max(map(len, settings.values()))
+    about = "Marks are mean differences, paired by fold, and dots single folds."
+    if any(c.test for c in comparisons):
+        about += (
+            " Lines are 95% intervals that allow for overlapping folds. Detection also takes "
+            "Holm's correction, which the lines do not."
+        )
+    return pictures(
+        f"forest-{kind}",
+        f"{kind.capitalize()} against full {Names(results.outline).main}",
+        about,
+        panels,
+        Layout(columns=2, width=4.6, height=height, legend=legend),
+    )
+
+
+def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
+    names, ticks = Names(results.outline), []
+    axes.axvline(0, color="#333333", linewidth=0.7)
+    for row, c in enumerate(comparisons):
+        n = len(c.differences)
+        axes.plot(c.differences, [row + 0.27] * n, ".", color=GREY, markersize=2.5)
+        if c.test:
+            axes.plot([c.test.low, c.test.high], [row, row], color=BLUE)
+        axes.plot(c.mean, row, markersize=5, **_MARKS[_outcome(c)])
+        ticks.append(label(names.of(c.arm), 26) + (f" (n={n})" if n < c.arm.folds else ""))
+    axes.set_yticks(range(len(ticks)), ticks)
+    axes.set_ylim(len(ticks) - 0.4, -0.6)
+    axes.set_xlabel(f"Test {METRIC_TITLES[results.outline.metric]} minus full's")
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+
+
+def _outcome(comparison: Comparison) -> str:
+    if comparison.is_detected:
+        return "detected"
+    return "not detectable" if comparison.verdict == Verdict.UNDETECTED else "not tested"

@@ -1,0 +1,115 @@
+"""The test score against each missing ratio and the training ratio."""
+
+import statistics
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.formats import FULL, Arm
+from orchestrator.report.figures.canvas import COLOURS, Layout, Panel, Picture, pictures
+from orchestrator.report.wording import (
+    RATIO_TITLES,
+    Names,
+    fold_count,
+    grouped,
+    headline_metrics,
+    place_of,
+    without,
+)
+from orchestrator.results import Results
+
+MAX_ROWS = 4  # with more settings, only the main metric is drawn
+MAX_TICKS = 8
+_MARKERS = "osD^vP<>X"
+
+Looks = dict[tuple[str, str], dict[str, Any]]  # (method, variant) -> how its line is drawn
+
+
+def ratio_curves(results: Results) -> list[Picture]:
+    series = dict.fromkeys(map(_series, results.finals))
+    looks: Looks = {
+        (method, variant): {
+            "color": COLOURS[index % len(COLOURS)],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "linestyle": "-" if variant == FULL else "--",
+        }
+        for index, (method, variant) in enumerate(series)
+    }
+    return [picture for ratio in RATIO_TITLES for picture in _against(results, ratio, looks)]
+
+
+def draw_means(
+    axes: Axes, points: Sequence[tuple[float, list[float], int]], look: dict[str, Any]
+) -> None:
+    """A line through (x, scores, folds asked for). A mean over fewer folds has a hollow mark."""
+    xs = [x for x, _, _ in points]
+    means = [statistics.fmean(scores) for _, scores, _ in points]
+    axes.plot(xs, means, **look)
+    for (x, scores, folds), mean in zip(points, means, strict=True):
+        if len(scores) > 1:
+            std = statistics.stdev(scores)
+            axes.plot([x, x], [mean - std, mean + std], "_-", c=look["color"], lw=0.7, mew=0.7)
+        if len(scores) < folds:
+            axes.plot(x, mean, markerfacecolor="white", zorder=3, **look)
+    axes.grid(axis="y")
+
+
+def about_means(results: Results, arms: list[Arm]) -> str:
+    """What `draw_means` shows of these arms."""
+    if all(arm.folds == 1 for arm in arms):
+        return "Each point is one fold."
+    text = f"Points are means over {fold_count(arms)}, and bars one standard deviation."
+    if any(0 < len(results.scores(arm, results.outline.metric)) < arm.folds for arm in arms):
+        text += " A hollow mark is a mean over fewer folds."
+    return text
+
+
+def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
+    def rest_of_place(arm: Arm) -> tuple[tuple[str, str], ...]:
+        return tuple(without(place_of(arm.dataset, arm.condition), [RATIO_TITLES[ratio]]).items())
+
+    scored = [arm for arm in results.finals if results.scores(arm, results.outline.metric)]
+    settings = {
+        place: lines
+        for place, here in grouped(scored, rest_of_place).items()
+        if (lines := [line for line in grouped(here, _series).values() if len(line) > 1])
+    }
+    drawn = [arm for lines in settings.values() for line in lines for arm in line]
+    metrics = headline_metrics(results.outline)[: 3 if len(settings) <= MAX_ROWS else 1]
+    panels = [
+        Panel(dict(place), partial(_draw, results, lines, ratio, metric, looks))
+        for place, lines in settings.items()
+        for metric in metrics
+    ]
+    names = Names(results.outline)
+    legend = [(names.of(own[0]), looks[key]) for key, own in grouped(drawn, _series).items()]
+    return pictures(
+        f"score-by-{ratio.replace('_', '-')}",
+        f"Test scores against the share of {RATIO_TITLES[ratio].lower()}",
+        about_means(results, drawn),
+        panels,
+        Layout(legend=legend),
+    )
+
+
+def _draw(
+    results: Results, lines: list[list[Arm]], ratio: str, metric: str, looks: Looks, axes: Axes
+) -> None:
+    for line in reversed(lines):  # the main method ends up on top
+        points = [
+            (100 * getattr(arm.condition, ratio), list(scores.values()), arm.folds)
+            for arm in line
+            if (scores := results.scores(arm, metric))
+        ]
+        draw_means(axes, sorted(points), looks[_series(line[0])])
+    ticks = sorted({100 * getattr(arm.condition, ratio) for line in lines for arm in line})
+    if len(ticks) <= MAX_TICKS:
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set(xlabel=f"{RATIO_TITLES[ratio]} (%)", ylabel=f"Test {METRIC_TITLES[metric]}")
+
+
+def _series(arm: Arm) -> tuple[str, str]:
+    return arm.method, arm.variant

@@ -1,0 +1,163 @@
+"""What the searches did: their history, their parameters' importance, their Pareto fronts."""
+
+import warnings
+from functools import partial
+from itertools import accumulate
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.formats import Search
+from orchestrator.ranking import Standing, pareto_front
+from orchestrator.report.figures.canvas import (
+    BLUE,
+    GREY,
+    RED,
+    Layout,
+    Panel,
+    Picture,
+    label,
+    pictures,
+)
+from orchestrator.report.wording import RATIO_TITLES, Names, Place, place_of_search
+from orchestrator.results import Results
+
+MIN_FOR_IMPORTANCE = 10  # different points with a score; fewer give noise
+
+_LOOKS = {
+    "complete": {"marker": "o", "color": BLUE, "linestyle": "", "markersize": 3},
+    "pruned": {"marker": "|", "color": GREY, "linestyle": "", "markersize": 6},
+    "failed or diverged": {"marker": "x", "color": "#333333", "linestyle": ""},
+    "best so far": {"color": RED, "drawstyle": "steps-post"},
+}
+_ON_FRONT = {"marker": "o", "color": RED, "linestyle": "", "markersize": 9, "fillstyle": "none"}
+
+
+def histories(results: Results) -> list[Picture]:
+    searches = [(s, standings) for s, standings in _scored(results) if not s.ratios]
+    used = {"best so far"} | {_fate(one) for _, standings in searches for one in standings}
+    about = "The validation score of each candidate, in the order proposed."
+    if used & {"pruned", "failed or diverged"}:
+        about += " Those with no final score are marked along the bottom."
+    return pictures(
+        "search-history",
+        "Search history",
+        about,
+        [Panel(_place(results, s), partial(_draw_history, s, own)) for s, own in searches],
+        Layout(width=3.5, legend=[(name, look) for name, look in _LOOKS.items() if name in used]),
+    )
+
+
+def importances(results: Results) -> list[Picture]:
+    panels, most = [], 0
+    for search, standings in _scored(results):
+        scored = [standing for standing in standings if standing.score is not None]
+        points = {repr(standing.candidate.point) for standing in scored}
+        enough = len(points) >= MIN_FOR_IMPORTANCE and len({s.score for s in scored}) > 1
+        if enough and len(search.space) > 1 and not search.ratios:
+            shares = _importance(results, search)
+            most = max(most, len(shares))
+            panels.append(
+                Panel(_place(results, search), partial(_draw_shares, shares, len(scored)))
+            )
+    return pictures(
+        "parameter-importance",
+        "Parameter importance",
+        "Optuna's PED-ANOVA estimate of how much each parameter matters for reaching the best "
+        "validation scores. It holds within the searched ranges only, and is rough with few "
+        "candidates.",
+        panels,
+        Layout(columns=2, height=0.8 + 0.3 * (len(panels) > 1) + 0.22 * most),
+    )
+
+
+def fronts(results: Results) -> list[Picture]:
+    searches = [(s, standings) for s, standings in _scored(results) if s.ratios]
+    return pictures(
+        "pareto-front",
+        "Pareto front",
+        "The validation score of each candidate, at its missing ratios. A candidate is on the "
+        "front if no other reaches its score with as much or more missing.",
+        [Panel(_place(results, s), partial(_draw_front, s, own)) for s, own in searches],
+        Layout(columns=2, width=4.4, height=3.1, legend=[("on the front", _ON_FRONT)]),
+    )
+
+
+def _scored(results: Results) -> list[tuple[Search, list[Standing]]]:
+    every = [(search, results.standings(search)) for search in results.outline.searches]
+    return [(s, own) for s, own in every if any(one.score is not None for one in own)]
+
+
+def _place(results: Results, search: Search) -> Place:
+    return {"Method": Names(results.outline).of(search), **place_of_search(search)}
+
+
+def _fate(standing: Standing) -> str | None:
+    return "failed or diverged" if standing.status in ("failed", "diverged") else standing.status
+
+
+def _score_title(search: Search) -> str:
+    return f"Validation {METRIC_TITLES[search.metric]}"
+
+
+def _draw_history(search: Search, standings: list[Standing], axes: Axes) -> None:
+    scores = {s.candidate.number: s.score for s in standings if s.score is not None}
+    best = list(accumulate(scores.values(), max))
+    last = max(s.candidate.number for s in standings if s.status)
+    axes.plot([*scores, last], [*best, best[-1]], **_LOOKS["best so far"])
+    axes.plot(list(scores), list(scores.values()), **_LOOKS["complete"])
+    axes.margins(y=0.14)
+    along_bottom = axes.get_xaxis_transform()
+    for fate in ("pruned", "failed or diverged"):
+        if numbers := [s.candidate.number for s in standings if _fate(s) == fate]:
+            axes.plot(numbers, [0.04] * len(numbers), transform=along_bottom, **_LOOKS[fate])
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.set(xlabel="Candidate", ylabel=_score_title(search))
+    axes.grid(axis="y")
+
+
+def _importance(results: Results, search: Search) -> dict[str, float]:
+    from optuna.exceptions import ExperimentalWarning
+    from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
+    from orchestrator.search import optuna_study
+
+    with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+        evaluator = PedAnovaImportanceEvaluator()
+        return get_param_importances(optuna_study(results, search), evaluator=evaluator)
+
+
+def _draw_shares(shares: dict[str, float], candidates: int, axes: Axes) -> None:
+    bars = axes.barh(range(len(shares)), list(shares.values()), height=0.6, color=BLUE)
+    axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
+    axes.set_yticks(range(len(shares)), [label(name, 26) for name in shares])
+    axes.set(xlim=(0, 1.12), xlabel=f"Importance ({candidates:,} candidates)")
+    axes.tick_params(axis="y", length=0)
+    axes.invert_yaxis()
+
+
+def _draw_front(search: Search, standings: list[Standing], axes: Axes) -> None:
+    def percents(some: list[Standing], ratio: str) -> list[float]:
+        return [100 * getattr(standing.candidate.condition, ratio) for standing in some]
+
+    def scores(some: list[Standing]) -> list[float]:
+        return [standing.score for standing in some if standing.score is not None]
+
+    # Best last, so that it lies on top where candidates share their ratios.
+    scored = sorted((s for s in standings if s.score is not None), key=lambda s: s.score or 0.0)
+    front = pareto_front(search, standings)
+    across, *others = [ratio for ratio in RATIO_TITLES if ratio in search.ratios]
+    axes.set_xlabel(f"{RATIO_TITLES[across]} (%)")
+    if others:
+        up = others[0]
+        dots = axes.scatter(percents(scored, across), percents(scored, up), 30, scores(scored))
+        axes.plot(percents(front, across), percents(front, up), **_ON_FRONT)
+        axes.figure.colorbar(dots, ax=axes, label=_score_title(search))
+        axes.set_ylabel(f"{RATIO_TITLES[up]} (%)")
+    else:
+        axes.plot(percents(scored, across), scores(scored), **_LOOKS["complete"])
+        axes.step(percents(front, across), scores(front), where="pre", color=RED, linewidth=0.8)
+        axes.plot(percents(front, across), scores(front), **_ON_FRONT)
+        axes.set_ylabel(_score_title(search))
+    axes.grid()

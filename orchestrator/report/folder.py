@@ -1,0 +1,73 @@
+"""The report's files on disk: whether they are up to date, and replacing them."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from orchestrator.results import Results
+from orchestrator.store import StoreError
+
+PAGE = "index.html"
+_MANIFEST = ".manifest.json"
+_GENERATED = ("tables/*.md", "tables/*.csv", "tables/*.tex", "figures/*.pdf", "figures/*.png")
+
+
+class ReportFolder:
+    def __init__(self, results: Results) -> None:
+        self.store = results.store
+        self.path = results.store.folder / "report"
+        self.fingerprint = _fingerprint(results)
+
+    def is_current(self, figures: bool) -> bool:
+        try:
+            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+            sizes = manifest["sizes"]
+            return (
+                manifest["fingerprint"] == self.fingerprint
+                and (manifest["figures"] or not figures)
+                and all((self.path / name).stat().st_size == sizes[name] for name in sizes)
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Not the driver's lock, so that a running study can be reported."""
+        try:
+            with FileLock(self.store.folder / "report.lock"):
+                yield
+        except OSError as error:
+            raise StoreError(
+                f"Cannot write the report in {self.path} ({error.strerror}). Every recorded trial "
+                "is safe: make the folder writable, then run `lmvcat-sweep report`."
+            ) from error
+
+    def replace(self, files: Iterable[tuple[str, bytes]], figures: bool) -> None:
+        # The manifest goes first and comes back last, so that a report cut short is rebuilt.
+        (self.path / _MANIFEST).unlink(missing_ok=True)
+        sizes = {}
+        for name, content in files:
+            self.store.write_file(f"report/{name}", content)
+            sizes[name] = len(content)
+        for pattern in _GENERATED:
+            for path in self.path.glob(pattern):
+                if path.relative_to(self.path).as_posix() not in sizes:
+                    path.unlink()
+        manifest = {"fingerprint": self.fingerprint, "figures": figures, "sizes": sizes}
+        self.store.write_file(f"report/{_MANIFEST}", json.dumps(manifest).encode())
+
+
+def _fingerprint(results: Results) -> str:
+    """Of all that decides the report: the study, its records, and this package's own files."""
+    digest = hashlib.sha256(results.outline.model_dump_json().encode())
+    for trial in results.planned:
+        record = results.records.get(trial.key)
+        digest.update((record.model_dump_json() if record else trial.key).encode())
+    for path in sorted(Path(__file__).parent.rglob("*")):
+        if path.suffix in (".py", ".html", ".csv"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,44 @@
+"""Where a study's numbers come from: versions, hardware and time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC
+
+from orchestrator.report.wording import counted, listing
+from orchestrator.results import Results, count_trials
+
+
+def provenance(results: Results) -> dict[str, str]:
+    """A title -> its text."""
+    outline = results.outline
+    methods = [
+        f"{m.name} revision {m.revision}"
+        + (f", source {m.source_digest}" if m.source_digest else "")
+        for m in outline.methods
+    ]
+    facts = {
+        "Trials recorded": f"{len(results.recorded):,} of {count_trials(outline):,}",
+        "Seed": str(outline.seed),
+        "Methods": "; ".join(dict.fromkeys(methods)),
+        "Driver": "; ".join(f"{name} {value}" for name, value in outline.provenance.items()),
+    }
+    # A record that variants share, or that copies another's score, cost its time only once.
+    records = [r for r in {r.key: r for _, r in results.recorded}.values() if not r.copied_from]
+    if records:
+        starts = sorted(record.started.astimezone(UTC) for record in records)
+        hours = math.fsum(record.seconds for record in records) / 3600
+        versions = sorted({pair for record in records for pair in record.versions.items()})
+        facts |= {
+            "Versions in trials": "; ".join(f"{name} {version}" for name, version in versions),
+            "Devices": _tally(record.device for record in records),
+            "Hosts": _tally(record.host for record in records),
+            "Hours used": f"{hours:,.3f}, summed over {counted(len(records), 'training run')}",
+            "Trials started": f"{starts[0]:%Y-%m-%d %H:%M} to {starts[-1]:%Y-%m-%d %H:%M} UTC",
+        }
+    return {title: text for title, text in facts.items() if text}
+
+
+def _tally(names: Iterable[str]) -> str:
+    counts = Counter(filter(None, names))
+    return listing(f"{name} ({counted(n, 'run')})" for name, n in counts.most_common())

@@ -1,0 +1,152 @@
+"""The findings, as plain sentences for the top of the page and for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.ranking import pareto_front
+from orchestrator.report.comparisons import Comparison, Verdict, compare, full_arms, untuned
+from orchestrator.report.significance import MIN_FOLDS
+from orchestrator.report.wording import (
+    Names,
+    counted,
+    describe,
+    grouped,
+    listing,
+    p_value,
+    place_of,
+    shared,
+    signed,
+    without,
+)
+from orchestrator.results import Results, count_trials
+
+MAX_ALIKE = 5  # sentences of one kind; the tables have the rest
+FEW_FOLDS = 5
+
+
+def findings(results: Results) -> list[str]:
+    """What the study shows so far, the most important first."""
+    comparisons = compare(results)
+    return [
+        *_progress(results),
+        *_scores(results),
+        *_differences(results, comparisons),
+        *_fronts(results),
+        *search_caveats(results, comparisons),
+    ]
+
+
+def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
+    names = Names(results.outline)
+    sides = grouped(
+        (c for c in untuned(results, comparisons) if c.differences), lambda c: c.is_ablation
+    )
+    caveats = []
+    if ablations := sides.get(True):
+        caveats.append(
+            "The search favours full over ablations that were not retuned: its parameters were "
+            f"chosen for full, and reused for {listing(names.of(c.arm) for c in ablations)}."
+        )
+    if baselines := sides.get(False):
+        caveats.append(
+            f"The search favours {names.main} over baselines that had none: "
+            f"{listing(names.of(c.arm) for c in baselines)}."
+        )
+    return caveats
+
+
+def _progress(results: Results) -> Iterator[str]:
+    recorded, total = len(results.recorded), count_trials(results.outline)
+    if recorded < total:
+        sentence = (
+            f"The study is unfinished, with {recorded:,} of {counted(total, 'trial')} recorded"
+        )
+        yield sentence + (", so its findings may change." if recorded else ".")
+    statuses = Counter({t.key: record.status for t, record in results.failures}.values())
+    if statuses:
+        events = listing(f"{counted(n, 'trial')} {name}" for name, n in sorted(statuses.items()))
+        yield f"{events}. Such trials have no score, and are left out of every mean."
+
+
+def _scores(results: Results) -> Iterator[str]:
+    metric, main = results.outline.metric, Names(results.outline).main
+    title, mean, std = METRIC_TITLES[metric], f"{metric}.mean", f"{metric}.std"
+    scored = [(arm, s) for arm in full_arms(results) if mean in (s := results.statistics(arm))]
+    if len(scored) > MAX_ALIKE:
+        ranked = sorted(scored, key=lambda pair: pair[1][mean])
+        yield f"{main} has test scores in {len(scored):,} settings; the highest and lowest follow."
+        scored = [ranked[-1], ranked[0]]
+    for arm, values in scored:
+        n = len(results.scores(arm, metric))
+        folds = counted(n, "fold") if n == arm.folds else f"only {n} of {arm.folds} folds"
+        spread = f"standard deviation {values[std]:.3f} over" if n > 1 else "from"
+        yield (
+            f"On {describe(place_of(arm.dataset, arm.condition))}: {main} reaches a test {title} "
+            f"of {values[mean]:.3f} ({spread} {folds})."
+        )
+
+
+def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
+    names, title = Names(results.outline), METRIC_TITLES[results.outline.metric]
+    common = shared([place_of(arm.dataset, arm.condition) for arm in full_arms(results)])
+
+    def label(c: Comparison) -> str:
+        where = describe(without(place_of(c.arm.dataset, c.arm.condition), common))
+        return f"{names.of(c.arm)} ({where})" if where else names.of(c.arm)
+
+    totals = Counter(names.of(c.arm) for c in comparisons)
+
+    def labels(some: list[Comparison]) -> str:
+        return listing(
+            name if totals[name] == 1 else f"{name} (in {len(own)} of {totals[name]} settings)"
+            for name, own in grouped(some, lambda c: names.of(c.arm)).items()
+        )
+
+    verdicts = grouped(comparisons, lambda c: c.verdict)
+    detected = [c for c in comparisons if c.is_detected]
+    if len(detected) <= MAX_ALIKE:
+        for c in detected:
+            assert c.test is not None
+            assert c.adjusted_p is not None
+            n = len(c.differences)
+            fewer = f"; only {n} of {c.arm.folds} folds" if n < c.arm.folds else ""
+            yield (
+                f"{label(c)} scores {c.verdict} than {'full' if c.is_ablation else names.main}: "
+                f"{signed(c.mean)} {title} (95% interval {signed(c.test.low)} to "
+                f"{signed(c.test.high)}; Holm-adjusted p {p_value(c.adjusted_p)}{fewer})."
+            )
+    else:
+        for verdict in (Verdict.HIGHER, Verdict.LOWER):
+            if some := verdicts.get(verdict):
+                yield f"Detectably {verdict} in {title} than full {names.main}: {labels(some)}."
+    if some := verdicts.get(Verdict.UNDETECTED):
+        sentence = f"There is no detectable difference in {title} from full for {labels(some)}."
+        if (most := max(len(c.differences) for c in some)) < FEW_FOLDS:
+            sentence += f" With only {most} folds, a real difference is easily missed."
+        yield sentence
+    if some := verdicts.get(Verdict.TOO_FEW):
+        yield (
+            f"There are too few folds to tell whether full differs from {labels(some)}: "
+            f"the test needs {MIN_FOLDS} or more."
+        )
+    if some := verdicts.get(Verdict.NO_SPREAD):
+        yield f"No test is possible for {labels(some)}: the difference is equal on every fold."
+    if some := verdicts.get(Verdict.SAME):
+        yield f"The parameters of {labels(some)} equal those of full, so nothing is compared."
+
+
+def _fronts(results: Results) -> Iterator[str]:
+    title, names = METRIC_TITLES[results.outline.metric], Names(results.outline)
+    for search in [search for search in results.outline.searches if search.ratios][:MAX_ALIKE]:
+        front = pareto_front(search, results.standings(search))
+        if len(front) < 2:
+            continue
+        best, worst = (
+            f"{end.score:.3f} ({describe(place_of(None, end.candidate.condition))})"
+            for end in (front[0], front[-1])
+        )
+        yield (
+            f"On {search.dataset}, the Pareto front of {names.of(search)} has {len(front)} points, "
+            f"from a validation {title} of {best} down to {worst}."
+        )

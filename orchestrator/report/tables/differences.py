@@ -1,0 +1,59 @@
+"""The paired differences from the full method."""
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.report.comparisons import Comparison, family_size
+from orchestrator.report.sentences import search_caveats
+from orchestrator.report.significance import LEVEL, MIN_FOLDS
+from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_mark, fold_notes
+from orchestrator.report.wording import (
+    Names,
+    counted,
+    fold_count,
+    grouped,
+    p_value,
+    place_of,
+    signed,
+)
+from orchestrator.results import Results
+
+
+def difference_tables(results: Results, comparisons: list[Comparison]) -> list[Table]:
+    if not any(comparison.differences for comparison in comparisons):
+        return []
+    names, metric = Names(results.outline), METRIC_TITLES[results.outline.metric]
+    rows = [
+        Row(place_of(*place), [Cell(names.of(c.arm)), *_numbers(c), Cell(c.verdict.value)])
+        for place, here in grouped(comparisons, lambda c: (c.arm.dataset, c.arm.condition)).items()
+        for c in here
+    ]
+    columns = [
+        Column("Method or variant", numeric=False),
+        *map(Column, (f"Difference in {metric}", "95% interval", "p", "Holm p")),
+        Column("Verdict", numeric=False),
+    ]
+    about = (
+        f"Test {metric} minus that of full {names.main}, paired by fold, as the mean over "
+        f"{fold_count(c.arm for c in comparisons)}."
+    )
+    family = counted(family_size(comparisons), "comparison")
+    notes = [
+        "Folds overlap, so intervals and p-values come from Nadeau and Bengio's corrected t-test, "
+        f"which needs {MIN_FOLDS} folds or more. A difference is detected where p is below {LEVEL} "
+        f"after Holm's correction over the study's {family}. The intervals have no such "
+        "correction, so one may exclude zero without a detection.",
+        *search_caveats(results, comparisons),
+        *fold_notes(rows),
+    ]
+    return [Table("differences", "Differences from full", about, columns, rows, notes)]
+
+
+def _numbers(comparison: Comparison) -> list[Cell]:
+    if comparison.is_same or not comparison.differences:
+        return [Cell()] * 4
+    mark = fold_mark(len(comparison.differences), comparison.arm.folds)
+    mean = Cell(signed(comparison.mean), comparison.is_detected, mark)
+    if comparison.test is None or comparison.adjusted_p is None:
+        return [mean, Cell(), Cell(), Cell()]
+    interval = f"[{signed(comparison.test.low)}, {signed(comparison.test.high)}]"
+    p_values = (comparison.test.p, comparison.adjusted_p)
+    return [mean, Cell(interval), *(Cell(p_value(p)) for p in p_values)]

@@ -1,0 +1,51 @@
+"""Tables as Markdown and CSV."""
+
+import csv
+import html
+import io
+import re
+
+from lmvcat.spreadsheet import as_text
+from orchestrator.report.tables.table import Cell, Column, Table
+
+
+def to_markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    def written(cell: Cell, column: Column) -> str:
+        text = _escape(cell.text) or ("\N{EN DASH}" if column.numeric else "")
+        return (f"**{text}**" if cell.bold else text) + _escape(_mark(cell))
+
+    lines = [
+        line([_escape(_heading(column)) for column in table.header]),
+        line([":-:" if column.numeric else ":--" for column in table.header]),
+        *(line(list(map(written, row, table.header))) for block in table.blocks for row in block),
+    ]
+    caption = f"**{_escape(table.title)}.** {_escape(table.caption)}"
+    return "\n\n".join([caption, "\n".join(lines), *map(_escape, table.notes)]) + "\n"
+
+
+def to_csv(table: Table) -> str:
+    """With no caption to lean on, every row carries its whole place."""
+    lines = [[*table.rows[0].place, *map(_heading, table.columns)]]
+    lines += [
+        [*row.place.values(), *(cell.text + _mark(cell) for cell in row.cells)]
+        for row in table.rows
+    ]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, line) for line in lines)
+    return text.getvalue()
+
+
+def _heading(column: Column) -> str:
+    return f"{column.group} {column.title}" if column.group else column.title
+
+
+def _mark(cell: Cell) -> str:
+    return f" [{cell.mark}]" if cell.mark else ""
+
+
+def _escape(text: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", " ".join(text.split()))
+    return html.escape(escaped, quote=False)

@@ -1,0 +1,217 @@
+"""Test scores: methods by data sets, ablations, and the remaining metrics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lmvcat.data.folds import Condition
+from lmvcat.metrics import METRIC_TITLES, METRICS
+from orchestrator.formats import FULL, Arm, DatasetEntry
+from orchestrator.report import published
+from orchestrator.report.tables.table import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    fold_notes,
+    mean_cell,
+    mean_text,
+    with_best_in_bold,
+)
+from orchestrator.report.wording import (
+    Names,
+    fold_count,
+    grouped,
+    headline_metrics,
+    listing,
+    place_of,
+)
+from orchestrator.results import Results
+
+MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
+
+_BOLD = "Bold marks this study's highest mean, whether or not its lead is detectable."
+_LADDER = (
+    "Its V is vformer_only, V+A is vformer_fusion, V+A+C is no_graph_loss, and V+A+C+G is full."
+)
+_MISCOPIED = "sic"
+
+Slot = tuple[DatasetEntry, str]  # a column: a data set and a metric
+
+
+@dataclass(frozen=True)
+class _Kind:
+    name: str
+    title: str
+    row_title: str
+    label: Callable[[Arm], str]
+    quotes: Callable[[DatasetEntry, Condition], list[published.Quote]]
+    quote_notes: tuple[str, ...] = ()
+
+
+def method_tables(results: Results) -> list[Table]:
+    kind = _Kind(
+        "methods",
+        "Methods",
+        "Method",
+        Names(results.outline).of,
+        lambda dataset, condition: published.quotes(dataset, condition, ablations=False),
+    )
+    return _tables(results, kind, [arm for arm in results.finals if arm.variant == FULL])
+
+
+def ablation_tables(results: Results) -> list[Table]:
+    main = results.outline.methods[0]
+    arms = [arm for arm in results.finals if arm.method == main.label]
+    ablated = {(arm.dataset, arm.condition) for arm in arms if arm.variant != FULL}
+    kind = _Kind(
+        "ablations",
+        f"Ablations of {Names(results.outline).main}",
+        "Variant",
+        lambda arm: arm.variant,
+        lambda dataset, condition: (
+            published.quotes(dataset, condition, ablations=True) if main.name == "lmvcat" else []
+        ),
+        (_LADDER,),
+    )
+    return _tables(results, kind, [arm for arm in arms if (arm.dataset, arm.condition) in ablated])
+
+
+def other_metric_tables(results: Results) -> list[Table]:
+    names = Names(results.outline)
+    metrics = [metric for metric in METRICS if metric not in headline_metrics(results.outline)]
+    rows = [
+        Row(
+            place_of(*place),
+            [Cell(names.of(arm)), *(_mean(results, arm, metric) for metric in metrics)],
+        )
+        for place, arms in grouped(results.finals, lambda a: (a.dataset, a.condition)).items()
+        for arm in arms
+    ]
+    if not any(cell.text for row in rows for cell in row.cells[1:]):
+        return []
+    columns = [Column("Method or variant", numeric=False)]
+    columns += [Column(METRIC_TITLES[metric]) for metric in metrics]
+    about = _about("scores", results.finals)
+    return [Table("other-metrics", "Other metrics", about, columns, rows, fold_notes(rows))]
+
+
+def _tables(results: Results, kind: _Kind, arms: list[Arm]) -> list[Table]:
+    if not any(results.statistics(arm)["n"] for arm in arms):
+        return []
+    used = {arm.dataset for arm in arms}
+    datasets = [dataset for dataset in results.outline.datasets if dataset.name in used]
+    metrics = headline_metrics(results.outline)
+    if len(datasets) <= MAX_SIDE_BY_SIDE:
+        slots = [(dataset, metric) for dataset in datasets for metric in metrics]
+        columns = [Column(METRIC_TITLES[metric], dataset.name) for dataset, metric in slots]
+        return [_table(results, kind, arms, slots, columns, None)]
+    columns = [Column(dataset.name) for dataset in datasets]
+    return [
+        _table(results, kind, arms, [(dataset, metric) for dataset in datasets], columns, metric)
+        for metric in metrics
+    ]
+
+
+def _table(
+    results: Results,
+    kind: _Kind,
+    arms: list[Arm],
+    slots: list[Slot],
+    columns: list[Column],
+    metric: str | None,
+) -> Table:
+    rows: list[Row] = []
+    quoted: list[tuple[DatasetEntry, published.Quote]] = []
+    for condition, here in sorted(grouped(arms, lambda arm: arm.condition).items()):
+        rows += _own_rows(results, kind, here, slots)
+        studied = {arm.dataset for arm in here}
+        found = [
+            [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
+            if dataset.name in studied
+            else []
+            for dataset, wanted in slots
+        ]
+        rows += _quoted_rows(condition, found)
+        quoted += [(slot[0], q) for slot, some in zip(slots, found, strict=True) for q in some]
+    notes = [_BOLD] if any(cell.bold for row in rows for cell in row.cells) else []
+    return Table(
+        f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
+        f"{kind.title}: {METRIC_TITLES[metric]}" if metric else kind.title,
+        _about(METRIC_TITLES[metric] if metric else "scores", arms),
+        [Column(kind.row_title, numeric=False), *columns],
+        rows,
+        [*notes, *fold_notes(rows), *_quote_notes(kind, quoted, arms)],
+    )
+
+
+def _own_rows(results: Results, kind: _Kind, arms: list[Arm], slots: list[Slot]) -> list[Row]:
+    """One condition's rows."""
+    lines = [
+        (kind.label(same[0]), {arm.dataset: arm for arm in same})
+        for same in grouped(arms, lambda arm: (arm.method, arm.variant)).values()
+    ]
+    columns = [
+        with_best_in_bold([_mean(results, own.get(dataset.name), metric) for _, own in lines])
+        for dataset, metric in slots
+    ]
+    return [
+        Row(place_of(None, arms[0].condition), [Cell(label), *cells])
+        for (label, _), *cells in zip(lines, *columns, strict=True)
+    ]
+
+
+def _quoted_rows(condition: Condition, found: list[list[published.Quote]]) -> list[Row]:
+    columns = [
+        {q.name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED * q.miscopied) for q in some}
+        for some in found
+    ]
+    return [
+        Row(
+            place_of(None, condition),
+            [Cell(f"{name} (quoted)"), *(column.get(name, Cell()) for column in columns)],
+            part="quoted",
+        )
+        for name in dict.fromkeys(name for column in columns for name in column)
+    ]
+
+
+def _quote_notes(
+    kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]], arms: list[Arm]
+) -> list[str]:
+    if not quoted:
+        return []
+    numbers = sorted({str(quote.table) for _, quote in quoted})
+    notes = [
+        f"Quoted rows come from Table{'s' * (len(numbers) > 1)} {listing(numbers)} of "
+        f"{published.SOURCE}. They are not paired with these folds, and are not tested. The "
+        "other rows were run here, and not with the original authors' code.",
+        *kind.quote_notes,
+    ]
+    if preset := arms[0].params.get("preset"):
+        notes.append(f"This study starts from the {preset} preset.")
+    notes += [
+        f"Figures marked {_MISCOPIED} are as printed, but look miscopied: "
+        f"{published.DOUBTS[table]}."
+        for table in sorted({quote.table for _, quote in quoted if quote.miscopied})
+    ]
+    for dataset, quote in quoted:
+        rows, labels = published.SHAPES[quote.dataset]
+        if (dataset.rows, dataset.n_labels) != (rows, labels):
+            notes.append(
+                f"Here {dataset.name} has {dataset.rows:,} rows and {dataset.n_labels} labels, and "
+                f"there {rows:,} and {labels}, so the figures are not comparable."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _mean(results: Results, arm: Arm | None, metric: str) -> Cell:
+    return mean_cell(list(results.scores(arm, metric).values()), arm.folds) if arm else Cell()
+
+
+def _about(what: str, arms: list[Arm]) -> str:
+    if all(arm.folds == 1 for arm in arms):
+        return f"Test {what} on one fold; higher is better."
+    return (
+        f"Test {what} as mean (standard deviation) over {fold_count(arms)}, which are overlapping "
+        "splits of the same rows; higher is better."
+    )

@@ -1,0 +1,107 @@
+"""A table, apart from the format that it is written in. All its text is plain text."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+from orchestrator.report.wording import Place, setting, shared, without
+
+FEWER_FOLDS = "A mark such as n=2 gives the number of folds behind a value, where some are lacking."
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""  # empty where there is no value
+    bold: bool = False
+    mark: str = ""  # a superscript that a note explains
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    group: str = ""  # a heading over neighbouring columns
+    numeric: bool = True
+
+
+@dataclass(frozen=True)
+class Row:
+    place: Place
+    cells: list[Cell]
+    part: str = ""  # a rule divides rows of different parts
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # the stem of its files
+    title: str
+    about: str
+    columns: list[Column]
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def common(self) -> Place:
+        """What every row's place has in common stands in the caption, not in columns."""
+        return shared([row.place for row in self.rows])
+
+    @property
+    def caption(self) -> str:
+        return self.about + setting(self.common)
+
+    @cached_property
+    def header(self) -> list[Column]:
+        leading = without(self.rows[0].place, self.common)
+        return [*(Column(title, numeric=False) for title in leading), *self.columns]
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """The headings over the header, each with its number of columns. Empty if none has one."""
+        groups = [column.group for column in self.header]
+        return [(name, len(list(run))) for name, run in groupby(groups)] if any(groups) else []
+
+    @cached_property
+    def blocks(self) -> list[list[list[Cell]]]:
+        """The rows under `header`, in the runs that rules divide. A run names its place once."""
+        blocks = []
+        for _, run in groupby(self.rows, lambda row: (row.place, row.part)):
+            rows = list(run)
+            place = [Cell(value) for value in without(rows[0].place, self.common).values()]
+            blank = [Cell()] * len(place)
+            blocks.append([[*(blank if i else place), *row.cells] for i, row in enumerate(rows)])
+        if all(len(block) == 1 for block in blocks):
+            return [[block[0] for block in blocks]]
+        return blocks
+
+
+def mean_cell(scores: Sequence[float], folds: int) -> Cell:
+    """`mean (std)`, marked where it rests on fewer than `folds` scores."""
+    if not scores:
+        return Cell()
+    text = mean_text(statistics.fmean(scores), statistics.stdev(scores) if scores[1:] else None)
+    return Cell(text, mark=fold_mark(len(scores), folds))
+
+
+def mean_text(mean: float, std: float | None) -> str:
+    return f"{mean:.3f}" if std is None else f"{mean:.3f} ({std:.3f})"
+
+
+def fold_mark(n: int, folds: int) -> str:
+    return f"n={n}" if n < folds else ""
+
+
+def with_best_in_bold(cells: Sequence[Cell]) -> list[Cell]:
+    """Means that are equal as printed share the honour. One over fewer folds never gets it."""
+    means = [float(cell.text.split()[0]) if cell.text else None for cell in cells]
+    known = [mean for mean in means if mean is not None]
+    best = max(known) if len(known) > 1 else float("nan")
+    return [
+        Cell(cell.text, mean == best and not cell.mark, cell.mark)
+        for cell, mean in zip(cells, means, strict=True)
+    ]
+
+
+def fold_notes(rows: Iterable[Row]) -> list[str]:
+    marked = any(cell.mark.startswith("n=") for row in rows for cell in row.cells)
+    return [FEWER_FOLDS] if marked else []

@@ -1,0 +1,137 @@
+"""Tables of validation scores: searches, Pareto fronts and sensitivity grids."""
+
+from collections import Counter
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.formats import Search
+from orchestrator.ranking import Standing, pareto_front
+from orchestrator.report.grids import Grid, position, scored_grids
+from orchestrator.report.tables.table import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    fold_notes,
+    mean_cell,
+    with_best_in_bold,
+)
+from orchestrator.report.wording import (
+    RATIO_TITLES,
+    Names,
+    counted,
+    fold_count,
+    grouped,
+    headline_metrics,
+    percent,
+    place_of,
+    place_of_search,
+    point_text,
+    without,
+)
+from orchestrator.results import Results
+
+_OPTIMISTIC = (
+    "These scores were picked as the best on their own validation rows, so they are optimistic. "
+    "Do not report them as test scores."
+)
+_SAMPLERS = {"tpe": "TPE"}
+
+
+def search_tables(results: Results) -> list[Table]:
+    names, searches = Names(results.outline), results.outline.searches
+    if not searches:
+        return []
+    by_place = grouped(searches, lambda search: tuple(place_of_search(search).items()))
+    rows = [
+        Row(
+            dict(place), [Cell(names.of(search)), *_search_cells(search, results.standings(search))]
+        )
+        for place, here in by_place.items()
+        for search in here
+    ]
+    columns = [
+        *(Column(title, numeric=False) for title in ("Method or variant", "Sampler", "Pruner")),
+        Column("Folds"),
+        *(Column(title, "Candidates") for title in ("Budget", "Complete", "Pruned", "Failed")),
+        Column(f"Best validation {METRIC_TITLES[results.outline.metric]}"),
+    ]
+    about = "Each search's budget, and what became of its candidates. Failed includes diverged."
+    notes = [_OPTIMISTIC] if any(row.cells[-1].text for row in rows) else []
+    if any(search.ratios for search in searches):
+        notes.append("A search over missing ratios has a Pareto front in place of one best score.")
+    return [Table("searches", "Searches", about, columns, rows, notes)]
+
+
+def front_tables(results: Results) -> list[Table]:
+    names = Names(results.outline)
+    searches = [search for search in results.outline.searches if search.ratios]
+    ratios = [name for name in RATIO_TITLES if any(name in search.ratios for search in searches)]
+    titles = [RATIO_TITLES[name] for name in ratios]
+    rows = [
+        Row(
+            {"Method": names.of(search), **without(place_of_search(search), titles)},
+            [
+                *(Cell(percent(getattr(point.candidate.condition, name))) for name in ratios),
+                Cell(f"{point.score:.3f}"),
+                Cell(str(point.candidate.number)),
+                Cell(point_text(without(point.candidate.point, search.ratios))),
+            ],
+        )
+        for search in searches
+        for point in pareto_front(search, results.standings(search))
+    ]
+    if not rows:
+        return []
+    columns = [
+        *map(Column, (*titles, f"Validation {METRIC_TITLES[results.outline.metric]}", "Candidate")),
+        Column("Parameters, rounded", numeric=False),
+    ]
+    about = (
+        "The candidates whose validation score no other reaches with as much or more missing. "
+        f"Each is scored on {counted(searches[0].folds, 'fold')}."
+    )
+    return [Table("pareto-front", "Pareto front", about, columns, rows, [_OPTIMISTIC])]
+
+
+def sensitivity_tables(results: Results) -> list[Table]:
+    return [_grid_table(results, grid) for grid in scored_grids(results)]
+
+
+def _search_cells(search: Search, standings: list[Standing]) -> list[Cell]:
+    statuses = Counter(standing.status for standing in standings)
+    lost = statuses["failed"] + statuses["diverged"]
+    counts = (search.folds, search.budget, statuses["complete"], statuses["pruned"], lost)
+    scores = [standing.score for standing in standings if standing.score is not None]
+    return [
+        Cell(_SAMPLERS.get(search.sampler, search.sampler)),
+        Cell(search.pruner),
+        *(Cell(str(count)) for count in counts),
+        Cell(f"{max(scores):.3f}" if scores and not search.ratios else ""),
+    ]
+
+
+def _grid_table(results: Results, grid: Grid) -> Table:
+    metrics = headline_metrics(results.outline)
+    rows = []
+    for arms in grid.settings:
+        means = [
+            with_best_in_bold([mean_cell([*results.scores(a, m).values()], a.folds) for a in arms])
+            for m in metrics
+        ]
+        rows += [
+            Row(
+                place_of(arm.dataset, arm.condition),
+                [*(Cell(position(arm, parameter)) for parameter in grid.axes), *cells],
+            )
+            for arm, *cells in zip(arms, *means, strict=True)
+        ]
+    columns = [Column(parameter, numeric=False) for parameter in grid.axes]
+    columns += [Column(f"Validation {METRIC_TITLES[metric]}") for metric in metrics]
+    every_arm = [arm for arms in grid.settings for arm in arms]
+    how = "as mean (standard deviation) over" if any(a.folds > 1 for a in every_arm) else "on"
+    about = (
+        f"Validation scores of {Names(results.outline).main} {how} {fold_count(every_arm)}, with "
+        "the other parameters as in full. Bold marks the highest; no difference is tested."
+    )
+    title = f"Sensitivity: {grid.name}"
+    return Table(grid.file_name, title, about, columns, rows, fold_notes(rows))

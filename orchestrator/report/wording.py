@@ -1,0 +1,149 @@
+"""How numbers, names and conditions are written, the same in tables, figures and sentences."""
+
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from lmvcat.data.folds import Condition
+from lmvcat.metrics import RANKING_METRICS
+from orchestrator.formats import FULL, Arm, Outline, Search
+from orchestrator.report.significance import LEVEL
+
+DATASET = "Data set"
+RATIO_TITLES = {
+    "view_missing": "Views missing",
+    "label_missing": "Labels missing",
+    "train_ratio": "Training rows",
+}
+
+Place = dict[str, str]  # where a result belongs: a column's title -> its value
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+class Names:
+    """What the methods and variants of one study are called."""
+
+    def __init__(self, outline: Outline) -> None:
+        uses = Counter(method.title for method in outline.methods)
+        self.titles = {
+            m.label: m.title if uses[m.title] == 1 else f"{m.title} ({m.label})"
+            for m in outline.methods
+        }
+        self.main = self.titles[outline.methods[0].label]
+
+    def of(self, group: Arm | Search) -> str:
+        return self.titles[group.method] if group.variant == FULL else group.variant
+
+
+def headline_metrics(outline: Outline) -> list[str]:
+    """The study's main metric, then the rest of the paper's three."""
+    return list(dict.fromkeys([outline.metric, *RANKING_METRICS]))
+
+
+def place_of(dataset: str | None, condition: Condition) -> Place:
+    ratios = {title: percent(getattr(condition, name)) for name, title in RATIO_TITLES.items()}
+    return ratios if dataset is None else {DATASET: dataset, **ratios}
+
+
+def place_of_search(search: Search) -> Place:
+    searched = {RATIO_TITLES[name]: "searched" for name in search.ratios}
+    return place_of(search.dataset, search.condition) | searched
+
+
+def shared(places: Sequence[Place]) -> Place:
+    """The part that all of them have in common."""
+    first = places[0] if places else {}
+    return {key: value for key, value in first.items() if all(p[key] == value for p in places)}
+
+
+def without(place: Place, keys: Iterable[str]) -> Place:
+    dropped = set(keys)
+    return {key: value for key, value in place.items() if key not in dropped}
+
+
+def describe(place: Place) -> str:
+    """Such as `corel5k, 50% views missing, 70% training rows`."""
+
+    def part(key: str, value: str) -> str:
+        if key not in RATIO_TITLES.values():
+            return value
+        return f"{value} {key.lower()}" if value.endswith("%") else f"{key.lower()} {value}"
+
+    return ", ".join(part(key, value) for key, value in place.items())
+
+
+def setting(place: Place) -> str:
+    """A caption's closing sentence, with its leading space."""
+    return f" Setting: {describe(place)}." if place else ""
+
+
+def percent(ratio: float) -> str:
+    return f"{100 * ratio:g}%"
+
+
+def signed(difference: float) -> str:
+    return f"{difference:+.4f}" if difference else "0.0000"
+
+
+def p_value(p: float) -> str:
+    if p < 0.001:
+        return "<0.001"
+    # 0.050 would not show on which side of the level it lies.
+    return f"{p:.5f}" if round(p, 3) == LEVEL else f"{p:.3f}"
+
+
+def value_text(value: Any, digits: int = 6) -> str:
+    if isinstance(value, float):
+        return f"{float(f'{value:.{digits}g}'):g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def point_text(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value_text(value, 3)}" for name, value in point.items())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fold_count(arms: Iterable[Arm]) -> str:
+    counts = sorted({arm.folds for arm in arms})
+    return counted(counts[0], "fold") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} folds"
+
+
+def listing(items: Iterable[str], limit: int = 8) -> str:
+    """`a, b and c`, without repeats."""
+    names = list(dict.fromkeys(items))
+    if len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def slugs(names: Iterable[str]) -> dict[str, str]:
+    """Name -> a part of a file name that is safe on every system, and that no other name has."""
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+        stem = slug = re.sub(r"[^a-z0-9]+", "-", letters)[:40].strip("-") or "grid"
+        repeat = 1
+        while slug in found.values():
+            repeat += 1
+            slug = f"{stem}-{repeat}"
+        found[name] = slug
+    return found
+
+
+def code_point(character: str) -> str:
+    """Stands in for a character that a font lacks."""
+    return f"[U+{ord(character):04X}]"
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
