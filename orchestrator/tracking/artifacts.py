@@ -1,8 +1,9 @@
 """A run's files: a trial's folder, its model as a pyfunc, and the report."""
 
 import hashlib
+import posixpath
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlparse
@@ -22,22 +23,21 @@ _MODEL_DATA = f"{MODEL_FOLDER}/data/"  # where MLflow puts the saved model's fol
 _REPORT = "report"
 
 
-def has_trial_files(run: Run, record: Record) -> bool:
+def has_trial_files(run: Run, record: Record, folder: Path) -> bool:
     sizes = {
-        _MODEL_DATA + name if name.startswith(f"{MODEL_FOLDER}/") else name: size
-        for name, size in record.files.items()
-        if name != CURVES_FILE
+        _MODEL_DATA + name if _is_model(name) else name: (folder / name).stat().st_size
+        for name in _files_to_log(record, folder)
     }
-    return FILES_TAG in run.tags and _local_copies_are_whole(run, sizes.items())
+    return FILES_TAG in run.tags and _local_copies_are_whole(run, sizes)
 
 
 def log_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
-    for name in (RECORD_FILE, *record.files):
-        file = folder / name
-        if name != CURVES_FILE and not name.startswith(f"{MODEL_FOLDER}/") and file.is_file():
-            repository.log_artifact(str(file))
-    if record.has_model and (folder / MODEL_FOLDER).is_dir():
+    names = _files_to_log(record, folder)
+    for name in names:
+        if not _is_model(name):
+            repository.log_artifact(str(folder / name), posixpath.dirname(name) or None)
+    if any(map(_is_model, names)):
         with tempfile.TemporaryDirectory() as scratch:
             _wrap_model(folder / MODEL_FOLDER, Path(scratch))
             repository.log_artifacts(scratch, MODEL_FOLDER)
@@ -52,7 +52,7 @@ def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
         hasher.update(name.encode() + content)
         sizes[name] = len(content)
     digest = hasher.hexdigest()[:20]
-    if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run, sizes.items()):
+    if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run, sizes):
         return
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
     if FILES_TAG in run.tags:
@@ -62,6 +62,15 @@ def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
             repository.delete_artifacts(_REPORT)
     repository.log_artifacts(str(folder), _REPORT)
     experiment.set_tag(run, FILES_TAG, digest)
+
+
+def _files_to_log(record: Record, folder: Path) -> list[str]:
+    """Curves are logged as metrics, and the user may have deleted files to save space."""
+    return [n for n in (RECORD_FILE, *record.files) if n != CURVES_FILE and (folder / n).is_file()]
+
+
+def _is_model(name: str) -> bool:
+    return name.startswith(f"{MODEL_FOLDER}/")
 
 
 def _wrap_model(saved: Path, target: Path) -> None:
@@ -76,13 +85,13 @@ def _wrap_model(saved: Path, target: Path) -> None:
     )
 
 
-def _local_copies_are_whole(run: Run, sizes: Iterable[tuple[str, int]]) -> bool:
+def _local_copies_are_whole(run: Run, sizes: Mapping[str, int]) -> bool:
     """Artifacts on this disk cost nothing to check. Those on a server are trusted."""
     place = urlparse(run.artifact_uri)
     if place.scheme != "file":
         return True
     root = Path(url2pathname(place.path))
     try:
-        return all((root / name).stat().st_size == size for name, size in sizes)
+        return all((root / name).stat().st_size == size for name, size in sizes.items())
     except OSError:
         return False

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mlflow import MlflowClient, entities
-from mlflow.exceptions import MlflowException
 
 from orchestrator.store import Store
 from orchestrator.tracking.database import drop_connections
@@ -60,7 +59,14 @@ class Experiment:
         if is_database(uri):
             drop_connections(self.uri)
         self._client = MlflowClient(self.uri)
-        self._id = self._find_or_create(store)
+        found = self._find_or_create(store)
+        self._id, self._tags = found.experiment_id, dict(found.tags)
+
+    def set_experiment_tags(self, tags: Mapping[str, str]) -> None:
+        for name, value in tags.items():
+            if self._tags.get(name) != value:
+                self._client.set_experiment_tag(self._id, name, value)
+                self._tags[name] = value
 
     def read_runs(self) -> Iterator[None]:
         """Fill the index, yielding after each page. Of two runs for one trial, one is deleted."""
@@ -164,7 +170,7 @@ class Experiment:
         self.changed.add(run.identity)
         self.writes += 1
 
-    def _find_or_create(self, store: Store) -> str:
+    def _find_or_create(self, store: Store) -> entities.Experiment:
         client = self._client
         # A server chooses the place itself. A database would choose ./mlruns.
         artifacts = store.out.resolve() / ARTIFACTS_FOLDER / store.name
@@ -177,14 +183,7 @@ class Experiment:
             name = f"{store.name} (before move {found.experiment_id})"
             client.rename_experiment(found.experiment_id, name)
             found = None
-        if found:
-            return str(found.experiment_id)
-        try:
-            return client.create_experiment(store.name, location, _KIND)
-        except MlflowException:
-            if found := client.get_experiment_by_name(store.name):
-                return str(found.experiment_id)
-            raise
+        return found or client.get_experiment(client.create_experiment(store.name, location, _KIND))
 
 
 def _worth(run: Run) -> tuple[bool, str, int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmvcat.data.folds import Condition
-from orchestrator.formats import Arm, Curves, Record, Search
+from orchestrator.formats import FULL, Arm, Curves, Record, Search
 from orchestrator.ranking import pareto_front
 from orchestrator.results import Results, Trial
 
@@ -71,7 +71,7 @@ def parent_heading(group: Search | Arm) -> Heading:
     place = _place(group, group.condition)
     if isinstance(group, Search):
         kind, source = "search", group.id
-        what = f"search {group.method} {group.variant}"
+        what = f"{_searcher(group)} search"
         place = {name: value for name, value in place.items() if name not in group.ratios}
         params = {
             f"search.{n}": getattr(group, n) for n in ("metric", "sampler", "pruner", "folds")
@@ -97,13 +97,16 @@ def trial_identity(parent: Heading, trial: Trial) -> str:
 
 def trial_heading(parent: Heading, trial: Trial) -> Heading:
     place = _place(trial.group, trial.condition) | {"fold": trial.fold}
-    if trial.candidate:
-        place["candidate"] = trial.candidate.number
-        name = f"candidate {trial.candidate.number}"
-        name += f" · fold {trial.fold}" if trial.group.folds > 1 else ""
+    group = trial.group
+    if isinstance(group, Arm):
+        what = f"{_arm_name(group)} fold {trial.fold}"
     else:
-        assert isinstance(trial.group, Arm)
-        name = f"{_arm_name(trial.group)[: _MAX_NAME - 30]} · fold {trial.fold}"
+        assert trial.candidate
+        place["candidate"] = trial.candidate.number
+        what = f"{_searcher(group)} candidate {trial.candidate.number}"
+        what += f" fold {trial.fold}" if group.folds > 1 else ""
+    # A sorted table shows no parents, so the name says it all. There is room left for a status.
+    name = f"{what} · {group.dataset} {trial.condition}"[: _MAX_NAME - 20]
     tags = place | {"kind": "trial", "stage": trial.stage, "trial_key": trial.key}
     return Heading(trial_identity(parent, trial), name, _texts(place | trial.params), _texts(tags))
 
@@ -113,7 +116,8 @@ def outcome_of(group: Search | Arm, results: Results) -> Outcome:
         records = [results.records[key] for key in group.keys if key in results.records]
         prefix = "" if group.stage == "final" else "val."  # never sorted among test scores
         statistics = results.statistics(group)
-        metrics = {"n": statistics.pop("n")} | {prefix + k: v for k, v in statistics.items()}
+        n = statistics.pop("n")
+        metrics = {prefix + name: value for name, value in statistics.items()} | {"n": n}
         failed = any(record.status != "complete" for record in records)
         return Outcome(len(records) == group.folds, failed, metrics, {"folds": str(group.folds)})
 
@@ -157,15 +161,21 @@ def record_points(record: Record) -> Points:
         "peak_memory_mb": record.peak_memory_mb,
         "peak_gpu_memory_mb": record.peak_gpu_memory_mb,
     }
-    return {(_key(name), 0): _number(value) for name, value in values.items() if value is not None}
+    return {
+        (safe_key(name), 0): _number(value) for name, value in values.items() if value is not None
+    }
 
 
 def curve_points(curves: Curves) -> Points:
     points = {}
     for name, curve in curves.items():
-        key = _key(f"curve.{name}")
+        key = safe_key(f"curve.{name}")
         points |= {(key, epoch): _number(value) for epoch, value in curve}
     return points
+
+
+def _searcher(search: Search) -> str:
+    return search.method if search.variant == FULL else f"{search.method} {search.variant}"
 
 
 def _arm_name(arm: Arm) -> str:
@@ -181,10 +191,10 @@ def _place(group: Search | Arm, condition: Condition) -> dict[str, Any]:
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
-    return {_key(name): str(value)[:_MAX_VALUE] for name, value in values.items()}
+    return {safe_key(name): str(value)[:_MAX_VALUE] for name, value in values.items()}
 
 
-def _key(name: str) -> str:
+def safe_key(name: str) -> str:
     """MLflow refuses most punctuation in keys, such as the "@" of P@5."""
     return re.sub(r"[^\w.\- ]", "_", name)[:_MAX_NAME]
 

@@ -88,6 +88,8 @@ class Mirror:
     def trial_started(self, trial: Trial) -> None:
         with self._lock:
             record = self._results.records.get(trial.key) if self._results else None
+            if record and record.status != "failed":
+                return
             if record:
                 self._retried[trial.key] = record
             self._live[trial.key], self._news = Live(trial, now(), {}), True
@@ -165,8 +167,8 @@ class Mirror:
     def _warn_once(self, trouble: str) -> None:
         if self._may_warn.acquire(blocking=False):
             self._warn(
-                f"{trouble} Training does not depend on it, and no result is lost. If it has not "
-                "caught up at the end, `lmvcat-sweep sync` fills the gap."
+                f"{trouble} No result is lost, and training does not wait for it. "
+                "`lmvcat-sweep sync` fills any gap that is left after the run."
             )
 
 

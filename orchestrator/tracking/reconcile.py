@@ -16,6 +16,7 @@ from orchestrator.tracking.layout import (
     Live,
     now,
 )
+from orchestrator.tracking.saved_views import view_tags
 
 
 class Pass:
@@ -38,6 +39,7 @@ class Pass:
     def steps(self, report: Path | None = None) -> Iterator[None]:
         """The most urgent work first. Files go last, so trouble with them holds up no score."""
         yield from self._close_abandoned()
+        self._experiment.set_experiment_tags(view_tags(self._results.outline))
         for live in self._live.values():
             self._write_live(live)
             yield
@@ -48,12 +50,12 @@ class Pass:
             yield from self._mark_superseded()
         for trial, record in self._recorded:
             run = self._experiment.runs[self._identity(trial)]
-            if not (
-                artifacts.has_trial_files(run, record) if self._last else FILES_TAG in run.tags
-            ):
-                folder = self._results.store.trial_folder(trial.key)
+            if FILES_TAG in run.tags and not self._last:
+                continue
+            folder = self._results.store.trial_folder(trial.key)
+            if not artifacts.has_trial_files(run, record, folder):
                 artifacts.log_trial_files(self._experiment, run, record, folder)
-                yield
+            yield
         if report and report.is_dir():
             self._write_report(report)
 

@@ -18,15 +18,16 @@ from orchestrator.store import Store
 from orchestrator.tracking import uris
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.quiet import quieten_mlflow
+from orchestrator.tracking.saved_views import SUMMARY_VIEW, VIEW_TAG
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 5000
-_VIEW = "workflowType=machine_learning"
+_TRAINING_PAGES = "workflowType=machine_learning"
 
 
 def experiment_link(base_url: str, study_name: str) -> str:
     """A link to the study's runs, or to the list of experiments if the server does not name it."""
-    return _link(base_url, _experiment_id(base_url, study_name))
+    return _link(base_url, _route_to_runs(base_url, study_name))
 
 
 def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None]) -> None:
@@ -72,21 +73,24 @@ def _server_settings(store: Store, uri: str, port: int) -> dict[str, str]:
         "MLFLOW_HOST": _HOST,
         "MLFLOW_PORT": str(port),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves a dozen processes
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",  # or it fetches a list of language models from the web
         "MLFLOW_CONFIGURE_LOGGING": "true",
     }
 
 
 def _say_link(base_url: str, uri: str, study_name: str, say: Callable[[str], None]) -> None:
-    experiment_id = _experiment_id(base_url, study_name)
-    say(_link(base_url, experiment_id))
-    if experiment_id is None:
+    route = _route_to_runs(base_url, study_name)
+    say(_link(base_url, route))
+    if route is None:
         say(
             f"MLflow at {uris.redact(uri)} does not show '{study_name}'. If it is running, "
             "`lmvcat-sweep sync` adds the study."
         )
 
 
-def _experiment_id(base_url: str, study_name: str) -> str | None:
+def _route_to_runs(base_url: str, study_name: str) -> str | None:
+    """The UI knows an experiment by its number, which only the server can tell."""
     quieten_mlflow()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
@@ -95,14 +99,15 @@ def _experiment_id(base_url: str, study_name: str) -> str | None:
         found = MlflowClient(uris.escaped(base_url)).get_experiment_by_name(study_name)
     except MlflowException:
         return None
-    return found.experiment_id if found and found.lifecycle_stage == "active" else None
+    if found is None or found.lifecycle_stage != "active":
+        return None
+    view = f"&viewStateShareKey={SUMMARY_VIEW}" if VIEW_TAG + SUMMARY_VIEW in found.tags else ""
+    return f"/experiments/{found.experiment_id}/runs?{_TRAINING_PAGES}{view}"
 
 
-def _link(base_url: str, experiment_id: str | None) -> str:
-    experiments = f"{uris.redact(base_url).rstrip('/')}/#/experiments"
-    if experiment_id is None:
-        return f"{experiments}?{_VIEW}"
-    return f"{experiments}/{experiment_id}/runs?{_VIEW}"
+def _link(base_url: str, route: str | None) -> str:
+    route = route or f"/experiments?{_TRAINING_PAGES}"
+    return f"{uris.redact(base_url).rstrip('/')}/#{route}"
 
 
 def _free_port(asked: int | None) -> int:
