@@ -1,0 +1,35 @@
+"""Copying a study's folder from the head."""
+
+import time
+from pathlib import Path
+
+from filelock import FileLock
+
+from orchestrator.remote.layout import RUNS
+from orchestrator.remote.ssh import Login
+from orchestrator.store import Store
+
+_RECORDS = ["/trials/***", "/searches/***"]
+_VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]
+
+
+def fetch(login: Login, store: Store) -> Path | None:
+    """Add the head's records to `store`, and take its report.
+
+    The same study may have run here too, so a record's files are never overwritten. Returns the
+    folder that holds the ones that had to make way, if any did.
+    """
+    source, aside = RUNS / store.name, Path("replaced", time.strftime("%Y%m%d-%H%M%S"))
+    store.folder.mkdir(parents=True, exist_ok=True)
+    # Two terminals that follow one study get here together.
+    with FileLock(store.folder / ".fetch.lock"), store.lock():
+        keeping = ["--backup", f"--backup-dir={store.folder / aside}", "--delay-updates"]
+        login.download(source, store.folder, *keeping, *_only(_RECORDS))
+        login.download(source, store.folder, "--delete", *_only(_VIEWS))
+    has_files = any(path.is_file() for path in (store.folder / aside).rglob("*"))
+    return store.folder / aside if has_files else None
+
+
+def _only(patterns: list[str]) -> list[str]:
+    drafts = "--exclude=.*"
+    return [drafts, *(f"--include={pattern}" for pattern in patterns), "--exclude=*"]

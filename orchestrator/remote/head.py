@@ -1,0 +1,100 @@
+"""What --cluster runs on the head, in the project's folder: head VERB ARGUMENTS_AS_JSON"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from lmvcat.errors import InputError, LmvcatError
+from orchestrator.activity import running_driver, stop_driver
+from orchestrator.engine.connection import find_cluster
+from orchestrator.remote import mlflow_server
+from orchestrator.remote.background import Background
+from orchestrator.remote.fingerprints import source_fingerprints
+from orchestrator.remote.layout import CATALOGUE, JOBS, RUNS, SENT_STUDIES, STUDY_FILE
+from orchestrator.store import Store
+
+_OPENING_LINES, _RECENT_LINES = 8, 20  # of what a driver wrote before we came back
+_ONLY_TRUE_HERE = (b"Report: ", b"MLflow: ")
+
+
+def look(name: str, data_files: list[str] | None = None) -> dict[str, Any]:
+    job, store = Background(JOBS / name), Store(RUNS, name)
+    with_job = job.running
+    return {
+        "ray_is_up": find_cluster(None) is not None,
+        "code": source_fingerprints(),
+        "missing": [file for file in data_files or () if not Path(file).is_file()],
+        "has_run": (store.folder / "outline.json").exists(),
+        "running": with_job or running_driver(store) is not None,
+        "request": job.notes.get("request") if with_job else None,
+    }
+
+
+def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Start a driver for a sent study, unless one runs. Returns the request that is running."""
+    job, folder = Background(JOBS / name), (SENT_STUDIES / request["parcel"]).absolute()
+    command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
+    if request["search_only"]:
+        command.append("--search-only")
+    with job.deciding():
+        if not job.running:
+            job.start(command, {"LMVCAT_DATA": str(folder / CATALOGUE)}, request=request)
+        return job.notes["request"]
+
+
+def follow(name: str) -> NoReturn:
+    """Show the driver's output until it ends, and exit as it did."""
+    job, unfinished = Background(JOBS / name), b""
+    for number, written in enumerate(job.output()):
+        *lines, unfinished = (unfinished + written).split(b"\n")
+        if number == 0 and job.running and len(lines) > _OPENING_LINES + _RECENT_LINES:
+            lines = [*lines[:_OPENING_LINES], b"...", *lines[-_RECENT_LINES:]]
+        for line in lines:
+            if not line.startswith(_ONLY_TRUE_HERE):
+                sys.stdout.buffer.write(line + b"\n")
+        sys.stdout.buffer.flush()
+    sys.stdout.buffer.write(unfinished)
+    if job.exit_code not in (0, 1, 2, 130, 143):
+        raise LmvcatError(
+            "The driver on the head was killed. Finished trials are kept: run the same command "
+            "again to go on."
+        )
+    sys.exit(job.exit_code)
+
+
+def stop(name: str) -> bool:
+    """Returns whether the study was running, sent by --cluster or typed here."""
+    job = Background(JOBS / name)
+    if not job.running:
+        return stop_driver(Store(RUNS, name))
+    job.stop()
+    return True
+
+
+def tracker(name: str) -> str:
+    """The address of the MLflow server that shows the study, as the head reaches it."""
+    from orchestrator.tracking import uris
+
+    uri = Store(RUNS, name).read_outline().study.get("tracking", {}).get("uri")
+    if not uri or uris.own_database(uri, RUNS):
+        return f"http://127.0.0.1:{mlflow_server.start()}"
+    if not uris.is_server(uri):
+        raise InputError(
+            f"'{name}' tracks into {uri}, which the head's MLflow server does not show. Run "
+            "`lmvcat-sweep ui` on the head, and forward its port with `ssh -L`."
+        )
+    return uri
+
+
+VERBS: dict[str, Callable[..., Any]] = {
+    verb.__name__: verb for verb in (look, start, follow, stop, tracker)
+}
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(VERBS[sys.argv[1]](**json.loads(sys.argv[2]))))
+    except LmvcatError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

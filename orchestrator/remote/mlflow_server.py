@@ -1,0 +1,68 @@
+"""The MLflow server on the head's loopback. clusters/mlflow.sh runs this module."""
+
+import socket
+import sys
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+
+from lmvcat.errors import LmvcatError
+from orchestrator.remote.background import POLL_SECONDS, Background
+from orchestrator.remote.layout import RUNS, SERVER
+from orchestrator.remote.ports import LOOPBACK, free_port
+
+_START_SECONDS = 600
+
+
+def start() -> int:
+    """Start the server unless it runs, and return its port once it answers."""
+    server = Background(SERVER)
+    with server.deciding():
+        if not server.running:
+            port = free_port()  # on a shared machine, the usual one may be a colleague's
+            command = [sys.executable, "-m", __spec__.name, "serve", str(port)]
+            server.start(command, {}, port=port)
+        port = server.notes["port"]
+    deadline = time.monotonic() + _START_SECONDS
+    while not _answers(port):
+        if not server.running or time.monotonic() > deadline:
+            raise LmvcatError(f"MLflow did not start on {socket.gethostname()}. See {server.log}.")
+        time.sleep(POLL_SECONDS)
+    return port
+
+
+def _answers(port: int) -> bool:
+    with (
+        suppress(OSError, HTTPException),
+        closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection,
+    ):
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _serve(port: int) -> None:
+    from orchestrator.store import Store
+    from orchestrator.tracking import serve_ui
+    from orchestrator.tracking.uris import default_uri
+
+    serve_ui(Store(RUNS, "Default"), default_uri(RUNS), port, print)
+
+
+def main(arguments: list[str]) -> None:
+    match arguments:
+        case ["serve", port]:
+            _serve(int(port))
+        case ["start" | "restart" | "stop" as verb]:
+            if verb != "start":
+                Background(SERVER).stop()
+            print("MLflow is stopped." if verb == "stop" else f"MLflow is at {LOOPBACK}:{start()}.")
+        case _:
+            raise LmvcatError("Give one of start, restart and stop.")
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except LmvcatError as error:
+        sys.exit(str(error))
