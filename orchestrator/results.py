@@ -116,6 +116,16 @@ class Results:
         )
 
     @property
+    def searches_complete(self) -> bool:
+        """Every search has used its budget, with no failed trial, and has a winner."""
+        for search in self.outline.searches:
+            statuses = [standing.status for standing in self.standings(search)]
+            is_spent = len(statuses) == search.budget and not {None, "failed"} & set(statuses)
+            if not is_spent or "complete" not in statuses:
+                return False
+        return True
+
+    @property
     def finals(self) -> list[Arm]:
         return [arm for arm in self.outline.arms if arm.stage == "final"]
 

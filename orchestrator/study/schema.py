@@ -184,7 +184,7 @@ class DatasetSpec(ReadHints, Section):
     """Replaces the study's `folds` for this data set."""
 
     def hints(self) -> dict[str, Any]:
-        return self.model_dump(include=set(ReadHints.model_fields), exclude_unset=True)
+        return self.model_dump(include=set(ReadHints.model_fields), exclude_none=True)
 
 
 Bound = Annotated[float, Field(strict=True), BeforeValidator(_from_percent)]
@@ -328,3 +328,5 @@ class StudyFile(Section):
     tracking: Tracking = Tracking()
     keep_models: Annotated[Literal["first", "all", "none"], _lower] = "first"
     """Which final models to store. `first` keeps fold 0 of each full variant."""
+    note_without_gpu: Text | None = None
+    """Printed at the start where no GPU is found."""

@@ -1,0 +1,201 @@
+"""The lmvcat-sweep command. Imports wait until a command needs them, so that it starts at once."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lmvcat.errors import InputError, LmvcatError
+
+if TYPE_CHECKING:
+    from orchestrator.store import Store
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    help="""Run a paper's experiments from one study file.
+
+    \b
+    lmvcat-sweep STUDY [KEY=VALUE ...] [--out DIR] [--dry-run] [--address ADDRESS] [--cluster FILE]
+
+    That is short for `lmvcat-sweep run STUDY`. Try `lmvcat-sweep demo`. Exit codes: 0 complete,
+    1 incomplete, 2 bad input, 130 or 143 interrupted.
+    """,
+)
+
+StudyName = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A study file, or a shipped study's name.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Overrides, such as search.trials=8."),
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the studies.")]
+Cluster = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Work on the head of this `ray up` cluster.")
+]
+RUNS = Path("runs")
+
+
+@app.command()
+def run(
+    study: StudyName,
+    assignments: Assignments = None,
+    out: Out = RUNS,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan only.")] = False,
+    search_only: Annotated[
+        bool, typer.Option("--search-only", help="Stop before any test row is scored.")
+    ] = False,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray head's HOST:PORT, or `local` for a private Ray.")
+    ] = None,
+    cluster: Cluster = None,
+) -> None:
+    """Run what a study still lacks. Run it again to resume or extend it."""
+    from orchestrator.study.loading import load_study
+
+    if cluster and address:
+        raise InputError("Give --cluster or --address, not both.")
+    loaded = load_study(study, _overrides(assignments))
+    if cluster and not dry_run:
+        from orchestrator.remote import run_on_cluster
+
+        raise typer.Exit(run_on_cluster(loaded, cluster, out, search_only=search_only))
+
+    from orchestrator import driver
+
+    if dry_run:
+        driver.dry_run(loaded, out)
+        return
+    try:
+        results = driver.run_study(loaded, out, address=address, search_only=search_only)
+    except KeyboardInterrupt as interrupt:
+        typer.echo(
+            "Stopped. Finished trials are kept: run the same command again to go on.", err=True
+        )
+        raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
+    raise typer.Exit(0 if (results.searches_complete if search_only else results.complete) else 1)
+
+
+@app.command()
+def status(
+    study: StudyName,
+    assignments: Assignments = None,
+    out: Out = RUNS,
+    follow: Annotated[bool, typer.Option("--follow", help="Watch until the driver ends.")] = False,
+    cluster: Cluster = None,
+) -> None:
+    """Show progress, the best so far, and failures. Works beside a running driver."""
+    from orchestrator import inspection
+
+    store = _store("status", study, assignments, out, cluster)
+    raise typer.Exit(0 if inspection.status(store, follow=follow) else 1)
+
+
+@app.command()
+def report(
+    study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
+) -> None:
+    """Write the tables, figures and page from what is recorded."""
+    from orchestrator import inspection
+
+    inspection.report(_store("report", study, assignments, out, cluster))
+
+
+@app.command()
+def sync(
+    study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
+) -> None:
+    """Bring MLflow up to date with what is recorded."""
+    from orchestrator import inspection
+
+    store = _store("sync", study, assignments, out, cluster)
+    inspection.sync(store, _overrides(assignments).get("tracking.uri"))
+
+
+@app.command()
+def ui(
+    study: StudyName,
+    assignments: Assignments = None,
+    out: Out = RUNS,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: a free one.")] = None,
+    cluster: Cluster = None,
+) -> None:
+    """Serve MLflow on loopback, and print a link to the study's runs."""
+    from orchestrator import inspection
+
+    store = _store("ui", study, assignments, out, cluster, port)
+    inspection.ui(store, _overrides(assignments).get("tracking.uri"), port)
+
+
+@app.command()
+def stop(
+    study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
+) -> None:
+    """Stop the study's driver. Recorded trials stay."""
+    from orchestrator import inspection
+
+    inspection.stop(_store("stop", study, assignments, out, cluster))
+
+
+@app.command()
+def init(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A data file, folder or name.")],
+    hints: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Hints for the reader.")
+    ] = None,
+) -> None:
+    """Print a commented study file that fits the data."""
+    from lmvcat.data.hints import parse_hint
+    from orchestrator.study.template import study_template
+
+    typer.echo(study_template(data, dict(map(parse_hint, hints or []))), nl=False)
+
+
+def _overrides(assignments: list[str] | None) -> dict[str, Any]:
+    from lmvcat.yaml_text import parse_assignment
+
+    overrides: dict[str, Any] = {}
+    for key, value in map(parse_assignment, assignments or []):
+        overrides.pop(key, None)  # they apply in order, so a repeat moves to the end
+        overrides[key] = value
+    return overrides
+
+
+def _store(
+    verb: str,
+    study: str,
+    assignments: list[str] | None,
+    out: Path,
+    cluster: Path | None,
+    port: int | None = None,
+) -> "Store":
+    """The study's folder here. With a cluster, the head answers instead and the command ends."""
+    from orchestrator.store import Store
+    from orchestrator.study.loading import stored_name
+
+    name = stored_name(study, _overrides(assignments), out)
+    if cluster:
+        from orchestrator.remote import ask_cluster
+
+        raise typer.Exit(ask_cluster(verb, name, cluster, out, port=port))
+    return Store(out, name)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    verbs = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    if arguments and arguments[0] not in {*verbs, "-h", "--help"}:
+        arguments = ["run", *arguments]
+    try:
+        app(arguments, prog_name="lmvcat-sweep")
+    except LmvcatError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # such as a full disk, or a folder that is not ours to write
+        typer.echo(f"Error: {error}. Mend that, then run the same command again.", err=True)
+        sys.exit(1)

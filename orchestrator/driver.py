@@ -1,0 +1,175 @@
+"""Running a study from start to end."""
+
+import contextlib
+import shlex
+from pathlib import Path
+
+from lmvcat.data.loading import is_named
+from lmvcat.errors import LmvcatError
+from orchestrator import machine, tracking, views
+from orchestrator.activity import Activity, publish
+from orchestrator.display import Display
+from orchestrator.engine.connection import clear_leftovers, connect, find_cluster
+from orchestrator.expansion import expand
+from orchestrator.interrupts import Interrupted, Interrupts
+from orchestrator.keys import Keys
+from orchestrator.optuna_file import update_optuna_file
+from orchestrator.plan import Planner
+from orchestrator.preparation import outline_of, plan_study, remarks, unread_keys
+from orchestrator.report import findings, write_report
+from orchestrator.results import Results, count_trials
+from orchestrator.store import Store, StoreError
+from orchestrator.study.loading import Study
+
+_TRACKER_PATIENCE = 30  # seconds without progress, at the end of a run
+_TRACKER_PATIENCE_WHEN_STOPPING = 8
+
+
+def dry_run(study: Study, out: Path) -> None:
+    """Print the plan. Nothing is written, downloaded or started."""
+    display, store, keys = Display(), Store(out, study.name), unread_keys(study)
+    expand(study, keys)
+    has_run = (store.folder / "outline.json").exists()
+    for source in keys.sources.values():
+        if has_run or source.fold_file or not is_named(source.spec.path):
+            source.read()
+    outline = outline_of(study, keys, store)
+    display.say(views.plan(outline))
+    for remark in remarks(study, outline):
+        display.warn(remark)
+    results = plan_study(outline, keys, store, search_only=False).snapshot(store)
+    display.say(_headline(results))
+    _note_missing_gpu(study, display)
+
+
+def run_study(
+    study: Study, out: Path, *, address: str | None = None, search_only: bool = False
+) -> Results:
+    display, store, keys = Display(), Store(out, study.name), unread_keys(study)
+    expand(study, keys)  # with no data read, so that a study past the limits is refused at once
+    cluster = find_cluster(address)
+    uri = tracking.resolve_uri(study.file.tracking.uri, store.out)
+    with Interrupts() as interrupts, contextlib.ExitStack() as stack:
+
+        def lock() -> None:
+            stack.enter_context(store.lock())
+            stack.callback(publish, store, None)
+            publish(store, Activity(note="starting"))
+
+        # A second driver is refused before it reads the data, but bad data leaves no folder.
+        if is_known := store.folder.exists():
+            lock()
+        if cluster is None:
+            _note_missing_gpu(study, display)
+        for source in keys.sources.values():
+            source.read()
+        outline = outline_of(study, keys, store)
+        if not is_known:
+            lock()
+        clear_leftovers(store.folder)
+        planner = plan_study(outline, keys, store, search_only=search_only)
+        _bring_store_up_to_date(planner, store, display)
+        for remark in remarks(study, outline):
+            display.warn(remark)
+        display.say(_headline(planner.snapshot(store)))
+        if planner.finished:
+            results = planner.snapshot(store)
+            _write_views(results)
+            try:
+                tracking.sync(results, uri, display.warn)
+            except LmvcatError as error:
+                display.warn(str(error))
+        else:
+            results = _train(study, planner, keys, store, display, cluster, uri, interrupts)
+    show_outcome(results, display, search_only=search_only)
+    return results
+
+
+def _bring_store_up_to_date(planner: Planner, store: Store, display: Display) -> None:
+    for path in store.tidy():
+        cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
+        display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
+    planner.outline.provenance = machine.provenance()
+    if planner.finished:  # nothing will train, so keep the account of the run that did
+        with contextlib.suppress(LmvcatError):
+            planner.outline.provenance = store.read_outline().provenance
+    for candidates in planner.candidates.values():
+        for candidate in candidates.values():
+            store.write_candidate(candidate)
+    store.write_outline(planner.outline)
+
+
+def _train(
+    study: Study,
+    planner: Planner,
+    keys: Keys,
+    store: Store,
+    display: Display,
+    cluster: str | None,
+    uri: str,
+    interrupts: Interrupts,
+) -> Results:
+    from orchestrator.coordinator import Coordinator
+
+    mirror = tracking.Mirror(uri, store, display.warn)
+    coordinator = Coordinator(planner, keys, store, mirror, display)
+    makers = [source.maker for source in keys.sources.values() if source.maker]
+    data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
+    try:
+        with interrupts.deferred(), display.capturing(store.folder / "ray.log"), display.live():
+            coordinator.refresh("starting Ray")
+            with connect(cluster, store.folder, data_bytes) as connection:
+                interrupts.check()
+                from orchestrator.engine.tuning import run_trials
+
+                run_trials(coordinator, study.file, connection, interrupts)
+        results = coordinator.results()
+        publish(store, Activity(note="writing the report"))
+        report = _write_views(results)
+        mirror.close(report.parent, patience=_TRACKER_PATIENCE)
+    except (Interrupted, Exception):
+        results = coordinator.results()
+        mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
+        with contextlib.suppress(OSError, StoreError):
+            write_report(results, figures=False)
+        raise
+    return results
+
+
+def _write_views(results: Results) -> Path:
+    update_optuna_file(results)
+    return write_report(results)
+
+
+def _headline(results: Results) -> str:
+    total, done = count_trials(results.outline), len(results.recorded)
+    return (
+        f"Study '{results.outline.name}': {total} trials, {done} recorded, {total - done} to run."
+    )
+
+
+def _note_missing_gpu(study: Study, display: Display) -> None:
+    if study.file.note_without_gpu and not machine.has_nvidia_driver():
+        display.say_once(study.file.note_without_gpu)
+
+
+def show_outcome(results: Results, display: Display, *, search_only: bool = False) -> None:
+    store = results.store
+    display.say(views.progress(results, None))
+    if not search_only:
+        display.say(views.summary(results))
+        for finding in findings(results):
+            display.say(finding)
+    for failure in views.failures(results, most=3):
+        display.say(failure)
+    if any(record.status == "failed" for _, record in results.failures):
+        display.say("The study is incomplete. The same command tries the failed trials again.")
+    out = store.out.relative_to(Path.cwd()) if store.out.is_relative_to(Path.cwd()) else store.out
+    command = [
+        "lmvcat-sweep",
+        "ui",
+        store.name,
+        *([] if out == Path("runs") else ["--out", str(out)]),
+    ]
+    display.say(f"\nReport: {out / store.name / 'report' / 'index.html'}")
+    display.say(f"MLflow: {shlex.join(command)}")

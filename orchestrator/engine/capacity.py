@@ -1,0 +1,160 @@
+"""What the cluster has, what a trial asks for, and so how many trials can run at once."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray
+import yaml
+
+from lmvcat.errors import InputError
+from orchestrator.study.schema import Resources
+
+DEFAULT_GPU_SHARE = 0.5
+DEFAULT_TRIAL_MEMORY = 2**30  # holds back a machine with many cores and little memory
+_SURVEY_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One trial's request."""
+
+    cpus: float
+    gpus: float
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
+
+
+@dataclass(frozen=True)
+class Node:
+    host: str
+    cpus: float
+    gpus: float
+    memory: float
+
+    def __str__(self) -> str:
+        return f"{self.host} ({self.cpus:g} CPU, {self.gpus:g} GPU)"
+
+    def slots(self, shape: Shape) -> int:
+        by_cpu = math.floor(self.cpus / shape.cpus + 1e-6)
+        if not shape.gpus:
+            return by_cpu
+        if shape.gpus < 1:  # a share cannot span two cards
+            return min(by_cpu, int(self.gpus) * math.floor(1 / shape.gpus + 1e-6))
+        return min(by_cpu, int(self.gpus // shape.gpus))
+
+
+@dataclass(frozen=True)
+class Growth:
+    """What the launcher's file on a head says may still join."""
+
+    max_nodes: int = 0
+    on_demand: bool = False  # nodes start only for trials that wait
+    gpus: bool = False  # they may have GPUs
+
+    @classmethod
+    def read(cls) -> "Growth":
+        try:
+            config = yaml.safe_load(Path("~/ray_bootstrap_config.yaml").expanduser().read_bytes())
+            provider = config["provider"]
+            if provider["type"] == "local":
+                return cls(1 + len(provider.get("worker_ips", [])), gpus=True)
+            kinds = config["available_node_types"].values()
+            gpus = any(kind.get("resources", {}).get("GPU") for kind in kinds)
+            return cls(1 + config["max_workers"], on_demand=True, gpus=gpus)
+        except (OSError, yaml.YAMLError, KeyError, TypeError):
+            return cls()
+
+
+class Capacity:
+    def __init__(
+        self,
+        resources: Resources,
+        uses_gpu: Mapping[str, bool],
+        growth: Growth,
+        say: Callable[[str], None],
+    ) -> None:
+        self._resources, self._uses_gpu, self._growth, self._say = resources, uses_gpu, growth, say
+        self.nodes = _living_nodes()
+        self._surveyed = time.monotonic()
+        self._stuck_since: float | None = None
+        gpus = sum(node.gpus for node in self.nodes)
+        say(f"Found {len(self.nodes)} node(s) with {gpus:g} GPU(s): {_listed(self.nodes)}.")
+
+    @property
+    def can_grow(self) -> bool:
+        return len(self.nodes) < self._growth.max_nodes
+
+    def survey(self) -> None:
+        if time.monotonic() - self._surveyed < _SURVEY_SECONDS:
+            return
+        earlier, self.nodes, self._surveyed = self.nodes, _living_nodes(), time.monotonic()
+        for node in Counter(self.nodes) - Counter(earlier):
+            self._say(f"A node joined: {node}.")
+        for node in Counter(earlier) - Counter(self.nodes):
+            self._say(f"A node left: {node}.")
+
+    def shape(self, method: str) -> Shape:
+        gpus = self._resources.gpus if self._uses_gpu[method] else 0
+        if gpus is None:
+            has_gpus = any(node.gpus for node in self.nodes)
+            gpus = DEFAULT_GPU_SHARE if has_gpus or (self.can_grow and self._growth.gpus) else 0
+        # Never so many cores a trial that a node's cores run out before its GPUs do.
+        shares = [n.cpus * gpus / n.gpus for n in self.nodes if gpus and n.gpus and n.cpus]
+        return Shape(self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus)
+
+    def has_room(self, shape: Shape, in_flight: Counter[Shape]) -> bool:
+        if in_flight.total() >= (self._resources.max_concurrent or math.inf):
+            return False
+        slots = self._slots(shape)
+        if self.can_grow and self._growth.on_demand:
+            return in_flight[shape] < 2 * slots + 1  # the waiting ones are the autoscaler's cue
+        cores_taken = sum(other.cpus * count for other, count in in_flight.items())
+        cores = sum(node.cpus for node in self.nodes)
+        return in_flight[shape] < slots and cores_taken + shape.cpus <= cores + 1e-6
+
+    def check(self, methods: list[str]) -> str:
+        """Refuse a request that no node can meet. While nodes may come, say what is awaited."""
+        unmet = [shape for shape in map(self.shape, methods) if not self._slots(shape)]
+        if not unmet:
+            self._stuck_since = None
+            return ""
+        self._stuck_since = self._stuck_since or time.monotonic()
+        left = self._resources.wait_seconds - (time.monotonic() - self._stuck_since)
+        if self.can_grow and left > 0:
+            return f"waiting for a node with {unmet[0]}, for {math.ceil(left / 60)} min at most"
+        mend = "Lower resources.cpus or resources.gpus (resources.gpus=0 trains on CPUs)"
+        if self.can_grow:
+            mend += ", raise resources.wait_seconds, or read `ray monitor` for why no node came"
+        raise InputError(
+            f"A trial asks for {unmet[0]}, and no node has that. There is: {_listed(self.nodes)}. "
+            f"{mend}."
+        )
+
+    def _slots(self, shape: Shape) -> int:
+        if self._resources.cpus or shape.gpus:
+            return sum(node.slots(shape) for node in self.nodes)
+        return sum(
+            min(node.slots(shape), max(1, int(node.memory // DEFAULT_TRIAL_MEMORY)))
+            for node in self.nodes
+        )
+
+
+def _living_nodes() -> list[Node]:
+    nodes = [
+        Node(
+            node["NodeManagerHostname"],
+            *(node["Resources"].get(k, 0) for k in ("CPU", "GPU", "memory")),
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
+    return sorted(nodes, key=lambda node: node.host)
+
+
+def _listed(nodes: list[Node]) -> str:
+    return ", ".join(map(str, nodes))

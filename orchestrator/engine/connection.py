@@ -1,0 +1,184 @@
+"""Joining a Ray cluster, or starting a private one that stays on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from lmvcat.errors import InputError, LmvcatError
+
+_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would abort on SIGTERM
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the old output can be switched off; the new cannot
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the store is our checkpoint
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher sets the real limit
+}
+_PRIVATE_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback, on Linux too
+    "RAY_worker_niceness": "0",
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "10",
+}
+_FOLDER_PREFIX = "lmvcat-ray-"
+_FOLDER_NOTE = "ray-folder.txt"
+_MODEL_ROOM = 2**30  # object store space for results on their way back
+
+
+@dataclass(frozen=True)
+class Connection:
+    private: bool  # we started this Ray
+    owned: bool  # we connected, so leaving frees all that we reserved
+
+
+def find_cluster(address: str | None) -> str | None:
+    """The cluster to join, or None to start a private Ray. Does not import Ray."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    if address == "local":
+        return None
+    if address in (None, "", "auto"):
+        found = _cluster_on_this_machine()
+        if address == "auto" and found is None:
+            raise InputError("No Ray cluster runs on this machine. Start one, or drop the address.")
+        return found
+    assert address
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdecimal():
+        raise InputError(
+            f"'{address}' is not a Ray head's HOST:PORT. Run this on a node of the cluster with "
+            "an address such as head:6379, or from elsewhere with --cluster."
+        )
+    if not _answers(address):
+        raise InputError(
+            f"Nothing answers at the Ray address {address}. Check it with `ray status`, or use "
+            "--address local to run on this machine."
+        )
+    return address
+
+
+def _cluster_on_this_machine() -> str | None:
+    temporary = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.getenv("TMPDIR"))
+    try:
+        address = Path(temporary or "/tmp", "ray", "ray_current_cluster").read_text().strip()
+    except OSError:
+        return None
+    return address if _answers(address) else None  # the file outlives a killed cluster
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterator[Connection]:
+    with contextlib.ExitStack() as stack:
+        settings = _SETTINGS | ({} if cluster else _PRIVATE_SETTINGS)
+        stack.enter_context(mock.patch.dict(os.environ, settings))
+        import ray
+
+        if ray.is_initialized():  # by the program that called us
+            yield Connection(private=False, owned=False)
+            return
+        if cluster:
+            arguments = {"address": cluster}
+        else:
+            folder = stack.enter_context(_private_folder(study_folder))
+            # In case Ray was imported before the variable above was set.
+            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            arguments = {
+                "address": "local",
+                "include_dashboard": False,
+                "object_store_memory": min(
+                    2 * data_bytes + _MODEL_ROOM, psutil.virtual_memory().total // 2
+                ),
+                "_temp_dir": str(folder),
+            }
+        stack.callback(ray.shutdown)
+        with (
+            mock.patch("ray._private.utils.set_sigterm_handler"),  # the driver has its own
+            # Even with no dashboard and no usage statistics, Ray starts a process whose only job
+            # is to ask cloud metadata addresses where it is. No setting turns it off.
+            mock.patch("ray._private.node.Node.start_api_server"),
+        ):
+            try:
+                ray.init(**arguments)  # type: ignore[arg-type]
+            except Exception as error:
+                action = f"join the Ray cluster at {cluster}" if cluster else "start Ray"
+                raise LmvcatError(
+                    f"Could not {action}: {error} Nothing is lost; {study_folder / 'ray.log'} has "
+                    "Ray's output."
+                ) from error
+        yield Connection(private=not cluster, owned=True)
+
+
+@contextlib.contextmanager
+def _private_folder(study_folder: Path) -> Iterator[Path]:
+    # Ray's sockets lie in here, and a socket's path may have only about 100 characters.
+    is_short = len(tempfile.gettempdir()) <= 18 or os.name != "posix"
+    parent = os.environ.get("RAY_TMPDIR") or (None if is_short else "/tmp")
+    folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=parent))
+    with contextlib.suppress(OSError):
+        (study_folder / _FOLDER_NOTE).write_text(str(folder))
+    try:
+        yield folder
+    finally:
+        _clear(folder)
+        (study_folder / _FOLDER_NOTE).unlink(missing_ok=True)
+
+
+def clear_leftovers(study_folder: Path) -> None:
+    """End what a killed driver's private Ray left behind. Call it with the study's lock held."""
+    note = study_folder / _FOLDER_NOTE
+    with contextlib.suppress(OSError, ValueError):
+        folder = Path(note.read_text())
+        # A copy of a running study's folder has the note too; that Ray still has its driver.
+        if folder.name.startswith(_FOLDER_PREFIX) and not _has_driver(folder):
+            _clear(folder)
+        note.unlink()
+
+
+def _has_driver(folder: Path) -> bool:
+    # Ray ends a session's name with the id of the process that started it.
+    ids = [session.name.rpartition("_")[2] for session in folder.glob("session_2*")]
+    for pid in (int(text) for text in ids if text.isdecimal()):
+        with contextlib.suppress(psutil.Error):
+            if _writes_into(psutil.Process(pid), folder):
+                return True
+    return False
+
+
+def _clear(folder: Path) -> None:
+    """Ray's agents and starting workers can outlive it. Their open logs show whose they are."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            command = " ".join(process.cmdline())
+            is_ray = command.startswith("ray::") or (
+                f"{os.sep}ray{os.sep}" in command and "--" in command
+            )
+            ours = is_ray and (f"={folder}" in command or _writes_into(process, folder))
+            if ours and process.pid != os.getpid():
+                process.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _writes_into(process: psutil.Process, folder: Path) -> bool:
+    inside = folder.resolve()
+    return any(
+        getattr(file, "mode", "w") != "r" and Path(file.path).is_relative_to(inside)
+        for file in process.open_files()
+    )

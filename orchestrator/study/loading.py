@@ -1,0 +1,106 @@
+"""From a file and overrides to a checked Study. No data is read."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lmvcat.data.loading import is_named
+from lmvcat.errors import InputError
+from lmvcat.settings import SettingError, validate
+from orchestrator.study.entrants import Entrant, place, read_entrants
+from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
+from orchestrator.study.source_text import StudyText
+from orchestrator.study.space import resolve
+
+
+@dataclass(frozen=True)
+class Study:
+    """A study as it was when it was loaded. Later edits to its file do not reach it."""
+
+    name: str
+    file: StudyFile
+    datasets: list[DatasetSpec]  # each with its name filled in
+    entrants: list[Entrant]  # the main method, then the baselines
+    text: StudyText
+
+    @property
+    def metric(self) -> str:
+        return self.file.search.metric if self.file.search else "ap"
+
+    def as_mapping(self) -> dict[str, Any]:
+        """A study file that means the same from any folder."""
+        written = self.file.model_dump(mode="json", exclude_unset=True)
+        defaults = {"conditions", "folds", "seed", "method", "params", "keep_models"}
+        content = (
+            self.file.model_dump(mode="json", include=defaults) | written | {"name": self.name}
+        )
+        return {key: content[key] for key in StudyFile.model_fields if key in content}
+
+    def code_files(self) -> dict[str, bytes]:
+        """The source of the user's own methods, by its path under an importable folder."""
+        bundles = [entrant.code.files for entrant in self.entrants if entrant.code]
+        return {name: source for files in bundles for name, source in files.items()}
+
+
+def load_study(study: str | PathLike[str], overrides: Mapping[str, Any]) -> Study:
+    text = StudyText(study, overrides)
+    for folder in (text.path.parent.absolute(), Path.cwd()):
+        if str(folder) not in sys.path:  # for a user's own method
+            sys.path.append(str(folder))
+    try:
+        # A key with nothing under it, as when its lines are commented out, has its default.
+        written = {key: value for key, value in text.content.items() if value is not None}
+        file = validate(StudyFile, written)
+        entrants = read_entrants(file)
+        return Study(_name(text), file, _datasets(file, entrants[0]), entrants, text)
+    except SettingError as error:
+        raise text.located(error) from None
+
+
+def stored_name(study: str, overrides: Mapping[str, Any], out: Path) -> str:
+    """The folder under `out` that a STUDY argument means. The rest of the file is not checked."""
+    if "name" not in overrides and Path(study).name == study and not Path(study).is_file():
+        if (out / study / "outline.json").exists():
+            return study
+    try:
+        return _name(StudyText(study, overrides))
+    except InputError:  # the file may be gone, or half edited
+        name = overrides.get("name", Path(study).name.removesuffix(".yaml").removesuffix(".yml"))
+    try:
+        return folder_name(str(name))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _name(text: StudyText) -> str:
+    written = text.content.get("name")
+    try:
+        return folder_name(text.path.stem if written is None else str(written))
+    except ValueError as error:
+        raise SettingError(("name",), str(error)) from None
+
+
+def _datasets(file: StudyFile, main: Entrant) -> list[DatasetSpec]:
+    specs: dict[str, DatasetSpec] = {}
+    for index, item in enumerate(listed(file.dataset)):
+        spec = item if isinstance(item, DatasetSpec) else DatasetSpec(path=str(item))
+        name = spec.name or _default_name(spec.path)
+        with place("dataset", *([index] if isinstance(file.dataset, list) else [])):
+            if name.lower() in specs:
+                raise InputError(f"two data sets are named '{name}'. Give one a `name`.")
+            with place("params"):
+                resolve(main.method, main.params | spec.params)
+        specs[name.lower()] = spec.model_copy(update={"name": name})
+    return list(specs.values())
+
+
+def _default_name(source: str) -> str:
+    if is_named(source):
+        return source.lower()
+    path = Path(source)
+    if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
+        path = path.with_suffix("")
+    return path.stem or "data"

@@ -1,0 +1,85 @@
+"""Applying dotted KEY=VALUE overrides, and anchoring paths, before a study is validated."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lmvcat.data.loading import is_named
+from lmvcat.errors import InputError
+from orchestrator.study.schema import listed
+
+
+def apply_override(content: dict[str, Any], key: str, value: Any) -> None:
+    parts = key.split(".")
+    if not all(parts):
+        raise InputError(f"'{key}' is not a key. Write it like search.trials=8.")
+    _set(content, parts, _plain(value), key)
+
+
+def _set(node: Any, parts: list[str], value: Any, key: str, parent: str = "") -> Any:
+    """Return `node` with `value` at `parts`."""
+    if not parts:
+        return value
+    head, rest = parts[0], parts[1:]
+    if isinstance(node, list) and head.isdecimal():
+        if int(head) >= len(node):
+            raise InputError(f"{key}: that list has {len(node)} items, numbered from 0.")
+        node[int(head)] = _set(node[int(head)], rest, value, key, parent)
+    elif parent in ("ablations", "baselines") and isinstance(node, list | str):
+        node = [{item: {}} if item == head else item for item in listed(node)]
+        found = [item for item in node if isinstance(item, dict) and head in item]
+        _set(found[0] if found else _appended(node), parts, value, key)
+    elif isinstance(node, list):  # conditions.train_ratio=0.5 reaches every item
+        node = [_set(item, parts, value, key, parent) for item in node]
+    else:
+        if not isinstance(node, dict):
+            node = {"path": node} if parent == "dataset" and node is not None else {}
+        node[head] = _set(node.get(head), rest, value, key, head)
+    return node
+
+
+def _appended(items: list[Any]) -> dict[str, Any]:
+    items.append({})
+    return items[-1]
+
+
+def _plain(value: Any) -> Any:
+    """A copy of a value from Python, in the types that YAML would have given."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def anchor_paths(content: dict[str, Any], base: Path) -> None:
+    """Make each relative path in a study absolute, taking it from `base`."""
+
+    def anchored(path: Any) -> Any:
+        if isinstance(path, str) and path:
+            return os.path.abspath(base / os.path.expanduser(path))
+        return path
+
+    def anchor_folds(holder: dict[str, Any]) -> None:
+        if isinstance(folds := holder.get("folds"), dict) and "file" in folds:
+            folds["file"] = anchored(folds["file"])
+
+    def dataset(item: Any) -> Any:
+        if isinstance(item, list):
+            return [dataset(inner) for inner in item]
+        if isinstance(item, dict):
+            anchor_folds(item)
+            return {key: dataset(value) if key == "path" else value for key, value in item.items()}
+        item = str(item) if type(item) is int else item
+        return item if isinstance(item, str) and is_named(item) else anchored(item)
+
+    anchor_folds(content)
+    if "dataset" in content:
+        content["dataset"] = dataset(content["dataset"])
+    tracking = content.get("tracking")
+    uri = tracking.get("uri") if isinstance(tracking, dict) else None
+    if isinstance(tracking, dict) and isinstance(uri, str) and uri.startswith("sqlite:///"):
+        tracking["uri"] = f"sqlite:///{anchored(uri.removeprefix('sqlite:///'))}"

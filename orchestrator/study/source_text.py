@@ -1,0 +1,89 @@
+"""Finding and reading a study file, and pointing at the line of a fault."""
+
+import codecs
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lmvcat.errors import InputError
+from lmvcat.settings import SettingError, suggest
+from lmvcat.yaml_text import Document, YamlError
+from orchestrator.study.overrides import anchor_paths, apply_override
+
+MAX_BYTES = 256 * 1024
+
+
+def shipped_studies() -> dict[str, Path]:
+    package = Path(__file__).parent.parent
+    # A wheel has them inside the package, and a checkout beside it.
+    folder = package / "studies" if (package / "studies").is_dir() else package.parent / "studies"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_study(study: str | PathLike[str]) -> Path:
+    path = Path(study).expanduser()
+    for candidate in (path, Path(f"{path}.yaml"), Path("studies", f"{path}.yaml")):
+        if candidate.is_file():
+            return candidate
+    shipped = shipped_studies()
+    name = path.name.lower().removesuffix(".yaml")
+    if name in shipped and path.parent in (Path(), Path("studies")):
+        return shipped[name]
+    raise InputError(
+        f"There is no study file '{study}', and no shipped study of that name. "
+        f"{suggest(name, shipped)} `lmvcat-sweep init DATA` writes a new one."
+    )
+
+
+class StudyText:
+    """A study file's content under its overrides, with absolute paths, not yet validated."""
+
+    def __init__(self, study: str | PathLike[str], overrides: Mapping[str, Any]) -> None:
+        self.path = find_study(study)
+        self._overridden = list(overrides)
+        try:
+            self._document = Document(_read_text(self.path))
+        except YamlError as error:
+            raise InputError(f"{self.path}:{error.line}: {error.problem}") from None
+        self.content = {} if self._document.value is None else self._document.value
+        if not isinstance(self.content, dict):
+            raise InputError(f"{self.path}:1: expected a study's keys, such as `dataset: corel5k`.")
+        anchor_paths(self.content, self.path.parent)
+        for key, value in overrides.items():
+            apply_override(self.content, key, value)
+        anchor_paths(self.content, Path.cwd())
+
+    def located(self, error: SettingError) -> InputError:
+        """The same fault, led by the file and line, or by the override that caused it."""
+        names = [part for part in error.location if isinstance(part, str)]
+        for key in reversed(self._overridden):
+            parts = [part for part in key.split(".") if not part.isdecimal()]
+            if names and parts[: len(names)] == names[: len(parts)]:
+                return InputError(f"In the override {key}=...: {error}")
+        place = error.location
+        while place and place not in self._document.lines:
+            place = place[:-1]
+        return InputError(f"{self.path}:{self._document.lines.get(place, 1)}: {error}")
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}).") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_BYTES // 1024} KiB, the limit for a study file. "
+            f"If it holds data, `lmvcat-sweep init {path}` writes a study for it."
+        )
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}:{line}: this is not UTF-8 text. Save the study as UTF-8; if the file holds "
+            f"data, `lmvcat-sweep init {path}` writes a study for it."
+        ) from None

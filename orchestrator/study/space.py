@@ -1,0 +1,93 @@
+"""Checking a search space against a method's parameters, and listing a grid's points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import islice, product
+from typing import Any
+
+from lmvcat.methods.base import Method
+from lmvcat.settings import SettingError, suggest, validate
+from orchestrator.formats import Dimension, Params
+from orchestrator.study.schema import RATIOS, ConditionGrid, Range
+
+RATIO_STEP = 0.05
+_CORNERS_CHECKED = 256
+
+
+def resolve(method: type[Method], params: Params) -> Params:
+    """Every parameter's value, with the preset and the defaults filled in."""
+    return validate(method.Params, params).model_dump(mode="json")
+
+
+def build_space(
+    ranges: Mapping[str, Range], method: type[Method], base: Params
+) -> dict[str, Dimension]:
+    """The space in one spelling, sorted by name. A SettingError's place is inside `ranges`."""
+    for name in ranges:
+        if name not in method.Params.model_fields and name not in RATIOS:
+            valid = [*method.Params.model_fields, *RATIOS]
+            raise SettingError((name,), f"unknown parameter. {suggest(name, valid)}")
+    space = {name: _dimension(name, ranges[name], method) for name in sorted(ranges)}
+    ends = {name: axis.choices or [axis.low, axis.high] for name, axis in space.items()}
+    for name in set(RATIOS) & set(space):
+        ratios = getattr(validate(ConditionGrid, {name: ends.pop(name)}), name)
+        if space[name].choices:
+            space[name].choices = list(dict.fromkeys(ratios))
+    first = {name: values[0] for name, values in ends.items()}
+    for corner in islice(product(*ends.values()), _CORNERS_CHECKED):
+        resolve(method, base | dict(zip(ends, corner, strict=True)))
+    for name, values in ends.items():
+        # As the method reads them, so that 1 and 1.0 are one choice.
+        read = [resolve(method, base | first | {name: value})[name] for value in values]
+        if space[name].choices:
+            space[name].choices = [v for i, v in enumerate(read) if v not in read[:i]]
+    return space
+
+
+def _dimension(name: str, written: Range, method: type[Method]) -> Dimension:
+    if written.choices is not None or written.low is None or written.high is None:
+        return Dimension(choices=written.choices)
+    low, high, step = written.low, written.high, written.step
+    if name in RATIOS:
+        if written.log:
+            raise SettingError((name, "log"), "a missing ratio is searched in even steps.")
+        step = step or RATIO_STEP
+    if step:
+        high = round(low + math.floor(round((high - low) / step, 9)) * step, 12)
+    if name in RATIOS or not _is_integer(method, name):
+        return Dimension(low=low, high=high, log=written.log, step=step)
+    if not all(value.is_integer() for value in (low, high, step or 1.0)):
+        raise SettingError((name,), "this parameter is a whole number, so its range must be too.")
+    return Dimension(
+        low=int(low), high=int(high), log=written.log, step=int(step or 1), integer=True
+    )
+
+
+def _is_integer(method: type[Method], name: str) -> bool:
+    schema = method.Params.model_json_schema()["properties"][name]
+    types = {form.get("type") for form in schema.get("anyOf", [schema])}
+    return "integer" in types and "number" not in types
+
+
+def _axis_size(name: str, axis: Dimension) -> int:
+    if axis.choices:
+        return len(axis.choices)
+    if axis.step is None or axis.low is None or axis.high is None:
+        raise SettingError((name,), "a grid needs separate values: give choices, or a step.")
+    return round((axis.high - axis.low) / axis.step) + 1
+
+
+def grid_size(space: Mapping[str, Dimension]) -> int:
+    return math.prod(_axis_size(name, axis) for name, axis in space.items())
+
+
+def grid_point(space: Mapping[str, Dimension], number: int) -> Params:
+    """The grid's points are numbered with the last dimension turning fastest."""
+    point: dict[str, Any] = {}
+    for name, axis in reversed(list(space.items())):
+        number, index = divmod(number, _axis_size(name, axis))
+        values: Sequence[Any] | None = axis.choices
+        point[name] = (
+            values[index] if values else round((axis.low or 0) + index * (axis.step or 0), 12)
+        )
+    return dict(reversed(point.items()))
