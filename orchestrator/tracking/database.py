@@ -12,6 +12,7 @@ from filelock import FileLock
 from orchestrator.tracking.uris import ARTIFACTS_FOLDER, sqlite_uri
 
 _LOCK_SECONDS = 300
+_BUSY_SECONDS = 30
 _SIDE_FILES = ("-journal", "-wal", "-shm")
 
 
@@ -41,7 +42,7 @@ def drop_connections(uri: str) -> None:
 
 def _is_damaged(path: Path) -> bool:
     try:
-        with closing(sqlite3.connect(path, timeout=30)) as connection:
+        with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS)) as connection:
             (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             (page_size,) = connection.execute("PRAGMA page_size").fetchone()
     except sqlite3.DatabaseError as error:
