@@ -92,7 +92,7 @@ def status(
     """Show progress, the best so far, and failures. Works beside a running driver."""
     from orchestrator import inspection
 
-    store = _store("status", study, assignments, out, cluster)
+    store = _store("status", study, assignments, out, cluster, follow=follow)
     raise typer.Exit(0 if inspection.status(store, follow=follow) else 1)
 
 
@@ -128,7 +128,7 @@ def ui(
     """Serve MLflow on loopback, and print a link to the study's runs."""
     from orchestrator import inspection
 
-    store = _store("ui", study, assignments, out, cluster, port)
+    store = _store("ui", study, assignments, out, cluster, port=port)
     inspection.ui(store, _overrides(assignments).get("tracking.uri"), port)
 
 
@@ -172,17 +172,20 @@ def _store(
     assignments: list[str] | None,
     out: Path,
     cluster: Path | None,
-    port: int | None = None,
+    **options: Any,
 ) -> "Store":
     """The study's folder here. With a cluster, the head answers instead and the command ends."""
     from orchestrator.store import Store
     from orchestrator.study.loading import stored_name
 
-    name = stored_name(study, _overrides(assignments), out)
+    overrides = _overrides(assignments)
+    name = stored_name(study, overrides, out)
     if cluster:
+        if "tracking.uri" in overrides:
+            raise InputError("With --cluster the tracker is the one that the study ran with.")
         from orchestrator.remote import ask_cluster
 
-        raise typer.Exit(ask_cluster(verb, name, cluster, out, port=port))
+        raise typer.Exit(ask_cluster(verb, name, cluster, out, **options))
     return Store(out, name)
 
 

@@ -108,7 +108,7 @@ def _console(stream: IO[str]) -> Console:
     # Names come from users, so nothing in them is markup.
     console = _Console(file=stream, markup=False, highlight=False, emoji=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = 200
+        console.width = 120
     return console
 
 

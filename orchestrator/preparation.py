@@ -44,7 +44,7 @@ def remarks(study: Study, outline: Outline) -> list[str]:
     for search in outline.searches:
         if search.variant == "full":
             notes += [
-                f"{name} of {search.method} is both under params and in the search, which decides it."
+                f"{name} of {search.method} is under params too; the search decides it."
                 for name in search.space
                 if name in search.params and name not in RATIOS
             ]

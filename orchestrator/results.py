@@ -130,7 +130,7 @@ class Results:
         return [arm for arm in self.outline.arms if arm.stage == "final"]
 
     def scores(self, arm: Arm, metric: str) -> dict[int, float]:
-        """Fold -> score, of complete trials: test scores for a final arm, else validation scores."""
+        """Fold -> score of a complete trial: on test rows for a final arm, else on validation."""
         scores = {}
         for fold, key in enumerate(arm.keys):
             record = self.records.get(key)

@@ -154,7 +154,7 @@ def _frozen(results: Results, search: Search, standing: Standing) -> FrozenTrial
     assert standing.status
     candidate: Candidate = standing.candidate
     record = results.records[candidate.keys[0]]
-    last = {record.epochs: value for value in record.validation.values()}
+    last = dict(zip([record.epochs], record.validation.values(), strict=False))
     trial = optuna.trial.create_trial(
         state=_STATES[standing.status],
         values=_objectives(search, standing),

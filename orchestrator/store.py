@@ -141,7 +141,7 @@ class Store:
             draft.replace(path)
 
     def tidy(self) -> list[Path]:
-        """Remove a killed driver's drafts, and move what is damaged aside. Returns what it moved."""
+        """Remove a killed driver's drafts. Move what is damaged aside, and return it."""
         for draft in self.folder.glob("trials/.*"):
             _remove(draft)
         moved, self.damaged = self.damaged, []

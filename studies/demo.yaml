@@ -10,7 +10,7 @@ params:
   feedforward_width: 64
   vformer_layers: 1
   learning_rate: 5e-3
-  epochs: 25
+  epochs: 15
 search:
   trials: 8
   space:

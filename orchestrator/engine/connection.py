@@ -28,6 +28,7 @@ _SETTINGS = {
 _PRIVATE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback, on Linux too
     "RAY_worker_niceness": "0",
+    "RAY_enable_metrics_collection": "0",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "10",
 }
 _FOLDER_PREFIX = "lmvcat-ray-"
@@ -114,6 +115,10 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             # Even with no dashboard and no usage statistics, Ray starts a process whose only job
             # is to ask cloud metadata addresses where it is. No setting turns it off.
             mock.patch("ray._private.node.Node.start_api_server"),
+            # One machine needs no autoscaler and only the minimal agent. The full one starts so
+            # slowly that Ray gives up on it on a busy machine.
+            mock.patch("ray._private.node.Node.start_monitor"),
+            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
         ):
             try:
                 ray.init(**arguments)  # type: ignore[arg-type]

@@ -62,15 +62,19 @@ def load_study(study: str | PathLike[str], overrides: Mapping[str, Any]) -> Stud
 
 def stored_name(study: str, overrides: Mapping[str, Any], out: Path) -> str:
     """The folder under `out` that a STUDY argument means. The rest of the file is not checked."""
-    if "name" not in overrides and Path(study).name == study and not Path(study).is_file():
-        if (out / study / "outline.json").exists():
-            return study
+    is_bare_name = Path(study).name == study and not Path(study).is_file()
+    if is_bare_name and "name" not in overrides and (out / study).is_dir():
+        return _folder(study)
     try:
         return _name(StudyText(study, overrides))
     except InputError:  # the file may be gone, or half edited
         name = overrides.get("name", Path(study).name.removesuffix(".yaml").removesuffix(".yml"))
+    return _folder(str(name))
+
+
+def _folder(name: str) -> str:
     try:
-        return folder_name(str(name))
+        return folder_name(name)
     except ValueError as error:
         raise InputError(str(error)) from None
 

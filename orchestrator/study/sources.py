@@ -39,7 +39,7 @@ class FoldFacts:
 
 
 class Source:
-    """One data set. Until `read` is called its digests are empty, which is enough to count trials."""
+    """One data set. Until `read` is called its digests are empty; that will do for counting."""
 
     def __init__(self, spec: DatasetSpec, file: StudyFile) -> None:
         self.spec = spec
