@@ -26,6 +26,8 @@ class Architecture(Settings):
     """CFormer blocks. With 0, the main head reads the fused token. Above 1 is far slower."""
     gamma: float = Field(2.0, ge=0)
     """The exponent of the view weights in the fusion. With 0, the fusion is a plain mean."""
+    input_dropout: Rate = 0.0
+    """Dropout on the scaled features."""
     embedding_dropout: Rate = 0.2
     """Dropout after each layer of an embedding."""
     dropout: Rate = 0.3

@@ -8,15 +8,19 @@ from lmvcat.model.architecture import Architecture
 from lmvcat.model.dropout import Dropout
 
 
+def layer_norm(width: int) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-6)  # the authors' epsilon
+
+
 class Block(nn.Module):
     def __init__(self, sizes: Architecture) -> None:
         super().__init__()
         self.heads = sizes.heads
         self.scale = (sizes.width // sizes.heads) ** -0.5
-        self.attention_norm = nn.LayerNorm(sizes.width)
+        self.attention_norm = layer_norm(sizes.width)
         self.qkv = nn.Linear(sizes.width, 3 * sizes.width)
         self.out = nn.Linear(sizes.width, sizes.width)
-        self.feedforward_norm = nn.LayerNorm(sizes.width)
+        self.feedforward_norm = layer_norm(sizes.width)
         self.expand = nn.Linear(sizes.width, sizes.feedforward_width)
         self.contract = nn.Linear(sizes.feedforward_width, sizes.width)
         self.dropout = Dropout(sizes.dropout)

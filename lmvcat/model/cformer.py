@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lmvcat.model.architecture import Architecture
-from lmvcat.model.block import Block
+from lmvcat.model.block import Block, layer_norm
 from lmvcat.model.packing import Pairs
 
 # Pieces of this size stay in the CPU's cache, and in the allocator's pool.
@@ -18,7 +18,7 @@ class CFormer(nn.Module):
         super().__init__()
         self.class_tokens = nn.Parameter(torch.zeros(n_labels, sizes.width))
         self.blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.cformer_layers))
-        self.norm = nn.LayerNorm(sizes.width)
+        self.norm = layer_norm(sizes.width)
 
     def forward(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
         """n x d -> the outputs of the fused tokens, n x d, and of the pairs, p x d."""
@@ -68,7 +68,7 @@ class _SharedAttention:
     def __init__(self, block: Block, fused: Tensor, class_tokens: Tensor) -> None:
         self.dropout = block.dropout
         qkv = block.project(torch.cat([fused, class_tokens])).unflatten(1, (3, block.heads, -1))
-        queries, keys, values = qkv.unbind(1)
+        queries, keys, values = (part.contiguous() for part in qkv.unbind(1))
         sizes = [len(fused), len(class_tokens)]
         # n x h x d/h for rows, c x h x d/h for classes
         self.row_queries, self.class_queries = (queries * block.scale).split(sizes)
@@ -84,13 +84,19 @@ class _SharedAttention:
         mixed = to_own.transpose(0, 1) * self.row_values + _mix(to_classes, self.class_values)
         return mixed.flatten(1)
 
-    def among_classes(self) -> tuple[Tensor, Tensor]:
-        """The class tokens' softmax over each other, h x c x c, and its log-denominator, c x h."""
+    def among_classes(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The class tokens' softmax over each other, in parts.
+
+        They are its numerators, h x c x c, their sums, c x h, and the scores' log-sum-exp, c x h.
+        """
         scores = _scores(self.class_queries, self.class_keys)
-        return scores.softmax(dim=2), scores.logsumexp(dim=2).T
+        peaks = scores.detach().amax(dim=2, keepdim=True)
+        numerators = (scores - peaks).exp_()
+        totals = numerators.sum(dim=2)
+        return numerators, totals.T, (totals.log() + peaks[:, :, 0]).T
 
     def of_pairs(
-        self, rows: Tensor, labels: Tensor, among_classes: tuple[Tensor, Tensor], share_masks: bool
+        self, rows: Tensor, labels: Tensor, among_classes: tuple[Tensor, ...], share_masks: bool
     ) -> Tensor:
         """What the class token `labels[i]` gathers in the row `rows[i]`, p x d.
 
@@ -98,7 +104,7 @@ class _SharedAttention:
         as among the class tokens alone. With `share_masks`, the rows of a batch share one dropout
         mask on that rest, which leaves each row's expected loss as it is.
         """
-        weights, log_total = among_classes
+        weights, totals, log_total = among_classes
         if share_masks:
             from_classes = _mix(self.dropout(weights), self.class_values).index_select(0, labels)
         else:
@@ -107,7 +113,8 @@ class _SharedAttention:
         to_row = (queries * self.row_keys.index_select(0, rows)).sum(dim=2)  # p x h
         share = (to_row - log_total.index_select(0, labels)).sigmoid()[:, :, None]
         from_row = self.dropout(share) * self.row_values.index_select(0, rows)
-        return (from_row + (1 - share) * from_classes).flatten(1)
+        rest = (1 - share) / totals.index_select(0, labels)[:, :, None]
+        return torch.addcmul(from_row, rest, from_classes).flatten(1)
 
 
 def _scores(queries: Tensor, keys: Tensor) -> Tensor:

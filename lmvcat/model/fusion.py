@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from lmvcat.model.packing import Packing
+
 _SMALLEST_WEIGHT = 1e-6
 
 
@@ -16,7 +18,8 @@ class Fusion(nn.Module):
         # A fractional power is NaN below 0, and its slope is infinite at 0.
         return self.weights.abs().clamp_min(_SMALLEST_WEIGHT) ** self.gamma
 
-    def forward(self, encoded: Tensor, present: Tensor) -> Tensor:
-        """n x m x d and n x m -> n x d."""
-        shares = torch.where(present, self.exponents(), -torch.inf).softmax(dim=1)
-        return (shares[:, :, None] * encoded).sum(dim=1)
+    def forward(self, tokens: Tensor, packing: Packing) -> Tensor:
+        """t x d -> n x d."""
+        shares = torch.where(packing.present, self.exponents(), -torch.inf).softmax(dim=1)  # n x m
+        parts = packing.pack(shares[:, :, None]) * tokens
+        return parts.new_zeros(len(shares), parts.shape[1]).index_add_(0, packing.rows, parts)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmvcat.model.packing import Pairs
+from lmvcat.model.packing import Packing, Pairs
 
 _LOG_FLOOR = 1e-5
 
@@ -23,19 +23,23 @@ def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> T
     return total / known.sum().clamp_min(1)
 
 
-def graph_loss(encoded: Tensor, present: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+def graph_loss(tokens: Tensor, packing: Packing, labels: Tensor, known: Tensor) -> Tensor:
     """Pulls the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
 
-    `encoded` is n x m x d and `present` n x m. A view with under two rows adds 0.
+    `tokens` is t x d. A view with under two rows adds 0. Below, k is the most rows with one view.
     """
+    members = packing.by_view.clamp_min(0)  # m x k
+    rows = packing.rows[members]
     target = labels @ labels.T / (known @ known.T).clamp_min(1)  # n x n
-    unit = functional.normalize(encoded, dim=2).transpose(0, 1)  # m x n x d
+    target = target[rows[:, :, None], rows[:, None, :]]  # m x k x k
+    unit = functional.normalize(tokens, dim=1).index_select(0, members.flatten())
+    unit = unit.unflatten(0, members.shape)  # m x k x d
     # Clamped, as TF32 products can leave a cosine further above 1 than the floor.
-    similarity = ((unit @ unit.mT + 1) / 2).clamp(0, 1)  # m x n x n
+    similarity = ((unit @ unit.mT + 1) / 2).clamp(0, 1)
     likelihood = torch.lerp(
         (1 - similarity + _LOG_FLOOR).log(), (similarity + _LOG_FLOOR).log(), target
     )
-    has_view = present.T.to(likelihood.dtype)  # m x n
+    has_view = (packing.by_view >= 0).to(likelihood.dtype)
     counted = has_view[:, :, None] * has_view[:, None, :]
     counted.diagonal(dim1=1, dim2=2).zero_()
     by_view = (likelihood * counted).sum(dim=(1, 2)) / counted.sum(dim=(1, 2)).clamp_min(1)

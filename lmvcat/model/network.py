@@ -16,7 +16,7 @@ from lmvcat.model.vformer import VFormer
 
 class Outputs(NamedTuple):
     logits: Tensor  # n x c, the prediction
-    encoded: Tensor  # n x m x d, the VFormer's output, zero at absent views
+    encoded: Tensor  # t x d, the VFormer's output
     class_logits: Tensor | None  # p, if pairs were asked for
 
 
@@ -36,8 +36,8 @@ class Network(nn.Module):
         self, views: Sequence[Tensor], packing: Packing, pairs: Pairs | None = None
     ) -> Outputs:
         """`views` holds each view's present rows x features."""
-        encoded = packing.spread(self.vformer(self.embedding(views), packing))
-        fused = self.fusion(encoded, packing.present)
+        encoded = self.vformer(self.embedding(views), packing)
+        fused = self.fusion(encoded, packing)
         if self.cformer is None or self.class_heads is None:
             return Outputs(self.head(fused), encoded, None)
         fused, classes = self.cformer(fused, pairs)

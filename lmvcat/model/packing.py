@@ -26,12 +26,25 @@ class Packing:
     """Where each token belongs. Tokens are ordered by view, then by row."""
 
     present: Tensor  # n x m, bool
+    rows: Tensor  # t
+    views: Tensor  # t
     slots: Tensor  # t: row * m + view
+    links: Tensor  # 2 x links: every ordered pair of tokens of one row, itself included
+    by_view: Tensor  # m x (most rows with one view): tokens, padded with -1
 
     @classmethod
     def of(cls, present: np.ndarray, device: torch.device) -> Self:
         views, rows = np.nonzero(present.T)
-        return cls(to_device(present, device), to_device(rows * present.shape[1] + views, device))
+        tokens = np.arange(len(rows))
+        token_at = np.zeros(present.shape, np.int64)
+        token_at[rows, views] = tokens
+        askers, other_views = np.nonzero(present[rows])
+        links = np.stack([askers, token_at[rows[askers], other_views]])
+        counts = present.sum(axis=0)
+        by_view = np.full((len(counts), counts.max()), -1)
+        by_view[np.arange(counts.max()) < counts[:, None]] = tokens
+        arrays = (present, rows, views, rows * len(counts) + views, links, by_view)
+        return cls(*(to_device(array, device) for array in arrays))
 
     def spread(self, tokens: Tensor) -> Tensor:
         """t x d -> n x m x d, with zeros for absent views."""

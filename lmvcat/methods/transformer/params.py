@@ -60,10 +60,14 @@ class Params(Architecture):
     """The update rule."""
     learning_rate: float = Field(1e-3, gt=0)
     """The step size."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """`cosine` raises the step size over the first epoch, then lowers it to 0 by the last."""
     momentum: Rate = 0.9
     """SGD's momentum, or AdamW's first beta."""
     weight_decay: float = Field(0.01, ge=0)
     """Decoupled for AdamW; an L2 penalty for SGD."""
+    weight_average: Rate = 0.0
+    """Score and keep a moving average of the weights, of which this share survives an epoch."""
     batch_size: int = Field(128, ge=1)
     """Rows a step. The graph loss compares the rows of one batch."""
     shuffle: bool = True

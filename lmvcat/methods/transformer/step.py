@@ -1,5 +1,7 @@
 """One training step. Nothing here reads a value back from the device."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -20,7 +22,7 @@ def compute_losses(network: Network, batch: Batch, params: Params) -> dict[str, 
     terms = {"main_loss": main_loss(logits, labels, known)}
     total = terms["main_loss"]
     if params.alpha:
-        terms["graph_loss"] = graph_loss(encoded, batch.packing.present, labels, known)
+        terms["graph_loss"] = graph_loss(encoded, batch.packing, labels, known)
         total = total + params.alpha * terms["graph_loss"]
     if outputs.class_logits is not None and batch.pairs is not None:
         class_logits = outputs.class_logits.to(labels.dtype)
@@ -38,6 +40,15 @@ def make_optimizer(network: torch.nn.Module, params: Params) -> torch.optim.Opti
     return torch.optim.AdamW(
         weights, rate, betas=(params.momentum, 0.999), weight_decay=decay, fused=fused
     )
+
+
+def learning_rate(params: Params, step: int, steps_an_epoch: int) -> float:
+    """For a step counted from 0."""
+    if params.schedule == "constant":
+        return params.learning_rate
+    warmed = min((step + 1) / steps_an_epoch, 1)
+    progress = step / (params.epochs * steps_an_epoch)
+    return params.learning_rate * warmed * (1 + math.cos(math.pi * progress)) / 2
 
 
 def take_step(

@@ -1,5 +1,6 @@
 """The training loop, and the choice of the epoch to keep."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +15,7 @@ from lmvcat.methods.transformer.batches import Batches, Features
 from lmvcat.methods.transformer.devices import seeded, tf32
 from lmvcat.methods.transformer.params import Params
 from lmvcat.methods.transformer.prediction import predict_logits
-from lmvcat.methods.transformer.step import make_optimizer, take_step
+from lmvcat.methods.transformer.step import learning_rate, make_optimizer, take_step
 from lmvcat.metrics import RANKING_METRICS, evaluate
 from lmvcat.model.network import Network
 
@@ -34,13 +35,11 @@ def train_network(
     rng = np.random.default_rng(seed)
     with seeded(int(rng.integers(2**63)), device):
         batches = Batches(Features(train, scalers, params.mask_views, device), train, params, rng)
-        network = Network(train.view_dims, train.n_labels, params).to(device)
-        if params.prior_bias:
-            network.start_at(batches.log_odds())
-        optimizer = make_optimizer(network, params)
+        trainer = Trainer(Network(train.view_dims, train.n_labels, params), batches, params)
+        network = trainer.result
         judge = None if validation is None else _Judge(validation, scalers, params, device)
         for epoch in range(1, params.epochs + 1):
-            values = _train_epoch(network, optimizer, batches, params)
+            values = trainer.run_epoch()
             _require_finite(np.array(list(values.values())), epoch)
             if judge is not None:
                 values = judge.score(network, epoch) | values
@@ -58,15 +57,40 @@ def train_network(
     return network, epoch
 
 
-def _train_epoch(
-    network: Network, optimizer: torch.optim.Optimizer, batches: Batches, params: Params
-) -> dict[str, float]:
-    """The mean of each loss over the epoch's steps, read from the device in one go."""
-    network.train()
-    with tf32(params.precision == "tf32"):
-        steps = [take_step(network, optimizer, batch, params) for batch in batches]
-    table = torch.stack([loss for step in steps for loss in step.values()]).view(len(steps), -1)
-    return dict(zip(steps[0], table.mean(dim=0).tolist(), strict=True))
+class Trainer:
+    """Runs epochs. `result` is the network to score: the one trained, or its moving average."""
+
+    def __init__(self, network: Network, batches: Batches, params: Params) -> None:
+        self.network, self.batches, self.params = (
+            network.to(batches.features.device),
+            batches,
+            params,
+        )
+        if params.prior_bias:
+            network.start_at(batches.log_odds())
+        self.optimizer = make_optimizer(network, params)
+        self.result = copy.deepcopy(network) if params.weight_average else network
+        self.epochs_done = 0
+
+    def run_epoch(self) -> dict[str, float]:
+        """The mean of each loss over the epoch's steps, read from the device in one go."""
+        self.network.train()
+        count, steps = len(self.batches), []
+        with tf32(self.params.precision == "tf32"):
+            for step, batch in enumerate(self.batches, self.epochs_done * count):
+                self.optimizer.param_groups[0]["lr"] = learning_rate(self.params, step, count)
+                steps.append(take_step(self.network, self.optimizer, batch, self.params))
+        self.epochs_done += 1
+        if self.params.weight_average:
+            self._update_average(self.params.weight_average)
+        table = torch.stack([loss for losses in steps for loss in losses.values()]).view(count, -1)
+        return dict(zip(steps[0], table.mean(dim=0).tolist(), strict=True))
+
+    @torch.no_grad()
+    def _update_average(self, retained: float) -> None:
+        share = (1 - retained) / (1 - retained**self.epochs_done)  # leaves the random start out
+        for mean, latest in zip(self.result.parameters(), self.network.parameters(), strict=True):
+            mean.lerp_(latest, share)
 
 
 class _Judge:
