@@ -97,11 +97,14 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
 
     totals = Counter(names.of(c.arm) for c in comparisons)
 
-    def labels(some: list[Comparison]) -> str:
-        return listing(
-            name if totals[name] == 1 else f"{name} (in {len(own)} of {totals[name]} settings)"
-            for name, own in grouped(some, lambda c: names.of(c.arm)).items()
-        )
+    def labels(some: list[Comparison], sizes: bool = False) -> str:
+        parts = []
+        for name, own in grouped(some, lambda c: names.of(c.arm)).items():
+            details = [_span(own)] if sizes else []
+            if totals[name] > 1:
+                details.append(f"in {len(own)} of {totals[name]} settings")
+            parts.append(f"{name} ({', '.join(details)})" if details else name)
+        return listing(parts)
 
     verdicts = grouped(comparisons, lambda c: c.verdict)
     detected = [c for c in comparisons if c.is_detected]
@@ -111,15 +114,17 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
             assert c.adjusted_p is not None
             n = len(c.differences)
             fewer = f"; only {n} of {c.arm.folds} folds" if n < c.arm.folds else ""
+            p = f"= {p_value(c.adjusted_p)}".replace("= <", "< ")
             yield (
                 f"{label(c)} scores {c.verdict} than {'full' if c.is_ablation else names.main}: "
                 f"{signed(c.mean)} {title} (95% interval {signed(c.test.low)} to "
-                f"{signed(c.test.high)}; Holm-adjusted p {p_value(c.adjusted_p)}{fewer})."
+                f"{signed(c.test.high)}; Holm-adjusted p {p}{fewer})."
             )
     else:
         for verdict in (Verdict.HIGHER, Verdict.LOWER):
             if some := verdicts.get(verdict):
-                yield f"Detectably {verdict} in {title} than full {names.main}: {labels(some)}."
+                who = labels(some, sizes=True)
+                yield f"Detectably {verdict} in {title} than full {names.main}: {who}."
     if some := verdicts.get(Verdict.UNDETECTED):
         sentence = f"There is no detectable difference in {title} from full for {labels(some)}."
         if (most := max(len(c.differences) for c in some)) < FEW_FOLDS:
@@ -134,6 +139,11 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
         yield f"No test is possible for {labels(some)}: the difference is equal on every fold."
     if some := verdicts.get(Verdict.SAME):
         yield f"The parameters of {labels(some)} equal those of full, so nothing is compared."
+
+
+def _span(comparisons: list[Comparison]) -> str:
+    means = [comparison.mean for comparison in comparisons]
+    return " to ".join(dict.fromkeys([signed(min(means)), signed(max(means))]))
 
 
 def _fronts(results: Results) -> Iterator[str]:

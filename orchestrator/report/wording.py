@@ -86,7 +86,11 @@ def percent(ratio: float) -> str:
 
 
 def signed(difference: float) -> str:
-    return f"{difference:+.4f}" if difference else "0.0000"
+    """Four decimals, or as many as it takes to show which side of zero it lies on."""
+    for decimals in range(4, 10):
+        if round(difference, decimals):
+            return f"{difference:+.{decimals}f}"
+    return "0.0000"
 
 
 def p_value(p: float) -> str:

@@ -14,7 +14,7 @@ from orchestrator.results import Results
 _DETECTED = {"marker": "s", "color": BLUE, "linestyle": ""}
 _UNDETECTED = _DETECTED | {"markerfacecolor": "white"}
 _UNTESTED = {"marker": "x", "color": "#333333", "linestyle": ""}
-_MARKS = {"detected": _DETECTED, "not detectable": _UNDETECTED, "not tested": _UNTESTED}
+_MARKS = {"detected": _DETECTED, "no detectable difference": _UNDETECTED, "not tested": _UNTESTED}
 
 
 def forest_plots(results: Results, comparisons: list[Comparison]) -> list[Picture]:
@@ -31,7 +31,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     ]
     used = set(map(_outcome, comparisons))
     legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
-    height = 0.7 + 0.3 * (len(panels) > 1) + 0.24 * max(map(len, settings.values()))
+    height = 0.75 + 0.35 * (len(panels) > 1) + 0.24 * max(map(len, settings.values()))
     about = "Marks are mean differences, paired by fold, and dots single folds."
     if any(c.test for c in comparisons):
         about += (
@@ -43,7 +43,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
         f"{kind.capitalize()} against full {Names(results.outline).main}",
         about,
         panels,
-        Layout(columns=2, width=4.6, height=height, legend=legend),
+        Layout(columns=2, width=4.6, height=height, legend=legend, same_x=True),
     )
 
 
@@ -56,10 +56,10 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
         if c.test:
             axes.plot([c.test.low, c.test.high], [row, row], color=BLUE)
         axes.plot(c.mean, row, markersize=5, **_MARKS[_outcome(c)])
-        ticks.append(label(names.of(c.arm), 26) + (f" (n={n})" if n < c.arm.folds else ""))
+        ticks.append(label(names.of(c.arm), 30) + (f" (n={n})" if n < c.arm.folds else ""))
     axes.set_yticks(range(len(ticks)), ticks)
     axes.set_ylim(len(ticks) - 0.4, -0.6)
-    axes.set_xlabel(f"Test {METRIC_TITLES[results.outline.metric]} minus full's")
+    axes.set_xlabel(f"Difference from full in test {METRIC_TITLES[results.outline.metric]}")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -69,4 +69,4 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
 def _outcome(comparison: Comparison) -> str:
     if comparison.is_detected:
         return "detected"
-    return "not detectable" if comparison.verdict == Verdict.UNDETECTED else "not tested"
+    return "no detectable difference" if comparison.verdict == Verdict.UNDETECTED else "not tested"

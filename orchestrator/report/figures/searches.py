@@ -1,6 +1,5 @@
 """What the searches did: their history, their parameters' importance, their Pareto fronts."""
 
-import warnings
 from functools import partial
 from itertools import accumulate
 
@@ -64,9 +63,8 @@ def importances(results: Results) -> list[Picture]:
     return pictures(
         "parameter-importance",
         "Parameter importance",
-        "Optuna's PED-ANOVA estimate of how much each parameter matters for reaching the best "
-        "validation scores. It holds within the searched ranges only, and is rough with few "
-        "candidates.",
+        "How much each parameter alone moves the validation score, by Optuna's fANOVA, scaled to "
+        "sum to 1. It holds within the searched ranges only, and is rough with few candidates.",
         panels,
         Layout(columns=2, height=0.8 + 0.3 * (len(panels) > 1) + 0.22 * most),
     )
@@ -118,21 +116,21 @@ def _draw_history(search: Search, standings: list[Standing], axes: Axes) -> None
 
 
 def _importance(results: Results, search: Search) -> dict[str, float]:
-    from optuna.exceptions import ExperimentalWarning
-    from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+    from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 
     from orchestrator.search import optuna_study
 
-    with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-        evaluator = PedAnovaImportanceEvaluator()
-        return get_param_importances(optuna_study(results, search), evaluator=evaluator)
+    # Optuna's default, PED-ANOVA, reads only the best tenth of the candidates: too few here.
+    # The depth bounds the cost for a large search.
+    evaluator = FanovaImportanceEvaluator(n_trees=16, max_depth=7, seed=0)
+    return get_param_importances(optuna_study(results, search), evaluator=evaluator)
 
 
 def _draw_shares(shares: dict[str, float], candidates: int, axes: Axes) -> None:
     bars = axes.barh(range(len(shares)), list(shares.values()), height=0.6, color=BLUE)
-    axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
+    axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8.5)
     axes.set_yticks(range(len(shares)), [label(name, 26) for name in shares])
-    axes.set(xlim=(0, 1.12), xlabel=f"Importance ({candidates:,} candidates)")
+    axes.set(xlim=(0, 1.12), xlabel=f"Importance ({candidates:,} complete candidates)")
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
 

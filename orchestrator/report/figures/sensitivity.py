@@ -86,7 +86,7 @@ def _draw_surface(across: Axis, up: Axis, results: Results, arms: list[Arm], axe
                 stars[row, column]
             )
             colour = "black" if mesh.norm(mean) > 0.55 else "white"
-            size = 7 if means.shape[1] < 6 else 5.5
+            size = 8.5 if means.shape[1] < 6 else 6.5
             axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
     _name_values(axes, across)
     axes.set_yticks(range(len(up[1])), [label(value, 14) for value in up[1]])

@@ -22,7 +22,7 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.wording import Names, grouped, headline_metrics, place_of
+from orchestrator.report.wording import Names, counted, grouped, headline_metrics, place_of
 from orchestrator.results import Results
 
 MAX_CURVES = 10  # folds in a panel
@@ -115,7 +115,7 @@ def _draw_weights(names: list[str], folds: list[Any], axes: Axes) -> None:
     axes.barh(rows, means, height=0.6, color=BLUE, alpha=0.45)
     axes.plot([w for weights in folds for w in weights], [*rows] * len(folds), ".", color=BLUE)
     axes.axvline(statistics.fmean(means), color=GREY, linestyle="--", linewidth=0.8)
-    axes.set_yticks(rows, [label(name, 22) for name in names])
-    axes.set_xlabel(f"Weight (n={len(folds)})")
+    axes.set_yticks(rows, [label(name, 26) for name in names])
+    axes.set_xlabel(f"View weight ({counted(len(folds), 'fold')})")
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()

@@ -38,9 +38,9 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
     family = counted(family_size(comparisons), "comparison")
     notes = [
         "Folds overlap, so intervals and p-values come from Nadeau and Bengio's corrected t-test, "
-        f"which needs {MIN_FOLDS} folds or more. A difference is detected where p is below {LEVEL} "
-        f"after Holm's correction over the study's {family}. The intervals have no such "
-        "correction, so one may exclude zero without a detection.",
+        f"which needs {MIN_FOLDS} folds or more. A difference is detected, and bold, where p is "
+        f"below {LEVEL} after Holm's correction over the study's {family}. The intervals have "
+        "no such correction, so one may exclude zero without a detection.",
         *search_caveats(results, comparisons),
         *fold_notes(rows),
     ]

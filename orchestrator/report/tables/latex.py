@@ -14,7 +14,7 @@ _GREEK = (
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
 _SYMBOLS = {
-    **{character: "\\" + character for character in "#$%&_{}"},
+    **{character: "\\" + character for character in "#%&_{}"},
     # After the \\ that ends a row, these would be read as its options.
     **{character: f"{{{character}}}" for character in "[]*"},
     "\\": r"\textbackslash{}",
@@ -23,7 +23,9 @@ _SYMBOLS = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
+    # The usual commands for these three need fonts that a small TeX installation lacks.
+    "$": r"{\char36}",
+    "`": r"\`{}",
     '"': r"\texttt{\char34}",
     "\N{EN DASH}": r"\textendash{}",
     "\N{EM DASH}": r"\textemdash{}",
@@ -64,11 +66,7 @@ def escape(text: str) -> str:
 
 
 def to_latex(table: Table) -> str:
-    parts = list(_parts(table))
-    floats = [
-        _float(table, body, first=index == 0, last=index == len(parts) - 1)
-        for index, body in enumerate(parts)
-    ]
+    floats = [_float(table, body, first=index == 0) for index, body in enumerate(_parts(table))]
     needs = "% Needs booktabs. With graphicx, a table that is too wide shrinks to fit.\n"
     return needs + "\\clearpage\n".join(floats)
 
@@ -110,7 +108,7 @@ def _parts(table: Table) -> Iterator[list[str]]:
     yield lines
 
 
-def _float(table: Table, body: list[str], *, first: bool, last: bool) -> str:
+def _float(table: Table, body: list[str], *, first: bool) -> str:
     caption = f"{table.title}. {table.caption}" if first else f"{table.title}, continued."
     alignment = "".join("c" if column.numeric else "l" for column in table.header)
     lines = [
@@ -129,7 +127,7 @@ def _float(table: Table, body: list[str], *, first: bool, last: bool) -> str:
         r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
         r"\usebox0",
     ]
-    if last and table.notes:
+    if table.notes:
         notes = escape(" ".join(table.notes))
         lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
     return "\n".join([*lines, r"\end{table}"]) + "\n"

@@ -31,7 +31,8 @@ MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 
 _BOLD = "Bold marks this study's highest mean, whether or not its lead is detectable."
 _LADDER = (
-    "Its V is vformer_only, V+A is vformer_fusion, V+A+C is no_graph_loss, and V+A+C+G is full."
+    "In the quoted rows, V is vformer_only, V+A is vformer_fusion, V+A+C is no_graph_loss, and "
+    "V+A+C+G is full."
 )
 _MISCOPIED = "sic"
 
@@ -184,16 +185,14 @@ def _quote_notes(
     notes = [
         f"Quoted rows come from Table{'s' * (len(numbers) > 1)} {listing(numbers)} of "
         f"{published.SOURCE}. They are not paired with these folds, and are not tested. The "
-        "other rows were run here, and not with the original authors' code.",
+        "other rows were run here, where built-in methods are reimplementations.",
         *kind.quote_notes,
     ]
     if preset := arms[0].params.get("preset"):
         notes.append(f"This study starts from the {preset} preset.")
-    notes += [
-        f"Figures marked {_MISCOPIED} are as printed, but look miscopied: "
-        f"{published.DOUBTS[table]}."
-        for table in sorted({quote.table for _, quote in quoted if quote.miscopied})
-    ]
+    if doubted := sorted({quote.table for _, quote in quoted if quote.miscopied}):
+        reasons = "; ".join(published.DOUBTS[table] for table in doubted)
+        notes.append(f"Figures marked {_MISCOPIED} are as printed, but look miscopied: {reasons}.")
     for dataset, quote in quoted:
         rows, labels = published.SHAPES[quote.dataset]
         if (dataset.rows, dataset.n_labels) != (rows, labels):
