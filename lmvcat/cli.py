@@ -27,7 +27,7 @@ Data = Annotated[
 ]
 Assignments = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, and hints for reading DATA."),
+    typer.Argument(metavar="KEY=VALUE", help="Settings, and hints for reading DATA."),
 ]
 
 

@@ -39,6 +39,14 @@ class _Composer(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
     depth = 0
 
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # from chr()
+            raise YamlError(
+                self.line + 1, "has an escape that is no character; use ' quotes."
+            ) from None
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > MAX_DEPTH:
@@ -77,9 +85,9 @@ class Document:
             raise YamlError(line, f"this expands to over {MAX_VALUES:,} values; use fewer aliases.")
         if len(location) > MAX_DEPTH:
             raise _too_deep(line)
-        if node.tag == _TAG + "seq":
+        if node.tag == _TAG + "seq" and isinstance(node, yaml.SequenceNode):
             return [self._build(item, (*location, i)) for i, item in enumerate(node.value)]
-        if node.tag == _TAG + "map":
+        if node.tag == _TAG + "map" and isinstance(node, yaml.MappingNode):
             return self._build_mapping(node, location)
         return _scalar(node, line)
 
@@ -110,8 +118,17 @@ def _too_deep(line: int) -> YamlError:
 
 
 def _compose(text: str) -> yaml.Node | None:
-    # PyYAML refuses a tab even where YAML allows one: before a comment, a value or the line's end.
-    text = re.sub(r"(?m)[ \t]+(?=#|\r?$)|(?<=[:,])[ \t]+", lambda m: " " * len(m[0]), text)
+    try:
+        return _compose_exactly(text)
+    except YamlError:
+        # PyYAML refuses a tab even where YAML allows one: before a comment, a value or a line end.
+        spaced = re.sub(r"(?m)[ \t]+(?=#|\r?$)|(?<=[:,])[ \t]+", lambda m: " " * len(m[0]), text)
+        if spaced == text:
+            raise
+        return _compose_exactly(spaced)
+
+
+def _compose_exactly(text: str) -> yaml.Node | None:
     try:
         return yaml.compose(text, Loader=_Composer)
     except yaml.MarkedYAMLError as error:

@@ -21,30 +21,29 @@ def find_id(table: Table, request: Request, free: list[int]) -> int | None:
         return None
     if hint is not None:
         return select(hint, table.names, "id_column")[0]
+    free = [c for c in free if c not in table.categories or "id" in words(table.names[c])]
     named = [column for column in free if table.has_header and means_id(table.names[column])]
-    # `id` beats `user_id`, which beats `name`, which beats a nameless index.
-    named.sort(key=lambda c: (plain(table.names[c]) != "id", not table.names[c]))
+    # `id` itself comes first, and a nameless index last.
+    named.sort(key=lambda column: (plain(table.names[column]) != "id", is_index(table, column)))
     for column in named:
-        if plain(table.names[column]) == "id" or (
-            column == named[0] and could_be_id(table, column)
-        ):
+        if plain(table.names[column]) == "id" or could_be_id(table, column):
             return column
-    unique = [column for column in named if could_be_id(table, column)]
-    if unique:
-        return unique[0]
-    if free[:1] == [0] and len(table.names) > 1 and could_be_id(table, 0):
-        counts_up = len(table) > 4 and table.texts(0) in (
-            [str(first + row) for row in range(len(table))] for first in (0, 1)
-        )
-        return 0 if table.is_text(0) or counts_up else None
-    return None
+    if free[:1] == [0] and words(table.names[0])[-1:] == ["id"]:
+        return 0  # even with repeats, which are then reported and not learned from
+    if free[:1] != [0] or len(table.names) < 2 or not could_be_id(table, 0):
+        return None
+    return 0 if table.is_text(0) or (len(table) > 4 and counts_rows(table, 0)) else None
+
+
+def counts_rows(table: Table, column: int) -> bool:
+    texts = table.texts(column)
+    return any(texts == [str(first + row) for row in range(len(table))] for first in (0, 1))
 
 
 def could_be_id(table: Table, column: int) -> bool:
     """Whether it holds distinct words or whole numbers."""
     texts = [text for text in table.texts(column) if text]
-    fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?", text[:40]) for text in texts)
-    return len(set(texts)) == len(texts) > 0 and not fractions
+    return len(set(texts)) == len(texts) > 0 and not _has_fractions(table, column)
 
 
 def is_index(table: Table, column: int) -> bool:
@@ -77,7 +76,7 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
 
 
 def _has_fractions(table: Table, column: int) -> bool:
-    return any(re.search(r"\.\d*[1-9]", text[:40]) for text in table.texts(column))
+    return any(re.match(r"-?\d*[.,]0*[1-9]\d*(e|$)", text[:40]) for text in table.texts(column))
 
 
 def refuse_unnamed_labels(table: Table, free: list[int]) -> None:
@@ -113,8 +112,8 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
     text = [c for c in free if c not in table.categories and table.is_text(c)]
     if text:
         request.warnings.append(
-            f"{where}Columns of text are left out: {listed(table.names[c] or c + 1 for c in text)}. "
-            "The hint categorical=NAME makes features of one, and ignore=NAME drops it quietly."
+            f"{where}Text is left out: {listed(map(table.title, text))}. The hint "
+            "categorical=NAME makes features of a column, and ignore=NAME drops it quietly."
         )
     kept = [column for column in free if column not in text]
     if not kept:

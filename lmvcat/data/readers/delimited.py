@@ -72,9 +72,8 @@ def _body(lines: list[str], delimiter: str, start: int, names: list[str]) -> Tab
     if all(blank):
         raise InputError("The file has a header but no rows. Export it again.")
     columns = list(grid[: len(numbers)].T)
-    while (
-        not names[len(columns) - 1] and (columns[-1] == "").all()
-    ):  # delimiters at the lines' ends
+    # Delimiters at the ends of the lines.
+    while not names[len(columns) - 1] and (columns[-1] == "").all():
         columns.pop()
     return Table(names[: len(columns)], columns, np.array(numbers), blank=np.array(blank))
 
@@ -85,7 +84,7 @@ def _drop_total(table: Table, path: Path, request: Request) -> None:
     first = next(column for column in table.columns if column[last])
     if _TOTAL.fullmatch(first[last]) and (first == first[last]).sum() == 1 < (~table.blank).sum():
         request.warnings.append(
-            f"{path.name}: line {table.lines[last]} is a total, and is left out."
+            f"Line {table.lines[last]} of {path.name} is a total, and is left out."
         )
         table.blank[last] = True
         for column in table.columns:

@@ -65,8 +65,8 @@ def read_folder(folder: Path, request: Request) -> Parts:
         return join(_members(files, tables, request), request)
     if not tables + wholes:
         raise InputError(
-            f"The folder holds no data in {_FORMATS}; it has {listed(p.name for p in files) or 'no file'}. "
-            "Name another, or its text files with hints such as views=[a.txt,b.txt] labels=y.txt."
+            f"The folder has no {_FORMATS} file, but {listed(p.name for p in files) or 'nothing'}. "
+            "Name another, or its text files with hints such as views=a.txt,b.txt labels=y.txt."
         )
     if len(tables + wholes) > 1:
         raise InputError(

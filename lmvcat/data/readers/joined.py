@@ -85,13 +85,9 @@ def _find_ids(members: list[Member], request: Request) -> bool:
     for member, table in zip(members, tables, strict=True):
         with about(member.path.name):
             member.id_column = roles.find_id(table, request, member.free)
-    first_names = {plain(table.names[0]) if table.has_header else None for table in tables}
-    if request.hints.id_column is None and len(first_names) == 1:
-        # Every file starts with the same column, and in some it holds ids: so it does in all.
-        firsts = [len(t.names) > 1 and len(t) > 4 and roles.could_be_id(t, 0) for t in tables]
-        if (any if None not in first_names and members[-1].view_name is None else all)(firsts):
-            for member in members:
-                member.id_column = member.id_column or 0
+    if request.hints.id_column is None and _share_first_column(members, tables):
+        for member in members:
+            member.id_column = member.id_column or 0
     lacking = [member.path.name for member in members if member.id_column is None]
     if len(lacking) == len(members):
         return False
@@ -104,6 +100,19 @@ def _find_ids(members: list[Member], request: Request) -> bool:
         member.table = table
         member.free = [column for column in member.free if column != member.id_column]
     return True
+
+
+def _share_first_column(members: list[Member], tables: list[Table]) -> bool:
+    """Whether every file starts with the same column of ids, whatever its name."""
+    if any(len(table.names) < 2 for table in tables):
+        return False
+    if not any(table.has_header for table in tables):
+        return all(len(table) > 4 and roles.could_be_id(table, 0) for table in tables)
+    if len({plain(table.names[0]) for table in tables}) > 1:
+        return False
+    # Views may share names such as f1, but not with the labels.
+    agree = any if any(member.view_name is None for member in members) else all
+    return agree(len(table) > 2 and roles.could_be_id(table, 0) for table in tables)
 
 
 def _join_on_ids(members: list[Member], request: Request) -> list[str]:
@@ -135,11 +144,9 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
 
 
 def _is_row_count(member: Member) -> bool:
+    assert member.id_column is not None
     table, column = member.table, member.id_column
-    assert column is not None
-    return roles.is_index(table, column) and table.texts(column) == list(
-        map(str, range(len(table)))
-    )
+    return roles.is_index(table, column) and roles.counts_rows(table, column)
 
 
 def _ids(member: Member) -> dict[str, str]:
@@ -224,7 +231,8 @@ def _label_columns(member: Member, request: Request) -> list[int]:
     free = [column for column in member.free if not roles.is_index(table, column)]
     text = [column for column in free if table.is_text(column)]
     named = [column for column in free if mentions_labels(table.names[column])]
-    if len(free) < 2 or not (text or (len(named) == 1 and not table.is_binary(named[0]))):
+    has_classes = len(named) == 1 and not table.is_binary(named[0])
+    if len(free) < 2 or not (text or has_classes):
         return free
     kept = named or [column for column in free if column not in text]
     if not kept:

@@ -79,7 +79,7 @@ def find_labels(variables: Variables, hints: ReadHints) -> str | None:
     else:
         stated_views = {names[i] for v in _view_items(hints, names) for i in matches(v, names)}
         usable = [
-            name for name in names if _holds_data(name, variables) and name not in stated_views
+            name for name in names if holds_data(name, variables) and name not in stated_views
         ]
         chosen = (
             [name for name in usable if means_labels(short_name(name))]
@@ -95,13 +95,14 @@ def find_labels(variables: Variables, hints: ReadHints) -> str | None:
     return chosen[0] if chosen else None
 
 
-def _holds_data(name: str, variables: Variables) -> bool:
-    value = variables[name]
+def holds_data(name: str, variables: Variables) -> bool:
+    """Names, masks, indices and single numbers such as `num_classes` do not."""
+    value, name = variables[name], short_name(name)
+    if _NO_DATA & set(words(name)) and not means_labels(name):
+        return False
     matrices = value if is_cell(value) else [value] if is_matrix(value) else []
-    is_sized = any(max(matrix.shape) > 1 for matrix in matrices) or (
-        means_views(name) and is_matrix(value)
-    )
-    return (is_sized and not _NO_DATA & set(words(short_name(name)))) or plain(name) == "classid"
+    is_ours = "samples_in" in variables  # save_dataset wrote it, perhaps with a single row
+    return any(max(matrix.shape) > 1 or is_ours for matrix in matrices)
 
 
 def _distinct(names: list[str], variables: Variables) -> list[str]:
@@ -148,7 +149,7 @@ def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> li
         for name in names
         if name != labels
         and name not in (hints.view_mask, hints.label_mask)
-        and (_holds_data(name, variables) or _is_numbered_view(name, variables))
+        and (holds_data(name, variables) or is_numbered_view(name, variables))
         and not mentions_labels(short_name(name))
     ]
     lengths = _lengths(variables[labels]) if labels else None
@@ -175,7 +176,7 @@ def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> li
     return options[0]
 
 
-def _is_numbered_view(name: str, variables: Variables) -> bool:
+def is_numbered_view(name: str, variables: Variables) -> bool:
     numbered = re.fullmatch(r"(\D+)\d+", plain(short_name(name)))
     is_view = numbered is not None and (means_views(numbered[1]) or numbered[1] == "v")
     return is_view and is_matrix(variables[name])
@@ -184,7 +185,7 @@ def _is_numbered_view(name: str, variables: Variables) -> bool:
 def _matrix_options(
     variables: Variables, matrices: list[str], fitting: list[str], *, beside_cell: bool
 ) -> list[list[str]]:
-    numbered = sorted((n for n in matrices if _is_numbered_view(n, variables)), key=natural_order)
+    numbered = sorted((n for n in matrices if is_numbered_view(n, variables)), key=natural_order)
     named = [name for name in matrices if means_views(short_name(name))]
     if numbered or any(name in fitting for name in named):
         named = [name for name in named if name in fitting]

@@ -106,8 +106,8 @@ class Table:
             row = next(row for row, text in enumerate(texts) if parsed[text] is None)
             raise InputError(
                 f"'{shortened(texts[row])}' in {self.place(row, column)} is not a number such as "
-                f"-12{decimal}5. Mend the cell, remove the {self.unit} if it is no sample, or leave "
-                f"the column out with the hint ignore={column + 1}."
+                f"-12{decimal}5. Mend the cell, remove the {self.unit} if it is no sample, or "
+                f"leave the column out with the hint ignore={column + 1}."
             )
         return np.array([parsed[text] for text in texts], dtype=np.float64)
 
@@ -119,7 +119,7 @@ class Table:
         return [Feature(name=self.names[c], categories=self.categories.get(c)) for c in columns]
 
     def view(self, columns: Sequence[int]) -> np.ndarray:
-        """Rows x features. A row that is wholly empty is NaN; one that is partly empty is refused."""
+        """Rows x features. A wholly empty row is NaN, and a partly empty one is refused."""
         widths = [_width(self.categories.get(column)) for column in columns]
         require_memory(8 * len(self) * sum(widths), "Its features")
         view = np.empty((len(self), sum(widths)), np.float32)

@@ -9,11 +9,12 @@ import numpy as np
 from lmvcat.data.memory import require_memory
 from lmvcat.data.readers import labels as coding
 from lmvcat.data.readers import roles
+from lmvcat.data.readers.masks import take_mask
 from lmvcat.data.readers.names import means_labels, mentions_labels, plain, words
 from lmvcat.data.readers.numbers import MISSING
-from lmvcat.data.readers.orientation import as_rows, orient
+from lmvcat.data.readers.orientation import orient
 from lmvcat.data.readers.reading import Labels, Parts, Request, about, listed
-from lmvcat.data.readers.roles import Variables, contents, dense, size
+from lmvcat.data.readers.roles import Variables, contents, dense
 from lmvcat.data.readers.selection import select, select_views
 from lmvcat.errors import InputError
 
@@ -87,22 +88,19 @@ def _splits(variables: Variables, request: Request) -> dict[str, Variables]:
     rest = dict(variables)
     for split, spellings in _SPLITS.items():
         marker = re.compile(
-            rf"(?:^|(?<=\.))(?:{spellings})[_.]?|[_.]?(?:{spellings})(?=\d*$|_)", re.I
+            rf"(?i)(?:^|(?<=\.))(?:{spellings})[_.]?|[_.]?(?:{spellings})(?=\d*$|_)"
         )
         for name in list(rest):
             base = marker.sub("", name, count=1)
             # `truth` starts with tr, but is no training part of `uth`.
             if base != name and (len(name) - len(base) > 3 or _is_role(base)):
                 splits.setdefault(split, {})[base or "data"] = rest.pop(name)
-    hinted = [request.hints.labels, request.hints.views]
-    if "train" not in splits or len(splits) < 2 or any(str(hint) in variables for hint in hinted):
+    hints = request.hints
+    if "train" not in splits or len(splits) < 2 or str(hints.labels) in variables:
         return {}
-    has_labels = any(map(mentions_labels, splits["train"])) or str(hinted[0]) in splits["train"]
-    is_whole_too = any(
-        mentions_labels(n) and roles.is_matrix(v) and min(v.shape) and max(v.shape) > 1
-        for n, v in rest.items()
-    )
-    return splits if has_labels and not is_whole_too else {}
+    has_labels = str(hints.labels) in splits["train"] or any(map(mentions_labels, splits["train"]))
+    holds_whole = any(mentions_labels(name) and roles.holds_data(name, rest) for name in rest)
+    return splits if has_labels and not holds_whole else {}
 
 
 def _is_role(name: str) -> bool:
@@ -129,13 +127,13 @@ def _block(variables: Variables, request: Request) -> _Block:
     elif hints.labels is None:
         _refuse_unnamed_labels(variables, view_names, n_rows, request)
     spare = {n: v for n, v in variables.items() if n not in (*view_names, label_name)}
-    view_mask = _mask(spare, "view_mask", (n_rows, len(views)), lie, request)
+    view_mask = take_mask(spare, "view_mask", (n_rows, len(views)), lie, request)
     values = None
     if turned_labels:
         require_memory(24 * n_rows * turned_labels[0].shape[1], "The labels")
         values = dense(turned_labels[0])
         if values.dtype.kind != "U":
-            known = _mask(spare, "label_mask", values.shape, lie, request)
+            known = take_mask(spare, "label_mask", values.shape, lie, request)
             values = np.where(known, values.astype(np.float64), np.nan)
     if unused := [n for n, v in spare.items() if n_rows in getattr(v, "shape", ()) and v.ndim]:
         request.notes.append(f"Not used: {listed(unused)}.")
@@ -150,8 +148,8 @@ def _label_matrix(variables: Variables, name: str) -> Any:
         return value[0]  # repeated for each view
     if not roles.is_matrix(value):
         raise InputError(
-            f"'{name}' must be one matrix of labels, or a cell of equal ones. {contents(variables)} "
-            "Name other labels with the hint labels=NAME."
+            f"'{name}' must be one matrix of labels, or a cell of equal ones. "
+            f"{contents(variables)} Name other labels with the hint labels=NAME."
         )
     return value
 
@@ -159,51 +157,18 @@ def _label_matrix(variables: Variables, name: str) -> Any:
 def _refuse_unnamed_labels(
     variables: Variables, view_names: list[str], n_rows: int, request: Request
 ) -> None:
+    """A variable that looks like labels must not pass as a view, or go unnoticed."""
+    is_guess = len(view_names) > 1 and request.hints.views is None
     for name, value in variables.items():
-        is_open = name not in view_names or (len(view_names) > 1 and request.hints.views is None)
-        is_taken = (
-            "mask" in words(name) or name == request.hints.view_mask or "samples_in" in variables
-        )
-        if is_open and not is_taken and roles.is_matrix(value) and n_rows in value.shape:
-            if roles.is_binary(value) or value.ndim == 1 or 1 in value.shape:
-                raise InputError(
-                    f"No variable has a usual name for labels. {contents(variables)} Add a hint "
-                    f"such as labels={name}, or labels=false if there are none."
-                )
-
-
-def _mask(
-    spare: Variables, hint: str, shape: tuple[int, ...], lie: str | None, request: Request
-) -> np.ndarray:
-    """The mask that a hint or its own name marks, taken out of `spare`. All true without one."""
-    name = getattr(request.hints, hint)
-    name = name or next((n for n in spare if plain(roles.short_name(n)) == plain(hint)), None)
-    fitting = [
-        candidate
-        for candidate, value in spare.items()
-        if roles.is_matrix(value)
-        and sorted(value.shape) == sorted(shape)
-        and roles.is_binary(value)
-    ]
-    if name is None:
-        for other in fitting:
-            is_labels = mentions_labels(other) or plain(other) == "labelmask"
-            is_mask = re.search("mask|miss|known|observed|present", other.lower())
-            is_taken = other == request.hints.label_mask or plain(other) == "viewmask"
-            if not is_taken and (
-                is_mask if hint == "label_mask" else not is_labels and shape[1] > 1
-            ):
-                raise InputError(
-                    f"'{other}' ({size(spare[other])}) looks like a mask. Add the hint "
-                    f"{hint}={other} if 1 there means present, or ignore={other}."
-                )
-        return np.ones(shape, bool)
-    if name not in fitting or not np.isin(dense(spare[name]), (0, 1)).all():
-        raise InputError(
-            f"{hint} must name a variable of {shape[0]} x {shape[1]} zeros and ones, and '{name}' "
-            f"is not one. Mend it, or leave it out with the hint ignore={name}."
-        )
-    return dense(as_rows(spare.pop(name), name, shape[0], lie, request)).astype(bool)
+        if name in view_names and (not is_guess or roles.is_numbered_view(name, variables)):
+            continue
+        if "mask" in words(name) or name == request.hints.view_mask or not roles.is_matrix(value):
+            continue
+        if n_rows in value.shape and (roles.is_binary(value) or np.prod(value.shape) == n_rows):
+            raise InputError(
+                f"No variable has a usual name for labels. {contents(variables)} Add a hint such "
+                f"as labels={name}, or labels=false if there are none."
+            )
 
 
 def _stacked(blocks: list[_Block]) -> _Block:
