@@ -1,4 +1,4 @@
-"""The three losses. `labels` and `known` are n x c floats, and unknown labels are zero."""
+"""The losses. `labels` and `known` are n x c floats, and unknown labels are zero."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,7 @@ from torch.nn import functional
 from lmvcat.model.packing import Packing, Pairs
 
 _LOG_FLOOR = 1e-5
+_FAR_BELOW_ANY_LOGIT = -1e9
 
 
 def main_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
@@ -21,6 +22,16 @@ def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> T
         logits, labels[pairs.rows, pairs.labels], pairs.weights, reduction="sum"
     )
     return total / known.sum().clamp_min(1)
+
+
+def ranking_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy of a softmax over each row's known labels, averaged over true ones.
+
+    It is not in the paper. Unlike the main loss, it compares the labels of one row, as AP does.
+    """
+    # A finite filler keeps a row with no known label from giving NaN.
+    log_shares = logits.masked_fill(known == 0, _FAR_BELOW_ANY_LOGIT).log_softmax(dim=1)
+    return -(log_shares * labels).sum() / labels.sum().clamp_min(1)
 
 
 def graph_loss(tokens: Tensor, packing: Packing, labels: Tensor, known: Tensor) -> Tensor:

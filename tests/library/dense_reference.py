@@ -68,9 +68,14 @@ def dense_forward(w, params, views, present, labels, known):
         result["class_loss"] = masked_cross_entropy(result["class_logits"], labels, known)
     result["logits"] = linear(w, "head", fused)
     result["main_loss"] = masked_cross_entropy(result["logits"], labels, known)
-    result["loss"] = (  # equation 7
+    odds = result["logits"].exp()
+    rows, true = torch.nonzero(labels * known, as_tuple=True)
+    surprises = -(odds[rows, true] / (odds * known).sum(1)[rows]).log()
+    result["ranking_loss"] = surprises.sum() / max(len(rows), 1)
+    result["loss"] = (  # equation 7, and the ranking loss
         result["main_loss"]
         + params.alpha * result["graph_loss"]
         + params.beta * result.get("class_loss", 0)
+        + params.ranking_weight * result["ranking_loss"]
     )
     return result

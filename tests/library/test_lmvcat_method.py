@@ -83,6 +83,7 @@ def test_a_row_scores_the_same_alone_and_without_labels():
         {"batch_size": 1},
         {"class_samples": 1},
         {"input_dropout": 0.3},
+        {"ranking_weight": 0.1},
         {"shuffle": False},
         {"prior_bias": False},
         {"scaling": "none"},

@@ -14,7 +14,7 @@ from tests.support import learnable_data
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 STEPS = [
     {"dropout": 0.3, "input_dropout": 0.1, "view_dropout": 0.3, "class_samples": 2},
-    {"dropout": 0.3, "optimizer": "sgd"},
+    {"dropout": 0.3, "optimizer": "sgd", "ranking_weight": 0.1},
     {"dropout": 0.3, "cformer_layers": 2, "mask_views": False},
 ]
 
@@ -30,7 +30,7 @@ def test_a_step_reads_nothing_back_from_the_device(changes):
     meta = torch.device("meta")
     network, optimizer, data, params = prepare(changes, meta)
     losses = take_step(network, optimizer, first_batch(data, params, device=meta), params)
-    assert [loss.device for loss in losses.values()] == [meta] * 4
+    assert {loss.device for loss in losses.values()} == {meta}
     assert len(optimizer.state) == len(list(network.parameters()))
 
 

@@ -110,6 +110,7 @@ def assert_equals_dense(data, params, reference_params=None, present=None, known
     seed=st.integers(0, 99),
     vformer_layers=st.integers(0, 2),
     cformer_layers=st.integers(0, 3),
+    ranking_weight=st.sampled_from([0, 0.4]),
     gamma=st.sampled_from([0.5, 1, 2]),
 )
 def test_equals_the_dense_equations(rows, n_views, labels, share, seed, **changes):

@@ -42,6 +42,8 @@ class Params(Architecture):
     """The weight of the graph loss."""
     beta: float = Field(0.1, ge=0)
     """The weight of the class tokens' ancillary loss."""
+    ranking_weight: float = Field(0.0, ge=0)
+    """The weight of a softmax loss that ranks each row's true labels above its other known ones."""
     class_samples: PositiveInt | Literal["all"] = 8
     """Known negatives a row from which the ancillary loss is estimated; `all` is exact."""
     mask_views: bool = True

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lmvcat.methods.transformer.batches import Batch
 from lmvcat.methods.transformer.params import Params
-from lmvcat.model.losses import class_loss, graph_loss, main_loss
+from lmvcat.model.losses import class_loss, graph_loss, main_loss, ranking_loss
 from lmvcat.model.network import Network
 
 
@@ -28,6 +28,9 @@ def compute_losses(network: Network, batch: Batch, params: Params) -> dict[str, 
         class_logits = outputs.class_logits.to(labels.dtype)
         terms["class_loss"] = class_loss(class_logits, labels, known, batch.pairs)
         total = total + params.beta * terms["class_loss"]
+    if params.ranking_weight:
+        terms["ranking_loss"] = ranking_loss(logits, labels, known)
+        total = total + params.ranking_weight * terms["ranking_loss"]
     return {"loss": total, **terms}
 
 
