@@ -10,7 +10,7 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Architecture(Settings):
-    """Sizes and dropout rates. The defaults are those of the `compact` preset."""
+    """Sizes, parts and dropout rates. The defaults are those of the `compact` preset."""
 
     width: int = Field(128, ge=1)
     """The size of every token."""
@@ -26,6 +26,8 @@ class Architecture(Settings):
     """CFormer blocks. With 0, the main head reads the fused token. Above 1 is far slower."""
     gamma: float = Field(2.0, ge=0)
     """The exponent of the view weights in the fusion. With 0, the fusion is a plain mean."""
+    reconstruction_weight: float = Field(0.0, ge=0)
+    """Above 0, adds a decoder from the fused token to the views, and its loss with this weight."""
     input_dropout: Rate = 0.0
     """Dropout on the scaled features."""
     embedding_dropout: Rate = 0.2

@@ -11,6 +11,7 @@ from lmvcat.model.cformer import CFormer
 from lmvcat.model.embedding import Embedding
 from lmvcat.model.fusion import Fusion
 from lmvcat.model.packing import Packing, Pairs
+from lmvcat.model.reconstruction import COMPONENTS
 from lmvcat.model.vformer import VFormer
 
 
@@ -18,6 +19,7 @@ class Outputs(NamedTuple):
     logits: Tensor  # n x c, the prediction
     encoded: Tensor  # t x d, the VFormer's output
     class_logits: Tensor | None  # p, if pairs were asked for
+    decoded: Tensor | None  # n x m x components, in training with a decoder
 
 
 class Network(nn.Module):
@@ -31,6 +33,9 @@ class Network(nn.Module):
         # Row j is the head that reads class token j.
         self.class_heads = nn.Linear(sizes.width, n_labels) if sizes.cformer_layers else None
         self._initialise()
+        self.decoder = None
+        if sizes.reconstruction_weight:
+            self.decoder = nn.Linear(sizes.width, len(view_dims) * COMPONENTS)
 
     def forward(
         self, views: Sequence[Tensor], packing: Packing, pairs: Pairs | None = None
@@ -38,15 +43,18 @@ class Network(nn.Module):
         """`views` holds each view's present rows x features."""
         encoded = self.vformer(self.embedding(views), packing)
         fused = self.fusion(encoded, packing)
+        decoded = None
+        if self.decoder is not None and self.training:
+            decoded = self.decoder(fused).unflatten(1, (-1, COMPONENTS))
         if self.cformer is None or self.class_heads is None:
-            return Outputs(self.head(fused), encoded, None)
+            return Outputs(self.head(fused), encoded, None, decoded)
         fused, classes = self.cformer(fused, pairs)
         class_logits = None
         if pairs is not None:
             weights = self.class_heads.weight.index_select(0, pairs.labels)  # p x d
             biases = self.class_heads.bias.index_select(0, pairs.labels)
             class_logits = (classes * weights).sum(dim=1) + biases
-        return Outputs(self.head(fused), encoded, class_logits)
+        return Outputs(self.head(fused), encoded, class_logits, decoded)
 
     @torch.no_grad()
     def start_at(self, log_odds: Tensor) -> None:

@@ -64,8 +64,10 @@ def with_noise_in_the_gaps(data):
     return noisy
 
 
-def test_absent_views_and_hidden_labels_change_nothing():
-    assert (scores(*map(with_noise_in_the_gaps, (FOLD.train, FOLD.test))) == scores()).all()
+@pytest.mark.parametrize("options", [{}, {"ranking_weight": 1, "reconstruction_weight": 1}])
+def test_absent_views_and_hidden_labels_change_nothing(options):
+    noisy = map(with_noise_in_the_gaps, (FOLD.train, FOLD.test))
+    assert (scores(*noisy, **options) == scores(**options)).all()
 
 
 def test_a_row_scores_the_same_alone_and_without_labels():
@@ -84,6 +86,7 @@ def test_a_row_scores_the_same_alone_and_without_labels():
         {"class_samples": 1},
         {"input_dropout": 0.3},
         {"ranking_weight": 0.1},
+        {"reconstruction_weight": 0.1},
         {"shuffle": False},
         {"prior_bias": False},
         {"scaling": "none"},

@@ -14,7 +14,7 @@ from tests.support import learnable_data
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 STEPS = [
     {"dropout": 0.3, "input_dropout": 0.1, "view_dropout": 0.3, "class_samples": 2},
-    {"dropout": 0.3, "optimizer": "sgd", "ranking_weight": 0.1},
+    {"dropout": 0.3, "optimizer": "sgd", "ranking_weight": 0.1, "reconstruction_weight": 0.1},
     {"dropout": 0.3, "cformer_layers": 2, "mask_views": False},
 ]
 

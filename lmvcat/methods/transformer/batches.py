@@ -11,6 +11,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
 from lmvcat.methods.transformer.params import Params
 from lmvcat.model.packing import Packing, Pairs, to_device
+from lmvcat.model.reconstruction import principal_components
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Batch:
     labels: Tensor  # n x c
     known: Tensor  # n x c
     pairs: Pairs | None
+    # For the reconstruction loss: n x m x components, and the n x m mask from before view dropout.
+    targets: tuple[Tensor, Tensor] | None
 
 
 class Features:
@@ -48,6 +51,16 @@ class Features:
         views = [table.index_select(0, at) for table, at in zip(self._tables, by_view, strict=True)]
         return views, Packing.of(used, self.device)
 
+    def reconstruction_targets(self) -> tuple[Tensor, Tensor]:
+        """Every row's principal components in each view, and where they count."""
+        places = to_device(self._places * self.present, self.device)
+        components = [
+            principal_components(table).index_select(0, at)
+            for table, at in zip(self._tables, places.T, strict=True)
+        ]
+        counted = self.present | (not self.mask_views)
+        return torch.stack(components, dim=1), to_device(counted, self.device)
+
 
 class Batches:
     """Each iteration is one epoch, with fresh draws."""
@@ -61,6 +74,7 @@ class Batches:
         self.known = known if params.mask_labels else np.ones_like(known)
         self._labels = torch.tensor(self.positive, device=features.device)
         self._known = torch.tensor(self.known, device=features.device)
+        self._targets = features.reconstruction_targets() if params.reconstruction_weight else None
 
     def __len__(self) -> int:
         return -(-len(self.features) // self.params.batch_size)
@@ -87,7 +101,8 @@ class Batches:
             )
         index = to_device(rows, device)
         labels, known = (t.index_select(0, index).float() for t in (self._labels, self._known))
-        return Batch(*self.features.take(rows, present), labels, known, pairs)
+        targets = self._targets and (self._targets[0][index], self._targets[1][index])
+        return Batch(*self.features.take(rows, present), labels, known, pairs, targets)
 
 
 def drop_views(present: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,7 @@ from lmvcat.methods.transformer.batches import Batch
 from lmvcat.methods.transformer.params import Params
 from lmvcat.model.losses import class_loss, graph_loss, main_loss, ranking_loss
 from lmvcat.model.network import Network
+from lmvcat.model.reconstruction import reconstruction_loss
 
 
 def compute_losses(network: Network, batch: Batch, params: Params) -> dict[str, Tensor]:
@@ -31,6 +32,10 @@ def compute_losses(network: Network, batch: Batch, params: Params) -> dict[str, 
     if params.ranking_weight:
         terms["ranking_loss"] = ranking_loss(logits, labels, known)
         total = total + params.ranking_weight * terms["ranking_loss"]
+    if outputs.decoded is not None and batch.targets is not None:
+        decoded = outputs.decoded.to(labels.dtype)
+        terms["reconstruction_loss"] = reconstruction_loss(decoded, *batch.targets)
+        total = total + params.reconstruction_weight * terms["reconstruction_loss"]
     return {"loss": total, **terms}
 
 
