@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
@@ -28,6 +29,7 @@ _SETTINGS = {
 _PRIVATE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback, on Linux too
     "RAY_worker_niceness": "0",
+    "RAY_worker_register_timeout_seconds": "300",
     "RAY_enable_metrics_collection": "0",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "10",
 }
@@ -99,8 +101,6 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             arguments = {"address": cluster}
         else:
             folder = stack.enter_context(_private_folder(study_folder))
-            # In case Ray was imported before the variable above was set.
-            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             arguments = {
                 "address": "local",
                 "include_dashboard": False,
@@ -112,13 +112,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
         stack.callback(ray.shutdown)
         with (
             mock.patch("ray._private.utils.set_sigterm_handler"),  # the driver has its own
-            # Even with no dashboard and no usage statistics, Ray starts a process whose only job
-            # is to ask cloud metadata addresses where it is. No setting turns it off.
-            mock.patch("ray._private.node.Node.start_api_server"),
-            # One machine needs no autoscaler and only the minimal agent. The full one starts so
-            # slowly that Ray gives up on it on a busy machine.
-            mock.patch("ray._private.node.Node.start_monitor"),
-            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+            contextlib.nullcontext() if cluster else _lean_start(),
         ):
             try:
                 ray.init(**arguments)  # type: ignore[arg-type]
@@ -129,6 +123,38 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
                     "Ray's output."
                 ) from error
         yield Connection(private=not cluster, owned=True)
+
+
+@contextlib.contextmanager
+def _lean_start() -> Iterator[None]:
+    """What `ray.init` has no setting for. These are Ray's internals, so its version is pinned."""
+    from ray._private.parameter import RayParams
+    from ray._private.services import start_ray_process
+
+    # Left to pick their own ports, the agents get 15 s to start, or the node dies.
+    names = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
+        ports = {f"{name}_port": s.getsockname()[1] for name, s in zip(names, sockets, strict=True)}
+
+    def start_process(command: list[str], kind: str, **options: Any) -> Any:
+        if kind == "raylet":  # the one port that Ray does not pass on
+            command.append(f"--dashboard_agent_listen_port={ports['dashboard_agent_listen_port']}")
+        return start_ray_process(command, kind, **options)
+
+    with (
+        mock.patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given | ports)),
+        mock.patch("ray._private.services.start_ray_process", start_process),
+        # Loopback, even where Ray was imported before its variable was set.
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # Even with no dashboard and no usage statistics, Ray starts a process whose only job is
+        # to ask cloud metadata addresses where it is.
+        mock.patch("ray._private.node.Node.start_api_server"),
+        # One machine needs no autoscaler, and only the minimal agent.
+        mock.patch("ray._private.node.Node.start_monitor"),
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
+        yield
 
 
 @contextlib.contextmanager
