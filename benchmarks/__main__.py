@@ -1,0 +1,9 @@
+"""`make bench`: every figure beside its target. Run it on an otherwise idle machine."""
+
+import subprocess
+import sys
+
+# A process each, since they set threads and the allocator differently.
+PARTS = ("model", "orchestration", "growth")
+
+sys.exit(max(subprocess.call([sys.executable, "-m", f"benchmarks.{part}"]) for part in PARTS))

@@ -1,0 +1,27 @@
+"""A method that does no work, so that all of a trial's cost is orchestration."""
+
+import numpy as np
+import torch  # noqa: F401  (every real worker pays for this import)
+from pydantic import BaseModel
+
+import lmvcat
+
+EPOCHS = 20
+
+
+def epoch_values(x: float, epoch: int) -> dict[str, float]:
+    score = x * epoch / EPOCHS
+    return {"ap": score, "one_minus_rl": score, "auc": score, "loss": 1 - score}
+
+
+class Empty(lmvcat.Method):
+    class Params(BaseModel):
+        x: float = 0.5
+
+    def fit(self, train, validation=None, *, seed=0, on_epoch=None):
+        for epoch in range(1, EPOCHS + 1):
+            on_epoch(epoch, epoch_values(self.params.x, epoch))
+        return self
+
+    def predict_scores(self, data):
+        return np.full((len(data), data.n_labels), self.params.x)
