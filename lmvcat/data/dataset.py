@@ -116,10 +116,10 @@ def _names(names: Sequence[str] | None, count: int, kind: str) -> list[str]:
 
 
 def _matrix(values: Any, what: str) -> np.ndarray:
-    if hasattr(values, "toarray"):
-        values = values.astype(np.float32).toarray()
     try:
-        with np.errstate(over="ignore"):  # the infinity is reported later, with its place
+        with np.errstate(all="ignore"):  # an infinity or NaN is reported later, with its place
+            if hasattr(values, "toarray"):
+                values = values.astype(np.float32).toarray()
             matrix = np.ascontiguousarray(values, dtype=np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a matrix of numbers ({error}).") from None

@@ -66,4 +66,7 @@ def _stated_size(member: IO[bytes], name: str) -> int:
 
 
 def _plain(array: np.ndarray) -> Any:
-    return array.astype(str).ravel().tolist() if array.dtype.kind in "SU" else array
+    if array.dtype.kind in "SU":
+        return array.astype(str).ravel().tolist()
+    # NumPy stacks a list of equally wide views into views x rows x features.
+    return list(array) if array.ndim == 3 and len(array) < array.shape[1] else array

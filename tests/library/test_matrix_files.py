@@ -220,6 +220,11 @@ def test_nothing_is_unpickled(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
+def test_views_that_numpy_stacked(tmp_path):
+    np.savez(tmp_path / "stacked.npz", views=[A, 2 * A], labels=Y)
+    assert_same(lmvcat.load_dataset(tmp_path / "stacked.npz"), lmvcat.Dataset([A, 2 * A], Y))
+
+
 def test_save_dataset_keeps_names(tmp_path):
     names = {
         "view_names": ["a b", "é"],

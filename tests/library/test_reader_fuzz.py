@@ -6,10 +6,14 @@ LMVCAT_FUZZ_RUNS raises the number of files for each seed text.
 import os
 import random
 
+import numpy as np
 import pytest
+from scipy import sparse
+from scipy.io import savemat
 
 import lmvcat
 from tests.library import test_arff, test_folders, test_tables
+from tests.library.data_files import cell
 
 RUNS = int(os.environ.get("LMVCAT_FUZZ_RUNS", "250"))
 PIECES = [
@@ -60,3 +64,20 @@ def test_damaged_text_fails_cleanly(tmp_path, seed):
             error.add_note(repr(content))
             raise
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_matlab_file_fails_cleanly(tmp_path):
+    view, path = np.arange(12.0).reshape(6, 2), tmp_path / "d.mat"
+    savemat(path, {"X": cell(view, sparse.csc_array(view)), "Y": np.eye(6, 3), "name": "d"})
+    whole, rng, n_refused = path.read_bytes(), random.Random(0), 0
+    for _ in range(RUNS):
+        content = bytearray(whole)
+        for _ in range(rng.randint(1, 3)):
+            content[rng.randrange(120, len(content))] = rng.choice([0, 14, 255, rng.randrange(256)])
+        path.write_bytes(content)
+        try:
+            lmvcat.load_dataset(path)
+        except lmvcat.InputError:
+            n_refused += 1
+    assert 0 < n_refused < RUNS

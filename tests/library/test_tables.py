@@ -37,6 +37,7 @@ def table(tmp_path):
 SAVED_AS = {
     "plain": TEXT,
     "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "western excel": TEXT.encode("cp1252"),
     "old mac": TEXT.replace("\n", "\r"),
     "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
     "decomposed": unicodedata.normalize("NFD", TEXT),
@@ -120,6 +121,13 @@ def test_a_column_of_tags(table, cells):
     assert data.label_names == ["hip hop", "rock"]
     assert data.labels.tolist() == [[1, 1], [0, 1], [0, 0], [0, 0]]
     assert data.label_mask[:, 0].tolist() == [True, True, False, True]
+
+
+def test_spellings_of_one_tag_are_merged_aloud(table, caplog):
+    path = table("x,tags\n0.5,rock;jazz\n0.5,rock\n0.5,Rock.\n")
+    assert lmvcat.load_dataset(path).labels.tolist() == [[1, 1], [0, 1], [0, 1]]
+    assert "'Rock.' as 'rock'" in caplog.text
+    assert lmvcat.load_dataset(path, label_coding="tags").n_labels == 3
 
 
 def test_numbered_tags_are_not_decimals(table):

@@ -67,10 +67,9 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
     found = {n: g for n, g in sure.items() if n in likely} or sure
     found = found or {n: g for n, g in likely.items() if not _has_fractions(table, g[0])}
     if len(found) > 1:
-        first, second, *_ = found
         raise InputError(
-            f"The labels may be {listed(found)}. Choose with hints such as labels='{first}' "
-            f"ignore='{second}'."
+            f"The labels may be {listed(found)}. Choose with a hint such as "
+            f"labels='{next(iter(found))}', and add ignore=NAME for any that is no feature either."
         )
     return next(iter(found.values()), [])
 

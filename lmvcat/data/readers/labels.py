@@ -1,5 +1,7 @@
 """Labels in their several codings: 0/1, signed, class numbers and tags."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -86,7 +88,25 @@ def from_text(cells: Sequence[str | None], request: Request) -> Labels:
         pieces = text.split(separator) if separator else [text]
         return [" ".join(piece.split()).strip("'\"") for piece in pieces if piece.strip()]
 
-    return from_lists([text if text is None else tags(text) for text in texts], request)
+    rows = [text if text is None else tags(text) for text in texts]
+    spelling = _usual_spellings(Counter(tag for row in rows for tag in row or ()), request)
+    return from_lists([row and [spelling[tag] for tag in row] for row in rows], request)
+
+
+def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
+    """`Rock`, `rock` and `rock.` are one tag, unless a hint says how the labels are coded."""
+    usual: dict[str, str] = {}
+    spelling = {}
+    for tag, _ in counts.most_common():
+        is_exact = request.hints.label_coding or len(tag) < 2
+        key = tag if is_exact else unicodedata.normalize("NFKC", tag).casefold().rstrip(".")
+        spelling[tag] = usual.setdefault(key, tag)
+    if merged := [f"'{tag}' as '{name}'" for tag, name in spelling.items() if tag != name]:
+        request.warnings.append(
+            f"Read {listed(merged, 5)}. The hint label_coding=tags or label_coding=classes keeps "
+            "spellings apart."
+        )
+    return spelling
 
 
 def _unbracketed(text: str) -> str:

@@ -5,9 +5,7 @@ and a struct's fields become variables named `struct.field`.
 """
 
 import math
-import struct
 import warnings
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,10 +16,8 @@ from scipy import sparse
 from scipy.io import loadmat
 
 from lmvcat.data.memory import require_memory
+from lmvcat.data.readers.matlab_tags import unpacked_size
 from lmvcat.errors import InputError
-
-_HEADER_BYTES = 128
-_COMPRESSED = 15
 
 
 def read_variables(path: Path) -> dict[str, Any]:
@@ -40,7 +36,7 @@ def read_variables(path: Path) -> dict[str, Any]:
 
 
 def _read_v5(path: Path) -> dict[str, Any]:
-    require_memory(_unpacked_size(path), "Its variables")
+    require_memory(unpacked_size(path), "Its variables")
     with warnings.catch_warnings(), path.open("rb") as file:
         warnings.simplefilter("ignore")
         raw = loadmat(file)
@@ -50,32 +46,6 @@ def _read_v5(path: Path) -> dict[str, Any]:
         if not name.startswith("__")
         for field in _fields(name, value)
     )
-
-
-def _unpacked_size(path: Path) -> int:
-    """Add up the sizes in the variables' tags, which SciPy does not report for cells."""
-    size, total = path.stat().st_size, 0
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
-        if not any(header):
-            raise InputError("The file holds no variables. Save the views and the labels into it.")
-        order = {b"\0\1IM": "<", b"\1\0MI": ">"}.get(header[-4:])
-        if order is None:
-            return size
-        while len(tag := file.read(8)) == 8:
-            kind, length = struct.unpack(f"{order}II", tag)
-            end = file.tell() + length
-            if end > size:
-                raise InputError(
-                    f"The file is cut short: it ends at byte {size:,}, inside a variable that "
-                    f"runs to byte {end:,}. Copy or download it again."
-                )
-            if kind == _COMPRESSED:
-                inner_tag = zlib.decompressobj().decompress(file.read(min(length, 4096)), 8)
-                length = struct.unpack(f"{order}II", inner_tag)[1]
-            total += length
-            file.seek(end)
-    return total
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -111,8 +81,11 @@ def _cell(items: list[Any]) -> list[Any]:
 
 
 def _checked_sparse(matrix: Any) -> Any:
+    """A damaged index would crash the process later."""
     matrix = sparse.csc_array(matrix)
-    matrix.check_format(full_check=True)  # a damaged index would crash the process later
+    matrix.check_format(full_check=True)
+    if (np.diff(matrix.indptr.astype(np.int64)) < 0).any():  # SciPy misses this without entries
+        raise ValueError("a sparse matrix has its columns out of order")
     return matrix
 
 

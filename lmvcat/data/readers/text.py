@@ -16,6 +16,7 @@ from lmvcat.data.readers.reading import Request
 from lmvcat.errors import InputError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_LIKELY_ENCODINGS = ["cp1252", "gb18030", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _COPIES = 8  # bytes in memory for each byte of text, while it is split into lines
 
 
@@ -31,7 +32,7 @@ def read_text(path: Path, request: Request) -> str:
     try:
         text = raw.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
-        guess = None if encoding else from_bytes(raw).best()
+        guess = None if encoding else from_bytes(raw, cp_isolation=_LIKELY_ENCODINGS).best()
         if guess is None:
             raise InputError(
                 f"This is not readable text ({error}). Save it as UTF-8, or name its encoding "
@@ -41,7 +42,7 @@ def read_text(path: Path, request: Request) -> str:
         if not guess.bom:
             request.warnings.append(
                 f"{path.name} is not UTF-8 and was read as {guess.encoding}. If names look wrong, "
-                "add a hint such as encoding=cp1252."
+                "add a hint such as encoding=cp1251."
             )
     text = text.removeprefix("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return unicodedata.normalize("NFC", text.replace("\r", "\n").replace("\0", ""))

@@ -121,9 +121,9 @@ def _block(variables: Variables, request: Request) -> _Block:
     stated = variables.get("samples_in")
     lie = hints.samples_in or (stated[0] if roles.is_text(stated) and stated else None)
     n_rows, turned_views, turned_labels = orient(views, labels, lie, request)
-    request.notes.append(f"The views are {listed(view_names)}.")
+    request.notes.append(f"The views are read from {listed(map(repr, view_names))}.")
     if label_name:
-        request.notes.append(f"The labels are {label_name}.")
+        request.notes.append(f"The labels are read from {label_name!r}.")
     elif hints.labels is None:
         _refuse_unnamed_labels(variables, view_names, n_rows, request)
     spare = {n: v for n, v in variables.items() if n not in (*view_names, label_name)}
@@ -135,7 +135,7 @@ def _block(variables: Variables, request: Request) -> _Block:
         if values.dtype.kind != "U":
             known = take_mask(spare, "label_mask", values.shape, lie, request)
             values = np.where(known, values.astype(np.float64), np.nan)
-    if unused := [n for n, v in spare.items() if n_rows in getattr(v, "shape", ()) and v.ndim]:
+    if unused := [n for n, v in spare.items() if roles.holds_data(n, spare)]:
         request.notes.append(f"Not used: {listed(unused)}.")
     return _Block(dict(zip(views, turned_views, strict=True)), values, view_mask)
 
