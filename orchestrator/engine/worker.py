@@ -61,6 +61,8 @@ class Worker(tune.Trainable):
         for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[name] = str(self._threads)
         threadpool_limits(self._threads)
+        if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         for code in supplies.user_code:
             code.make_importable()
         self._folds = FoldCache(supplies.makers)
