@@ -19,7 +19,8 @@ read -r CALLER_IP _ NODE_IP _ <<<"${SSH_CONNECTION:-}"
 
 # Left to choose these ports, Ray gives a node's agents 15 seconds to start, and then drops the node.
 # A busy machine, or a home folder on the network, needs longer.
-AGENT_PORTS="--dashboard-agent-grpc-port=6380 --metrics-export-port=6381 --runtime-env-agent-port=6382"
+AGENT_PORTS="--dashboard-agent-grpc-port=6380 --dashboard-agent-listen-port=6381"
+AGENT_PORTS+=" --metrics-export-port=6382 --runtime-env-agent-port=6383"
 export RAY_worker_register_timeout_seconds=300
 
 ulimit -Sn 65536 2>/dev/null || ulimit -Sn hard

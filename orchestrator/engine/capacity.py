@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ray
@@ -84,6 +84,13 @@ class Capacity:
         self._stuck_since: float | None = None
         gpus = sum(node.gpus for node in self.nodes)
         say(f"Found {len(self.nodes)} node(s) with {gpus:g} GPU(s): {_listed(self.nodes)}.")
+        if self.can_grow and not growth.on_demand:
+            say(
+                f"{growth.max_nodes - len(self.nodes)} more node(s) of the cluster file will get "
+                "work once they join. `ray monitor` shows their set-up."
+            )
+        for node in self.nodes:
+            self._note_idle_gpus(node)
 
     @property
     def can_grow(self) -> bool:
@@ -95,6 +102,7 @@ class Capacity:
         earlier, self.nodes, self._surveyed = self.nodes, _living_nodes(), time.monotonic()
         for node in Counter(self.nodes) - Counter(earlier):
             self._say(f"A node joined: {node}.")
+            self._note_idle_gpus(node)
         for node in Counter(earlier) - Counter(self.nodes):
             self._say(f"A node left: {node}.")
 
@@ -102,7 +110,7 @@ class Capacity:
         gpus = self._resources.gpus if self._uses_gpu[method] else 0
         if gpus is None:
             has_gpus = any(node.gpus for node in self.nodes)
-            gpus = DEFAULT_GPU_SHARE if has_gpus or (self.can_grow and self._growth.gpus) else 0
+            gpus = self._gpu_share() if has_gpus or (self.can_grow and self._growth.gpus) else 0
         # Never so many cores a trial that a node's cores run out before its GPUs do.
         shares = [n.cpus * gpus / n.gpus for n in self.nodes if gpus and n.gpus and n.cpus]
         return Shape(self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus)
@@ -134,6 +142,22 @@ class Capacity:
             f"A trial asks for {unmet[0]}, and no node has that. There is: {_listed(self.nodes)}. "
             f"{mend}."
         )
+
+    def _gpu_share(self) -> float:
+        """Ray fills one card before it starts on the next, so share only where trials abound."""
+        at_once: float = self._resources.max_concurrent or math.inf
+        if cpus := self._resources.cpus:
+            at_once = min(at_once, sum(n.slots(Shape(cpus, 0)) for n in self.nodes if n.gpus))
+        return 1 if 0 < at_once <= sum(node.gpus for node in self.nodes) else DEFAULT_GPU_SHARE
+
+    def _note_idle_gpus(self, node: Node) -> None:
+        for shape in {shape for shape in map(self.shape, self._uses_gpu) if shape.gpus}:
+            slots, by_gpu = node.slots(shape), replace(node, cpus=1e6).slots(shape)
+            if by_gpu and (busy := math.ceil(node.gpus * slots / by_gpu)) < node.gpus:
+                self._say(
+                    f"With {shape} a trial, the cores of {node} keep only {busy} of its GPUs busy. "
+                    "Lower resources.cpus, or raise resources.gpus."
+                )
 
     def _slots(self, shape: Shape) -> int:
         if self._resources.cpus or shape.gpus:

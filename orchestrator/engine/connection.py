@@ -66,7 +66,18 @@ def find_cluster(address: str | None) -> str | None:
             f"Nothing answers at the Ray address {address}. Check it with `ray status`, or use "
             "--address local to run on this machine."
         )
+    if not _is_a_node():
+        raise InputError(
+            f"This machine is not a node of the cluster at {address}, and a study needs to run on "
+            "one. Log in to a node, or give the `ray up` file with --cluster."
+        )
     return address
+
+
+def _is_a_node() -> bool:
+    """Elsewhere, Ray tries for a minute and then says only that it failed."""
+    names = (process.info["name"] for process in psutil.process_iter(["name"]))
+    return _cluster_on_this_machine() is not None or not {"raylet", "raylet.exe"}.isdisjoint(names)
 
 
 def _cluster_on_this_machine() -> str | None:

@@ -191,7 +191,7 @@ class Command:
             code = self.process.wait(900)
         except subprocess.TimeoutExpired:
             code = "no end"
-        assert code == expect, f"expected exit code {expect}, got {code}:\n{self.output}"
+        assert code == expect, f"expected exit code {expect}, got {code}:\n{self.output[-6000:]}"
         return self.output
 
 
