@@ -1,6 +1,7 @@
 """The MLflow view of a study. Importing this package does not import MLflow."""
 
-from orchestrator.tracking.mirror import Mirror, sync
+from orchestrator.tracking.mirror import Mirror
+from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.ui import experiment_link, serve_ui
 from orchestrator.tracking.uris import redact, resolve_uri
 

@@ -1,6 +1,5 @@
 """A run's files: a trial's folder, its model as a pyfunc, and the report."""
 
-import hashlib
 import posixpath
 import tempfile
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from orchestrator.formats import Record
 from orchestrator.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import FILES_TAG
+from orchestrator.tracking.receipt import file_sizes, folder_digest
 
 _LOADER = "orchestrator.tracking.pyfunc"  # every logged model names it, so it cannot move
 _MODEL_DATA = f"{MODEL_FOLDER}/data/"  # where MLflow puts the saved model's folder
@@ -46,12 +46,8 @@ def log_trial_files(experiment: Experiment, run: Run, record: Record, folder: Pa
 
 
 def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
-    hasher, sizes = hashlib.sha256(), {}
-    for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-        name, content = f"{_REPORT}/{file.relative_to(folder).as_posix()}", file.read_bytes()
-        hasher.update(name.encode() + content)
-        sizes[name] = len(content)
-    digest = hasher.hexdigest()[:20]
+    digest = folder_digest(folder)
+    sizes = {f"{_REPORT}/{name}": size for name, size in file_sizes(folder).items()}
     if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run, sizes):
         return
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)

@@ -1,52 +1,23 @@
-"""Copying a study to MLflow: beside a driver, or in the foreground."""
+"""Copying a study to MLflow beside its driver."""
 
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lmvcat.errors import LmvcatError
 from orchestrator.formats import Curves, Record
 from orchestrator.results import Results, Trial
 from orchestrator.store import Store
-from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live, now
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.uris import is_database, own_database, redact, scrub, with_password
-
-if TYPE_CHECKING:
-    from orchestrator.tracking.experiment import Experiment
+from orchestrator.tracking.tracker import Tracker
+from orchestrator.tracking.uris import is_database, redact
 
 _PASS_SECONDS = 2.0  # the least time between passes, so that each batch holds several epochs
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0)
 _HURRY_SHARE = 0.7  # of the patience; the rest is for finishing the run in hand
-
-
-class TrackerError(LmvcatError):
-    """MLflow could not be reached, or refused a write."""
-
-
-def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
-    """Bring MLflow up to date while no driver runs. Returns how many runs it created or changed."""
-    quieten_mlflow()
-    tracker = _Tracker(uri, results.store, warn)
-    while True:
-        changed_before = len(tracker.changed)
-        try:
-            for _ in tracker.steps(results, {}, last=True, report=results.store.folder / "report"):
-                pass
-            return len(tracker.changed)
-        except Exception as error:  # MLflow lets through whatever its back ends raise
-            trouble = tracker.give_up_connection(error)
-        # Raised out here, so that the error with the password in it is not attached.
-        if len(tracker.changed) == changed_before:
-            raise TrackerError(
-                f"{trouble} No result is lost: mend that, then run `lmvcat-sweep sync` again."
-            )
 
 
 class Mirror:
@@ -58,7 +29,7 @@ class Mirror:
         import_module("orchestrator.tracking.reconcile")
         if is_database(uri):
             import_module("mlflow.store.tracking.sqlalchemy_store")
-        self._tracker = _Tracker(uri, store, warn)
+        self._tracker = Tracker(uri, store, warn)
         self._warn = warn
         self._may_warn = threading.Lock()  # taken by the first warning, and never released
 
@@ -70,6 +41,7 @@ class Mirror:
 
         self._closing = threading.Event()
         self._report: Path | None = None
+        self._hurry = False
         self._stop_at = float("inf")
         self._progressed_at = 0.0
         self._trouble = f"MLflow at {redact(uri)} is not answering."
@@ -107,7 +79,7 @@ class Mirror:
         It gives up after `patience` seconds without progress or, in a hurry, in all.
         """
         begun = self._progressed_at = time.monotonic()
-        self._report = report
+        self._report, self._hurry = report, hurry
         self._stop_at = begun + _HURRY_SHARE * patience if hurry else float("inf")
         self._closing.set()
         while self._thread.is_alive():
@@ -123,7 +95,7 @@ class Mirror:
         return self._up_to_date
 
     def _follow(self) -> None:
-        failures, pause, doubtful = 0, 0.05, False
+        failures, pause, doubtful, checked = 0, 0.05, False, False
         while time.monotonic() < self._stop_at:
             last = self._closing.wait(pause)
             with self._lock:
@@ -134,8 +106,10 @@ class Mirror:
                 return
             if results is None or not (news or failures or last):
                 continue
-            if last and doubtful:  # a request that timed out may have been handled since
-                self._tracker.experiment = None
+            # A user may have deleted runs, or a request that timed out may have been handled since.
+            if last and not checked and (doubtful or not self._hurry):
+                self._tracker.read_afresh()
+                checked = True
             begun = time.thread_time()
             try:
                 if self._make_pass(results, live, last) and last:
@@ -170,58 +144,3 @@ class Mirror:
                 f"{trouble} No result is lost, and training does not wait for it. "
                 "`lmvcat-sweep sync` fills any gap that is left after the run."
             )
-
-
-class _Tracker:
-    """The connection to one study's experiment, opened afresh after every error."""
-
-    def __init__(self, uri: str, store: Store, warn: Callable[[str], None]) -> None:
-        self._uri = with_password(uri)
-        self._store = store
-        self._warn = warn
-        self._pages_seen = 0
-        self.experiment: Experiment | None = None
-        self.changed: set[str] = set()
-        self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
-        self.just_opened = False
-
-    def steps(
-        self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
-    ) -> Iterator[bool]:
-        """One pass. Each step yields whether it got further than any pass before it."""
-        from orchestrator.tracking.experiment import Experiment
-        from orchestrator.tracking.reconcile import Pass
-
-        self.just_opened = self.experiment is None
-        if self.experiment is None:
-            self._prepare_database()
-            experiment = Experiment(self._uri, self._store, self.changed)
-            for page, _ in enumerate(experiment.read_runs(), start=1):
-                yield page > self._pages_seen
-                self._pages_seen = max(page, self._pages_seen)
-            self.experiment = experiment
-        experiment = self.experiment
-        writes = experiment.writes
-        for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
-            yield experiment.writes > writes
-            writes = experiment.writes
-
-    def give_up_connection(self, error: Exception) -> str:
-        """Returns the trouble as a sentence without the password."""
-        self.experiment = None
-        return f"Cannot write to MLflow at {redact(self._uri)} ({_cause(error, self._uri)})."
-
-    def _prepare_database(self) -> None:
-        if path := own_database(self._uri, self._store.out):
-            self.preparing = True
-            try:
-                prepare_database(path, self._warn)
-            finally:
-                self.preparing = False
-
-
-def _cause(error: Exception, uri: str) -> str:
-    text = " ".join(scrub(str(error), uri).split()) or type(error).__name__
-    # An HTTP error comes wrapped in four others, and only the innermost says anything.
-    known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|too many (\d+ error)", text)
-    return known[known.lastindex or 0] if known and "API request" in text else text[:400]

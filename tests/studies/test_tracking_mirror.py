@@ -5,6 +5,7 @@ import threading
 import pytest
 from mlflow import MlflowClient
 
+from orchestrator.tracking import sync
 from tests.studies.tracking_support import curves, study_in, wait_for
 
 PATIENCE = 120
@@ -121,6 +122,21 @@ def test_fault_05_a_failed_trial_that_runs_again_has_one_run(study):
     assert "error" not in run.data.tags
     assert study.artifacts(run) == ["record.json"]
     assert [run.info.status for run in study.runs()] == ["FINISHED"] * 2
+
+
+def test_a_rerun_after_a_whole_run_needs_no_connection(study, monkeypatch):
+    assert study.finish().mirror().close(study.write_report(index="done"), patience=PATIENCE)
+    monkeypatch.delattr(MlflowClient, "get_experiment_by_name")
+    study.write_report(index="done")
+    assert sync(study.results, study.uri, print) == 0
+
+
+def test_closing_restores_a_run_that_was_deleted_meanwhile(study):
+    mirror = study.finish().mirror()
+    (run,) = wait_for(lambda: study.runs("tags.lmvcat.files = 'logged'"))
+    study.client.delete_run(run.info.run_id)
+    assert mirror.close(None, patience=PATIENCE)
+    assert study.run_of("a1d0f0").info.status == "FINISHED"
 
 
 def test_trouble_with_artifacts_holds_up_no_score(tmp_path):

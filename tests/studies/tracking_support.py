@@ -19,6 +19,7 @@ from orchestrator.store import Store
 from orchestrator.tracking import Mirror, sync
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.quiet import quieten_mlflow
+from orchestrator.tracking.receipt import RECEIPT_FILE
 from orchestrator.tracking.uris import default_uri
 
 CONDITION = Condition(0.5, 0.3, 0.7)
@@ -157,7 +158,12 @@ class StoredStudy:
         return self
 
     def sync(self):
-        return sync(self.results, self.uri, self.warnings.append)
+        """Where a receipt says that nothing has changed, MLflow itself must agree."""
+        changed = sync(self.results, self.uri, self.warnings.append)
+        if not changed:
+            (self.store.folder / RECEIPT_FILE).unlink(missing_ok=True)
+            assert sync(self.results, self.uri, self.warnings.append) == 0
+        return changed
 
     def mirror(self):
         mirror = Mirror(self.uri, self.store, self.warnings.append)

@@ -1,0 +1,104 @@
+"""Passes over one study's experiment, and `sync`, which makes one in the foreground."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lmvcat.errors import LmvcatError
+from orchestrator.results import Results
+from orchestrator.store import Store
+from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.layout import Live
+from orchestrator.tracking.quiet import quieten_mlflow
+from orchestrator.tracking.receipt import has_receipt, write_receipt
+from orchestrator.tracking.uris import own_database, redact, scrub, with_password
+
+if TYPE_CHECKING:
+    from orchestrator.tracking.experiment import Experiment
+
+
+class TrackerError(LmvcatError):
+    """MLflow could not be reached, or refused a write."""
+
+
+def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
+    """Bring MLflow up to date while no driver runs. Returns how many runs it created or changed."""
+    report = results.store.folder / "report"
+    if has_receipt(results, uri, report):
+        return 0
+    quieten_mlflow()
+    tracker = Tracker(uri, results.store, warn)
+    while True:
+        changed_before = len(tracker.changed)
+        try:
+            for _ in tracker.steps(results, {}, last=True, report=report):
+                pass
+            return len(tracker.changed)
+        except Exception as error:  # MLflow lets through whatever its back ends raise
+            trouble = tracker.give_up_connection(error)
+        # Raised out here, so that the error with the password in it is not attached.
+        if len(tracker.changed) == changed_before:
+            raise TrackerError(
+                f"{trouble} No result is lost: mend that, then run `lmvcat-sweep sync` again."
+            )
+
+
+class Tracker:
+    """The connection to one study's experiment, opened afresh after every error."""
+
+    def __init__(self, uri: str, store: Store, warn: Callable[[str], None]) -> None:
+        self._uri = with_password(uri)
+        self._store = store
+        self._warn = warn
+        self._pages_seen = 0
+        self.experiment: Experiment | None = None
+        self.changed: set[str] = set()
+        self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
+        self.just_opened = False
+
+    def steps(
+        self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
+    ) -> Iterator[bool]:
+        """One pass. Each step yields whether it got further than any pass before it."""
+        from orchestrator.tracking.experiment import Experiment
+        from orchestrator.tracking.reconcile import Pass
+
+        self.just_opened = self.experiment is None
+        if self.experiment is None:
+            self._prepare_database()
+            experiment = Experiment(self._uri, self._store, self.changed)
+            for page, _ in enumerate(experiment.read_runs(), start=1):
+                yield page > self._pages_seen
+                self._pages_seen = max(page, self._pages_seen)
+            self.experiment = experiment
+        experiment = self.experiment
+        writes = experiment.writes
+        for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
+            yield experiment.writes > writes
+            writes = experiment.writes
+        if last and self.just_opened:  # an older index would miss what others have changed
+            write_receipt(results, self._uri, report)
+
+    def read_afresh(self) -> None:
+        self.experiment, self._pages_seen = None, 0
+
+    def give_up_connection(self, error: Exception) -> str:
+        """Returns the trouble as a sentence without the password."""
+        self.experiment = None
+        return f"Cannot write to MLflow at {redact(self._uri)} ({_cause(error, self._uri)})."
+
+    def _prepare_database(self) -> None:
+        if path := own_database(self._uri, self._store.out):
+            self.preparing = True
+            try:
+                prepare_database(path, self._warn)
+            finally:
+                self.preparing = False
+
+
+def _cause(error: Exception, uri: str) -> str:
+    text = " ".join(scrub(str(error), uri).split()) or type(error).__name__
+    # An HTTP error comes wrapped in four others, and only the innermost says anything.
+    known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|too many (\d+ error)", text)
+    return known[known.lastindex or 0] if known and "API request" in text else text[:400]
