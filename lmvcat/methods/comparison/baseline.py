@@ -83,6 +83,8 @@ class Baseline(Method):
         on_epoch: EpochCallback | None = None,
     ) -> Self:
         labels, known = train.known_labels()
+        if seed < 0:
+            raise InputError(f"seed must be 0 or more, not {seed}.")
         if validation is not None:
             _check_alike(train, validation)
         rng = np.random.default_rng(seed)
@@ -96,7 +98,8 @@ class Baseline(Method):
                 for run in runs:
                     run.ap = self._measure(run.weights, views, train)["ap"]
         else:
-            self._advance(runs, (self.prepare(validation, preparation), validation), on_epoch)
+            held_out = self._prepare_new(validation, preparation), validation
+            self._advance(runs, held_out, on_epoch)
         best = max(runs, key=lambda run: run.ap)
         arrays = {**preparation, **best.weights, "epoch_kept": np.array(best.epoch)}
         # In the order that loading gives, since the order decides how products are rounded.
@@ -106,11 +109,22 @@ class Baseline(Method):
 
     def predict_scores(self, data: Dataset) -> np.ndarray:
         self.check(data)
-        return self.scores(self.prepare(data, self.arrays), self.arrays)
+        return self.scores(self._prepare_new(data, self.arrays), self.arrays)
 
     def diagnostics(self) -> dict[str, Any]:
         names = ("epoch_kept", "view_weights")
         return {name: self.arrays[name].tolist() for name in names if name in self.arrays}
+
+    def _prepare_new(self, data: Dataset, arrays: Arrays) -> Views:
+        with np.errstate(all="ignore"):
+            views = self.prepare(data, arrays)
+        finite = np.all([np.isfinite(x).all(axis=1) for x in views.features], axis=0)
+        if not finite.all():
+            raise InputError(
+                f"Row {finite.argmin() + 1} overflows the model: its features lie far outside "
+                "those of the training rows. Check their units."
+            )
+        return views
 
     def _advance(
         self,

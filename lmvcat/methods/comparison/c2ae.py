@@ -11,24 +11,26 @@ from lmvcat.methods.comparison.single_view import SingleView, SingleViewParams
 
 
 class C2AEParams(SingleViewParams):
-    epochs: PositiveInt = 50
-    """The most passes over the training rows. The one with the best validation AP is kept."""
-    patience: NonNegativeInt = 15
-    """Stop after this many passes without a better validation AP; 0 never stops early."""
-    hidden: PositiveInt = 512
+    epochs: PositiveInt = 30
+    """The most epochs. The one with the best validation AP is kept."""
+    patience: NonNegativeInt = 8
+    """Stop after this many epochs without a better validation AP; 0 never stops early."""
+    hidden: PositiveInt = 256
     """The width of the hidden layers."""
-    latent_share: Annotated[float, Field(gt=0, le=1)] = 0.8
-    """The latent size, as a share of the number of labels."""
-    ranking_weight: PositiveFloat = 0.1
+    latent: PositiveInt = 52
+    """The length of a code. It is cut to the number of labels."""
+    ranking_weight: PositiveFloat = 0.3
     """The weight of the loss on pairs of a positive and a negative label."""
     weight_decay: NonNegativeFloat = 1e-3
     """The penalty on the squared weights."""
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 3e-4
     """RMSProp's first step size. It falls by 2% an epoch."""
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """RMSProp's momentum."""
-    batch_size: PositiveInt = 500
-    """The most rows in a batch. Keep it above the latent size, or codes cannot be orthogonal."""
+    batch_size: PositiveInt = 100
+    """The most rows in a batch. Keep it above `latent`, or codes cannot be orthogonal."""
+    steps: PositiveInt = 12
+    """The fewest updates in an epoch. On small data an epoch is then several passes."""
 
 
 class C2AE(SingleView):
@@ -38,9 +40,10 @@ class C2AE(SingleView):
     Params = C2AEParams
     search_space: ClassVar = {
         "scaling": SCALINGS,
-        "learning_rate": {"low": 3e-5, "high": 3e-3, "log": True},
-        "ranking_weight": {"low": 0.1, "high": 30.0, "log": True},
-        "latent_share": {"choices": [0.1, 0.2, 0.4, 0.8]},
+        "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True},
+        "ranking_weight": {"low": 0.1, "high": 10.0, "log": True},
+        "latent": {"choices": [13, 26, 52, 104]},
+        "weight_decay": {"low": 1e-4, "high": 0.1, "log": True},
     }
 
     def solve_view(

@@ -1,7 +1,7 @@
 """C2AE's three networks, its loss and its training."""
 
 import math
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ SHARPNESS = 5
 
 def initial_weights(d: int, c: int, params: C2AEParams, rng: np.random.Generator) -> Arrays:
     """Drawn with NumPy, which leaves PyTorch's global random state alone."""
-    hidden, k = params.hidden, max(round(params.latent_share * c), 1)
+    hidden, k = params.hidden, min(params.latent, c)
     widths = {
         "feature_encoder": (d, hidden, hidden, k),
         "label_encoder": (c, hidden, k),
@@ -87,9 +87,11 @@ def train(
     inputs = [_tensor(array) for array in (features, label_input(targets), targets)]
     # Batches of equal size, because the orthogonality terms depend on it.
     n_batches = math.ceil(len(targets) / params.batch_size)
+    n_passes = math.ceil(params.steps / n_batches)
     while True:
         total = 0.0
-        for rows in np.array_split(rng.permutation(len(targets)), n_batches):
+        orders = [rng.permutation(len(targets)) for _ in range(n_passes)]
+        for rows in chain.from_iterable(np.array_split(order, n_batches) for order in orders):
             batch_features, labels_in, batch_targets = (tensor[rows] for tensor in inputs)
             optimiser.zero_grad()
             loss = batch_loss(
@@ -97,7 +99,7 @@ def train(
             )
             loss.backward()
             optimiser.step()
-            total += loss.item()
+            total += loss.item() / n_passes
         schedule.step()
         needed = (name for name in weights if not name.startswith("label_encoder"))
         yield Iterate({name: weights[name].detach().numpy().copy() for name in needed}, total)

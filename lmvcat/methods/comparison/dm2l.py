@@ -22,9 +22,9 @@ KERNEL_BLOCK = 2048  # rows
 class DM2LParams(PcaParams):
     kernel: Literal["gaussian", "polynomial", "linear"] = "gaussian"
     """`linear` is the paper's linear form, which needs no kernel matrix."""
-    rank_weight: NonNegativeFloat = 0.1
+    rank_weight: NonNegativeFloat = 0.3
     """The paper's lambda: the weight of the nuclear norms."""
-    width: PositiveFloat = 1.0
+    width: PositiveFloat = 0.7
     """The Gaussian kernel's sigma."""
     degree: PositiveInt = 2
     """The power in the polynomial kernel, (x'y + 1) ^ degree."""
@@ -105,7 +105,7 @@ class DM2L(Baseline):
     Params = DM2LParams
     search_space: ClassVar = {
         "scaling": SCALINGS,
-        "rank_weight": {"low": 1e-3, "high": 3.0, "log": True},
+        "rank_weight": {"low": 0.01, "high": 2.0, "log": True},
         "width": {"low": 0.4, "high": 2.0, "log": True},
     }
 

@@ -20,7 +20,9 @@ BLOCK_STEPS = 20
 
 
 class GLOCALParams(SingleViewParams):
-    rank: PositiveInt = 20
+    epochs: PositiveInt = 5
+    """The most rounds after the warm-up. The round with the best validation AP is kept."""
+    rank: PositiveInt = 50
     """The number of latent labels, and the rank of each learned Laplacian."""
     clusters: PositiveInt = 3
     """The number of k-means clusters, each with label correlations of its own."""
@@ -151,8 +153,8 @@ class GLOCAL(SingleView):
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "rank": {"choices": [10, 20, 50]},
-        "ridge": {"low": 1e-4, "high": 0.3, "log": True},
-        "encoder_ridge": {"low": 1e-3, "high": 3.0, "log": True},
+        "ridge": {"low": 1e-3, "high": 0.3, "log": True},
+        "encoder_ridge": {"low": 1e-3, "high": 1.0, "log": True},
         "global_weight": {"low": 1e-5, "high": 1e-1, "log": True},
         "local_weight": {"low": 1e-6, "high": 1e-2, "log": True},
     }

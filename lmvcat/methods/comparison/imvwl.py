@@ -26,7 +26,9 @@ TINY = 1e-12  # also a floor: a factor at zero could never grow, and subnormal n
 
 
 class IMvWLParams(BaselineParams):
-    rank: PositiveInt = 50
+    epochs: PositiveInt = 8
+    """The most rounds of the solver. The round with the best validation AP is kept."""
+    rank: PositiveInt = 100
     """The length of a code. It is cut to the widest view's number of features."""
     alpha: PositiveFloat = 1e-3
     """The weight of the label loss."""
@@ -34,7 +36,7 @@ class IMvWLParams(BaselineParams):
     """The weight of the nuclear norm of the label correlations."""
     ridge: PositiveFloat = 1.0
     """The penalty on the predictor, which could otherwise grow and so cancel beta."""
-    steps: PositiveInt = 5
+    steps: PositiveInt = 10
     """Updates of every block in an epoch."""
 
 
@@ -137,7 +139,7 @@ class IMvWL(Baseline):
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "rank": {"choices": [25, 50, 100]},
-        "alpha": {"low": 1e-5, "high": 1e-1, "log": True},
+        "alpha": {"low": 1e-5, "high": 1e-2, "log": True},
         "beta": {"low": 1e-5, "high": 1e-2, "log": True},
         "ridge": {"low": 0.1, "high": 100.0, "log": True},
     }

@@ -26,17 +26,19 @@ REPRESENTATION_ROUNDS = 20
 
 
 class LrMMCParams(PcaParams):
-    rank: PositiveInt = 50
+    epochs: PositiveInt = 10
+    """The most rounds of completion. The round with the best validation AP is kept."""
+    rank: PositiveInt = 100
     """The length of a code. It is cut to the widest reduced view's number of features."""
     shrinkage: Annotated[float, Field(ge=0, lt=1)] = 0.01
     """The weight of the codes' nuclear norm, as a share of their largest singular value."""
-    evenness: PositiveFloat = 1.0
+    evenness: PositiveFloat = 10.0
     """How strongly the view weights are drawn towards being equal."""
-    label_weight: PositiveFloat = 30.0
+    label_weight: PositiveFloat = 500.0
     """The weight of the logistic loss on known labels, against the squared loss on codes."""
     ridge: PositiveFloat = 0.1
     """The penalty on the map from codes to completed logits, in units of the codes' variance."""
-    steps: PositiveInt = 5
+    steps: PositiveInt = 10
     """Completion steps in an epoch. After each epoch the nuclear norm's weight is halved."""
 
 
@@ -144,8 +146,8 @@ class LrMMC(Baseline):
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "rank": {"choices": [10, 25, 50, 100]},
-        "evenness": {"low": 0.1, "high": 10.0, "log": True},
-        "label_weight": {"low": 1.0, "high": 100.0, "log": True},
+        "evenness": {"low": 0.1, "high": 100.0, "log": True},
+        "label_weight": {"low": 10.0, "high": 3000.0, "log": True},
     }
 
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:

@@ -27,11 +27,11 @@ class MvELParams(PcaParams):
     """The most rounds of the solver. The round with the best validation AP is kept."""
     neighbours: PositiveInt = 10
     """The number of nearest rows that each row is linked to, in each view."""
-    neighbour_weight: NonNegativeFloat = 1.0
+    neighbour_weight: NonNegativeFloat = 0.1
     """How strongly neighbours are drawn to the same labels."""
-    label_weight: NonNegativeFloat = 0.1
+    label_weight: NonNegativeFloat = 0.01
     """How strongly labels that occur together are drawn to the same scores."""
-    ridge: PositiveFloat = 1.0
+    ridge: PositiveFloat = 0.2
     """The penalty on the map from features to completed labels, in units of their variance."""
     steps: PositiveInt = 10
     """Conjugate-gradient steps in an epoch."""
@@ -101,7 +101,7 @@ class MvEL(Baseline):
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "neighbour_weight": {"low": 0.01, "high": 100.0, "log": True},
-        "label_weight": {"low": 0.01, "high": 100.0, "log": True},
+        "label_weight": {"low": 1e-3, "high": 10.0, "log": True},
         "ridge": {"low": 0.01, "high": 10.0, "log": True},
     }
 

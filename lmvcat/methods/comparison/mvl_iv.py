@@ -15,7 +15,7 @@ from lmvcat.methods.comparison.numerics import ridge_regression, solve_ridge, sq
 
 
 class MVLIVParams(PcaParams):
-    rank: PositiveInt = 50
+    rank: PositiveInt = 100
     """The length of a code."""
     code_ridge: PositiveFloat = 0.1
     """Steadies the code of a row with few views. A complete row's Gram matrix is the identity."""

@@ -6,7 +6,7 @@ The scores of every view's present rows are stacked, so only the nuclear norms c
 from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 from lmvcat.methods.comparison.baseline import SCALINGS, Baseline, Iterate, PcaParams, Solver
 from lmvcat.methods.comparison.features import Arrays, Views, with_constant
@@ -17,11 +17,9 @@ SINGULAR_FLOOR = 0.005**0.5
 
 
 class NAIMLParams(PcaParams):
-    components: PositiveInt = 50
-    """The most principal components kept of each view."""
-    rank_weight: NonNegativeFloat = 0.4
+    rank_weight: NonNegativeFloat = 0.15
     """The paper's lambda: the weight of the nuclear norms."""
-    penalty: Annotated[float, Field(ge=1)] = 2.0
+    penalty: Annotated[float, Field(ge=1)] = 1.0
     """ADMM's mu. A larger one takes smaller steps; from 1 up they are stable."""
 
 
@@ -72,7 +70,7 @@ class NAIML(Baseline):
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "components": {"choices": [25, 50, 100]},
-        "rank_weight": {"low": 0.03, "high": 3.0, "log": True},
+        "rank_weight": {"low": 0.02, "high": 2.0, "log": True},
     }
 
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
