@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmvcat.errors import InputError
+from lmvcat.errors import DivergedError, InputError
 
 METRIC_TITLES = {
     "ap": "AP",
@@ -21,6 +21,10 @@ METRIC_TITLES = {
 }
 METRICS = tuple(METRIC_TITLES)
 RANKING_METRICS = ("ap", "one_minus_rl", "auc")  # the paper's three, cheap enough for every epoch
+
+
+class _NonFiniteScores(InputError, DivergedError):
+    """Bad input to `evaluate`; inside a method's `fit`, the sign that it has diverged."""
 
 
 def evaluate(
@@ -52,7 +56,7 @@ def _checked(
             "must all have the same shape, rows x labels."
         )
     if not np.isfinite(scores).all():
-        raise InputError("The scores hold NaN or infinity, so they cannot be ranked.")
+        raise _NonFiniteScores("The scores hold NaN or infinity, so they cannot be ranked.")
     if (known & (labels != 0) & (labels != 1)).any():
         raise InputError("Labels must be 0 or 1. Mark unknown ones with label_mask.")
     rows = known.any(axis=1)

@@ -96,13 +96,14 @@ class Training:
         machine.reset_peak_memory()
 
     def so_far(self, **changes: Any) -> Outcome:
+        model = self._model
         facts = {
             "epochs": self._epoch or 0,
             "started": self._started,
             "seconds": round(time.monotonic() - self._clock, 3),
             "host": socket.gethostname(),
             "process": os.getpid(),
-            "device": self._model.device_name if self._model else "",
+            "device": model.device_name if model else "",
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy"),
@@ -111,6 +112,12 @@ class Training:
         return Outcome(self._job.draft.model_copy(update=facts | changes), curves)
 
     def run(self) -> Outcome:
+        try:
+            return self._outcome()
+        finally:
+            self._model = None  # its memory is free before the next trial starts
+
+    def _outcome(self) -> Outcome:
         try:
             changes, files = self._train_and_score()
         except (Exception, SystemExit) as error:

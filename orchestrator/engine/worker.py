@@ -1,6 +1,7 @@
 """The Tune trainable: a long-lived worker that runs one trial after another."""
 
 import contextlib
+import gc
 import hashlib
 import os
 import socket
@@ -67,6 +68,8 @@ class Worker(tune.Trainable):
             code.make_importable()
         self._folds = FoldCache(supplies.makers)
         self._run: _Run | None = None
+        self._runs: SimpleQueue[_Run] = SimpleQueue()
+        threading.Thread(target=_serve, args=[self._runs], daemon=True).start()
         self._device_is_broken = False
         self.reset_config(config)
 
@@ -84,6 +87,7 @@ class Worker(tune.Trainable):
             raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
         if self._run is None:
             self._run = _Run(self._job, self._folds)
+            self._runs.put(self._run)
         outcome = self._run.next_outcome()
         outcome.record.threads = self._threads
         outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
@@ -91,8 +95,21 @@ class Worker(tune.Trainable):
         return {"outcome": outcome}
 
 
+def _serve(runs: "SimpleQueue[_Run]") -> None:
+    """Train in a second thread, since `fit` calls back but Tune wants to call in.
+
+    It is the same thread for every trial: each new one would fill a malloc arena of its own.
+    """
+    runs.get().train()
+    gc.collect()
+    gc.freeze()  # the libraries are loaded by now, so later collections need not visit them
+    while True:
+        runs.get().train()
+        gc.collect()
+
+
 class _Run:
-    """A trial in a thread of its own, since `fit` calls back but Tune wants to call in."""
+    """One trial, as the two threads see it."""
 
     def __init__(self, job: Job, folds: FoldCache) -> None:
         self._prunable = job.prunable
@@ -102,8 +119,7 @@ class _Run:
         self._awaits_verdict = False
         self._stopping = False
         self._reported = time.monotonic()
-        self._thread = threading.Thread(target=self._train, daemon=True)
-        self._thread.start()
+        self._ended = threading.Event()
 
     def next_outcome(self) -> Outcome:
         if self._awaits_verdict:  # being asked for more is the verdict
@@ -111,7 +127,7 @@ class _Run:
         try:
             outcome = self._outcomes.get(timeout=SILENCE_SECONDS)
         except Empty:
-            if not self._thread.is_alive() and self._outcomes.empty():
+            if self._ended.is_set() and self._outcomes.empty():
                 raise RuntimeError("The training thread ended with no result.") from None
             self._awaits_verdict = False
             return self._training.so_far()
@@ -123,11 +139,14 @@ class _Run:
     def stop(self) -> None:
         self._stopping = True
         self._may_go_on.set()
-        self._thread.join()
+        self._ended.wait()
 
-    def _train(self) -> None:
-        with contextlib.suppress(Stopped):
-            self._outcomes.put(self._training.run())
+    def train(self) -> None:
+        try:
+            with contextlib.suppress(Stopped):
+                self._outcomes.put(self._training.run())
+        finally:
+            self._ended.set()
 
     def _after_epoch(self) -> None:
         if time.monotonic() - self._reported >= REPORT_SECONDS:
