@@ -83,7 +83,7 @@ def read_fold_file(
 
 
 def _stored_folds(variables: dict[str, Any], data: Dataset) -> list[_Stored]:
-    cells = [variables.get(name) for name in _CELLS]
+    cells: list[Any] = [variables.get(name) for name in _CELLS]
     if not all(isinstance(cell, list) and cell and len(cell) == len(cells[0]) for cell in cells):
         raise InputError(
             f"A fold file holds the cells {', '.join(_CELLS)}, with one entry for each fold, but "
@@ -125,8 +125,8 @@ def _condition(
     name: str, variables: dict[str, Any], stored: list[_Stored], data: Dataset
 ) -> Condition:
     """The ratios that the file states, inside or in its name; failing that, those of its masks."""
-    inside = [variables.get(field.name) for field in fields(Condition)]
-    if all(isinstance(ratio, np.ndarray) and ratio.size == 1 for ratio in inside):
+    inside: list[Any] = [variables.get(field.name) for field in fields(Condition)]
+    if all(isinstance(ratio, np.ndarray) and ratio.shape == (1, 1) for ratio in inside):
         return Condition(*(float(np.ravel(ratio)[0]) for ratio in inside))
     n_rows = len(data)
     n_labelled = max(

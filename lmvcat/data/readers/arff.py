@@ -34,7 +34,8 @@ def read_arff(path: Path, request: Request) -> tuple[Table, list[int] | None]:
         for number, line in enumerate(read_text(path, request).split("\n"), 1)
         if (stripped := line.strip()) and stripped[0] != "%"
     ]
-    relation, attributes = "", []
+    relation = ""
+    attributes: list[_Attribute] = []
     for index, (number, line) in enumerate(lines):
         keyword = line[:10].lower()
         if keyword.startswith("@data"):

@@ -54,7 +54,8 @@ def _body(lines: list[str], delimiter: str, start: int, names: list[str]) -> Tab
     n_named = max((index + 1 for index, name in enumerate(names) if name), default=width)
     require_memory(24 * len(lines) * width, "Its cells")
     grid = np.zeros((len(lines), width), TEXT)
-    numbers, blank = [], []
+    numbers: list[int] = []
+    blank: list[bool] = []
     for line, cells in layout.records(lines, delimiter):
         if line <= start:
             continue

@@ -84,7 +84,7 @@ class Table:
     def _marked_cells(self, columns: list[int]) -> Iterator[tuple[str, str]]:
         for column in columns:
             for row in np.flatnonzero(self._has(column, ",") | self._has(column, ".")):
-                yield self.columns[column][row], self.place(row, column)
+                yield self.columns[column][row], self.place(int(row), column)
 
     def numbers(self, column: int) -> np.ndarray:
         """The column as floats, with NaN where it is empty."""

@@ -111,7 +111,7 @@ def _block(variables: Variables, request: Request) -> _Block:
     hints = request.hints
     label_name = roles.find_labels(variables, hints)
     view_names = roles.find_views(variables, label_name, hints)
-    views = {}
+    views: dict[str, Any] = {}
     for name in view_names:
         if roles.is_cell(variables[name]):
             views |= {f"{name}{{{n}}}": view for n, view in enumerate(variables[name], 1)}
