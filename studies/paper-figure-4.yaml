@@ -1,4 +1,5 @@
 # Figure 4 of the LMVCAT paper: one missing ratio varies while the other stays at a half.
+# The paper's text does not list its ratios, so these are this study's own.
 # The `paper` preset needs a GPU.
 dataset: corel5k
 conditions:

@@ -11,6 +11,7 @@ from lmvcat.yaml_text import to_yaml
 from orchestrator.formats import FULL
 from orchestrator.report.provenance import provenance
 from orchestrator.report.sentences import findings
+from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.tables.table import Table
 from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
 from orchestrator.results import Results
@@ -56,6 +57,7 @@ def render_page(
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
         overlapping=any(arm.folds > 1 for arm in results.finals),
+        min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=failures[:MAX_FAILURES],
         more_failures=len(failures[MAX_FAILURES:]),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 LEVEL = 0.05
 MIN_FOLDS = 3  # two folds estimate the spread from a single gap
+MIN_FOR_IMPORTANCE = 10  # different points with a score; fewer rank parameters by chance
 
 
 @dataclass(frozen=True)

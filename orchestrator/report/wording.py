@@ -18,6 +18,7 @@ RATIO_TITLES = {
     "label_missing": "Labels missing",
     "train_ratio": "Training rows",
 }
+_SEARCHED = "searched"
 
 Place = dict[str, str]  # where a result belongs: a column's title -> its value
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def place_of(dataset: str | None, condition: Condition) -> Place:
 
 
 def place_of_search(search: Search) -> Place:
-    searched = {RATIO_TITLES[name]: "searched" for name in search.ratios}
+    searched = {RATIO_TITLES[name]: _SEARCHED for name in search.ratios}
     return place_of(search.dataset, search.condition) | searched
 
 
@@ -71,7 +72,9 @@ def describe(place: Place) -> str:
     def part(key: str, value: str) -> str:
         if key not in RATIO_TITLES.values():
             return value
-        return f"{value} {key.lower()}" if value.endswith("%") else f"{key.lower()} {value}"
+        if value == _SEARCHED:
+            return f"a searched share of {key.lower()}"
+        return f"{value} {key.lower()}"
 
     return ", ".join(part(key, value) for key, value in place.items())
 

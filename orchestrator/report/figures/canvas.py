@@ -25,6 +25,8 @@ DPI = 200
 TEXT_WIDTH = 7.0  # inches, across both columns of a paper
 MAX_PANELS = 12  # in one file
 
+Look = dict[str, Any]  # the properties of a line and its marks
+
 # A Times that ships with matplotlib. It embeds in a PDF five times as fast as the default font.
 _FONT = "STIXGeneral"
 _STYLE: dict[Any, Any] = {
@@ -72,7 +74,7 @@ class Layout:
     columns: int = 3
     width: float = 3.3  # of a panel, in inches, where the text's width allows
     height: float = 2.2
-    legend: Sequence[tuple[str, dict[str, Any]]] = ()  # a name, and a line's properties
+    legend: Sequence[tuple[str, Look]] = ()
     same_x: bool = False  # one horizontal scale for all panels
 
 
@@ -136,7 +138,7 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> Figure:
             axes.set_title(_wrapped(own, int(14 * width / columns)))
     if names:
         # Given outright, since matplotlib would drop a name that starts with an underscore.
-        handles = [Line2D([], [], **properties) for _, properties in layout.legend]
+        handles = [Line2D([], [], **look) for _, look in layout.legend]
         figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
     return figure
 

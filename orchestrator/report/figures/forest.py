@@ -7,13 +7,22 @@ from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.report.comparisons import Comparison, Verdict
-from orchestrator.report.figures.canvas import BLUE, GREY, Layout, Panel, Picture, label, pictures
+from orchestrator.report.figures.canvas import (
+    BLUE,
+    GREY,
+    Layout,
+    Look,
+    Panel,
+    Picture,
+    label,
+    pictures,
+)
 from orchestrator.report.wording import Names, grouped, place_of
 from orchestrator.results import Results
 
-_DETECTED = {"marker": "s", "color": BLUE, "linestyle": ""}
+_DETECTED: Look = {"marker": "s", "color": BLUE, "linestyle": ""}
 _UNDETECTED = _DETECTED | {"markerfacecolor": "white"}
-_UNTESTED = {"marker": "x", "color": "#333333", "linestyle": ""}
+_UNTESTED: Look = {"marker": "x", "color": "#333333", "linestyle": ""}
 _MARKS = {"detected": _DETECTED, "no detectable difference": _UNDETECTED, "not tested": _UNTESTED}
 
 
@@ -31,7 +40,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     ]
     used = set(map(_outcome, comparisons))
     legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
-    height = 0.75 + 0.35 * (len(panels) > 1) + 0.24 * max(map(len, settings.values()))
+    height = 0.75 + 0.35 * (len(panels) > 1) + 0.3 * max(map(len, settings.values()))
     about = "Marks are mean differences, paired by fold, and dots single folds."
     if any(c.test for c in comparisons):
         about += (

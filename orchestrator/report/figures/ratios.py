@@ -3,13 +3,12 @@
 import statistics
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.formats import FULL, Arm
-from orchestrator.report.figures.canvas import COLOURS, Layout, Panel, Picture, pictures
+from orchestrator.report.figures.canvas import COLOURS, Layout, Look, Panel, Picture, pictures
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
@@ -25,7 +24,7 @@ MAX_ROWS = 4  # with more settings, only the main metric is drawn
 MAX_TICKS = 8
 _MARKERS = "osD^vP<>X"
 
-Looks = dict[tuple[str, str], dict[str, Any]]  # (method, variant) -> how its line is drawn
+Looks = dict[tuple[str, str], Look]  # (method, variant) -> how its line is drawn
 
 
 def ratio_curves(results: Results) -> list[Picture]:
@@ -41,9 +40,7 @@ def ratio_curves(results: Results) -> list[Picture]:
     return [picture for ratio in RATIO_TITLES for picture in _against(results, ratio, looks)]
 
 
-def draw_means(
-    axes: Axes, points: Sequence[tuple[float, list[float], int]], look: dict[str, Any]
-) -> None:
+def draw_means(axes: Axes, points: Sequence[tuple[float, list[float], int]], look: Look) -> None:
     """A line through (x, scores, folds asked for). A mean over fewer folds has a hollow mark."""
     xs = [x for x, _, _ in points]
     means = [statistics.fmean(scores) for _, scores, _ in points]

@@ -14,23 +14,29 @@ from orchestrator.report.figures.canvas import (
     GREY,
     RED,
     Layout,
+    Look,
     Panel,
     Picture,
     label,
     pictures,
 )
+from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.wording import RATIO_TITLES, Names, Place, place_of_search
 from orchestrator.results import Results
 
-MIN_FOR_IMPORTANCE = 10  # different points with a score; fewer give noise
-
-_LOOKS = {
+_LOOKS: dict[str, Look] = {
     "complete": {"marker": "o", "color": BLUE, "linestyle": "", "markersize": 3},
     "pruned": {"marker": "|", "color": GREY, "linestyle": "", "markersize": 6},
     "failed or diverged": {"marker": "x", "color": "#333333", "linestyle": ""},
     "best so far": {"color": RED, "drawstyle": "steps-post"},
 }
-_ON_FRONT = {"marker": "o", "color": RED, "linestyle": "", "markersize": 9, "fillstyle": "none"}
+_ON_FRONT: Look = {
+    "marker": "o",
+    "color": RED,
+    "linestyle": "",
+    "markersize": 9,
+    "fillstyle": "none",
+}
 
 
 def histories(results: Results) -> list[Picture]:

@@ -30,7 +30,7 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
     partial_means = any(0 < len(results.scores(arm, metric)) < arm.folds for arm in every_arm)
     layout = Layout(columns=2)
     if len(varied) == 2:
-        draws = [partial(_draw_surface, *varied)]
+        draws = [partial(_draw_surface, varied[0], varied[1])]
         about = f"Each cell is the validation score over {fold_count(every_arm)}."
         about += " A star marks a mean over fewer folds." * partial_means
         layout = Layout(columns=2, width=4.0, height=2.8)
@@ -80,12 +80,14 @@ def _draw_surface(across: Axis, up: Axis, results: Results, arms: list[Arm], axe
         means[cell], stars[cell] = statistics.fmean(scores), len(scores) < arm.folds
     mesh = axes.pcolormesh(range(means.shape[1]), range(means.shape[0]), means, edgecolors="white")
     axes.figure.colorbar(mesh, ax=axes, label=_score_title(results))
+    low, high = mesh.get_clim()
+    bright = low + 0.55 * (high - low)
     for (row, column), mean in np.ndenumerate(means):
         if not np.isnan(mean):
             text = f"{mean:.3f}" * (max(means.shape) <= MAX_LABELLED) + "*" * int(
                 stars[row, column]
             )
-            colour = "black" if mesh.norm(mean) > 0.55 else "white"
+            colour = "black" if mean > bright else "white"
             size = 8.5 if means.shape[1] < 6 else 6.5
             axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
     _name_values(axes, across)

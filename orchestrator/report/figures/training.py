@@ -17,6 +17,7 @@ from orchestrator.report.figures.canvas import (
     GREY,
     RED,
     Layout,
+    Look,
     Panel,
     Picture,
     label,
@@ -27,8 +28,8 @@ from orchestrator.results import Results
 
 MAX_CURVES = 10  # folds in a panel
 
-_FOLD = {"color": BLUE, "linewidth": 0.8, "alpha": 0.75}
-_KEPT = {"marker": "o", "color": RED, "linestyle": "", "markersize": 3.5, "zorder": 3}
+_FOLD: Look = {"color": BLUE, "linewidth": 0.8, "alpha": 0.75}
+_KEPT: Look = {"marker": "o", "color": RED, "linestyle": "", "markersize": 3.5, "zorder": 3}
 
 
 def learning_curves(results: Results) -> list[Picture]:
