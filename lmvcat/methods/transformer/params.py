@@ -29,13 +29,26 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 500,
         "keep_epoch": "blend",
     },
+    "tuned": {
+        "vformer_layers": 1,
+        "input_dropout": 0.4,
+        "dropout": 0.1,
+        "alpha": 0.2,
+        "ranking_weight": 0.02,
+        "reconstruction_weight": 0.2,
+        "class_samples": 1,
+        "learning_rate": 2e-3,
+        "weight_decay": 0.1,
+        "weight_average": 0.7,
+        "epochs": 24,
+    },
 }
 
 
 class Params(Architecture):
     """The defaults are those of the `compact` preset."""
 
-    preset: Annotated[Literal["compact", "paper"], NotInKey] = "compact"
+    preset: Annotated[Literal["compact", "paper", "tuned"], NotInKey] = "compact"
     """Where the parameters that are not given come from."""
 
     alpha: float = Field(1.0, ge=0)
