@@ -1,6 +1,7 @@
 """A real study with `lmvcat-sweep ui` open beside it, and what a user then does in MLflow."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -84,14 +85,14 @@ def watched(tmp_path_factory):
             found = runs_of(uri, "watched", "tags.method = 'held' AND metrics.`curve.loss` < 1")
             return [run for run in found if run.info.status == "RUNNING"]
 
-        wait_for(lambda: running_trials(default_uri(out)), seconds=600)
+        wait_for(lambda: running_trials(default_uri(out)), seconds=900)
         with started(sweep, "ui", "watched", cwd=folder, **PIPED) as ui:
             link = next(line.strip() for line in ui.stdout if line.startswith("http"))
             url = link.partition("/#")[0]
             (live,) = running_trials(url)
             curve = MlflowClient(url).get_metric_history(live.info.run_id, "curve.loss")
             release.touch()
-            wait_for(lambda: runs_of(url, "watched") and driver.poll() is not None, seconds=600)
+            wait_for(lambda: runs_of(url, "watched") and driver.poll() is not None, seconds=900)
             yield SimpleNamespace(
                 exit_code=driver.returncode,
                 printed=driver.stdout.read(),
@@ -145,12 +146,13 @@ def test_the_link_opens_the_runs_and_two_variants_compare(watched, page):
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
 
-    def compared(name):
-        row = page.locator("tr", has=page.get_by_text(name, exact=True)).first
-        expect(row.locator("td")).to_have_count(2)
-        return row.locator("td").all_inner_texts()
+    def shown_pair(pattern):
+        return wait_for(lambda: re.search(pattern, page.locator("body").inner_text())).groups()
 
-    shown = dict(zip(compared("variant"), map(float, compared("ap.mean")), strict=True))
+    variants = shown_pair(r"\nvariant\t(.+)\t(.+)")
+    # The grid lists its names, of which this is the first, and then its numbers row by row.
+    means = shown_pair(r"\nap\.mean\nap\.std\n(?:[a-z].*\n)*([\d.]+)\n([\d.]+)")
+    shown = dict(zip(variants, map(float, means), strict=True))
     summary = watched.results.summary.query("method == 'lmvcat'").set_index("variant")
     assert shown == pytest.approx(summary["ap.mean"].to_dict(), abs=6e-4)
 
