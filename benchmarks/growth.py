@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from unittest import mock
 
 import lmvcat
@@ -94,9 +95,12 @@ def fill_store(folder: Path, trials: int) -> Path:
 def _measure(task: Callable, warm_up: object, size: object) -> tuple[float, float]:
     with contextlib.redirect_stdout(io.StringIO()):
         task(warm_up)  # so that imports, which would flatter the ratio, are not timed
-        start = time.process_time()
-        task(size)
-    return time.process_time() - start, machine.peak_memory_mb()
+        seconds = []
+        for _ in range(1 if task in (train, write_report) else 5):  # the others are short
+            start = time.process_time()
+            task(size)
+            seconds.append(time.process_time() - start)
+    return median(seconds), machine.peak_memory_mb()
 
 
 def compare(title: str, task: Callable, warm_ups: list, sizes: list) -> Iterator[Row]:

@@ -55,10 +55,10 @@ class _Expansion:
         facts = source.fold(condition, 0)
 
         def search_for(variant: Variant, tuning: Tuning | None) -> str | None:
+            if tuning is None:
+                return None
             params = base | variant.overrides
-            return tuning and self._search(
-                source, condition, entrant, variant.label, params, tuning
-            )
+            return self._search(source, condition, entrant, variant.label, params, tuning)
 
         def add_arm(variant: Variant, search: str | None, grid: bool = False) -> None:
             file_search = self.study.file.search

@@ -4,7 +4,7 @@ from orchestrator.expansion import expand
 from orchestrator.formats import Outline
 from orchestrator.keys import Keys
 from orchestrator.plan import Planner
-from orchestrator.store import Store
+from orchestrator.store import Store, bulk_reading
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, listed
 from orchestrator.study.sources import Source
@@ -20,6 +20,7 @@ def outline_of(study: Study, keys: Keys, store: Store) -> Outline:
     return expand(study, keys, Store(store.out, lender).read_outline() if lender else None)
 
 
+@bulk_reading()
 def plan_study(outline: Outline, keys: Keys, store: Store, *, search_only: bool) -> Planner:
     store.refuse_newer_format()
     candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}

@@ -10,7 +10,7 @@ from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRICS
 from orchestrator.formats import Arm, Candidate, Outline, Params, Record, Search, Stage
 from orchestrator.ranking import Standing, standing_of
-from orchestrator.store import Store
+from orchestrator.store import Store, bulk_reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,6 +75,7 @@ class Results:
         self.records = records  # key -> record
 
     @classmethod
+    @bulk_reading()
     def load(cls, store: Store) -> "Results":
         outline = store.read_outline()
         candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}

@@ -16,6 +16,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.formats import Candidate, Curves, Dimension, Params, Search
@@ -176,8 +177,8 @@ def _title(search: Search) -> str:
     return f"{search.dataset} {search.condition} {search.method} {search.variant}"
 
 
-def _directions(search: Search) -> list[str]:
-    return ["maximize"] * (1 + len(search.ratios))
+def _directions(search: Search) -> list[StudyDirection]:
+    return [StudyDirection.MAXIMIZE] * (1 + len(search.ratios))
 
 
 def _objectives(search: Search, standing: Standing) -> list[float] | None:

@@ -1,5 +1,6 @@
 """A study's folder: the only truth about what has run."""
 
+import gc
 import json
 import os
 import shutil
@@ -26,6 +27,18 @@ StoredT = TypeVar("StoredT", bound=Stored)
 
 class StoreError(LmvcatError):
     """The folder could not be written, as on a full disk."""
+
+
+@contextmanager
+def bulk_reading() -> Iterator[None]:
+    """Records hold no cycles, and searching them for some makes a large study slow to load."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Store:

@@ -109,7 +109,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             yield Connection(private=False, owned=False)
             return
         if cluster:
-            arguments = {"address": cluster}
+            arguments: dict[str, Any] = {"address": cluster}
         else:
             folder = stack.enter_context(_private_folder(study_folder))
             arguments = {
@@ -126,7 +126,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             contextlib.nullcontext() if cluster else _lean_start(),
         ):
             try:
-                ray.init(**arguments)  # type: ignore[arg-type]
+                ray.init(**arguments)
             except Exception as error:
                 action = f"join the Ray cluster at {cluster}" if cluster else "start Ray"
                 raise LmvcatError(

@@ -42,7 +42,7 @@ def run_trials(
     loop = _Loop(coordinator, capacity, interrupts, leave_at_once=connection.owned)
     trainable = tune.with_resources(
         tune.with_parameters(Worker, supplies=supplies),
-        lambda config: {"cpu": config["cpus"], "gpu": config["gpus"]},
+        lambda config: tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}]),
     )
     with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
         tune.Tuner(

@@ -74,7 +74,7 @@ class Entrant:
         return MethodEntry(
             label=self.label,
             name=self.name,
-            title=own_name and vars(self.method).get("title") or self.label,  # noqa: RUF021
+            title=(vars(self.method).get("title") if own_name else None) or self.label,
             revision=self.method.revision,
             source_digest=self.code.digest() if self.code else None,
         )
@@ -116,7 +116,8 @@ def read_entrants(file: StudyFile) -> list[Entrant]:
 
 def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, Location]]:
     seen = {label.lower() for label in taken}
-    for index, item in enumerate(listed(items or [])):
+    entries: list[Any] = listed(items or [])
+    for index, item in enumerate(entries):
         location: Location = (key, index) if isinstance(items, list) else (key,)
         for label, spec in item.items() if isinstance(item, dict) else [(item, None)]:
             if label.lower() in seen:

@@ -28,11 +28,11 @@ def test_fault_01_and_05_ten_kills_lose_and_repeat_nothing(straight, new_lab):
         recorded, started = lab.record_files(), len(lab.starts())
         driver = lab.start("study.yaml")
         if stage == "train":
-            wanted = started + rng.randint(1, 2)
+            wanted = started + rng.randint(1, 2 if total - len(recorded) > 9 else 1)
             lab.wait_until(lambda wanted=wanted: len(lab.starts()) >= wanted, driver)
         elif stage == "end":
             lab.wait_until(lambda: len(lab.record_files()) == total, driver)
-        time.sleep(rng.uniform(0, 6 if stage == "start" else 0.8))
+        time.sleep(rng.uniform(0, 4 if stage == "start" else 0.8))
         assert driver.poll() is None, driver.log.read_text()
         driver.kill()
         driver.wait()

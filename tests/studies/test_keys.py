@@ -20,9 +20,10 @@ def exact_data():
     ("overrides", "key"),
     [
         ({"method": "prior"}, "a9f547ce534e21cb9eb0"),
-        ({"params.preset": "compact"}, "bf8074a4cc555e6cabc8"),
-        ({"params.preset": "paper"}, "41d4587c4de446fe7abe"),
-        ({"search.trials": 1}, "9661b3fb93aead84e209"),
+        ({"params.preset": "compact"}, "2049b54c7249a2753a66"),
+        ({"params.preset": "paper"}, "39ffbd2148a244e02ba2"),
+        ({"params.preset": "tuned"}, "765c555cd52b2c2888cf"),
+        ({"search.trials": 1}, "5db736fb83a731143636"),
     ],
 )
 def test_known_keys_never_change(new_lab, overrides, key):

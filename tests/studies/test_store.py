@@ -68,7 +68,7 @@ def test_a_study_of_format_1_opens_whole_and_needs_no_training(new_lab):
     results = Results.load(store)
     assert results.complete
     assert store.damaged == []
-    assert list(results.summary["ap.mean"]) == pytest.approx(["MEANS"])
+    assert list(results.summary["ap.mean"]) == pytest.approx([0.47916667, 0.46527778])
     assert write_report(results, figures=False).is_file()
     model = lmvcat.load_model(store.trial_folder(results.finals[0].keys[0]) / "model")
     assert model.predict_scores(lmvcat.load_dataset(lab.folder / "data.npz")).shape == (40, 3)
