@@ -167,7 +167,7 @@ def record_points(record: Record) -> Points:
 
 
 def curve_points(curves: Curves) -> Points:
-    points = {}
+    points: Points = {}
     for name, curve in curves.items():
         key = safe_key(f"curve.{name}")
         points |= {(key, epoch): _number(value) for epoch, value in curve}

@@ -100,5 +100,5 @@ class Tracker:
 def _cause(error: Exception, uri: str) -> str:
     text = " ".join(scrub(str(error), uri).split()) or type(error).__name__
     # An HTTP error comes wrapped in four others, and only the innermost says anything.
-    known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|too many (\d+ error)", text)
+    known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|(error code \d+)", text)
     return known[known.lastindex or 0] if known and "API request" in text else text[:400]

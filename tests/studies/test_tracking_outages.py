@@ -84,7 +84,9 @@ def test_fault_06_closing_gives_up_and_sync_fills_the_gap(study, gate, state, hu
     assert not mirror_through(gate, study.finish()).close(None, patience=1.5, hurry=hurry)
     with monkeypatch.context() as impatient:
         impatient.setenv(TIMEOUT, "1")
-        with pytest.raises(LmvcatError, match=r"\((Connection refused|503 error|Read timed out)\)"):
+        with pytest.raises(
+            LmvcatError, match=r"\((Connection refused|error code 503|Read timed out)\)"
+        ):
             sync(study.results, gate.uri, print)
     gate.set("stopped")
     assert_one_warning(study)
