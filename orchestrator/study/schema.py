@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from itertools import product
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -47,8 +48,9 @@ def _as_text(value: Any) -> Any:
 
 
 def _label(value: str) -> str:
-    if not value.strip() or len(value) > 100 or not value.isprintable():
-        raise ValueError("a name needs 1 to 100 printable characters.")
+    has_controls = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in value)
+    if not value.strip() or len(value) > 100 or has_controls:
+        raise ValueError("a name needs 1 to 100 characters on one line, with no control codes.")
     return value
 
 

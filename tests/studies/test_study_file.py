@@ -106,6 +106,7 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
         ("name: '..'", "cannot name a folder"),
         ("name: mlflow.db", "cannot name a folder"),
         ("params_from: ../other", "cannot name a folder"),
+        ("folds:\xa02\nseed: 1", r"s.yaml:\d: .*no-break space on line 2"),
         ("search:\n\ttrials: 2", r"s.yaml:3: .*spaces, not tabs"),
         ("params: !!python/object/apply:os.getcwd []", "not supported"),
         ("params: " + "[" * 500 + "]" * 500, "levels deep"),
@@ -116,6 +117,11 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
 def test_fault_14_a_fault_is_refused_with_its_line_and_mend(load, text, message):
     with pytest.raises(InputError, match=message):
         load(f"dataset: digit_scenes\n{text}\n")
+
+
+def test_a_name_may_hold_joined_emoji_and_no_break_spaces(load):
+    name = "\U0001f469\u200d\U0001f52c\xa0study"
+    assert load(f"dataset: digit_scenes\nname: {name}").name == name
 
 
 def test_an_alias_bomb_is_refused(load):
