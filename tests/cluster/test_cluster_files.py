@@ -85,7 +85,7 @@ def test_aws_workers_are_spot_gpu_machines_and_the_head_is_not():
 
 def test_the_environment_overrides_what_ray_up_exports(home):
     shown = bash(
-        f"set -a; source ~/{layout.ROOT}/clusters/environment.sh && env",
+        f"source ~/{layout.ROOT}/clusters/environment.sh && export CALLER_IP NODE_IP && env",
         home,
         SSH_CONNECTION="192.0.2.1 40000 192.0.2.2 22",
         RAY_USAGE_STATS_ENABLED="1",

@@ -138,11 +138,13 @@ def test_a_head_that_is_not_set_up_asks_for_ray_up(cluster_file, head, tmp_path)
         ask_cluster("status", "s", cluster_file(), tmp_path)
 
 
+@pytest.mark.slow
 def test_an_unknown_study_is_named(cluster_file, head, tmp_path):
     with pytest.raises(InputError, match="No study named 's' has run on the head"):
         ask_cluster("ui", "s", cluster_file(), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_head_with_other_code_is_refused(cluster_file, ray_port, study, tmp_path, monkeypatch):
     edited = {"lmvcat/metrics.py": "edited"}
     monkeypatch.setattr("orchestrator.remote.commands.source_fingerprints", lambda: edited)
@@ -150,6 +152,7 @@ def test_a_head_with_other_code_is_refused(cluster_file, ray_port, study, tmp_pa
         run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False)
 
 
+@pytest.mark.slow
 def test_the_drivers_words_and_exit_code_come_back(cluster_file, ray_port, study, tmp_path, capfd):
     assert run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False) == 2
     assert capfd.readouterr().out.endswith("Refused.\n")
