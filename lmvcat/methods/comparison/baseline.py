@@ -154,7 +154,8 @@ class Baseline(Method):
                 iterate = next(solver)
         except np.linalg.LinAlgError as error:
             raise self._diverged(f"in epoch {epoch} ({error})") from None
-        if not all(np.isfinite(a).all() for a in (iterate.loss, *iterate.weights.values())):
+        finite_weights = all(np.isfinite(array).all() for array in iterate.weights.values())
+        if not (finite_weights and np.isfinite(iterate.loss)):
             raise self._diverged(f"in epoch {epoch}")
         return iterate
 

@@ -2,6 +2,7 @@
 
 import math
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,11 +74,12 @@ def train(
 ) -> Solver:
     start = initial_weights(features.shape[1], targets.shape[1], params, rng)
     weights = {name: _tensor(array).requires_grad_() for name, array in start.items()}
+    groups: list[dict[str, Any]] = [
+        {"params": [w for w in weights.values() if w.ndim == 1], "weight_decay": 0},
+        {"params": [w for w in weights.values() if w.ndim == 2]},
+    ]
     optimiser = torch.optim.RMSprop(
-        [
-            {"params": [w for w in weights.values() if w.ndim == 1], "weight_decay": 0},
-            {"params": [w for w in weights.values() if w.ndim == 2]},
-        ],
+        groups,
         lr=params.learning_rate,
         alpha=0.9,
         momentum=params.momentum,

@@ -87,7 +87,7 @@ class CommonRepresentation:
     def encoder(self) -> np.ndarray:
         """The map (d x k) from the joined views to their codes. Shrinkage is linear in a row."""
         parts = list(zip(self.view_weights, self.bases, strict=True))
-        mixture = sum(weight * x @ p for (weight, p), x in zip(parts, self.views, strict=True))
+        mixture = np.hstack(self.views) @ np.vstack([weight * p for weight, p in parts])
         shrinker, *_ = np.linalg.lstsq(mixture, shrink(mixture, self.rank_weight / 2)[0])
         blocks = [
             weight / norm * p[:width]
