@@ -1,4 +1,4 @@
-"""The model's speed and memory: `python -m benchmarks.model [epoch] [paper] [memory]`.
+"""The model's speed and memory: `python -m benchmarks.model [epoch] [paper] [prediction] [memory]`.
 
 The data is random, in Corel5k's shape, with half the views and labels missing. Times are CPU
 seconds on one thread, and only ratios within one run are held against targets.
@@ -123,6 +123,9 @@ def paper_rows() -> Iterator[Row]:
         )
         measure = f"paper step, {name}: time over its arithmetic"
         yield _against_arithmetic(measure, steps[name], seconds[name], None)
+
+
+def prediction_rows() -> Iterator[Row]:
     seconds = median_seconds(_predictions(), repeats=2)
     yield Row(
         "paper prediction: speed-up",
@@ -177,7 +180,12 @@ def epoch_rows() -> Iterator[Row]:
     )
 
 
-GROUPS = {"epoch": epoch_rows, "paper": paper_rows, "memory": memory_rows}
+GROUPS = {
+    "epoch": epoch_rows,
+    "paper": paper_rows,
+    "prediction": prediction_rows,
+    "memory": memory_rows,
+}
 
 
 def _set_up_process() -> None:
