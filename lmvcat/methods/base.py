@@ -131,7 +131,13 @@ class Method(ABC):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a folder that `save` wrote."""
+        from lmvcat.methods.registry import REGISTERED, find_method, name_of
+
         description, state = read_model(Path(path))
+        saved_by = description.method
+        # A user's class may have moved since, so only registered names can be told apart.
+        if saved_by in REGISTERED and not issubclass(cls, find_method(saved_by)):
+            raise InputError(f"{path} holds a '{saved_by}' model, not a '{name_of(cls)}' one.")
         model = cls(**description.params)
         model.signature = description.signature
         model.restore(state)

@@ -87,3 +87,9 @@ def test_only_deciding_parameters_go_into_a_key():
 
     assert deciding_params(Params(device="cuda")) == {"rate": 0.1}
     assert deciding_params(Params(added_later=2)) == {"rate": 0.1, "added_later": 2}
+
+
+def test_a_model_of_another_method_is_refused_by_name(tmp_path):
+    lmvcat.create("prior").fit(learnable_data()).save(tmp_path)
+    with pytest.raises(lmvcat.InputError, match="holds a 'prior' model, not a 'dm2l' one"):
+        lmvcat.load_model(tmp_path, method="dm2l")
