@@ -15,7 +15,7 @@ from lmvcat.yaml_text import to_yaml
 
 _TRAIN_RATIO = 0.7
 _SIMULATED = 0.3  # feasible for any data with two views or more
-_SMALL_ROWS, _SMALL_LABELS = 2500, 50  # up to these, a narrower model learns as much
+_SMALL_ROWS, _SMALL_LABELS = 1000, 50  # up to these, a narrower model learns as much
 
 
 def study_template(source: str, hints: dict[str, Any]) -> str:
