@@ -82,7 +82,7 @@ def second_worker() -> Row:
                 data,
                 conditions={"view_missing": 0.5, "label_missing": 0.5},
                 params={"preset": "compact", "epochs": 5},
-                folds=4,
+                folds=8,
                 resources={"max_concurrent": workers, "gpus": 0},
             )
             cpu_seconds(SWEEP, folder)
