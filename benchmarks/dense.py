@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmvcat.methods.transformer.params import Params
+from lmvcat.methods.lmvcat.params import Params
 
 
 def _encoder(params: Params, layers: int) -> nn.TransformerEncoder:

@@ -18,11 +18,12 @@ import lmvcat
 from benchmarks.harness import Row, report
 from benchmarks.orchestration import random_data, write_study
 from lmvcat.metrics import METRICS
-from orchestrator import inspection, machine
-from orchestrator.formats import Record
-from orchestrator.plan import Planner
-from orchestrator.preparation import outline_of, plan_study, unread_keys
-from orchestrator.store import Store
+from orchestrator.commands import inspection
+from orchestrator.engine import machine
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.remarks import outline_of, plan_study, unread_keys
+from orchestrator.records.formats import Record
+from orchestrator.records.store import Store
 from orchestrator.study.loading import load_study
 
 LIMIT = 11

@@ -21,12 +21,12 @@ from benchmarks.harness import Row, median_seconds, report
 from lmvcat import Dataset, evaluate, make_fold
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.data.scaling import Scaler
-from lmvcat.methods.transformer.batches import Batches, Features
-from lmvcat.methods.transformer.params import Params
-from lmvcat.methods.transformer.prediction import predict_logits
-from lmvcat.methods.transformer.training import Trainer
+from lmvcat.methods.lmvcat.batches import Batches, Features
+from lmvcat.methods.lmvcat.network import Network
+from lmvcat.methods.lmvcat.params import Params
+from lmvcat.methods.lmvcat.prediction import predict_logits
+from lmvcat.methods.lmvcat.training import Trainer
 from lmvcat.metrics import RANKING_METRICS
-from lmvcat.model.network import Network
 
 VIEW_DIMS = (100, 1000, 512, 4096, 4096, 4096)
 N_LABELS, LABELS_A_ROW = 260, 3.4

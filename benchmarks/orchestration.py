@@ -16,8 +16,8 @@ import lmvcat
 from benchmarks.harness import Row, report
 from lmvcat.data.npz import save_dataset
 from lmvcat.yaml_text import to_yaml
-from orchestrator.results import Results
-from orchestrator.store import Store
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store
 
 TRIALS = 100
 SWEEP = [str(Path(sys.executable).with_name("lmvcat-sweep")), "study.yaml", "--address", "local"]

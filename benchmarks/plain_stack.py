@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from orchestrator.engine.connection import connect
+from orchestrator.engine.ray.connection import connect
 from orchestrator.tracking.quiet import quieten_mlflow
 
 

@@ -22,7 +22,7 @@ ulimit -Sn 65536 2>/dev/null || ulimit -Sn hard
 
 # Goes before `ray start`, so that Ray does not give up on a machine that is slow to start.
 patiently() {
-    python -m orchestrator.engine.patiently "$@"
+    python -m orchestrator.engine.ray.start_node "$@"
 }
 
 source "$LMVCAT_ROOT/clusters/hosts.sh"

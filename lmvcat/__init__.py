@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lmvcat.contract.method import Method
     from lmvcat.data.dataset import Dataset
     from lmvcat.data.folds import Fold, make_fold
     from lmvcat.data.loading import load_dataset
     from lmvcat.errors import DivergedError, InputError, LmvcatError
-    from lmvcat.methods.base import Method
     from lmvcat.methods.registry import create, load_model
     from lmvcat.metrics import evaluate
 
@@ -35,7 +35,7 @@ _HOMES = {
     "Fold": "data.folds",
     "InputError": "errors",
     "LmvcatError": "errors",
-    "Method": "methods.base",
+    "Method": "contract.method",
     "create": "methods.registry",
     "evaluate": "metrics",
     "load_dataset": "data.loading",

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator.results import Results
+    from orchestrator.records.results import Results
 
 __all__ = ["run"]
 

@@ -9,7 +9,7 @@ import typer
 from lmvcat.errors import InputError, LmvcatError
 
 if TYPE_CHECKING:
-    from orchestrator.store import Store
+    from orchestrator.records.store import Store
 
 app = typer.Typer(
     add_completion=False,
@@ -90,7 +90,7 @@ def status(
     cluster: Cluster = None,
 ) -> None:
     """Show progress, the best so far, and failures. Works beside a running driver."""
-    from orchestrator import inspection
+    from orchestrator.commands import inspection
 
     store = _store("status", study, assignments, out, cluster, follow=follow)
     raise typer.Exit(0 if inspection.status(store, follow=follow) else 1)
@@ -101,7 +101,7 @@ def report(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:
     """Write the tables, figures and page from what is recorded."""
-    from orchestrator import inspection
+    from orchestrator.commands import inspection
 
     inspection.report(_store("report", study, assignments, out, cluster))
 
@@ -111,7 +111,7 @@ def sync(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:
     """Bring MLflow up to date with what is recorded."""
-    from orchestrator import inspection
+    from orchestrator.commands import inspection
 
     store = _store("sync", study, assignments, out, cluster)
     inspection.sync(store, _overrides(assignments).get("tracking.uri"))
@@ -126,7 +126,7 @@ def ui(
     cluster: Cluster = None,
 ) -> None:
     """Serve MLflow on loopback, and print a link to the study's runs."""
-    from orchestrator import inspection
+    from orchestrator.commands import inspection
 
     store = _store("ui", study, assignments, out, cluster, port=port)
     inspection.ui(store, _overrides(assignments).get("tracking.uri"), port)
@@ -137,7 +137,7 @@ def stop(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:
     """Stop the study's driver. Recorded trials stay."""
-    from orchestrator import inspection
+    from orchestrator.commands import inspection
 
     inspection.stop(_store("stop", study, assignments, out, cluster))
 
@@ -150,7 +150,7 @@ def init(
     ] = None,
 ) -> None:
     """Print a commented study file that fits the data."""
-    from lmvcat.data.hints import parse_hint
+    from lmvcat.data.reader_options import parse_hint
     from orchestrator.study.template import study_template
 
     typer.echo(study_template(data, dict(map(parse_hint, hints or []))), nl=False)
@@ -175,7 +175,7 @@ def _store(
     **options: Any,
 ) -> "Store":
     """The study's folder here. With a cluster, the head answers instead and the command ends."""
-    from orchestrator.store import Store
+    from orchestrator.records.store import Store
     from orchestrator.study.loading import stored_name
 
     overrides = _overrides(assignments)

@@ -6,20 +6,22 @@ from pathlib import Path
 
 from lmvcat.data.loading import is_named
 from lmvcat.errors import LmvcatError
-from orchestrator import machine, tracking, views
-from orchestrator.activity import Activity, publish
-from orchestrator.display import Display
-from orchestrator.engine.connection import clear_leftovers, connect, find_cluster
-from orchestrator.expansion import expand
-from orchestrator.interrupts import Interrupted, Interrupts
-from orchestrator.keys import Keys
-from orchestrator.optuna_file import update_optuna_file
-from orchestrator.plan import Planner
-from orchestrator.preparation import outline_of, plan_study, remarks, unread_keys
+from orchestrator import tracking
+from orchestrator.engine import machine
+from orchestrator.engine.interrupts import Interrupted, Interrupts
+from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
+from orchestrator.planning.expansion import expand
+from orchestrator.planning.keys import Keys
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.remarks import outline_of, plan_study, remarks, unread_keys
+from orchestrator.records.activity import Activity, publish
+from orchestrator.records.results import Results, count_trials
+from orchestrator.records.store import Store, StoreError
 from orchestrator.report import findings, write_report
-from orchestrator.results import Results, count_trials
-from orchestrator.store import Store, StoreError
+from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.loading import Study
+from orchestrator.terminal import views
+from orchestrator.terminal.display import Display
 
 _TRACKER_PATIENCE = 30  # seconds without progress, at the end of a run
 _TRACKER_PATIENCE_WHEN_STOPPING = 8
@@ -109,7 +111,7 @@ def _train(
     uri: str,
     interrupts: Interrupts,
 ) -> Results:
-    from orchestrator.coordinator import Coordinator
+    from orchestrator.engine.coordinator import Coordinator
 
     mirror = tracking.Mirror(uri, store, display.warn)
     coordinator = Coordinator(planner, keys, store, mirror, display)
@@ -120,7 +122,7 @@ def _train(
             coordinator.refresh("starting Ray")
             with connect(cluster, store.folder, data_bytes) as connection:
                 interrupts.check()
-                from orchestrator.engine.tuning import run_trials
+                from orchestrator.engine.ray.tuning import run_trials
 
                 run_trials(coordinator, study.file, connection, interrupts)
         results = coordinator.results()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from lmvcat.data.hints import ReadHints, parse_hint
+from lmvcat.data.reader_options import ReadHints, parse_hint
 from lmvcat.errors import InputError
 from lmvcat.settings import Settings, suggest
 from lmvcat.yaml_text import parse_assignment

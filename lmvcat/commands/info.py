@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from lmvcat.commands.arguments import sort_assignments
-from lmvcat.data.hints import ReadHints
-from lmvcat.data.readers.reading import listed, shortened
-from lmvcat.data.readers.source import Reading, read_source
+from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reading import listed, shortened
+from lmvcat.data.source import Reading, read_source
 from lmvcat.settings import validate
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from lmvcat.atomic import replacing
 from lmvcat.commands.arguments import refuse_overwriting, sort_assignments
-from lmvcat.commands.training_data import TrainingData
+from lmvcat.contract.saved import Signature
+from lmvcat.contract.training_data import TrainingData
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.hints import ReadHints
-from lmvcat.data.output import replacing
-from lmvcat.data.readers.reading import listed
-from lmvcat.data.readers.source import read_source
+from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reading import listed
+from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import load_model
-from lmvcat.methods.saved import Signature
 from lmvcat.settings import validate
 from lmvcat.spreadsheet import as_text
 

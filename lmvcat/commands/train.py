@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from lmvcat.commands.arguments import Simulation, sort_assignments
-from lmvcat.commands.training_data import TrainingData
+from lmvcat.contract.method import Method
+from lmvcat.contract.training_data import TrainingData
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.hints import ReadHints
-from lmvcat.data.readers.source import read_source
+from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
-from lmvcat.methods.base import Method
 from lmvcat.methods.registry import find_method
 from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS, evaluate
 from lmvcat.settings import validate

@@ -8,7 +8,7 @@ from pooch import HTTPDownloader
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from lmvcat.data.output import replacing
+from lmvcat.atomic import replacing
 from lmvcat.errors import InputError
 
 TIMEOUT_SECONDS = 20

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.io import savemat
 
+from lmvcat.atomic import replacing
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, FoldLayout, split_rows
-from lmvcat.data.output import replacing
-from lmvcat.data.readers.matlab import read_variables
+from lmvcat.data.formats.matlab import read_variables
 from lmvcat.errors import InputError
 
 _CELLS = ("folds_data", "folds_label", "folds_sample_index")

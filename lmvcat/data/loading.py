@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from lmvcat.data.hints import ReadHints
+from lmvcat.data.reader_options import ReadHints
 from lmvcat.settings import validate
 
 if TYPE_CHECKING:
@@ -19,6 +19,6 @@ def is_named(source: str) -> bool:
 
 def load_dataset(source: str | PathLike[str], **hints: Any) -> "Dataset":
     """Read a named data set, a file or a folder. `ReadHints` lists the hints."""
-    from lmvcat.data.readers.source import read_source
+    from lmvcat.data.source import read_source
 
     return read_source(source, validate(ReadHints, hints)).data

@@ -8,9 +8,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from lmvcat.atomic import replacing
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.memory import require_memory
-from lmvcat.data.output import replacing
 from lmvcat.errors import InputError
 
 

@@ -1,1 +1,1 @@
-"""The Method contract, its registry and the built-in methods."""
+"""The registry, and every built-in method."""

@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
+from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.data.dataset import Dataset
-from lmvcat.methods.base import EpochCallback, Method
 
 
 class Prior(Method):

@@ -6,24 +6,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from lmvcat.contract.method import Method
+from lmvcat.contract.saved import read_description
 from lmvcat.errors import InputError
-from lmvcat.methods.base import Method
-from lmvcat.methods.saved import read_description
 from lmvcat.settings import suggest
 
 # Importing one of these modules must stay cheap: a study file is checked against their parameters.
 REGISTERED = {
-    "lmvcat": "lmvcat.methods.transformer.method:LMVCAT",
+    "lmvcat": "lmvcat.methods.lmvcat.method:LMVCAT",
     "prior": "lmvcat.methods.prior:Prior",
-    "dm2l": "lmvcat.methods.comparison.dm2l:DM2L",
-    "naiml": "lmvcat.methods.comparison.naiml:NAIML",
-    "glocal": "lmvcat.methods.comparison.glocal:GLOCAL",
-    "c2ae": "lmvcat.methods.comparison.c2ae:C2AE",
-    "imsf": "lmvcat.methods.comparison.imsf:IMSF",
-    "imvwl": "lmvcat.methods.comparison.imvwl:IMvWL",
-    "mvl_iv": "lmvcat.methods.comparison.mvl_iv:MVLIV",
-    "lrmmc": "lmvcat.methods.comparison.lrmmc:LrMMC",
-    "mvel": "lmvcat.methods.comparison.mvel:MvEL",
+    "dm2l": "lmvcat.methods.shallow.dm2l:DM2L",
+    "naiml": "lmvcat.methods.shallow.naiml:NAIML",
+    "glocal": "lmvcat.methods.shallow.glocal:GLOCAL",
+    "c2ae": "lmvcat.methods.deep.c2ae:C2AE",
+    "imsf": "lmvcat.methods.shallow.imsf:IMSF",
+    "imvwl": "lmvcat.methods.shallow.imvwl:IMvWL",
+    "mvl_iv": "lmvcat.methods.shallow.mvl_iv:MVLIV",
+    "lrmmc": "lmvcat.methods.shallow.lrmmc:LrMMC",
+    "mvel": "lmvcat.methods.shallow.mvel:MvEL",
 }
 
 

@@ -1,1 +1,1 @@
-"""Running trials with Ray Tune. Nothing outside this package imports Ray."""
+"""One trial, and the ways to run many."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from lmvcat.errors import InputError, LmvcatError
-from orchestrator.interrupts import Interrupted, Interrupts
+from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.remote.cluster_file import read_login
 from orchestrator.remote.fingerprints import source_fingerprints
 from orchestrator.remote.ports import LOOPBACK, free_port
@@ -78,8 +78,8 @@ class _RemoteStudy:
         return self.login.ask("look", name=self._name, data_files=data_files)
 
     def start(self, study: "Study", *, search_only: bool) -> None:
-        from orchestrator.remote.parcel import Parcel
-        from orchestrator.store import Store
+        from orchestrator.records.store import Store
+        from orchestrator.remote.bundle import Parcel
 
         state = self.look()  # before the data is read, which can take minutes
         if not state["running"]:
@@ -122,8 +122,8 @@ class _RemoteStudy:
             )
 
     def fetch(self) -> None:
+        from orchestrator.records.store import Store
         from orchestrator.remote.fetching import fetch
-        from orchestrator.store import Store
 
         if aside := fetch(self.login, Store(self._out, self._name)):
             _say(f"The head's records replaced some in this folder. The earlier files: {aside}")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from orchestrator.records.store import Store
 from orchestrator.remote.layout import RUNS
 from orchestrator.remote.ssh import Login
-from orchestrator.store import Store
 
 _RECORDS = ["/trials/***", "/searches/***"]
 _VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]

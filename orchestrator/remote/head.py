@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from lmvcat.errors import InputError, LmvcatError
-from orchestrator.activity import running_driver, stop_driver
-from orchestrator.engine.connection import find_cluster
+from orchestrator.engine.ray.connection import find_cluster
+from orchestrator.records.activity import running_driver, stop_driver
+from orchestrator.records.store import Store
 from orchestrator.remote import mlflow_server
 from orchestrator.remote.background import Background
 from orchestrator.remote.fingerprints import source_fingerprints
 from orchestrator.remote.layout import CATALOGUE, JOBS, RUNS, SENT_STUDIES, STUDY_FILE
-from orchestrator.store import Store
 
 _OPENING_LINES, _RECENT_LINES = 8, 20  # of what a driver wrote before we came back
 _ONLY_TRUE_HERE = (b"Report: ", b"MLflow: ")

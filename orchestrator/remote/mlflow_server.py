@@ -42,7 +42,7 @@ def _answers(port: int) -> bool:
 
 
 def _serve(port: int) -> None:
-    from orchestrator.store import Store
+    from orchestrator.records.store import Store
     from orchestrator.tracking import serve_ui
     from orchestrator.tracking.uris import default_uri
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from orchestrator.records.results import Results
 from orchestrator.report.folder import PAGE, ReportFolder
 from orchestrator.report.sentences import findings
-from orchestrator.results import Results
 
 __all__ = ["findings", "write_report"]
 

@@ -4,9 +4,9 @@ import statistics
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from orchestrator.formats import FULL, Arm
+from orchestrator.records.formats import FULL, Arm
+from orchestrator.records.results import Results
 from orchestrator.report.significance import LEVEL, MIN_FOLDS, PairedTest, corrected_t_test, holm
-from orchestrator.results import Results
 
 
 class Verdict(StrEnum):

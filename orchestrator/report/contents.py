@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lmvcat.spreadsheet import as_text
+from orchestrator.records.results import Results
 from orchestrator.report.comparisons import compare
 from orchestrator.report.folder import PAGE
 from orchestrator.report.page import render_page
@@ -11,7 +12,6 @@ from orchestrator.report.tables import latex, plain
 from orchestrator.report.tables.differences import difference_tables
 from orchestrator.report.tables.scores import ablation_tables, method_tables, other_metric_tables
 from orchestrator.report.tables.tuning import front_tables, search_tables, sensitivity_tables
-from orchestrator.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from orchestrator.results import Results
-from orchestrator.store import StoreError
+from orchestrator.records.results import Results
+from orchestrator.records.store import StoreError
 
 PAGE = "index.html"
 _MANIFEST = ".manifest.json"

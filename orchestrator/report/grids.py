@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from orchestrator.formats import Arm
+from orchestrator.records.formats import Arm
+from orchestrator.records.results import Results
 from orchestrator.report.wording import grouped, slugs, value_text
-from orchestrator.results import Results
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from lmvcat.yaml_text import to_yaml
-from orchestrator.formats import FULL
+from orchestrator.records.formats import FULL
+from orchestrator.records.results import Results
+from orchestrator.records.store import LOG_FILE
 from orchestrator.report.provenance import provenance
 from orchestrator.report.sentences import findings
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.tables.table import Table
 from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
-from orchestrator.results import Results
-from orchestrator.store import LOG_FILE
 
 if TYPE_CHECKING:
     from orchestrator.report.figures.canvas import Picture

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC
 
+from orchestrator.records.results import Results, count_trials
 from orchestrator.report.wording import counted, listing
-from orchestrator.results import Results, count_trials
 
 
 def provenance(results: Results) -> dict[str, str]:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 from lmvcat.data.folds import Condition
-from orchestrator.formats import DatasetEntry
+from orchestrator.records.formats import DatasetEntry
 
 SOURCE = "Liu, Wen, Luo and Xu (AAAI 2023)"
 SHAPES = {  # rows, labels

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import RANKING_METRICS
-from orchestrator.formats import FULL, Arm, Outline, Search
+from orchestrator.records.formats import FULL, Arm, Outline, Search
 from orchestrator.report.significance import LEVEL
 
 DATASET = "Data set"

@@ -10,7 +10,7 @@ from typing import Any
 from lmvcat.data.loading import is_named
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, validate
-from orchestrator.study.entrants import Entrant, place, read_entrants
+from orchestrator.study.method_specs import Entrant, place, read_entrants
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.space import resolve

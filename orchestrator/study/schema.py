@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from lmvcat.data.folds import Condition
-from lmvcat.data.hints import ReadHints
+from lmvcat.data.reader_options import ReadHints
 from lmvcat.settings import SettingError, Settings, suggest
 
 MAX_TRIALS = 100_000

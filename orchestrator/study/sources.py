@@ -8,7 +8,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, FoldLayout, draw_layout
 from lmvcat.data.loading import is_named, load_dataset
 from lmvcat.errors import InputError
-from orchestrator.formats import DatasetEntry
+from orchestrator.records.formats import DatasetEntry
 from orchestrator.study.schema import DatasetSpec, FoldFile, StudyFile, listed
 
 

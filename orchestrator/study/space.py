@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
-from lmvcat.methods.base import Method
+from lmvcat.contract.method import Method
 from lmvcat.settings import SettingError, suggest, validate
-from orchestrator.formats import Dimension, Params
+from orchestrator.records.formats import Dimension, Params
 from orchestrator.study.schema import RATIOS, ConditionGrid, Range
 
 RATIO_STEP = 0.05

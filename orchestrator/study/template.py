@@ -7,9 +7,9 @@ from typing import Any
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.hints import ReadHints
 from lmvcat.data.loading import is_named
-from lmvcat.data.readers.source import read_source
+from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.source import read_source
 from lmvcat.settings import validate
 from lmvcat.yaml_text import to_yaml
 

@@ -12,11 +12,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 import lmvcat
-from orchestrator.formats import Record
-from orchestrator.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
+from orchestrator.records.formats import Record
+from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import FILES_TAG
-from orchestrator.tracking.receipt import file_sizes, folder_digest
+from orchestrator.tracking.sync_stamp import file_sizes, folder_digest
 
 _LOADER = "orchestrator.tracking.pyfunc"  # every logged model names it, so it cannot move
 _MODEL_DATA = f"{MODEL_FOLDER}/data/"  # where MLflow puts the saved model's folder

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mlflow import MlflowClient, entities
 
-from orchestrator.store import Store
+from orchestrator.records.store import Store
 from orchestrator.tracking.database import drop_connections
 from orchestrator.tracking.layout import IDENTITY_TAG, RECORD_TAG, Heading, Points
 from orchestrator.tracking.uris import ARTIFACTS_FOLDER, escaped, is_database, own_database

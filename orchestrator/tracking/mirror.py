@@ -7,9 +7,9 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from orchestrator.formats import Curves, Record
-from orchestrator.results import Results, Trial
-from orchestrator.store import Store
+from orchestrator.records.formats import Curves, Record
+from orchestrator.records.results import Results, Trial
+from orchestrator.records.store import Store
 from orchestrator.tracking.layout import Live, now
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.tracker import Tracker

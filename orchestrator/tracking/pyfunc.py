@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lmvcat import Dataset, InputError, Method, load_model
+from lmvcat.contract.saved import read_description
 from lmvcat.methods.registry import REGISTERED
-from lmvcat.methods.saved import read_description
 
 
 class Predictor:

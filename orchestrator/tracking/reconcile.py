@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orchestrator.formats import Arm, Record, Search
-from orchestrator.results import Results, Trial
+from orchestrator.records.formats import Arm, Record, Search
+from orchestrator.records.results import Results, Trial
 from orchestrator.tracking import artifacts, layout
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (

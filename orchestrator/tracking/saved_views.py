@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from orchestrator.formats import Outline
+from orchestrator.records.formats import Outline
 from orchestrator.tracking.layout import SUPERSEDED_TAG, safe_key
 
 VIEW_TAG = "mlflow.sharedViewState."

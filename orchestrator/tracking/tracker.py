@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmvcat.errors import LmvcatError
-from orchestrator.results import Results
-from orchestrator.store import Store
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.receipt import has_receipt, write_receipt
+from orchestrator.tracking.sync_stamp import has_receipt, write_receipt
 from orchestrator.tracking.uris import own_database, redact, scrub, with_password
 
 if TYPE_CHECKING:

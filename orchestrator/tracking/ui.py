@@ -14,7 +14,7 @@ from http.client import HTTPConnection, HTTPException
 import psutil
 
 from lmvcat.errors import InputError, LmvcatError
-from orchestrator.store import Store
+from orchestrator.records.store import Store
 from orchestrator.tracking import uris
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.quiet import quieten_mlflow

@@ -18,8 +18,8 @@ import pytest
 
 import lmvcat
 from lmvcat.data.npz import save_dataset
-from orchestrator.results import Results
-from orchestrator.store import PREDICTIONS_FILE, Store
+from orchestrator.records.results import Results
+from orchestrator.records.store import PREDICTIONS_FILE, Store
 from tests.cluster.gated_method import Gated
 from tests.cluster.lab import LOGICAL_GPUS, PROJECT, Lab
 from tests.cluster.rig import Rig, wait_until, why_unavailable

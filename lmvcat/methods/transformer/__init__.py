@@ -1,1 +1,1 @@
-"""LMVCAT as a Method: its parameters, its batches and its training."""
+"""A released path. LMVCAT is in lmvcat.methods.lmvcat."""

@@ -1,5 +1,6 @@
 """Figures, as PDF and PNG. Each is drawn only where the study has data for it."""
 
+from orchestrator.records.results import Results
 from orchestrator.report.comparisons import Comparison
 from orchestrator.report.figures.canvas import Picture, paper_style
 from orchestrator.report.figures.forest import forest_plots
@@ -7,7 +8,6 @@ from orchestrator.report.figures.ratios import ratio_curves
 from orchestrator.report.figures.searches import fronts, histories, importances
 from orchestrator.report.figures.sensitivity import sensitivity_plots
 from orchestrator.report.figures.training import learning_curves, view_weights
-from orchestrator.results import Results
 
 
 def draw_figures(results: Results, comparisons: list[Comparison]) -> dict[str, list[Picture]]:

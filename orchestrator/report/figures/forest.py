@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.results import Results
 from orchestrator.report.comparisons import Comparison, Verdict
 from orchestrator.report.figures.canvas import (
     BLUE,
@@ -18,7 +19,6 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.wording import Names, grouped, place_of
-from orchestrator.results import Results
 
 _DETECTED: Look = {"marker": "s", "color": BLUE, "linestyle": ""}
 _UNDETECTED = _DETECTED | {"markerfacecolor": "white"}

@@ -7,7 +7,8 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.formats import FULL, Arm
+from orchestrator.records.formats import FULL, Arm
+from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import COLOURS, Layout, Look, Panel, Picture, pictures
 from orchestrator.report.wording import (
     RATIO_TITLES,
@@ -18,7 +19,6 @@ from orchestrator.report.wording import (
     place_of,
     without,
 )
-from orchestrator.results import Results
 
 MAX_ROWS = 4  # with more settings, only the main metric is drawn
 MAX_TICKS = 8

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.formats import Arm
+from orchestrator.records.formats import Arm
+from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, label, pictures
 from orchestrator.report.figures.ratios import about_means, draw_means
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.wording import fold_count, place_of
-from orchestrator.results import Results
 
 MAX_LABELLED = 8  # values along an axis; beyond it, a surface's cells have no room for numbers
 

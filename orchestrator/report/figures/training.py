@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES, METRICS
-from orchestrator.formats import Arm, Curves, Record
+from orchestrator.records.formats import Arm, Curves, Record
+from orchestrator.records.results import Results
 from orchestrator.report.comparisons import full_arms
 from orchestrator.report.figures.canvas import (
     BLUE,
@@ -24,7 +25,6 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.wording import Names, counted, grouped, headline_metrics, place_of
-from orchestrator.results import Results
 
 MAX_CURVES = 10  # folds in a panel
 

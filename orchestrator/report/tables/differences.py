@@ -1,6 +1,7 @@
 """The paired differences from the full method."""
 
 from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.results import Results
 from orchestrator.report.comparisons import Comparison, family_size
 from orchestrator.report.sentences import search_caveats
 from orchestrator.report.significance import LEVEL, MIN_FOLDS
@@ -14,7 +15,6 @@ from orchestrator.report.wording import (
     place_of,
     signed,
 )
-from orchestrator.results import Results
 
 
 def difference_tables(results: Results, comparisons: list[Comparison]) -> list[Table]:

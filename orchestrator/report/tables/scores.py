@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES, METRICS
-from orchestrator.formats import FULL, Arm, DatasetEntry
+from orchestrator.records.formats import FULL, Arm, DatasetEntry
+from orchestrator.records.results import Results
 from orchestrator.report import published
 from orchestrator.report.tables.table import (
     Cell,
@@ -25,7 +26,6 @@ from orchestrator.report.wording import (
     listing,
     place_of,
 )
-from orchestrator.results import Results
 
 MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.formats import Search
-from orchestrator.ranking import Standing, pareto_front
+from orchestrator.records.candidates import Standing, pareto_front
+from orchestrator.records.formats import Search
+from orchestrator.records.results import Results
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.tables.table import (
     Cell,
@@ -28,7 +29,6 @@ from orchestrator.report.wording import (
     point_text,
     without,
 )
-from orchestrator.results import Results
 
 _OPTIMISTIC = (
     "These scores were picked as the best on their own validation rows, so they are optimistic. "

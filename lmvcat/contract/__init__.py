@@ -1,0 +1,1 @@
+"""The Method contract, and saved models."""

@@ -1,0 +1,153 @@
+"""The contract between a learning method and everything that runs one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from lmvcat.contract.saved import Description, Signature, read_model, write_model
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import InputError
+from lmvcat.settings import Settings, validate
+
+EpochCallback = Callable[[int, Mapping[str, float]], None]
+
+
+@dataclass(frozen=True)
+class Neutral:
+    """Marks a parameter that stays out of trial keys while it has `value`.
+
+    Give it to every parameter added after a release, with the value that means "as before":
+    `Annotated[float, Neutral(0.0)]`.
+    """
+
+    value: Any
+
+
+class NotInKey:
+    """Marks a parameter that does not decide the result: `Annotated[str, NotInKey]`."""
+
+
+class Method(ABC):
+    """A way to learn labels from incomplete views.
+
+    A subclass writes `fit` and `predict_scores`. If it keeps all that it learns in `self.arrays`,
+    `save` and `load` work as they are. Results must depend only on the data that is visible, the
+    parameters and the seed: never on hidden labels, absent views or global random state.
+    """
+
+    Params: ClassVar[type[BaseModel]] = Settings
+    """The parameters, each with a default."""
+    revision: ClassVar[int] = 1
+    """Raise it when the same parameters start to give other results, so that trials run again."""
+    search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """The default ranges, written as under `search.space` in a study."""
+    uses_gpu: ClassVar[bool] = False
+    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Named overrides that a study can list under `ablations`."""
+    title: ClassVar[str] = ""
+    """The name in tables, where it differs from the name in a study."""
+
+    signature: Signature | None = None
+    """The shape of the training data, once `remember` has seen it."""
+    device_name: str = "cpu"
+    """Where the last `fit` ran."""
+
+    def __init__(self, **params: Any) -> None:
+        self.params: Any = validate(self.Params, params)
+        self.arrays: dict[str, np.ndarray] = {}
+
+    @abstractmethod
+    def fit(
+        self,
+        train: Dataset,
+        validation: Dataset | None = None,
+        *,
+        seed: int = 0,
+        on_epoch: EpochCallback | None = None,
+    ) -> Self:
+        """Learn from `train`, afresh. `validation` may choose an epoch, but is never learned from.
+
+        An iterative method calls `on_epoch(epoch, values)` with epochs 1, 2, ... The values are
+        validation metrics under their keys (`ap`, ...), and anything else worth a curve (`loss`).
+        The call raises to stop a pruned trial, so let its exceptions through. Raise
+        `DivergedError` on NaN or infinity.
+        """
+
+    @abstractmethod
+    def predict_scores(self, data: Dataset) -> np.ndarray:
+        """Scores in [0, 1], rows x labels, with 0.5 as the threshold. Never reads labels."""
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Small JSON values to record with a trial. Reports use `epoch_kept` and `view_weights`."""
+        return {}
+
+    def remember(self, train: Dataset) -> None:
+        """Note the training data's shape and names, for `check` and for saved models."""
+        self.signature = Signature(
+            view_dims=train.view_dims, view_names=train.view_names, label_names=train.label_names
+        )
+
+    def check(self, data: Dataset) -> None:
+        """Refuse to predict before `fit`, or for views unlike those of the training data."""
+        if self.signature is None:
+            raise InputError("This model is not trained yet; call fit first.")
+        if data.view_dims != self.signature.view_dims:
+            raise InputError(
+                f"The model was trained on views of {self.signature.view_dims} features, but this "
+                f"data has {data.view_dims}. Give the same views in the same order."
+            )
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that was learned. Override it, with `restore`, if that is not in `self.arrays`."""
+        return self.arrays
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.arrays = state
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model into the folder `path`. Nothing is pickled."""
+        from lmvcat.methods.registry import name_of
+
+        state = self.state()
+        if not state:
+            raise InputError(
+                f"{type(self).__name__} has nothing to save. Call fit first, and have it keep "
+                "what it learns in self.arrays."
+            )
+        description = Description(
+            method=name_of(type(self)),
+            revision=self.revision,
+            params=self.params.model_dump(mode="json"),
+            signature=self.signature,
+        )
+        write_model(Path(path), description, state)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a folder that `save` wrote."""
+        from lmvcat.methods.registry import REGISTERED, find_method, name_of
+
+        description, state = read_model(Path(path))
+        saved_by = description.method
+        # A user's class may have moved since, so only registered names can be told apart.
+        if saved_by in REGISTERED and not issubclass(cls, find_method(saved_by)):
+            raise InputError(f"{path} holds a '{saved_by}' model, not a '{name_of(cls)}' one.")
+        model = cls(**description.params)
+        model.signature = description.signature
+        model.restore(state)
+        return model
+
+
+def deciding_params(params: BaseModel) -> dict[str, Any]:
+    """The parameters that go into a trial's key."""
+    values = params.model_dump(mode="json")
+    for name, field in type(params).model_fields.items():
+        if NotInKey in field.metadata or Neutral(values.get(name)) in field.metadata:
+            values.pop(name, None)
+    return values

@@ -1,0 +1,1 @@
+"""One file a format: from bytes to named arrays or a table."""

@@ -1,0 +1,165 @@
+"""Labels in their several codings: 0/1, signed, class numbers and tags."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lmvcat.data.memory import require_memory
+from lmvcat.data.names import natural_order
+from lmvcat.data.reading import Labels, Request, listed, shortened
+from lmvcat.errors import InputError
+
+Place = Callable[[int, int], str]
+_MANY_CLASSES = 50
+
+
+def from_numbers(
+    values: np.ndarray, names: list[str] | None, place: Place, request: Request
+) -> Labels:
+    """Decode rows x columns of numbers, in which NaN is unknown."""
+    coding = request.hints.label_coding or _coding(values, request)
+    if coding in ("classes", "tags"):
+        return _from_classes(values, place, request)
+    stray = ~np.isnan(values) & (values != 0) & (abs(values) != 1)
+    if stray.any():
+        row, column = np.argwhere(stray)[0]
+        raise InputError(
+            f"The label in {place(row, column)} is {values[row, column]:g}. Use 1 for yes, 0 or -1 "
+            "for no, and nothing for unknown; or name other labels with the hint labels=NAME."
+        )
+    unknown = np.isnan(values) | (values == (0 if coding == "signed" else -1))
+    if unknown.any() and not unknown.all() and (values[~unknown] == 1).all():
+        request.warnings.append(
+            "Every known label is 1, and an empty label counts as unknown. If it means no, write 0."
+        )
+    return Labels(np.where(unknown, np.nan, values == 1).astype(np.float32), names)
+
+
+def _coding(values: np.ndarray, request: Request) -> str:
+    distinct = set(np.unique(values[~np.isnan(values)]).tolist())
+    if values.shape[1] == 1 and distinct == {-1, 0, 1}:
+        raise InputError(
+            "The one column of labels holds -1, 0 and 1. Add the hint label_coding=classes if "
+            "these are three classes, or label_coding=signed if 0 is unknown."
+        )
+    if values.shape[1] == 1 and not distinct <= {-1, 0, 1}:
+        if -1 in distinct:
+            raise InputError(
+                "The class numbers include -1. If that is a class, add the hint "
+                "label_coding=classes; if it means unknown, leave those entries empty or NaN."
+            )
+        return "classes"
+    if values.shape[1] == 1:
+        request.notes.append(
+            "There is one yes/no label; label_coding=classes makes it two classes."
+        )
+    if {-1, 0} <= distinct:
+        request.notes.append(
+            "Labels are +1 (yes), -1 (no) and 0 (unknown); label_coding=binary swaps the last two."
+        )
+    return "signed" if -1 in distinct else "binary"
+
+
+def _from_classes(values: np.ndarray, place: Place, request: Request) -> Labels:
+    stray = np.isinf(values) | (np.trunc(values) != values) & ~np.isnan(values)
+    if stray.any():
+        row, column = np.argwhere(stray)[0]
+        raise InputError(
+            f"The label in {place(row, column)} is {values[row, column]:g}, which is no class "
+            "number. Mend it, or name other labels with the hint labels=NAME."
+        )
+    rows = [[str(int(value)) for value in row if value == value] for row in values.tolist()]
+    request.notes.append("The labels are class numbers; each class became one label.")
+    return from_lists([row or None for row in rows], request)
+
+
+def from_text(cells: Sequence[str | None], request: Request) -> Labels:
+    """Decode one cell a row: a class, or a list of tags. None is unknown, and `[]` has no tag."""
+    texts = [cell if cell is None else _unbracketed(cell) for cell in cells]
+    separator = request.hints.tag_separator
+    if separator is None and request.hints.label_coding != "classes":
+        separator = _separator({text for text in texts if text}, request)
+    if separator:
+        request.notes.append(f"The labels are tags, separated by {separator!r}.")
+
+    def tags(text: str) -> list[str]:
+        pieces = text.split(separator) if separator else [text]
+        return [" ".join(piece.split()).strip("'\"") for piece in pieces if piece.strip()]
+
+    rows = [text if text is None else tags(text) for text in texts]
+    spelling = _usual_spellings(Counter(tag for row in rows for tag in row or ()), request)
+    return from_lists([row and [spelling[tag] for tag in row] for row in rows], request)
+
+
+def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
+    """`Rock`, `rock` and `rock.` are one tag, unless a hint says how the labels are coded."""
+    usual: dict[str, str] = {}
+    spelling = {}
+    for tag, _ in counts.most_common():
+        is_exact = request.hints.label_coding or len(tag) < 2
+        key = tag if is_exact else unicodedata.normalize("NFKC", tag).casefold().rstrip(".")
+        spelling[tag] = usual.setdefault(key, tag)
+    if merged := [f"'{tag}' as '{name}'" for tag, name in spelling.items() if tag != name]:
+        request.warnings.append(
+            f"Read {listed(merged, 5)}. The hint label_coding=tags or label_coding=classes keeps "
+            "spellings apart."
+        )
+    return spelling
+
+
+def _unbracketed(text: str) -> str:
+    """Python's and JSON's lists, as pandas writes them into a cell."""
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        return text[1:-1].replace("' '", "', '")
+    return text
+
+
+def _separator(texts: set[str], request: Request) -> str | None:
+    found = [mark for mark in ";|," if any(mark in text for text in texts)]
+    if len(found) > 1:
+        example = min(text for text in texts if found[-1] in text)
+        raise InputError(
+            f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'. "
+            f"Say which one separates them, with a hint such as tag_separator='{found[0]}'."
+        )
+    if found:
+        return found[0]
+    for mark in " /+":
+        pieces = {piece for text in texts for piece in text.split(mark)}
+        if pieces != texts and request.hints.label_coding == "tags":
+            return mark
+        # Where splitting gives no more names than there were, the cells share their pieces.
+        if pieces != texts and len(pieces) <= len(texts):
+            example = min(text for text in texts if mark in text)
+            raise InputError(
+                f"'{shortened(example)}' may be one label or several. Add the hint "
+                "label_coding=classes for one, or label_coding=tags for several."
+            )
+    return None
+
+
+def from_lists(rows: Sequence[Sequence[str] | None], request: Request) -> Labels:
+    names = sorted({tag for row in rows for tag in row or ()}, key=lambda t: (natural_order(t), t))
+    if not names:
+        return Labels(np.full((len(rows), 1), np.nan, np.float32))
+    one_each = all(len(row or ()) <= 1 for row in rows)
+    if (
+        one_each
+        and len(names) > max(_MANY_CLASSES, len(rows) / 2)
+        and not request.hints.label_coding
+    ):
+        raise InputError(
+            f"The labels take {len(names):,} values in {len(rows):,} rows ({listed(names, 3)}). "
+            "Name other labels with the hint labels=NAME, or add label_coding=classes."
+        )
+    require_memory(16 * len(rows) * len(names), f"{len(names):,} labels")
+    position = {name: column for column, name in enumerate(names)}
+    values = np.zeros((len(rows), len(names)), np.float32)
+    for index, row in enumerate(rows):
+        if row is None:
+            values[index] = np.nan
+        else:
+            values[index, [position[tag] for tag in row]] = 1
+    return Labels(values, names)

@@ -1,0 +1,76 @@
+"""Turning matrices so that each row is a sample."""
+
+from typing import Any
+
+from lmvcat.data.infer.roles import are_equal, size
+from lmvcat.data.reading import Request, listed
+from lmvcat.errors import InputError
+
+_HINT = "Add the hint samples_in=rows or samples_in=columns."
+
+
+def orient(
+    views: dict[str, Any], labels: dict[str, Any], lie: str | None, request: Request
+) -> tuple[int, list[Any], list[Any]]:
+    """The number of samples, the views and the labels (one matrix or none), all turned.
+
+    `lie` says whether samples are the views' rows or columns, where that is known.
+    """
+    everything = views | labels
+    allowed = set.intersection(*(set(_shape(matrix)) for matrix in everything.values()))
+    if lie is not None:
+        flat = [view for view in views.values() if view.ndim == 2]
+        allowed &= {view.shape[lie == "columns"] for view in flat} or allowed
+    if not allowed:
+        sizes = listed(f"{name} is {size(matrix)}" for name, matrix in everything.items())
+        raise InputError(
+            f"The rows do not line up{f' with samples in {lie}' if lie else ''}: {sizes}. Give "
+            "every matrix one row for each sample, with NaN for an absent view, or choose others "
+            "with the hints views and labels."
+        )
+    n_rows = _choose(allowed, views, bool(labels), request)
+    turned = {_shape(view)[0] != n_rows for view in views.values() if len(set(_shape(view))) > 1}
+    if lie is None and len(turned) == 1:
+        views_lie: str | None = "columns" if turned.pop() else "rows"
+    else:
+        views_lie = lie
+    return (
+        n_rows,
+        [as_rows(view, name, n_rows, views_lie, request) for name, view in views.items()],
+        [as_rows(matrix, name, n_rows, lie, request) for name, matrix in labels.items()],
+    )
+
+
+def _shape(matrix: Any) -> tuple[int, int]:
+    return matrix.shape if matrix.ndim == 2 else (matrix.shape[0], 1)
+
+
+def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request: Request) -> int:
+    if len(allowed) == 1:
+        return allowed.pop()
+    fewer, more = sorted(allowed)
+    if not has_labels:
+        request.notes.append("Each row is taken as a sample; samples_in=columns turns the views.")
+        return _shape(next(iter(views.values())))[0]
+    if more < 2 * fewer:
+        raise InputError(f"The shapes allow {fewer} samples or {more}. {_HINT}")
+    if fewer > 1:
+        request.warnings.append(
+            f"The shapes allow {fewer} samples or {more}, and {more} were read. The hint "
+            "samples_in=rows or samples_in=columns settles it."
+        )
+    return more
+
+
+def as_rows(matrix: Any, name: str, n_rows: int, lie: str | None, request: Request) -> Any:
+    if matrix.ndim == 1:
+        return matrix[:, None]
+    if matrix.shape[0] != matrix.shape[1]:
+        is_turned = matrix.shape[0] != n_rows
+    elif lie is None and not are_equal(matrix, matrix.T):
+        raise InputError(f"{name} is {size(matrix)}, so it can be read either way round. {_HINT}")
+    else:
+        is_turned = lie == "columns"
+    if is_turned and min(matrix.shape) > 1:
+        request.notes.append(f"{name} has a column for each sample, and was transposed.")
+    return matrix.T if is_turned else matrix

@@ -1,0 +1,219 @@
+"""Which of a file's variables are the labels, and which the views."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from lmvcat.data.infer.selection import items_of, matches, select
+from lmvcat.data.names import (
+    means_labels,
+    means_views,
+    mentions_labels,
+    natural_order,
+    plain,
+    words,
+)
+from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reading import listed
+from lmvcat.errors import InputError
+
+Variables = dict[str, Any]
+_NO_DATA = {
+    "name",
+    "names",
+    "mask",
+    "masks",
+    "idx",
+    "index",
+    "indices",
+    "id",
+    "ids",
+    "fold",
+    "folds",
+}
+
+
+def is_matrix(value: Any) -> bool:
+    return getattr(value, "ndim", 0) in (1, 2) and value.dtype.kind in "biuf"
+
+
+def is_cell(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(is_matrix, value))
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, str) for v in value)
+
+
+def is_binary(value: Any) -> bool:
+    stored = value if isinstance(value, np.ndarray) else value.data
+    return bool(((stored == 0) | (abs(stored) == 1) | (stored != stored)).all())
+
+
+def dense(value: Any) -> np.ndarray:
+    return value if isinstance(value, np.ndarray) else value.toarray()
+
+
+def short_name(name: str) -> str:
+    """A struct's field without the struct."""
+    return name.rpartition(".")[2]
+
+
+def size(value: Any) -> str:
+    if is_text(value):
+        return "text"
+    if isinstance(value, list):
+        return f"cell of {len(value)}" + (f", first {size(value[0])}" if value else "")
+    return " x ".join(map(str, value.shape)) or "a number" if hasattr(value, "shape") else "object"
+
+
+def contents(variables: Variables) -> str:
+    return f"The file holds {listed((f'{n} ({size(v)})' for n, v in variables.items()), 20)}."
+
+
+def find_labels(variables: Variables, hints: ReadHints) -> str | None:
+    names = list(variables)
+    if hints.labels is not None and hints.labels is not False:
+        chosen = [names[index] for index in select(hints.labels, names, "labels")]
+    else:
+        stated_views = {names[i] for v in _view_items(hints, names) for i in matches(v, names)}
+        usable = [
+            name for name in names if holds_data(name, variables) and name not in stated_views
+        ]
+        chosen = (
+            [name for name in usable if means_labels(short_name(name))]
+            or [name for name in usable if mentions_labels(short_name(name))]
+            or [n for n in names if means_labels(short_name(n)) and is_text(variables[n])]
+        )
+        chosen = _distinct(chosen, variables)
+    if len(chosen) > 1 and hints.labels is not False:
+        raise InputError(
+            f"The labels may be {listed(chosen)}. {contents(variables)} Choose with a hint such as "
+            f"labels={chosen[0]}."
+        )
+    return chosen[0] if chosen else None
+
+
+def holds_data(name: str, variables: Variables) -> bool:
+    """Names, masks, indices and single numbers such as `num_classes` do not."""
+    value, name = variables[name], short_name(name)
+    if _NO_DATA & set(words(name)) and not means_labels(name):
+        return False
+    matrices = value if is_cell(value) else [value] if is_matrix(value) else []
+    is_ours = "samples_in" in variables  # save_dataset wrote it, perhaps with a single row
+    return any(max(matrix.shape) > 1 or is_ours for matrix in matrices)
+
+
+def _distinct(names: list[str], variables: Variables) -> list[str]:
+    kept: list[str] = []
+    for name in names:
+        if not any(are_equal(variables[name], variables[other]) for other in kept):
+            kept.append(name)
+    return kept
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    if is_cell(first) and is_cell(second):
+        return len(first) == len(second) and all(map(are_equal, first, second))
+    if not (is_matrix(first) and is_matrix(second)) or first.shape != second.shape:
+        return False
+    if not isinstance(first, np.ndarray) and not isinstance(second, np.ndarray):
+        return (first != second).nnz == 0
+    return np.array_equal(dense(first), dense(second), equal_nan=True)
+
+
+def _view_items(hints: ReadHints, names: list[str]) -> list[str | int]:
+    """The items of the hint that name variables. Numbers select columns instead."""
+    hint = hints.views
+    selections = hint.values() if isinstance(hint, dict) else [hint]
+    items = [item for selection in selections for item in items_of(selection, names)]
+    return [item for item in items if re.search(r"[^\W\d]", str(item))]
+
+
+def names_variables(hints: ReadHints) -> bool:
+    return bool(_view_items(hints, []))
+
+
+def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> list[str]:
+    """One cell's name, or the names of one matrix for each view."""
+    names = list(variables)
+    if items := _view_items(hints, names):
+        chosen = [names[index] for index in select(items, names, "views")]
+        for name in chosen:
+            if not (is_cell(variables[name]) or is_matrix(variables[name])) or name == labels:
+                raise InputError(f"'{name}' cannot be a view. {contents(variables)} Name another.")
+        return chosen
+    usable = [
+        name
+        for name in names
+        if name != labels
+        and name not in (hints.view_mask, hints.label_mask)
+        and (holds_data(name, variables) or is_numbered_view(name, variables))
+        and not mentions_labels(short_name(name))
+    ]
+    lengths = _lengths(variables[labels]) if labels else None
+    fitting = [name for name in usable if _fits(variables[name], lengths)]
+    cells = [name for name in usable if is_cell(variables[name])]
+    if "X" in cells:  # the official files keep `features` beside it
+        cells = [name for name in cells if name != "features"]
+    named = [name for name in cells if means_views(short_name(name))]
+    if named:
+        options = [
+            [name] for name in _distinct([n for n in named if n in fitting] or named, variables)
+        ]
+    else:
+        options = [[name] for name in cells if name in fitting]
+        matrices = [name for name in usable if name not in cells]
+        options += _matrix_options(variables, matrices, fitting, beside_cell=bool(options))
+        options = options or [[name] for name in cells]
+    if len(options) != 1:
+        problem = "Found no views."
+        if options:
+            problem = f"The views may be {' or '.join(f'[{listed(o)}]' for o in options)}."
+        example = ",".join(options[0]) if options else "NAME,NAME"
+        raise InputError(f"{problem} {contents(variables)} Add a hint such as views={example}.")
+    return options[0]
+
+
+def is_numbered_view(name: str, variables: Variables) -> bool:
+    numbered = re.fullmatch(r"(\D+)\d+", plain(short_name(name)))
+    is_view = numbered is not None and (means_views(numbered[1]) or numbered[1] == "v")
+    return is_view and is_matrix(variables[name])
+
+
+def _matrix_options(
+    variables: Variables, matrices: list[str], fitting: list[str], *, beside_cell: bool
+) -> list[list[str]]:
+    numbered = sorted((n for n in matrices if is_numbered_view(n, variables)), key=natural_order)
+    named = [name for name in matrices if means_views(short_name(name))]
+    if numbered or any(name in fitting for name in named):
+        named = [name for name in named if name in fitting]
+    # A lone column with an unknown name is more likely an index or a weight than a view.
+    others = [
+        name
+        for name in matrices
+        if name not in numbered + named
+        and variables[name].ndim == 2
+        and min(variables[name].shape) > 1
+    ]
+    options = [[name] for name in _distinct(named, variables)] + ([numbered] if numbered else [])
+    if beside_cell:
+        return options
+    if not options:
+        return [others] if others else []
+    others = [name for name in others if name in fitting]
+    return [*options, options[-1] + others] if others else options
+
+
+def _lengths(labels: Any) -> set[int]:
+    """The numbers of rows that the labels allow."""
+    if is_text(labels):
+        return {len(labels)}
+    shape = getattr(labels[0] if is_cell(labels) else labels, "shape", ())
+    return set(shape) - {1} or {1}
+
+
+def _fits(value: Any, lengths: set[int] | None) -> bool:
+    matrices = value if isinstance(value, list) else [value]
+    return lengths is None or any(all(n in m.shape for m in matrices) for n in lengths)

@@ -1,1 +1,0 @@
-"""One file for each format, and the rules that they share."""

@@ -1,0 +1,1 @@
+"""LMVCAT's network and losses, computed on present views and known labels only."""

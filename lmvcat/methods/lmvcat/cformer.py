@@ -1,0 +1,127 @@
+"""The category-aware transformer: a row's fused token and c class tokens attend to each other."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from lmvcat.methods.lmvcat.architecture import Architecture
+from lmvcat.methods.lmvcat.block import Block, layer_norm
+from lmvcat.methods.lmvcat.packing import Pairs
+
+# Pieces of this size stay in the CPU's cache, and in the allocator's pool.
+_CPU_PAIRS_AT_ONCE = 2048
+
+
+class CFormer(nn.Module):
+    def __init__(self, n_labels: int, sizes: Architecture) -> None:
+        super().__init__()
+        self.class_tokens = nn.Parameter(torch.zeros(n_labels, sizes.width))
+        self.blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.cformer_layers))
+        self.norm = layer_norm(sizes.width)
+
+    def forward(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
+        """n x d -> the outputs of the fused tokens, n x d, and of the pairs, p x d."""
+        encode = self._one_block if len(self.blocks) == 1 else self._many_blocks
+        rows, classes = encode(fused, pairs)
+        return self.norm(rows), None if classes is None else self.norm(classes)
+
+    def _one_block(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
+        block = cast(Block, self.blocks[0])
+        attention = _SharedAttention(block, fused, self.class_tokens)
+        rows = block.finish(fused, attention.of_rows())
+        if pairs is None:
+            return rows, None
+        size = _CPU_PAIRS_AT_ONCE if fused.is_cpu else max(len(pairs.rows), 1)
+        among_classes = attention.among_classes()
+        classes = [
+            block.finish(
+                self.class_tokens.index_select(0, labels),
+                attention.of_pairs(row_numbers, labels, among_classes, share_masks=pairs.sampled),
+            )
+            for row_numbers, labels in zip(
+                pairs.rows.split(size), pairs.labels.split(size), strict=True
+            )
+        ]
+        return rows, classes[0] if len(classes) == 1 else torch.cat(classes)
+
+    def _many_blocks(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
+        """After one block the class tokens differ by row, so only the last block can skip any."""
+        n_rows, length = len(fused), len(self.class_tokens) + 1
+        tokens = torch.cat([fused[:, None], self.class_tokens.expand(n_rows, -1, -1)], dim=1)
+        tokens = tokens.flatten(0, 1)  # n (1 + c) x d
+        wanted = torch.arange(n_rows, device=fused.device) * length
+        if pairs is not None:
+            wanted = torch.cat([wanted, pairs.rows * length + 1 + pairs.labels])
+        for block in self.blocks:
+            assert isinstance(block, Block)
+            mixed = block.attend(block.project(tokens).unflatten(0, (n_rows, length))).flatten(0, 1)
+            if block is self.blocks[-1]:
+                tokens, mixed = tokens.index_select(0, wanted), mixed.index_select(0, wanted)
+            tokens = block.finish(tokens, mixed)
+        return tokens[:n_rows], None if pairs is None else tokens[n_rows:]
+
+
+class _SharedAttention:
+    """Attention in a first block, where every row has the same class tokens."""
+
+    def __init__(self, block: Block, fused: Tensor, class_tokens: Tensor) -> None:
+        self.dropout = block.dropout
+        qkv = block.project(torch.cat([fused, class_tokens])).unflatten(1, (3, block.heads, -1))
+        queries, keys, values = (part.contiguous() for part in qkv.unbind(1))
+        sizes = [len(fused), len(class_tokens)]
+        # n x h x d/h for rows, c x h x d/h for classes
+        self.row_queries, self.class_queries = (queries * block.scale).split(sizes)
+        self.row_keys, self.class_keys = keys.split(sizes)
+        self.row_values, self.class_values = values.split(sizes)
+
+    def of_rows(self) -> Tensor:
+        """What each fused token gathers from itself and the class tokens, n x d."""
+        own = (self.row_queries * self.row_keys).sum(dim=2).T[:, :, None]  # h x n x 1
+        scores = torch.cat([own, _scores(self.row_queries, self.class_keys)], dim=2)
+        weights = self.dropout(scores.softmax(dim=2))  # h x n x (1 + c)
+        to_own, to_classes = weights.split([1, len(self.class_keys)], dim=2)
+        mixed = to_own.transpose(0, 1) * self.row_values + _mix(to_classes, self.class_values)
+        return mixed.flatten(1)
+
+    def among_classes(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The class tokens' softmax over each other, in parts.
+
+        They are its numerators, h x c x c, their sums, c x h, and the scores' log-sum-exp, c x h.
+        """
+        scores = _scores(self.class_queries, self.class_keys)
+        peaks = scores.detach().amax(dim=2, keepdim=True)
+        numerators = (scores - peaks).exp_()
+        totals = numerators.sum(dim=2)
+        return numerators, totals.T, (totals.log() + peaks[:, :, 0]).T
+
+    def of_pairs(
+        self, rows: Tensor, labels: Tensor, among_classes: tuple[Tensor, ...], share_masks: bool
+    ) -> Tensor:
+        """What the class token `labels[i]` gathers in the row `rows[i]`, p x d.
+
+        The softmax over 1 + c keys splits exactly into the fused token's share, and the rest spread
+        as among the class tokens alone. With `share_masks`, the rows of a batch share one dropout
+        mask on that rest, which leaves each row's expected loss as it is.
+        """
+        weights, totals, log_total = among_classes
+        if share_masks:
+            from_classes = _mix(self.dropout(weights), self.class_values).index_select(0, labels)
+        else:
+            from_classes = _mix(self.dropout(weights.index_select(1, labels)), self.class_values)
+        queries = self.class_queries.index_select(0, labels)  # p x h x d/h
+        to_row = (queries * self.row_keys.index_select(0, rows)).sum(dim=2)  # p x h
+        share = (to_row - log_total.index_select(0, labels)).sigmoid()[:, :, None]
+        from_row = self.dropout(share) * self.row_values.index_select(0, rows)
+        rest = (1 - share) / totals.index_select(0, labels)[:, :, None]
+        return torch.addcmul(from_row, rest, from_classes).flatten(1)
+
+
+def _scores(queries: Tensor, keys: Tensor) -> Tensor:
+    """q x h x d/h and c x h x d/h -> h x q x c."""
+    return queries.transpose(0, 1) @ keys.permute(1, 2, 0)
+
+
+def _mix(weights: Tensor, values: Tensor) -> Tensor:
+    """h x q x c and c x h x d/h -> q x h x d/h."""
+    return (weights @ values.transpose(0, 1)).transpose(0, 1)

@@ -1,0 +1,57 @@
+"""The losses. `labels` and `known` are n x c floats, and unknown labels are zero."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lmvcat.methods.lmvcat.packing import Packing, Pairs
+
+_LOG_FLOOR = 1e-5
+_FAR_BELOW_ANY_LOGIT = -1e9
+
+
+def main_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy of n x c logits, averaged over known labels (equation 6)."""
+    total = functional.binary_cross_entropy_with_logits(logits, labels, known, reduction="sum")
+    return total / known.sum().clamp_min(1)
+
+
+def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> Tensor:
+    """The same for the class heads' p logits, or its unbiased estimate if pairs are sampled."""
+    total = functional.binary_cross_entropy_with_logits(
+        logits, labels[pairs.rows, pairs.labels], pairs.weights, reduction="sum"
+    )
+    return total / known.sum().clamp_min(1)
+
+
+def ranking_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy of a softmax over each row's known labels, averaged over true ones.
+
+    It is not in the paper. Unlike the main loss, it compares the labels of one row, as AP does.
+    """
+    # A finite filler keeps a row with no known label from giving NaN.
+    log_shares = logits.masked_fill(known == 0, _FAR_BELOW_ANY_LOGIT).log_softmax(dim=1)
+    return -(log_shares * labels).sum() / labels.sum().clamp_min(1)
+
+
+def graph_loss(tokens: Tensor, packing: Packing, labels: Tensor, known: Tensor) -> Tensor:
+    """Pulls the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
+
+    `tokens` is t x d. A view with under two rows adds 0. Below, k is the most rows with one view.
+    """
+    members = packing.by_view.clamp_min(0)  # m x k
+    rows = packing.rows[members]
+    target = labels @ labels.T / (known @ known.T).clamp_min(1)  # n x n
+    target = target[rows[:, :, None], rows[:, None, :]]  # m x k x k
+    unit = functional.normalize(tokens, dim=1).index_select(0, members.flatten())
+    unit = unit.unflatten(0, members.shape)  # m x k x d
+    # Clamped, as TF32 products can leave a cosine further above 1 than the floor.
+    similarity = ((unit @ unit.mT + 1) / 2).clamp(0, 1)
+    likelihood = torch.lerp(
+        (1 - similarity + _LOG_FLOOR).log(), (similarity + _LOG_FLOOR).log(), target
+    )
+    has_view = (packing.by_view >= 0).to(likelihood.dtype)
+    counted = has_view[:, :, None] * has_view[:, None, :]
+    counted.diagonal(dim1=1, dim2=2).zero_()
+    by_view = (likelihood * counted).sum(dim=(1, 2)) / counted.sum(dim=(1, 2)).clamp_min(1)
+    return -by_view.mean() / 2

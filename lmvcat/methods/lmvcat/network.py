@@ -1,0 +1,81 @@
+"""The whole network: embeddings, VFormer, fusion, CFormer and the heads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lmvcat.methods.lmvcat.architecture import Architecture
+from lmvcat.methods.lmvcat.cformer import CFormer
+from lmvcat.methods.lmvcat.embedding import Embedding
+from lmvcat.methods.lmvcat.fusion import Fusion
+from lmvcat.methods.lmvcat.packing import Packing, Pairs
+from lmvcat.methods.lmvcat.reconstruction import COMPONENTS
+from lmvcat.methods.lmvcat.vformer import VFormer
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # n x c, the prediction
+    encoded: Tensor  # t x d, the VFormer's output
+    class_logits: Tensor | None  # p, if pairs were asked for
+    decoded: Tensor | None  # n x m x components, in training with a decoder
+
+
+class Network(nn.Module):
+    def __init__(self, view_dims: Sequence[int], n_labels: int, sizes: Architecture) -> None:
+        super().__init__()
+        self.embedding = Embedding(view_dims, sizes)
+        self.vformer = VFormer(sizes)
+        self.fusion = Fusion(len(view_dims), sizes.gamma)
+        self.head = nn.Linear(sizes.width, n_labels)
+        self.cformer = CFormer(n_labels, sizes) if sizes.cformer_layers else None
+        # Row j is the head that reads class token j.
+        self.class_heads = nn.Linear(sizes.width, n_labels) if sizes.cformer_layers else None
+        self._initialise()
+        self.decoder = None
+        if sizes.reconstruction_weight:
+            self.decoder = nn.Linear(sizes.width, len(view_dims) * COMPONENTS)
+
+    def forward(
+        self, views: Sequence[Tensor], packing: Packing, pairs: Pairs | None = None
+    ) -> Outputs:
+        """`views` holds each view's present rows x features."""
+        encoded = self.vformer(self.embedding(views), packing)
+        fused = self.fusion(encoded, packing)
+        decoded = None
+        if self.decoder is not None and self.training:
+            decoded = self.decoder(fused).unflatten(1, (-1, COMPONENTS))
+        if self.cformer is None or self.class_heads is None:
+            return Outputs(self.head(fused), encoded, None, decoded)
+        fused, classes = self.cformer(fused, pairs)
+        class_logits = None
+        if pairs is not None:
+            weights = self.class_heads.weight.index_select(0, pairs.labels)  # p x d
+            biases = self.class_heads.bias.index_select(0, pairs.labels)
+            class_logits = (classes * weights).sum(dim=1) + biases
+        return Outputs(self.head(fused), encoded, class_logits, decoded)
+
+    @torch.no_grad()
+    def start_at(self, log_odds: Tensor) -> None:
+        """Set the heads' biases, so that training need not first learn how rare each label is."""
+        for head in (self.head, self.class_heads):
+            if head is not None:
+                head.bias.copy_(log_odds)
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        """Xavier uniform, with each tensor viewed in the shape that the authors give it."""
+        for name, parameter in self.named_parameters():
+            if name.endswith("qkv.weight"):
+                pieces = parameter.chunk(3)
+            elif name == "class_heads.weight":
+                pieces = parameter.split(1)
+            elif name == "cformer.class_tokens":
+                pieces = (parameter[None],)
+            elif name == "fusion.weights":
+                pieces = (parameter[None, :, None],)
+            else:
+                pieces = (parameter,) if parameter.ndim == 2 else ()
+            for piece in pieces:
+                nn.init.xavier_uniform_(piece)

@@ -1,0 +1,42 @@
+"""The view-aware transformer: a row's present views attend to each other (equation 1)."""
+
+import torch
+from torch import Tensor, nn
+
+from lmvcat.methods.lmvcat.architecture import Architecture
+from lmvcat.methods.lmvcat.block import Block, layer_norm
+from lmvcat.methods.lmvcat.packing import Packing
+
+
+class VFormer(nn.Module):
+    def __init__(self, sizes: Architecture) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.vformer_layers))
+        self.norm = layer_norm(sizes.width)
+
+    def forward(self, tokens: Tensor, packing: Packing) -> Tensor:
+        """t x d -> t x d."""
+        attend = attend_by_links if tokens.is_cpu else attend_padded
+        for block in self.blocks:
+            assert isinstance(block, Block)
+            tokens = block.finish(tokens, attend(block, block.project(tokens), packing))
+        return self.norm(tokens)
+
+
+def attend_padded(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
+    """t x 3d -> t x d, through the fused attention kernel. Best on a GPU."""
+    return packing.pack(block.attend(packing.spread(qkv), packing.present))
+
+
+def attend_by_links(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
+    """The same, one pair of present views at a time: a CPU is slow at many tiny matrix products."""
+    askers, others = packing.links
+    queries, keys, values = qkv.unflatten(1, (3, block.heads, -1)).unbind(1)  # each t x h x d/h
+    scores = (queries.index_select(0, askers) * keys.index_select(0, others)).sum(dim=2)
+    n_views, n_tokens = packing.present.shape[1], len(qkv)
+    cells = packing.views[others] * n_tokens + askers
+    table = scores.new_full((n_views * n_tokens, block.heads), -torch.inf)
+    table = table.index_copy_(0, cells, scores * block.scale).view(n_views, -1)  # m x t h
+    weights = table.softmax(dim=0).view(-1, block.heads).index_select(0, cells)  # links x h
+    parts = (block.dropout(weights)[:, :, None] * values.index_select(0, others)).flatten(1)
+    return parts.new_zeros(n_tokens, parts.shape[1]).index_add_(0, askers, parts)

@@ -1,0 +1,181 @@
+"""The training loop that the comparison methods share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import DivergedError, InputError
+from lmvcat.methods.shallow.features import Arrays, Scaling, Views, apply_pca, learn_pca
+from lmvcat.metrics import RANKING_METRICS, evaluate
+from lmvcat.settings import Settings
+
+SCALINGS = {"choices": ["none", "standard", "root"]}
+
+
+class BaselineParams(Settings):
+    scaling: Scaling = "root"
+    """What is done to each feature first: nothing, a z-score, or a signed square root."""
+    epochs: PositiveInt = 30
+    """The most rounds of the solver. The round with the best validation AP is kept."""
+    patience: NonNegativeInt = 5
+    """Stop after this many rounds without a better validation AP; 0 never stops early."""
+
+
+class PcaParams(BaselineParams):
+    components: PositiveInt = 100
+    """The most principal components kept of each view."""
+    unit_rows: bool = True
+    """Scale each row of a reduced view to length 1. If false, only the mean square is 1."""
+
+
+class Iterate(NamedTuple):
+    """A solver's state after one round. The solver must not change these arrays later."""
+
+    weights: Arrays
+    loss: float
+
+
+Solver = Iterator[Iterate]
+
+
+@dataclass
+class _Run:
+    """One solver, and the iterate of it that would be kept."""
+
+    solver: Solver
+    weights: Arrays
+    ap: float = -np.inf
+    epoch: int = 0
+
+
+class Baseline(Method):
+    """A method that prepares its views once and then improves its weights round by round.
+
+    Targets are n x c, with +1 for yes, -1 for no and 0 for unknown.
+    """
+
+    @abstractmethod
+    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
+        """One solver, or several rivals that advance together."""
+
+    @abstractmethod
+    def scores(self, views: Views, weights: Arrays) -> np.ndarray:
+        """Scores in [0, 1] from one iterate's weights."""
+
+    def learn_preparation(self, train: Dataset, rng: np.random.Generator) -> Arrays:
+        return learn_pca(train, self.params.scaling, self.params.components, rng)
+
+    def prepare(self, data: Dataset, arrays: Arrays) -> Views:
+        return apply_pca(data, self.params.scaling, arrays, unit=self.params.unit_rows)
+
+    def fit(
+        self,
+        train: Dataset,
+        validation: Dataset | None = None,
+        *,
+        seed: int = 0,
+        on_epoch: EpochCallback | None = None,
+    ) -> Self:
+        labels, known = train.known_labels()
+        if seed < 0:
+            raise InputError(f"seed must be 0 or more, not {seed}.")
+        if validation is not None:
+            _check_alike(train, validation)
+        rng = np.random.default_rng(seed)
+        preparation = self.learn_preparation(train, rng)
+        views = self.prepare(train, preparation)
+        targets = np.where(known, 2.0 * labels - 1, 0).astype(np.float64)
+        runs = [_Run(solver, {}) for solver in self.solvers(views, targets, rng)]
+        if validation is None:
+            self._advance(runs, None, on_epoch)
+            if len(runs) > 1:
+                for run in runs:
+                    run.ap = self._measure(run.weights, views, train)["ap"]
+        else:
+            held_out = self._prepare_new(validation, preparation), validation
+            self._advance(runs, held_out, on_epoch)
+        best = max(runs, key=lambda run: run.ap)
+        arrays = {**preparation, **best.weights, "epoch_kept": np.array(best.epoch)}
+        # In the order that loading gives, since the order decides how products are rounded.
+        self.arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        self.remember(train)
+        return self
+
+    def predict_scores(self, data: Dataset) -> np.ndarray:
+        self.check(data)
+        return self.scores(self._prepare_new(data, self.arrays), self.arrays)
+
+    def diagnostics(self) -> dict[str, Any]:
+        names = ("epoch_kept", "view_weights")
+        return {name: self.arrays[name].tolist() for name in names if name in self.arrays}
+
+    def _prepare_new(self, data: Dataset, arrays: Arrays) -> Views:
+        with np.errstate(all="ignore"):
+            views = self.prepare(data, arrays)
+        finite = np.all([np.isfinite(x).all(axis=1) for x in views.features], axis=0)
+        if not finite.all():
+            raise InputError(
+                f"Row {finite.argmin() + 1} overflows the model: its features lie far outside "
+                "those of the training rows. Check their units."
+            )
+        return views
+
+    def _advance(
+        self,
+        runs: list[_Run],
+        held_out: tuple[Views, Dataset] | None,
+        on_epoch: EpochCallback | None,
+    ) -> None:
+        patience = self.params.patience or self.params.epochs
+        for epoch in range(1, self.params.epochs + 1):
+            reports = []
+            for run in runs:
+                if epoch - run.epoch > patience:
+                    continue
+                weights, loss = self._next_iterate(run.solver, epoch)
+                values = {} if held_out is None else self._measure(weights, *held_out)
+                if held_out is None or values["ap"] > run.ap:
+                    run.weights, run.ap, run.epoch = weights, values.get("ap", 0), epoch
+                reports.append({**values, "loss": float(loss)})
+            if not reports:
+                return
+            if on_epoch is not None:
+                on_epoch(epoch, max(reports, key=lambda values: values.get("ap", 0)))
+
+    def _next_iterate(self, solver: Solver, epoch: int) -> Iterate:
+        try:
+            with np.errstate(all="ignore"):  # reported below, once
+                iterate = next(solver)
+        except np.linalg.LinAlgError as error:
+            raise self._diverged(f"in epoch {epoch} ({error})") from None
+        finite_weights = all(np.isfinite(array).all() for array in iterate.weights.values())
+        if not (finite_weights and np.isfinite(iterate.loss)):
+            raise self._diverged(f"in epoch {epoch}")
+        return iterate
+
+    def _measure(self, weights: Arrays, views: Views, data: Dataset) -> dict[str, float]:
+        scores = self.scores(views, weights)
+        if not np.isfinite(scores).all():
+            raise self._diverged("in its scores")
+        return evaluate(scores, *data.known_labels(), metrics=RANKING_METRICS)
+
+    def _diverged(self, where: str) -> DivergedError:
+        return DivergedError(
+            f"{self.title} reached NaN or infinity {where}. Move its parameters nearer to the "
+            "defaults."
+        )
+
+
+def _check_alike(train: Dataset, validation: Dataset) -> None:
+    validation.known_labels()
+    if (validation.view_dims, validation.n_labels) != (train.view_dims, train.n_labels):
+        raise InputError(
+            f"The training rows are {train} but the validation rows are {validation}. "
+            "Give both the same views and labels."
+        )

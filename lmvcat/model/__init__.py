@@ -1,1 +1,0 @@
-"""The LMVCAT network and its losses, computed on present views and known labels only."""

@@ -1,0 +1,1 @@
+"""The work behind each lmvcat-sweep command but `run`."""

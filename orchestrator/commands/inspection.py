@@ -1,0 +1,76 @@
+"""The commands that work on a study as it was last run: status, report, sync, ui and stop."""
+
+import time
+
+from orchestrator import tracking
+from orchestrator.records.activity import running_driver, stop_driver
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store
+from orchestrator.report import write_report
+from orchestrator.terminal import views
+from orchestrator.terminal.display import Display
+
+
+def status(store: Store, *, follow: bool) -> bool:
+    """Returns whether the study is complete."""
+    display = Display()
+    with display.live():
+        while follow and (activity := running_driver(store)):
+            started = time.monotonic()
+            if (store.folder / "outline.json").exists():
+                display.show_progress(Results.load(store), activity)
+            time.sleep(max(2.0, 10 * (time.monotonic() - started)))
+    activity = running_driver(store)
+    if activity and not (store.folder / "outline.json").exists():
+        display.say(f"Study '{store.name}' is starting.")
+        return False
+    results = _load(store, display)
+    if activity:
+        state = f"running on {activity.host}, as process {activity.process}"
+    else:
+        state = "complete" if results.complete else "incomplete, and not running"
+    display.say(f"Study '{store.name}' is {state}.")
+    display.say(views.progress(results, activity))
+    display.say(views.summary(results))
+    for failure in views.failures(results):
+        display.say(failure)
+    return results.complete
+
+
+def report(store: Store) -> None:
+    display = Display()
+    display.say(f"Report: {write_report(_load(store, display))}")
+
+
+def sync(store: Store, uri: str | None) -> None:
+    display = Display()
+    store.read_outline()
+    with store.lock():  # a running driver mirrors its own trials
+        results = _load(store, display)
+        changed = tracking.sync(results, _uri(store, uri), display.warn)
+    display.say(f"MLflow is up to date; {changed} run(s) created or changed.")
+
+
+def ui(store: Store, uri: str | None, port: int | None) -> None:
+    tracking.serve_ui(store, _uri(store, uri), port, Display().say)
+
+
+def stop(store: Store) -> None:
+    if stop_driver(store):
+        Display().say(f"Stopped '{store.name}'. Run the study again to go on.")
+    else:
+        store.read_outline()
+        Display().say(f"'{store.name}' is not running.")
+
+
+def _load(store: Store, display: Display) -> Results:
+    store.damaged.clear()
+    results = Results.load(store)
+    for path in store.damaged:
+        display.warn(f"{path} is damaged and left out. Run the study again to make it anew.")
+    return results
+
+
+def _uri(store: Store, given: str | None) -> str:
+    stored = store.read_outline().study.get("tracking", {}).get("uri")
+    return tracking.resolve_uri(given or stored, store.out)

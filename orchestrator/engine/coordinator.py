@@ -1,0 +1,183 @@
+"""Between the planner and the engine: turns trials into jobs, and outcomes into records."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from orchestrator.engine.trial import OUT_OF_MEMORY_MEND, Job, Outcome
+from orchestrator.planning.keys import Keys, training_seed
+from orchestrator.planning.planner import Planner
+from orchestrator.records.activity import Activity, RunningTrial, publish
+from orchestrator.records.candidates import standing_of
+from orchestrator.records.formats import FULL, Curves, Params, Record, Search
+from orchestrator.records.results import Results, Trial
+from orchestrator.records.store import LOG_FILE, Store
+from orchestrator.search.sampling import Advisor, watched_curve
+from orchestrator.terminal.display import Display
+from orchestrator.tracking import Mirror
+
+MAX_ATTEMPTS = 3
+
+
+class Coordinator:
+    """Every method is called from the engine's one loop. The store is written first, always."""
+
+    def __init__(
+        self, planner: Planner, keys: Keys, store: Store, mirror: Mirror, display: Display
+    ) -> None:
+        self.planner, self.keys, self.store, self.display = planner, keys, store, display
+        self._mirror = mirror
+        self._advisors: dict[str, Advisor] = {}
+        self._deaths: Counter[str] = Counter()
+        self._running: dict[str, RunningTrial] = {}
+        self._results: Results | None = None  # None when it is out of date
+        self._next_refresh = 0.0
+
+    def take(self, methods: Iterable[str]) -> Job | None:
+        """The next job for one of `methods`, if there is one."""
+        methods = list(methods)
+        while trial := self.planner.next_trial(methods, self._propose):
+            job = self._job(trial)
+            if trial.candidate:
+                self._advisor(trial.candidate.search)
+                self.store.write_candidate(trial.candidate)
+                self._results = None
+            if twin := self.planner.twin_of(trial):
+                own = job.draft.model_dump(include={"key", "candidate", "started"})
+                copy = twin.model_copy(update=own | {"copied_from": twin.key, "seconds": 0.0})
+                self._record(Outcome(copy, self.store.read_curves(twin.key)))
+                continue
+            epochs = trial.params.get("epochs")
+            self._running[trial.key] = RunningTrial(
+                name=str(trial),
+                method=trial.group.method,
+                epochs=epochs if isinstance(epochs, int) else None,
+            )
+            return job
+        return None
+
+    def method_of(self, job: Job) -> str:
+        return self.planner.running[job.draft.key].group.method
+
+    def advance(self, outcome: Outcome) -> bool:
+        """Take a worker's report. Returns whether its trial is over."""
+        record = outcome.record
+        trial, shown = self.planner.running[record.key], self._running[record.key]
+        if not shown.host and not outcome.finished:
+            self._mirror.trial_started(trial)
+        shown.host, shown.epoch, shown.seconds = record.host, record.epochs, record.seconds
+        if isinstance(trial.group, Search) and trial.candidate:
+            # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
+            # end meanwhile, keeps the result independent of timing.
+            advisor = self._advisor(trial.group.id)
+            epoch = advisor.pruning_epoch(trial.candidate.number, outcome.curves)
+            if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
+                outcome = _pruned(trial.group, outcome, epoch)
+        if outcome.finished:
+            self._record(outcome)
+        else:
+            self._mirror.trial_progressed(record.key, outcome.curves)
+        return outcome.finished
+
+    def lose(self, job: Job, log: str) -> None:
+        """The job's worker died. Run it again, unless that has happened too often."""
+        key = job.draft.key
+        self._deaths[key] += 1
+        if self._deaths[key] < MAX_ATTEMPTS:
+            self.display.warn(f"A worker died; running again: {self.planner.running[key]}.")
+            del self._running[key]
+            self.planner.give_back(key)
+            return
+        error = (
+            f"Its worker died {MAX_ATTEMPTS} times. The usual cause is running out of memory. "
+            f"{OUT_OF_MEMORY_MEND}"
+        )
+        changes = {"status": "failed", "error": error, "host": self._running[key].host}
+        self._record(Outcome(job.draft.model_copy(update=changes), files={LOG_FILE: log.encode()}))
+
+    def results(self) -> Results:
+        if self._results is None:
+            self._results = self.planner.snapshot(self.store)
+            self._mirror.update(self._results)
+        return self._results
+
+    def refresh(self, note: str = "") -> None:
+        """Update the terminal, MLflow and `status`, at a pace that stays cheap in large studies."""
+        now = time.monotonic()
+        if now >= self._next_refresh:
+            activity = Activity(note=note, running=list(self._running.values()))
+            publish(self.store, activity)
+            self.display.show_progress(self.results(), activity)
+            self._next_refresh = now + max(1.0, 30 * (time.monotonic() - now))
+
+    def _record(self, outcome: Outcome) -> None:
+        key = outcome.record.key
+        trial = self.planner.running[key]
+        attempts = min(self._deaths[key] + 1, MAX_ATTEMPTS)
+        record = outcome.record.model_copy(update={"attempts": attempts})
+        record = self.store.write_record(record, outcome.curves, outcome.files)
+        self._running.pop(key, None)
+        self._results = None
+        search_is_over = self.planner.finish(record)
+        if isinstance(trial.group, Search) and trial.candidate:
+            standing = standing_of(trial.group, trial.candidate, self.planner.records)
+            if standing.status:
+                self._advisor(trial.group.id).tell(standing)
+            if search_is_over:
+                del self._advisors[trial.group.id]
+                self.store.write_outline(self.planner.outline)
+        self.display.trial_ended(trial, record)
+
+    def _propose(self, search: Search, number: int) -> Params:
+        return self._advisor(search.id).propose(number)
+
+    def _advisor(self, search_id: str) -> Advisor:
+        if search_id not in self._advisors:
+            search = self.planner.searches[search_id]
+            params, _ = self.keys.resolve(search.method, search.params)
+            self._advisors[search_id] = advisor = Advisor(search, params.get("epochs"))
+            for standing in self.planner.standings(search):
+                first = standing.candidate.keys[0]
+                curves: Curves = {} if search.pruner == "none" else self.store.read_curves(first)
+                advisor.replay(standing, curves)
+        return self._advisors[search_id]
+
+    def _job(self, trial: Trial) -> Job:
+        group, candidate, outline = trial.group, trial.candidate, self.planner.outline
+        keep = outline.study["keep_models"]
+        draft = Record(
+            key=trial.key,
+            stage=trial.stage,
+            status="pruned",  # what it is, if it goes no further
+            method=self.keys.entrants[group.method].name,
+            params=trial.params,
+            condition=trial.condition,
+            fold=trial.fold,
+            seed=training_seed(outline.seed, trial.fold),
+            search=candidate.search if candidate else None,
+            candidate=candidate.number if candidate else None,
+            point=candidate.point if candidate else {},
+            started=datetime.now(UTC),
+        )
+        return Job(
+            draft=draft,
+            dataset=group.dataset,
+            fold_digest=self.keys.sources[group.dataset].fold(trial.condition, trial.fold).digest,
+            metric=outline.metric,
+            keep_model=keep == "all" or (keep, group.variant, trial.fold) == ("first", FULL, 0),
+            prunable=isinstance(group, Search) and group.pruner != "none",
+        )
+
+
+def _pruned(search: Search, outcome: Outcome, epoch: int) -> Outcome:
+    curves = {name: [p for p in points if p[0] <= epoch] for name, points in outcome.curves.items()}
+    metric, best = watched_curve(search, curves)
+    changes = {
+        "status": "pruned",
+        "epochs": epoch,
+        "validation": {metric: best[-1][1]},
+        "diagnostics": {},
+        "error": None,
+    }
+    return Outcome(outcome.record.model_copy(update=changes), curves, finished=True)

@@ -1,0 +1,92 @@
+"""Facts about this process and its machine, for records and provenance."""
+
+import contextlib
+import gc
+import json
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+@cache
+def versions(*packages: str) -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in packages:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def provenance() -> dict[str, str]:
+    facts = versions("lmvcat", "torch", "ray", "optuna", "mlflow", "numpy") | {
+        "host": socket.gethostname(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": f"{_processor()}, {psutil.cpu_count()} cores",
+    }
+    return facts | ({"commit": commit} if (commit := _commit()) else {})
+
+
+def has_nvidia_driver() -> bool:
+    """A quick guess at a GPU, for use before Ray has looked."""
+    return shutil.which("nvidia-smi") is not None
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def _commit() -> str | None:
+    """The commit that this package runs from: a checkout's, or the one that pip installed."""
+    root = Path(__file__).parents[2]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if (root / ".git").exists():
+            command = ["git", "--no-optional-locks", "describe", "--always", "--dirty"]
+            return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    with contextlib.suppress(metadata.PackageNotFoundError, ValueError, KeyError):
+        origin = json.loads(metadata.distribution("lmvcat").read_text("direct_url.json") or "")
+        return str(origin["vcs_info"]["commit_id"])
+    return None
+
+
+def _cuda() -> Any:
+    """torch.cuda, if a method in this process has used it. Never imports torch."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    # Another thread may be half way through importing it.
+    return (
+        cuda if hasattr(cuda, "max_memory_allocated") and cuda and cuda.is_initialized() else None
+    )
+
+
+def reset_peak_memory() -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    if cuda := _cuda():
+        gc.collect()
+        cuda.empty_cache()  # the card is shared, and the last trial may have been larger
+        cuda.reset_peak_memory_stats()
+
+
+def peak_memory_mb() -> float:
+    """The peak since the last reset on Linux; elsewhere, the present size."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/status").read_text().splitlines():
+            if line.startswith("VmHWM:"):
+                return round(int(line.split()[1]) / 1024, 1)
+    return round(psutil.Process().memory_info().rss / 2**20, 1)
+
+
+def peak_gpu_memory_mb() -> float | None:
+    cuda = _cuda()
+    return round(cuda.max_memory_allocated() / 2**20, 1) if cuda else None

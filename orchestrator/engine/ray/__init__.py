@@ -1,0 +1,1 @@
+"""Running trials with Ray Tune. Nothing outside this package imports Ray."""

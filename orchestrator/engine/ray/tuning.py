@@ -1,0 +1,187 @@
+"""One Tune run for every stage of a study."""
+
+import tempfile
+from collections import Counter, deque
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from lmvcat.errors import InputError, LmvcatError
+from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.interrupts import Interrupted, Interrupts
+from orchestrator.engine.ray.capacity import Capacity, Growth, Shape
+from orchestrator.engine.ray.connection import Connection
+from orchestrator.engine.ray.worker import Supplies, Worker, code_digest
+from orchestrator.engine.trial import Job
+from orchestrator.study.schema import StudyFile
+
+
+def run_trials(
+    coordinator: Coordinator, file: StudyFile, connection: Connection, interrupts: Interrupts
+) -> None:
+    """Run until the planner has nothing left."""
+    entrants, sources = coordinator.keys.entrants, coordinator.keys.sources
+    capacity = Capacity(
+        file.resources,
+        {label: entrant.method.uses_gpu for label, entrant in entrants.items()},
+        Growth() if connection.private else Growth.read(),
+        coordinator.display.say,
+    )
+    capacity.check(coordinator.planner.methods_with_work())
+    has_gpus = capacity.can_grow or any(node.gpus for node in capacity.nodes)
+    if file.note_without_gpu and not has_gpus:
+        coordinator.display.say_once(file.note_without_gpu)
+    supplies = Supplies(
+        makers={name: source.maker for name, source in sources.items() if source.maker},
+        user_code=[entrant.code for entrant in entrants.values() if entrant.code],
+        code_digest=None if connection.private else code_digest(),
+    )
+    loop = _Loop(coordinator, capacity, interrupts, leave_at_once=connection.owned)
+    trainable = tune.with_resources(
+        tune.with_parameters(Worker, supplies=supplies),
+        lambda config: tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}]),
+    )
+    with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
+        tune.Tuner(
+            trainable,
+            tune_config=tune.TuneConfig(
+                search_alg=_PlanSearcher(loop),
+                scheduler=_PlanScheduler(loop),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=Path(folder).name,
+                storage_path=folder,
+                verbose=0,
+                stop=_Stopper(loop),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    if loop.error:
+        raise loop.error
+
+
+class _Loop:
+    """The state that Tune's three hooks share."""
+
+    def __init__(
+        self,
+        coordinator: Coordinator,
+        capacity: Capacity,
+        interrupts: Interrupts,
+        leave_at_once: bool,
+    ) -> None:
+        self.coordinator, self.capacity, self.interrupts = coordinator, capacity, interrupts
+        self.in_flight: dict[str, tuple[Job, Shape]] = {}  # by Tune's trial id
+        self.error: BaseException | None = None  # Tune would bury it in a traceback of its own
+        self._leave_at_once = leave_at_once
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its hooks to make a run restorable. Ours resume from the store instead.
+        return object, ()
+
+    def must_stop(self) -> bool:
+        try:
+            self.interrupts.check()
+            self.capacity.survey()
+            running = [self.coordinator.method_of(job) for job, _ in self.in_flight.values()]
+            methods = [*self.coordinator.planner.methods_with_work(), *set(running)]
+            self.coordinator.refresh(self.capacity.check(methods))
+        except Interrupted as interrupted:
+            if self._leave_at_once:  # Tune's orderly stop can wait 15 s for a busy worker
+                raise
+            self.error = interrupted
+        except LmvcatError as error:
+            self.error = self.error or error
+        return self.error is not None
+
+
+class _PlanSearcher(Searcher):
+    def __init__(self, loop: _Loop) -> None:
+        super().__init__()
+        self._loop = loop
+
+    def suggest(self, trial_id: str) -> Any:
+        loop, planner = self._loop, self._loop.coordinator.planner
+        # With nothing in flight, Tune calls only this, once a second.
+        if loop.error or (not loop.in_flight and loop.must_stop()):
+            return Searcher.FINISHED
+        busy = Counter(shape for _, shape in loop.in_flight.values())
+        shapes = {method: loop.capacity.shape(method) for method in planner.methods_with_work()}
+        try:
+            job = loop.coordinator.take(
+                m for m in shapes if loop.capacity.has_room(shapes[m], busy)
+            )
+        except LmvcatError as error:
+            loop.error = error
+            return Searcher.FINISHED
+        if job is None:
+            return Searcher.FINISHED if planner.finished else None
+        shape = shapes[loop.coordinator.method_of(job)]
+        loop.in_flight[trial_id] = job, shape
+        return {"job": job, "cpus": shape.cpus, "gpus": shape.gpus}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has already dealt with it."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """There is nothing to save."""
+
+
+class _PlanScheduler(FIFOScheduler):
+    def __init__(self, loop: _Loop) -> None:
+        super().__init__()
+        self._loop = loop
+        self._new: deque[Any] = deque()
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._new.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        # A freed worker goes to the trial chosen here. Tune's default is the oldest pending one,
+        # whose own half-started worker it then discards: short trials end up on one process.
+        while self._new:
+            if (trial := self._new.popleft()).status == trial.PENDING:
+                return trial
+        return None
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        loop, outcome = self._loop, result.get("outcome")
+        try:
+            if outcome is None:
+                raise InputError(result["refusal"])
+            is_over = loop.coordinator.advance(outcome)
+            outcome.files, outcome.curves = {}, {}  # Tune keeps every trial's last result
+        except LmvcatError as error:
+            loop.error, is_over = loop.error or error, True
+        if not is_over:
+            return TrialScheduler.CONTINUE
+        del loop.in_flight[trial.trial_id]
+        return TrialScheduler.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        loop = self._loop
+        flight = loop.in_flight.pop(trial.trial_id, None)
+        # A scheduler's SIGTERM reaches the workers too, and that is no fault of the trial.
+        if flight and loop.interrupts.received is None:
+            log = Path(trial.local_path, "error.txt")
+            try:
+                loop.coordinator.lose(flight[0], log.read_text() if log.exists() else "")
+            except LmvcatError as error:
+                loop.error = loop.error or error
+
+
+class _Stopper(tune.Stopper):
+    def __init__(self, loop: _Loop) -> None:
+        self._loop = loop
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._loop.must_stop()

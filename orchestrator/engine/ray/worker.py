@@ -1,0 +1,159 @@
+"""The Tune trainable: a long-lived worker that runs one trial after another."""
+
+import contextlib
+import gc
+import hashlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import ray
+from ray import tune
+from threadpoolctl import threadpool_limits
+
+import lmvcat
+from lmvcat.allocator import keep_freed_memory
+from orchestrator.engine.trial import FoldCache, Job, Outcome, Stopped, Training
+from orchestrator.study.sources import FoldMaker
+from orchestrator.study.user_code import UserCode
+
+REPORT_SECONDS = 0.5  # quick epochs travel together, since every report costs the driver's loop
+SILENCE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """What every worker needs. It goes into the object store once."""
+
+    makers: Mapping[str, FoldMaker]
+    user_code: list[UserCode]
+    code_digest: str | None  # the driver's; None where workers run from the driver's own files
+
+
+def code_digest() -> str:
+    """A hash of both packages' source on this machine."""
+    hasher = hashlib.sha256()
+    for package in (Path(lmvcat.__file__).parent, Path(__file__).parents[2]):
+        for path in sorted(package.rglob("*.py")):
+            hasher.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return hasher.hexdigest()
+
+
+class Worker(tune.Trainable):
+    """Each step returns the trial's next `outcome`, or a `refusal` to run any."""
+
+    def setup(self, config: dict[str, Any], supplies: Supplies) -> None:  # type: ignore[override]
+        self._refusal = None
+        if supplies.code_digest not in (None, code_digest()):
+            self._refusal = (
+                f"The worker {socket.gethostname()} has other lmvcat code than the driver, so its "
+                "results would not be comparable. Install the same version there: with a cluster "
+                "file, run `ray up` again."
+            )
+        keep_freed_memory()
+        # `ray up` exports one thread to everything. Torch reads these when a method imports it.
+        self._threads = max(1, int(config["cpus"]))
+        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[name] = str(self._threads)
+        threadpool_limits(self._threads)
+        if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        for code in supplies.user_code:
+            code.make_importable()
+        self._folds = FoldCache(supplies.makers)
+        self._run: _Run | None = None
+        self._runs: SimpleQueue[_Run] = SimpleQueue()
+        threading.Thread(target=_serve, args=[self._runs], daemon=True).start()
+        self._device_is_broken = False
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        if self._run:
+            self._run.stop()
+        self._job: Job = new_config["job"]
+        self._run = None
+        return True
+
+    def step(self) -> dict[str, Any]:
+        if self._refusal:
+            return {"refusal": self._refusal}
+        if self._device_is_broken:
+            raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
+        if self._run is None:
+            self._run = _Run(self._job, self._folds)
+            self._runs.put(self._run)
+        outcome = self._run.next_outcome()
+        outcome.record.threads = self._threads
+        outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
+        self._device_is_broken = "CUDA error" in (outcome.record.error or "")
+        return {"outcome": outcome}
+
+
+def _serve(runs: "SimpleQueue[_Run]") -> None:
+    """Train in a second thread, since `fit` calls back but Tune wants to call in.
+
+    It is the same thread for every trial: each new one would fill a malloc arena of its own.
+    """
+    runs.get().train()
+    gc.collect()
+    gc.freeze()  # the libraries are loaded by now, so later collections need not visit them
+    while True:
+        runs.get().train()
+        gc.collect()
+
+
+class _Run:
+    """One trial, as the two threads see it."""
+
+    def __init__(self, job: Job, folds: FoldCache) -> None:
+        self._prunable = job.prunable
+        self._training = Training(job, folds, self._after_epoch)
+        self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
+        self._may_go_on = threading.Event()
+        self._awaits_verdict = False
+        self._stopping = False
+        self._reported = time.monotonic()
+        self._ended = threading.Event()
+
+    def next_outcome(self) -> Outcome:
+        if self._awaits_verdict:  # being asked for more is the verdict
+            self._may_go_on.set()
+        try:
+            outcome = self._outcomes.get(timeout=SILENCE_SECONDS)
+        except Empty:
+            if self._ended.is_set() and self._outcomes.empty():
+                raise RuntimeError("The training thread ended with no result.") from None
+            self._awaits_verdict = False
+            return self._training.so_far()
+        self._awaits_verdict = True
+        while not self._outcomes.empty():  # each holds all that the earlier ones did
+            outcome = self._outcomes.get()
+        return outcome
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._may_go_on.set()
+        self._ended.wait()
+
+    def train(self) -> None:
+        try:
+            with contextlib.suppress(Stopped):
+                self._outcomes.put(self._training.run())
+        finally:
+            self._ended.set()
+
+    def _after_epoch(self) -> None:
+        if time.monotonic() - self._reported >= REPORT_SECONDS:
+            self._may_go_on.clear()
+            self._outcomes.put(self._training.so_far())
+            if self._prunable and not self._stopping:
+                self._may_go_on.wait()
+            self._reported = time.monotonic()
+        if self._stopping:
+            raise Stopped

@@ -1,0 +1,221 @@
+"""Running one trial, in whatever process is given it."""
+
+import copy
+import io
+import json
+import math
+import os
+import socket
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmvcat.contract.method import Method
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import FoldLayout
+from lmvcat.errors import DivergedError, LmvcatError
+from lmvcat.methods.registry import create
+from lmvcat.metrics import METRICS, evaluate
+from orchestrator.engine import machine
+from orchestrator.records.formats import Curves, Record
+from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
+from orchestrator.study.sources import FoldMaker
+
+OUT_OF_MEMORY_MEND = (
+    "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
+    "a smaller params.batch_size."
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a worker is told."""
+
+    draft: Record  # with everything that is known before the trial starts
+    dataset: str
+    fold_digest: str
+    metric: str
+    keep_model: bool
+    prunable: bool
+
+
+@dataclass
+class Outcome:
+    """What a worker reports: a trial so far, or with `finished`, its end."""
+
+    record: Record
+    curves: Curves = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+    finished: bool = False
+
+
+class Stopped(BaseException):
+    """Unwinds a pruned trial. Not an Exception, so that a method's own handlers let it through."""
+
+
+class FoldCache:
+    """Keeps the last fold's training and validation rows, since a search asks for them again."""
+
+    def __init__(self, makers: Mapping[str, FoldMaker]) -> None:
+        self.makers = makers
+        self._held: dict[tuple[str, str], tuple[FoldLayout, Dataset, Dataset]] = {}
+
+    def get(self, job: Job) -> tuple[FoldLayout, Dataset, Dataset]:
+        wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
+        if wanted not in self._held:
+            self._held.clear()
+            layout = maker.layout(job.draft.condition, job.draft.fold)
+            if layout.digest() != job.fold_digest:
+                raise LmvcatError(
+                    f"{socket.gethostname()} draws other folds than the driver. Install the same "
+                    "NumPy and SciPy on both."
+                )
+            rows = (layout.train_rows, layout.validation_rows)
+            train, validation = (layout.take(maker.data, part) for part in rows)
+            self._held[wanted] = layout, train, validation
+        layout, train, validation = self._held[wanted]
+        return layout, _read_only(train), _read_only(validation)
+
+
+class Training:
+    """One trial. `run` turns every error into an outcome; only `Stopped` gets past it."""
+
+    def __init__(self, job: Job, folds: FoldCache, after_epoch: Callable[[], None]) -> None:
+        self._job, self._folds, self._after_epoch = job, folds, after_epoch
+        self._curves: Curves = {}
+        self._epoch: int | None = None
+        self._model: Method | None = None
+        self._started, self._clock = datetime.now(UTC), time.monotonic()
+        machine.reset_peak_memory()
+
+    def so_far(self, **changes: Any) -> Outcome:
+        model = self._model
+        facts = {
+            "epochs": self._epoch or 0,
+            "started": self._started,
+            "seconds": round(time.monotonic() - self._clock, 3),
+            "host": socket.gethostname(),
+            "process": os.getpid(),
+            "device": model.device_name if model else "",
+            "peak_memory_mb": machine.peak_memory_mb(),
+            "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
+            "versions": machine.versions("lmvcat", "torch", "numpy"),
+        }
+        curves = {name: list(points) for name, points in list(self._curves.items())}
+        return Outcome(self._job.draft.model_copy(update=facts | changes), curves)
+
+    def run(self) -> Outcome:
+        try:
+            return self._outcome()
+        finally:
+            self._model = None  # its memory is free before the next trial starts
+
+    def _outcome(self) -> Outcome:
+        try:
+            changes, files = self._train_and_score()
+        except (Exception, SystemExit) as error:
+            status = "diverged" if isinstance(error, DivergedError) else "failed"
+            changes = {"status": status, "error": _cause(error)}
+            files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
+        outcome = self.so_far(**changes)
+        outcome.files, outcome.finished = files, True
+        return outcome
+
+    def _train_and_score(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        draft = self._job.draft
+        layout, train, validation = self._folds.get(self._job)
+        self._model = model = create(draft.method, **draft.params)
+        model.fit(train, _read_only(validation), seed=draft.seed, on_epoch=self._on_epoch)
+        scores = _defined(evaluate(_predict(model, validation), *validation.known_labels()))
+        if draft.stage == "search" and self._job.metric not in scores:
+            raise LmvcatError(
+                f"{self._job.metric} is undefined on these validation rows. Change search.metric."
+            )
+        changes: dict[str, Any] = {"status": "complete", "validation": scores}
+        # Through JSON now, so that a value that cannot be stored fails here and not in the driver.
+        as_json = json.dumps(model.diagnostics(), default=lambda array: array.tolist())
+        changes["diagnostics"] = json.loads(as_json)
+        if draft.stage != "final":
+            return changes, {}
+        # The test rows are gathered only here, after everything has been learned and chosen.
+        test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
+        predictions = _predict(model, test)
+        changes["test"] = _defined(evaluate(predictions, *test.known_labels()))
+        buffer = io.BytesIO()
+        np.savez(buffer, scores=predictions, rows=layout.test_rows)
+        files = {PREDICTIONS_FILE: buffer.getvalue()}
+        if self._job.keep_model:
+            if model.signature is None:
+                model.remember(train)
+            try:
+                files |= _model_files(model)
+            except Exception as error:  # the scores are worth more than the model
+                changes["error"] = f"The model was not kept. {_cause(error)}"
+                files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
+        return changes, files
+
+    def _on_epoch(self, epoch: int, values: Mapping[str, float]) -> None:
+        if self._epoch is not None and epoch <= self._epoch:
+            raise LmvcatError(f"on_epoch got epoch {epoch} after {self._epoch}; epochs must rise.")
+        for name, value in values.items():
+            if math.isfinite(value):
+                self._curves.setdefault(name, []).append((int(epoch), float(value)))
+            elif not (math.isnan(value) and name in METRICS and name.endswith("auc")):
+                # An AUC is NaN where the labels leave it undefined; anything else has blown up.
+                raise DivergedError(f"{name} became {value} in epoch {epoch}.")
+        self._epoch = int(epoch)
+        self._after_epoch()
+
+
+def _read_only(data: Dataset) -> Dataset:
+    """The same arrays behind a new front, so that one trial cannot alter the next one's fold."""
+    for array in (*data.views, data.view_mask, data.labels, data.label_mask):
+        if array is not None:
+            array.flags.writeable = False
+    front = copy.copy(data)
+    front.views = list(data.views)
+    return front
+
+
+def _predict(model: Method, data: Dataset) -> np.ndarray:
+    labels, known = data.known_labels()
+    blind = _read_only(data)
+    blind.labels, blind.label_mask = np.zeros_like(labels), np.zeros_like(known)
+    scores = np.asarray(model.predict_scores(blind))
+    if scores.shape != labels.shape:
+        raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {labels.shape}.")
+    if not np.isfinite(scores).all():
+        raise DivergedError("The predicted scores hold NaN or infinity.")
+    if scores.min() < 0 or scores.max() > 1:
+        raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
+    return scores
+
+
+def _defined(scores: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in scores.items() if math.isfinite(value)}
+
+
+def _model_files(model: Method) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, MODEL_FOLDER)
+        model.save(folder)
+        paths = [path for path in Path(temporary).rglob("*") if path.is_file()]
+        return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
+
+
+def _cause(error: BaseException) -> str:
+    first_line = next(iter(str(error).strip().splitlines()), "")[:500]
+    if isinstance(error, LmvcatError):
+        return first_line
+    text = f"{type(error).__name__}: {first_line}"
+    signs = ("outofmemory", "out of memory", "can't allocate memory")
+    if isinstance(error, MemoryError) or any(sign in text.lower() for sign in signs):
+        return f"Out of memory. {OUT_OF_MEMORY_MEND} ({text})"
+    return text

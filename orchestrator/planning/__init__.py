@@ -1,0 +1,1 @@
+"""From a study and its records to keys and the next trials. No I/O happens here."""

@@ -1,0 +1,84 @@
+"""Trial keys and search ids: hashes of what decides a result, and of nothing else.
+
+Stored studies are found again by these, so the recipe never changes.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from lmvcat.contract.method import deciding_params
+from lmvcat.data.folds import Condition
+from lmvcat.settings import SettingError, validate
+from orchestrator.records.formats import Params, Search, Stage
+from orchestrator.study.method_specs import Entrant
+from orchestrator.study.sources import Source
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def training_seed(study_seed: int, fold: int) -> int:
+    return study_seed + fold
+
+
+class Keys:
+    def __init__(self, sources: Iterable[Source], entrants: Iterable[Entrant], seed: int) -> None:
+        self.sources = {source.name: source for source in sources}
+        self.entrants = {entrant.label: entrant for entrant in entrants}
+        self._seed = seed
+        self._methods = {
+            label: entrant.entry().model_dump(include={"name", "revision", "source_digest"})
+            for label, entrant in self.entrants.items()
+        }
+
+    def resolve(self, method: str, params: Params) -> tuple[Params, Params]:
+        """All of a method's parameters, and those of them that go into keys."""
+        try:
+            model = validate(self.entrants[method].method.Params, params)
+        except SettingError:
+            # A point inside a valid space can still be invalid. Its trial fails with the cause.
+            return params, params
+        return model.model_dump(mode="json"), deciding_params(model)
+
+    def of_trials(
+        self,
+        stage: Stage,
+        dataset: str,
+        method: str,
+        condition: Condition,
+        folds: int,
+        deciding: Params,
+        candidate: tuple[str, int] | None = None,
+    ) -> list[str]:
+        """One key for each fold. `candidate` is a search's id and a number."""
+        common = {"stage": stage, "params": deciding, "candidate": candidate}
+        return [
+            digest(common | self._inputs(dataset, method, condition, fold)) for fold in range(folds)
+        ]
+
+    def of_search(self, search: Search) -> str:
+        _, deciding = self.resolve(search.method, search.params)
+        inputs = [
+            self._inputs(search.dataset, search.method, search.condition, fold)
+            for fold in range(search.folds)
+        ]
+        return digest(
+            {
+                "folds": inputs,
+                "params": {k: value for k, value in deciding.items() if k not in search.space},
+                "space": {k: a.model_dump(exclude_defaults=True) for k, a in search.space.items()},
+                **search.model_dump(include={"metric", "sampler", "pruner"}),
+            }
+        )
+
+    def _inputs(self, dataset: str, method: str, condition: Condition, fold: int) -> Params:
+        source = self.sources[dataset]
+        return {
+            "data": source.digest,
+            "fold": source.fold(condition, fold).digest,
+            "seed": training_seed(self._seed, fold),
+            "method": self._methods[method],
+        }

@@ -1,0 +1,1 @@
+"""What is stored: the formats, the store, and the joined results."""

@@ -1,0 +1,226 @@
+"""A study's folder: the only truth about what has run."""
+
+import gc
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from lmvcat.errors import InputError, LmvcatError
+from lmvcat.yaml_text import to_yaml
+from orchestrator.records.formats import FORMAT, Candidate, Curves, Outline, Record, Stored
+
+RECORD_FILE = "record.json"
+CURVES_FILE = "curves.json"
+PREDICTIONS_FILE = "predictions.npz"
+LOG_FILE = "log.txt"
+MODEL_FOLDER = "model"
+
+StoredT = TypeVar("StoredT", bound=Stored)
+
+
+class StoreError(LmvcatError):
+    """The folder could not be written, as on a full disk."""
+
+
+@contextmanager
+def bulk_reading() -> Iterator[None]:
+    """Records hold no cycles, and searching them for some makes a large study slow to load."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Store:
+    """Reading is safe beside a running driver. Writing is for the holder of `lock`."""
+
+    def __init__(self, out: Path, name: str) -> None:
+        self.out = out.absolute()
+        self.name = name
+        self.folder = self.out / name
+        self.damaged: list[Path] = []  # what the reads so far had to leave out
+
+    def trial_folder(self, key: str) -> Path:
+        return self.folder / "trials" / key
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        lock = FileLock(self.folder / "driver.lock", timeout=0)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"The study '{self.name}' is already running in {self.out}. Follow it with "
+                "`lmvcat-sweep status`, or end it with `lmvcat-sweep stop`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.folder} ({error.strerror}). Name another folder with --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read_outline(self) -> Outline:
+        path = self.folder / "outline.json"
+        if not path.exists():
+            raise InputError(
+                f"No study named '{self.name}' has run in {self.out}. Run it first, or give the "
+                "--out that it ran with."
+            )
+        outline = _parse(Outline, path)
+        if outline is None:
+            raise InputError(
+                f"{path} is damaged. Run the study again to rebuild it; no trial is lost."
+            )
+        return outline
+
+    def read_records(self) -> dict[str, Record]:
+        records = {}
+        for folder in sorted(self.folder.glob("trials/[!.]*/")):
+            record = _parse(Record, folder / RECORD_FILE)
+            if record and record.key == folder.name and _is_whole(record, folder):
+                records[record.key] = record
+            elif folder.exists():
+                self.damaged.append(folder)
+        return records
+
+    def read_candidates(self, search_id: str) -> dict[int, Candidate]:
+        candidates = {}
+        for path in self.folder.glob(f"searches/{search_id}/[0-9]*.json"):
+            if candidate := _parse(Candidate, path):
+                candidates[candidate.number] = candidate
+            else:
+                self.damaged.append(path)
+        return dict(sorted(candidates.items()))
+
+    def read_curves(self, key: str) -> Curves:
+        try:
+            content = json.loads((self.trial_folder(key) / CURVES_FILE).read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return {name: [tuple(point) for point in points] for name, points in content.items()}
+
+    def refuse_newer_format(self) -> None:
+        _parse(Outline, self.folder / "outline.json")
+
+    def write_outline(self, outline: Outline) -> None:
+        self.write_file("outline.json", outline.model_dump_json().encode())
+        self.write_file("study.yaml", to_yaml(outline.study).encode())
+
+    def write_candidate(self, candidate: Candidate) -> None:
+        name = f"searches/{candidate.search}/{candidate.number}.json"
+        self.write_file(name, candidate.model_dump_json(indent=1).encode())
+
+    def write_record(self, record: Record, curves: Curves, files: Mapping[str, bytes]) -> Record:
+        """Write a trial's folder under another name, then rename it: it is whole, or not there."""
+        files = {**files, CURVES_FILE: json.dumps(curves).encode()} if curves else dict(files)
+        record = record.model_copy(update={"files": {n: len(c) for n, c in files.items()}})
+        files[RECORD_FILE] = record.model_dump_json(indent=1).encode()
+        folder = self.trial_folder(record.key)
+        draft = folder.with_name(f".{record.key}")
+        with self._writing(draft):
+            _remove(draft)
+            for name, content in files.items():
+                _write_durably(draft / name, content)
+            if earlier := _parse(Record, folder / RECORD_FILE):
+                if earlier.status != "failed":
+                    raise StoreError(f"Trial {record.key} is already recorded, and stays as it is.")
+                replaced = folder.rename(folder.with_name(f".{record.key}.replaced"))
+                _remove(replaced)
+            draft.rename(folder)
+            _flush_folder(folder.parent)
+        return record
+
+    def write_file(self, name: str, content: bytes) -> None:
+        path = self.folder / name
+        if path.is_file() and path.read_bytes() == content:
+            return
+        draft = path.with_name(f".{path.name}")
+        with self._writing(draft):
+            _write_durably(draft, content)
+            draft.replace(path)
+
+    def tidy(self) -> list[Path]:
+        """Remove a killed driver's drafts. Move what is damaged aside, and return it."""
+        for draft in self.folder.glob("trials/.*"):
+            _remove(draft)
+        moved, self.damaged = self.damaged, []
+        for path in moved:
+            aside = self.folder / "damaged" / f"{path.name}.{time.time_ns()}"
+            with self._writing(aside):
+                aside.parent.mkdir(exist_ok=True)
+                path.rename(aside)
+        return moved
+
+    @contextmanager
+    def _writing(self, draft: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            _remove(draft)
+            raise StoreError(
+                f"Cannot write to {self.folder} ({error.strerror}). Every recorded trial is safe: "
+                "make room, then run the same command again."
+            ) from error
+
+
+def _parse(kind: type[StoredT], path: Path) -> StoredT | None:
+    """The file's content, or None where it is missing or damaged."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] <= FORMAT:
+            return kind.model_validate(content)
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+    raise InputError(
+        f"{path} has format {content['format']}, and this release reads up to {FORMAT}. "
+        "Upgrade lmvcat, or use another --out."
+    )
+
+
+def _is_whole(record: Record, folder: Path) -> bool:
+    """A file that the user deleted to save space is no damage; one of another size is."""
+    for name, size in record.files.items():
+        try:
+            if (folder / name).stat().st_size != size:
+                return False
+        except FileNotFoundError:
+            record.files = {other: n for other, n in record.files.items() if other != name}
+    return True
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _flush_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink()

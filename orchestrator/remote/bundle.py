@@ -1,0 +1,100 @@
+"""A study as the head needs it: its file, its data and the user's code."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lmvcat.data import built_in as catalogue
+from lmvcat.data.npz import save_dataset
+from lmvcat.errors import InputError
+from lmvcat.yaml_text import to_yaml
+from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
+from orchestrator.study.loading import Study
+from orchestrator.study.sources import Source
+
+
+class Parcel:
+    """Everything is named by its content, so sending never changes what a running study reads."""
+
+    def __init__(self, study: Study) -> None:
+        if (study.file.tracking.uri or "").startswith("sqlite:"):
+            raise InputError(
+                "tracking.uri names a file on this machine, which the head cannot write to. Add "
+                "tracking.uri=null to track on the head, or name an MLflow server."
+            )
+        self._data: dict[Path, Callable[[Path], object]] = {}  # its place -> how to write it
+        self._catalogue: list[Path] = []
+        self._code = study.code_files()
+
+        # Read here as the driver will read them, so that a fault names the user's own files.
+        sources = [Source(spec, study.file) for spec in study.datasets]
+        for source in sources:
+            source.read()
+        content = study.as_mapping() | {"dataset": list(map(self._pack_dataset, sources))}
+        if isinstance(content["folds"], dict):
+            del content["folds"]  # each data set that uses this fold file now names it
+        self._study_text = to_yaml(content)
+
+        parts = self._study_text, sorted(self._code.items()), list(map(str, self._catalogue))
+        self.id = _short_hash(repr(parts).encode())
+
+    @property
+    def data_files(self) -> list[str]:
+        return [path.as_posix() for path in self._data]
+
+    def write(self, root: Path, data_files: Collection[str]) -> None:
+        """Lay it out under `root` as on the head, with only the named data files."""
+        for path, write in self._data.items():
+            if path.as_posix() in data_files:
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                write(root / path)
+        folder = root / SENT_STUDIES / self.id
+        (folder / CATALOGUE).mkdir(parents=True)
+        for path in set(self._catalogue):
+            (folder / CATALOGUE / path.name).symlink_to(Path("..", _from_study_file(path)))
+        for name, source in self._code.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
+        (folder / STUDY_FILE).touch(0o600)  # a tracking URI may hold a password
+        (folder / STUDY_FILE).write_text(self._study_text, encoding="utf-8")
+
+    def _pack_dataset(self, source: Source) -> dict[str, Any]:
+        assert source.maker
+        spec, data = source.spec, source.maker.data
+        entry = spec.model_dump(mode="json", exclude_unset=True)
+        if (name := spec.path.lower()) in catalogue.ENTRIES:
+            # It goes as it is, under its name, so that the report can quote published figures.
+            file = catalogue.locate(name)
+            self._catalogue.append(self._pack_file(file, file.name.lower()))
+            if isinstance(spec.label_names, str):
+                entry["label_names"] = data.label_names
+        elif source.entry().catalogue is None:
+            names = json.dumps([source.digest, data.view_names, data.label_names, data.row_ids])
+            place = SENT_DATA / _short_hash(names.encode()) / "data.npz"
+            self._data[place] = partial(save_dataset, data)
+            entry = {key: value for key, value in entry.items() if key not in spec.hints()}
+            entry["path"] = _from_study_file(place)
+        if source.fold_file:
+            file = Path(source.fold_file.file)
+            place = self._pack_file(file, file.name)
+            entry["folds"] = {"file": _from_study_file(place), "count": source.fold_file.count}
+        return entry
+
+    def _pack_file(self, file: Path, name: str) -> Path:
+        with file.open("rb") as content:
+            place = SENT_DATA / hashlib.file_digest(content, "sha256").hexdigest()[:20] / name
+        self._data[place] = partial(shutil.copyfile, file)
+        return place
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:20]
+
+
+def _from_study_file(place: Path) -> str:
+    return Path(os.path.relpath(place, SENT_STUDIES / "id")).as_posix()

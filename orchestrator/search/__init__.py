@@ -1,0 +1,1 @@
+"""Samplers, pruners, winners, and Optuna's file."""

@@ -1,0 +1,206 @@
+"""The methods that a study compares, with their ablations, grids and searches checked."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from lmvcat.contract.method import Method
+from lmvcat.data.folds import Condition
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import REGISTERED, find_method
+from lmvcat.settings import Location, SettingError, suggest, validate
+from orchestrator.records.formats import FULL, Dimension, MethodEntry, Params
+from orchestrator.study.schema import (
+    MAX_TRIALS,
+    RATIOS,
+    AblationSpec,
+    BaselineSearch,
+    BaselineSpec,
+    Only,
+    Range,
+    StudyFile,
+    listed,
+)
+from orchestrator.study.space import build_space, grid_size, resolve
+from orchestrator.study.user_code import UserCode, read_user_code
+
+DEFAULT_TRIALS = 20
+
+
+@dataclass(frozen=True)
+class Tuning:
+    space: dict[str, Dimension]
+    budget: int
+    at: Condition | None
+    folds: int
+    sampler: str
+    pruner: str
+
+    def without(self, names: Params) -> "Tuning | None":
+        """The search of an ablation that sets `names`; None if it leaves nothing to tune."""
+        space = {name: axis for name, axis in self.space.items() if name not in names}
+        if set(space) <= set(RATIOS):
+            return None
+        budget = min(self.budget, grid_size(space)) if self.sampler == "grid" else self.budget
+        return replace(self, space=space, budget=budget)
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    overrides: Params
+    only: Only
+
+
+@dataclass
+class Entrant:
+    """The main method, or a baseline."""
+
+    label: str
+    name: str
+    method: type[Method]
+    code: UserCode | None
+    params: Params
+    only: Only = field(default_factory=Only)
+    tuning: Tuning | None = None
+    ablations: list[Variant] = field(default_factory=list)
+    grid_points: list[Variant] = field(default_factory=list)  # labelled with their grid's name
+
+    def entry(self) -> MethodEntry:
+        own_name = self.label.lower() == self.name.lower()
+        return MethodEntry(
+            label=self.label,
+            name=self.name,
+            title=(vars(self.method).get("title") if own_name else None) or self.label,
+            revision=self.method.revision,
+            source_digest=self.code.digest() if self.code else None,
+        )
+
+
+@contextmanager
+def place(*location: str | int) -> Iterator[None]:
+    """Blame what goes wrong inside on this place in the study file."""
+    try:
+        yield
+    except SettingError as error:
+        raise error.under(*location) from None
+    except InputError as error:
+        raise SettingError(location, str(error)) from None
+
+
+def read_entrants(file: StudyFile) -> list[Entrant]:
+    with place("method"):
+        main = _entrant(None, file.method, file.params)
+    with place("params"):
+        resolve(main.method, main.params)
+    if file.search and not file.params_from:
+        with place("search"):
+            main.tuning = _tuning(main, file.search)
+            if main.tuning is None:
+                raise InputError(f"'{main.label}' has nothing left to search. Add a space.")
+    for label, spec, location in _labelled(file.ablations, "ablations", taken={FULL}):
+        with place(*location):
+            main.ablations.append(_ablation(main, label, spec or AblationSpec()))
+    for label, grid in (file.sensitivity or {}).items():
+        with place("sensitivity", label):
+            main.grid_points += _grid_points(main, label, grid)
+    entrants = [main]
+    for label, spec, location in _labelled(file.baselines, "baselines", taken={main.label}):
+        with place(*location):
+            entrants.append(_baseline(label, spec or BaselineSpec(), main.tuning))
+    return entrants
+
+
+def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, Location]]:
+    seen = {label.lower() for label in taken}
+    entries: list[Any] = listed(items or [])
+    for index, item in enumerate(entries):
+        location: Location = (key, index) if isinstance(items, list) else (key,)
+        for label, spec in item.items() if isinstance(item, dict) else [(item, None)]:
+            if label.lower() in seen:
+                raise SettingError(location, f"the name '{label}' is taken; use another label.")
+            seen.add(label.lower())
+            yield label, spec, (*location, label) if isinstance(item, dict) else location
+
+
+def _entrant(label: str | None, name: str, params: Params) -> Entrant:
+    method = find_method(name)
+    if name.lower() in REGISTERED:
+        return Entrant(label or name.lower(), name.lower(), method, None, params)
+    return Entrant(label or name, name, method, read_user_code(name.partition(":")[0]), params)
+
+
+def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> Entrant:
+    entrant = _entrant(label if spec.method else None, spec.method or label, spec.params)
+    entrant.only = spec.only
+    with place("params"):
+        resolve(entrant.method, entrant.params)
+    own = spec.search.model_dump(exclude_unset=True) if spec.search else {}
+    if spec.search is None and (main is None or "search" in spec.model_fields_set):
+        return entrant
+    inherited: dict[str, Any] = {}
+    if main:
+        is_frontier = bool(set(RATIOS) & set(main.space))
+        inherited = {"trials": main.budget, "folds": main.folds, "pruner": main.pruner}
+        inherited["at"] = vars(main.at) if main.at and not is_frontier else None
+        # A default space has continuous ranges, which a grid cannot list.
+        inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
+    with place("search"):
+        entrant.tuning = _tuning(entrant, validate(BaselineSearch, inherited | own))
+    return entrant
+
+
+def _tuning(entrant: Entrant, search: BaselineSearch) -> Tuning | None:
+    with place("space"):
+        ranges = search.space or {
+            name: validate(Range, written)
+            for name, written in entrant.method.search_space.items()
+            if name not in entrant.params
+        }
+        if not ranges:
+            return None
+        space = build_space(ranges, entrant.method, entrant.params)
+        budget = search.trials or DEFAULT_TRIALS
+        if search.sampler == "grid":
+            budget = min(search.trials or grid_size(space), grid_size(space))
+    prunable = search.folds == 1 and not set(RATIOS) & set(space)
+    return Tuning(
+        space=space,
+        budget=budget,
+        at=search.at.expand()[0] if search.at else None,
+        folds=search.folds,
+        sampler=search.sampler,
+        pruner=search.pruner if prunable else "none",
+    )
+
+
+def _ablation(main: Entrant, label: str, spec: AblationSpec) -> Variant:
+    built_in = main.method.ablations.get(label.lower())
+    if built_in is None and not spec.params:
+        raise InputError(
+            f"'{label}' is not a built-in ablation of {main.label}. "
+            f"{suggest(label, main.method.ablations)} One of your own needs params."
+        )
+    overrides = {**(built_in or {}), **spec.params}
+    with place("params"):
+        resolve(main.method, main.params | overrides)
+    return Variant(label if built_in is None else label.lower(), overrides, spec.only)
+
+
+def _grid_points(main: Entrant, label: str, grid: dict[str, Any]) -> list[Variant]:
+    with place("only"):
+        only = validate(Only, grid.get("only") or {})
+    axes = {name: listed(values) for name, values in grid.items() if name != "only"}
+    if not axes or not all(axes.values()):
+        raise InputError("give each parameter a list of values, such as alpha: [0.1, 1, 10].")
+    if len(main.grid_points) + math.prod(map(len, axes.values())) > MAX_TRIALS:
+        raise InputError(f"this makes over {MAX_TRIALS:,} trials, the limit; list fewer values.")
+    points = {}
+    for values in product(*axes.values()):
+        resolved = resolve(main.method, main.params | dict(zip(axes, values, strict=True)))
+        point = {name: resolved[name] for name in axes}
+        points[repr(point)] = Variant(label, point, only)
+    return list(points.values())

@@ -1,0 +1,174 @@
+"""What the terminal shows of a study: its plan, its progress, its table and its failures."""
+
+from collections import Counter, defaultdict
+from statistics import fmean
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS
+from orchestrator.records.activity import Activity
+from orchestrator.records.candidates import pareto_front
+from orchestrator.records.formats import Outline, Search
+from orchestrator.records.results import Results, count_trials
+from orchestrator.records.store import LOG_FILE
+
+CONDITION_KEY = "A condition reads: views missing / labels missing / training share."
+_MOST_LINES = 8
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def plan(outline: Outline) -> RenderableType:
+    table = _table("stage", "data set", "condition", "method", "what", "trials")
+    for search in outline.searches:
+        what = f"{search.budget} candidates x {search.folds} fold(s): {', '.join(search.space)}"
+        place = (search.dataset, _condition(search), _method(search))
+        table.add_row("search", *place, what, str(search.budget * search.folds))
+    groups = defaultdict(list)
+    for arm in outline.arms:
+        groups[arm.stage, arm.dataset, str(arm.condition), arm.method].append(arm)
+    for place_of_arms, arms in sorted(groups.items(), key=lambda item: item[0][0] == "final"):
+        names = [
+            f"{n} ({k} points)" if k > 1 else n for n, k in Counter(a.variant for a in arms).items()
+        ]
+        what = f"{arms[0].folds} fold(s): {', '.join(names)}"
+        table.add_row(*place_of_arms, what, str(sum(arm.folds for arm in arms)))
+    return Group(table, Text(CONDITION_KEY))
+
+
+def _counts(results: Results, activity: Activity | None) -> str:
+    parts = [f"{len(results.recorded)}/{count_trials(results.outline)} trials done"]
+    statuses = Counter(record.status for _, record in results.recorded)
+    parts += [f"{n} {status}" for status, n in sorted(statuses.items()) if status != "complete"]
+    if activity:
+        parts.append(f"{len(activity.running)} running")
+        if (left := _seconds_left(results, activity)) is not None:
+            parts.append(f"about {duration(left)} left")
+        parts += [activity.note] if activity.note else []
+    return ", ".join(parts)
+
+
+def progress_line(results: Results, activity: Activity) -> str:
+    best = _best_so_far(results)
+    return _counts(results, activity) + (f"; {best[-1]}" if best else "")
+
+
+def progress(results: Results, activity: Activity | None) -> RenderableType:
+    header = Table.grid(padding=(0, 1))
+    bar = ProgressBar(count_trials(results.outline), len(results.recorded), width=20)
+    header.add_row(bar, Text(_counts(results, activity)))
+    running = []
+    for trial in activity.running if activity else []:
+        epoch = f"epoch {trial.epoch}" + (f"/{trial.epochs}" if trial.epochs else "")
+        running.append(f"{trial.name}: {f'{epoch} on {trial.host}' if trial.host else 'starting'}")
+    lines = [*_shortened(_best_so_far(results)), *_shortened(running)]
+    return Group(header, *(Text(f"  {line}") for line in lines))
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    hidden = len(lines) - _MOST_LINES
+    return lines if hidden <= 1 else [*lines[:_MOST_LINES], f"and {hidden} more"]
+
+
+def _best_so_far(results: Results) -> list[str]:
+    lines = []
+    for search in results.outline.searches:
+        if front := pareto_front(search, results.standings(search)):
+            best = front[0].candidate
+            point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
+            lines.append(
+                f"best validation {METRIC_TITLES[search.metric]} {front[0].score:.3f} for "
+                f"{search.dataset} {best.condition}, {_method(search)} ({point})"
+            )
+    return lines
+
+
+def _value(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _seconds_left(results: Results, activity: Activity) -> float | None:
+    """From each method's mean time so far, or until there is one, from its epochs' pace."""
+    left: Counter[str] = Counter()
+    for search in results.outline.searches:
+        left[search.method] += search.budget * search.folds
+    for arm in results.outline.arms:
+        left[arm.method] += arm.folds
+    times = defaultdict(list)
+    for trial, record in results.recorded:
+        left[trial.group.method] -= 1
+        if record.status == "complete" and not record.copied_from:
+            times[trial.group.method].append(record.seconds)
+    for running in activity.running:
+        if running.method not in times and running.epochs and running.epoch > 2:
+            times[running.method].append(running.seconds / running.epoch * running.epochs)
+    if not activity.running or results.outline.methods[0].label not in times:
+        return None
+    typical = fmean(fmean(seconds) for seconds in times.values())
+    total = sum(n * (fmean(times[m]) if m in times else typical) for m, n in left.items())
+    return max(0.0, total - sum(t.seconds for t in activity.running)) / len(activity.running)
+
+
+def summary(results: Results) -> RenderableType:
+    metrics = list(dict.fromkeys([results.outline.metric, *RANKING_METRICS]))
+    tables: dict[str, Table] = {}
+    is_short = False
+    for arm in results.finals:
+        title = f"{arm.dataset}, {arm.condition}"
+        if title not in tables:
+            tables[title] = _table("method", "variant", "n", *(METRIC_TITLES[m] for m in metrics))
+        values = results.statistics(arm)
+        cells = []
+        for metric in metrics:
+            mean, std = values.get(f"{metric}.mean"), values.get(f"{metric}.std")
+            spread = "" if std is None else f" ({std:.3f})"
+            cells.append("-" if mean is None else f"{mean:.3f}{spread}")
+        is_short |= values["n"] < arm.folds
+        count = f"{values['n']} of {arm.folds} *" if values["n"] < arm.folds else str(arm.folds)
+        tables[title].add_row(arm.method, arm.variant, count, *cells)
+    parts = [
+        part for title, table in tables.items() for part in (Text(f"\n{title}", "bold"), table)
+    ]
+    legend = f"Test scores, mean (std) over n folds. {CONDITION_KEY}"
+    return Group(*parts, Text(legend + (" * Fewer folds than asked for." if is_short else "")))
+
+
+def failures(results: Results, most: int | None = None) -> list[str]:
+    lines = [
+        f"{trial}: {record.status}. {record.error}\n"
+        f"  Log: {results.store.trial_folder(record.key) / LOG_FILE}"
+        for trial, record in results.failures[:most]
+    ]
+    if hidden := len(results.failures) - len(lines):
+        lines.append(f"`lmvcat-sweep status` lists {hidden} more.")
+    for search in results.outline.searches:
+        standings = results.standings(search)
+        ended = sum(standing.status is not None for standing in standings)
+        if ended == search.budget and not pareto_front(search, standings):
+            place = f"{search.dataset} {_condition(search)}, {_method(search)}"
+            lines.append(f"No candidate of the search for {place} completed, so it has no winner.")
+    return lines
+
+
+def _method(search: Search) -> str:
+    return search.method if search.variant == "full" else f"{search.method} {search.variant}"
+
+
+def _condition(search: Search) -> str:
+    ratios = vars(search.condition).items()
+    return " / ".join("any" if name in search.ratios else f"{value:g}" for name, value in ratios)
+
+
+def _table(*columns: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    return table

@@ -1,0 +1,56 @@
+"""Knowing that the local MLflow is up to date without importing it, which takes seconds."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+import lmvcat
+from orchestrator.records.results import Results
+from orchestrator.records.store import StoreError
+from orchestrator.tracking.layout import record_stamp
+from orchestrator.tracking.uris import ARTIFACTS_FOLDER, own_database
+
+RECEIPT_FILE = ".mlflow-receipt"
+
+
+def has_receipt(results: Results, uri: str, report: Path | None) -> bool:
+    """Whether neither side has changed since `write_receipt`."""
+    try:
+        return (results.store.folder / RECEIPT_FILE).read_bytes() == _state(results, uri, report)
+    except OSError:
+        return False
+
+
+def write_receipt(results: Results, uri: str, report: Path | None) -> None:
+    with suppress(OSError, StoreError):  # without it, the next sync only takes longer
+        if state := _state(results, uri, report):
+            results.store.write_file(RECEIPT_FILE, state)
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+
+
+def folder_digest(folder: Path) -> str:
+    hasher = hashlib.sha256()
+    for name in file_sizes(folder):
+        hasher.update(name.encode() + (folder / name).read_bytes())
+    return hasher.hexdigest()[:20]
+
+
+def _state(results: Results, uri: str, report: Path | None) -> bytes | None:
+    database = own_database(uri, results.store.out)
+    if database is None:  # nothing on this disk tells whether a server has changed
+        return None
+    status = database.stat()
+    state = [
+        lmvcat.__version__,
+        results.outline.model_dump_json(exclude={"study", "provenance"}),
+        [trial.key for trial in results.planned],
+        [(trial.key, record_stamp(record)) for trial, record in results.recorded],
+        report and folder_digest(report),
+        (str(database), status.st_size, status.st_mtime_ns),
+        file_sizes(database.with_name(ARTIFACTS_FOLDER) / results.store.name),
+    ]
+    return hashlib.sha256(repr(state).encode()).hexdigest().encode()

@@ -1,0 +1,118 @@
+"""The catalogue, against a server on loopback."""
+
+import hashlib
+import io
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from scipy.io import savemat
+
+import lmvcat
+from lmvcat.data import built_in as catalogue
+from lmvcat.data.loading import NAMES, is_named
+from tests.lmvcat.data.data_files import assert_same, cell, refusal
+from tests.support import learnable_data
+
+DATA = learnable_data(rows=20)
+_buffer = io.BytesIO()
+savemat(_buffer, {"X": cell(*DATA.views), "label": DATA.labels})
+CONTENT = _buffer.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        status, body, length = self.server.reply
+        self.send_response(status)
+        if length:
+            self.send_header("Content-Length", str(length))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def server(tmp_path, monkeypatch):
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.requests, server.reply = [], (200, CONTENT, len(CONTENT))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    blob = hashlib.sha1(b"blob %d\0" % len(CONTENT) + CONTENT).hexdigest()
+    monkeypatch.setitem(catalogue.ENTRIES, "corel5k", catalogue.Entry(len(CONTENT), blob))
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("LMVCAT_MIRROR", f"http://127.0.0.1:{server.server_port}/data/")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("LMVCAT_DATA", raising=False)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def kept(tmp_path):
+    return [path for path in (tmp_path / "cache").glob("*/*") if path.suffix != ".lock"]
+
+
+def test_the_names():
+    assert set(NAMES) == {"digit_scenes", *catalogue.ENTRIES}
+    assert is_named("Corel5K")
+    assert not is_named("./corel5k")
+
+
+def test_blob_id_is_that_of_git(tmp_path):
+    (tmp_path / "file").write_bytes(b"hello\n")
+    assert catalogue.blob_id(tmp_path / "file") == "ce013625030ba8dba906f756967f9e9ca394464a"
+
+
+def test_a_download_shows_progress_and_happens_once(server, capsys):
+    assert_same(lmvcat.load_dataset("Corel5k"), DATA)
+    assert "Downloading corel5k_six_view.mat" in capsys.readouterr().err
+    assert_same(lmvcat.load_dataset("corel5k"), DATA)
+    assert server.requests == ["/data/corel5k/corel5k_six_view.mat"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ((200, CONTENT[:500], len(CONTENT)), "failed after"),
+        ((200, CONTENT[:500], None), "checksum"),
+        ((200, CONTENT[:-1] + b"!", len(CONTENT)), "checksum"),
+        ((404, b"", None), "HTTP status 404"),
+    ],
+    ids=["cut", "cut unannounced", "corrupt", "gone"],
+)
+def test_a_bad_download_is_not_kept_and_the_next_one_works(server, tmp_path, reply, said):
+    good, server.reply = server.reply, reply
+    assert said in refusal("corel5k")
+    assert kept(tmp_path) == []
+    server.reply = good
+    assert_same(lmvcat.load_dataset("corel5k"), DATA)
+
+
+def test_a_damaged_cache_is_fetched_again(server, tmp_path):
+    lmvcat.load_dataset("corel5k")
+    kept(tmp_path)[0].write_bytes(CONTENT[:300])
+    assert_same(lmvcat.load_dataset("corel5k"), DATA)
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("name", catalogue.ENTRIES)
+def test_offline_the_message_gives_name_source_and_place(server, tmp_path, name):
+    server.shutdown()
+    server.server_close()
+    message = refusal(name)
+    assert str(tmp_path / "cache" / name / f"{name}_six_view.mat") in message
+    assert catalogue.AUTHORS_FOLDER in message
+    assert "LMVCAT_DATA" in message
+
+
+@pytest.mark.parametrize("place", ["espgame/espgame_six_view.mat", "ESPGame_six_view.mat"])
+def test_a_users_own_tree_comes_first(server, tmp_path, monkeypatch, caplog, place):
+    path = tmp_path / "own" / place
+    path.parent.mkdir(parents=True)
+    path.write_bytes(CONTENT)
+    monkeypatch.setenv("LMVCAT_DATA", str(tmp_path / "own"))
+    assert_same(lmvcat.load_dataset("espgame"), DATA)
+    assert "differs from the official file" in caplog.text
+    assert server.requests == []

@@ -1,0 +1,79 @@
+"""How trials are sized for machines that the test hosts cannot imitate."""
+
+import json
+from collections import Counter
+
+import pytest
+import yaml
+
+from lmvcat import InputError
+from orchestrator.study.schema import Resources
+from tests.support import ROOT
+
+
+@pytest.fixture
+def cluster(monkeypatch, tmp_path):
+    """Makes a Capacity for nodes given as (CPUs, GPUs), on the head of a shipped cluster file."""
+    from orchestrator.engine.ray import capacity
+
+    def make(*sizes, file=None, **resources):
+        nodes = [capacity.Node(f"n{i}", *size, memory=2**40) for i, size in enumerate(sizes)]
+        monkeypatch.setattr(capacity, "_living_nodes", lambda: nodes)
+        monkeypatch.setenv("HOME", str(tmp_path))
+        if file:
+            config = yaml.safe_load((ROOT / file).read_text())
+            (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
+        said, methods = [], {"deep": True, "linear": False}
+        growth = capacity.Growth.read()
+        return capacity.Capacity(Resources(**resources), methods, growth, said.append), said
+
+    return make
+
+
+def at_once(capacity, method):
+    shape = capacity.shape(method)
+    return next(n for n in range(1000) if not capacity.has_room(shape, Counter({shape: n})))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "resources", "share", "trials"),
+    [
+        ([(32, 4), (16, 2)], {}, 0.5, 12),
+        ([(4, 8)], {}, 0.5, 16),  # fewer cores than trials
+        ([(32, 4)], {"gpus": 0.25}, 0.25, 16),
+        ([(32, 4)], {"gpus": 0.3}, 0.3, 12),
+        ([(32, 4)], {"max_concurrent": 4}, 1, 4),
+        ([(32, 4), (64, 0)], {"cpus": 8}, 1, 4),
+    ],
+)
+def test_trials_cover_every_gpu(cluster, sizes, resources, share, trials):
+    capacity, said = cluster(*sizes, **resources)
+    assert (capacity.shape("deep").gpus, at_once(capacity, "deep")) == (share, trials)
+    assert capacity.shape("linear").gpus == 0
+    assert len(said) == 1
+
+
+def test_a_request_that_leaves_gpus_idle_is_pointed_out(cluster):
+    _, said = cluster((16, 4), cpus=2, gpus=0.25)
+    assert "n0 (16 CPU, 4 GPU) keep only 2 of its GPUs busy" in said[-1]
+
+
+def test_listed_workers_that_have_not_joined_are_awaited(cluster):
+    capacity, said = cluster((8, 0), file="cluster.yaml")
+    assert "2 more node(s)" in said[-1]
+    assert "waiting for a node" in capacity.check(["deep"])
+    capacity, _ = cluster((8, 0), file="cluster.yaml", wait_seconds=0)
+    with pytest.raises(InputError, match="ray monitor"):
+        capacity.check(["deep"])
+
+
+def test_a_whole_cluster_without_gpus_trains_on_its_cpus(cluster):
+    capacity, _ = cluster((8, 0), (8, 0), (8, 0), file="cluster.yaml")
+    assert (capacity.shape("deep").gpus, at_once(capacity, "deep")) == (0, 24)
+
+
+def test_a_cloud_cluster_is_asked_for_more_than_it_has_until_it_is_whole(cluster):
+    head, worker = (2, 0), (48, 4)
+    assert at_once(cluster(head, file="clusters/aws.yaml")[0], "deep") == 1
+    assert at_once(cluster(head, worker, file="clusters/aws.yaml")[0], "deep") > 8
+    assert at_once(cluster(head, *[worker] * 4, file="clusters/aws.yaml")[0], "deep") == 32

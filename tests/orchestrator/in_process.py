@@ -1,0 +1,38 @@
+"""A study driven without Ray: the real planner, Optuna, training and store, in one process."""
+
+from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.trial import FoldCache, Training
+from orchestrator.planning.remarks import outline_of, plan_study, unread_keys
+from orchestrator.study.loading import load_study
+from orchestrator.terminal.display import Display
+
+
+class NoMirror:
+    def __getattr__(self, name):
+        return lambda *arguments: None
+
+
+def prepare(lab, overrides=None, search_only=False):
+    study = load_study(lab.file, overrides or {})
+    store, keys = type(lab.store)(lab.out, study.name), unread_keys(study)
+    for source in keys.sources.values():
+        source.read()
+    planner = plan_study(outline_of(study, keys, store), keys, store, search_only=search_only)
+    return Coordinator(planner, keys, store, NoMirror(), Display())
+
+
+def run(lab, overrides=None, search_only=False):
+    """Returns the results, and the jobs that trained."""
+    coordinator = prepare(lab, overrides, search_only)
+    folds = FoldCache({name: source.maker for name, source in coordinator.keys.sources.items()})
+    coordinator.store.write_outline(coordinator.planner.outline)
+    jobs = []
+    while job := coordinator.take(coordinator.planner.methods_with_work()):
+        jobs.append(job)
+        assert coordinator.advance(Training(job, folds, lambda: None).run())
+    assert coordinator.planner.finished
+    return coordinator.results(), jobs
+
+
+def planned_keys(lab, overrides=None):
+    return [trial.key for trial in prepare(lab, overrides).results().planned]

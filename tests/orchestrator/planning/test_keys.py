@@ -1,0 +1,106 @@
+"""What a trial's key depends on. Stored studies are found again by it."""
+
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import lmvcat
+from lmvcat.data.npz import save_dataset
+from tests.orchestrator.in_process import planned_keys, prepare, run
+
+
+def exact_data():
+    numbers = np.arange(240).reshape(40, 6)
+    return lmvcat.Dataset([numbers[:, :2] % 7, numbers[:, 2:] % 5], numbers[:, :3] % 11 < 4)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "key"),
+    [
+        ({"method": "prior"}, "a9f547ce534e21cb9eb0"),
+        ({"params.preset": "compact"}, "2049b54c7249a2753a66"),
+        ({"params.preset": "paper"}, "39ffbd2148a244e02ba2"),
+        ({"params.preset": "tuned"}, "765c555cd52b2c2888cf"),
+        ({"search.trials": 1}, "5db736fb83a731143636"),
+    ],
+)
+def test_known_keys_never_change(new_lab, overrides, key):
+    lab = new_lab(method="lmvcat", conditions={"view_missing": 0.3, "label_missing": 0.5})
+    save_dataset(exact_data(), lab.folder / "data.npz")
+    outline = prepare(lab, overrides).planner.outline
+    assert (outline.searches[0].id if outline.searches else outline.arms[0].keys[0]) == key
+
+
+def test_paths_names_resources_and_spelling_stay_out(new_lab):
+    lab = new_lab(method="lmvcat", params={"learning_rate": 0.001})
+    shutil.copy(lab.folder / "data.npz", lab.folder / "moved.npz")
+    same = {
+        "dataset": lab.folder / "moved.npz",
+        "name": "renamed",
+        "resources.cpus": 2,
+        "tracking.uri": "http://localhost:1",
+        "keep_models": "none",
+        "params": {"alpha": 1, "device": "cpu", "preset": "compact"},
+    }
+    assert planned_keys(lab, same) == planned_keys(lab)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"params.y": 2},
+        {"conditions.view_missing": 0.1},
+        {"conditions.train_ratio": 0.5},
+    ],
+)
+def test_fault_03_changed_settings_reuse_nothing(new_lab, change):
+    lab = new_lab()
+    assert not set(planned_keys(lab)) & set(planned_keys(lab, change))
+
+
+def test_fault_03_changed_data_or_source_reuses_nothing(new_lab):
+    lab = new_lab()
+    source, helper = lab.folder / "toy_method.py", lab.folder / "toy_helper.py"
+    source.write_text(source.read_text() + "\n\ndef later():\n    import toy_helper\n")
+    seen = set()
+
+    def assert_all_new():
+        sys.modules.pop("toy_method", None)
+        keys = set(planned_keys(lab))
+        assert len(keys) == 2
+        assert not keys & seen
+        seen.update(keys)
+
+    for text in ("SCALE = 1", "SCALE = 2"):
+        helper.write_text(text)
+        assert_all_new()
+    source.write_text(source.read_text().replace("0.3", "0.4"))
+    assert_all_new()
+    data = lmvcat.load_dataset(lab.folder / "data.npz")
+    data.views[0][0, 0] += 1
+    save_dataset(data, lab.folder / "data.npz")
+    assert_all_new()
+
+
+def test_fault_03_a_new_winner_gets_its_own_final_trials(new_lab):
+    lab = new_lab(search={"sampler": "grid", "space": {"x": {"choices": [5, 0.3]}}})
+    first, _ = run(lab, {"search.trials": 1})
+    second, jobs = run(lab, {"search.trials": 2})
+    assert [(job.draft.stage, job.draft.params["x"]) for job in jobs] == [
+        ("search", 0.3),
+        *[("final", 0.3)] * 2,
+    ]
+    assert set(first.finals[0].keys) <= set(second.records) - set(second.trials["key"])
+    assert run(lab, {"search.trials": 1})[1] == []
+
+
+def test_more_conditions_and_folds_run_only_what_is_new(new_lab):
+    lab = new_lab(search={"trials": 2})
+    run(lab)
+    _, jobs = run(lab, {"folds": 3, "conditions.view_missing": [0, 0.2]})
+    old_condition = [job.draft for job in jobs if job.draft.condition.view_missing == 0]
+    assert [(draft.stage, draft.fold) for draft in old_condition] == [("final", 2)]
+    assert len(jobs) == 1 + 2 + 3

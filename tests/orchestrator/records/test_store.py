@@ -1,0 +1,77 @@
+"""The study folder: written once, read whole, and readable by every later release."""
+
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import lmvcat
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store, StoreError
+from orchestrator.report import write_report
+from tests.orchestrator.in_process import prepare, run
+
+FORMAT_1 = Path(__file__).with_name("stored_format_1")
+
+
+def test_a_record_is_written_once_unless_it_failed(new_lab):
+    results, _ = run(new_lab())
+    store, record = results.store, results.recorded[0][1]
+    with pytest.raises(StoreError, match="already recorded"):
+        store.write_record(record.model_copy(update={"seconds": 9}), {}, {})
+    assert store.read_records() == results.records
+
+    failed = record.model_copy(update={"key": "other", "status": "failed"})
+    store.write_record(failed, {}, {"log.txt": b"cause"})
+    store.write_record(failed.model_copy(update={"status": "complete"}), {}, {})
+    assert store.read_records()["other"].status == "complete"
+    assert [path.name for path in store.trial_folder("other").iterdir()] == ["record.json"]
+
+
+def test_a_write_that_fails_leaves_no_half_record(new_lab, monkeypatch):
+    results, _ = run(new_lab())
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(StoreError, match="No space left on device"):
+        results.store.write_record(results.recorded[0][1].model_copy(update={"key": "new"}), {}, {})
+    assert {path.name for path in results.store.folder.glob("trials/*")} == set(results.records)
+
+
+def test_deleting_a_model_to_save_space_keeps_the_trial(new_lab):
+    lab = new_lab()
+    results, _ = run(lab)
+    shutil.rmtree(results.store.trial_folder(results.finals[0].keys[0]) / "model")
+    again, jobs = run(lab)
+    assert jobs == []
+    assert not any(record.has_model for record in again.records.values())
+
+
+@pytest.mark.parametrize("pattern", ["trials/*/record.json", "searches/*/0.json", "outline.json"])
+def test_fault_13_a_newer_format_is_refused_with_advice(new_lab, pattern):
+    lab = new_lab(search={"trials": 1})
+    run(lab)
+    path = next(lab.store.folder.glob(pattern))
+    path.write_text(json.dumps({"format": 2, "all else": "has changed"}))
+    with pytest.raises(lmvcat.InputError, match=r"has format 2.*Upgrade lmvcat"):
+        prepare(lab)
+
+
+def test_a_study_of_format_1_opens_whole_and_needs_no_training(new_lab):
+    lab = new_lab()
+    shutil.copytree(FORMAT_1, lab.folder, dirs_exist_ok=True)
+    store = Store(lab.folder / "stored", "study")
+    results = Results.load(store)
+    assert results.complete
+    assert store.damaged == []
+    assert list(results.summary["ap.mean"]) == pytest.approx([0.47916667, 0.46527778])
+    assert write_report(results, figures=False).is_file()
+    model = lmvcat.load_model(store.trial_folder(results.finals[0].keys[0]) / "model")
+    assert model.predict_scores(lmvcat.load_dataset(lab.folder / "data.npz")).shape == (40, 3)
+
+    lab.out = store.out
+    assert prepare(lab).planner.finished

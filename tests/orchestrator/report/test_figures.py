@@ -1,0 +1,148 @@
+"""Which figures are drawn, and what they show."""
+
+import matplotlib
+import pytest
+
+from lmvcat.data.folds import Condition
+from orchestrator.report import write_report
+from orchestrator.report.comparisons import compare
+from orchestrator.report.figures import canvas, draw_figures
+from tests.orchestrator.report.support import ODD_NAMES, MadeUp, noisy, oddly_named, random_search
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """A study -> the name of each of its pictures -> its matplotlib figure, unrendered."""
+    monkeypatch.setattr(canvas, "_files", lambda figure: (figure, b""))
+
+    def figures(study):
+        results = study.written() if study.curves else study.results()
+        sections = draw_figures(results, compare(results)).values()
+        return {picture.name: picture.pdf for section in sections for picture in section}
+
+    return figures
+
+
+def has_line(axes, xs, ys):
+    return any(
+        list(line.get_xdata()) == pytest.approx(xs, abs=1e-6)
+        and list(line.get_ydata()) == pytest.approx(ys, abs=1e-6)
+        for line in axes.lines
+    )
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # a missing glyph, or a collapsed layout
+def test_every_kind_renders_with_odd_names_whatever_the_users_style(tmp_path):
+    with matplotlib.rc_context({"text.usetex": True}):
+        page = write_report(oddly_named(tmp_path).written())
+        assert matplotlib.rcParams["text.usetex"]
+    folder = page.parent / "figures"
+    assert {path.stem for path in folder.iterdir()} == {
+        *("score-by-view-missing", "forest-ablations", "forest-baselines", "sensitivity-up"),
+        *("search-history", "parameter-importance", "pareto-front"),
+        *("learning-curves", "view-weights"),
+    }
+    for path in folder.glob("*.png"):
+        assert path.read_bytes().startswith(b"\x89PNG")
+        assert b"/CIDFontType2" in path.with_suffix(".pdf").read_bytes()
+
+
+@pytest.mark.parametrize("ratio", ["view_missing", "label_missing", "train_ratio"])
+def test_scores_are_drawn_against_the_ratio_that_varies(tmp_path, draw, ratio):
+    study = MadeUp(tmp_path)
+    study.outline.methods[0].title = ODD_NAMES[2]
+    study.arm([0.2, 0.3, 0.4], condition=Condition(**{ratio: 0.6}))
+    study.arm([0.5, None, None], condition=Condition(**{ratio: 0.2}))
+    ((name, figure),) = draw(study).items()
+    axes = figure.axes[0]
+    assert name == f"score-by-{ratio.replace('_', '-')}"
+    assert has_line(axes, [20, 60], [0.5, 0.3])
+    assert has_line(axes, [60, 60], [0.2, 0.4])
+    hollow = [line for line in axes.lines if line.get_markerfacecolor() == "white"]
+    assert [list(line.get_xdata()) for line in hollow] == [[20]]
+    assert texts(figure.legends[0].texts) == [ODD_NAMES[2]]  # despite its leading underscore
+
+
+def test_the_forest_shows_the_corrected_interval(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    study.arm([0.5, 0.5, 0.5])
+    study.arm([0.51, 0.52, 0.53], "ablated")
+    study.arm([0.4, None, None], "late")
+    figure = draw(study)["forest-ablations"]
+    assert has_line(figure.axes[0], [-0.011840, 0.051840], [0, 0])
+    assert texts(figure.axes[0].get_yticklabels()) == ["ablated", "late (n=1)"]
+    assert texts(figure.legends[0].texts) == ["no detectable difference", "not tested"]
+
+
+def test_many_panels_continue_in_another_figure(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    for number in range(13):
+        study.search([{"alpha": 0.5}], [0.4], dataset=f"data {number}")
+    panels = {name: len(figure.axes) for name, figure in draw(study).items()}
+    assert panels == {"search-history": 12, "search-history.2": 1}
+
+
+def test_history_follows_the_best_validation_score(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    study.search([{"alpha": 0.5, "beta": 0.1}] * 5, [0.3, 0.5, "failed", 0.4, "pruned"])
+    ((name, figure),) = draw(study).items()  # too few candidates for importance
+    assert name == "search-history"
+    assert has_line(figure.axes[0], [0, 1, 3, 4], [0.3, 0.5, 0.5, 0.5])
+    assert figure.axes[0].get_ylabel() == "Validation AP"
+
+
+def test_importance_finds_the_one_parameter_that_matters(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    random_search(study, 16)
+    axes = draw(study)["parameter-importance"].axes[0]
+    assert texts(axes.get_yticklabels()) == ["alpha", "beta"]
+    assert axes.patches[0].get_width() > 0.7
+
+
+def test_the_front_is_ringed_in_the_plane_of_two_ratios(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    ratios = [(0.1, 0.1), (0.3, 0.1), (0.5, 0.2)]
+    study.search([{"label_missing": m, "view_missing": v} for v, m in ratios], [0.5, 0.4, 0.45])
+    axes, colour_bar = draw(study)["pareto-front"].axes
+    assert has_line(axes, [10, 50], [10, 20])
+    assert colour_bar.get_ylabel() == "Validation AP"
+
+
+def test_a_grid_is_a_curve_a_surface_or_strips(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    study.grid("curve", {"gamma": [3, 1], "fixed": [0]}, lambda gamma, _: [gamma / 10])
+    axes = {"alpha": [1, 2], "beta": [0.01, 0.02, 0.03]}
+    study.grid("surface", axes, lambda a, b: [a / 10 + b, None if b == 0.02 else a / 10 + b])
+    study.grid("strips", {**axes, "mask": [True, False]}, lambda *_: [0.3])
+    figures = draw(study)
+    assert has_line(figures["sensitivity-curve"].axes[0], [0, 1], [0.1, 0.3])
+    cells = {
+        text.get_position(): text.get_text()
+        for text in figures["sensitivity-surface"].axes[0].texts
+    }
+    assert (cells[1, 0], cells[0, 1], cells[0, 2]) == ("0.210", "0.120*", "0.130")
+    assert [axes.get_xlabel() for axes in figures["sensitivity-strips"].axes] == [*axes, "mask"]
+
+
+def test_curves_mark_the_epoch_kept_and_weights_name_their_views(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    study.add_training(study.arm(noisy(0.4, 2)))
+    figures = draw(study)
+    loss, score = figures["learning-curves"].axes
+    assert (loss.get_ylabel(), score.get_ylabel()) == ("Training loss", "Validation AP")
+    assert has_line(score, [10], [0.375])
+    weights = figures["view-weights"].axes[0]
+    assert texts(weights.get_yticklabels()) == ["a", "b", "c"]
+    assert [bar.get_width() for bar in weights.patches] == pytest.approx([0.5, 0.3, 0.2])
+
+
+@pytest.mark.parametrize("weights", ["heavy", [0.5], [0.5, None, 0.5]])
+def test_unusable_diagnostics_are_left_out(tmp_path, draw, weights):
+    study = MadeUp(tmp_path)
+    (key,) = study.arm([0.4]).keys
+    study.records[key].diagnostics = {"view_weights": weights}
+    assert draw(study) == {}

@@ -1,0 +1,155 @@
+"""A real MLflow server that stops, fails or hangs, behind a password."""
+
+import os
+import subprocess
+
+import pytest
+
+from lmvcat import LmvcatError
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store
+from orchestrator.tracking import Mirror, experiment_link, redact, serve_ui, sync
+from tests.orchestrator.tracking.servers import PASSWORD, USER, Gate, mlflow_server, started
+from tests.orchestrator.tracking.support import StoredStudy, curves, runs_of, wait_for
+from tests.support import BIN
+
+pytestmark = pytest.mark.slow
+
+TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+
+
+@pytest.fixture(scope="module")
+def server_port(tmp_path_factory):
+    with mlflow_server(tmp_path_factory.mktemp("server")) as port:
+        yield port
+
+
+@pytest.fixture
+def gate(server_port):
+    gate = Gate(server_port)
+    yield gate
+    gate.set("stopped")
+
+
+@pytest.fixture
+def study(tmp_path, server_port, monkeypatch):
+    """It reads from the server directly, whatever the gate does."""
+    monkeypatch.setenv(TIMEOUT, "120")
+    study = StoredStudy(tmp_path, tmp_path.name)
+    study.uri = f"http://127.0.0.1:{server_port}"
+    return study
+
+
+def mirror_through(gate, study):
+    mirror = Mirror(gate.uri, study.store, study.warnings.append)
+    mirror.update(study.results)
+    return mirror
+
+
+def assert_one_warning(study):
+    (warning,) = study.warnings
+    assert "lmvcat-sweep sync" in warning
+    assert PASSWORD not in warning
+
+
+@pytest.mark.parametrize("state", Gate.STATES)
+def test_fault_06_one_warning_and_the_mirror_catches_up(study, gate, state, monkeypatch, capfd):
+    first, second = study.results.planned
+    mirror = mirror_through(gate, study)
+    mirror.trial_started(first)
+    mirror.trial_progressed(first.key, curves(1))
+    wait_for(lambda: study.runs("tags.status = 'running'"))
+
+    monkeypatch.setenv(TIMEOUT, "1")
+    gate.set(state)
+    mirror.trial_progressed(first.key, curves(2))
+    wait_for(lambda: study.warnings)
+    mirror.update(study.finish().results)
+    assert study.run_of(second.key) is None
+
+    monkeypatch.setenv(TIMEOUT, "120")
+    gate.set("open")
+    wait_for(lambda: [run.info.status for run in study.runs()] == ["FINISHED"] * 3)
+    assert mirror.close(None, patience=120)
+    assert study.history(study.run_of(first.key), "curve.ap") == curves(3)["ap"]
+    assert study.sync() == 0
+    assert_one_warning(study)
+    assert PASSWORD not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("hurry", [False, True])
+@pytest.mark.parametrize("state", Gate.STATES)
+def test_fault_06_closing_gives_up_and_sync_fills_the_gap(study, gate, state, hurry, monkeypatch):
+    gate.set(state)
+    assert not mirror_through(gate, study.finish()).close(None, patience=1.5, hurry=hurry)
+    with monkeypatch.context() as impatient:
+        impatient.setenv(TIMEOUT, "1")
+        with pytest.raises(
+            LmvcatError, match=r"\((Connection refused|error code 503|Read timed out)\)"
+        ):
+            sync(study.results, gate.uri, print)
+    gate.set("stopped")
+    assert_one_warning(study)
+    assert study.sync() == 3
+
+
+def test_fault_05_a_run_that_the_server_creates_late_is_not_kept_twice(study, gate, monkeypatch):
+    monkeypatch.setenv(TIMEOUT, "2")
+    gate.hang_at = "runs/create"
+    gate.set("hanging")
+    mirror = mirror_through(gate, study.finish())
+    wait_for(lambda: gate.held)
+    monkeypatch.setenv(TIMEOUT, "120")
+    gate.hang_at = "no further request"
+    wait_for(lambda: len(study.runs("tags.lmvcat.files = 'logged'")) == 2)
+    gate.set("open")
+    wait_for(lambda: not gate.held)
+    assert len(study.runs()) > 3
+    assert mirror.close(None, patience=120)
+    assert [run.info.status for run in study.runs()] == ["FINISHED"] * 3
+
+
+def test_fault_18_a_redacted_uri_takes_its_password_from_the_environment(study, gate, monkeypatch):
+    results, redacted, said = study.finish().results, redact(gate.uri), []
+    with pytest.raises(LmvcatError, match="401"):
+        sync(results, redacted, print)
+    with monkeypatch.context() as environment:
+        environment.setenv("MLFLOW_TRACKING_URI", gate.uri)
+        assert sync(results, redacted, print) == 3
+        serve_ui(study.store, redacted, None, said.append)
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", USER)
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
+    assert sync(results, redacted, print) == 0
+    assert said == [experiment_link(redacted, study.store.name)]
+    assert said[0].startswith(f"{redacted}/#/experiments/{study.runs()[0].info.experiment_id}/runs")
+
+
+def test_fault_06_and_18_a_driver_trains_on_while_the_server_hangs(gate, server_port, tmp_path):
+    file, out = tmp_path / "hanging.yaml", tmp_path / "runs"
+    file.write_text("{dataset: digit_scenes, method: prior, folds: 3}")
+    gate.set("hanging")
+    with started(
+        *(BIN / "lmvcat-sweep", file, f"tracking.uri={gate.uri}", "--out", out),
+        env=os.environ | {TIMEOUT: "3600"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as driver:
+        printed, _ = driver.communicate(timeout=600)
+    assert driver.returncode == 0, printed
+    assert len(gate.held) == 1  # its very first request was never answered
+    assert Results.load(Store(out, "hanging")).complete
+    assert " ".join(printed.split()).count("lmvcat-sweep sync") == 1
+
+    gate.set("open")
+    printed += subprocess.check_output(
+        [BIN / "lmvcat-sweep", "sync", "hanging", "--out", out],
+        env=os.environ | {"MLFLOW_TRACKING_URI": gate.uri, TIMEOUT: "120"},
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    runs = runs_of(f"http://127.0.0.1:{server_port}", "hanging")
+    assert sorted(run.data.tags["kind"] for run in runs) == ["report", "summary", *["trial"] * 3]
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert PASSWORD not in printed + str(runs)
+    files = [path for path in out.rglob("*") if path.is_file()]
+    assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []

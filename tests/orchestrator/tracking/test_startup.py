@@ -1,0 +1,34 @@
+"""Real processes that create the shared database."""
+
+import subprocess
+
+import pytest
+
+from tests.orchestrator.tracking.servers import started
+from tests.orchestrator.tracking.support import StoredStudy, wait_for
+from tests.support import BIN
+
+pytestmark = pytest.mark.slow
+
+
+def syncing(study):
+    command = (BIN / "lmvcat-sweep", "sync", study.store.name, "--out", study.store.out)
+    return started(*command, cwd=study.store.out, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def test_fault_07_two_studies_share_a_database_whose_first_maker_was_killed(tmp_path):
+    one, other = (StoredStudy(tmp_path, name).finish() for name in ("one", "other"))
+    with syncing(one) as killed:
+        wait_for(lambda: list(tmp_path.glob(".mlflow.db.draft-*")))
+        killed.kill()
+    assert not (tmp_path / "mlflow.db").exists()
+
+    with syncing(one) as first, syncing(other) as second:
+        for process in (first, second):
+            printed, complaints = process.communicate(timeout=600)
+            assert (process.returncode, complaints) == (0, "")
+            assert len(printed.splitlines()) == 1
+    assert len(one.contents()) == 3
+    assert one.contents() == other.contents()
+    left = {path.name for path in tmp_path.iterdir()} - {".mlflow.db.lock"}
+    assert left == {"one", "other", "mlflow.db", "mlartifacts"}

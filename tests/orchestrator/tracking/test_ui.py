@@ -1,0 +1,190 @@
+"""A real study with `lmvcat-sweep ui` open beside it, and what a user then does in MLflow."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+from urllib.request import urlopen
+
+import numpy as np
+import psutil
+import pytest
+from mlflow import MlflowClient
+from playwright.sync_api import expect, sync_playwright
+
+from lmvcat import InputError
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store
+from orchestrator.tracking import serve_ui
+from orchestrator.tracking.uris import default_uri
+from tests.orchestrator.tracking.servers import started
+from tests.orchestrator.tracking.support import ODD_NAMES, runs_of, study_in, wait_for
+from tests.support import BIN
+
+pytestmark = pytest.mark.slow
+
+ODD = ODD_NAMES[0]
+STUDY = f"""
+name: watched
+dataset: digit_scenes
+conditions: {{view_missing: 0.5}}
+folds: 2
+params: {{width: 16, embedding_width: 16, feedforward_width: 16, vformer_layers: 1, epochs: 1}}
+search: {{trials: 2, pruner: none, space: {{alpha: {{low: 0.1, high: 10}}}}}}
+ablations: ["{ODD}": {{params: {{alpha: 0}}}}]
+baselines: [held: {{method: "held:Held"}}]
+resources: {{max_concurrent: 1}}
+"""
+HELD = """
+import os, time
+from lmvcat.methods.prior import Prior
+
+class Held(Prior):
+    def fit(self, train, validation=None, *, seed=0, on_epoch=None):
+        for epoch in range(1, 1000):
+            on_epoch(epoch, {"loss": 1 / epoch})
+            if os.path.exists(os.environ["RELEASE"]):
+                break
+            time.sleep(1)
+        return super().fit(train)
+"""
+PREDICT = """
+import sys, mlflow, numpy as np, lmvcat
+test = lmvcat.make_fold(lmvcat.load_dataset("digit_scenes"), view_missing=0.5).test
+views = [np.where(test.view_mask[:, [i]], view, np.nan) for i, view in enumerate(test.views)]
+np.save(sys.argv[2], mlflow.pyfunc.load_model(sys.argv[1]).predict(views))
+"""
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    """Runs the study while the UI's server is asked for its runs again and again."""
+    folder = tmp_path_factory.mktemp("watched")
+    out, release = folder / "runs", folder / "release"
+    (folder / "study.yaml").write_text(STUDY, encoding="utf-8")
+    (folder / "held.py").write_text(HELD)
+    study_in(out, "earlier").finish().sync()
+    sweep, environment = BIN / "lmvcat-sweep", os.environ | {"RELEASE": str(release)}
+    with started(sweep, "study.yaml", cwd=folder, env=environment, **PIPED) as driver:
+
+        def running_trials(uri):
+            assert driver.poll() is None, driver.stdout.read()
+            found = runs_of(uri, "watched", "tags.method = 'held' AND metrics.`curve.loss` < 1")
+            return [run for run in found if run.info.status == "RUNNING"]
+
+        wait_for(lambda: running_trials(default_uri(out)), seconds=900)
+        with started(sweep, "ui", "watched", cwd=folder, **PIPED) as ui:
+            link = next(line.strip() for line in ui.stdout if line.startswith("http"))
+            url = link.partition("/#")[0]
+            (live,) = running_trials(url)
+            curve = MlflowClient(url).get_metric_history(live.info.run_id, "curve.loss")
+            release.touch()
+            wait_for(lambda: runs_of(url, "watched") and driver.poll() is not None, seconds=900)
+            yield SimpleNamespace(
+                exit_code=driver.returncode,
+                printed=driver.stdout.read(),
+                results=Results.load(Store(out, "watched")),
+                ui=ui,
+                link=link,
+                url=url,
+                live=live,
+                live_curve=curve,
+            )
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        page = browser.new_page(viewport={"width": 1800, "height": 1000})
+        page.set_default_timeout(180_000)
+        expect.set_options(timeout=180_000)
+        yield page
+        browser.close()
+
+
+def test_a_driver_shows_curves_while_a_trial_runs(watched):
+    assert "val.ap" not in watched.live.data.metrics
+    steps = sorted(point.step for point in watched.live_curve)
+    assert steps[:2] == [1, 2]
+    assert MlflowClient(watched.url).get_run(watched.live.info.run_id).info.status == "FINISHED"
+
+
+def test_fault_07_an_open_ui_disturbs_nothing(watched):
+    assert watched.exit_code == 0, watched.printed
+    assert "lmvcat-sweep sync" not in " ".join(watched.printed.split())
+    runs = runs_of(watched.url, "watched")
+    keys = sorted(run.data.tags["trial_key"] for run in runs if "trial_key" in run.data.tags)
+    assert keys == sorted(trial.key for trial, _ in watched.results.recorded)
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    (report,) = runs_of(watched.url, "watched", "tags.kind = 'report'")
+    address = f"{watched.url}/get-artifact?path=report/index.html&run_uuid={report.info.run_id}"
+    with urlopen(address) as shown:
+        assert shown.read() == (watched.results.store.folder / "report/index.html").read_bytes()
+
+
+def test_the_link_opens_the_runs_and_two_variants_compare(watched, page):
+    page.goto(watched.link)
+    for variant in ("full", ODD):
+        row = page.locator(".ag-row", has_text=f"lmvcat {variant} · digit_scenes").first
+        row.get_by_role("checkbox").first.click()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
+
+    def shown_pair(pattern):
+        return wait_for(lambda: re.search(pattern, page.locator("body").inner_text())).groups()
+
+    variants = shown_pair(r"\nvariant\t(.+)\t(.+)")
+    # The grid lists its names, of which this is the first, and then its numbers row by row.
+    means = shown_pair(r"\nap\.mean\nap\.std\n(?:[a-z].*\n)*([\d.]+)\n([\d.]+)")
+    shown = dict(zip(variants, map(float, means), strict=True))
+    summary = watched.results.summary.query("method == 'lmvcat'").set_index("variant")
+    assert shown == pytest.approx(summary["ap.mean"].to_dict(), abs=6e-4)
+
+    page.goto(watched.link.replace("=summary", "=search&compareRunsMode=CHART"))
+    expect(page.locator(".parcoords .dimension")).to_contain_text(["alpha", "val.ap"])
+
+
+def test_a_model_downloaded_in_a_new_process_gives_the_recorded_predictions(watched, tmp_path):
+    wanted = "tags.method = 'lmvcat' AND tags.variant = 'full' AND tags.stage = 'final'"
+    (run,) = runs_of(watched.url, "watched", f"{wanted} AND tags.fold = '0'")
+    subprocess.run(
+        [sys.executable, "-c", PREDICT, f"runs:/{run.info.run_id}/model", "scores.npy"],
+        cwd=tmp_path,
+        env=os.environ | {"MLFLOW_TRACKING_URI": watched.url},
+        check=True,
+    )
+    folder = watched.results.store.trial_folder(run.data.tags["trial_key"])
+    recorded = np.load(folder / "predictions.npz")["scores"]
+    assert recorded.std(axis=0).min() > 1e-4
+    np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), recorded, atol=1e-6)
+
+
+def test_a_port_in_use_is_refused(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(InputError, match="--port"):
+        serve_ui(Store(tmp_path, "study"), default_uri(tmp_path), other.getsockname()[1], print)
+
+
+# Last, because it stops the server that the others share.
+def test_fault_18_the_ui_listens_on_loopback_only_and_leaves_no_process(watched):
+    servers = psutil.Process(watched.ui.pid).children(recursive=True)
+    sockets = [connection for server in servers for connection in server.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    watched.ui.send_signal(signal.SIGTERM)
+    assert watched.ui.wait(timeout=120) == 0
+    assert [s for s in servers if s.is_running() and s.status() != psutil.STATUS_ZOMBIE] == []
