@@ -19,9 +19,10 @@ from benchmarks.harness import Row, report
 from benchmarks.orchestration import random_data, write_study
 from lmvcat.metrics import METRICS
 from orchestrator.commands import inspection
+from orchestrator.driver import outline_of, plan_study
 from orchestrator.engine import machine
+from orchestrator.planning.keys import unread_keys
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import outline_of, plan_study, unread_keys
 from orchestrator.records.formats import Record
 from orchestrator.records.store import Store
 from orchestrator.study.loading import load_study

@@ -4,19 +4,20 @@ import contextlib
 import shlex
 from pathlib import Path
 
-from lmvcat.data.loading import is_named
+from lmvcat.data.built_in import is_named
 from lmvcat.errors import LmvcatError
 from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import Keys
+from orchestrator.planning.keys import Keys, unread_keys
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import outline_of, plan_study, remarks, unread_keys
+from orchestrator.planning.remarks import remarks
 from orchestrator.records.activity import Activity, publish
-from orchestrator.records.results import Results, count_trials
-from orchestrator.records.store import Store, StoreError
+from orchestrator.records.formats import Curves, Outline, Record
+from orchestrator.records.results import Results, Trial, count_trials
+from orchestrator.records.store import Store, StoreError, bulk_reading
 from orchestrator.report import findings, write_report
 from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.loading import Study
@@ -87,6 +88,18 @@ def run_study(
     return results
 
 
+def outline_of(study: Study, keys: Keys, store: Store) -> Outline:
+    lender = study.file.params_from
+    return expand(study, keys, Store(store.out, lender).read_outline() if lender else None)
+
+
+@bulk_reading()
+def plan_study(outline: Outline, keys: Keys, store: Store, *, search_only: bool) -> Planner:
+    store.refuse_newer_format()
+    candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}
+    return Planner(outline, keys, candidates, store.read_records(), search_only=search_only)
+
+
 def _bring_store_up_to_date(planner: Planner, store: Store, display: Display) -> None:
     for path in store.tidy():
         cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
@@ -114,7 +127,7 @@ def _train(
     from orchestrator.engine.coordinator import Coordinator
 
     mirror = tracking.Mirror(uri, store, display.warn)
-    coordinator = Coordinator(planner, keys, store, mirror, display)
+    coordinator = Coordinator(planner, keys, store, _Views(display, mirror, study))
     makers = [source.maker for source in keys.sources.values() if source.maker]
     data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
     try:
@@ -125,17 +138,43 @@ def _train(
                 from orchestrator.engine.ray.tuning import run_trials
 
                 run_trials(coordinator, study.file, connection, interrupts)
-        results = coordinator.results()
+        mirror.update(results := coordinator.results())
         publish(store, Activity(note="writing the report"))
         report = _write_views(results)
         mirror.close(report.parent, patience=_TRACKER_PATIENCE)
     except (Interrupted, Exception):
-        results = coordinator.results()
+        mirror.update(results := coordinator.results())
         mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
         with contextlib.suppress(OSError, StoreError):
             write_report(results, figures=False)
         raise
     return results
+
+
+class _Views:
+    """The engine's listener: the terminal and MLflow."""
+
+    def __init__(self, display: Display, mirror: tracking.Mirror, study: Study) -> None:
+        self._display, self._mirror, self._note = display, mirror, study.file.note_without_gpu
+
+    def say(self, message: str) -> None:
+        (self._display.say_once if message == self._note else self._display.say)(message)
+
+    def warn(self, message: str) -> None:
+        self._display.warn(message)
+
+    def trial_started(self, trial: Trial) -> None:
+        self._mirror.trial_started(trial)
+
+    def trial_progressed(self, key: str, curves: Curves) -> None:
+        self._mirror.trial_progressed(key, curves)
+
+    def trial_ended(self, trial: Trial, record: Record) -> None:
+        self._display.trial_ended(trial, record)
+
+    def study_progressed(self, results: Results, activity: Activity) -> None:
+        self._mirror.update(results)
+        self._display.show_progress(results, activity)
 
 
 def _write_views(results: Results) -> Path:

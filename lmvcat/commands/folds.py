@@ -6,9 +6,10 @@ from pathlib import Path
 from pydantic import Field
 
 from lmvcat.commands.arguments import Simulation, refuse_overwriting, sort_assignments
+from lmvcat.data.built_in import is_named
 from lmvcat.data.fold_file import community_name, ratios_in_name, write_fold_file
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.loading import is_named, load_dataset
+from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.errors import InputError
 from lmvcat.settings import validate

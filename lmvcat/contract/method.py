@@ -52,6 +52,8 @@ class Method(ABC):
     """Named overrides that a study can list under `ablations`."""
     title: ClassVar[str] = ""
     """The name in tables, where it differs from the name in a study."""
+    registered_name: ClassVar[str]
+    """A built-in method's name in the registry. Subclasses do not inherit it."""
 
     signature: Signature | None = None
     """The shape of the training data, once `remember` has seen it."""
@@ -112,8 +114,6 @@ class Method(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model into the folder `path`. Nothing is pickled."""
-        from lmvcat.methods.registry import name_of
-
         state = self.state()
         if not state:
             raise InputError(
@@ -131,17 +131,20 @@ class Method(ABC):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a folder that `save` wrote."""
-        from lmvcat.methods.registry import REGISTERED, find_method, name_of
-
         description, state = read_model(Path(path))
         saved_by = description.method
         # A user's class may have moved since, so only registered names can be told apart.
-        if saved_by in REGISTERED and not issubclass(cls, find_method(saved_by)):
+        if ":" not in saved_by and saved_by not in map(name_of, cls.__mro__):
             raise InputError(f"{path} holds a '{saved_by}' model, not a '{name_of(cls)}' one.")
         model = cls(**description.params)
         model.signature = description.signature
         model.restore(state)
         return model
+
+
+def name_of(method: type) -> str:
+    """The name under which the registry finds this class."""
+    return vars(method).get("registered_name") or f"{method.__module__}:{method.__qualname__}"
 
 
 def deciding_params(params: BaseModel) -> dict[str, Any]:

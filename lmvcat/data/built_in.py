@@ -1,4 +1,4 @@
-"""The LMVCAT paper's five data sets, by name."""
+"""The built-in data sets: `digit_scenes`, and the LMVCAT paper's five."""
 
 import hashlib
 import logging
@@ -32,6 +32,14 @@ ENTRIES = {
     "iaprtc12": Entry(),
     "mirflickr": Entry(188_312_964),
 }
+
+
+NAMES = ("digit_scenes", *ENTRIES)
+
+
+def is_named(source: str) -> bool:
+    """Whether `source` names a built-in data set, and so is not a path."""
+    return source.lower() in NAMES
 
 
 def locate(name: str) -> Path:

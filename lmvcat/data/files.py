@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from lmvcat.data import npz
-from lmvcat.data.formats import delimited
+from lmvcat.data.formats import delimited, npz
 from lmvcat.data.formats.arff import read_arff
 from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import stem_and_suffix

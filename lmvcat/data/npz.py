@@ -1,17 +1,13 @@
-"""NumPy archives: reading any, and writing one that reads back exactly."""
+"""Saving a data set as a NumPy archive that reads back exactly."""
 
-import math
-import zipfile
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from lmvcat.atomic import replacing
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.memory import require_memory
-from lmvcat.errors import InputError
 
 
 def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
@@ -25,48 +21,3 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
         arrays["row_ids"] = data.row_ids
     with replacing(Path(path)) as draft, draft.open("wb") as file:
         np.savez_compressed(file, **arrays)
-
-
-def read_variables(path: Path) -> dict[str, Any]:
-    """The arrays by name. Text becomes a list of strings."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if name.endswith(".npy")]
-            total = 0
-            for name in members:
-                with archive.open(name) as member:
-                    total += _stated_size(member, name.removesuffix(".npy"))
-            require_memory(total, "Its arrays")
-        with np.load(path, allow_pickle=False) as arrays:
-            variables = {name.removesuffix(".npy"): _plain(arrays[name]) for name in members}
-    except InputError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy each have their own types
-        raise InputError(
-            f"This is not a readable NPZ file ({error}). It may be damaged or cut short: "
-            "copy it again, or write it again with numpy.savez."
-        ) from None
-    if not variables:
-        raise InputError("The file holds no arrays. Save the views and the labels into it.")
-    return variables
-
-
-def _stated_size(member: IO[bytes], name: str) -> int:
-    if np.lib.format.read_magic(member) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(member)
-    if dtype.hasobject:
-        raise InputError(
-            f"'{name}' holds pickled Python objects, and opening those can run code. Save each "
-            "view as an array of its own, and text as dtype str: "
-            "numpy.savez(path, view_1=a, view_2=b, labels=y)."
-        )
-    return math.prod(shape) * dtype.itemsize
-
-
-def _plain(array: np.ndarray) -> Any:
-    if array.dtype.kind in "SU":
-        return array.astype(str).ravel().tolist()
-    # NumPy stacks a list of equally wide views into views x rows x features.
-    return list(array) if array.ndim == 3 and len(array) < array.shape[1] else array

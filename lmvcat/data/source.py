@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from lmvcat.data import built_in as catalogue
+from lmvcat.data.built_in import NAMES, is_named
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.digit_scenes import digit_scenes
 from lmvcat.data.files import read_file, read_folder
 from lmvcat.data.formats.text import read_text
-from lmvcat.data.loading import NAMES, is_named
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reader_options import ReadHints
 from lmvcat.data.reading import Feature, Labels, Parts, Request, about

@@ -11,6 +11,8 @@ from lmvcat.data.dataset import Dataset
 class Prior(Method):
     """Scores every row with each label's frequency among the known training labels."""
 
+    registered_name = "prior"
+
     def fit(
         self,
         train: Dataset,

@@ -50,12 +50,6 @@ def find_method(name: str) -> type[Method]:
     return found
 
 
-def name_of(method: type[Method]) -> str:
-    """The name under which `find_method` finds this class."""
-    path = f"{method.__module__}:{method.__qualname__}"
-    return next((name for name, known in REGISTERED.items() if known == path), path)
-
-
 def create(name: str, /, **params: Any) -> Method:
     """An untrained model: `create("lmvcat", preset="compact", alpha=1)`."""
     return find_method(name)(**params)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from orchestrator.engine.listener import Listener
 from orchestrator.engine.trial import OUT_OF_MEMORY_MEND, Job, Outcome
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
@@ -14,8 +15,6 @@ from orchestrator.records.formats import FULL, Curves, Params, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import Advisor, watched_curve
-from orchestrator.terminal.display import Display
-from orchestrator.tracking import Mirror
 
 MAX_ATTEMPTS = 3
 
@@ -23,11 +22,8 @@ MAX_ATTEMPTS = 3
 class Coordinator:
     """Every method is called from the engine's one loop. The store is written first, always."""
 
-    def __init__(
-        self, planner: Planner, keys: Keys, store: Store, mirror: Mirror, display: Display
-    ) -> None:
-        self.planner, self.keys, self.store, self.display = planner, keys, store, display
-        self._mirror = mirror
+    def __init__(self, planner: Planner, keys: Keys, store: Store, listener: Listener) -> None:
+        self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._advisors: dict[str, Advisor] = {}
         self._deaths: Counter[str] = Counter()
         self._running: dict[str, RunningTrial] = {}
@@ -65,7 +61,7 @@ class Coordinator:
         record = outcome.record
         trial, shown = self.planner.running[record.key], self._running[record.key]
         if not shown.host and not outcome.finished:
-            self._mirror.trial_started(trial)
+            self.listener.trial_started(trial)
         shown.host, shown.epoch, shown.seconds = record.host, record.epochs, record.seconds
         if isinstance(trial.group, Search) and trial.candidate:
             # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
@@ -77,7 +73,7 @@ class Coordinator:
         if outcome.finished:
             self._record(outcome)
         else:
-            self._mirror.trial_progressed(record.key, outcome.curves)
+            self.listener.trial_progressed(record.key, outcome.curves)
         return outcome.finished
 
     def lose(self, job: Job, log: str) -> None:
@@ -85,7 +81,7 @@ class Coordinator:
         key = job.draft.key
         self._deaths[key] += 1
         if self._deaths[key] < MAX_ATTEMPTS:
-            self.display.warn(f"A worker died; running again: {self.planner.running[key]}.")
+            self.listener.warn(f"A worker died; running again: {self.planner.running[key]}.")
             del self._running[key]
             self.planner.give_back(key)
             return
@@ -99,7 +95,6 @@ class Coordinator:
     def results(self) -> Results:
         if self._results is None:
             self._results = self.planner.snapshot(self.store)
-            self._mirror.update(self._results)
         return self._results
 
     def refresh(self, note: str = "") -> None:
@@ -108,7 +103,7 @@ class Coordinator:
         if now >= self._next_refresh:
             activity = Activity(note=note, running=list(self._running.values()))
             publish(self.store, activity)
-            self.display.show_progress(self.results(), activity)
+            self.listener.study_progressed(self.results(), activity)
             self._next_refresh = now + max(1.0, 30 * (time.monotonic() - now))
 
     def _record(self, outcome: Outcome) -> None:
@@ -127,7 +122,7 @@ class Coordinator:
             if search_is_over:
                 del self._advisors[trial.group.id]
                 self.store.write_outline(self.planner.outline)
-        self.display.trial_ended(trial, record)
+        self.listener.trial_ended(trial, record)
 
     def _propose(self, search: Search, number: int) -> Params:
         return self._advisor(search.id).propose(number)

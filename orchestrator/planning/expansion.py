@@ -5,13 +5,13 @@ from dataclasses import replace
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from orchestrator.planning.keys import Keys
-from orchestrator.records.candidates import distance
 from orchestrator.records.formats import FULL, Arm, Outline, Params, Search
+from orchestrator.search.winners import distance
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import Entrant, Tuning, Variant
+from orchestrator.study.passwords import redact
 from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
 from orchestrator.study.sources import Source
-from orchestrator.tracking import redact
 
 
 def expand(study: Study, keys: Keys, lender: Outline | None = None) -> Outline:

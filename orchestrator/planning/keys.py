@@ -3,21 +3,16 @@
 Stored studies are found again by these, so the recipe never changes.
 """
 
-import hashlib
-import json
 from collections.abc import Iterable
-from typing import Any
 
 from lmvcat.contract.method import deciding_params
 from lmvcat.data.folds import Condition
 from lmvcat.settings import SettingError, validate
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
+from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import Entrant
 from orchestrator.study.sources import Source
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def training_seed(study_seed: int, fold: int) -> int:
@@ -82,3 +77,8 @@ class Keys:
             "seed": training_seed(self._seed, fold),
             "method": self._methods[method],
         }
+
+
+def unread_keys(study: Study) -> Keys:
+    sources = [Source(spec, study.file) for spec in study.datasets]
+    return Keys(sources, study.entrants, study.file.seed)

@@ -4,11 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from orchestrator.planning.keys import Keys, digest
-from orchestrator.records.candidates import Standing, standing_of, winner_at
+from orchestrator.planning.keys import Keys
+from orchestrator.records.candidates import Standing, standing_of
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import Arm, Candidate, Outline, Params, Record, Search
 from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import Store
+from orchestrator.search.winners import winner_at
 
 Proposer = Callable[[Search, int], Params]
 

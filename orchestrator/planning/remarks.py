@@ -1,30 +1,8 @@
-"""Everything between a checked study and its planner: data, folds and earlier records."""
+"""Warnings about settings that will have no effect."""
 
-from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import Keys
-from orchestrator.planning.planner import Planner
 from orchestrator.records.formats import Outline
-from orchestrator.records.store import Store, bulk_reading
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, listed
-from orchestrator.study.sources import Source
-
-
-def unread_keys(study: Study) -> Keys:
-    sources = [Source(spec, study.file) for spec in study.datasets]
-    return Keys(sources, study.entrants, study.file.seed)
-
-
-def outline_of(study: Study, keys: Keys, store: Store) -> Outline:
-    lender = study.file.params_from
-    return expand(study, keys, Store(store.out, lender).read_outline() if lender else None)
-
-
-@bulk_reading()
-def plan_study(outline: Outline, keys: Keys, store: Store, *, search_only: bool) -> Planner:
-    store.refuse_newer_format()
-    candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}
-    return Planner(outline, keys, candidates, store.read_records(), search_only=search_only)
 
 
 def remarks(study: Study, outline: Outline) -> list[str]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import pareto_front
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import Comparison, Verdict, compare, full_arms, untuned
 from orchestrator.report.significance import MIN_FOLDS
@@ -20,6 +19,7 @@ from orchestrator.report.wording import (
     signed,
     without,
 )
+from orchestrator.search.winners import pareto_front
 
 MAX_ALIKE = 5  # sentences of one kind; the tables have the rest
 FEW_FOLDS = 5

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from orchestrator.planning.keys import digest
+from orchestrator.records.digests import digest
 from orchestrator.records.results import Results
 
 DATABASE = "optuna.db"
@@ -34,7 +34,7 @@ def update_optuna_file(results: Results) -> None:
     except (OSError, ValueError, KeyError, TypeError):
         stored = {}
 
-    from orchestrator.search.sampling import export_studies
+    from orchestrator.search.optuna_studies import export_studies
 
     export_studies(results, database, [id_ for id_ in states if stored.get(id_) == states[id_]])
     stamp = {"file": file_digest(), "states": states, "labels": labels}

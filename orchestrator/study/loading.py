@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lmvcat.data.loading import is_named
+from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, validate
 from orchestrator.study.method_specs import Entrant, place, read_entrants

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lmvcat.data.loading import is_named
+from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
 from orchestrator.study.schema import listed
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from lmvcat.data.built_in import is_named
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, FoldLayout, draw_layout
-from lmvcat.data.loading import is_named, load_dataset
+from lmvcat.data.loading import load_dataset
 from lmvcat.errors import InputError
 from orchestrator.records.formats import DatasetEntry
 from orchestrator.study.schema import DatasetSpec, FoldFile, StudyFile, listed

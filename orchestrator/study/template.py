@@ -5,9 +5,9 @@ import os
 import textwrap
 from typing import Any
 
+from lmvcat.data.built_in import is_named
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.loading import is_named
 from lmvcat.data.reader_options import ReadHints
 from lmvcat.data.source import read_source
 from lmvcat.settings import validate

@@ -11,10 +11,10 @@ from rich.text import Text
 
 from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS
 from orchestrator.records.activity import Activity
-from orchestrator.records.candidates import pareto_front
 from orchestrator.records.formats import Outline, Search
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
+from orchestrator.search.winners import pareto_front
 
 CONDITION_KEY = "A condition reads: views missing / labels missing / training share."
 _MOST_LINES = 8

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from mlflow import MlflowClient, entities
 
 from orchestrator.records.store import Store
+from orchestrator.study.passwords import escaped
 from orchestrator.tracking.database import drop_connections
 from orchestrator.tracking.layout import IDENTITY_TAG, RECORD_TAG, Heading, Points
-from orchestrator.tracking.uris import ARTIFACTS_FOLDER, escaped, is_database, own_database
+from orchestrator.tracking.uris import ARTIFACTS_FOLDER, is_database, own_database
 
 _PAGE = 200
 _BATCH = 800  # MLflow takes 1000 entries, parameters and tags included

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmvcat.data.folds import Condition
-from orchestrator.records.candidates import pareto_front
 from orchestrator.records.formats import FULL, Arm, Curves, Record, Search
 from orchestrator.records.results import Results, Trial
+from orchestrator.search.winners import pareto_front
 
 IDENTITY_TAG = "lmvcat.id"  # finds a run again; a run without it is not ours
 RECORD_TAG = "lmvcat.record"  # written last: the run holds all of this record's numbers

@@ -10,10 +10,11 @@ from pathlib import Path
 from orchestrator.records.formats import Curves, Record
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import Store
+from orchestrator.study.passwords import redact
 from orchestrator.tracking.layout import Live, now
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.tracker import Tracker
-from orchestrator.tracking.uris import is_database, redact
+from orchestrator.tracking.uris import is_database
 
 _PASS_SECONDS = 2.0  # the least time between passes, so that each batch holds several epochs
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from lmvcat.errors import LmvcatError
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
+from orchestrator.study.passwords import redact, scrub, with_password
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.sync_stamp import has_receipt, write_receipt
-from orchestrator.tracking.uris import own_database, redact, scrub, with_password
+from orchestrator.tracking.uris import own_database
 
 if TYPE_CHECKING:
     from orchestrator.tracking.experiment import Experiment

@@ -15,6 +15,7 @@ import psutil
 
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator.records.store import Store
+from orchestrator.study import passwords
 from orchestrator.tracking import uris
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.quiet import quieten_mlflow
@@ -32,7 +33,7 @@ def experiment_link(base_url: str, study_name: str) -> str:
 
 def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None]) -> None:
     """Serve until Ctrl-C or SIGTERM. A tracking server has its own UI, so it only gets a link."""
-    uri = uris.with_password(uri)
+    uri = passwords.with_password(uri)
     if uris.is_server(uri):
         _say_link(uri, uri, store.name, say)
         return
@@ -61,14 +62,14 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
             _end(processes | _descendants(processes))
         if not stopped.is_set():
             output.seek(0)
-            ending = "".join(uris.scrub(output.read(), uri).splitlines(keepends=True)[-5:])
-            raise LmvcatError(f"The MLflow server for {uris.redact(uri)} stopped:\n{ending}")
+            ending = "".join(passwords.scrub(output.read(), uri).splitlines(keepends=True)[-5:])
+            raise LmvcatError(f"The MLflow server for {passwords.redact(uri)} stopped:\n{ending}")
 
 
 def _server_settings(store: Store, uri: str, port: int) -> dict[str, str]:
     # Not on the command line, where other users could read a database's password.
     return {
-        "MLFLOW_BACKEND_STORE_URI": uris.escaped(uri),
+        "MLFLOW_BACKEND_STORE_URI": passwords.escaped(uri),
         "MLFLOW_ARTIFACTS_DESTINATION": (store.out.resolve() / uris.ARTIFACTS_FOLDER).as_uri(),
         "MLFLOW_HOST": _HOST,
         "MLFLOW_PORT": str(port),
@@ -84,7 +85,7 @@ def _say_link(base_url: str, uri: str, study_name: str, say: Callable[[str], Non
     say(_link(base_url, route))
     if route is None:
         say(
-            f"MLflow at {uris.redact(uri)} does not show '{study_name}'. If it is running, "
+            f"MLflow at {passwords.redact(uri)} does not show '{study_name}'. If it is running, "
             "`lmvcat-sweep sync` adds the study."
         )
 
@@ -96,7 +97,7 @@ def _route_to_runs(base_url: str, study_name: str) -> str | None:
     from mlflow.exceptions import MlflowException
 
     try:
-        found = MlflowClient(uris.escaped(base_url)).get_experiment_by_name(study_name)
+        found = MlflowClient(passwords.escaped(base_url)).get_experiment_by_name(study_name)
     except MlflowException:
         return None
     if found is None or found.lifecycle_stage != "active":
@@ -107,7 +108,7 @@ def _route_to_runs(base_url: str, study_name: str) -> str | None:
 
 def _link(base_url: str, route: str | None) -> str:
     route = route or f"/experiments?{_TRAINING_PAGES}"
-    return f"{uris.redact(base_url).rstrip('/')}/#{route}"
+    return f"{passwords.redact(base_url).rstrip('/')}/#{route}"
 
 
 def _free_port(asked: int | None) -> int:

@@ -1,13 +1,13 @@
 """A study driven without Ray: the real planner, Optuna, training and store, in one process."""
 
+from orchestrator.driver import outline_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.trial import FoldCache, Training
-from orchestrator.planning.remarks import outline_of, plan_study, unread_keys
+from orchestrator.planning.keys import unread_keys
 from orchestrator.study.loading import load_study
-from orchestrator.terminal.display import Display
 
 
-class NoMirror:
+class Deaf:
     def __getattr__(self, name):
         return lambda *arguments: None
 
@@ -18,7 +18,7 @@ def prepare(lab, overrides=None, search_only=False):
     for source in keys.sources.values():
         source.read()
     planner = plan_study(outline_of(study, keys, store), keys, store, search_only=search_only)
-    return Coordinator(planner, keys, store, NoMirror(), Display())
+    return Coordinator(planner, keys, store, Deaf())
 
 
 def run(lab, overrides=None, search_only=False):

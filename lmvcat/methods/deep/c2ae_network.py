@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmvcat.methods.deep.c2ae import C2AEParams
+from lmvcat.methods.deep.c2ae_params import C2AEParams
 from lmvcat.methods.shallow.baseline import Iterate, Solver
 from lmvcat.methods.shallow.features import Arrays
 

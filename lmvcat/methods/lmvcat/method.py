@@ -23,6 +23,7 @@ _NO_ADAPTIVE_FUSION = {"gamma": 0.0}
 class LMVCAT(Method):
     """Label-guided masked view- and category-aware transformers (Liu et al., AAAI 2023)."""
 
+    registered_name = "lmvcat"
     Params = Params
     title = "LMVCAT"
     uses_gpu = True

@@ -101,6 +101,7 @@ class ConcaveConvex:
 class DM2L(Baseline):
     """Linear or kernel DM2L on the joined, mean-filled views."""
 
+    registered_name = "dm2l"
     title = "DM2L"
     Params = DM2LParams
     search_space: ClassVar = {

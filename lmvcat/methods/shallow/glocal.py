@@ -148,6 +148,7 @@ def _clusters(design: np.ndarray, count: int, rng: np.random.Generator) -> list[
 class GLOCAL(SingleView):
     """GLOCAL on the best single view."""
 
+    registered_name = "glocal"
     title = "GLOCAL"
     Params = GLOCALParams
     search_space: ClassVar = {

@@ -117,6 +117,7 @@ def _adder(group_of_item: np.ndarray) -> Any:
 class IMSF(Baseline):
     """Scores a row with its pattern's model, or with the labels' priors if the pattern is new."""
 
+    registered_name = "imsf"
     title = "iMSF"
     Params = IMSFParams
     search_space: ClassVar = {

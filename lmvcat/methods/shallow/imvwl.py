@@ -134,6 +134,7 @@ def encode(views: Views, bases: list[np.ndarray]) -> np.ndarray:
 class IMvWL(Baseline):
     """Learns the bases from training rows, and finds a new row's code with them fixed."""
 
+    registered_name = "imvwl"
     title = "iMvWL-style"
     Params = IMvWLParams
     search_space: ClassVar = {

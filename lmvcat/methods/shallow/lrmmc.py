@@ -141,6 +141,7 @@ class Completion:
 class LrMMC(Baseline):
     """Completes the training rows, and carries their logits to new rows by regression."""
 
+    registered_name = "lrmmc"
     title = "lrMMC-style"
     Params = LrMMCParams
     search_space: ClassVar = {

@@ -96,6 +96,7 @@ def _neighbour_graph(rows: np.ndarray, features: np.ndarray, n_rows: int, neighb
 class MvEL(Baseline):
     """Completes the training labels over graphs, and regresses them on the joined views."""
 
+    registered_name = "mvel"
     title = "MvEL-inspired"
     Params = MvELParams
     search_space: ClassVar = {

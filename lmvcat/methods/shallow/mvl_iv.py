@@ -75,6 +75,7 @@ def _view_of_feature(views: Views) -> np.ndarray:
 class MVLIV(Baseline):
     """Learns the basis from training rows, and finds a new row's code with it fixed."""
 
+    registered_name = "mvl_iv"
     title = "MVL-IV-style"
     Params = MVLIVParams
     search_space: ClassVar = {

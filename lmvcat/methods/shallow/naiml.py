@@ -65,6 +65,7 @@ class LinearisedAdmm:
 class NAIML(Baseline):
     """Scores a row with the mean over its present views."""
 
+    registered_name = "naiml"
     title = "NAIML"
     Params = NAIMLParams
     search_space: ClassVar = {

@@ -28,12 +28,12 @@ def run_trials(
         file.resources,
         {label: entrant.method.uses_gpu for label, entrant in entrants.items()},
         Growth() if connection.private else Growth.read(),
-        coordinator.display.say,
+        coordinator.listener.say,
     )
     capacity.check(coordinator.planner.methods_with_work())
     has_gpus = capacity.can_grow or any(node.gpus for node in capacity.nodes)
     if file.note_without_gpu and not has_gpus:
-        coordinator.display.say_once(file.note_without_gpu)
+        coordinator.listener.say(file.note_without_gpu)
     supplies = Supplies(
         makers={name: source.maker for name, source in sources.items() if source.maker},
         user_code=[entrant.code for entrant in entrants.values() if entrant.code],

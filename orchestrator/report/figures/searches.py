@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import Standing, pareto_front
+from orchestrator.records.candidates import Standing
 from orchestrator.records.formats import Search
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
@@ -23,6 +23,7 @@ from orchestrator.report.figures.canvas import (
 )
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.wording import RATIO_TITLES, Names, Place, place_of_search
+from orchestrator.search.winners import pareto_front
 
 _LOOKS: dict[str, Look] = {
     "complete": {"marker": "o", "color": BLUE, "linestyle": "", "markersize": 3},
@@ -124,7 +125,7 @@ def _draw_history(search: Search, standings: list[Standing], axes: Axes) -> None
 def _importance(results: Results, search: Search) -> dict[str, float]:
     from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 
-    from orchestrator.search.sampling import optuna_study
+    from orchestrator.search.optuna_studies import optuna_study
 
     # Optuna's default, PED-ANOVA, reads only the best tenth of the candidates: too few here.
     # The depth bounds the cost for a large search.

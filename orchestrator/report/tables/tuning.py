@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import Standing, pareto_front
+from orchestrator.records.candidates import Standing
 from orchestrator.records.formats import Search
 from orchestrator.records.results import Results
 from orchestrator.report.grids import Grid, position, scored_grids
@@ -29,6 +29,7 @@ from orchestrator.report.wording import (
     point_text,
     without,
 )
+from orchestrator.search.winners import pareto_front
 
 _OPTIMISTIC = (
     "These scores were picked as the best on their own validation rows, so they are optimistic. "

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 import lmvcat
 from lmvcat.data import built_in as catalogue
-from lmvcat.data.loading import NAMES, is_named
+from lmvcat.data.built_in import NAMES, is_named
 from tests.lmvcat.data.data_files import assert_same, cell, refusal
 from tests.support import learnable_data
 

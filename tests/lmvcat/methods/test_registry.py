@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import lmvcat
-from lmvcat.methods.registry import REGISTERED, find_method, name_of
+from lmvcat.contract.method import name_of
+from lmvcat.methods.registry import REGISTERED, find_method
 from tests.support import learnable_data
 
 OWN_MODULE = """

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import digest
+from orchestrator.planning.keys import unread_keys
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import unread_keys
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import Record
 from orchestrator.records.results import count_trials
 from orchestrator.study.loading import load_study

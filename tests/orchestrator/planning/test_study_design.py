@@ -8,7 +8,7 @@ from lmvcat.cli import main
 from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from orchestrator.planning.remarks import remarks
-from orchestrator.records.candidates import pareto_front
+from orchestrator.search.winners import pareto_front
 from orchestrator.study.loading import load_study
 from tests.orchestrator.in_process import prepare, run
 

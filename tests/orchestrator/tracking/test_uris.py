@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from orchestrator.study.passwords import scrub
 from orchestrator.tracking import redact, resolve_uri
-from orchestrator.tracking.uris import own_database, scrub
+from orchestrator.tracking.uris import own_database
 
 
 def test_the_study_comes_first_then_the_environment_then_sqlite(tmp_path, monkeypatch):

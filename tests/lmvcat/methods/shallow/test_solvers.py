@@ -6,7 +6,7 @@ import torch
 
 import lmvcat
 from lmvcat.methods.deep import c2ae_network
-from lmvcat.methods.deep.c2ae import C2AEParams
+from lmvcat.methods.deep.c2ae_params import C2AEParams
 from lmvcat.methods.shallow import dm2l, glocal, imsf, imvwl, lrmmc, mvel, mvl_iv
 from lmvcat.methods.shallow.features import apply_pca, apply_shift, learn_pca, learn_shift
 from lmvcat.methods.shallow.naiml import LinearisedAdmm
