@@ -48,7 +48,7 @@ head_start_ray_commands:
   # With a fixed list of machines, Ray's newer autoscaler leaves one worker out.
   - >-
     source ~/lmvcat-cluster/clusters/environment.sh && RAY_enable_autoscaler_v2=0
-    patiently ray start --head --port=6379 --node-ip-address=$NODE_IP
+    start_node ray start --head --port=6379 --node-ip-address=$NODE_IP
     --autoscaling-config=~/ray_bootstrap_config.yaml
   - bash ~/lmvcat-cluster/clusters/mlflow.sh restart
 
@@ -56,4 +56,4 @@ worker_start_ray_commands:
   - source ~/lmvcat-cluster/clusters/environment.sh && ray stop
   - >-
     source ~/lmvcat-cluster/clusters/environment.sh &&
-    patiently ray start --address=$CALLER_IP:6379 --node-ip-address=$NODE_IP
+    start_node ray start --address=$CALLER_IP:6379 --node-ip-address=$NODE_IP

@@ -60,7 +60,7 @@ class DenseLMVCAT(nn.Module):
         self, views: Sequence[Tensor], present: Tensor, labels: Tensor, known: Tensor
     ) -> Tensor:
         *both_logits, encoded = self(views, present)
-        main, ancillary = (
+        main, auxiliary = (
             functional.binary_cross_entropy_with_logits(logits, labels, known, reduction="sum")
             / known.sum()
             for logits in both_logits
@@ -71,4 +71,4 @@ class DenseLMVCAT(nn.Module):
         terms = target * (similarity + 1e-5).log() + (1 - target) * (1 - similarity + 1e-5).log()
         counted = present.T[:, :, None] & present.T[:, None] & ~torch.eye(len(labels)).to(present)
         graph = -((terms * counted).sum((1, 2)) / counted.sum((1, 2)).clamp_min(1)).mean() / 2
-        return main + self.params.alpha * graph + self.params.beta * ancillary
+        return main + self.params.alpha * graph + self.params.beta * auxiliary

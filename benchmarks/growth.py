@@ -19,7 +19,7 @@ from benchmarks.harness import Row, report
 from benchmarks.orchestration import random_data, write_study
 from lmvcat.metrics import METRICS
 from orchestrator.commands import inspection
-from orchestrator.driver import outline_of, plan_study
+from orchestrator.driver import plan_of, plan_study
 from orchestrator.engine import machine
 from orchestrator.planning.keys import unread_keys
 from orchestrator.planning.planner import Planner
@@ -45,7 +45,7 @@ def plan(folder: Path) -> Planner:
     keys = unread_keys(study)
     for source in keys.sources.values():
         source.read()
-    return plan_study(outline_of(study, keys, store), keys, store, search_only=False)
+    return plan_study(plan_of(study, keys, store), keys, store, search_only=False)
 
 
 def status(folder: Path) -> None:
@@ -90,7 +90,7 @@ def fill_store(folder: Path, trials: int) -> Path:
                 store.write_candidate(trial.candidate)
             curves = {"ap": [(epoch, rng.random()) for epoch in range(1, 21)]}
             planner.finish(store.write_record(record, curves, {}))
-        store.write_outline(planner.outline)
+        store.write_plan(planner.plan)
     return folder
 
 

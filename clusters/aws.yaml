@@ -76,11 +76,11 @@ head_start_ray_commands:
   - source ~/lmvcat-cluster/clusters/environment.sh && ray stop
   - >-
     source ~/lmvcat-cluster/clusters/environment.sh &&
-    patiently ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    start_node ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
   - bash ~/lmvcat-cluster/clusters/mlflow.sh restart
 
 worker_start_ray_commands:
   - source ~/lmvcat-cluster/clusters/environment.sh && ray stop
   - >-
     source ~/lmvcat-cluster/clusters/environment.sh &&
-    patiently ray start --address=$RAY_HEAD_IP:6379
+    start_node ray start --address=$RAY_HEAD_IP:6379

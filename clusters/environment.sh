@@ -21,8 +21,11 @@ read -r CALLER_IP _ NODE_IP _ <<<"${SSH_CONNECTION:-}"
 ulimit -Sn 65536 2>/dev/null || ulimit -Sn hard
 
 # Goes before `ray start`, so that Ray does not give up on a machine that is slow to start.
-patiently() {
+start_node() {
     python -m orchestrator.engine.ray.start_node "$@"
 }
 
 source "$LMVCAT_ROOT/clusters/hosts.sh"
+
+# The name that earlier cluster files use.
+patiently() { start_node "$@"; }

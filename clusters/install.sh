@@ -31,7 +31,7 @@ fi
 
 if [ -n "${LMVCAT_PYTHON:-}" ]; then
     find_python "$LMVCAT_PYTHON" ||
-        fail "$LMVCAT_PYTHON is not Python 3.11 or newer. Mend LMVCAT_PYTHON in clusters/hosts.sh."
+        fail "$LMVCAT_PYTHON is not Python 3.11 or newer. Fix LMVCAT_PYTHON in clusters/hosts.sh."
 else
     find_python python3.11 python3.12 python3.13 python3 ||
         fail "found no Python 3.11 or newer. Install one, or set LMVCAT_PYTHON in clusters/hosts.sh."

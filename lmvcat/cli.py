@@ -27,7 +27,7 @@ Data = Annotated[
 ]
 Assignments = Annotated[
     list[str] | None,
-    typer.Argument(metavar="KEY=VALUE", help="Settings, and hints for reading DATA."),
+    typer.Argument(metavar="KEY=VALUE", help="Settings, and options for reading DATA."),
 ]
 
 
@@ -53,7 +53,7 @@ def info(
 ) -> None:
     """Show what was understood of DATA.
 
-    KEY=VALUE gives a hint, such as labels=73-78, views=1-64,65-72 or id_column=patient.
+    KEY=VALUE gives an option, such as labels=73-78, views=1-64,65-72 or id_column=patient.
     """
     from lmvcat.commands.info import show_info
 

@@ -6,7 +6,7 @@ class LmvcatError(Exception):
 
 
 class InputError(LmvcatError, ValueError):
-    """A file, setting or argument is unusable. The message names the cause and the mend."""
+    """A file, setting or argument is unusable. The message names the cause and the fix."""
 
 
 class DivergedError(LmvcatError, ArithmeticError):

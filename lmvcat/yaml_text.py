@@ -134,12 +134,12 @@ def _compose_exactly(text: str) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = " ".join(filter(None, [error.context, error.problem]))
-        mend = "indent with spaces, not tabs" if "'\\t'" in problem else "check quotes and indents"
+        fix = "indent with spaces, not tabs" if "'\\t'" in problem else "check quotes and indents"
         if pasted := re.search(r"(?m)(^ *|:)\xa0", text):
             line = text.count("\n", 0, pasted.end()) + 1
-            mend = f"replace the no-break space on line {line} with a plain one"
+            fix = f"replace the no-break space on line {line} with a plain one"
         raise YamlError(
-            mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {mend}."
+            mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {fix}."
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

@@ -145,15 +145,15 @@ def stop(
 @app.command()
 def init(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A data file, folder or name.")],
-    hints: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Hints for the reader.")
+    options: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Options for the reader.")
     ] = None,
 ) -> None:
     """Print a commented study file that fits the data."""
-    from lmvcat.data.reader_options import parse_hint
+    from lmvcat.data.reader_options import parse_option
     from orchestrator.study.template import study_template
 
-    typer.echo(study_template(data, dict(map(parse_hint, hints or []))), nl=False)
+    typer.echo(study_template(data, dict(map(parse_option, options or []))), nl=False)
 
 
 def _overrides(assignments: list[str] | None) -> dict[str, Any]:
@@ -200,5 +200,5 @@ def main(arguments: list[str] | None = None) -> None:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:  # such as a full disk, or a folder that is not ours to write
-        typer.echo(f"Error: {error}. Mend that, then run the same command again.", err=True)
+        typer.echo(f"Error: {error}. Fix that, then run the same command again.", err=True)
         sys.exit(1)

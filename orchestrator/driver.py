@@ -15,7 +15,7 @@ from orchestrator.planning.keys import Keys, unread_keys
 from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import remarks
 from orchestrator.records.activity import Activity, publish
-from orchestrator.records.formats import Curves, Outline, Record
+from orchestrator.records.formats import Curves, Plan, Record
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store, StoreError, bulk_reading
 from orchestrator.report import findings, write_report
@@ -36,11 +36,11 @@ def dry_run(study: Study, out: Path) -> None:
     for source in keys.sources.values():
         if has_run or source.fold_file or not is_named(source.spec.path):
             source.read()
-    outline = outline_of(study, keys, store)
-    display.say(views.plan(outline))
-    for remark in remarks(study, outline):
+    plan = plan_of(study, keys, store)
+    display.say(views.plan_table(plan))
+    for remark in remarks(study, plan):
         display.warn(remark)
-    results = plan_study(outline, keys, store, search_only=False).snapshot(store)
+    results = plan_study(plan, keys, store, search_only=False).snapshot(store)
     display.say(_headline(results))
     _note_missing_gpu(study, display)
 
@@ -66,13 +66,13 @@ def run_study(
             _note_missing_gpu(study, display)
         for source in keys.sources.values():
             source.read()
-        outline = outline_of(study, keys, store)
+        plan = plan_of(study, keys, store)
         if not is_known:
             lock()
         clear_leftovers(store.folder)
-        planner = plan_study(outline, keys, store, search_only=search_only)
+        planner = plan_study(plan, keys, store, search_only=search_only)
         _bring_store_up_to_date(planner, store, display)
-        for remark in remarks(study, outline):
+        for remark in remarks(study, plan):
             display.warn(remark)
         display.say(_headline(planner.snapshot(store)))
         if planner.finished:
@@ -88,30 +88,30 @@ def run_study(
     return results
 
 
-def outline_of(study: Study, keys: Keys, store: Store) -> Outline:
-    lender = study.file.params_from
-    return expand(study, keys, Store(store.out, lender).read_outline() if lender else None)
+def plan_of(study: Study, keys: Keys, store: Store) -> Plan:
+    source_study = study.file.params_from
+    return expand(study, keys, Store(store.out, source_study).read_plan() if source_study else None)
 
 
 @bulk_reading()
-def plan_study(outline: Outline, keys: Keys, store: Store, *, search_only: bool) -> Planner:
+def plan_study(plan: Plan, keys: Keys, store: Store, *, search_only: bool) -> Planner:
     store.refuse_newer_format()
-    candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}
-    return Planner(outline, keys, candidates, store.read_records(), search_only=search_only)
+    candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
+    return Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
 
 
 def _bring_store_up_to_date(planner: Planner, store: Store, display: Display) -> None:
     for path in store.tidy():
         cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
         display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
-    planner.outline.provenance = machine.provenance()
+    planner.plan.provenance = machine.provenance()
     if planner.finished:  # nothing will train, so keep the account of the run that did
         with contextlib.suppress(LmvcatError):
-            planner.outline.provenance = store.read_outline().provenance
+            planner.plan.provenance = store.read_plan().provenance
     for candidates in planner.candidates.values():
         for candidate in candidates.values():
             store.write_candidate(candidate)
-    store.write_outline(planner.outline)
+    store.write_plan(planner.plan)
 
 
 def _train(
@@ -183,10 +183,8 @@ def _write_views(results: Results) -> Path:
 
 
 def _headline(results: Results) -> str:
-    total, done = count_trials(results.outline), len(results.recorded)
-    return (
-        f"Study '{results.outline.name}': {total} trials, {done} recorded, {total - done} to run."
-    )
+    total, done = count_trials(results.plan), len(results.recorded)
+    return f"Study '{results.plan.name}': {total} trials, {done} recorded, {total - done} to run."
 
 
 def _note_missing_gpu(study: Study, display: Display) -> None:

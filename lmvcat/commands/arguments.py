@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from lmvcat.data.reader_options import ReadHints, parse_hint
+from lmvcat.data.reader_options import ReaderOptions, parse_option
 from lmvcat.errors import InputError
 from lmvcat.settings import Settings, suggest
 from lmvcat.yaml_text import parse_assignment
@@ -33,9 +33,9 @@ def sort_assignments(
 ) -> dict[str, dict[str, Any]]:
     """Give each key to the first group that has it, or to the one that a prefix names.
 
-    Hints form the last group, `dataset`. So `params.epochs=5` works as it does in a study.
+    Options form the last group, `dataset`. So `params.epochs=5` works as it does in a study.
     """
-    groups = {**groups, "dataset": ReadHints}
+    groups = {**groups, "dataset": ReaderOptions}
     sorted_values: dict[str, dict[str, Any]] = {group: {} for group in groups}
     for assignment in assignments:
         if "=" not in assignment:
@@ -46,7 +46,7 @@ def sort_assignments(
         if owner is None:
             valid = [field for model in groups.values() for field in model.model_fields]
             raise InputError(f"Unknown key '{assignment.partition('=')[0]}'. {suggest(key, valid)}")
-        parse = parse_hint if owner == "dataset" else parse_assignment
+        parse = parse_option if owner == "dataset" else parse_assignment
         sorted_values[owner][key] = parse(f"{key}={assignment.partition('=')[2]}")[1]
     return sorted_values
 

@@ -29,7 +29,7 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     if ratios_in_name(out.name) not in (None, ratios_in_name(usual_name)):
         raise InputError(
             f"The ratios in the name {out.name} are not those of these folds, {condition}. Change "
-            f"the settings, or name it {usual_name}: LabelMaskRatio is the share known."
+            f"the settings, or name it {usual_name}: LabelMaskRatio is the fraction known."
         )
     refuse_overwriting(out, source)
     data = load_dataset(source, **given["dataset"])

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from lmvcat.commands.arguments import sort_assignments
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import listed, shortened
 from lmvcat.data.source import Reading, read_source
 from lmvcat.settings import validate
 
 
 def show_info(source: str, assignments: Sequence[str], *, as_json: bool) -> None:
-    hints = validate(ReadHints, sort_assignments(assignments, {})["dataset"])
-    facts = _facts(read_source(source, hints))
+    options = validate(ReaderOptions, sort_assignments(assignments, {})["dataset"])
+    facts = _facts(read_source(source, options))
     print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
 
 
@@ -54,5 +54,5 @@ def _as_text(facts: dict[str, Any]) -> str:
             f"  {listed(f'{name} ({count:,})' for name, count in counts)}",
         ]
     else:
-        lines.append("labels   none; if there are some, name them with the hint labels=NAME")
+        lines.append("labels   none; if there are some, name them with the option labels=NAME")
     return "\n".join([*lines, f"digest   {facts['digest'][:12]}", "", *facts["notes"]])

@@ -13,7 +13,7 @@ from lmvcat.commands.arguments import refuse_overwriting, sort_assignments
 from lmvcat.contract.saved import Signature
 from lmvcat.contract.training_data import TrainingData
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import listed
 from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
@@ -30,8 +30,8 @@ def write_scores(
     given = sort_assignments(assignments, {})["dataset"]
     refuse_overwriting(out, source)
     model, trained_on = load_model(model_path, method), TrainingData.load(model_path)
-    hints = validate(ReadHints, {"labels": False, "zero_rows": trained_on.zero_rows} | given)
-    data = read_source(source, hints, trained_on.features).data
+    options = validate(ReaderOptions, {"labels": False, "zero_rows": trained_on.zero_rows} | given)
+    data = read_source(source, options, trained_on.features).data
     signature = model.signature
     scores = model.predict_scores(data if signature is None else _arranged(data, signature))
     numbered = [f"label_{number}" for number in range(1, scores.shape[1] + 1)]
@@ -39,7 +39,7 @@ def write_scores(
     ids = data.row_ids or [str(number) for number in range(1, len(data) + 1)]
     # Excel takes a file for UTF-8 only if it has a byte-order mark.
     encoding = "utf-8" if all(map(str.isascii, [*label_names, *ids])) else "utf-8-sig"
-    with replacing(out) as draft, draft.open("w", encoding=encoding, newline="") as file:
+    with replacing(out) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["id" if data.row_ids else "row", *map(as_text, label_names)])
         writer.writerows([as_text(name), *row] for name, row in zip(ids, scores, strict=True))
@@ -62,7 +62,7 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
         raise InputError(
             f"The model was trained on the views {_described(names, dims)}, but this data has "
             f"{_described(data.view_names, data.view_dims)}. Give it the same features, or say "
-            f"which view is which with a hint such as views='{{{names[0]}: NAME}}'."
+            f"which view is which with an option such as views='{{{names[0]}: NAME}}'."
         )
     if absent := [name for name, index in zip(names, found, strict=True) if index is None]:
         logger.warning("These views are absent from every row: %s.", listed(absent))

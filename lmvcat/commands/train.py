@@ -15,7 +15,7 @@ from lmvcat.contract.method import Method
 from lmvcat.contract.training_data import TrainingData
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import find_method
@@ -33,16 +33,16 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
         assignments, {"conditions": TrainSettings, "params": method_class.Params}
     )
     settings = validate(TrainSettings, given["conditions"])
-    hints = validate(ReadHints, given["dataset"])
+    options = validate(ReaderOptions, given["dataset"])
     model = method_class(**given["params"])
     _check_out(out)
-    reading = read_source(source, hints)
+    reading = read_source(source, options)
     train, validation = _split(reading.data, settings)
     n_validation = 0 if validation is None else len(validation)
     print(f"Training {method} on {len(train):,} rows; {n_validation:,} more validate.", flush=True)
     _fit(model, train, validation, settings.seed)
     model.save(out)
-    TrainingData(features=reading.features, zero_rows=hints.zero_rows).save(out)
+    TrainingData(features=reading.features, zero_rows=options.zero_rows).save(out)
     if validation is not None:
         scores = evaluate(model.predict_scores(validation), *validation.known_labels())
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in RANKING_METRICS)

@@ -39,25 +39,25 @@ def download(url: str, path: Path, is_correct: Callable[[Path], bool]) -> None:
         with FileLock(f"{path}.lock"):
             if path.is_file() and is_correct(path):
                 return
-            with replacing(path) as draft:
-                _fetch(url, draft, path.name)
-                if not is_correct(draft):
+            with replacing(path) as temporary:
+                _fetch(url, temporary, path.name)
+                if not is_correct(temporary):
                     raise InputError(
-                        f"The {draft.stat().st_size:,} bytes from {url} fail their checksum, and "
-                        "were discarded."
+                        f"The {temporary.stat().st_size:,} bytes from {url} fail their checksum, "
+                        "and were discarded."
                     )
     except OSError as error:
         raise InputError(f"Cannot write in {path.parent} ({error.strerror}).") from None
 
 
-def _fetch(url: str, draft: Path, name: str) -> None:
+def _fetch(url: str, temporary: Path, name: str) -> None:
     columns = (
         "Downloading {task.description}",
         BarColumn(),
         DownloadColumn(),
         TimeRemainingColumn(),
     )
-    with Progress(*columns, console=Console(stderr=True)) as progress, draft.open("wb") as file:
+    with Progress(*columns, console=Console(stderr=True)) as progress, temporary.open("wb") as file:
         fetch = HTTPDownloader(_Bar(progress, name), 1 << 16, timeout=TIMEOUT_SECONDS)
         try:
             fetch(url, file, None)

@@ -52,7 +52,7 @@ def _read_table(path: Path, request: Request) -> Table:
 def read_folder(folder: Path, request: Request) -> Parts:
     files = [p for p in folder.iterdir() if p.is_file() and not p.name.startswith((".", "~$"))]
     files.sort(key=lambda path: natural_order(path.name))
-    ignored = _named_files(request.hints.ignore, files)
+    ignored = _named_files(request.options.ignore, files)
     files = [path for path in files if path not in ignored]
     tables = [path for path in files if stem_and_suffix(path)[1] in _TABLES]
     wholes = [
@@ -60,12 +60,12 @@ def read_folder(folder: Path, request: Request) -> Parts:
         for path in files
         if stem_and_suffix(path)[1] in _WHOLE_SETS and "maskratio" not in path.name.lower()
     ]
-    if len(tables) > 1 or (request.hints.views is not None and not wholes and len(tables) != 1):
+    if len(tables) > 1 or (request.options.views is not None and not wholes and len(tables) != 1):
         return join(_members(files, tables, request), request)
     if not tables + wholes:
         raise InputError(
             f"The folder has no {_FORMATS} file, but {listed(p.name for p in files) or 'nothing'}. "
-            "Name another, or its text files with hints such as views=a.txt,b.txt labels=y.txt."
+            "Name another, or its text files with options such as views=a.txt,b.txt labels=y.txt."
         )
     if len(tables + wholes) > 1:
         raise InputError(
@@ -81,7 +81,7 @@ def read_folder(folder: Path, request: Request) -> Parts:
 
 
 def _named_files(selection: object, files: list[Path]) -> list[Path]:
-    """The files that a hint names, by name, stem or pattern. Its other items name columns."""
+    """The files that an option names, by name, stem or pattern. Its other items name columns."""
     names = [path.name for path in files]
     found: list[Path] = []
     for item in items_of(selection, names) if isinstance(selection, str | list) else ():
@@ -93,31 +93,31 @@ def _named_files(selection: object, files: list[Path]) -> list[Path]:
 
 
 def _members(files: list[Path], tables: list[Path], request: Request) -> list[Member]:
-    hints = request.hints
-    views = _hinted_views(files, request)
+    options = request.options
+    views = _named_views(files, request)
     candidates = [path for path in tables if path not in views.values()]
-    if hints.labels:
-        label_files = _named_files(hints.labels, files)
-        if not label_files and (request.folder / str(hints.labels)).is_file():
-            label_files = [request.folder / str(hints.labels)]
+    if options.labels:
+        label_files = _named_files(options.labels, files)
+        if not label_files and (request.folder / str(options.labels)).is_file():
+            label_files = [request.folder / str(options.labels)]
     else:
         label_files = _with_stem(candidates, means_labels) or _with_stem(candidates, _is_labelish)
-    if len(label_files) > 1 and hints.labels is not False:
+    if len(label_files) > 1 and options.labels is not False:
         raise InputError(
-            f"The labels may be in {listed(path.name for path in label_files)}. Choose with hints "
-            f"such as labels={label_files[0].name} ignore={label_files[1].name}."
+            f"The labels may be in {listed(path.name for path in label_files)}. Choose with "
+            f"options such as labels={label_files[0].name} ignore={label_files[1].name}."
         )
-    for path in candidates if hints.views is None else ():
+    for path in candidates if options.views is None else ():
         name = stem_and_suffix(path)[0]
         if name in views:
             raise InputError(
                 f"{views[name].name} and {path.name} may be the same view. Leave one out with the "
-                f"hint ignore={path.name}."
+                f"option ignore={path.name}."
             )
-        if path not in label_files and request.folder / str(hints.label_names) != path:
+        if path not in label_files and request.folder / str(options.label_names) != path:
             views[name] = path
     sources: list[tuple[str | None, Path]] = [*views.items()]
-    sources += [(None, path) for path in label_files if hints.labels is not False]
+    sources += [(None, path) for path in label_files if options.labels is not False]
     members = []
     for view_name, path in sources:
         with about(path.name):
@@ -135,18 +135,22 @@ def _is_labelish(stem: str) -> bool:
     return mentions_labels(stem) and not {"name", "names", "mask"} & set(words(stem))
 
 
-def _hinted_views(files: list[Path], request: Request) -> dict[str, Path]:
-    hint = request.hints.views
-    items = hint.values() if isinstance(hint, dict) else items_of(hint, [p.name for p in files])
+def _named_views(files: list[Path], request: Request) -> dict[str, Path]:
+    option = request.options.views
+    items = (
+        option.values() if isinstance(option, dict) else items_of(option, [p.name for p in files])
+    )
     views = {}
     for index, item in enumerate(items):
         elsewhere = request.folder / str(item)
         found = _named_files(str(item), files) or ([elsewhere] if elsewhere.is_file() else [])
-        if not found or (isinstance(hint, dict) and len(found) > 1):
+        if not found or (isinstance(option, dict) and len(found) > 1):
             raise InputError(
-                f"In a folder the hint views names one file for each view, and '{item}' does not. "
-                f"The files are {listed(path.name for path in files)}."
+                f"In a folder the option views names one file for each view, and '{item}' does "
+                f"not. The files are {listed(path.name for path in files)}."
             )
         for path in found:
-            views[list(hint)[index] if isinstance(hint, dict) else stem_and_suffix(path)[0]] = path
+            views[list(option)[index] if isinstance(option, dict) else stem_and_suffix(path)[0]] = (
+                path
+            )
     return views

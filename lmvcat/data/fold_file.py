@@ -1,7 +1,7 @@
 """The community's fold files: cells of view masks, label masks and 1-based row orders.
 
-Their names end in `MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T`, where V is the share of views
-missing but L is the share of labels known. Their label masks are 0 outside the training rows.
+Their names end in `MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T`, where V is the fraction of
+views missing but L that of labels known. Their label masks are 0 outside the training rows.
 """
 
 import math
@@ -23,7 +23,7 @@ from lmvcat.errors import InputError
 _CELLS = ("folds_data", "folds_label", "folds_sample_index")
 _RATIO = r"(\d(?:\.\d+)?)"
 _NAME = re.compile(f"MaskRatios?_{_RATIO}_LabelMaskRatio_{_RATIO}_TraindataRatio_{_RATIO}", re.I)
-_TOLERANCE = 0.05  # between a ratio in the name and the share in the masks
+_TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
 
 _Stored = tuple[np.ndarray, np.ndarray, np.ndarray]  # view mask, label mask, 0-based row order
 
@@ -37,7 +37,7 @@ def community_name(stem: str, condition: Condition) -> str:
 
 
 def ratios_in_name(name: str) -> tuple[float, ...] | None:
-    """The shares of views missing, labels known and training rows, if the name gives them."""
+    """The fractions of views missing, labels known and training rows, if the name gives them."""
     match = _NAME.search(name)
     return tuple(map(float, match.groups())) if match else None
 
@@ -51,7 +51,7 @@ def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayo
         cells["folds_data"][0, index] = layout.view_mask.astype(np.uint8)
         cells["folds_label"][0, index] = label_mask
         cells["folds_sample_index"][0, index] = order[None].astype(np.int32) + 1
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path) as temporary, temporary.open("wb") as file:
         # The ratios go inside too, so that the file can have any name.
         savemat(file, cells | asdict(condition), do_compression=True)
 
@@ -155,7 +155,7 @@ def _condition(
         raise InputError(
             f"Its name does not fit its masks, which have {view_missing:.2f} of the views "
             f"missing, {label_known:.2f} of the labels known and {train_share:.2f} of the rows for "
-            "training. Correct the name: LabelMaskRatio is the share known."
+            "training. Correct the name: LabelMaskRatio is the fraction known."
         )
     return Condition(named[0], round(1 - named[1], 10), train_ratio)
 

@@ -14,7 +14,7 @@ _SPLIT, _VIEWS, _LABELS = range(3)
 
 @dataclass(frozen=True, order=True)
 class Condition:
-    """The shares of views and training labels to hide, and of rows to train on."""
+    """The fractions of views and training labels to hide, and of rows to train on."""
 
     view_missing: float = 0.0
     label_missing: float = 0.0
@@ -62,7 +62,7 @@ def make_fold(
 ) -> Fold:
     """Split `data`, hide views in every part, and hide labels in the training part.
 
-    The ratios are shares of what `data` has, so they add to whatever it lacks already.
+    The ratios are fractions of what `data` has, so they add to whatever it lacks already.
     """
     layout = draw_layout(data, Condition(view_missing, label_missing, train_ratio), index, seed)
     return Fold(
@@ -185,7 +185,7 @@ def _view_limit_error(ratio: float, allowed: str, n_views: int) -> InputError:
 def _hide_labels(
     positive: np.ndarray, known: np.ndarray, ratio: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Keep the same share of each label's positives and of its negatives."""
+    """Keep the same fraction of each label's positives and of its negatives."""
     # labels x rows, so that the sort runs along memory
     order = rng.random(known.T.shape).argsort(axis=1)
     kept_in_order = np.zeros(order.shape, dtype=bool)

@@ -19,5 +19,5 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
         arrays["label_names"] = data.label_names
     if data.row_ids is not None:
         arrays["row_ids"] = data.row_ids
-    with replacing(Path(path)) as draft, draft.open("wb") as file:
+    with replacing(Path(path)) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, **arrays)

@@ -8,8 +8,8 @@ from lmvcat.yaml_text import parse_assignment
 Selection = str | int | list[str | int]
 
 
-class ReadHints(Settings):
-    """Every hint is optional. A file named in one is looked for in the data's own folder.
+class ReaderOptions(Settings):
+    """Every option is optional. A file named in one is looked for in the data's own folder.
 
     Columns are selected by name (`age`), by pattern (`img_*`), by number from 1 (`3`), by range
     (`1-64`), or by a list of these.
@@ -49,9 +49,11 @@ class ReadHints(Settings):
     """A text file's encoding, such as cp1252."""
 
 
-def parse_hint(argument: str) -> tuple[str, Any]:
+def parse_option(argument: str) -> tuple[str, Any]:
     """Like `parse_assignment`, but `decimal=,` and `ignore=*_id` mean what they say."""
     key, _, text = argument.partition("=")
-    if key.strip() in ReadHints.model_fields and (text.startswith("*") or text in list(",|:-# \t")):
+    if key.strip() in ReaderOptions.model_fields and (
+        text.startswith("*") or text in list(",|:-# \t")
+    ):
         return key.strip(), text
     return parse_assignment(argument)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.errors import InputError
 
 
@@ -24,9 +24,9 @@ class Feature(BaseModel):
 class Request:
     """One reading of one source. Readers write down here what they decided."""
 
-    hints: ReadHints
+    options: ReaderOptions
     folder: Path
-    """Where files that hints name are looked for."""
+    """Where files that options name are looked for."""
     wanted: dict[str, list[Feature]] = field(default_factory=dict)
     """The columns that a model was trained on, by view."""
     notes: list[str] = field(default_factory=list)

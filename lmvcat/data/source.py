@@ -15,7 +15,7 @@ from lmvcat.data.digit_scenes import digit_scenes
 from lmvcat.data.files import read_file, read_folder
 from lmvcat.data.formats.text import read_text
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Feature, Labels, Parts, Request, about
 from lmvcat.errors import InputError
 
@@ -32,18 +32,20 @@ class Reading:
 
 
 def read_source(
-    source: str | PathLike[str], hints: ReadHints, wanted: dict[str, list[Feature]] | None = None
+    source: str | PathLike[str],
+    options: ReaderOptions,
+    wanted: dict[str, list[Feature]] | None = None,
 ) -> Reading:
     """`wanted` gives the columns to look for, as `Reading.features` of the training data did."""
     text = fspath(source)
     by_name = is_named(text) and (isinstance(source, str) or not Path(text).exists())
     if by_name and text.lower() == "digit_scenes":
-        if unused := [name for name, hint in hints if hint]:
-            raise InputError(f"digit_scenes is built in and takes no hints. Remove {unused[0]}.")
+        if unused := [name for name, option in options if option]:
+            raise InputError(f"digit_scenes is built in and takes no options. Remove {unused[0]}.")
         return Reading(digit_scenes(), ["The scenes are constructed from handwritten digits."], {})
     try:
         path = catalogue.locate(text.lower()) if by_name else _existing(text)
-        request = Request(hints, path if path.is_dir() else path.parent, wanted or {})
+        request = Request(options, path if path.is_dir() else path.parent, wanted or {})
         with about(path):
             parts = (read_folder if path.is_dir() else read_file)(path, request)
             data = _dataset(parts, request)
@@ -69,11 +71,11 @@ def _existing(text: str) -> Path:
 
 
 def _dataset(parts: Parts, request: Request) -> Dataset:
-    hints = request.hints
+    options = request.options
     # Four bytes a feature, and one more while they are checked.
     require_memory(5 * sum(view.shape[0] * view.shape[1] for view in parts.views), "The views")
     view_mask = parts.view_mask
-    if hints.zero_rows == "missing":
+    if options.zero_rows == "missing":
         filled = np.column_stack([np.ravel((view != 0).sum(axis=1)) > 0 for view in parts.views])
         view_mask = filled if view_mask is None else filled & view_mask
     labels = parts.labels
@@ -86,7 +88,7 @@ def _dataset(parts: Parts, request: Request) -> Dataset:
         row_ids=parts.row_ids,
     )
     for name, view, present in zip(data.view_names, data.views, data.view_mask.T, strict=True):
-        if hints.zero_rows is None and (count := (present & ~view.any(axis=1)).sum()):
+        if options.zero_rows is None and (count := (present & ~view.any(axis=1)).sum()):
             request.notes.append(
                 f"View '{name}' is all zero in {count:,} of its rows. These count as data; "
                 "zero_rows=missing makes them absent."
@@ -95,10 +97,10 @@ def _dataset(parts: Parts, request: Request) -> Dataset:
 
 
 def _label_names(labels: Labels, request: Request) -> list[str] | None:
-    hint = request.hints.label_names
-    if not isinstance(hint, str):
-        return hint or labels.names
-    path = request.folder / Path(hint).expanduser()
+    option = request.options.label_names
+    if not isinstance(option, str):
+        return option or labels.names
+    path = request.folder / Path(option).expanduser()
     if not path.is_file():
         raise InputError(f"label_names must be a list or a text file, and there is no {path}.")
     return [line.strip() for line in read_text(path, request).splitlines() if line.strip()]

@@ -39,7 +39,7 @@ def find_method(name: str) -> type[Method]:
         module = import_module(module_name)
     except Exception as error:  # a user's module can raise anything
         raise InputError(
-            f"Cannot import '{module_name}' ({type(error).__name__}: {error}). Mend it, or put it "
+            f"Cannot import '{module_name}' ({type(error).__name__}: {error}). Fix it, or put it "
             "in the current folder or on PYTHONPATH."
         ) from error
     found = getattr(module, class_name, None)

@@ -44,7 +44,7 @@ def report(store: Store) -> None:
 
 def sync(store: Store, uri: str | None) -> None:
     display = Display()
-    store.read_outline()
+    store.read_plan()
     with store.lock():  # a running driver mirrors its own trials
         results = _load(store, display)
         changed = tracking.sync(results, _uri(store, uri), display.warn)
@@ -59,7 +59,7 @@ def stop(store: Store) -> None:
     if stop_driver(store):
         Display().say(f"Stopped '{store.name}'. Run the study again to go on.")
     else:
-        store.read_outline()
+        store.read_plan()
         Display().say(f"'{store.name}' is not running.")
 
 
@@ -72,5 +72,5 @@ def _load(store: Store, display: Display) -> Results:
 
 
 def _uri(store: Store, given: str | None) -> str:
-    stored = store.read_outline().study.get("tracking", {}).get("uri")
+    stored = store.read_plan().study.get("tracking", {}).get("uri")
     return tracking.resolve_uri(given or stored, store.out)

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.trial import OUT_OF_MEMORY_MEND, Job, Outcome
+from orchestrator.engine.trial import OUT_OF_MEMORY_FIX, Job, Outcome
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
 from orchestrator.records.activity import Activity, RunningTrial, publish
-from orchestrator.records.candidates import standing_of
+from orchestrator.records.candidates import result_of
 from orchestrator.records.formats import FULL, Curves, Params, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
-from orchestrator.search.sampling import Advisor, watched_curve
+from orchestrator.search.sampling import SamplerAndPruner, watched_curve
 
 MAX_ATTEMPTS = 3
 
@@ -24,7 +24,7 @@ class Coordinator:
 
     def __init__(self, planner: Planner, keys: Keys, store: Store, listener: Listener) -> None:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
-        self._advisors: dict[str, Advisor] = {}
+        self._samplers: dict[str, SamplerAndPruner] = {}
         self._deaths: Counter[str] = Counter()
         self._running: dict[str, RunningTrial] = {}
         self._results: Results | None = None  # None when it is out of date
@@ -36,13 +36,15 @@ class Coordinator:
         while trial := self.planner.next_trial(methods, self._propose):
             job = self._job(trial)
             if trial.candidate:
-                self._advisor(trial.candidate.search)
+                self._sampler(trial.candidate.search)
                 self.store.write_candidate(trial.candidate)
                 self._results = None
-            if twin := self.planner.twin_of(trial):
-                own = job.draft.model_dump(include={"key", "candidate", "started"})
-                copy = twin.model_copy(update=own | {"copied_from": twin.key, "seconds": 0.0})
-                self._record(Outcome(copy, self.store.read_curves(twin.key)))
+            if duplicate := self.planner.duplicate_of(trial):
+                own = job.record.model_dump(include={"key", "candidate", "started"})
+                copy = duplicate.model_copy(
+                    update=own | {"copied_from": duplicate.key, "seconds": 0.0}
+                )
+                self._record(Outcome(copy, self.store.read_curves(duplicate.key)))
                 continue
             epochs = trial.params.get("epochs")
             self._running[trial.key] = RunningTrial(
@@ -54,7 +56,7 @@ class Coordinator:
         return None
 
     def method_of(self, job: Job) -> str:
-        return self.planner.running[job.draft.key].group.method
+        return self.planner.running[job.record.key].group.method
 
     def advance(self, outcome: Outcome) -> bool:
         """Take a worker's report. Returns whether its trial is over."""
@@ -66,8 +68,8 @@ class Coordinator:
         if isinstance(trial.group, Search) and trial.candidate:
             # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
             # end meanwhile, keeps the result independent of timing.
-            advisor = self._advisor(trial.group.id)
-            epoch = advisor.pruning_epoch(trial.candidate.number, outcome.curves)
+            sampler = self._sampler(trial.group.id)
+            epoch = sampler.pruning_epoch(trial.candidate.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
         if outcome.finished:
@@ -78,7 +80,7 @@ class Coordinator:
 
     def lose(self, job: Job, log: str) -> None:
         """The job's worker died. Run it again, unless that has happened too often."""
-        key = job.draft.key
+        key = job.record.key
         self._deaths[key] += 1
         if self._deaths[key] < MAX_ATTEMPTS:
             self.listener.warn(f"A worker died; running again: {self.planner.running[key]}.")
@@ -87,10 +89,10 @@ class Coordinator:
             return
         error = (
             f"Its worker died {MAX_ATTEMPTS} times. The usual cause is running out of memory. "
-            f"{OUT_OF_MEMORY_MEND}"
+            f"{OUT_OF_MEMORY_FIX}"
         )
         changes = {"status": "failed", "error": error, "host": self._running[key].host}
-        self._record(Outcome(job.draft.model_copy(update=changes), files={LOG_FILE: log.encode()}))
+        self._record(Outcome(job.record.model_copy(update=changes), files={LOG_FILE: log.encode()}))
 
     def results(self) -> Results:
         if self._results is None:
@@ -116,50 +118,50 @@ class Coordinator:
         self._results = None
         search_is_over = self.planner.finish(record)
         if isinstance(trial.group, Search) and trial.candidate:
-            standing = standing_of(trial.group, trial.candidate, self.planner.records)
-            if standing.status:
-                self._advisor(trial.group.id).tell(standing)
+            result = result_of(trial.group, trial.candidate, self.planner.records)
+            if result.status:
+                self._sampler(trial.group.id).tell(result)
             if search_is_over:
-                del self._advisors[trial.group.id]
-                self.store.write_outline(self.planner.outline)
+                del self._samplers[trial.group.id]
+                self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
 
     def _propose(self, search: Search, number: int) -> Params:
-        return self._advisor(search.id).propose(number)
+        return self._sampler(search.id).propose(number)
 
-    def _advisor(self, search_id: str) -> Advisor:
-        if search_id not in self._advisors:
+    def _sampler(self, search_id: str) -> SamplerAndPruner:
+        if search_id not in self._samplers:
             search = self.planner.searches[search_id]
             params, _ = self.keys.resolve(search.method, search.params)
-            self._advisors[search_id] = advisor = Advisor(search, params.get("epochs"))
-            for standing in self.planner.standings(search):
-                first = standing.candidate.keys[0]
+            self._samplers[search_id] = sampler = SamplerAndPruner(search, params.get("epochs"))
+            for result in self.planner.candidate_results(search):
+                first = result.candidate.keys[0]
                 curves: Curves = {} if search.pruner == "none" else self.store.read_curves(first)
-                advisor.replay(standing, curves)
-        return self._advisors[search_id]
+                sampler.replay(result, curves)
+        return self._samplers[search_id]
 
     def _job(self, trial: Trial) -> Job:
-        group, candidate, outline = trial.group, trial.candidate, self.planner.outline
-        keep = outline.study["keep_models"]
-        draft = Record(
+        group, candidate, plan = trial.group, trial.candidate, self.planner.plan
+        keep = plan.study["keep_models"]
+        record = Record(
             key=trial.key,
             stage=trial.stage,
             status="pruned",  # what it is, if it goes no further
-            method=self.keys.entrants[group.method].name,
+            method=self.keys.specs[group.method].name,
             params=trial.params,
             condition=trial.condition,
             fold=trial.fold,
-            seed=training_seed(outline.seed, trial.fold),
+            seed=training_seed(plan.seed, trial.fold),
             search=candidate.search if candidate else None,
             candidate=candidate.number if candidate else None,
             point=candidate.point if candidate else {},
             started=datetime.now(UTC),
         )
         return Job(
-            draft=draft,
+            record=record,
             dataset=group.dataset,
             fold_digest=self.keys.sources[group.dataset].fold(trial.condition, trial.fold).digest,
-            metric=outline.metric,
+            metric=plan.metric,
             keep_model=keep == "all" or (keep, group.variant, trial.fold) == ("first", FULL, 0),
             prunable=isinstance(group, Search) and group.pruner != "none",
         )

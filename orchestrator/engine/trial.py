@@ -28,7 +28,7 @@ from orchestrator.records.formats import Curves, Record
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
 from orchestrator.study.sources import FoldMaker
 
-OUT_OF_MEMORY_MEND = (
+OUT_OF_MEMORY_FIX = (
     "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
     "a smaller params.batch_size."
 )
@@ -38,7 +38,7 @@ OUT_OF_MEMORY_MEND = (
 class Job:
     """What a worker is told."""
 
-    draft: Record  # with everything that is known before the trial starts
+    record: Record  # with everything that is known before the trial starts
     dataset: str
     fold_digest: str
     metric: str
@@ -71,7 +71,7 @@ class FoldCache:
         wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
         if wanted not in self._held:
             self._held.clear()
-            layout = maker.layout(job.draft.condition, job.draft.fold)
+            layout = maker.layout(job.record.condition, job.record.fold)
             if layout.digest() != job.fold_digest:
                 raise LmvcatError(
                     f"{socket.gethostname()} draws other folds than the driver. Install the same "
@@ -109,7 +109,7 @@ class Training:
             "versions": machine.versions("lmvcat", "torch", "numpy"),
         }
         curves = {name: list(points) for name, points in list(self._curves.items())}
-        return Outcome(self._job.draft.model_copy(update=facts | changes), curves)
+        return Outcome(self._job.record.model_copy(update=facts | changes), curves)
 
     def run(self) -> Outcome:
         try:
@@ -129,12 +129,12 @@ class Training:
         return outcome
 
     def _train_and_score(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        draft = self._job.draft
+        record = self._job.record
         layout, train, validation = self._folds.get(self._job)
-        self._model = model = create(draft.method, **draft.params)
-        model.fit(train, _read_only(validation), seed=draft.seed, on_epoch=self._on_epoch)
+        self._model = model = create(record.method, **record.params)
+        model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
         scores = _defined(evaluate(_predict(model, validation), *validation.known_labels()))
-        if draft.stage == "search" and self._job.metric not in scores:
+        if record.stage == "search" and self._job.metric not in scores:
             raise LmvcatError(
                 f"{self._job.metric} is undefined on these validation rows. Change search.metric."
             )
@@ -142,7 +142,7 @@ class Training:
         # Through JSON now, so that a value that cannot be stored fails here and not in the driver.
         as_json = json.dumps(model.diagnostics(), default=lambda array: array.tolist())
         changes["diagnostics"] = json.loads(as_json)
-        if draft.stage != "final":
+        if record.stage != "final":
             return changes, {}
         # The test rows are gathered only here, after everything has been learned and chosen.
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
@@ -217,5 +217,5 @@ def _cause(error: BaseException) -> str:
     text = f"{type(error).__name__}: {first_line}"
     signs = ("outofmemory", "out of memory", "can't allocate memory")
     if isinstance(error, MemoryError) or any(sign in text.lower() for sign in signs):
-        return f"Out of memory. {OUT_OF_MEMORY_MEND} ({text})"
+        return f"Out of memory. {OUT_OF_MEMORY_FIX} ({text})"
     return text

@@ -1,74 +1,74 @@
-"""Expanding a study into its searches and arms."""
+"""Expanding a study into its searches and configs."""
 
 from dataclasses import replace
 
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from orchestrator.planning.keys import Keys
-from orchestrator.records.formats import FULL, Arm, Outline, Params, Search
+from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
 from orchestrator.search.winners import distance
 from orchestrator.study.loading import Study
-from orchestrator.study.method_specs import Entrant, Tuning, Variant
+from orchestrator.study.method_specs import MethodSpec, Tuning, VariantSpec
 from orchestrator.study.passwords import redact
 from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
 from orchestrator.study.sources import Source
 
 
-def expand(study: Study, keys: Keys, lender: Outline | None = None) -> Outline:
-    """The outline, with no winner in it yet. `lender` is the study that `params_from` names."""
-    expansion = _Expansion(study, keys, lender)
+def expand(study: Study, keys: Keys, source_study: Plan | None = None) -> Plan:
+    """The plan, with no winner in it yet. `source_study` is the study that `params_from` names."""
+    expansion = _Expansion(study, keys, source_study)
     for source in keys.sources.values():
         for condition in source.conditions:
-            for entrant in study.entrants:
-                if entrant.only.matches(source.name, condition):
-                    expansion.add(source, condition, entrant)
+            for method_spec in study.specs:
+                if method_spec.only.matches(source.name, condition):
+                    expansion.add(source, condition, method_spec)
     mapping = study.as_mapping()
     if study.file.tracking.uri:
         mapping["tracking"] = {"uri": redact(study.file.tracking.uri)}
-    return Outline(
+    return Plan(
         name=study.name,
         study=mapping,
         metric=study.metric,
         seed=study.file.seed,
         datasets=[source.entry() for source in keys.sources.values()],
-        methods=[entrant.entry() for entrant in study.entrants],
+        methods=[method_spec.entry() for method_spec in study.specs],
         searches=list(expansion.searches.values()),
-        arms=expansion.arms,
+        configs=expansion.configs,
     )
 
 
 class _Expansion:
-    def __init__(self, study: Study, keys: Keys, lender: Outline | None) -> None:
-        self.study, self.keys, self.lender = study, keys, lender
+    def __init__(self, study: Study, keys: Keys, source_study: Plan | None) -> None:
+        self.study, self.keys, self.source_study = study, keys, source_study
         self.searches: dict[tuple[str, str, str, Condition], Search] = {}
-        self.arms: list[Arm] = []
+        self.configs: list[Configuration] = []
         self.trials = 0
 
-    def add(self, source: Source, condition: Condition, entrant: Entrant) -> None:
-        """One method's arms at one condition, and the searches that they wait for."""
-        is_main = entrant is self.study.entrants[0]
-        base = entrant.params | (source.spec.params if is_main else {})
-        tuning = entrant.tuning
-        if lent := self._lent(source, condition, entrant.label, required=is_main):
-            base, tuning = lent.base | base | lent.point, None
+    def add(self, source: Source, condition: Condition, method_spec: MethodSpec) -> None:
+        """One method's configs at one condition, and the searches that they wait for."""
+        is_main = method_spec is self.study.specs[0]
+        base = method_spec.params | (source.spec.params if is_main else {})
+        tuning = method_spec.tuning
+        if taken := self._source_config(source, condition, method_spec.label, required=is_main):
+            base, tuning = taken.base | base | taken.point, None
         retune = bool(self.study.file.search and self.study.file.search.retune_ablations)
         facts = source.fold(condition, 0)
 
-        def search_for(variant: Variant, tuning: Tuning | None) -> str | None:
+        def search_for(variant: VariantSpec, tuning: Tuning | None) -> str | None:
             if tuning is None:
                 return None
             params = base | variant.overrides
-            return self._search(source, condition, entrant, variant.label, params, tuning)
+            return self._search(source, condition, method_spec, variant.label, params, tuning)
 
-        def add_arm(variant: Variant, search: str | None, grid: bool = False) -> None:
+        def add_config(variant: VariantSpec, search: str | None, grid: bool = False) -> None:
             file_search = self.study.file.search
             folds = (file_search.folds if file_search else 1) if grid else source.folds
             self._count(folds)
-            self.arms.append(
-                Arm(
+            self.configs.append(
+                Configuration(
                     stage="sensitivity" if grid else "final",
                     dataset=source.name,
-                    method=entrant.label,
+                    method=method_spec.label,
                     variant=variant.label,
                     condition=condition,
                     folds=folds,
@@ -80,22 +80,22 @@ class _Expansion:
                 )
             )
 
-        full = Variant(FULL, {}, Only())
+        full = VariantSpec(FULL, {}, Only())
         search = search_for(full, tuning)
-        add_arm(full, search)
-        for ablation in entrant.ablations:
+        add_config(full, search)
+        for ablation in method_spec.ablations:
             if ablation.only.matches(source.name, condition):
                 own = tuning.without(ablation.overrides) if tuning and retune else None
-                add_arm(ablation, search_for(ablation, own) or search)
-        for point in entrant.grid_points:
+                add_config(ablation, search_for(ablation, own) or search)
+        for point in method_spec.grid_points:
             if point.only.matches(source.name, condition):
-                add_arm(point, search, grid=True)
+                add_config(point, search, grid=True)
 
     def _search(
         self,
         source: Source,
         condition: Condition,
-        entrant: Entrant,
+        method_spec: MethodSpec,
         variant: str,
         params: Params,
         tuning: Tuning,
@@ -111,13 +111,13 @@ class _Expansion:
         # The hardest corner stands for the whole range: it is checked, and goes into the id.
         axes = {name: tuning.space[name] for name in ratios}
         condition = replace(condition, **{k: max(a.choices or [a.high]) for k, a in axes.items()})
-        place = (source.name, entrant.label, variant, condition)
+        place = (source.name, method_spec.label, variant, condition)
         if place not in self.searches:
             self._count(tuning.budget * tuning.folds)
             search = Search(
                 id="",
                 dataset=source.name,
-                method=entrant.label,
+                method=method_spec.label,
                 variant=variant,
                 condition=condition,
                 params=params,
@@ -133,22 +133,24 @@ class _Expansion:
             self.searches[place] = search
         return self.searches[place].id
 
-    def _lent(
+    def _source_config(
         self, source: Source, condition: Condition, method: str, required: bool
-    ) -> Arm | None:
-        """The lender's full variant on this data set, at the nearest condition."""
-        if self.lender is None:
+    ) -> Configuration | None:
+        """The source study's full variant on this data set, at the nearest condition."""
+        if self.source_study is None:
             return None
-        arms = [
-            arm
-            for arm in self.lender.arms
-            if (arm.stage, arm.variant) == ("final", FULL)
-            and (arm.dataset, arm.method) == (source.name, method)
+        configs = [
+            config
+            for config in self.source_study.configs
+            if (config.stage, config.variant) == ("final", FULL)
+            and (config.dataset, config.method) == (source.name, method)
         ]
-        nearest = min(arms, key=lambda arm: distance(arm.condition, condition), default=None)
+        nearest = min(
+            configs, key=lambda config: distance(config.condition, condition), default=None
+        )
         if (nearest is None and required) or (nearest and not nearest.keys):
             raise InputError(
-                f"params_from: the study '{self.lender.name}' has no winner for {method} on "
+                f"params_from: the study '{self.source_study.name}' has no winner for {method} on "
                 f"{source.name}. Run its search on that data set to the end first."
             )
         return nearest

@@ -11,7 +11,7 @@ from lmvcat.settings import SettingError, validate
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
-from orchestrator.study.method_specs import Entrant
+from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.sources import Source
 
 
@@ -20,19 +20,19 @@ def training_seed(study_seed: int, fold: int) -> int:
 
 
 class Keys:
-    def __init__(self, sources: Iterable[Source], entrants: Iterable[Entrant], seed: int) -> None:
+    def __init__(self, sources: Iterable[Source], specs: Iterable[MethodSpec], seed: int) -> None:
         self.sources = {source.name: source for source in sources}
-        self.entrants = {entrant.label: entrant for entrant in entrants}
+        self.specs = {method_spec.label: method_spec for method_spec in specs}
         self._seed = seed
         self._methods = {
-            label: entrant.entry().model_dump(include={"name", "revision", "source_digest"})
-            for label, entrant in self.entrants.items()
+            label: method_spec.entry().model_dump(include={"name", "revision", "source_digest"})
+            for label, method_spec in self.specs.items()
         }
 
     def resolve(self, method: str, params: Params) -> tuple[Params, Params]:
         """All of a method's parameters, and those of them that go into keys."""
         try:
-            model = validate(self.entrants[method].method.Params, params)
+            model = validate(self.specs[method].method.Params, params)
         except SettingError:
             # A point inside a valid space can still be invalid. Its trial fails with the cause.
             return params, params
@@ -81,4 +81,4 @@ class Keys:
 
 def unread_keys(study: Study) -> Keys:
     sources = [Source(spec, study.file) for spec in study.datasets]
-    return Keys(sources, study.entrants, study.file.seed)
+    return Keys(sources, study.specs, study.file.seed)

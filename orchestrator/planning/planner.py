@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from orchestrator.planning.keys import Keys
-from orchestrator.records.candidates import Standing, standing_of
+from orchestrator.records.candidates import CandidateResult, result_of
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import Arm, Candidate, Outline, Params, Record, Search
+from orchestrator.records.formats import Candidate, Configuration, Params, Plan, Record, Search
 from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import Store
 from orchestrator.search.winners import winner_at
@@ -16,23 +16,23 @@ Proposer = Callable[[Search, int], Params]
 
 
 class Planner:
-    """Hands out each trial that has no record, once: searches first, then the arms they unlock.
+    """Hands out each trial that has no record, once: searches first, then the configs they unlock.
 
     A failed record from an earlier run counts as none. One that arrives in `finish` is final.
     """
 
     def __init__(
         self,
-        outline: Outline,
+        plan: Plan,
         keys: Keys,
         candidates: Mapping[str, Mapping[int, Candidate]],
         records: Mapping[str, Record],
         *,
         search_only: bool = False,
     ) -> None:
-        self.outline = outline
+        self.plan = plan
         self.records = {key: r for key, r in records.items() if r.status != "failed"}
-        self.candidates: dict[str, dict[int, Candidate]] = {s.id: {} for s in outline.searches}
+        self.candidates: dict[str, dict[int, Candidate]] = {s.id: {} for s in plan.searches}
         self.running: dict[str, Trial] = {}
         self._keys = keys
         self._search_only = search_only
@@ -40,20 +40,20 @@ class Planner:
         # Each by method, since methods differ in the resources that they need.
         self._search_trials: dict[str, deque[Trial]] = defaultdict(deque)
         self._unproposed: dict[str, deque[tuple[Search, deque[int]]]] = defaultdict(deque)
-        self._arm_trials: dict[str, deque[Trial]] = defaultdict(deque)
+        self._config_trials: dict[str, deque[Trial]] = defaultdict(deque)
         self._first_at_point: dict[tuple[str, str], Candidate] = {}
-        self._held: dict[str, list[Trial]] = defaultdict(list)  # by the key of their twin
+        self._held: dict[str, list[Trial]] = defaultdict(list)  # by the key of their duplicate
         self._trials_left: dict[str, int] = {}  # by search id
-        self._arms_of: dict[str | None, list[int]] = defaultdict(list)
+        self._configs_of: dict[str | None, list[int]] = defaultdict(list)
 
-        for index, arm in enumerate(outline.arms):
-            self._arms_of[arm.search].append(index)
+        for index, config in enumerate(plan.configs):
+            self._configs_of[config.search].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
             if record.candidate is not None:
                 points[record.search][record.candidate] = record.point
         # Equal searches under two labels share their candidates, so the larger one does the work.
-        self.searches = {s.id: s for s in sorted(outline.searches, key=lambda s: s.budget)}
+        self.searches = {s.id: s for s in sorted(plan.searches, key=lambda s: s.budget)}
         for search in self.searches.values():
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
             self._open(search, points[search.id] | stored)
@@ -61,7 +61,7 @@ class Planner:
 
     def methods_with_work(self) -> list[str]:
         """The methods that have a trial to hand out now."""
-        queues = (self._search_trials, self._unproposed, self._arm_trials)
+        queues = (self._search_trials, self._unproposed, self._config_trials)
         return list(dict.fromkeys(m for queue in queues for m, waiting in queue.items() if waiting))
 
     @property
@@ -81,13 +81,13 @@ class Planner:
             if self._search_trials[method]:
                 return self._start(self._search_trials[method].popleft())
         for method in methods:
-            if self._arm_trials[method]:
-                return self._start(self._arm_trials[method].popleft())
+            if self._config_trials[method]:
+                return self._start(self._config_trials[method].popleft())
         return None
 
-    def twin_of(self, trial: Trial) -> Record | None:
+    def duplicate_of(self, trial: Trial) -> Record | None:
         """The record of an earlier candidate at the same point, which spares this trial."""
-        record = self.records.get(self._twin_key(trial) or "")
+        record = self.records.get(self._duplicate_key(trial) or "")
         return record if record and record.status != "failed" else None
 
     def finish(self, record: Record) -> bool:
@@ -106,18 +106,18 @@ class Planner:
     def give_back(self, key: str) -> None:
         """Put a running trial at the front again, as when its worker died."""
         trial = self.running.pop(key)
-        queues = self._search_trials if trial.candidate else self._arm_trials
+        queues = self._search_trials if trial.candidate else self._config_trials
         queues[trial.group.method].appendleft(trial)
 
-    def standings(self, search: Search) -> list[Standing]:
+    def candidate_results(self, search: Search) -> list[CandidateResult]:
         candidates = sorted(self.candidates[search.id].items())
-        return [standing_of(search, c, self.records) for n, c in candidates if n < search.budget]
+        return [result_of(search, c, self.records) for n, c in candidates if n < search.budget]
 
     def snapshot(self, store: Store) -> Results:
         """The present state, which later steps leave untouched."""
-        outline = self.outline.model_copy(update={"arms": list(self.outline.arms)})
+        plan = self.plan.model_copy(update={"configs": list(self.plan.configs)})
         candidates = {search: dict(found) for search, found in self.candidates.items()}
-        return Results(store, outline, candidates, dict(self.records))
+        return Results(store, plan, candidates, dict(self.records))
 
     def _start(self, trial: Trial) -> Trial:
         self.running[trial.key] = trial
@@ -149,44 +149,50 @@ class Planner:
         self.candidates[search.id][number] = candidate
         self._first_at_point.setdefault((search.id, digest(point)), candidate)
         for trial in trials_of(search, candidate):
-            twin = self._twin_key(trial)
+            duplicate = self._duplicate_key(trial)
             if trial.key in self.records:
                 self._trials_left[search.id] -= 1
-            elif twin and twin not in self.records:
-                self._held[twin].append(trial)
+            elif duplicate and duplicate not in self.records:
+                self._held[duplicate].append(trial)
             else:
                 self._search_trials[search.method].append(trial)
 
-    def _twin_key(self, trial: Trial) -> str | None:
+    def _duplicate_key(self, trial: Trial) -> str | None:
         if trial.candidate is None:
             return None
         first = self._first_at_point[trial.candidate.search, digest(trial.candidate.point)]
         return None if first.number == trial.candidate.number else first.keys[trial.fold]
 
     def _unlock(self, search_id: str | None) -> None:
-        """Fill in the arms that waited for this search, or with None, those that need none."""
-        searches = {s.method: s for s in self.outline.searches if s.id == search_id}
-        standings = {method: self.standings(search) for method, search in searches.items()}
-        for index in self._arms_of[search_id]:
-            arm = self.outline.arms[index]
-            if search := searches.get(arm.method):
-                winner = winner_at(arm.condition, search, standings[arm.method])
+        """Fill in the configs that waited for this search, or with None, those that need none."""
+        searches = {s.method: s for s in self.plan.searches if s.id == search_id}
+        candidate_results = {
+            method: self.candidate_results(search) for method, search in searches.items()
+        }
+        for index in self._configs_of[search_id]:
+            config = self.plan.configs[index]
+            if search := searches.get(config.method):
+                winner = winner_at(config.condition, search, candidate_results[config.method])
                 if winner is None:
                     continue
                 point = _method_part(search, winner.candidate.point)
-                arm = arm.model_copy(update={"winner": winner.candidate.number, "point": point})
+                config = config.model_copy(
+                    update={"winner": winner.candidate.number, "point": point}
+                )
             # A new object, since snapshots in other threads hold the old one.
-            self.outline.arms[index] = arm = self._with_keys(arm)
-            for trial in [] if self._search_only else trials_of(arm):
+            self.plan.configs[index] = config = self._with_keys(config)
+            for trial in [] if self._search_only else trials_of(config):
                 if trial.key not in self.records and trial.key not in self._queued:
                     self._queued.add(trial.key)
-                    self._arm_trials[arm.method].append(trial)
+                    self._config_trials[config.method].append(trial)
 
-    def _with_keys(self, arm: Arm) -> Arm:
-        params, deciding = self._keys.resolve(arm.method, arm.base | arm.point | arm.overrides)
-        place = (arm.dataset, arm.method, arm.condition, arm.folds)
-        keys = self._keys.of_trials(arm.stage, *place, deciding)
-        return arm.model_copy(update={"params": params, "keys": keys})
+    def _with_keys(self, config: Configuration) -> Configuration:
+        params, deciding = self._keys.resolve(
+            config.method, config.base | config.point | config.overrides
+        )
+        place = (config.dataset, config.method, config.condition, config.folds)
+        keys = self._keys.of_trials(config.stage, *place, deciding)
+        return config.model_copy(update={"params": params, "keys": keys})
 
 
 def _method_part(search: Search, point: Params) -> Params:

@@ -1,17 +1,19 @@
 """Warnings about settings that will have no effect."""
 
-from orchestrator.records.formats import Outline
+from orchestrator.records.formats import Plan
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, listed
 
 
-def remarks(study: Study, outline: Outline) -> list[str]:
+def remarks(study: Study, plan: Plan) -> list[str]:
     """Parts of the study file that will have no effect, which is seldom what was meant."""
-    file, main = study.file, study.entrants[0]
-    used = {(arm.method, arm.variant) for arm in outline.arms}
+    file, main = study.file, study.specs[0]
+    used = {(config.method, config.variant) for config in plan.configs}
     limited = [(main.label, variant.label) for variant in (*main.ablations, *main.grid_points)]
     unused = [label for method, label in limited if (method, label) not in used]
-    unused += [entrant.label for entrant in study.entrants if (entrant.label, "full") not in used]
+    unused += [
+        method_spec.label for method_spec in study.specs if (method_spec.label, "full") not in used
+    ]
     notes = [
         f"`only` of '{label}' matches no data set and condition, so it does not run."
         for label in dict.fromkeys(unused)
@@ -20,16 +22,16 @@ def remarks(study: Study, outline: Outline) -> list[str]:
         notes.append(
             f"params_from takes the winners of '{file.params_from}' in place of the search."
         )
-    for search in outline.searches:
+    for search in plan.searches:
         if search.variant == "full":
             notes += [
                 f"{name} of {search.method} is under params too; the search decides it."
                 for name in search.space
                 if name in search.params and name not in RATIOS
             ]
-    for entry, spec in zip(outline.datasets, study.datasets, strict=True):
+    for entry, spec in zip(plan.datasets, study.datasets, strict=True):
         asked = {c for grid in listed(spec.conditions or file.conditions) for c in grid.expand()}
-        found = {arm.condition for arm in outline.arms if arm.dataset == entry.name}
+        found = {config.condition for config in plan.configs if config.dataset == entry.name}
         if asked != found and (spec.conditions or "conditions" in file.model_fields_set):
             notes.append(f"The fold file of {entry.name} sets the condition {found.pop()}.")
     return list(dict.fromkeys(notes))

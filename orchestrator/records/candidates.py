@@ -8,19 +8,21 @@ from orchestrator.records.formats import Candidate, Record, Search, Status
 
 
 @dataclass(frozen=True)
-class Standing:
+class CandidateResult:
     candidate: Candidate
     status: Status | None  # None while one of its trials has no record
     score: float | None  # the mean validation score, of a complete candidate only
 
 
-def standing_of(search: Search, candidate: Candidate, records: Mapping[str, Record]) -> Standing:
+def result_of(
+    search: Search, candidate: Candidate, records: Mapping[str, Record]
+) -> CandidateResult:
     if any(key not in records for key in candidate.keys):
-        return Standing(candidate, None, None)
+        return CandidateResult(candidate, None, None)
     found = [records[key] for key in candidate.keys]
     worst_first: tuple[Status, ...] = ("diverged", "failed", "pruned")
     for status in worst_first:
         if any(record.status == status for record in found):
-            return Standing(candidate, status, None)
+            return CandidateResult(candidate, status, None)
     mean = math.fsum(record.validation[search.metric] for record in found) / len(found)
-    return Standing(candidate, "complete", mean)
+    return CandidateResult(candidate, "complete", mean)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from lmvcat.data.folds import Condition
 
@@ -101,8 +101,8 @@ class Search(BaseModel):
     pruner: str
 
 
-class Arm(BaseModel):
-    """One setting that is trained on several folds: a row of summary.csv, or a point of a grid."""
+class Configuration(BaseModel):
+    """A variant at one condition, over several folds: a row of summary.csv, or a grid's point."""
 
     stage: Literal["sensitivity", "final"]
     dataset: str
@@ -114,7 +114,9 @@ class Arm(BaseModel):
     n_test: int
     base: Params  # as written, under the winner's point
     overrides: Params  # the ablation's, or the grid's point, over the winner's
-    search: str | None  # the search whose winner it takes; an arm of another variant is not retuned
+    search: (
+        str | None
+    )  # the search whose winner it takes; a config of another variant is not retuned
     # The rest is empty until that search has a winner.
     winner: int | None = None
     point: Params = {}  # the winner's values for the method's parameters
@@ -124,7 +126,7 @@ class Arm(BaseModel):
 
 class DatasetEntry(BaseModel):
     name: str
-    source: str  # a path, or a catalogue or built-in name
+    source: str  # a path, or a built-in name
     catalogue: str | None  # set only where it was asked for by name
     digest: str
     rows: int
@@ -142,8 +144,10 @@ class MethodEntry(BaseModel):
     source_digest: str | None  # of a user's own method
 
 
-class Outline(Stored):
+class Plan(Stored):
     """The study as it was last run, expanded. Reading it needs neither data nor methods."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     name: str
     study: dict[str, Any]  # as in study.yaml: any password in the tracking URI is removed
@@ -152,5 +156,10 @@ class Outline(Stored):
     datasets: list[DatasetEntry]
     methods: list[MethodEntry]  # the main method, then the baselines
     searches: list[Search]
-    arms: list[Arm]
+    configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
+
+    @property
+    def arms(self) -> list[Configuration]:
+        """The released name of `configs`."""
+        return self.configs

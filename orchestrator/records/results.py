@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRICS
-from orchestrator.records.candidates import Standing, standing_of
-from orchestrator.records.formats import Arm, Candidate, Outline, Params, Record, Search, Stage
+from orchestrator.records.candidates import CandidateResult, result_of
+from orchestrator.records.formats import (
+    Candidate,
+    Configuration,
+    Params,
+    Plan,
+    Record,
+    Search,
+    Stage,
+)
 from orchestrator.records.store import Store, bulk_reading
 
 if TYPE_CHECKING:
@@ -22,16 +30,16 @@ _TRIAL_COLUMNS = ["key", "stage", "candidate", *_GROUP_COLUMNS, "fold", *_RECORD
 
 @dataclass(frozen=True)
 class Trial:
-    """One training run in its place in the study. Arms with equal parameters share keys."""
+    """One training run in its place in the study. Equal parameters give equal keys."""
 
     key: str
-    group: Search | Arm
+    group: Search | Configuration
     fold: int
     candidate: Candidate | None = None  # of a search trial
 
     @property
     def stage(self) -> Stage:
-        return self.group.stage if isinstance(self.group, Arm) else "search"
+        return self.group.stage if isinstance(self.group, Configuration) else "search"
 
     @property
     def params(self) -> Params:
@@ -47,16 +55,16 @@ class Trial:
         return f"{group.dataset} {self.condition}, {group.method} {what}, fold {self.fold}"
 
 
-def trials_of(group: Search | Arm, candidate: Candidate | None = None) -> list[Trial]:
-    """An arm's trials, or those of one candidate of a search."""
-    keys = group.keys if isinstance(group, Arm) else candidate.keys if candidate else []
+def trials_of(group: Search | Configuration, candidate: Candidate | None = None) -> list[Trial]:
+    """A config's trials, or those of one candidate of a search."""
+    keys = group.keys if isinstance(group, Configuration) else candidate.keys if candidate else []
     return [Trial(key, group, fold, candidate) for fold, key in enumerate(keys)]
 
 
-def count_trials(outline: Outline) -> int:
+def count_trials(plan: Plan) -> int:
     """The whole study's trials, counting those that wait for a winner."""
-    searching = sum(search.budget * search.folds for search in outline.searches)
-    return searching + sum(arm.folds for arm in outline.arms)
+    searching = sum(search.budget * search.folds for search in plan.searches)
+    return searching + sum(config.folds for config in plan.configs)
 
 
 class Results:
@@ -65,40 +73,42 @@ class Results:
     def __init__(
         self,
         store: Store,
-        outline: Outline,
+        outline: Plan,
         candidates: Mapping[str, Mapping[int, Candidate]],
         records: Mapping[str, Record],
     ) -> None:
         self.store = store
-        self.outline = outline
+        self.plan = self.outline = outline  # the second is the released name
         self.candidates = candidates  # search id -> number -> candidate
         self.records = records  # key -> record
 
     @classmethod
     @bulk_reading()
     def load(cls, store: Store) -> "Results":
-        outline = store.read_outline()
-        candidates = {search.id: store.read_candidates(search.id) for search in outline.searches}
-        return cls(store, outline, candidates, store.read_records())
+        plan = store.read_plan()
+        candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
+        return cls(store, plan, candidates, store.read_records())
 
-    def standings(self, search: Search) -> list[Standing]:
+    def candidate_results(self, search: Search) -> list[CandidateResult]:
         """The candidates proposed so far, by number."""
         return [
-            standing_of(search, candidate, self.records)
+            result_of(search, candidate, self.records)
             for number, candidate in sorted(self.candidates[search.id].items())
             if number < search.budget
         ]
 
+    standings = candidate_results  # the released name
+
     @cached_property
     def planned(self) -> list[Trial]:
-        """Every trial whose key is known yet, recorded or not: searches first, then arms."""
+        """Every trial whose key is known yet, recorded or not: searches first, then configs."""
         trials = [
             trial
-            for search in self.outline.searches
-            for standing in self.standings(search)
-            for trial in trials_of(search, standing.candidate)
+            for search in self.plan.searches
+            for result in self.candidate_results(search)
+            for trial in trials_of(search, result.candidate)
         ]
-        return trials + [trial for arm in self.outline.arms for trial in trials_of(arm)]
+        return trials + [trial for config in self.plan.configs for trial in trials_of(config)]
 
     @cached_property
     def recorded(self) -> list[tuple[Trial, Record]]:
@@ -112,42 +122,44 @@ class Results:
     @property
     def complete(self) -> bool:
         """Every trial is recorded, none failed, and every final one has its scores."""
-        return len(self.recorded) == count_trials(self.outline) and not any(
+        return len(self.recorded) == count_trials(self.plan) and not any(
             record.status == "failed" or trial.stage == "final" for trial, record in self.failures
         )
 
     @property
     def searches_complete(self) -> bool:
         """Every search has used its budget, with no failed trial, and has a winner."""
-        for search in self.outline.searches:
-            statuses = [standing.status for standing in self.standings(search)]
+        for search in self.plan.searches:
+            statuses = [result.status for result in self.candidate_results(search)]
             is_spent = len(statuses) == search.budget and not {None, "failed"} & set(statuses)
             if not is_spent or "complete" not in statuses:
                 return False
         return True
 
     @property
-    def finals(self) -> list[Arm]:
-        return [arm for arm in self.outline.arms if arm.stage == "final"]
+    def finals(self) -> list[Configuration]:
+        return [config for config in self.plan.configs if config.stage == "final"]
 
-    def scores(self, arm: Arm, metric: str) -> dict[int, float]:
-        """Fold -> score of a complete trial: on test rows for a final arm, else on validation."""
+    def scores(self, config: Configuration, metric: str) -> dict[int, float]:
+        """Fold -> score of a complete trial: on test rows if final, else on validation."""
         scores = {}
-        for fold, key in enumerate(arm.keys):
+        for fold, key in enumerate(config.keys):
             record = self.records.get(key)
             if record and record.status == "complete":
-                values = record.test if arm.stage == "final" else record.validation
+                values = record.test if config.stage == "final" else record.validation
                 if metric in values:
                     scores[fold] = values[metric]
         return scores
 
-    def statistics(self, arm: Arm) -> dict[str, float]:
-        """`n`, and each metric's `.mean` and `.std` (the sample deviation) where it has one."""
+    def statistics(self, config: Configuration) -> dict[str, float]:
+        """`n`, and each metric's `.mean` and `.std` (with n - 1) where it has one."""
         values: dict[str, float] = {
-            "n": sum(k in self.records and self.records[k].status == "complete" for k in arm.keys)
+            "n": sum(
+                k in self.records and self.records[k].status == "complete" for k in config.keys
+            )
         }
         for metric in METRICS:
-            scores = list(self.scores(arm, metric).values())
+            scores = list(self.scores(config, metric).values())
             if scores:
                 values[f"{metric}.mean"] = statistics.fmean(scores)
             if len(scores) > 1:
@@ -160,8 +172,8 @@ class Results:
         import pandas as pd
 
         rows = [
-            {**_place(arm, arm.condition), "folds": arm.folds, **self.statistics(arm)}
-            for arm in self.finals
+            {**_place(config, config.condition), "folds": config.folds, **self.statistics(config)}
+            for config in self.finals
         ]
         scores = [f"{metric}.{part}" for metric in METRICS for part in ("mean", "std")]
         return pd.DataFrame(rows, columns=[*_GROUP_COLUMNS, "n", "folds", *scores])
@@ -191,6 +203,6 @@ class Results:
         return frame.astype({"candidate": "Int64"})
 
 
-def _place(group: Search | Arm, condition: Condition) -> dict[str, Any]:
+def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any]:
     names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
     return names | vars(condition)

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from lmvcat.errors import InputError, LmvcatError
 from lmvcat.yaml_text import to_yaml
-from orchestrator.records.formats import FORMAT, Candidate, Curves, Outline, Record, Stored
+from orchestrator.records.formats import FORMAT, Candidate, Curves, Plan, Record, Stored
 
 RECORD_FILE = "record.json"
 CURVES_FILE = "curves.json"
@@ -73,19 +73,19 @@ class Store:
         finally:
             lock.release()
 
-    def read_outline(self) -> Outline:
+    def read_plan(self) -> Plan:
         path = self.folder / "outline.json"
         if not path.exists():
             raise InputError(
                 f"No study named '{self.name}' has run in {self.out}. Run it first, or give the "
                 "--out that it ran with."
             )
-        outline = _parse(Outline, path)
-        if outline is None:
+        plan = _parse(Plan, path)
+        if plan is None:
             raise InputError(
                 f"{path} is damaged. Run the study again to rebuild it; no trial is lost."
             )
-        return outline
+        return plan
 
     def read_records(self) -> dict[str, Record]:
         records = {}
@@ -114,11 +114,11 @@ class Store:
         return {name: [tuple(point) for point in points] for name, points in content.items()}
 
     def refuse_newer_format(self) -> None:
-        _parse(Outline, self.folder / "outline.json")
+        _parse(Plan, self.folder / "outline.json")
 
-    def write_outline(self, outline: Outline) -> None:
-        self.write_file("outline.json", outline.model_dump_json().encode())
-        self.write_file("study.yaml", to_yaml(outline.study).encode())
+    def write_plan(self, plan: Plan) -> None:
+        self.write_file("outline.json", plan.model_dump_json().encode())
+        self.write_file("study.yaml", to_yaml(plan.study).encode())
 
     def write_candidate(self, candidate: Candidate) -> None:
         name = f"searches/{candidate.search}/{candidate.number}.json"

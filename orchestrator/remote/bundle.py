@@ -18,7 +18,7 @@ from orchestrator.study.loading import Study
 from orchestrator.study.sources import Source
 
 
-class Parcel:
+class Bundle:
     """Everything is named by its content, so sending never changes what a running study reads."""
 
     def __init__(self, study: Study) -> None:
@@ -77,7 +77,7 @@ class Parcel:
             names = json.dumps([source.digest, data.view_names, data.label_names, data.row_ids])
             place = SENT_DATA / _short_hash(names.encode()) / "data.npz"
             self._data[place] = partial(save_dataset, data)
-            entry = {key: value for key, value in entry.items() if key not in spec.hints()}
+            entry = {key: value for key, value in entry.items() if key not in spec.options()}
             entry["path"] = _from_study_file(place)
         if source.fold_file:
             file = Path(source.fold_file.file)

@@ -80,7 +80,7 @@ def _key_file(auth: dict[str, Any], path: Path) -> Path | None:
         return None
     key = Path(_text(auth, "auth", "ssh_private_key", path)).expanduser().absolute()
     if not key.is_file():
-        raise InputError(f"There is no key file {key}. Mend auth.ssh_private_key in {path}.")
+        raise InputError(f"There is no key file {key}. Fix auth.ssh_private_key in {path}.")
     return key
 
 

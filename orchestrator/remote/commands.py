@@ -79,23 +79,23 @@ class _RemoteStudy:
 
     def start(self, study: "Study", *, search_only: bool) -> None:
         from orchestrator.records.store import Store
-        from orchestrator.remote.bundle import Parcel
+        from orchestrator.remote.bundle import Bundle
 
         state = self.look()  # before the data is read, which can take minutes
         if not state["running"]:
             self._check_head(state)
-        parcel = Parcel(study)
+        bundle = Bundle(study)
         with Store(self._out, self._name).lock():
             pass  # refuse now, not hours later, a folder that cannot take the results
-        request = {"parcel": parcel.id, "search_only": search_only}
+        request = {"bundle": bundle.id, "search_only": search_only}
         if state["running"]:
             running = state["request"]
         else:
-            missing = self.look(parcel.data_files)["missing"] if parcel.data_files else []
+            missing = self.look(bundle.data_files)["missing"] if bundle.data_files else []
             what = f"the study and {len(missing)} data file(s)" if missing else "the study"
             _say(f"Sending {what} to {self.login.address}.")
-            with tempfile.TemporaryDirectory(prefix="lmvcat-parcel-") as folder:
-                parcel.write(Path(folder), missing)
+            with tempfile.TemporaryDirectory(prefix="lmvcat-bundle-") as folder:
+                bundle.write(Path(folder), missing)
                 self.login.upload(Path(folder))
             running = self.login.ask("start", name=self._name, request=request)
         if running != request:

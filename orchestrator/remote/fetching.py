@@ -31,5 +31,5 @@ def fetch(login: Login, store: Store) -> Path | None:
 
 
 def _only(patterns: list[str]) -> list[str]:
-    drafts = "--exclude=.*"
-    return [drafts, *(f"--include={pattern}" for pattern in patterns), "--exclude=*"]
+    temporary_files = "--exclude=.*"
+    return [temporary_files, *(f"--include={pattern}" for pattern in patterns), "--exclude=*"]

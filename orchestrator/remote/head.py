@@ -34,7 +34,7 @@ def look(name: str, data_files: list[str] | None = None) -> dict[str, Any]:
 
 def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
     """Start a driver for a sent study, unless one runs. Returns the request that is running."""
-    job, folder = Background(JOBS / name), (SENT_STUDIES / request["parcel"]).absolute()
+    job, folder = Background(JOBS / name), (SENT_STUDIES / request["bundle"]).absolute()
     command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
     if request["search_only"]:
         command.append("--search-only")
@@ -77,7 +77,7 @@ def tracker(name: str) -> str:
     """The address of the MLflow server that shows the study, as the head reaches it."""
     from orchestrator.tracking import uris
 
-    uri = Store(RUNS, name).read_outline().study.get("tracking", {}).get("uri")
+    uri = Store(RUNS, name).read_plan().study.get("tracking", {}).get("uri")
     if not uri or uris.own_database(uri, RUNS):
         return f"http://127.0.0.1:{mlflow_server.start()}"
     if not uris.is_server(uri):

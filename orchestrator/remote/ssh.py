@@ -131,12 +131,12 @@ class Login:
         file, last_line = self.cluster_file, complaint.rpartition("\n")[2]
         if code == _SSH_FAILED:
             if "Host key" in complaint:
-                mend = f"If that machine was reinstalled, run: ssh-keygen -R {self.address}"
+                fix = f"If that machine was reinstalled, run: ssh-keygen -R {self.address}"
             elif "Permission denied" in complaint:
-                mend = f"Check auth in {file}, and give the head that key with ssh-copy-id."
+                fix = f"Check auth in {file}, and give the head that key with ssh-copy-id."
             else:
-                mend = f"Check the head's address in {file}, and that you can reach its network."
-            return InputError(f"Cannot log in to {self.user}@{self.address}: {last_line}\n{mend}")
+                fix = f"Check the head's address in {file}, and that you can reach its network."
+            return InputError(f"Cannot log in to {self.user}@{self.address}: {last_line}\n{fix}")
         if code == _NOT_INSTALLED:
             return InputError(f"The head, {self.address}, is not set up yet. Run: ray up {file}")
         if code == 2:

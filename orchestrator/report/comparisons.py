@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from orchestrator.records.formats import FULL, Arm
+from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.significance import LEVEL, MIN_FOLDS, PairedTest, corrected_t_test, holm
 
@@ -21,19 +21,19 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
-    arm: Arm
-    full: Arm
-    differences: list[float]  # arm minus full, on the folds that both have
+    config: Configuration
+    full: Configuration
+    differences: list[float]  # config minus full, on the folds that both have
     test: PairedTest | None
     adjusted_p: float | None = None
 
     @property
     def is_ablation(self) -> bool:
-        return self.arm.method == self.full.method
+        return self.config.method == self.full.method
 
     @property
     def is_same(self) -> bool:
-        return bool(self.arm.keys) and self.arm.keys == self.full.keys
+        return bool(self.config.keys) and self.config.keys == self.full.keys
 
     @property
     def mean(self) -> float:
@@ -58,11 +58,11 @@ class Comparison:
 
 def compare(results: Results) -> list[Comparison]:
     """The study's comparisons, with Holm's correction over all of them."""
-    fulls = {(arm.dataset, arm.condition): arm for arm in full_arms(results)}
+    fulls = {(config.dataset, config.condition): config for config in full_configs(results)}
     comparisons = [
-        _pair(results, arm, full)
-        for arm in results.finals
-        if (full := fulls.get((arm.dataset, arm.condition))) and arm is not full
+        _pair(results, config, full)
+        for config in results.finals
+        if (full := fulls.get((config.dataset, config.condition))) and config is not full
     ]
     # One that cannot be tested yet still counts, or an unfinished study would be judged leniently.
     family = [index for index, comparison in enumerate(comparisons) if not comparison.is_same]
@@ -78,28 +78,28 @@ def family_size(comparisons: list[Comparison]) -> int:
     return sum(not comparison.is_same for comparison in comparisons)
 
 
-def full_arms(results: Results) -> list[Arm]:
+def full_configs(results: Results) -> list[Configuration]:
     """The main method with nothing overridden, for each data set and condition."""
-    main = results.outline.methods[0].label
-    return [arm for arm in results.finals if (arm.method, arm.variant) == (main, FULL)]
+    main = results.plan.methods[0].label
+    return [config for config in results.finals if (config.method, config.variant) == (main, FULL)]
 
 
 def untuned(results: Results, comparisons: list[Comparison]) -> list[Comparison]:
     """Those in which `full` has a search's winner and the other side had no search of its own."""
-    searches = {(search.id, search.method, search.variant) for search in results.outline.searches}
-    borrowed = bool(results.outline.study.get("params_from"))
+    searches = {(search.id, search.method, search.variant) for search in results.plan.searches}
+    borrowed = bool(results.plan.study.get("params_from"))
 
     def lacks_tuning(c: Comparison) -> bool:
-        if c.is_same or (c.arm.search, c.arm.method, c.arm.variant) in searches:
+        if c.is_same or (c.config.search, c.config.method, c.config.variant) in searches:
             return False
         # A baseline may have no parameters to tune, or may have borrowed a winner too.
-        return c.is_ablation or (bool(c.arm.params) and not (borrowed and c.arm.base))
+        return c.is_ablation or (bool(c.config.params) and not (borrowed and c.config.base))
 
     return [c for c in comparisons if (c.full.search or borrowed) and lacks_tuning(c)]
 
 
-def _pair(results: Results, arm: Arm, full: Arm) -> Comparison:
-    own, reference = (results.scores(side, results.outline.metric) for side in (arm, full))
+def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
+    own, reference = (results.scores(side, results.plan.metric) for side in (config, full))
     differences = [score - reference[fold] for fold, score in own.items() if fold in reference]
-    test = corrected_t_test(differences, arm.n_train, arm.n_test)
-    return Comparison(arm, full, differences, test)
+    test = corrected_t_test(differences, config.n_train, config.n_test)
+    return Comparison(config, full, differences, test)

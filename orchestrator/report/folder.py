@@ -63,7 +63,7 @@ class ReportFolder:
 
 def _fingerprint(results: Results) -> str:
     """Of all that decides the report: the study, its records, and this package's own files."""
-    digest = hashlib.sha256(results.outline.model_dump_json().encode())
+    digest = hashlib.sha256(results.plan.model_dump_json().encode())
     for trial in results.planned:
         record = results.records.get(trial.key)
         digest.update((record.model_dump_json() if record else trial.key).encode())

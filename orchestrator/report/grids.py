@@ -1,8 +1,8 @@
-"""A sensitivity grid's arms, gathered again."""
+"""A sensitivity grid's configs, gathered again."""
 
 from dataclasses import dataclass
 
-from orchestrator.records.formats import Arm
+from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.wording import grouped, slugs, value_text
 
@@ -12,18 +12,20 @@ class Grid:
     name: str
     file_name: str
     axes: dict[str, list[str]]  # parameter -> its values as text; numbers ascend
-    settings: list[list[Arm]]  # the points, for each data set and condition that has scores
+    settings: list[
+        list[Configuration]
+    ]  # the points, for each data set and condition that has scores
 
 
 def scored_grids(results: Results) -> list[Grid]:
-    arms = [arm for arm in results.outline.arms if arm.stage == "sensitivity"]
-    slug = slugs(arm.variant for arm in arms)
+    configs = [config for config in results.plan.configs if config.stage == "sensitivity"]
+    slug = slugs(config.variant for config in configs)
     grids = []
-    for name, own in grouped(arms, lambda arm: arm.variant).items():
+    for name, own in grouped(configs, lambda config: config.variant).items():
         settings = [
             points
-            for points in grouped(own, lambda arm: (arm.dataset, arm.condition)).values()
-            if any(results.scores(arm, results.outline.metric) for arm in points)
+            for points in grouped(own, lambda config: (config.dataset, config.condition)).values()
+            if any(results.scores(config, results.plan.metric) for config in points)
         ]
         if settings:
             axes = {parameter: _values(own, parameter) for parameter in own[0].overrides}
@@ -31,12 +33,12 @@ def scored_grids(results: Results) -> list[Grid]:
     return grids
 
 
-def position(arm: Arm, parameter: str) -> str:
-    return value_text(arm.overrides[parameter])
+def position(config: Configuration, parameter: str) -> str:
+    return value_text(config.overrides[parameter])
 
 
-def _values(arms: list[Arm], parameter: str) -> list[str]:
-    values = [arm.overrides[parameter] for arm in arms]
+def _values(configs: list[Configuration], parameter: str) -> list[str]:
+    values = [config.overrides[parameter] for config in configs]
     if all(isinstance(value, int | float) for value in values):
         values.sort()
     return list(dict.fromkeys(map(value_text, values)))

@@ -51,42 +51,42 @@ def render_page(
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     template = files("orchestrator.report").joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        outline=results.outline,
+        plan=results.plan,
         complete=results.complete,
         findings=findings(results),
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
-        overlapping=any(arm.folds > 1 for arm in results.finals),
+        overlapping=any(config.folds > 1 for config in results.finals),
         min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=failures[:MAX_FAILURES],
         more_failures=len(failures[MAX_FAILURES:]),
         provenance=provenance(results),
-        study=to_yaml(results.outline.study),
+        study=to_yaml(results.plan.study),
     )
 
 
 def _winners(results: Results) -> Iterator[tuple[str, str]]:
     """Each winner: what it is, and the YAML that trains it again without a search."""
-    outline, names = results.outline, Names(results.outline)
-    searches = {(search.id, search.variant) for search in outline.searches}
-    borrowed = bool(outline.study.get("params_from"))
-    methods = {method.label: method.name for method in outline.methods}
-    common = shared([place_of(arm.dataset, arm.condition) for arm in results.finals])
-    arms = [
-        arm
-        for arm in results.finals
-        if (arm.winner is not None and (arm.search, arm.variant) in searches)
-        or (borrowed and arm.variant == FULL and arm.base)
+    plan, names = results.plan, Names(results.plan)
+    searches = {(search.id, search.variant) for search in plan.searches}
+    borrowed = bool(plan.study.get("params_from"))
+    methods = {method.label: method.name for method in plan.methods}
+    common = shared([place_of(config.dataset, config.condition) for config in results.finals])
+    configs = [
+        config
+        for config in results.finals
+        if (config.winner is not None and (config.search, config.variant) in searches)
+        or (borrowed and config.variant == FULL and config.base)
     ]
     same = grouped(
-        arms, lambda a: (a.dataset, a.method, a.variant, a.search, repr(a.base | a.point))
+        configs, lambda a: (a.dataset, a.method, a.variant, a.search, repr(a.base | a.point))
     )
     for own in same.values():
-        arm = own[0]
-        title = names.of(arm) + ("" if arm.winner is None else f", candidate {arm.winner}")
+        config = own[0]
+        title = names.of(config) + ("" if config.winner is None else f", candidate {config.winner}")
         places = [describe(without(place_of(a.dataset, a.condition), common)) for a in own]
         if any(places):
             title += ", for " + listing((f"({place})" for place in places), 4)
-        params = arm.base | arm.point | arm.overrides
-        yield title, to_yaml({"method": methods[arm.method], "params": params})
+        params = config.base | config.point | config.overrides
+        yield title, to_yaml({"method": methods[config.method], "params": params})

@@ -11,17 +11,17 @@ from orchestrator.report.wording import counted, listing
 
 def provenance(results: Results) -> dict[str, str]:
     """A title -> its text."""
-    outline = results.outline
+    plan = results.plan
     methods = [
         f"{m.name} revision {m.revision}"
         + (f", source {m.source_digest}" if m.source_digest else "")
-        for m in outline.methods
+        for m in plan.methods
     ]
     facts = {
-        "Trials recorded": f"{len(results.recorded):,} of {count_trials(outline):,}",
-        "Seed": str(outline.seed),
+        "Trials recorded": f"{len(results.recorded):,} of {count_trials(plan):,}",
+        "Seed": str(plan.seed),
         "Methods": "; ".join(dict.fromkeys(methods)),
-        "Driver": "; ".join(f"{name} {value}" for name, value in outline.provenance.items()),
+        "Driver": "; ".join(f"{name} {value}" for name, value in plan.provenance.items()),
     }
     # A record that variants share, or that copies another's score, cost its time only once.
     records = [r for r in {r.key: r for _, r in results.recorded}.values() if not r.copied_from]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results, count_trials
-from orchestrator.report.comparisons import Comparison, Verdict, compare, full_arms, untuned
+from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
 from orchestrator.report.significance import MIN_FOLDS
 from orchestrator.report.wording import (
     Names,
@@ -38,7 +38,7 @@ def findings(results: Results) -> list[str]:
 
 
 def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
-    names = Names(results.outline)
+    names = Names(results.plan)
     sides = grouped(
         (c for c in untuned(results, comparisons) if c.differences), lambda c: c.is_ablation
     )
@@ -46,18 +46,18 @@ def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]
     if ablations := sides.get(True):
         caveats.append(
             "The search favours full over ablations that were not retuned: its parameters were "
-            f"chosen for full, and reused for {listing(names.of(c.arm) for c in ablations)}."
+            f"chosen for full, and reused for {listing(names.of(c.config) for c in ablations)}."
         )
     if baselines := sides.get(False):
         caveats.append(
             f"The search favours {names.main} over baselines that had none: "
-            f"{listing(names.of(c.arm) for c in baselines)}."
+            f"{listing(names.of(c.config) for c in baselines)}."
         )
     return caveats
 
 
 def _progress(results: Results) -> Iterator[str]:
-    recorded, total = len(results.recorded), count_trials(results.outline)
+    recorded, total = len(results.recorded), count_trials(results.plan)
     if recorded < total:
         sentence = (
             f"The study is unfinished, with {recorded:,} of {counted(total, 'trial')} recorded"
@@ -70,36 +70,40 @@ def _progress(results: Results) -> Iterator[str]:
 
 
 def _scores(results: Results) -> Iterator[str]:
-    metric, main = results.outline.metric, Names(results.outline).main
+    metric, main = results.plan.metric, Names(results.plan).main
     title, mean, std = METRIC_TITLES[metric], f"{metric}.mean", f"{metric}.std"
-    scored = [(arm, s) for arm in full_arms(results) if mean in (s := results.statistics(arm))]
+    scored = [
+        (config, s) for config in full_configs(results) if mean in (s := results.statistics(config))
+    ]
     if len(scored) > MAX_ALIKE:
         ranked = sorted(scored, key=lambda pair: pair[1][mean])
         yield f"{main} has test scores in {len(scored):,} settings; the highest and lowest follow."
         scored = [ranked[-1], ranked[0]]
-    for arm, values in scored:
-        n = len(results.scores(arm, metric))
-        folds = counted(n, "fold") if n == arm.folds else f"only {n} of {arm.folds} folds"
+    for config, values in scored:
+        n = len(results.scores(config, metric))
+        folds = counted(n, "fold") if n == config.folds else f"only {n} of {config.folds} folds"
         spread = f"standard deviation {values[std]:.3f} over" if n > 1 else "from"
         yield (
-            f"On {describe(place_of(arm.dataset, arm.condition))}: {main} reaches a test {title} "
-            f"of {values[mean]:.3f} ({spread} {folds})."
+            f"On {describe(place_of(config.dataset, config.condition))}: {main} reaches a test "
+            f"{title} of {values[mean]:.3f} ({spread} {folds})."
         )
 
 
 def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
-    names, title = Names(results.outline), METRIC_TITLES[results.outline.metric]
-    common = shared([place_of(arm.dataset, arm.condition) for arm in full_arms(results)])
+    names, title = Names(results.plan), METRIC_TITLES[results.plan.metric]
+    common = shared(
+        [place_of(config.dataset, config.condition) for config in full_configs(results)]
+    )
 
     def label(c: Comparison) -> str:
-        where = describe(without(place_of(c.arm.dataset, c.arm.condition), common))
-        return f"{names.of(c.arm)} ({where})" if where else names.of(c.arm)
+        where = describe(without(place_of(c.config.dataset, c.config.condition), common))
+        return f"{names.of(c.config)} ({where})" if where else names.of(c.config)
 
-    totals = Counter(names.of(c.arm) for c in comparisons)
+    totals = Counter(names.of(c.config) for c in comparisons)
 
     def labels(some: list[Comparison], sizes: bool = False) -> str:
         parts = []
-        for name, own in grouped(some, lambda c: names.of(c.arm)).items():
+        for name, own in grouped(some, lambda c: names.of(c.config)).items():
             details = [_span(own)] if sizes else []
             if totals[name] > 1:
                 details.append(f"in {len(own)} of {totals[name]} settings")
@@ -113,7 +117,7 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
             assert c.test is not None
             assert c.adjusted_p is not None
             n = len(c.differences)
-            fewer = f"; only {n} of {c.arm.folds} folds" if n < c.arm.folds else ""
+            fewer = f"; only {n} of {c.config.folds} folds" if n < c.config.folds else ""
             p = f"= {p_value(c.adjusted_p)}".replace("= <", "< ")
             yield (
                 f"{label(c)} scores {c.verdict} than {'full' if c.is_ablation else names.main}: "
@@ -147,9 +151,9 @@ def _span(comparisons: list[Comparison]) -> str:
 
 
 def _fronts(results: Results) -> Iterator[str]:
-    title, names = METRIC_TITLES[results.outline.metric], Names(results.outline)
-    for search in [search for search in results.outline.searches if search.ratios][:MAX_ALIKE]:
-        front = pareto_front(search, results.standings(search))
+    title, names = METRIC_TITLES[results.plan.metric], Names(results.plan)
+    for search in [search for search in results.plan.searches if search.ratios][:MAX_ALIKE]:
+        front = pareto_front(search, results.candidate_results(search))
         if len(front) < 2:
             continue
         best, worst = (

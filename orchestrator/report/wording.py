@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import RANKING_METRICS
-from orchestrator.records.formats import FULL, Arm, Outline, Search
+from orchestrator.records.formats import FULL, Configuration, Plan, Search
 from orchestrator.report.significance import LEVEL
 
 DATASET = "Data set"
@@ -28,21 +28,21 @@ K = TypeVar("K", bound=Hashable)
 class Names:
     """What the methods and variants of one study are called."""
 
-    def __init__(self, outline: Outline) -> None:
-        uses = Counter(method.title for method in outline.methods)
+    def __init__(self, plan: Plan) -> None:
+        uses = Counter(method.title for method in plan.methods)
         self.titles = {
             m.label: m.title if uses[m.title] == 1 else f"{m.title} ({m.label})"
-            for m in outline.methods
+            for m in plan.methods
         }
-        self.main = self.titles[outline.methods[0].label]
+        self.main = self.titles[plan.methods[0].label]
 
-    def of(self, group: Arm | Search) -> str:
+    def of(self, group: Configuration | Search) -> str:
         return self.titles[group.method] if group.variant == FULL else group.variant
 
 
-def headline_metrics(outline: Outline) -> list[str]:
+def headline_metrics(plan: Plan) -> list[str]:
     """The study's main metric, then the rest of the paper's three."""
-    return list(dict.fromkeys([outline.metric, *RANKING_METRICS]))
+    return list(dict.fromkeys([plan.metric, *RANKING_METRICS]))
 
 
 def place_of(dataset: str | None, condition: Condition) -> Place:
@@ -73,7 +73,7 @@ def describe(place: Place) -> str:
         if key not in RATIO_TITLES.values():
             return value
         if value == _SEARCHED:
-            return f"a searched share of {key.lower()}"
+            return f"a searched fraction of {key.lower()}"
         return f"{value} {key.lower()}"
 
     return ", ".join(part(key, value) for key, value in place.items())
@@ -117,8 +117,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def fold_count(arms: Iterable[Arm]) -> str:
-    counts = sorted({arm.folds for arm in arms})
+def fold_count(configs: Iterable[Configuration]) -> str:
+    counts = sorted({config.folds for config in configs})
     return counted(counts[0], "fold") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} folds"
 
 

@@ -13,7 +13,7 @@ _STAMP = ".optuna.json"
 def update_optuna_file(results: Results) -> None:
     store = results.store
     database = store.folder / DATABASE
-    if not results.outline.searches and not database.exists():
+    if not results.plan.searches and not database.exists():
         return
 
     def file_digest() -> str:
@@ -21,11 +21,11 @@ def update_optuna_file(results: Results) -> None:
 
     states = {
         search.id: digest(
-            [(s.candidate.keys, s.status, s.score) for s in results.standings(search)]
+            [(s.candidate.keys, s.status, s.score) for s in results.candidate_results(search)]
         )
-        for search in results.outline.searches
+        for search in results.plan.searches
     }
-    labels = [[s.dataset, s.method, s.variant] for s in results.outline.searches]
+    labels = [[s.dataset, s.method, s.variant] for s in results.plan.searches]
     try:
         stamp = json.loads((store.folder / _STAMP).read_bytes())
         stored = stamp["states"] if stamp["file"] == file_digest() else {}

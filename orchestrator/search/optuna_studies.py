@@ -9,7 +9,7 @@ from pathlib import Path
 import optuna
 from optuna.trial import FrozenTrial
 
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Candidate, Search
 from orchestrator.records.results import Results
 from orchestrator.search.translation import (
@@ -24,18 +24,20 @@ from orchestrator.search.translation import (
 def optuna_study(results: Results, search: Search) -> optuna.Study:
     """A search's finished candidates as a study in memory."""
     study = optuna.create_study(study_name=_title(search), directions=directions_of(search))
-    study.add_trials([_frozen(results, search, s) for s in results.standings(search) if s.status])
+    study.add_trials(
+        [_frozen(results, search, s) for s in results.candidate_results(search) if s.status]
+    )
     return study
 
 
 def export_studies(results: Results, database: Path, unchanged: list[str]) -> None:
     """Bring a SQLite file up to date, keeping the studies of the `unchanged` search ids."""
     with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, database.name)
+        temporary = Path(folder, database.name)
         if unchanged:
-            shutil.copyfile(database, draft)
-        storage = optuna.storages.RDBStorage(f"sqlite:///{draft}")
-        wanted = {_title(search): search for search in results.outline.searches}
+            shutil.copyfile(database, temporary)
+        storage = optuna.storages.RDBStorage(f"sqlite:///{temporary}")
+        wanted = {_title(search): search for search in results.plan.searches}
         for stored in storage.get_all_studies():
             search = wanted.get(stored.study_name)
             if search and search.id in unchanged and search.id == stored.user_attrs["search_id"]:
@@ -53,25 +55,25 @@ def export_studies(results: Results, database: Path, unchanged: list[str]) -> No
                 study.set_metric_names([f"validation {search.metric}", *search.ratios])
             study.add_trials(optuna_study(results, search).get_trials(deepcopy=False))
         storage.engine.dispose()
-        results.store.write_file(database.name, draft.read_bytes())
+        results.store.write_file(database.name, temporary.read_bytes())
 
 
-def _frozen(results: Results, search: Search, standing: Standing) -> FrozenTrial:
-    assert standing.status
-    candidate: Candidate = standing.candidate
+def _frozen(results: Results, search: Search, result: CandidateResult) -> FrozenTrial:
+    assert result.status
+    candidate: Candidate = result.candidate
     record = results.records[candidate.keys[0]]
     last = dict(zip([record.epochs], record.validation.values(), strict=False))
     trial = optuna.trial.create_trial(
-        state=STATES[standing.status],
-        values=objectives_of(search, standing),
+        state=STATES[result.status],
+        values=objectives_of(search, result),
         params=encoded_point(search, candidate.point),
         distributions=distributions_of(search),
         user_attrs={
             "candidate": candidate.number,
             "keys": candidate.keys,
-            "status": standing.status,
+            "status": result.status,
         },
-        intermediate_values=last if standing.status == "pruned" else {},
+        intermediate_values=last if result.status == "pruned" else {},
     )
     trial.datetime_start = record.started.astimezone().replace(tzinfo=None)
     trial.datetime_complete = trial.datetime_start + timedelta(seconds=record.seconds)

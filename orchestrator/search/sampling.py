@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import optuna
 
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Curves, Params, Search
 from orchestrator.search.translation import (
@@ -32,7 +32,7 @@ def watched_curve(search: Search, curves: Curves) -> tuple[str, list[tuple[int, 
     return name, [(epoch, value) for (epoch, _), value in zip(points, best, strict=True)]
 
 
-class Advisor:
+class SamplerAndPruner:
     """One search's sampler and pruner. A replay of its history leaves it as a live run would."""
 
     def __init__(self, search: Search, epochs: object) -> None:
@@ -63,17 +63,17 @@ class Advisor:
             name: decoded(axis, trial.params[name]) for name, axis in self._search.space.items()
         }
 
-    def replay(self, standing: Standing, curves: Curves) -> None:
-        number = standing.candidate.number
-        self._add(number, standing.candidate.point)
-        if standing.status is None:
+    def replay(self, result: CandidateResult, curves: Curves) -> None:
+        number = result.candidate.number
+        self._add(number, result.candidate.point)
+        if result.status is None:
             return
         if self._search.pruner != "none":
             for epoch, value in watched_curve(self._search, curves)[1]:
                 self._trials[number].report(value, epoch)
                 if self._search.pruner == "hyperband":  # it notes its rungs as it is asked
                     self._trials[number].should_prune()
-        self.tell(standing)
+        self.tell(result)
 
     def pruning_epoch(self, number: int, curves: Curves) -> int | None:
         """The first epoch of these curves at which the candidate should stop, if any."""
@@ -88,11 +88,11 @@ class Advisor:
                 return epoch
         return None
 
-    def tell(self, standing: Standing) -> None:
-        assert standing.status
-        self._verdicts.pop(standing.candidate.number, None)
-        trial = self._trials.pop(standing.candidate.number)
-        self._study.tell(trial, objectives_of(self._search, standing), STATES[standing.status])
+    def tell(self, result: CandidateResult) -> None:
+        assert result.status
+        self._verdicts.pop(result.candidate.number, None)
+        trial = self._trials.pop(result.candidate.number)
+        self._study.tell(trial, objectives_of(self._search, result), STATES[result.status])
 
     def _add(self, number: int, point: Params) -> None:
         self._study.enqueue_trial(encoded_point(self._search, point))

@@ -13,7 +13,7 @@ from optuna.distributions import (
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Dimension, Params, Search
 
 STATES = {
@@ -30,10 +30,10 @@ def directions_of(search: Search) -> list[StudyDirection]:
     return [StudyDirection.MAXIMIZE] * (1 + len(search.ratios))
 
 
-def objectives_of(search: Search, standing: Standing) -> list[float] | None:
-    if standing.score is None:
+def objectives_of(search: Search, result: CandidateResult) -> list[float] | None:
+    if result.score is None:
         return None
-    return [standing.score, *(standing.candidate.point[name] for name in search.ratios)]
+    return [result.score, *(result.candidate.point[name] for name in search.ratios)]
 
 
 def distributions_of(search: Search) -> dict[str, BaseDistribution]:

@@ -4,38 +4,40 @@ import math
 from collections.abc import Iterable
 
 from lmvcat.data.folds import Condition
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Search
 
 
-def pareto_front(search: Search, standings: Iterable[Standing]) -> list[Standing]:
+def pareto_front(
+    search: Search, candidate_results: Iterable[CandidateResult]
+) -> list[CandidateResult]:
     """The complete candidates that no other matches in the score and in every searched ratio.
 
     They come best score first. With no ratio in the space, that is the winner alone.
     """
 
-    def ratios(standing: Standing) -> list[float]:
-        return [getattr(standing.candidate.condition, name) for name in search.ratios]
+    def ratios(result: CandidateResult) -> list[float]:
+        return [getattr(result.candidate.condition, name) for name in search.ratios]
 
     scored = sorted(
-        (standing for standing in standings if standing.score is not None),
+        (result for result in candidate_results if result.score is not None),
         key=lambda s: (-(s.score or 0.0), [-ratio for ratio in ratios(s)], s.candidate.number),
     )
-    front: list[Standing] = []
-    for standing in scored:
-        own = ratios(standing)
+    front: list[CandidateResult] = []
+    for result in scored:
+        own = ratios(result)
         if not any(all(a >= b for a, b in zip(ratios(o), own, strict=True)) for o in front):
-            front.append(standing)
+            front.append(result)
     return front
 
 
 def winner_at(
-    condition: Condition, search: Search, standings: Iterable[Standing]
-) -> Standing | None:
+    condition: Condition, search: Search, candidate_results: Iterable[CandidateResult]
+) -> CandidateResult | None:
     """The point of the front nearest to `condition`; the better score breaks a tie."""
     return min(
-        pareto_front(search, standings),
-        key=lambda standing: distance(standing.candidate.condition, condition),
+        pareto_front(search, candidate_results),
+        key=lambda result: distance(result.candidate.condition, condition),
         default=None,
     )
 

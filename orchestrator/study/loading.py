@@ -10,7 +10,7 @@ from typing import Any
 from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, validate
-from orchestrator.study.method_specs import Entrant, place, read_entrants
+from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.space import resolve
@@ -23,7 +23,7 @@ class Study:
     name: str
     file: StudyFile
     datasets: list[DatasetSpec]  # each with its name filled in
-    entrants: list[Entrant]  # the main method, then the baselines
+    specs: list[MethodSpec]  # the main method, then the baselines
     text: StudyText
 
     @property
@@ -41,7 +41,7 @@ class Study:
 
     def code_files(self) -> dict[str, bytes]:
         """The source of the user's own methods, by its path under an importable folder."""
-        bundles = [entrant.code.files for entrant in self.entrants if entrant.code]
+        bundles = [method_spec.code.files for method_spec in self.specs if method_spec.code]
         return {name: source for files in bundles for name, source in files.items()}
 
 
@@ -54,8 +54,8 @@ def load_study(study: str | PathLike[str], overrides: Mapping[str, Any]) -> Stud
         # A key with nothing under it, as when its lines are commented out, has its default.
         written = {key: value for key, value in text.content.items() if value is not None}
         file = validate(StudyFile, written)
-        entrants = read_entrants(file)
-        return Study(_name(text), file, _datasets(file, entrants[0]), entrants, text)
+        specs = read_specs(file)
+        return Study(_name(text), file, _datasets(file, specs[0]), specs, text)
     except SettingError as error:
         raise text.located(error) from None
 
@@ -87,7 +87,7 @@ def _name(text: StudyText) -> str:
         raise SettingError(("name",), str(error)) from None
 
 
-def _datasets(file: StudyFile, main: Entrant) -> list[DatasetSpec]:
+def _datasets(file: StudyFile, main: MethodSpec) -> list[DatasetSpec]:
     specs: dict[str, DatasetSpec] = {}
     for index, item in enumerate(listed(file.dataset)):
         spec = item if isinstance(item, DatasetSpec) else DatasetSpec(path=str(item))

@@ -49,14 +49,14 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Variant:
+class VariantSpec:
     label: str
     overrides: Params
     only: Only
 
 
 @dataclass
-class Entrant:
+class MethodSpec:
     """The main method, or a baseline."""
 
     label: str
@@ -66,8 +66,8 @@ class Entrant:
     params: Params
     only: Only = field(default_factory=Only)
     tuning: Tuning | None = None
-    ablations: list[Variant] = field(default_factory=list)
-    grid_points: list[Variant] = field(default_factory=list)  # labelled with their grid's name
+    ablations: list[VariantSpec] = field(default_factory=list)
+    grid_points: list[VariantSpec] = field(default_factory=list)  # labelled with their grid's name
 
     def entry(self) -> MethodEntry:
         own_name = self.label.lower() == self.name.lower()
@@ -91,9 +91,9 @@ def place(*location: str | int) -> Iterator[None]:
         raise SettingError(location, str(error)) from None
 
 
-def read_entrants(file: StudyFile) -> list[Entrant]:
+def read_specs(file: StudyFile) -> list[MethodSpec]:
     with place("method"):
-        main = _entrant(None, file.method, file.params)
+        main = _method_spec(None, file.method, file.params)
     with place("params"):
         resolve(main.method, main.params)
     if file.search and not file.params_from:
@@ -107,11 +107,11 @@ def read_entrants(file: StudyFile) -> list[Entrant]:
     for label, grid in (file.sensitivity or {}).items():
         with place("sensitivity", label):
             main.grid_points += _grid_points(main, label, grid)
-    entrants = [main]
+    specs = [main]
     for label, spec, location in _labelled(file.baselines, "baselines", taken={main.label}):
         with place(*location):
-            entrants.append(_baseline(label, spec or BaselineSpec(), main.tuning))
-    return entrants
+            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning))
+    return specs
 
 
 def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, Location]]:
@@ -126,21 +126,21 @@ def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any,
             yield label, spec, (*location, label) if isinstance(item, dict) else location
 
 
-def _entrant(label: str | None, name: str, params: Params) -> Entrant:
+def _method_spec(label: str | None, name: str, params: Params) -> MethodSpec:
     method = find_method(name)
     if name.lower() in REGISTERED:
-        return Entrant(label or name.lower(), name.lower(), method, None, params)
-    return Entrant(label or name, name, method, read_user_code(name.partition(":")[0]), params)
+        return MethodSpec(label or name.lower(), name.lower(), method, None, params)
+    return MethodSpec(label or name, name, method, read_user_code(name.partition(":")[0]), params)
 
 
-def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> Entrant:
-    entrant = _entrant(label if spec.method else None, spec.method or label, spec.params)
-    entrant.only = spec.only
+def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> MethodSpec:
+    method_spec = _method_spec(label if spec.method else None, spec.method or label, spec.params)
+    method_spec.only = spec.only
     with place("params"):
-        resolve(entrant.method, entrant.params)
+        resolve(method_spec.method, method_spec.params)
     own = spec.search.model_dump(exclude_unset=True) if spec.search else {}
     if spec.search is None and (main is None or "search" in spec.model_fields_set):
-        return entrant
+        return method_spec
     inherited: dict[str, Any] = {}
     if main:
         is_frontier = bool(set(RATIOS) & set(main.space))
@@ -149,20 +149,20 @@ def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> Entrant:
         # A default space has continuous ranges, which a grid cannot list.
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
     with place("search"):
-        entrant.tuning = _tuning(entrant, validate(BaselineSearch, inherited | own))
-    return entrant
+        method_spec.tuning = _tuning(method_spec, validate(BaselineSearch, inherited | own))
+    return method_spec
 
 
-def _tuning(entrant: Entrant, search: BaselineSearch) -> Tuning | None:
+def _tuning(method_spec: MethodSpec, search: BaselineSearch) -> Tuning | None:
     with place("space"):
         ranges = search.space or {
             name: validate(Range, written)
-            for name, written in entrant.method.search_space.items()
-            if name not in entrant.params
+            for name, written in method_spec.method.search_space.items()
+            if name not in method_spec.params
         }
         if not ranges:
             return None
-        space = build_space(ranges, entrant.method, entrant.params)
+        space = build_space(ranges, method_spec.method, method_spec.params)
         budget = search.trials or DEFAULT_TRIALS
         if search.sampler == "grid":
             budget = min(search.trials or grid_size(space), grid_size(space))
@@ -177,7 +177,7 @@ def _tuning(entrant: Entrant, search: BaselineSearch) -> Tuning | None:
     )
 
 
-def _ablation(main: Entrant, label: str, spec: AblationSpec) -> Variant:
+def _ablation(main: MethodSpec, label: str, spec: AblationSpec) -> VariantSpec:
     built_in = main.method.ablations.get(label.lower())
     if built_in is None and not spec.params:
         raise InputError(
@@ -187,10 +187,10 @@ def _ablation(main: Entrant, label: str, spec: AblationSpec) -> Variant:
     overrides = {**(built_in or {}), **spec.params}
     with place("params"):
         resolve(main.method, main.params | overrides)
-    return Variant(label if built_in is None else label.lower(), overrides, spec.only)
+    return VariantSpec(label if built_in is None else label.lower(), overrides, spec.only)
 
 
-def _grid_points(main: Entrant, label: str, grid: dict[str, Any]) -> list[Variant]:
+def _grid_points(main: MethodSpec, label: str, grid: dict[str, Any]) -> list[VariantSpec]:
     with place("only"):
         only = validate(Only, grid.get("only") or {})
     axes = {name: listed(values) for name, values in grid.items() if name != "only"}
@@ -202,5 +202,5 @@ def _grid_points(main: Entrant, label: str, grid: dict[str, Any]) -> list[Varian
     for values in product(*axes.values()):
         resolved = resolve(main.method, main.params | dict(zip(axes, values, strict=True)))
         point = {name: resolved[name] for name in axes}
-        points[repr(point)] = Variant(label, point, only)
+        points[repr(point)] = VariantSpec(label, point, only)
     return list(points.values())

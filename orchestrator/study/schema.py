@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from lmvcat.data.folds import Condition
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.settings import SettingError, Settings, suggest
 
 MAX_TRIALS = 100_000
@@ -39,7 +39,9 @@ def _from_percent(value: Any) -> Any:
 
 def _share(value: float) -> float:
     if not 0 <= value < 1:
-        raise ValueError(f"expected a share from 0 to below 1, such as 0.5 or 50%; got {value:g}.")
+        raise ValueError(
+            f"expected a fraction from 0 to below 1, such as 0.5 or 50%; got {value:g}."
+        )
     return value + 0.0  # -0.0 would hash differently
 
 
@@ -119,14 +121,14 @@ class Section(Settings):
 
 
 class ConditionGrid(Section):
-    """Missing ratios and a training share. Lists of values make a grid."""
+    """Missing ratios and a training ratio. Lists of values make a grid."""
 
     view_missing: OneOrMany[Ratio] = 0.0
-    """The share of each view's rows to hide, in every part of a fold."""
+    """The fraction of each view's rows to hide, in every part of a fold."""
     label_missing: OneOrMany[Ratio] = 0.0
-    """The share of each label's training positives and negatives to hide."""
+    """The fraction of each label's training positives and negatives to hide."""
     train_ratio: OneOrMany[Ratio] = 0.7
-    """The share of rows to train on. The rest is halved into validation and test rows."""
+    """The fraction of rows to train on. The rest is halved into validation and test rows."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -171,11 +173,11 @@ Folds = Annotated[
 ]
 
 
-class DatasetSpec(ReadHints, Section):
-    """A data set, with hints for its reader and settings of its own."""
+class DatasetSpec(ReaderOptions, Section):
+    """A data set, with options for its reader and settings of its own."""
 
     path: Text
-    """A file, a folder, or a catalogue or built-in name."""
+    """A file, a folder, or a built-in name."""
     name: Label | None = None
     """Its name in tables and in `only`. Default: the file's stem."""
     params: Params = Field(default_factory=dict)
@@ -185,8 +187,8 @@ class DatasetSpec(ReadHints, Section):
     folds: Folds | None = None
     """Replaces the study's `folds` for this data set."""
 
-    def hints(self) -> dict[str, Any]:
-        return self.model_dump(include=set(ReadHints.model_fields), exclude_none=True)
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ReaderOptions.model_fields), exclude_none=True)
 
 
 Bound = Annotated[float, Field(strict=True), BeforeValidator(_from_percent)]
@@ -293,7 +295,7 @@ class Resources(Section):
     @model_validator(mode="after")
     def _one_card(self) -> Self:
         if self.gpus and self.gpus > 1 and not self.gpus.is_integer():
-            raise SettingError(("gpus",), "give a share of one GPU, or a whole number.")
+            raise SettingError(("gpus",), "give a fraction of one GPU, or a whole number.")
         return self
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from lmvcat.data.built_in import is_named
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
 from lmvcat.settings import validate
 from lmvcat.yaml_text import to_yaml
@@ -18,9 +18,9 @@ _SIMULATED = 0.3  # feasible for any data with two views or more
 _SMALL_ROWS, _SMALL_LABELS = 1000, 50  # up to these, a narrower model learns as much
 
 
-def study_template(source: str, hints: dict[str, Any]) -> str:
+def study_template(source: str, options: dict[str, Any]) -> str:
     """A commented study that fits the data, and runs as it is from any folder."""
-    reading = read_source(source, validate(ReadHints, hints))
+    reading = read_source(source, validate(ReaderOptions, options))
     data = reading.data
     condition, why = _condition(data)
     n_train = len(draw_layout(data, condition, 0, 0).train_rows)
@@ -36,7 +36,7 @@ def study_template(source: str, hints: dict[str, Any]) -> str:
 # After any edit, run the same command again. Finished trials are kept.
 
 {_comment(understood)}
-{to_yaml({"dataset": {"path": location, **hints} if hints else location})}
+{to_yaml({"dataset": {"path": location, **options} if options else location})}
 {_comment([why])}
 conditions:
   view_missing: {condition.view_missing:g}
@@ -73,7 +73,7 @@ def _condition(data: Dataset) -> tuple[Condition, str]:
     if len(data.views) == 1:
         return Condition(0, _SIMULATED, _TRAIN_RATIO), (
             "The data is complete, so some training labels are hidden; 0 hides none. Its one view "
-            "cannot be hidden. To cut it into several, give init a hint such as views=1-3,4-."
+            "cannot be hidden. To cut it into several, give init an option such as views=1-3,4-."
         )
     limit = math.floor(100 - 100 / len(data.views)) / 100
     return Condition(_SIMULATED, _SIMULATED, _TRAIN_RATIO), (

@@ -11,12 +11,12 @@ from rich.text import Text
 
 from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS
 from orchestrator.records.activity import Activity
-from orchestrator.records.formats import Outline, Search
+from orchestrator.records.formats import Plan, Search
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
 from orchestrator.search.winners import pareto_front
 
-CONDITION_KEY = "A condition reads: views missing / labels missing / training share."
+CONDITION_KEY = "A condition reads: views missing / labels missing / training ratio."
 _MOST_LINES = 8
 
 
@@ -26,26 +26,27 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def plan(outline: Outline) -> RenderableType:
+def plan_table(plan: Plan) -> RenderableType:
     table = _table("stage", "data set", "condition", "method", "what", "trials")
-    for search in outline.searches:
+    for search in plan.searches:
         what = f"{search.budget} candidates x {search.folds} fold(s): {', '.join(search.space)}"
         place = (search.dataset, _condition(search), _method(search))
         table.add_row("search", *place, what, str(search.budget * search.folds))
     groups = defaultdict(list)
-    for arm in outline.arms:
-        groups[arm.stage, arm.dataset, str(arm.condition), arm.method].append(arm)
-    for place_of_arms, arms in sorted(groups.items(), key=lambda item: item[0][0] == "final"):
+    for config in plan.configs:
+        groups[config.stage, config.dataset, str(config.condition), config.method].append(config)
+    for place_of_configs, configs in sorted(groups.items(), key=lambda item: item[0][0] == "final"):
         names = [
-            f"{n} ({k} points)" if k > 1 else n for n, k in Counter(a.variant for a in arms).items()
+            f"{n} ({k} points)" if k > 1 else n
+            for n, k in Counter(c.variant for c in configs).items()
         ]
-        what = f"{arms[0].folds} fold(s): {', '.join(names)}"
-        table.add_row(*place_of_arms, what, str(sum(arm.folds for arm in arms)))
+        what = f"{configs[0].folds} fold(s): {', '.join(names)}"
+        table.add_row(*place_of_configs, what, str(sum(config.folds for config in configs)))
     return Group(table, Text(CONDITION_KEY))
 
 
 def _counts(results: Results, activity: Activity | None) -> str:
-    parts = [f"{len(results.recorded)}/{count_trials(results.outline)} trials done"]
+    parts = [f"{len(results.recorded)}/{count_trials(results.plan)} trials done"]
     statuses = Counter(record.status for _, record in results.recorded)
     parts += [f"{n} {status}" for status, n in sorted(statuses.items()) if status != "complete"]
     if activity:
@@ -63,7 +64,7 @@ def progress_line(results: Results, activity: Activity) -> str:
 
 def progress(results: Results, activity: Activity | None) -> RenderableType:
     header = Table.grid(padding=(0, 1))
-    bar = ProgressBar(count_trials(results.outline), len(results.recorded), width=20)
+    bar = ProgressBar(count_trials(results.plan), len(results.recorded), width=20)
     header.add_row(bar, Text(_counts(results, activity)))
     running = []
     for trial in activity.running if activity else []:
@@ -80,8 +81,8 @@ def _shortened(lines: list[str]) -> list[str]:
 
 def _best_so_far(results: Results) -> list[str]:
     lines = []
-    for search in results.outline.searches:
-        if front := pareto_front(search, results.standings(search)):
+    for search in results.plan.searches:
+        if front := pareto_front(search, results.candidate_results(search)):
             best = front[0].candidate
             point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
             lines.append(
@@ -98,10 +99,10 @@ def _value(value: object) -> str:
 def _seconds_left(results: Results, activity: Activity) -> float | None:
     """From each method's mean time so far, or until there is one, from its epochs' pace."""
     left: Counter[str] = Counter()
-    for search in results.outline.searches:
+    for search in results.plan.searches:
         left[search.method] += search.budget * search.folds
-    for arm in results.outline.arms:
-        left[arm.method] += arm.folds
+    for config in results.plan.configs:
+        left[config.method] += config.folds
     times = defaultdict(list)
     for trial, record in results.recorded:
         left[trial.group.method] -= 1
@@ -110,7 +111,7 @@ def _seconds_left(results: Results, activity: Activity) -> float | None:
     for running in activity.running:
         if running.method not in times and running.epochs and running.epoch > 2:
             times[running.method].append(running.seconds / running.epoch * running.epochs)
-    if not activity.running or results.outline.methods[0].label not in times:
+    if not activity.running or results.plan.methods[0].label not in times:
         return None
     typical = fmean(fmean(seconds) for seconds in times.values())
     total = sum(n * (fmean(times[m]) if m in times else typical) for m, n in left.items())
@@ -118,22 +119,26 @@ def _seconds_left(results: Results, activity: Activity) -> float | None:
 
 
 def summary(results: Results) -> RenderableType:
-    metrics = list(dict.fromkeys([results.outline.metric, *RANKING_METRICS]))
+    metrics = list(dict.fromkeys([results.plan.metric, *RANKING_METRICS]))
     tables: dict[str, Table] = {}
     is_short = False
-    for arm in results.finals:
-        title = f"{arm.dataset}, {arm.condition}"
+    for config in results.finals:
+        title = f"{config.dataset}, {config.condition}"
         if title not in tables:
             tables[title] = _table("method", "variant", "n", *(METRIC_TITLES[m] for m in metrics))
-        values = results.statistics(arm)
+        values = results.statistics(config)
         cells = []
         for metric in metrics:
             mean, std = values.get(f"{metric}.mean"), values.get(f"{metric}.std")
             spread = "" if std is None else f" ({std:.3f})"
             cells.append("-" if mean is None else f"{mean:.3f}{spread}")
-        is_short |= values["n"] < arm.folds
-        count = f"{values['n']} of {arm.folds} *" if values["n"] < arm.folds else str(arm.folds)
-        tables[title].add_row(arm.method, arm.variant, count, *cells)
+        is_short |= values["n"] < config.folds
+        count = (
+            f"{values['n']} of {config.folds} *"
+            if values["n"] < config.folds
+            else str(config.folds)
+        )
+        tables[title].add_row(config.method, config.variant, count, *cells)
     parts = [
         part for title, table in tables.items() for part in (Text(f"\n{title}", "bold"), table)
     ]
@@ -149,10 +154,10 @@ def failures(results: Results, most: int | None = None) -> list[str]:
     ]
     if hidden := len(results.failures) - len(lines):
         lines.append(f"`lmvcat-sweep status` lists {hidden} more.")
-    for search in results.outline.searches:
-        standings = results.standings(search)
-        ended = sum(standing.status is not None for standing in standings)
-        if ended == search.budget and not pareto_front(search, standings):
+    for search in results.plan.searches:
+        candidate_results = results.candidate_results(search)
+        ended = sum(result.status is not None for result in candidate_results)
+        if ended == search.budget and not pareto_front(search, candidate_results):
             place = f"{search.dataset} {_condition(search)}, {_method(search)}"
             lines.append(f"No candidate of the search for {place} completed, so it has no winner.")
     return lines

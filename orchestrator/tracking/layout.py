@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmvcat.data.folds import Condition
-from orchestrator.records.formats import FULL, Arm, Curves, Record, Search
+from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.search.winners import pareto_front
 
@@ -67,7 +67,7 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def parent_heading(group: Search | Arm) -> Heading:
+def parent_heading(group: Search | Configuration) -> Heading:
     place = _place(group, group.condition)
     if isinstance(group, Search):
         kind, source = "search", group.id
@@ -81,7 +81,7 @@ def parent_heading(group: Search | Arm) -> Heading:
     else:
         # The first key stands for the data, seed and method, and outlasts added folds.
         kind, source = "summary" if group.stage == "final" else "sensitivity", group.keys[0]
-        what, params = _arm_name(group), group.params
+        what, params = _config_name(group), group.params
     ratios = " / ".join(f"{place[n]:g}" if n in place else "*" for n in vars(group.condition))
     name = f"{what} · {group.dataset} {ratios}"
     texts = _texts(place | params)
@@ -98,8 +98,8 @@ def trial_identity(parent: Heading, trial: Trial) -> str:
 def trial_heading(parent: Heading, trial: Trial) -> Heading:
     place = _place(trial.group, trial.condition) | {"fold": trial.fold}
     group = trial.group
-    if isinstance(group, Arm):
-        what = f"{_arm_name(group)} fold {trial.fold}"
+    if isinstance(group, Configuration):
+        what = f"{_config_name(group)} fold {trial.fold}"
     else:
         assert trial.candidate
         place["candidate"] = trial.candidate.number
@@ -111,8 +111,8 @@ def trial_heading(parent: Heading, trial: Trial) -> Heading:
     return Heading(trial_identity(parent, trial), name, _texts(place | trial.params), _texts(tags))
 
 
-def outcome_of(group: Search | Arm, results: Results) -> Outcome:
-    if isinstance(group, Arm):
+def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
+    if isinstance(group, Configuration):
         records = [results.records[key] for key in group.keys if key in results.records]
         prefix = "" if group.stage == "final" else "val."  # never sorted among test scores
         statistics = results.statistics(group)
@@ -121,14 +121,14 @@ def outcome_of(group: Search | Arm, results: Results) -> Outcome:
         failed = any(record.status != "complete" for record in records)
         return Outcome(len(records) == group.folds, failed, metrics, {"folds": str(group.folds)})
 
-    standings = [standing for standing in results.standings(group) if standing.status]
-    front = pareto_front(group, standings)
-    metrics = {"candidates": float(len(standings))}
+    candidate_results = [result for result in results.candidate_results(group) if result.status]
+    front = pareto_front(group, candidate_results)
+    metrics = {"candidates": float(len(candidate_results))}
     tags: dict[str, Any] = {"budget": group.budget}
     if front and front[0].score is not None:
         metrics[f"best.{group.metric}"] = front[0].score
         tags["best_candidates"] = ", ".join(str(s.candidate.number) for s in front)
-    return Outcome(len(standings) == group.budget, not front, metrics, _texts(tags))
+    return Outcome(len(candidate_results) == group.budget, not front, metrics, _texts(tags))
 
 
 def record_stamp(record: Record) -> str:
@@ -178,14 +178,14 @@ def _searcher(search: Search) -> str:
     return search.method if search.variant == FULL else f"{search.method} {search.variant}"
 
 
-def _arm_name(arm: Arm) -> str:
-    if arm.stage == "final":
-        return f"{arm.method} {arm.variant}"
-    point = ", ".join(f"{name}={value}" for name, value in arm.overrides.items())
-    return f"{arm.method} {arm.variant} ({point})"
+def _config_name(config: Configuration) -> str:
+    if config.stage == "final":
+        return f"{config.method} {config.variant}"
+    point = ", ".join(f"{name}={value}" for name, value in config.overrides.items())
+    return f"{config.method} {config.variant} ({point})"
 
 
-def _place(group: Search | Arm, condition: Condition) -> dict[str, Any]:
+def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any]:
     names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
     return names | vars(condition)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orchestrator.records.formats import Arm, Record, Search
+from orchestrator.records.formats import Configuration, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.tracking import artifacts, layout
 from orchestrator.tracking.experiment import Experiment, Run
@@ -39,7 +39,7 @@ class Pass:
     def steps(self, report: Path | None = None) -> Iterator[None]:
         """The most urgent work first. Files go last, so trouble with them holds up no score."""
         yield from self._close_abandoned()
-        self._experiment.set_experiment_tags(view_tags(self._results.outline))
+        self._experiment.set_experiment_tags(view_tags(self._results.plan))
         for live in self._live.values():
             self._write_live(live)
             yield
@@ -109,13 +109,13 @@ class Pass:
         experiment.set_tag(run, PARENT_TAG, parent.id)
         experiment.set_tag(run, SUPERSEDED_TAG, None)
 
-    def _parent(self, group: Search | Arm) -> Run:
+    def _parent(self, group: Search | Configuration) -> Run:
         heading = self._heading(group)
         if heading.identity not in self._parents:
             self._parents[heading.identity] = self._write_parent(group, heading)
         return self._parents[heading.identity]
 
-    def _write_parent(self, group: Search | Arm, heading: Heading) -> Run:
+    def _write_parent(self, group: Search | Configuration, heading: Heading) -> Run:
         experiment = self._experiment
         outcome = layout.outcome_of(group, self._results)
         busy = any(self._heading(v.trial.group) == heading for v in self._live.values())
@@ -124,7 +124,9 @@ class Pass:
         metrics = outcome.metrics if finished or self._last else {}
         run = experiment.runs.get(heading.identity)
         if run and metrics and not run.metrics.keys() <= metrics.keys():
-            experiment.delete(run)  # a deviation cannot be taken back when one fold is left
+            experiment.delete(
+                run
+            )  # a standard deviation cannot be taken back when one fold is left
             run = None
         run = run or experiment.create(heading, {}, now())
         points = {}
@@ -154,7 +156,7 @@ class Pass:
         experiment.set_status(run, "FINISHED")
         artifacts.log_report(experiment, run, folder)
 
-    def _heading(self, group: Search | Arm) -> Heading:
+    def _heading(self, group: Search | Configuration) -> Heading:
         if id(group) not in self._headings:
             self._headings[id(group)] = layout.parent_heading(group)
         return self._headings[id(group)]

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from orchestrator.records.formats import Outline
+from orchestrator.records.formats import Plan
 from orchestrator.tracking.layout import SUPERSEDED_TAG, safe_key
 
 VIEW_TAG = "mlflow.sharedViewState."
@@ -16,9 +16,9 @@ _SCORED = "tags.stage = 'search' AND tags.status = 'complete'"
 _MAX_AXES = 12  # more are unreadable, and a tag's length is limited
 
 
-def view_tags(outline: Outline) -> dict[str, str]:
+def view_tags(plan: Plan) -> dict[str, str]:
     """The experiment's tags that hold the views."""
-    metric = outline.metric
+    metric = plan.metric
     names = (f"{metric}.mean", f"{metric}.std", "n", f"test.{metric}", f"val.{metric}")
     columns = [f"metrics.`{name}`" for name in names]
     summary = {
@@ -30,8 +30,8 @@ def view_tags(outline: Outline) -> dict[str, str]:
         "columnWidths": {_NAME_COLUMN: 480},
     }
     tags = {VIEW_TAG + SUMMARY_VIEW: _saved("Summary", summary)}
-    if outline.searches:
-        main = outline.searches[0]
+    if plan.searches:
+        main = plan.searches[0]
         axes = [safe_key(name) for name in main.space][:_MAX_AXES]
         score = f"val.{main.metric}"
         section = {"uuid": "search", "name": "Search", "display": True, "isReordered": False}

@@ -10,21 +10,21 @@ from orchestrator.records.store import StoreError
 from orchestrator.tracking.layout import record_stamp
 from orchestrator.tracking.uris import ARTIFACTS_FOLDER, own_database
 
-RECEIPT_FILE = ".mlflow-receipt"
+SYNC_STAMP_FILE = ".mlflow-receipt"
 
 
-def has_receipt(results: Results, uri: str, report: Path | None) -> bool:
-    """Whether neither side has changed since `write_receipt`."""
+def has_sync_stamp(results: Results, uri: str, report: Path | None) -> bool:
+    """Whether neither side has changed since `write_sync_stamp`."""
     try:
-        return (results.store.folder / RECEIPT_FILE).read_bytes() == _state(results, uri, report)
+        return (results.store.folder / SYNC_STAMP_FILE).read_bytes() == _state(results, uri, report)
     except OSError:
         return False
 
 
-def write_receipt(results: Results, uri: str, report: Path | None) -> None:
+def write_sync_stamp(results: Results, uri: str, report: Path | None) -> None:
     with suppress(OSError, StoreError):  # without it, the next sync only takes longer
         if state := _state(results, uri, report):
-            results.store.write_file(RECEIPT_FILE, state)
+            results.store.write_file(SYNC_STAMP_FILE, state)
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
@@ -46,7 +46,7 @@ def _state(results: Results, uri: str, report: Path | None) -> bytes | None:
     status = database.stat()
     state = [
         lmvcat.__version__,
-        results.outline.model_dump_json(exclude={"study", "provenance"}),
+        results.plan.model_dump_json(exclude={"study", "provenance"}),
         [trial.key for trial in results.planned],
         [(trial.key, record_stamp(record)) for trial, record in results.recorded],
         report and folder_digest(report),

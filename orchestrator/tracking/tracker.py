@@ -12,7 +12,7 @@ from orchestrator.study.passwords import redact, scrub, with_password
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.sync_stamp import has_receipt, write_receipt
+from orchestrator.tracking.sync_stamp import has_sync_stamp, write_sync_stamp
 from orchestrator.tracking.uris import own_database
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class TrackerError(LmvcatError):
 def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
     """Bring MLflow up to date while no driver runs. Returns how many runs it created or changed."""
     report = results.store.folder / "report"
-    if has_receipt(results, uri, report):
+    if has_sync_stamp(results, uri, report):
         return 0
     quieten_mlflow()
     tracker = Tracker(uri, results.store, warn)
@@ -41,7 +41,7 @@ def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
         # Raised out here, so that the error with the password in it is not attached.
         if len(tracker.changed) == changed_before:
             raise TrackerError(
-                f"{trouble} No result is lost: mend that, then run `lmvcat-sweep sync` again."
+                f"{trouble} No result is lost: fix that, then run `lmvcat-sweep sync` again."
             )
 
 
@@ -79,7 +79,7 @@ class Tracker:
             yield experiment.writes > writes
             writes = experiment.writes
         if last and self.just_opened:  # an older index would miss what others have changed
-            write_receipt(results, self._uri, report)
+            write_sync_stamp(results, self._uri, report)
 
     def read_afresh(self) -> None:
         self.experiment, self._pages_seen = None, 0

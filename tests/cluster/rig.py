@@ -92,15 +92,15 @@ class Host:
         _system("chown", "-hR", f"{USER_ID}:{USER_ID}", self.home, check=True)
 
     def boot(self):
-        lent = {"/usr": "/usr", sys.base_prefix: sys.base_prefix}
-        lent[sysconfig.get_path("purelib")] = PACKAGES
+        taken = {"/usr": "/usr", sys.base_prefix: sys.base_prefix}
+        taken[sysconfig.get_path("purelib")] = PACKAGES
         for folder in map(Path, ["/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"]):
             if folder.is_symlink():
                 (self.root / folder.name).symlink_to(folder.readlink())
             elif folder.exists():
-                lent[folder] = folder
+                taken[folder] = folder
         script = Path(__file__).with_name("boot.sh")
-        mounts = [path for pair in lent.items() for path in pair]
+        mounts = [path for pair in taken.items() for path in pair]
         unshare = ["unshare", *_NAMESPACES, "--fork", "--kill-child"]
         self._boot = _hold(*unshare, "bash", script, self.root, self.name, *mounts)
         (self.first_process,) = psutil.Process(self._boot.pid).children()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmvcat import InputError
-from lmvcat.data.reader_options import parse_hint
+from lmvcat.data.reader_options import parse_option
 from lmvcat.yaml_text import Document, YamlError, parse_assignment, to_yaml
 
 
@@ -96,5 +96,5 @@ def test_assignments():
 
 
 @pytest.mark.parametrize("text", [",", "|", ";", "*_id", "1-3,5"])
-def test_a_hint_needs_no_yaml_quotes(text):
-    assert parse_hint(f"ignore={text}") == ("ignore", text)
+def test_a_option_needs_no_yaml_quotes(text):
+    assert parse_option(f"ignore={text}") == ("ignore", text)

@@ -1,6 +1,6 @@
 """A study driven without Ray: the real planner, Optuna, training and store, in one process."""
 
-from orchestrator.driver import outline_of, plan_study
+from orchestrator.driver import plan_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.trial import FoldCache, Training
 from orchestrator.planning.keys import unread_keys
@@ -17,7 +17,7 @@ def prepare(lab, overrides=None, search_only=False):
     store, keys = type(lab.store)(lab.out, study.name), unread_keys(study)
     for source in keys.sources.values():
         source.read()
-    planner = plan_study(outline_of(study, keys, store), keys, store, search_only=search_only)
+    planner = plan_study(plan_of(study, keys, store), keys, store, search_only=search_only)
     return Coordinator(planner, keys, store, Deaf())
 
 
@@ -25,7 +25,7 @@ def run(lab, overrides=None, search_only=False):
     """Returns the results, and the jobs that trained."""
     coordinator = prepare(lab, overrides, search_only)
     folds = FoldCache({name: source.maker for name, source in coordinator.keys.sources.items()})
-    coordinator.store.write_outline(coordinator.planner.outline)
+    coordinator.store.write_plan(coordinator.planner.plan)
     jobs = []
     while job := coordinator.take(coordinator.planner.methods_with_work()):
         jobs.append(job)

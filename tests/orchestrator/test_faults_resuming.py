@@ -15,7 +15,8 @@ pytestmark = pytest.mark.slow
 def points(lab):
     results = lab.results()
     return [
-        standing.candidate.point["x"] for standing in results.standings(results.outline.searches[0])
+        result.candidate.point["x"]
+        for result in results.candidate_results(results.plan.searches[0])
     ]
 
 
@@ -108,7 +109,7 @@ def test_fault_13_a_cut_file_costs_at_most_its_own_trial(straight, new_lab):
     shutil.copy(straight.out / "mlflow.db", lab.out / "other.db")
     results = lab.results()
     full, deep, _ = results.finals
-    search_trial = results.standings(results.outline.searches[0])[1].candidate.keys[0]
+    search_trial = results.candidate_results(results.plan.searches[0])[1].candidate.keys[0]
     cut = {
         full.keys[0]: "model/weights.safetensors",
         full.keys[1]: "predictions.npz",

@@ -156,25 +156,23 @@ def _values(line: str, number: int, width: int) -> list[tuple[int, str]]:
 
 
 def _bad_line(number: int, problem: str) -> InputError:
-    return InputError(
-        f"Line {number} {problem}. Mend it, and check that the file is not cut short."
-    )
+    return InputError(f"Line {number} {problem}. Fix it, and check that the file is not cut short.")
 
 
 def _declared_labels(
     path: Path, relation: str, names: list[str], request: Request
 ) -> list[int] | None:
-    hint = request.hints.labels
-    if isinstance(hint, str) and hint.lower().endswith(".xml"):
-        return _mulan_labels(request.folder / Path(hint).expanduser(), names, request)
-    if hint:
+    option = request.options.labels
+    if isinstance(option, str) and option.lower().endswith(".xml"):
+        return _mulan_labels(request.folder / Path(option).expanduser(), names, request)
+    if option:
         return None
     if meka := re.search(r"-C\s+(-?[0-9]{1,9})", relation):
         count = int(meka[1])
         if not 0 < abs(count) < len(names):
             raise InputError(
-                f"@relation says -C {count}, but there are {len(names)} attributes. Mend it, or "
-                "name the label columns with a hint such as labels=1-6."
+                f"@relation says -C {count}, but there are {len(names)} attributes. Fix it, or "
+                "name the label columns with an option such as labels=1-6."
             )
         return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
     stem = stem_and_suffix(path)[0].lower()
@@ -190,15 +188,15 @@ def _mulan_labels(path: Path, names: list[str], request: Request) -> list[int]:
         elements = ElementTree.parse(path).iter()
     except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(
-            f"Cannot read the list of labels in {path} ({error}). Mend it, or name the label "
-            "columns with a hint such as labels=73-78."
+            f"Cannot read the list of labels in {path} ({error}). Fix it, or name the label "
+            "columns with an option such as labels=73-78."
         ) from None
     declared = {e.get("name", "") for e in elements if e.tag.rpartition("}")[2] == "label"}
     unknown = sorted(declared - set(names))
-    if request.hints.labels is not False and (unknown or not declared):
+    if request.options.labels is not False and (unknown or not declared):
         raise InputError(
             f"{path.name} must list attributes of this file as labels, but it lists "
-            f"{listed(unknown) or 'none'}. Mend it, or add a hint such as labels=73-78."
+            f"{listed(unknown) or 'none'}. Fix it, or add an option such as labels=73-78."
         )
     request.notes.append(f"{path.name} says which attributes are labels.")
     return [column for column, name in enumerate(names) if name in declared]

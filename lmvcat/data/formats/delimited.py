@@ -18,14 +18,14 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 def read_table(path: Path, request: Request) -> Table:
     lines = read_text(path, request).removesuffix("\n").split("\n")
-    stated = request.hints.delimiter
+    stated = request.options.delimiter
     if for_excel := re.fullmatch(r'"?sep=(.)\W*', lines[0]):
         lines[0], stated = "", stated or for_excel[1]
     delimiter = layout.find_delimiter(lines, stated)
     sample = layout.first_records(lines, delimiter)
     if not sample:
         raise InputError("The file is empty. Export it again.")
-    header = layout.find_header(sample, request.hints.header)
+    header = layout.find_header(sample, request.options.header)
     if header is None:
         start = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
         names = [""] * layout.usual_width(sample)
@@ -34,7 +34,7 @@ def read_table(path: Path, request: Request) -> Table:
             request.warnings.append(f"The table in {path.name} starts on line {header[0]}.")
         start, names = header[0], _names(header, sample)
     table = _body(lines, delimiter, start, names)
-    table.has_header, table.decimal = header is not None, request.hints.decimal
+    table.has_header, table.decimal = header is not None, request.options.decimal
     _drop_total(table, path, request)
     return table
 
@@ -64,7 +64,7 @@ def _body(lines: list[str], delimiter: str, start: int, names: list[str]) -> Tab
             if len(cells) < n_named or any(cells[width:]):
                 raise InputError(
                     f"Line {line} ('{shortened(lines[line - 1])}') has {len(cells)} cells, but "
-                    f"the table has {width} columns. Mend or remove it, put quotes around cells "
+                    f"the table has {width} columns. Fix or remove it, put quotes around cells "
                     f"that hold {delimiter!r}, and check that the file is not cut short."
                 )
             grid[len(numbers), : len(cells)] = cells[:width]

@@ -47,5 +47,7 @@ def decimal_mark(cells: Iterable[tuple[str, str]]) -> str:
         if point is not None and "," in text:
             doubtful = doubtful or f"'{text}' in {place} may be {point:g} or {comma:g}"
     if doubtful:
-        raise InputError(f"{doubtful}. Name the decimal mark: add the hint decimal=. or decimal=,")
+        raise InputError(
+            f"{doubtful}. Name the decimal mark: add the option decimal=. or decimal=,"
+        )
     return "."

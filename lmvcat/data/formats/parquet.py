@@ -38,7 +38,7 @@ def read_table(path: Path, request: Request) -> Table:
         raise InputError("The file has no rows. Export it again.")
     names = ["" if name == "__index_level_0__" else name for name, _ in pairs]
     lines = np.arange(content.num_rows) + 1
-    return Table(names, [c for _, c in pairs], lines, "row", decimal=request.hints.decimal)
+    return Table(names, [c for _, c in pairs], lines, "row", decimal=request.options.decimal)
 
 
 def _size(metadata: Any) -> int:

@@ -106,8 +106,8 @@ class Table:
             row = next(row for row, text in enumerate(texts) if parsed[text] is None)
             raise InputError(
                 f"'{shortened(texts[row])}' in {self.place(row, column)} is not a number such as "
-                f"-12{decimal}5. Mend the cell, remove the {self.unit} if it is no sample, or "
-                f"leave the column out with the hint ignore={column + 1}."
+                f"-12{decimal}5. Fix the cell, remove the {self.unit} if it is no sample, or "
+                f"leave the column out with the option ignore={column + 1}."
             )
         return np.array([parsed[text] for text in texts], dtype=np.float64)
 
@@ -140,7 +140,8 @@ class Table:
             raise InputError(
                 f"There is no value in {self.place(int(row), column)}, though that view's other "
                 "columns have one. Fill it, empty the whole view in that row, leave the column out "
-                f"with the hint ignore={column + 1}, or regroup the columns with the hint views."
+                f"with the option ignore={column + 1}, or regroup the columns with the option "
+                "views."
             )
         return view
 

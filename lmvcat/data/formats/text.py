@@ -28,7 +28,7 @@ def stem_and_suffix(path: Path) -> tuple[str, str]:
 
 def read_text(path: Path, request: Request) -> str:
     """The text, with Unix line ends and composed accents."""
-    raw, encoding = _read_bytes(path), request.hints.encoding
+    raw, encoding = _read_bytes(path), request.options.encoding
     try:
         text = raw.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
@@ -36,13 +36,13 @@ def read_text(path: Path, request: Request) -> str:
         if guess is None:
             raise InputError(
                 f"This is not readable text ({error}). Save it as UTF-8, or name its encoding "
-                "with a hint such as encoding=cp1252."
+                "with an option such as encoding=cp1252."
             ) from None
         text = str(guess)
         if not guess.bom:
             request.warnings.append(
                 f"{path.name} is not UTF-8 and was read as {guess.encoding}. If names look wrong, "
-                "add a hint such as encoding=cp1251."
+                "add an option such as encoding=cp1251."
             )
     text = text.removeprefix("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return unicodedata.normalize("NFC", text.replace("\r", "\n").replace("\0", ""))

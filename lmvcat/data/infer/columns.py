@@ -15,12 +15,12 @@ from lmvcat.errors import InputError
 
 
 def find_id(table: Table, request: Request, free: list[int]) -> int | None:
-    """The column that names the rows: by hint, by its name, or a first one that plainly does."""
-    hint = request.hints.id_column
-    if hint is False:
+    """The column that names the rows: by option, by its name, or a first one that plainly does."""
+    option = request.options.id_column
+    if option is False:
         return None
-    if hint is not None:
-        return select(hint, table.names, "id_column")[0]
+    if option is not None:
+        return select(option, table.names, "id_column")[0]
     free = [c for c in free if c not in table.categories or "id" in words(table.names[c])]
     named = [column for column in free if table.has_header and means_id(table.names[column])]
     # `id` itself comes first, and a nameless index last.
@@ -68,7 +68,7 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
     found = found or {n: g for n, g in likely.items() if not _has_fractions(table, g[0])}
     if len(found) > 1:
         raise InputError(
-            f"The labels may be {listed(found)}. Choose with a hint such as "
+            f"The labels may be {listed(found)}. Choose with an option such as "
             f"labels='{next(iter(found))}', and add ignore=NAME for any that is no feature either."
         )
     return next(iter(found.values()), [])
@@ -86,7 +86,7 @@ def refuse_unnamed_labels(table: Table, free: list[int]) -> None:
         ranges = as_ranges(likely)
         raise InputError(
             f"Nothing says which of its {len(table.names)} columns are the labels. These hold 0/1 "
-            f"or text: {listed([ranges])}{names}. Add a hint such as "
+            f"or text: {listed([ranges])}{names}. Add an option such as "
             f"labels={ranges.rpartition(',')[2]}, or labels=false if there are none."
         )
 
@@ -97,7 +97,7 @@ def read_labels(table: Table, columns: list[int], request: Request) -> Labels:
         if cells.dtype == object:
             return coding.from_lists(cells.tolist(), request)
         texts = table.texts(columns[0])
-        is_listed = request.hints.label_coding == "tags" or request.hints.tag_separator
+        is_listed = request.options.label_coding == "tags" or request.options.tag_separator
         if is_listed or any(not is_number(t) or re.search("[, ]", t) for t in set(texts)):
             return coding.from_text([None if t.lower() in MISSING else t for t in texts], request)
     values = np.column_stack([table.numbers(column) for column in columns])
@@ -111,28 +111,28 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
     text = [c for c in free if c not in table.categories and table.is_text(c)]
     if text:
         request.warnings.append(
-            f"{where}Text is left out: {listed(map(table.title, text))}. The hint "
+            f"{where}Text is left out: {listed(map(table.title, text))}. The option "
             "categorical=NAME makes features of a column, and ignore=NAME drops it quietly."
         )
     kept = [column for column in free if column not in text]
     if not kept:
         raise InputError(
             f"No column is left for features among {listed(table.names)}. If the cells were split "
-            "wrongly, add a hint such as delimiter=';'."
+            "wrongly, add an option such as delimiter=';'."
         )
     return kept
 
 
-def apply_column_hints(table: Table, request: Request, *, strict: bool) -> list[int]:
+def apply_column_options(table: Table, request: Request, *, strict: bool) -> list[int]:
     """Mark the categorical columns, and return those that are not ignored.
 
-    In a folder a hint may be meant for another file, so there it need not match.
+    In a folder an option may be meant for another file, so there it need not match.
     """
 
-    def picked(hint: str) -> list[int]:
-        selection = getattr(request.hints, hint)
+    def picked(option: str) -> list[int]:
+        selection = getattr(request.options, option)
         if strict:
-            return select(selection, table.names, hint)
+            return select(selection, table.names, option)
         return [c for item in items_of(selection, table.names) for c in matches(item, table.names)]
 
     for column in picked("categorical"):

@@ -31,7 +31,7 @@ class Member:
 
 def join(members: list[Member], request: Request) -> Parts:
     for member in members:
-        member.free = roles.apply_column_hints(member.table, request, strict=False)
+        member.free = roles.apply_column_options(member.table, request, strict=False)
     if _find_ids(members, request):
         row_ids = _join_on_ids(members, request)
     else:
@@ -85,7 +85,7 @@ def _find_ids(members: list[Member], request: Request) -> bool:
     for member, table in zip(members, tables, strict=True):
         with about(member.path.name):
             member.id_column = roles.find_id(table, request, member.free)
-    if request.hints.id_column is None and _share_first_column(members, tables):
+    if request.options.id_column is None and _share_first_column(members, tables):
         for member in members:
             member.id_column = member.id_column or 0
     lacking = [member.path.name for member in members if member.id_column is None]
@@ -94,7 +94,7 @@ def _find_ids(members: list[Member], request: Request) -> bool:
     if lacking:
         raise InputError(
             f"Some files have an id column, but not {listed(lacking)}. Add one there, name it with "
-            "the hint id_column=NAME, or join by position with id_column=false."
+            "the option id_column=NAME, or join by position with id_column=false."
         )
     for member, table in zip(members, tables, strict=True):
         member.table = table
@@ -133,7 +133,7 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
             raise InputError(
                 f"No id in {member.path.name} ({listed(row_ids[row] for row in member.rows[:3])}) "
                 f"is in another file ({listed(others)}). Spell them alike, name the id column with "
-                f"the hint id_column=NAME, or leave the file out with ignore={member.path.name}."
+                f"the option id_column=NAME, or leave the file out with ignore={member.path.name}."
             )
     if all(_is_row_count(member) for member in members):
         _join_by_position(members)  # a mere count cannot say which rows a shorter file lacks
@@ -163,7 +163,7 @@ def _ids(member: Member) -> dict[str, str]:
             raise InputError(
                 f"The id '{shortened(text)}' in {table.place(row, column)} is also in {table.unit} "
                 f"{table.lines[list(ids).index(key)]}. Keep one row for each sample, or name "
-                "another column with the hint id_column=NAME."
+                "another column with the option id_column=NAME."
             )
         ids[key] = text
     return ids
@@ -181,7 +181,7 @@ def _join_by_position(members: list[Member]) -> None:
         raise InputError(
             f"The files have no ids to join on, and their rows differ in number: {listed(sizes)}. "
             "Add an id column to each, or an empty row for each absent view. If a first row was "
-            "mistaken, add the hint header=true or header=false."
+            "mistaken, add the option header=true or header=false."
         )
     used = np.unique(np.concatenate(filled))
     for member, rows in zip(members, filled, strict=True):
@@ -200,7 +200,7 @@ def _labels(members: list[Member], n_rows: int, request: Request) -> Labels | No
                 if columns := _label_columns(member, request):
                     holders.append((member, columns))
                     member.free = [column for column in member.free if column not in columns]
-    if request.hints.labels is False:
+    if request.options.labels is False:
         return None
     if len(holders) > 1:
         raise InputError(
@@ -223,11 +223,11 @@ def _labels(members: list[Member], n_rows: int, request: Request) -> Labels | No
 
 
 def _label_columns(member: Member, request: Request) -> list[int]:
-    table, hint = member.table, request.hints.labels
+    table, option = member.table, request.options.labels
     if member.view_name is not None:
-        if hint is None or hint is False:
+        if option is None or option is False:
             return roles.find_labels(table, member.free)
-        return [c for item in items_of(hint, table.names) for c in matches(item, table.names)]
+        return [c for item in items_of(option, table.names) for c in matches(item, table.names)]
     free = [column for column in member.free if not roles.is_index(table, column)]
     text = [column for column in free if table.is_text(column)]
     named = [column for column in free if mentions_labels(table.names[column])]
@@ -238,7 +238,7 @@ def _label_columns(member: Member, request: Request) -> list[int]:
     if not kept:
         raise InputError(
             f"The labels may be in any of {listed(table.names[c] for c in text)}. Leave the others "
-            "out with the hint ignore=NAME."
+            "out with the option ignore=NAME."
         )
     others = listed(table.names[column] for column in free if column not in kept)
     if others:
@@ -253,8 +253,8 @@ def _refuse_unnamed_labels(members: list[Member], request: Request) -> None:
         if len(member.free) <= 1
         or all(member.table.is_binary(c) or member.table.is_text(c) for c in member.free)
     ]
-    if likely or request.hints.labels is not None:
+    if likely or request.options.labels is not None:
         raise InputError(
-            f"Found no labels in {listed(member.path.name for member in members)}. Add a hint such "
-            f"as labels={(likely or ['FILE'])[0]}, or labels=false if there are none."
+            f"Found no labels in {listed(member.path.name for member in members)}. Add an option "
+            f"such as labels={(likely or ['FILE'])[0]}, or labels=false if there are none."
         )

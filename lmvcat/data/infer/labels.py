@@ -19,7 +19,7 @@ def from_numbers(
     values: np.ndarray, names: list[str] | None, place: Place, request: Request
 ) -> Labels:
     """Decode rows x columns of numbers, in which NaN is unknown."""
-    coding = request.hints.label_coding or _coding(values, request)
+    coding = request.options.label_coding or _coding(values, request)
     if coding in ("classes", "tags"):
         return _from_classes(values, place, request)
     stray = ~np.isnan(values) & (values != 0) & (abs(values) != 1)
@@ -27,7 +27,7 @@ def from_numbers(
         row, column = np.argwhere(stray)[0]
         raise InputError(
             f"The label in {place(row, column)} is {values[row, column]:g}. Use 1 for yes, 0 or -1 "
-            "for no, and nothing for unknown; or name other labels with the hint labels=NAME."
+            "for no, and nothing for unknown; or name other labels with the option labels=NAME."
         )
     unknown = np.isnan(values) | (values == (0 if coding == "signed" else -1))
     if unknown.any() and not unknown.all() and (values[~unknown] == 1).all():
@@ -41,13 +41,13 @@ def _coding(values: np.ndarray, request: Request) -> str:
     distinct = set(np.unique(values[~np.isnan(values)]).tolist())
     if values.shape[1] == 1 and distinct == {-1, 0, 1}:
         raise InputError(
-            "The one column of labels holds -1, 0 and 1. Add the hint label_coding=classes if "
+            "The one column of labels holds -1, 0 and 1. Add the option label_coding=classes if "
             "these are three classes, or label_coding=signed if 0 is unknown."
         )
     if values.shape[1] == 1 and not distinct <= {-1, 0, 1}:
         if -1 in distinct:
             raise InputError(
-                "The class numbers include -1. If that is a class, add the hint "
+                "The class numbers include -1. If that is a class, add the option "
                 "label_coding=classes; if it means unknown, leave those entries empty or NaN."
             )
         return "classes"
@@ -68,7 +68,7 @@ def _from_classes(values: np.ndarray, place: Place, request: Request) -> Labels:
         row, column = np.argwhere(stray)[0]
         raise InputError(
             f"The label in {place(row, column)} is {values[row, column]:g}, which is no class "
-            "number. Mend it, or name other labels with the hint labels=NAME."
+            "number. Fix it, or name other labels with the option labels=NAME."
         )
     rows = [[str(int(value)) for value in row if value == value] for row in values.tolist()]
     request.notes.append("The labels are class numbers; each class became one label.")
@@ -78,8 +78,8 @@ def _from_classes(values: np.ndarray, place: Place, request: Request) -> Labels:
 def from_text(cells: Sequence[str | None], request: Request) -> Labels:
     """Decode one cell a row: a class, or a list of tags. None is unknown, and `[]` has no tag."""
     texts = [cell if cell is None else _unbracketed(cell) for cell in cells]
-    separator = request.hints.tag_separator
-    if separator is None and request.hints.label_coding != "classes":
+    separator = request.options.tag_separator
+    if separator is None and request.options.label_coding != "classes":
         separator = _separator({text for text in texts if text}, request)
     if separator:
         request.notes.append(f"The labels are tags, separated by {separator!r}.")
@@ -94,16 +94,16 @@ def from_text(cells: Sequence[str | None], request: Request) -> Labels:
 
 
 def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
-    """`Rock`, `rock` and `rock.` are one tag, unless a hint says how the labels are coded."""
+    """`Rock`, `rock` and `rock.` are one tag, unless an option says how the labels are coded."""
     usual: dict[str, str] = {}
     spelling = {}
     for tag, _ in counts.most_common():
-        is_exact = request.hints.label_coding or len(tag) < 2
+        is_exact = request.options.label_coding or len(tag) < 2
         key = tag if is_exact else unicodedata.normalize("NFKC", tag).casefold().rstrip(".")
         spelling[tag] = usual.setdefault(key, tag)
     if merged := [f"'{tag}' as '{name}'" for tag, name in spelling.items() if tag != name]:
         request.warnings.append(
-            f"Read {listed(merged, 5)}. The hint label_coding=tags or label_coding=classes keeps "
+            f"Read {listed(merged, 5)}. The option label_coding=tags or label_coding=classes keeps "
             "spellings apart."
         )
     return spelling
@@ -122,19 +122,19 @@ def _separator(texts: set[str], request: Request) -> str | None:
         example = min(text for text in texts if found[-1] in text)
         raise InputError(
             f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'. "
-            f"Say which one separates them, with a hint such as tag_separator='{found[0]}'."
+            f"Say which one separates them, with an option such as tag_separator='{found[0]}'."
         )
     if found:
         return found[0]
     for mark in " /+":
         pieces = {piece for text in texts for piece in text.split(mark)}
-        if pieces != texts and request.hints.label_coding == "tags":
+        if pieces != texts and request.options.label_coding == "tags":
             return mark
         # Where splitting gives no more names than there were, the cells share their pieces.
         if pieces != texts and len(pieces) <= len(texts):
             example = min(text for text in texts if mark in text)
             raise InputError(
-                f"'{shortened(example)}' may be one label or several. Add the hint "
+                f"'{shortened(example)}' may be one label or several. Add the option "
                 "label_coding=classes for one, or label_coding=tags for several."
             )
     return None
@@ -148,11 +148,11 @@ def from_lists(rows: Sequence[Sequence[str] | None], request: Request) -> Labels
     if (
         one_each
         and len(names) > max(_MANY_CLASSES, len(rows) / 2)
-        and not request.hints.label_coding
+        and not request.options.label_coding
     ):
         raise InputError(
             f"The labels take {len(names):,} values in {len(rows):,} rows ({listed(names, 3)}). "
-            "Name other labels with the hint labels=NAME, or add label_coding=classes."
+            "Name other labels with the option labels=NAME, or add label_coding=classes."
         )
     require_memory(16 * len(rows) * len(names), f"{len(names):,} labels")
     position = {name: column for column, name in enumerate(names)}

@@ -12,34 +12,34 @@ from lmvcat.errors import InputError
 
 
 def take_mask(
-    spare: Variables, hint: str, shape: tuple[int, ...], lie: str | None, request: Request
+    spare: Variables, option: str, shape: tuple[int, ...], lie: str | None, request: Request
 ) -> np.ndarray:
-    """Remove from `spare` the mask that `hint` or its own name marks. All true without one."""
+    """Remove from `spare` the mask that `option` or its own name marks. All true without one."""
     fitting = [
         name
         for name, value in spare.items()
         if is_matrix(value) and sorted(value.shape) == sorted(shape) and is_binary(value)
     ]
-    self_named = (name for name in spare if plain(short_name(name)) == plain(hint))
-    name = getattr(request.hints, hint) or next(self_named, None)
+    self_named = (name for name in spare if plain(short_name(name)) == plain(option))
+    name = getattr(request.options, option) or next(self_named, None)
     if name is None:
         for other in fitting:
-            if other != request.hints.label_mask and _may_be(hint, other, shape):
+            if other != request.options.label_mask and _may_be(option, other, shape):
                 raise InputError(
-                    f"'{other}' ({size(spare[other])}) looks like a mask. Add the hint "
-                    f"{hint}={other} if 1 there means present, or ignore={other}."
+                    f"'{other}' ({size(spare[other])}) looks like a mask. Add the option "
+                    f"{option}={other} if 1 there means present, or ignore={other}."
                 )
         return np.ones(shape, bool)
     if name not in fitting or not np.isin(dense(spare[name]), (0, 1)).all():
         raise InputError(
-            f"{hint} must name a variable of {shape[0]} x {shape[1]} zeros and ones, and '{name}' "
-            f"is not one. Mend it, or leave it out with the hint ignore={name}."
+            f"{option} must name a variable of {shape[0]} x {shape[1]} zeros and ones, and "
+            f"'{name}' is not one. Fix it, or leave it out with the option ignore={name}."
         )
     return dense(as_rows(spare.pop(name), name, shape[0], lie, request)).astype(bool)
 
 
-def _may_be(hint: str, name: str, shape: tuple[int, ...]) -> bool:
+def _may_be(option: str, name: str, shape: tuple[int, ...]) -> bool:
     """A spare matrix shaped like the labels is more often a noisy copy of them than a mask."""
-    if hint == "label_mask":
+    if option == "label_mask":
         return bool(re.search("mask|miss|known|observed", name.lower()))
     return shape[1] > 1 and not mentions_labels(name)

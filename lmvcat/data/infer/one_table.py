@@ -16,13 +16,13 @@ def from_table(
     *,
     views_by_prefix: bool = True,
 ) -> Parts:
-    table, hints = table.without_blank_rows(), request.hints
-    free = roles.apply_column_hints(table, request, strict=True)
+    table, options = table.without_blank_rows(), request.options
+    free = roles.apply_column_options(table, request, strict=True)
     views = _stated_views(table, request)
     if declared_labels is not None:
         labels = declared_labels
-    elif hints.labels is not None and hints.labels is not False:
-        labels = select(hints.labels, table.names, "labels")
+    elif options.labels is not None and options.labels is not False:
+        labels = select(options.labels, table.names, "labels")
     else:
         in_views = {column for columns in views.values() for column in columns}
         labels = roles.find_labels(table, _without(free, in_views))
@@ -32,7 +32,7 @@ def from_table(
         free = _without(free, {column for columns in views.values() for column in columns})
     id_column = roles.find_id(table, request, free)
     free = _without(free, {id_column})
-    if not labels and hints.labels is None:
+    if not labels and options.labels is None:
         roles.refuse_unnamed_labels(table, free)
     if views and free:
         request.notes.append(f"Columns in no view: {listed([as_ranges(free)])}.")
@@ -52,7 +52,7 @@ def from_table(
             f"{table.unit.capitalize()} {table.lines[bare.argmax()]} has no view at all. Give it "
             "one, or remove it."
         )
-    if labels and hints.labels is not False:
+    if labels and options.labels is not False:
         request.notes.append(f"The labels are columns {listed([as_ranges(labels)])}.")
         parts.labels = roles.read_labels(table, labels, request)
     parts.row_ids = None if id_column is None else table.texts(id_column)
@@ -65,9 +65,9 @@ def _without(columns: list[int], taken: set[int] | set[int | None]) -> list[int]
 
 
 def _stated_views(table: Table, request: Request) -> dict[str, list[int]]:
-    """The views that a hint names, or else those that a trained model needs."""
-    if request.hints.views is not None:
-        return select_views(request.hints.views, table.names)
+    """The views that an option names, or else those that a trained model needs."""
+    if request.options.views is not None:
+        return select_views(request.options.views, table.names)
     names = [feature.name for features in request.wanted.values() for feature in features]
     if len(set(names)) < len(names):  # they came from several files
         return {}
@@ -83,11 +83,13 @@ def _checked_views(
         if overlap := labels.intersection(columns):
             raise InputError(
                 f"View '{name}' includes {table.title(min(overlap))}, which is a label. Narrow the "
-                "hint views; columns count from 1, and the id column counts too."
+                "option views; columns count from 1, and the id column counts too."
             )
         kept[name] = [column for column in columns if column in free]
         if not kept[name]:
-            raise InputError(f"The hint ignore leaves view '{name}' empty. Change one of the two.")
+            raise InputError(
+                f"The option ignore leaves view '{name}' empty. Change one of the two."
+            )
     return kept
 
 

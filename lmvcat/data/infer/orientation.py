@@ -6,7 +6,7 @@ from lmvcat.data.infer.roles import are_equal, size
 from lmvcat.data.reading import Request, listed
 from lmvcat.errors import InputError
 
-_HINT = "Add the hint samples_in=rows or samples_in=columns."
+_HINT = "Add the option samples_in=rows or samples_in=columns."
 
 
 def orient(
@@ -26,7 +26,7 @@ def orient(
         raise InputError(
             f"The rows do not line up{f' with samples in {lie}' if lie else ''}: {sizes}. Give "
             "every matrix one row for each sample, with NaN for an absent view, or choose others "
-            "with the hints views and labels."
+            "with the options views and labels."
         )
     n_rows = _choose(allowed, views, bool(labels), request)
     turned = {_shape(view)[0] != n_rows for view in views.values() if len(set(_shape(view))) > 1}
@@ -56,7 +56,7 @@ def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request:
         raise InputError(f"The shapes allow {fewer} samples or {more}. {_HINT}")
     if fewer > 1:
         request.warnings.append(
-            f"The shapes allow {fewer} samples or {more}, and {more} were read. The hint "
+            f"The shapes allow {fewer} samples or {more}, and {more} were read. The option "
             "samples_in=rows or samples_in=columns settles it."
         )
     return more

@@ -14,7 +14,7 @@ from lmvcat.data.names import (
     plain,
     words,
 )
-from lmvcat.data.reader_options import ReadHints
+from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import listed
 from lmvcat.errors import InputError
 
@@ -72,12 +72,12 @@ def contents(variables: Variables) -> str:
     return f"The file holds {listed((f'{n} ({size(v)})' for n, v in variables.items()), 20)}."
 
 
-def find_labels(variables: Variables, hints: ReadHints) -> str | None:
+def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
     names = list(variables)
-    if hints.labels is not None and hints.labels is not False:
-        chosen = [names[index] for index in select(hints.labels, names, "labels")]
+    if options.labels is not None and options.labels is not False:
+        chosen = [names[index] for index in select(options.labels, names, "labels")]
     else:
-        stated_views = {names[i] for v in _view_items(hints, names) for i in matches(v, names)}
+        stated_views = {names[i] for v in _view_items(options, names) for i in matches(v, names)}
         usable = [
             name for name in names if holds_data(name, variables) and name not in stated_views
         ]
@@ -87,10 +87,10 @@ def find_labels(variables: Variables, hints: ReadHints) -> str | None:
             or [n for n in names if means_labels(short_name(n)) and is_text(variables[n])]
         )
         chosen = _distinct(chosen, variables)
-    if len(chosen) > 1 and hints.labels is not False:
+    if len(chosen) > 1 and options.labels is not False:
         raise InputError(
-            f"The labels may be {listed(chosen)}. {contents(variables)} Choose with a hint such as "
-            f"labels={chosen[0]}."
+            f"The labels may be {listed(chosen)}. {contents(variables)} Choose with an option such "
+            f"as labels={chosen[0]}."
         )
     return chosen[0] if chosen else None
 
@@ -123,22 +123,22 @@ def are_equal(first: Any, second: Any) -> bool:
     return np.array_equal(dense(first), dense(second), equal_nan=True)
 
 
-def _view_items(hints: ReadHints, names: list[str]) -> list[str | int]:
-    """The items of the hint that name variables. Numbers select columns instead."""
-    hint = hints.views
-    selections = hint.values() if isinstance(hint, dict) else [hint]
+def _view_items(options: ReaderOptions, names: list[str]) -> list[str | int]:
+    """The items of the option that name variables. Numbers select columns instead."""
+    option = options.views
+    selections = option.values() if isinstance(option, dict) else [option]
     items = [item for selection in selections for item in items_of(selection, names)]
     return [item for item in items if re.search(r"[^\W\d]", str(item))]
 
 
-def names_variables(hints: ReadHints) -> bool:
-    return bool(_view_items(hints, []))
+def names_variables(options: ReaderOptions) -> bool:
+    return bool(_view_items(options, []))
 
 
-def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> list[str]:
+def find_views(variables: Variables, labels: str | None, options: ReaderOptions) -> list[str]:
     """One cell's name, or the names of one matrix for each view."""
     names = list(variables)
-    if items := _view_items(hints, names):
+    if items := _view_items(options, names):
         chosen = [names[index] for index in select(items, names, "views")]
         for name in chosen:
             if not (is_cell(variables[name]) or is_matrix(variables[name])) or name == labels:
@@ -148,7 +148,7 @@ def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> li
         name
         for name in names
         if name != labels
-        and name not in (hints.view_mask, hints.label_mask)
+        and name not in (options.view_mask, options.label_mask)
         and (holds_data(name, variables) or is_numbered_view(name, variables))
         and not mentions_labels(short_name(name))
     ]
@@ -159,21 +159,21 @@ def find_views(variables: Variables, labels: str | None, hints: ReadHints) -> li
         cells = [name for name in cells if name != "features"]
     named = [name for name in cells if means_views(short_name(name))]
     if named:
-        options = [
+        readings = [
             [name] for name in _distinct([n for n in named if n in fitting] or named, variables)
         ]
     else:
-        options = [[name] for name in cells if name in fitting]
+        readings = [[name] for name in cells if name in fitting]
         matrices = [name for name in usable if name not in cells]
-        options += _matrix_options(variables, matrices, fitting, beside_cell=bool(options))
-        options = options or [[name] for name in cells]
-    if len(options) != 1:
+        readings += _matrix_readings(variables, matrices, fitting, beside_cell=bool(readings))
+        readings = readings or [[name] for name in cells]
+    if len(readings) != 1:
         problem = "Found no views."
-        if options:
-            problem = f"The views may be {' or '.join(f'[{listed(o)}]' for o in options)}."
-        example = ",".join(options[0]) if options else "NAME,NAME"
-        raise InputError(f"{problem} {contents(variables)} Add a hint such as views={example}.")
-    return options[0]
+        if readings:
+            problem = f"The views may be {' or '.join(f'[{listed(o)}]' for o in readings)}."
+        example = ",".join(readings[0]) if readings else "NAME,NAME"
+        raise InputError(f"{problem} {contents(variables)} Add an option such as views={example}.")
+    return readings[0]
 
 
 def is_numbered_view(name: str, variables: Variables) -> bool:
@@ -182,7 +182,7 @@ def is_numbered_view(name: str, variables: Variables) -> bool:
     return is_view and is_matrix(variables[name])
 
 
-def _matrix_options(
+def _matrix_readings(
     variables: Variables, matrices: list[str], fitting: list[str], *, beside_cell: bool
 ) -> list[list[str]]:
     numbered = sorted((n for n in matrices if is_numbered_view(n, variables)), key=natural_order)

@@ -1,4 +1,4 @@
-"""Picking columns, variables or files as a hint describes them."""
+"""Picking columns, variables or files as an option describes them."""
 
 import re
 from collections import defaultdict
@@ -14,14 +14,14 @@ from lmvcat.errors import InputError
 _RANGE = re.compile(r"([0-9]{1,9})(?:\s*(?:-|:|\.\.)\s*([0-9]{1,9})?)?")
 
 
-def select(selection: Selection | None, names: Sequence[str], hint: str) -> list[int]:
+def select(selection: Selection | None, names: Sequence[str], option: str) -> list[int]:
     """The positions in `names` that `selection` picks, in its order."""
     picked: list[int] = []
     for item in items_of(selection, names):
         found = matches(item, names)
         if not found:
             raise InputError(
-                f"The hint {hint} names '{item}', but there is no such thing among these "
+                f"The option {option} names '{item}', but there is no such thing among these "
                 f"{len(names):,}: {listed(names)}. Give a name, a pattern such as img_*, or "
                 "numbers from 1 such as 1-64."
             )
@@ -41,7 +41,7 @@ def select_views(
         selection = dict(zip(titles, items, strict=True))
     views = {name: select(item, names, "views") for name, item in selection.items()}
     if not views or not all(views.values()):
-        raise InputError("The hint views selects nothing. Name each view's columns, or drop it.")
+        raise InputError("The option views selects nothing. Name each view's columns, or drop it.")
     return views
 
 
@@ -87,7 +87,7 @@ def by_prefix(names: Sequence[str], columns: Sequence[int]) -> dict[str, list[in
 
 
 def as_ranges(columns: Sequence[int]) -> str:
-    """Positions as a hint would give them, such as 1-3,7."""
+    """Positions as an option would give them, such as 1-3,7."""
     runs = [
         [c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])
     ]

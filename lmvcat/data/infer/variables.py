@@ -37,12 +37,12 @@ class _Block:
 
 
 def from_variables(variables: Variables, request: Request) -> Parts:
-    hints, names = request.hints, list(variables)
+    options, names = request.options, list(variables)
     if "folds_sample_index" in names and not any(map(means_labels, names)):
         raise InputError(
             "This is a fold file, not a data set. In a study it goes under folds: {file: ...}."
         )
-    ignored = {names[index] for index in select(hints.ignore, names, "ignore")}
+    ignored = {names[index] for index in select(options.ignore, names, "ignore")}
     variables = {name: value for name, value in variables.items() if name not in ignored}
     splits = _splits(variables, request)
     if splits:
@@ -58,15 +58,15 @@ def from_variables(variables: Variables, request: Request) -> Parts:
         block = _block(variables, request)
     views, view_mask = block.views, block.view_mask
     view_names = _texts(variables, _VIEW_NAMES, len(views)) or list(views)
-    if hints.views is not None and not roles.names_variables(hints):
+    if options.views is not None and not roles.names_variables(options):
         views = _cut_into_views(views, request)
         view_names, view_mask = list(views), view_mask.repeat(len(views), axis=1)
-    elif isinstance(hints.views, dict) and len(hints.views) == len(views):
-        view_names = list(hints.views)
+    elif isinstance(options.views, dict) and len(options.views) == len(views):
+        view_names = list(options.views)
     parts = Parts(list(views.values()), view_names, view_mask=view_mask)
     if not all(re.fullmatch(r"[\w.]+", name) for name in views) and view_names == list(views):
         parts.view_names = None  # X{1} is a place, not a name
-    if block.labels is not None and hints.labels is not False:
+    if block.labels is not None and options.labels is not False:
         parts.labels = _decoded(block.labels, request)
         if parts.labels.names is None:
             parts.labels.names = _texts(variables, _LABEL_NAMES, parts.labels.values.shape[1])
@@ -95,10 +95,12 @@ def _splits(variables: Variables, request: Request) -> dict[str, Variables]:
             # `truth` starts with tr, but is no training part of `uth`.
             if base != name and (len(name) - len(base) > 3 or _is_role(base)):
                 splits.setdefault(split, {})[base or "data"] = rest.pop(name)
-    hints = request.hints
-    if "train" not in splits or len(splits) < 2 or str(hints.labels) in variables:
+    options = request.options
+    if "train" not in splits or len(splits) < 2 or str(options.labels) in variables:
         return {}
-    has_labels = str(hints.labels) in splits["train"] or any(map(mentions_labels, splits["train"]))
+    has_labels = str(options.labels) in splits["train"] or any(
+        map(mentions_labels, splits["train"])
+    )
     holds_whole = any(mentions_labels(name) and roles.holds_data(name, rest) for name in rest)
     return splits if has_labels and not holds_whole else {}
 
@@ -108,9 +110,9 @@ def _is_role(name: str) -> bool:
 
 
 def _block(variables: Variables, request: Request) -> _Block:
-    hints = request.hints
-    label_name = roles.find_labels(variables, hints)
-    view_names = roles.find_views(variables, label_name, hints)
+    options = request.options
+    label_name = roles.find_labels(variables, options)
+    view_names = roles.find_views(variables, label_name, options)
     views: dict[str, Any] = {}
     for name in view_names:
         if roles.is_cell(variables[name]):
@@ -119,12 +121,12 @@ def _block(variables: Variables, request: Request) -> _Block:
             views[name] = variables[name]
     labels = {label_name: _label_matrix(variables, label_name)} if label_name else {}
     stated = variables.get("samples_in")
-    lie = hints.samples_in or (stated[0] if roles.is_text(stated) and stated else None)
+    lie = options.samples_in or (stated[0] if roles.is_text(stated) and stated else None)
     n_rows, turned_views, turned_labels = orient(views, labels, lie, request)
     request.notes.append(f"The views are read from {listed(map(repr, view_names))}.")
     if label_name:
         request.notes.append(f"The labels are read from {label_name!r}.")
-    elif hints.labels is None:
+    elif options.labels is None:
         _refuse_unnamed_labels(variables, view_names, n_rows, request)
     spare = {n: v for n, v in variables.items() if n not in (*view_names, label_name)}
     view_mask = take_mask(spare, "view_mask", (n_rows, len(views)), lie, request)
@@ -149,7 +151,7 @@ def _label_matrix(variables: Variables, name: str) -> Any:
     if not roles.is_matrix(value):
         raise InputError(
             f"'{name}' must be one matrix of labels, or a cell of equal ones. "
-            f"{contents(variables)} Name other labels with the hint labels=NAME."
+            f"{contents(variables)} Name other labels with the option labels=NAME."
         )
     return value
 
@@ -158,16 +160,16 @@ def _refuse_unnamed_labels(
     variables: Variables, view_names: list[str], n_rows: int, request: Request
 ) -> None:
     """A variable that looks like labels must not pass as a view, or go unnoticed."""
-    is_guess = len(view_names) > 1 and request.hints.views is None
+    is_guess = len(view_names) > 1 and request.options.views is None
     for name, value in variables.items():
         if name in view_names and (not is_guess or roles.is_numbered_view(name, variables)):
             continue
-        if "mask" in words(name) or name == request.hints.view_mask or not roles.is_matrix(value):
+        if "mask" in words(name) or name == request.options.view_mask or not roles.is_matrix(value):
             continue
         if n_rows in value.shape and (roles.is_binary(value) or np.prod(value.shape) == n_rows):
             raise InputError(
-                f"No variable has a usual name for labels. {contents(variables)} Add a hint such "
-                f"as labels={name}, or labels=false if there are none."
+                f"No variable has a usual name for labels. {contents(variables)} Add an option "
+                f"such as labels={name}, or labels=false if there are none."
             )
 
 
@@ -181,7 +183,7 @@ def _stacked(blocks: list[_Block]) -> _Block:
         raise InputError(
             f"Its parts differ: they have views of {listed(widths)} features, and "
             f"{listed(matrix.shape[1] for matrix in labelled)} labels. Make them alike, or read "
-            "one part with the hints views and labels."
+            "one part with the options views and labels."
         )
     require_memory(16 * sum(len(b.view_mask) for b in blocks) * sum(widths[0]), "The views")
     columns = zip(*(block.views.values() for block in blocks), strict=True)
@@ -198,14 +200,14 @@ def _stacked(blocks: list[_Block]) -> _Block:
 
 
 def _cut_into_views(views: dict[str, Any], request: Request) -> dict[str, Any]:
-    if len(views) > 1 or request.hints.views is None:
+    if len(views) > 1 or request.options.views is None:
         raise InputError(
-            f"Ranges in the hint views cut one matrix into views, but there are {len(views)}. Name "
-            "variables there, or drop the hint."
+            f"Ranges in the option views cut one matrix into views, but there are {len(views)}. "
+            "Name variables there, or drop the option."
         )
     matrix = next(iter(views.values()))
     numbers = [f"column {number}" for number in range(1, matrix.shape[1] + 1)]
-    chosen = select_views(request.hints.views, numbers)
+    chosen = select_views(request.options.views, numbers)
     return {name: matrix[:, columns] for name, columns in chosen.items()}
 
 

@@ -21,7 +21,7 @@ class C2AEParams(SingleViewParams):
     weight_decay: NonNegativeFloat = 1e-3
     """The penalty on the squared weights."""
     learning_rate: PositiveFloat = 3e-4
-    """RMSProp's first step size. It falls by 2% an epoch."""
+    """RMSProp's first learning rate. It falls by 2% an epoch."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """RMSProp's momentum."""
     batch_size: PositiveInt = 100

@@ -1,4 +1,4 @@
-"""The perceptrons that bring every view to one width."""
+"""The MLPs that bring every view to one width."""
 
 from collections.abc import Sequence
 

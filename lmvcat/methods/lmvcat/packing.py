@@ -58,7 +58,7 @@ class Packing:
 
 @dataclass(frozen=True)
 class Pairs:
-    """The class-token outputs that the ancillary loss reads, ordered by row."""
+    """The class-token outputs that the auxiliary loss reads, ordered by row."""
 
     rows: Tensor  # p
     labels: Tensor  # p

@@ -54,11 +54,11 @@ class Params(Architecture):
     alpha: float = Field(1.0, ge=0)
     """The weight of the graph loss."""
     beta: float = Field(0.1, ge=0)
-    """The weight of the class tokens' ancillary loss."""
+    """The weight of the class tokens' auxiliary loss."""
     ranking_weight: float = Field(0.0, ge=0)
     """The weight of a softmax loss that ranks each row's true labels above its other known ones."""
     class_samples: PositiveInt | Literal["all"] = 8
-    """Known negatives a row from which the ancillary loss is estimated; `all` is exact."""
+    """Known negatives a row from which the auxiliary loss is estimated; `all` is exact."""
     mask_views: bool = True
     """If false, an absent view is a row of zeros that the model treats as present."""
     mask_labels: bool = True
@@ -74,15 +74,15 @@ class Params(Architecture):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The update rule."""
     learning_rate: float = Field(1e-3, gt=0)
-    """The step size."""
+    """The learning rate."""
     schedule: Literal["constant", "cosine"] = "constant"
-    """`cosine` raises the step size over the first epoch, then lowers it to 0 by the last."""
+    """`cosine` raises the learning rate over the first epoch, then lowers it to 0 by the last."""
     momentum: Rate = 0.9
     """SGD's momentum, or AdamW's first beta."""
     weight_decay: float = Field(0.01, ge=0)
     """Decoupled for AdamW; an L2 penalty for SGD."""
     weight_average: Rate = 0.0
-    """Score and keep a moving average of the weights, of which this share survives an epoch."""
+    """Score and keep a moving average of the weights, of which this fraction survives an epoch."""
     batch_size: int = Field(128, ge=1)
     """Rows a step. The graph loss compares the rows of one batch."""
     shuffle: bool = True

@@ -31,25 +31,27 @@ def train_network(
     seed: int,
     on_epoch: EpochCallback | None,
 ) -> tuple[Network, int]:
-    """The network as it was after the epoch kept, and that epoch's number."""
+    """The network as it was after the best epoch, and that epoch's number."""
     rng = np.random.default_rng(seed)
     with seeded(int(rng.integers(2**63)), device):
         batches = Batches(Features(train, scalers, params.mask_views, device), train, params, rng)
         trainer = Trainer(Network(train.view_dims, train.n_labels, params), batches, params)
         network = trainer.result
-        judge = None if validation is None else _Judge(validation, scalers, params, device)
+        validator = None if validation is None else _Validator(validation, scalers, params, device)
         for epoch in range(1, params.epochs + 1):
             values = trainer.run_epoch()
             _require_finite(np.array(list(values.values())), epoch)
-            if judge is not None:
-                values = judge.score(network, epoch) | values
+            if validator is not None:
+                values = validator.score(network, epoch) | values
             if on_epoch is not None:
                 on_epoch(epoch, values)
-            if judge is not None and epoch - judge.best_epoch >= (params.patience or math.inf):
+            if validator is not None and epoch - validator.best_epoch >= (
+                params.patience or math.inf
+            ):
                 break
-    if judge is not None and judge.best_epoch < epoch:
-        network.load_state_dict(judge.best_weights)
-        epoch = judge.best_epoch
+    if validator is not None and validator.best_epoch < epoch:
+        network.load_state_dict(validator.best_weights)
+        epoch = validator.best_epoch
     # A loss shows a bad step only one step later, so the last one needs its own check.
     _require_finite(
         torch.stack([w.detach().sum() for w in network.parameters()]).cpu().numpy(), epoch
@@ -93,7 +95,7 @@ class Trainer:
             mean.lerp_(latest, share)
 
 
-class _Judge:
+class _Validator:
     """Scores each epoch on the validation rows, and holds a copy of the best one's weights."""
 
     def __init__(

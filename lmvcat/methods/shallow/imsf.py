@@ -20,7 +20,7 @@ class IMSFParams(PcaParams):
     components: PositiveInt = 20
     """The most principal components kept of each view."""
     sparsity: Annotated[float, Field(gt=0, le=1)] = 0.1
-    """The group lasso's weight, as a share of the weight that would leave no feature."""
+    """The group lasso's weight, as a fraction of the weight that would leave no feature."""
     steps: PositiveInt = 5
     """FISTA steps in an epoch."""
 

@@ -31,7 +31,7 @@ class LrMMCParams(PcaParams):
     rank: PositiveInt = 100
     """The length of a code. It is cut to the widest reduced view's number of features."""
     shrinkage: Annotated[float, Field(ge=0, lt=1)] = 0.01
-    """The weight of the codes' nuclear norm, as a share of their largest singular value."""
+    """The weight of the codes' nuclear norm, as a fraction of their largest singular value."""
     evenness: PositiveFloat = 10.0
     """How strongly the view weights are drawn towards being equal."""
     label_weight: PositiveFloat = 500.0

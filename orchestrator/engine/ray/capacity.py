@@ -13,13 +13,13 @@ import yaml
 from lmvcat.errors import InputError
 from orchestrator.study.schema import Resources
 
-DEFAULT_GPU_SHARE = 0.5
+DEFAULT_GPU_FRACTION = 0.5
 DEFAULT_TRIAL_MEMORY = 2**30  # holds back a machine with many cores and little memory
 _SURVEY_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Shape:
+class ResourceRequest:
     """One trial's request."""
 
     cpus: float
@@ -39,13 +39,13 @@ class Node:
     def __str__(self) -> str:
         return f"{self.host} ({self.cpus:g} CPU, {self.gpus:g} GPU)"
 
-    def slots(self, shape: Shape) -> int:
-        by_cpu = math.floor(self.cpus / shape.cpus + 1e-6)
-        if not shape.gpus:
+    def slots(self, request: ResourceRequest) -> int:
+        by_cpu = math.floor(self.cpus / request.cpus + 1e-6)
+        if not request.gpus:
             return by_cpu
-        if shape.gpus < 1:  # a share cannot span two cards
-            return min(by_cpu, int(self.gpus) * math.floor(1 / shape.gpus + 1e-6))
-        return min(by_cpu, int(self.gpus // shape.gpus))
+        if request.gpus < 1:  # a fraction cannot span two cards
+            return min(by_cpu, int(self.gpus) * math.floor(1 / request.gpus + 1e-6))
+        return min(by_cpu, int(self.gpus // request.gpus))
 
 
 @dataclass(frozen=True)
@@ -106,28 +106,30 @@ class Capacity:
         for node in Counter(earlier) - Counter(self.nodes):
             self._say(f"A node left: {node}.")
 
-    def shape(self, method: str) -> Shape:
+    def request(self, method: str) -> ResourceRequest:
         gpus = self._resources.gpus if self._uses_gpu[method] else 0
         if gpus is None:
             has_gpus = any(node.gpus for node in self.nodes)
-            gpus = self._gpu_share() if has_gpus or (self.can_grow and self._growth.gpus) else 0
+            gpus = self._gpu_fraction() if has_gpus or (self.can_grow and self._growth.gpus) else 0
         # Never so many cores a trial that a node's cores run out before its GPUs do.
         shares = [n.cpus * gpus / n.gpus for n in self.nodes if gpus and n.gpus and n.cpus]
-        return Shape(self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus)
+        return ResourceRequest(
+            self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus
+        )
 
-    def has_room(self, shape: Shape, in_flight: Counter[Shape]) -> bool:
+    def has_room(self, request: ResourceRequest, in_flight: Counter[ResourceRequest]) -> bool:
         if in_flight.total() >= (self._resources.max_concurrent or math.inf):
             return False
-        slots = self._slots(shape)
+        slots = self._slots(request)
         if self.can_grow and self._growth.on_demand:
-            return in_flight[shape] < 2 * slots + 1  # the waiting ones are the autoscaler's cue
+            return in_flight[request] < 2 * slots + 1  # the waiting ones are the autoscaler's cue
         cores_taken = sum(other.cpus * count for other, count in in_flight.items())
         cores = sum(node.cpus for node in self.nodes)
-        return in_flight[shape] < slots and cores_taken + shape.cpus <= cores + 1e-6
+        return in_flight[request] < slots and cores_taken + request.cpus <= cores + 1e-6
 
     def check(self, methods: list[str]) -> str:
         """Refuse a request that no node can meet. While nodes may come, say what is awaited."""
-        unmet = [shape for shape in map(self.shape, methods) if not self._slots(shape)]
+        unmet = [request for request in map(self.request, methods) if not self._slots(request)]
         if not unmet:
             self._stuck_since = None
             return ""
@@ -135,35 +137,37 @@ class Capacity:
         left = self._resources.wait_seconds - (time.monotonic() - self._stuck_since)
         if self.can_grow and left > 0:
             return f"waiting for a node with {unmet[0]}, for {math.ceil(left / 60)} min at most"
-        mend = "Lower resources.cpus or resources.gpus (resources.gpus=0 trains on CPUs)"
+        fix = "Lower resources.cpus or resources.gpus (resources.gpus=0 trains on CPUs)"
         if self.can_grow:
-            mend += ", raise resources.wait_seconds, or read `ray monitor` for why no node came"
+            fix += ", raise resources.wait_seconds, or read `ray monitor` for why no node came"
         raise InputError(
             f"A trial asks for {unmet[0]}, and no node has that. There is: {_listed(self.nodes)}. "
-            f"{mend}."
+            f"{fix}."
         )
 
-    def _gpu_share(self) -> float:
+    def _gpu_fraction(self) -> float:
         """Ray fills one card before it starts on the next, so share only where trials abound."""
         at_once: float = self._resources.max_concurrent or math.inf
         if cpus := self._resources.cpus:
-            at_once = min(at_once, sum(n.slots(Shape(cpus, 0)) for n in self.nodes if n.gpus))
-        return 1 if 0 < at_once <= sum(node.gpus for node in self.nodes) else DEFAULT_GPU_SHARE
+            at_once = min(
+                at_once, sum(n.slots(ResourceRequest(cpus, 0)) for n in self.nodes if n.gpus)
+            )
+        return 1 if 0 < at_once <= sum(node.gpus for node in self.nodes) else DEFAULT_GPU_FRACTION
 
     def _note_idle_gpus(self, node: Node) -> None:
-        for shape in {shape for shape in map(self.shape, self._uses_gpu) if shape.gpus}:
-            slots, by_gpu = node.slots(shape), replace(node, cpus=1e6).slots(shape)
+        for request in {request for request in map(self.request, self._uses_gpu) if request.gpus}:
+            slots, by_gpu = node.slots(request), replace(node, cpus=1e6).slots(request)
             if by_gpu and (busy := math.ceil(node.gpus * slots / by_gpu)) < node.gpus:
                 self._say(
-                    f"With {shape} a trial, the cores of {node} keep only {busy} of its GPUs busy. "
-                    "Lower resources.cpus, or raise resources.gpus."
+                    f"With {request} a trial, the cores of {node} keep only {busy} of its GPUs "
+                    "busy. Lower resources.cpus, or raise resources.gpus."
                 )
 
-    def _slots(self, shape: Shape) -> int:
-        if self._resources.cpus or shape.gpus:
-            return sum(node.slots(shape) for node in self.nodes)
+    def _slots(self, request: ResourceRequest) -> int:
+        if self._resources.cpus or request.gpus:
+            return sum(node.slots(request) for node in self.nodes)
         return sum(
-            min(node.slots(shape), max(1, int(node.memory // DEFAULT_TRIAL_MEMORY)))
+            min(node.slots(request), max(1, int(node.memory // DEFAULT_TRIAL_MEMORY)))
             for node in self.nodes
         )
 

@@ -12,9 +12,9 @@ from ray.tune.search import Searcher
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.interrupts import Interrupted, Interrupts
-from orchestrator.engine.ray.capacity import Capacity, Growth, Shape
+from orchestrator.engine.ray.capacity import Capacity, Growth, ResourceRequest
 from orchestrator.engine.ray.connection import Connection
-from orchestrator.engine.ray.worker import Supplies, Worker, code_digest
+from orchestrator.engine.ray.worker import SharedInputs, Worker, code_digest
 from orchestrator.engine.trial import Job
 from orchestrator.study.schema import StudyFile
 
@@ -23,10 +23,10 @@ def run_trials(
     coordinator: Coordinator, file: StudyFile, connection: Connection, interrupts: Interrupts
 ) -> None:
     """Run until the planner has nothing left."""
-    entrants, sources = coordinator.keys.entrants, coordinator.keys.sources
+    specs, sources = coordinator.keys.specs, coordinator.keys.sources
     capacity = Capacity(
         file.resources,
-        {label: entrant.method.uses_gpu for label, entrant in entrants.items()},
+        {label: method_spec.method.uses_gpu for label, method_spec in specs.items()},
         Growth() if connection.private else Growth.read(),
         coordinator.listener.say,
     )
@@ -34,14 +34,14 @@ def run_trials(
     has_gpus = capacity.can_grow or any(node.gpus for node in capacity.nodes)
     if file.note_without_gpu and not has_gpus:
         coordinator.listener.say(file.note_without_gpu)
-    supplies = Supplies(
+    inputs = SharedInputs(
         makers={name: source.maker for name, source in sources.items() if source.maker},
-        user_code=[entrant.code for entrant in entrants.values() if entrant.code],
+        user_code=[method_spec.code for method_spec in specs.values() if method_spec.code],
         code_digest=None if connection.private else code_digest(),
     )
     loop = _Loop(coordinator, capacity, interrupts, leave_at_once=connection.owned)
     trainable = tune.with_resources(
-        tune.with_parameters(Worker, supplies=supplies),
+        tune.with_parameters(Worker, inputs=inputs),
         lambda config: tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}]),
     )
     with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
@@ -77,7 +77,7 @@ class _Loop:
         leave_at_once: bool,
     ) -> None:
         self.coordinator, self.capacity, self.interrupts = coordinator, capacity, interrupts
-        self.in_flight: dict[str, tuple[Job, Shape]] = {}  # by Tune's trial id
+        self.in_flight: dict[str, tuple[Job, ResourceRequest]] = {}  # by Tune's trial id
         self.error: BaseException | None = None  # Tune would bury it in a traceback of its own
         self._leave_at_once = leave_at_once
 
@@ -111,20 +111,20 @@ class _PlanSearcher(Searcher):
         # With nothing in flight, Tune calls only this, once a second.
         if loop.error or (not loop.in_flight and loop.must_stop()):
             return Searcher.FINISHED
-        busy = Counter(shape for _, shape in loop.in_flight.values())
-        shapes = {method: loop.capacity.shape(method) for method in planner.methods_with_work()}
+        busy = Counter(request for _, request in loop.in_flight.values())
+        requests = {method: loop.capacity.request(method) for method in planner.methods_with_work()}
         try:
             job = loop.coordinator.take(
-                m for m in shapes if loop.capacity.has_room(shapes[m], busy)
+                m for m in requests if loop.capacity.has_room(requests[m], busy)
             )
         except LmvcatError as error:
             loop.error = error
             return Searcher.FINISHED
         if job is None:
             return Searcher.FINISHED if planner.finished else None
-        shape = shapes[loop.coordinator.method_of(job)]
-        loop.in_flight[trial_id] = job, shape
-        return {"job": job, "cpus": shape.cpus, "gpus": shape.gpus}
+        request = requests[loop.coordinator.method_of(job)]
+        loop.in_flight[trial_id] = job, request
+        return {"job": job, "cpus": request.cpus, "gpus": request.gpus}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already dealt with it."""

@@ -28,7 +28,7 @@ SILENCE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Supplies:
+class SharedInputs:
     """What every worker needs. It goes into the object store once."""
 
     makers: Mapping[str, FoldMaker]
@@ -48,9 +48,9 @@ def code_digest() -> str:
 class Worker(tune.Trainable):
     """Each step returns the trial's next `outcome`, or a `refusal` to run any."""
 
-    def setup(self, config: dict[str, Any], supplies: Supplies) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], inputs: SharedInputs) -> None:  # type: ignore[override]
         self._refusal = None
-        if supplies.code_digest not in (None, code_digest()):
+        if inputs.code_digest not in (None, code_digest()):
             self._refusal = (
                 f"The worker {socket.gethostname()} has other lmvcat code than the driver, so its "
                 "results would not be comparable. Install the same version there: with a cluster "
@@ -64,9 +64,9 @@ class Worker(tune.Trainable):
         threadpool_limits(self._threads)
         if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        for code in supplies.user_code:
+        for code in inputs.user_code:
             code.make_importable()
-        self._folds = FoldCache(supplies.makers)
+        self._folds = FoldCache(inputs.makers)
         self._run: _Run | None = None
         self._runs: SimpleQueue[_Run] = SimpleQueue()
         threading.Thread(target=_serve, args=[self._runs], daemon=True).start()

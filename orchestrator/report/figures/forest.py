@@ -34,7 +34,7 @@ def forest_plots(results: Results, comparisons: list[Comparison]) -> list[Pictur
 
 
 def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[Picture]:
-    settings = grouped(comparisons, lambda c: (c.arm.dataset, c.arm.condition))
+    settings = grouped(comparisons, lambda c: (c.config.dataset, c.config.condition))
     panels = [
         Panel(place_of(*place), partial(_draw, results, here)) for place, here in settings.items()
     ]
@@ -49,7 +49,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
         )
     return pictures(
         f"forest-{kind}",
-        f"{kind.capitalize()} against full {Names(results.outline).main}",
+        f"{kind.capitalize()} against full {Names(results.plan).main}",
         about,
         panels,
         Layout(columns=2, width=4.6, height=height, legend=legend, same_x=True),
@@ -57,7 +57,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
 
 
 def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
-    names, ticks = Names(results.outline), []
+    names, ticks = Names(results.plan), []
     axes.axvline(0, color="#333333", linewidth=0.7)
     for row, c in enumerate(comparisons):
         n = len(c.differences)
@@ -65,10 +65,10 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
         if c.test:
             axes.plot([c.test.low, c.test.high], [row, row], color=BLUE)
         axes.plot(c.mean, row, markersize=5, **_MARKS[_outcome(c)])
-        ticks.append(label(names.of(c.arm), 30) + (f" (n={n})" if n < c.arm.folds else ""))
+        ticks.append(label(names.of(c.config), 30) + (f" (n={n})" if n < c.config.folds else ""))
     axes.set_yticks(range(len(ticks)), ticks)
     axes.set_ylim(len(ticks) - 0.4, -0.6)
-    axes.set_xlabel(f"Difference from full in test {METRIC_TITLES[results.outline.metric]}")
+    axes.set_xlabel(f"Difference from full in test {METRIC_TITLES[results.plan.metric]}")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

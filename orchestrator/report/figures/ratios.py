@@ -7,7 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.formats import FULL, Arm
+from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import COLOURS, Layout, Look, Panel, Picture, pictures
 from orchestrator.report.wording import (
@@ -54,38 +54,42 @@ def draw_means(axes: Axes, points: Sequence[tuple[float, list[float], int]], loo
     axes.grid(axis="y")
 
 
-def about_means(results: Results, arms: list[Arm]) -> str:
-    """What `draw_means` shows of these arms."""
-    if all(arm.folds == 1 for arm in arms):
+def about_means(results: Results, configs: list[Configuration]) -> str:
+    """What `draw_means` shows of these configs."""
+    if all(config.folds == 1 for config in configs):
         return "Each point is one fold."
-    text = f"Points are means over {fold_count(arms)}, and bars one standard deviation."
-    if any(0 < len(results.scores(arm, results.outline.metric)) < arm.folds for arm in arms):
+    text = f"Points are means over {fold_count(configs)}, and bars one standard deviation."
+    if any(
+        0 < len(results.scores(config, results.plan.metric)) < config.folds for config in configs
+    ):
         text += " A hollow mark is a mean over fewer folds."
     return text
 
 
 def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
-    def rest_of_place(arm: Arm) -> tuple[tuple[str, str], ...]:
-        return tuple(without(place_of(arm.dataset, arm.condition), [RATIO_TITLES[ratio]]).items())
+    def rest_of_place(config: Configuration) -> tuple[tuple[str, str], ...]:
+        return tuple(
+            without(place_of(config.dataset, config.condition), [RATIO_TITLES[ratio]]).items()
+        )
 
-    scored = [arm for arm in results.finals if results.scores(arm, results.outline.metric)]
+    scored = [config for config in results.finals if results.scores(config, results.plan.metric)]
     settings = {
         place: lines
         for place, here in grouped(scored, rest_of_place).items()
         if (lines := [line for line in grouped(here, _series).values() if len(line) > 1])
     }
-    drawn = [arm for lines in settings.values() for line in lines for arm in line]
-    metrics = headline_metrics(results.outline)[: 3 if len(settings) <= MAX_ROWS else 1]
+    drawn = [config for lines in settings.values() for line in lines for config in line]
+    metrics = headline_metrics(results.plan)[: 3 if len(settings) <= MAX_ROWS else 1]
     panels = [
         Panel(dict(place), partial(_draw, results, lines, ratio, metric, looks))
         for place, lines in settings.items()
         for metric in metrics
     ]
-    names = Names(results.outline)
+    names = Names(results.plan)
     legend = [(names.of(own[0]), looks[key]) for key, own in grouped(drawn, _series).items()]
     return pictures(
         f"score-by-{ratio.replace('_', '-')}",
-        f"Test scores against the share of {RATIO_TITLES[ratio].lower()}",
+        f"Test scores against the fraction of {RATIO_TITLES[ratio].lower()}",
         about_means(results, drawn),
         panels,
         Layout(legend=legend),
@@ -93,20 +97,25 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
 
 
 def _draw(
-    results: Results, lines: list[list[Arm]], ratio: str, metric: str, looks: Looks, axes: Axes
+    results: Results,
+    lines: list[list[Configuration]],
+    ratio: str,
+    metric: str,
+    looks: Looks,
+    axes: Axes,
 ) -> None:
     for line in reversed(lines):  # the main method ends up on top
         points = [
-            (100 * getattr(arm.condition, ratio), list(scores.values()), arm.folds)
-            for arm in line
-            if (scores := results.scores(arm, metric))
+            (100 * getattr(config.condition, ratio), list(scores.values()), config.folds)
+            for config in line
+            if (scores := results.scores(config, metric))
         ]
         draw_means(axes, sorted(points), looks[_series(line[0])])
-    ticks = sorted({100 * getattr(arm.condition, ratio) for line in lines for arm in line})
+    ticks = sorted({100 * getattr(config.condition, ratio) for line in lines for config in line})
     if len(ticks) <= MAX_TICKS:
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set(xlabel=f"{RATIO_TITLES[ratio]} (%)", ylabel=f"Test {METRIC_TITLES[metric]}")
 
 
-def _series(arm: Arm) -> tuple[str, str]:
-    return arm.method, arm.variant
+def _series(config: Configuration) -> tuple[str, str]:
+    return config.method, config.variant

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Search
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
@@ -41,8 +41,10 @@ _ON_FRONT: Look = {
 
 
 def histories(results: Results) -> list[Picture]:
-    searches = [(s, standings) for s, standings in _scored(results) if not s.ratios]
-    used = {"best so far"} | {_fate(one) for _, standings in searches for one in standings}
+    searches = [(s, candidate_results) for s, candidate_results in _scored(results) if not s.ratios]
+    used = {"best so far"} | {
+        _fate(one) for _, candidate_results in searches for one in candidate_results
+    }
     about = "The validation score of each candidate, in the order proposed."
     if used & {"pruned", "failed or diverged"}:
         about += " Those with no final score are marked along the bottom."
@@ -57,9 +59,9 @@ def histories(results: Results) -> list[Picture]:
 
 def importances(results: Results) -> list[Picture]:
     panels, most = [], 0
-    for search, standings in _scored(results):
-        scored = [standing for standing in standings if standing.score is not None]
-        points = {repr(standing.candidate.point) for standing in scored}
+    for search, candidate_results in _scored(results):
+        scored = [result for result in candidate_results if result.score is not None]
+        points = {repr(result.candidate.point) for result in scored}
         enough = len(points) >= MIN_FOR_IMPORTANCE and len({s.score for s in scored}) > 1
         if enough and len(search.space) > 1 and not search.ratios:
             shares = _importance(results, search)
@@ -78,7 +80,7 @@ def importances(results: Results) -> list[Picture]:
 
 
 def fronts(results: Results) -> list[Picture]:
-    searches = [(s, standings) for s, standings in _scored(results) if s.ratios]
+    searches = [(s, candidate_results) for s, candidate_results in _scored(results) if s.ratios]
     return pictures(
         "pareto-front",
         "Pareto front",
@@ -89,33 +91,33 @@ def fronts(results: Results) -> list[Picture]:
     )
 
 
-def _scored(results: Results) -> list[tuple[Search, list[Standing]]]:
-    every = [(search, results.standings(search)) for search in results.outline.searches]
+def _scored(results: Results) -> list[tuple[Search, list[CandidateResult]]]:
+    every = [(search, results.candidate_results(search)) for search in results.plan.searches]
     return [(s, own) for s, own in every if any(one.score is not None for one in own)]
 
 
 def _place(results: Results, search: Search) -> Place:
-    return {"Method": Names(results.outline).of(search), **place_of_search(search)}
+    return {"Method": Names(results.plan).of(search), **place_of_search(search)}
 
 
-def _fate(standing: Standing) -> str | None:
-    return "failed or diverged" if standing.status in ("failed", "diverged") else standing.status
+def _fate(result: CandidateResult) -> str | None:
+    return "failed or diverged" if result.status in ("failed", "diverged") else result.status
 
 
 def _score_title(search: Search) -> str:
     return f"Validation {METRIC_TITLES[search.metric]}"
 
 
-def _draw_history(search: Search, standings: list[Standing], axes: Axes) -> None:
-    scores = {s.candidate.number: s.score for s in standings if s.score is not None}
+def _draw_history(search: Search, candidate_results: list[CandidateResult], axes: Axes) -> None:
+    scores = {s.candidate.number: s.score for s in candidate_results if s.score is not None}
     best = list(accumulate(scores.values(), max))
-    last = max(s.candidate.number for s in standings if s.status)
+    last = max(s.candidate.number for s in candidate_results if s.status)
     axes.plot([*scores, last], [*best, best[-1]], **_LOOKS["best so far"])
     axes.plot(list(scores), list(scores.values()), **_LOOKS["complete"])
     axes.margins(y=0.14)
     along_bottom = axes.get_xaxis_transform()
     for fate in ("pruned", "failed or diverged"):
-        if numbers := [s.candidate.number for s in standings if _fate(s) == fate]:
+        if numbers := [s.candidate.number for s in candidate_results if _fate(s) == fate]:
             axes.plot(numbers, [0.04] * len(numbers), transform=along_bottom, **_LOOKS[fate])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.set(xlabel="Candidate", ylabel=_score_title(search))
@@ -142,16 +144,18 @@ def _draw_shares(shares: dict[str, float], candidates: int, axes: Axes) -> None:
     axes.invert_yaxis()
 
 
-def _draw_front(search: Search, standings: list[Standing], axes: Axes) -> None:
-    def percents(some: list[Standing], ratio: str) -> list[float]:
-        return [100 * getattr(standing.candidate.condition, ratio) for standing in some]
+def _draw_front(search: Search, candidate_results: list[CandidateResult], axes: Axes) -> None:
+    def percents(some: list[CandidateResult], ratio: str) -> list[float]:
+        return [100 * getattr(result.candidate.condition, ratio) for result in some]
 
-    def scores(some: list[Standing]) -> list[float]:
-        return [standing.score for standing in some if standing.score is not None]
+    def scores(some: list[CandidateResult]) -> list[float]:
+        return [result.score for result in some if result.score is not None]
 
     # Best last, so that it lies on top where candidates share their ratios.
-    scored = sorted((s for s in standings if s.score is not None), key=lambda s: s.score or 0.0)
-    front = pareto_front(search, standings)
+    scored = sorted(
+        (s for s in candidate_results if s.score is not None), key=lambda s: s.score or 0.0
+    )
+    front = pareto_front(search, candidate_results)
     across, *others = [ratio for ratio in RATIO_TITLES if ratio in search.ratios]
     axes.set_xlabel(f"{RATIO_TITLES[across]} (%)")
     if others:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.formats import Arm
+from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, label, pictures
 from orchestrator.report.figures.ratios import about_means, draw_means
@@ -25,46 +25,54 @@ def sensitivity_plots(results: Results) -> list[Picture]:
 
 def _plot(results: Results, grid: Grid) -> list[Picture]:
     varied = [(parameter, values) for parameter, values in grid.axes.items() if len(values) > 1]
-    every_arm = [arm for arms in grid.settings for arm in arms]
-    metric = results.outline.metric
-    partial_means = any(0 < len(results.scores(arm, metric)) < arm.folds for arm in every_arm)
+    every_config = [config for configs in grid.settings for config in configs]
+    metric = results.plan.metric
+    partial_means = any(
+        0 < len(results.scores(config, metric)) < config.folds for config in every_config
+    )
     layout = Layout(columns=2)
     if len(varied) == 2:
         draws = [partial(_draw_surface, varied[0], varied[1])]
-        about = f"Each cell is the validation score over {fold_count(every_arm)}."
+        about = f"Each cell is the validation score over {fold_count(every_config)}."
         about += " A star marks a mean over fewer folds." * partial_means
         layout = Layout(columns=2, width=4.0, height=2.8)
     elif len(varied) == 1:
         draws = [partial(_draw_curve, varied[0])]
-        about = f"Validation scores, with values evenly spaced. {about_means(results, every_arm)}"
+        about = (
+            f"Validation scores, with values evenly spaced. {about_means(results, every_config)}"
+        )
     else:
         draws = [partial(_draw_strip, axis) for axis in varied]
-        about = f"Each dot is the validation score of one grid point, over {fold_count(every_arm)}."
+        about = (
+            f"Each dot is the validation score of one grid point, over {fold_count(every_config)}."
+        )
         about += " A hollow dot is a mean over fewer folds." * partial_means
         layout = Layout(columns=3)
     panels = [
-        Panel(place_of(arms[0].dataset, arms[0].condition), partial(draw, results, arms))
-        for arms in grid.settings
+        Panel(place_of(configs[0].dataset, configs[0].condition), partial(draw, results, configs))
+        for configs in grid.settings
         for draw in draws
     ]
     return pictures(grid.file_name, f"Sensitivity: {grid.name}", about, panels, layout)
 
 
-def _draw_curve(axis: Axis, results: Results, arms: list[Arm], axes: Axes) -> None:
-    points = [(_index(arm, axis), scores, arm.folds) for arm, scores in _scored(results, arms)]
+def _draw_curve(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
+    points = [
+        (_index(config, axis), scores, config.folds) for config, scores in _scored(results, configs)
+    ]
     draw_means(axes, sorted(points), {"color": BLUE, "marker": "o"})
     _name_values(axes, axis)
     axes.set_ylabel(_score_title(results))
 
 
-def _draw_strip(axis: Axis, results: Results, arms: list[Arm], axes: Axes) -> None:
-    scored = _scored(results, arms)
+def _draw_strip(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
+    scored = _scored(results, configs)
     axes.scatter(
-        [_index(arm, axis) for arm, _ in scored],
+        [_index(config, axis) for config, _ in scored],
         [statistics.fmean(scores) for _, scores in scored],
         s=12,
         edgecolors=BLUE,
-        facecolors=[BLUE if len(scores) == arm.folds else "white" for arm, scores in scored],
+        facecolors=[BLUE if len(scores) == config.folds else "white" for config, scores in scored],
         alpha=0.7,
     )
     _name_values(axes, axis)
@@ -72,12 +80,14 @@ def _draw_strip(axis: Axis, results: Results, arms: list[Arm], axes: Axes) -> No
     axes.grid(axis="y")
 
 
-def _draw_surface(across: Axis, up: Axis, results: Results, arms: list[Arm], axes: Axes) -> None:
+def _draw_surface(
+    across: Axis, up: Axis, results: Results, configs: list[Configuration], axes: Axes
+) -> None:
     means = np.full((len(up[1]), len(across[1])), np.nan)
     stars = np.zeros(means.shape, dtype=bool)
-    for arm, scores in _scored(results, arms):
-        cell = _index(arm, up), _index(arm, across)
-        means[cell], stars[cell] = statistics.fmean(scores), len(scores) < arm.folds
+    for config, scores in _scored(results, configs):
+        cell = _index(config, up), _index(config, across)
+        means[cell], stars[cell] = statistics.fmean(scores), len(scores) < config.folds
     mesh = axes.pcolormesh(range(means.shape[1]), range(means.shape[0]), means, edgecolors="white")
     axes.figure.colorbar(mesh, ax=axes, label=_score_title(results))
     low, high = mesh.get_clim()
@@ -97,13 +107,17 @@ def _draw_surface(across: Axis, up: Axis, results: Results, arms: list[Arm], axe
     axes.tick_params(length=0)
 
 
-def _scored(results: Results, arms: list[Arm]) -> list[tuple[Arm, list[float]]]:
-    every = [(arm, list(results.scores(arm, results.outline.metric).values())) for arm in arms]
-    return [(arm, scores) for arm, scores in every if scores]
+def _scored(
+    results: Results, configs: list[Configuration]
+) -> list[tuple[Configuration, list[float]]]:
+    every = [
+        (config, list(results.scores(config, results.plan.metric).values())) for config in configs
+    ]
+    return [(config, scores) for config, scores in every if scores]
 
 
-def _index(arm: Arm, axis: Axis) -> int:
-    return axis[1].index(position(arm, axis[0]))
+def _index(config: Configuration, axis: Axis) -> int:
+    return axis[1].index(position(config, axis[0]))
 
 
 def _name_values(axes: Axes, axis: Axis) -> None:
@@ -116,4 +130,4 @@ def _name_values(axes: Axes, axis: Axis) -> None:
 
 
 def _score_title(results: Results) -> str:
-    return f"Validation {METRIC_TITLES[results.outline.metric]}"
+    return f"Validation {METRIC_TITLES[results.plan.metric]}"

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES, METRICS
-from orchestrator.records.formats import Arm, Curves, Record
+from orchestrator.records.formats import Configuration, Curves, Record
 from orchestrator.records.results import Results
-from orchestrator.report.comparisons import full_arms
+from orchestrator.report.comparisons import full_configs
 from orchestrator.report.figures.canvas import (
     BLUE,
     GREY,
@@ -35,57 +35,62 @@ _KEPT: Look = {"marker": "o", "color": RED, "linestyle": "", "markersize": 3.5, 
 def learning_curves(results: Results) -> list[Picture]:
     panels, marked = [], False
     shown = _shown(results)
-    for arm, records in shown:
+    for config, records in shown:
         runs = [(record, results.store.read_curves(record.key)) for record in records[:MAX_CURVES]]
         names = list(dict.fromkeys(name for _, curves in runs for name in curves))
         losses = sorted((n for n in names if n not in METRICS), key=lambda name: name != "loss")
-        metrics = [name for name in (*headline_metrics(results.outline), *METRICS) if name in names]
+        metrics = [name for name in (*headline_metrics(results.plan), *METRICS) if name in names]
         for name in (*losses[:1], *metrics[:1]):
-            panels.append(Panel(place_of(arm.dataset, arm.condition), partial(_draw, runs, name)))
+            panels.append(
+                Panel(place_of(config.dataset, config.condition), partial(_draw, runs, name))
+            )
         marked |= bool(metrics) and any("epoch_kept" in r.diagnostics for r, _ in runs)
     cut = any(len(records) > MAX_CURVES for _, records in shown)
     return pictures(
         "learning-curves",
-        f"Learning curves of {Names(results.outline).main}",
+        f"Learning curves of {Names(results.plan).main}",
         f"One line for each {f'of the first {MAX_CURVES} folds' if cut else 'fold'}.",
         panels,
-        Layout(columns=2, legend=[("one fold", _FOLD), ("epoch kept", _KEPT)] if marked else []),
+        Layout(columns=2, legend=[("one fold", _FOLD), ("best epoch", _KEPT)] if marked else []),
     )
 
 
 def view_weights(results: Results) -> list[Picture]:
-    view_names = {dataset.name: dataset.view_names for dataset in results.outline.datasets}
+    view_names = {dataset.name: dataset.view_names for dataset in results.plan.datasets}
     panels, most = [], 0
-    for arm, records in _shown(results):
-        names = view_names[arm.dataset]
+    for config, records in _shown(results):
+        names = view_names[config.dataset]
         found = [record.diagnostics.get("view_weights") for record in records]
         if len(names) > 1 and (folds := [w for w in found if _is_weights(w, len(names))]):
             most = max(most, len(names))
             draw = partial(_draw_weights, names, folds)
-            panels.append(Panel(place_of(arm.dataset, arm.condition), draw))
+            panels.append(Panel(place_of(config.dataset, config.condition), draw))
     return pictures(
         "view-weights",
-        f"View weights learned by {Names(results.outline).main}",
+        f"View weights learned by {Names(results.plan).main}",
         "Bars are means over folds, and dots single folds. The dashed line marks equal weights.",
         panels,
         Layout(columns=2, height=min(9.0, 0.8 + 0.3 * (len(panels) > 1) + 0.2 * most)),
     )
 
 
-def _shown(results: Results) -> list[tuple[Arm, list[Record]]]:
+def _shown(results: Results) -> list[tuple[Configuration, list[Record]]]:
     """For each data set, the hardest of the conditions with the most methods and variants."""
-    attention = Counter((arm.dataset, arm.condition) for arm in results.finals)
+    attention = Counter((config.dataset, config.condition) for config in results.finals)
 
-    def complete(arm: Arm) -> list[Record]:
-        found = [results.records[key] for key in arm.keys if key in results.records]
+    def complete(config: Configuration) -> list[Record]:
+        found = [results.records[key] for key in config.keys if key in results.records]
         return [record for record in found if record.status == "complete"]
 
-    def rank(arm: Arm) -> tuple[int, float]:
-        missing = arm.condition.view_missing + arm.condition.label_missing
-        return attention[arm.dataset, arm.condition], missing
+    def rank(config: Configuration) -> tuple[int, float]:
+        missing = config.condition.view_missing + config.condition.label_missing
+        return attention[config.dataset, config.condition], missing
 
-    trained = grouped(filter(complete, full_arms(results)), lambda arm: arm.dataset)
-    return [(arm, complete(arm)) for arm in (max(arms, key=rank) for arms in trained.values())]
+    trained = grouped(filter(complete, full_configs(results)), lambda config: config.dataset)
+    return [
+        (config, complete(config))
+        for config in (max(configs, key=rank) for configs in trained.values())
+    ]
 
 
 def _draw(runs: list[tuple[Record, Curves]], name: str, axes: Axes) -> None:

@@ -20,10 +20,12 @@ from orchestrator.report.wording import (
 def difference_tables(results: Results, comparisons: list[Comparison]) -> list[Table]:
     if not any(comparison.differences for comparison in comparisons):
         return []
-    names, metric = Names(results.outline), METRIC_TITLES[results.outline.metric]
+    names, metric = Names(results.plan), METRIC_TITLES[results.plan.metric]
     rows = [
-        Row(place_of(*place), [Cell(names.of(c.arm)), *_numbers(c), Cell(c.verdict.value)])
-        for place, here in grouped(comparisons, lambda c: (c.arm.dataset, c.arm.condition)).items()
+        Row(place_of(*place), [Cell(names.of(c.config)), *_numbers(c), Cell(c.verdict.value)])
+        for place, here in grouped(
+            comparisons, lambda c: (c.config.dataset, c.config.condition)
+        ).items()
         for c in here
     ]
     columns = [
@@ -33,7 +35,7 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
     ]
     about = (
         f"Test {metric} minus that of full {names.main}, paired by fold, as the mean over "
-        f"{fold_count(c.arm for c in comparisons)}."
+        f"{fold_count(c.config for c in comparisons)}."
     )
     family = counted(family_size(comparisons), "comparison")
     notes = [
@@ -50,7 +52,7 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
 def _numbers(comparison: Comparison) -> list[Cell]:
     if comparison.is_same or not comparison.differences:
         return [Cell()] * 4
-    mark = fold_mark(len(comparison.differences), comparison.arm.folds)
+    mark = fold_mark(len(comparison.differences), comparison.config.folds)
     mean = Cell(signed(comparison.mean), comparison.is_detected, mark)
     if comparison.test is None or comparison.adjusted_p is None:
         return [mean, Cell(), Cell(), Cell()]

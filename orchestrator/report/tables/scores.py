@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES, METRICS
-from orchestrator.records.formats import FULL, Arm, DatasetEntry
+from orchestrator.records.formats import FULL, Configuration, DatasetEntry
 from orchestrator.records.results import Results
 from orchestrator.report import published
 from orchestrator.report.tables.table import (
@@ -44,7 +44,7 @@ class _Kind:
     name: str
     title: str
     row_title: str
-    label: Callable[[Arm], str]
+    label: Callable[[Configuration], str]
     quotes: Callable[[DatasetEntry, Condition], list[published.Quote]]
     quote_notes: tuple[str, ...] = ()
 
@@ -54,39 +54,43 @@ def method_tables(results: Results) -> list[Table]:
         "methods",
         "Methods",
         "Method",
-        Names(results.outline).of,
+        Names(results.plan).of,
         lambda dataset, condition: published.quotes(dataset, condition, ablations=False),
     )
-    return _tables(results, kind, [arm for arm in results.finals if arm.variant == FULL])
+    return _tables(results, kind, [config for config in results.finals if config.variant == FULL])
 
 
 def ablation_tables(results: Results) -> list[Table]:
-    main = results.outline.methods[0]
-    arms = [arm for arm in results.finals if arm.method == main.label]
-    ablated = {(arm.dataset, arm.condition) for arm in arms if arm.variant != FULL}
+    main = results.plan.methods[0]
+    configs = [config for config in results.finals if config.method == main.label]
+    ablated = {(config.dataset, config.condition) for config in configs if config.variant != FULL}
     kind = _Kind(
         "ablations",
-        f"Ablations of {Names(results.outline).main}",
+        f"Ablations of {Names(results.plan).main}",
         "Variant",
-        lambda arm: arm.variant,
+        lambda config: config.variant,
         lambda dataset, condition: (
             published.quotes(dataset, condition, ablations=True) if main.name == "lmvcat" else []
         ),
         (_LADDER,),
     )
-    return _tables(results, kind, [arm for arm in arms if (arm.dataset, arm.condition) in ablated])
+    return _tables(
+        results,
+        kind,
+        [config for config in configs if (config.dataset, config.condition) in ablated],
+    )
 
 
 def other_metric_tables(results: Results) -> list[Table]:
-    names = Names(results.outline)
-    metrics = [metric for metric in METRICS if metric not in headline_metrics(results.outline)]
+    names = Names(results.plan)
+    metrics = [metric for metric in METRICS if metric not in headline_metrics(results.plan)]
     rows = [
         Row(
             place_of(*place),
-            [Cell(names.of(arm)), *(_mean(results, arm, metric) for metric in metrics)],
+            [Cell(names.of(config)), *(_mean(results, config, metric) for metric in metrics)],
         )
-        for place, arms in grouped(results.finals, lambda a: (a.dataset, a.condition)).items()
-        for arm in arms
+        for place, configs in grouped(results.finals, lambda a: (a.dataset, a.condition)).items()
+        for config in configs
     ]
     if not any(cell.text for row in rows for cell in row.cells[1:]):
         return []
@@ -96,19 +100,19 @@ def other_metric_tables(results: Results) -> list[Table]:
     return [Table("other-metrics", "Other metrics", about, columns, rows, fold_notes(rows))]
 
 
-def _tables(results: Results, kind: _Kind, arms: list[Arm]) -> list[Table]:
-    if not any(results.statistics(arm)["n"] for arm in arms):
+def _tables(results: Results, kind: _Kind, configs: list[Configuration]) -> list[Table]:
+    if not any(results.statistics(config)["n"] for config in configs):
         return []
-    used = {arm.dataset for arm in arms}
-    datasets = [dataset for dataset in results.outline.datasets if dataset.name in used]
-    metrics = headline_metrics(results.outline)
+    used = {config.dataset for config in configs}
+    datasets = [dataset for dataset in results.plan.datasets if dataset.name in used]
+    metrics = headline_metrics(results.plan)
     if len(datasets) <= MAX_SIDE_BY_SIDE:
         slots = [(dataset, metric) for dataset in datasets for metric in metrics]
         columns = [Column(METRIC_TITLES[metric], dataset.name) for dataset, metric in slots]
-        return [_table(results, kind, arms, slots, columns, None)]
+        return [_table(results, kind, configs, slots, columns, None)]
     columns = [Column(dataset.name) for dataset in datasets]
     return [
-        _table(results, kind, arms, [(dataset, metric) for dataset in datasets], columns, metric)
+        _table(results, kind, configs, [(dataset, metric) for dataset in datasets], columns, metric)
         for metric in metrics
     ]
 
@@ -116,16 +120,16 @@ def _tables(results: Results, kind: _Kind, arms: list[Arm]) -> list[Table]:
 def _table(
     results: Results,
     kind: _Kind,
-    arms: list[Arm],
+    configs: list[Configuration],
     slots: list[Slot],
     columns: list[Column],
     metric: str | None,
 ) -> Table:
     rows: list[Row] = []
     quoted: list[tuple[DatasetEntry, published.Quote]] = []
-    for condition, here in sorted(grouped(arms, lambda arm: arm.condition).items()):
+    for condition, here in sorted(grouped(configs, lambda config: config.condition).items()):
         rows += _own_rows(results, kind, here, slots)
-        studied = {arm.dataset for arm in here}
+        studied = {config.dataset for config in here}
         found = [
             [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
             if dataset.name in studied
@@ -138,25 +142,27 @@ def _table(
     return Table(
         f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
         f"{kind.title}: {METRIC_TITLES[metric]}" if metric else kind.title,
-        _about(METRIC_TITLES[metric] if metric else "scores", arms),
+        _about(METRIC_TITLES[metric] if metric else "scores", configs),
         [Column(kind.row_title, numeric=False), *columns],
         rows,
-        [*notes, *fold_notes(rows), *_quote_notes(kind, quoted, arms)],
+        [*notes, *fold_notes(rows), *_quote_notes(kind, quoted, configs)],
     )
 
 
-def _own_rows(results: Results, kind: _Kind, arms: list[Arm], slots: list[Slot]) -> list[Row]:
+def _own_rows(
+    results: Results, kind: _Kind, configs: list[Configuration], slots: list[Slot]
+) -> list[Row]:
     """One condition's rows."""
     lines = [
-        (kind.label(same[0]), {arm.dataset: arm for arm in same})
-        for same in grouped(arms, lambda arm: (arm.method, arm.variant)).values()
+        (kind.label(same[0]), {config.dataset: config for config in same})
+        for same in grouped(configs, lambda config: (config.method, config.variant)).values()
     ]
     columns = [
         with_best_in_bold([_mean(results, own.get(dataset.name), metric) for _, own in lines])
         for dataset, metric in slots
     ]
     return [
-        Row(place_of(None, arms[0].condition), [Cell(label), *cells])
+        Row(place_of(None, configs[0].condition), [Cell(label), *cells])
         for (label, _), *cells in zip(lines, *columns, strict=True)
     ]
 
@@ -177,7 +183,7 @@ def _quoted_rows(condition: Condition, found: list[list[published.Quote]]) -> li
 
 
 def _quote_notes(
-    kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]], arms: list[Arm]
+    kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]], configs: list[Configuration]
 ) -> list[str]:
     if not quoted:
         return []
@@ -188,7 +194,7 @@ def _quote_notes(
         "other rows were run here, where built-in methods are reimplementations.",
         *kind.quote_notes,
     ]
-    if preset := arms[0].params.get("preset"):
+    if preset := configs[0].params.get("preset"):
         notes.append(f"This study starts from the {preset} preset.")
     if doubted := sorted({quote.table for _, quote in quoted if quote.miscopied}):
         reasons = "; ".join(published.DOUBTS[table] for table in doubted)
@@ -203,14 +209,16 @@ def _quote_notes(
     return list(dict.fromkeys(notes))
 
 
-def _mean(results: Results, arm: Arm | None, metric: str) -> Cell:
-    return mean_cell(list(results.scores(arm, metric).values()), arm.folds) if arm else Cell()
+def _mean(results: Results, config: Configuration | None, metric: str) -> Cell:
+    return (
+        mean_cell(list(results.scores(config, metric).values()), config.folds) if config else Cell()
+    )
 
 
-def _about(what: str, arms: list[Arm]) -> str:
-    if all(arm.folds == 1 for arm in arms):
+def _about(what: str, configs: list[Configuration]) -> str:
+    if all(config.folds == 1 for config in configs):
         return f"Test {what} on one fold; higher is better."
     return (
-        f"Test {what} as mean (standard deviation) over {fold_count(arms)}, which are overlapping "
-        "splits of the same rows; higher is better."
+        f"Test {what} as mean (standard deviation) over {fold_count(configs)}, which are "
+        "overlapping splits of the same rows; higher is better."
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import Standing
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Search
 from orchestrator.records.results import Results
 from orchestrator.report.grids import Grid, position, scored_grids
@@ -39,13 +39,14 @@ _SAMPLERS = {"tpe": "TPE"}
 
 
 def search_tables(results: Results) -> list[Table]:
-    names, searches = Names(results.outline), results.outline.searches
+    names, searches = Names(results.plan), results.plan.searches
     if not searches:
         return []
     by_place = grouped(searches, lambda search: tuple(place_of_search(search).items()))
     rows = [
         Row(
-            dict(place), [Cell(names.of(search)), *_search_cells(search, results.standings(search))]
+            dict(place),
+            [Cell(names.of(search)), *_search_cells(search, results.candidate_results(search))],
         )
         for place, here in by_place.items()
         for search in here
@@ -54,7 +55,7 @@ def search_tables(results: Results) -> list[Table]:
         *(Column(title, numeric=False) for title in ("Method or variant", "Sampler", "Pruner")),
         Column("Folds"),
         *(Column(title, "Candidates") for title in ("Budget", "Complete", "Pruned", "Failed")),
-        Column(f"Best validation {METRIC_TITLES[results.outline.metric]}"),
+        Column(f"Best validation {METRIC_TITLES[results.plan.metric]}"),
     ]
     about = "Each search's budget, and what became of its candidates. Failed includes diverged."
     notes = [_OPTIMISTIC] if any(row.cells[-1].text for row in rows) else []
@@ -64,8 +65,8 @@ def search_tables(results: Results) -> list[Table]:
 
 
 def front_tables(results: Results) -> list[Table]:
-    names = Names(results.outline)
-    searches = [search for search in results.outline.searches if search.ratios]
+    names = Names(results.plan)
+    searches = [search for search in results.plan.searches if search.ratios]
     ratios = [name for name in RATIO_TITLES if any(name in search.ratios for search in searches)]
     titles = [RATIO_TITLES[name] for name in ratios]
     rows = [
@@ -79,12 +80,12 @@ def front_tables(results: Results) -> list[Table]:
             ],
         )
         for search in searches
-        for point in pareto_front(search, results.standings(search))
+        for point in pareto_front(search, results.candidate_results(search))
     ]
     if not rows:
         return []
     columns = [
-        *map(Column, (*titles, f"Validation {METRIC_TITLES[results.outline.metric]}", "Candidate")),
+        *map(Column, (*titles, f"Validation {METRIC_TITLES[results.plan.metric]}", "Candidate")),
         Column("Parameters, rounded", numeric=False),
     ]
     about = (
@@ -98,11 +99,11 @@ def sensitivity_tables(results: Results) -> list[Table]:
     return [_grid_table(results, grid) for grid in scored_grids(results)]
 
 
-def _search_cells(search: Search, standings: list[Standing]) -> list[Cell]:
-    statuses = Counter(standing.status for standing in standings)
+def _search_cells(search: Search, candidate_results: list[CandidateResult]) -> list[Cell]:
+    statuses = Counter(result.status for result in candidate_results)
     lost = statuses["failed"] + statuses["diverged"]
     counts = (search.folds, search.budget, statuses["complete"], statuses["pruned"], lost)
-    scores = [standing.score for standing in standings if standing.score is not None]
+    scores = [result.score for result in candidate_results if result.score is not None]
     return [
         Cell(_SAMPLERS.get(search.sampler, search.sampler)),
         Cell(search.pruner),
@@ -112,26 +113,28 @@ def _search_cells(search: Search, standings: list[Standing]) -> list[Cell]:
 
 
 def _grid_table(results: Results, grid: Grid) -> Table:
-    metrics = headline_metrics(results.outline)
+    metrics = headline_metrics(results.plan)
     rows = []
-    for arms in grid.settings:
+    for configs in grid.settings:
         means = [
-            with_best_in_bold([mean_cell([*results.scores(a, m).values()], a.folds) for a in arms])
+            with_best_in_bold(
+                [mean_cell([*results.scores(c, m).values()], c.folds) for c in configs]
+            )
             for m in metrics
         ]
         rows += [
             Row(
-                place_of(arm.dataset, arm.condition),
-                [*(Cell(position(arm, parameter)) for parameter in grid.axes), *cells],
+                place_of(config.dataset, config.condition),
+                [*(Cell(position(config, parameter)) for parameter in grid.axes), *cells],
             )
-            for arm, *cells in zip(arms, *means, strict=True)
+            for config, *cells in zip(configs, *means, strict=True)
         ]
     columns = [Column(parameter, numeric=False) for parameter in grid.axes]
     columns += [Column(f"Validation {METRIC_TITLES[metric]}") for metric in metrics]
-    every_arm = [arm for arms in grid.settings for arm in arms]
-    how = "as mean (standard deviation) over" if any(a.folds > 1 for a in every_arm) else "on"
+    every_config = [config for configs in grid.settings for config in configs]
+    how = "as mean (standard deviation) over" if any(c.folds > 1 for c in every_config) else "on"
     about = (
-        f"Validation scores of {Names(results.outline).main} {how} {fold_count(every_arm)}, with "
+        f"Validation scores of {Names(results.plan).main} {how} {fold_count(every_config)}, with "
         "the other parameters as in full. Bold marks the highest; no difference is tested."
     )
     title = f"Sensitivity: {grid.name}"

@@ -38,9 +38,9 @@ def model(folder, tmp_path_factory):
     return path
 
 
-def predicted(model, source, *hints):
+def predicted(model, source, *options):
     out = source.parent / f"{source.name}.scores"
-    assert exit_code("predict", model, source, "--out", out, *hints) == 0
+    assert exit_code("predict", model, source, "--out", out, *options) == 0
     with out.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
     return header, {row[0]: [float(score) for score in row[1:]] for row in rows}
@@ -115,8 +115,8 @@ def test_predict_reads_a_table_as_train_did(tmp_path):
         [n / 7, ("red", "green", "blue")[n % 3], n % 4 / 3, n % 2, n % 3 == 0] for n in range(30)
     ]
     write_csv(old := tmp_path / "old.csv", [["p", "colour", "q", "odd", "third"], *rows])
-    hints = ["views=[1-2,3]", "labels=4-5", "categorical=colour"]
-    assert exit_code("train", old, "--out", tmp_path / "m", *hints, *TINY) == 0
+    options = ["views=[1-2,3]", "labels=4-5", "categorical=colour"]
+    assert exit_code("train", old, "--out", tmp_path / "m", *options, *TINY) == 0
     write_csv(new := tmp_path / "new.csv", [["q", "colour", "p"], rows[4][2::-1], [0.5, "", ""]])
     scores = predicted(tmp_path / "m", new)[1]
     assert scores["1"] == pytest.approx(predicted(tmp_path / "m", old)[1]["5"], abs=1e-6)
@@ -131,7 +131,7 @@ def test_bad_input_gives_one_message_and_exit_2(model, folder, tmp_path, capsys)
         "Did you mean 'labels'": ["info", folder, "lables=x"],
         "KEY=VALUE": ["info", folder, "x"],
         "from 0 to 0.6666": ["folds", folder, "--out", tmp_path / "f.mat", "view_missing=0.9"],
-        "share known": ["folds", folder, "--out", wrong_name],
+        "fraction known": ["folds", folder, "--out", wrong_name],
         "the data itself": ["folds", other, "--out", other],
         "Did you mean 'epochs'": ["train", folder, "--out", tmp_path, "epocs=1"],
         "Unknown method": ["train", folder, "--out", tmp_path, "--method", "x"],

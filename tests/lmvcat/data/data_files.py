@@ -64,9 +64,9 @@ def write_folder(folder, data):
     return folder
 
 
-def refusal(source, **hints):
+def refusal(source, **options):
     with pytest.raises(lmvcat.InputError) as caught:
-        lmvcat.load_dataset(source, **hints)
+        lmvcat.load_dataset(source, **options)
     return str(caught.value)
 
 

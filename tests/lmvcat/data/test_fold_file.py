@@ -66,7 +66,7 @@ def test_a_file_that_does_not_fit_is_refused(tmp_path, cells):
 
 def test_a_wrong_name_or_content_is_refused(tmp_path, cells):
     savemat(path := tmp_path / "x_MaskRatios_0.5_LabelMaskRatio_0.8_TraindataRatio_0.7.mat", cells)
-    assert "share known" in refusal(path)
+    assert "fraction known" in refusal(path)
     cells["folds_sample_index"][0, 2] -= 1
     savemat(path, cells)
     assert "folds_sample_index{3}" in refusal(path)

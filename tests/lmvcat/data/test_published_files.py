@@ -1,4 +1,4 @@
-"""Files as researchers publish them, read with no hints."""
+"""Files as researchers publish them, read with no options."""
 
 import numpy as np
 import pytest

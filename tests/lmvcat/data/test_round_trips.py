@@ -122,8 +122,8 @@ WRITERS = [
 @given(data=data_sets())
 def test_round_trip(write, data):
     with tempfile.TemporaryDirectory() as folder:
-        path, hints = write(data, Path(folder))
-        assert_same(lmvcat.load_dataset(path, **hints), data)
+        path, options = write(data, Path(folder))
+        assert_same(lmvcat.load_dataset(path, **options), data)
 
 
 @given(data=data_sets(rows=(1, 4), widths=(1, 4)), labelled=st.booleans())

@@ -31,8 +31,8 @@ def cluster(monkeypatch, tmp_path):
 
 
 def at_once(capacity, method):
-    shape = capacity.shape(method)
-    return next(n for n in range(1000) if not capacity.has_room(shape, Counter({shape: n})))
+    request = capacity.request(method)
+    return next(n for n in range(1000) if not capacity.has_room(request, Counter({request: n})))
 
 
 @pytest.mark.parametrize(
@@ -48,8 +48,8 @@ def at_once(capacity, method):
 )
 def test_trials_cover_every_gpu(cluster, sizes, resources, share, trials):
     capacity, said = cluster(*sizes, **resources)
-    assert (capacity.shape("deep").gpus, at_once(capacity, "deep")) == (share, trials)
-    assert capacity.shape("linear").gpus == 0
+    assert (capacity.request("deep").gpus, at_once(capacity, "deep")) == (share, trials)
+    assert capacity.request("linear").gpus == 0
     assert len(said) == 1
 
 
@@ -69,7 +69,7 @@ def test_listed_workers_that_have_not_joined_are_awaited(cluster):
 
 def test_a_whole_cluster_without_gpus_trains_on_its_cpus(cluster):
     capacity, _ = cluster((8, 0), (8, 0), (8, 0), file="cluster.yaml")
-    assert (capacity.shape("deep").gpus, at_once(capacity, "deep")) == (0, 24)
+    assert (capacity.request("deep").gpus, at_once(capacity, "deep")) == (0, 24)
 
 
 def test_a_cloud_cluster_is_asked_for_more_than_it_has_until_it_is_whole(cluster):

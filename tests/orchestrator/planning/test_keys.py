@@ -29,8 +29,8 @@ def exact_data():
 def test_known_keys_never_change(new_lab, overrides, key):
     lab = new_lab(method="lmvcat", conditions={"view_missing": 0.3, "label_missing": 0.5})
     save_dataset(exact_data(), lab.folder / "data.npz")
-    outline = prepare(lab, overrides).planner.outline
-    assert (outline.searches[0].id if outline.searches else outline.arms[0].keys[0]) == key
+    plan = prepare(lab, overrides).planner.plan
+    assert (plan.searches[0].id if plan.searches else plan.configs[0].keys[0]) == key
 
 
 def test_paths_names_resources_and_spelling_stay_out(new_lab):
@@ -89,7 +89,7 @@ def test_fault_03_a_new_winner_gets_its_own_final_trials(new_lab):
     lab = new_lab(search={"sampler": "grid", "space": {"x": {"choices": [5, 0.3]}}})
     first, _ = run(lab, {"search.trials": 1})
     second, jobs = run(lab, {"search.trials": 2})
-    assert [(job.draft.stage, job.draft.params["x"]) for job in jobs] == [
+    assert [(job.record.stage, job.record.params["x"]) for job in jobs] == [
         ("search", 0.3),
         *[("final", 0.3)] * 2,
     ]
@@ -101,6 +101,6 @@ def test_more_conditions_and_folds_run_only_what_is_new(new_lab):
     lab = new_lab(search={"trials": 2})
     run(lab)
     _, jobs = run(lab, {"folds": 3, "conditions.view_missing": [0, 0.2]})
-    old_condition = [job.draft for job in jobs if job.draft.condition.view_missing == 0]
-    assert [(draft.stage, draft.fold) for draft in old_condition] == [("final", 2)]
+    old_condition = [job.record for job in jobs if job.record.condition.view_missing == 0]
+    assert [(record.stage, record.fold) for record in old_condition] == [("final", 2)]
     assert len(jobs) == 1 + 2 + 3

@@ -18,7 +18,7 @@ from orchestrator.study.loading import load_study
 from tests.orchestrator.lab import Lab
 
 ABLATIONS = ["deep", {"same": {"params": {"y": 1}}}, {"set": {"params": {"x": 0.2}}}]
-TWIN = {"twin": {"method": "toy_method:Toy"}}
+TWIN = {"duplicate": {"method": "toy_method:Toy"}}
 SPACES = [
     {"x": {"low": 0, "high": 1}},
     {"x": {"choices": [0.1, 0.2]}, "depth": {"low": 1, "high": 2}},
@@ -91,7 +91,7 @@ def drive(lab, study, keys, rng, outcome, accidents):
     """Run to the end. Accidents are dead workers, and killed drivers that may lose candidates."""
     records, candidates = {}, {}
     planner = Planner(expand(study, keys), keys, candidates, records)
-    for _ in range(2 * count_trials(planner.outline) * (accidents + 1) + accidents + 1):
+    for _ in range(2 * count_trials(planner.plan) * (accidents + 1) + accidents + 1):
         if planner.finished:
             return planner.snapshot(lab.store)
         methods = planner.methods_with_work()
@@ -127,13 +127,17 @@ def test_it_always_ends_and_never_hands_out_a_recorded_trial(lab, overrides, see
     results = drive(lab, *read(lab, overrides), rng, lambda _: rng.choice(statuses), accidents=4)
 
     assert len(results.recorded) == len(results.planned)
-    for search in results.outline.searches:
-        standings = results.standings(search)
-        assert [standing.candidate.number for standing in standings] == list(range(search.budget))
-        for arm in results.outline.arms:
-            if (arm.search, arm.method) == (search.id, search.method):
-                assert bool(arm.keys) == any(s.status == "complete" for s in standings)
-                assert arm.winner is None or standings[arm.winner].status == "complete"
+    for search in results.plan.searches:
+        candidate_results = results.candidate_results(search)
+        assert [result.candidate.number for result in candidate_results] == list(
+            range(search.budget)
+        )
+        for config in results.plan.configs:
+            if (config.search, config.method) == (search.id, search.method):
+                assert bool(config.keys) == any(s.status == "complete" for s in candidate_results)
+                assert (
+                    config.winner is None or candidate_results[config.winner].status == "complete"
+                )
 
 
 @settings(max_examples=25)
@@ -144,6 +148,6 @@ def test_fault_17_the_order_of_finishing_changes_no_winner_or_table(lab, overrid
 
     study, keys = read(lab, overrides)
     one, other = (drive(lab, study, keys, random.Random(n), outcome, accidents=n) for n in (0, 3))
-    assert one.outline.arms == other.outline.arms
+    assert one.plan.configs == other.plan.configs
     assert one.summary.to_csv() == other.summary.to_csv()
     assert list(one.trials["key"]) == list(other.trials["key"])

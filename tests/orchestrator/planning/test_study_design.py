@@ -16,22 +16,22 @@ TWO = {"view_missing": [0, 0.4]}
 
 
 def points(results):
-    search = results.outline.searches[0]
-    return [standing.candidate.point for standing in results.standings(search)]
+    search = results.plan.searches[0]
+    return [result.candidate.point for result in results.candidate_results(search)]
 
 
 def test_each_condition_has_its_search_and_ablations_take_the_winner(new_lab):
     lab = new_lab(conditions=TWO, search={"trials": 3}, ablations=["deep"], baselines=["prior"])
     results, jobs = run(lab)
     assert results.complete
-    assert len(results.outline.searches) == 2
+    assert len(results.plan.searches) == 2
     for full, deep, prior in zip(*[iter(results.finals)] * 3, strict=True):
         assert deep.params == full.params | {"depth": 3}
         digests = [
-            [j.fold_digest for j in jobs if j.draft.key in a.keys] for a in (full, deep, prior)
+            [j.fold_digest for j in jobs if j.record.key in a.keys] for a in (full, deep, prior)
         ]
         assert digests[0] == digests[1] == digests[2]
-        order = [job.draft.key for job in jobs]
+        order = [job.record.key for job in jobs]
         assert max(map(order.index, full.keys)) < min(map(order.index, deep.keys))
     scores = list(results.scores(results.finals[0], "ap").values())
     row = results.summary.iloc[0]
@@ -51,9 +51,9 @@ def test_only_final_trials_see_test_rows_and_keep_models(new_lab):
 def test_search_only_scores_no_test_row_and_the_next_run_goes_on(new_lab):
     lab = new_lab(search={"trials": 3}, baselines=["prior"])
     results, jobs = run(lab, search_only=True)
-    assert {job.draft.stage for job in jobs} == {"search"}
+    assert {job.record.stage for job in jobs} == {"search"}
     assert (results.searches_complete, results.complete) == (True, False)
-    assert {job.draft.stage for job in run(lab)[1]} == {"final"}
+    assert {job.record.stage for job in run(lab)[1]} == {"final"}
 
 
 def test_search_at_serves_every_condition_and_baselines_get_the_same_budget(new_lab):
@@ -63,7 +63,7 @@ def test_search_at_serves_every_condition_and_baselines_get_the_same_budget(new_
         conditions=TWO, search={"trials": 3, "at": {"view_missing": 0.2}}, baselines=rivals
     )
     results, _ = run(lab)
-    searches = [(s.method, s.condition, s.budget) for s in results.outline.searches]
+    searches = [(s.method, s.condition, s.budget) for s in results.plan.searches]
     assert searches == [(method, Condition(0.2), 3) for method in ("toy_method:Toy", "rival")]
     assert results.finals[0].params == results.finals[3].params
 
@@ -81,7 +81,7 @@ def test_retuned_ablations_search_all_but_what_they_set(new_lab):
         search={"trials": 2, "space": space, "retune_ablations": True}, ablations=["deep"]
     )
     results, _ = run(lab)
-    full, deep = results.outline.searches
+    full, deep = results.plan.searches
     assert (list(full.space), list(deep.space), deep.params) == (
         ["depth", "x"],
         ["x"],
@@ -99,22 +99,24 @@ def test_a_searched_ratio_gives_a_front_and_conditions_take_its_nearest_point(ne
     results, _ = run(
         new_lab(conditions=TWO, search={"trials": 14, "space": space}, baselines=[rival])
     )
-    frontier, *others = results.outline.searches
+    frontier, *others = results.plan.searches
     assert [search.condition.view_missing for search in others] == [0, 0.4]
-    standings = results.standings(frontier)
-    assert {s.status for s in standings} == {"complete"}
-    pairs = {s.candidate.number: (s.score, s.candidate.condition.view_missing) for s in standings}
+    candidate_results = results.candidate_results(frontier)
+    assert {s.status for s in candidate_results} == {"complete"}
+    pairs = {
+        s.candidate.number: (s.score, s.candidate.condition.view_missing) for s in candidate_results
+    }
     assert {ratio for _, ratio in pairs.values()} <= {step / 20 for step in range(13)}
     best = [
         n
         for n, p in pairs.items()
         if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in pairs.values())
     ]
-    assert sorted(s.candidate.number for s in pareto_front(frontier, standings)) == best
+    assert sorted(s.candidate.number for s in pareto_front(frontier, candidate_results)) == best
     assert len(best) > 1
-    for arm in results.finals[::2]:
-        gaps = {n: round(abs(pairs[n][1] - arm.condition.view_missing), 9) for n in best}
-        assert arm.winner == min(best, key=lambda n: (gaps[n], -pairs[n][0]))
+    for config in results.finals[::2]:
+        gaps = {n: round(abs(pairs[n][1] - config.condition.view_missing), 9) for n in best}
+        assert config.winner == min(best, key=lambda n: (gaps[n], -pairs[n][0]))
 
 
 def test_params_from_takes_another_studys_winners(new_lab):
@@ -124,8 +126,8 @@ def test_params_from_takes_another_studys_winners(new_lab):
     first, _ = run(lab)
     overrides = {"name": "later", "params_from": "study", "params": {}, "conditions": TWO}
     later, jobs = run(lab, overrides)
-    assert [arm.params for arm in later.finals] == [first.finals[0].params] * 2
-    assert {job.draft.stage for job in jobs} == {"final"}
+    assert [config.params for config in later.finals] == [first.finals[0].params] * 2
+    assert {job.record.stage for job in jobs} == {"final"}
 
 
 def test_only_and_a_data_sets_own_settings(new_lab):
@@ -141,15 +143,15 @@ def test_only_and_a_data_sets_own_settings(new_lab):
     lab = new_lab(
         dataset=["data.npz", second], conditions=TWO, ablations=ablations, baselines=baselines
     )
-    outline = prepare(lab).planner.outline
-    assert [(a.dataset, str(a.condition), a.variant, a.params.get("y")) for a in outline.arms] == [
+    plan = prepare(lab).planner.plan
+    assert [(c.dataset, str(c.condition), c.variant, c.params.get("y")) for c in plan.configs] == [
         ("data", "0 / 0 / 0.7", "full", 1),
         ("data", "0.4 / 0 / 0.7", "full", 1),
         ("data", "0.4 / 0 / 0.7", "deep", 1),
         ("b", "0 / 0.5 / 0.7", "full", 3),
         ("b", "0 / 0.5 / 0.7", "full", None),
     ]
-    (remark,) = remarks(load_study(lab.file, {}), outline)
+    (remark,) = remarks(load_study(lab.file, {}), plan)
     assert "'typo' matches no data set" in remark
 
 
@@ -173,7 +175,7 @@ def test_a_fold_file_sets_the_folds_and_the_condition(new_lab, monkeypatch):
 def test_equal_variants_and_repeated_points_are_trained_once(new_lab):
     search = {"trials": 6, "sampler": "random", "space": {"x": {"choices": [0.1, 0.3]}}}
     results, jobs = run(new_lab(search=search, ablations=[{"same": {"params": {"y": 1}}}]))
-    assert [job.draft.stage for job in jobs] == ["search"] * 2 + ["final"] * 2
+    assert [job.record.stage for job in jobs] == ["search"] * 2 + ["final"] * 2
     assert results.complete
     assert len(results.trials) == 6 + 2 + 2
     assert results.finals[0].winner == points(results).index({"x": results.finals[0].params["x"]})

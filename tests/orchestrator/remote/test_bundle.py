@@ -8,7 +8,7 @@ import lmvcat
 from lmvcat.data.fold_file import write_fold_file
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.data.npz import save_dataset
-from orchestrator.remote.bundle import Parcel
+from orchestrator.remote.bundle import Bundle
 from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
 from orchestrator.study.loading import load_study
 from orchestrator.study.sources import Source
@@ -29,9 +29,9 @@ def study_in(folder, text, **overrides):
 
 
 def send(study, head):
-    parcel = Parcel(study)
-    parcel.write(head, parcel.data_files)
-    return head / SENT_STUDIES / parcel.id
+    bundle = Bundle(study)
+    bundle.write(head, bundle.data_files)
+    return head / SENT_STUDIES / bundle.id
 
 
 def meaning(study):
@@ -43,13 +43,13 @@ def meaning(study):
     return study.name, entry, source.maker.data.label_names, source.conditions, folds
 
 
-def test_a_table_with_hints_arrives_as_the_same_data(laptop, tmp_path):
+def test_a_table_with_options_arrives_as_the_same_data(laptop, tmp_path):
     data = learnable_data(view_dims=(2, 2), labels=2)
     table = np.hstack([*data.views, data.labels])
     np.savetxt(laptop / "t.csv", table, delimiter=";", header="a;b;c;d;x;y", comments="")
-    hints = "views: {left: [a, b], right: [c, d]}, labels: [x, y], delimiter: ';'"
+    options = "views: {left: [a, b], right: [c, d]}, labels: [x, y], delimiter: ';'"
     study = study_in(
-        laptop, f"dataset: {{path: t.csv, {hints}, conditions: {{view_missing: 0.3}}}}"
+        laptop, f"dataset: {{path: t.csv, {options}, conditions: {{view_missing: 0.3}}}}"
     )
     here, sent = meaning(study), send(study, tmp_path / "head")
     laptop.rename(tmp_path / "out of reach")
@@ -81,8 +81,8 @@ def test_a_catalogue_name_stays_one(laptop, tmp_path, monkeypatch):
 
 
 def test_data_that_the_head_has_is_left_out(laptop, tmp_path):
-    first = Parcel(study_in(laptop, "dataset: data.npz"))
-    second = Parcel(study_in(laptop, "dataset: data.npz", seed=1))
+    first = Bundle(study_in(laptop, "dataset: data.npz"))
+    second = Bundle(study_in(laptop, "dataset: data.npz", seed=1))
     assert first.id != second.id
     assert first.data_files == second.data_files != []
     second.write(tmp_path / "head", [])
@@ -90,12 +90,12 @@ def test_data_that_the_head_has_is_left_out(laptop, tmp_path):
 
 
 def test_renamed_labels_are_sent_again(laptop):
-    first = Parcel(study_in(laptop, "dataset: data.npz"))
-    second = Parcel(study_in(laptop, "dataset: {path: data.npz, label_names: [a, b, c, d, e]}"))
+    first = Bundle(study_in(laptop, "dataset: data.npz"))
+    second = Bundle(study_in(laptop, "dataset: {path: data.npz, label_names: [a, b, c, d, e]}"))
     assert first.data_files != second.data_files
 
 
 def test_a_tracking_file_on_this_machine_is_refused(laptop):
     study = study_in(laptop, "dataset: data.npz\ntracking: {uri: 'sqlite:///mine.db'}")
     with pytest.raises(lmvcat.InputError, match=r"tracking\.uri=null"):
-        Parcel(study)
+        Bundle(study)

@@ -9,12 +9,12 @@ from itertools import product
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRICS
 from orchestrator.records.formats import (
-    Arm,
     Candidate,
+    Configuration,
     DatasetEntry,
     Dimension,
     MethodEntry,
-    Outline,
+    Plan,
     Record,
     Search,
 )
@@ -35,11 +35,11 @@ ODD_NAMES = [
 
 
 class MadeUp:
-    """Add arms and searches, then take `results()`, or `written()` to go through the disk."""
+    """Add configs and searches, then take `results()`, or `written()` to go through the disk."""
 
     def __init__(self, out, **study):
         self.store = Store(out, "made-up")
-        self.outline = Outline(
+        self.plan = Plan(
             name="made-up",
             study=study,
             metric="ap",
@@ -47,21 +47,21 @@ class MadeUp:
             datasets=[],
             methods=[],
             searches=[],
-            arms=[],
+            configs=[],
             provenance={"commit": "abc1234"},
         )
         self.records, self.curves, self.candidates = {}, {}, {}
         self.method("lmvcat", "LMVCAT")
 
     def method(self, label, title=None):
-        if label not in [method.label for method in self.outline.methods]:
+        if label not in [method.label for method in self.plan.methods]:
             entry = MethodEntry(
                 label=label, name=label, title=title or label, revision=1, source_digest=None
             )
-            self.outline.methods.append(entry)
+            self.plan.methods.append(entry)
 
     def dataset(self, name, catalogue=None, rows=1000, labels=10, views=("a", "b", "c")):
-        if name not in [dataset.name for dataset in self.outline.datasets]:
+        if name not in [dataset.name for dataset in self.plan.datasets]:
             entry = DatasetEntry(
                 name=name,
                 source=name,
@@ -72,15 +72,17 @@ class MadeUp:
                 view_names=list(views),
                 n_labels=labels,
             )
-            self.outline.datasets.append(entry)
+            self.plan.datasets.append(entry)
 
-    def arm(self, scores, variant="full", method="lmvcat", dataset="toy", condition=HALF, **fields):
+    def config(
+        self, scores, variant="full", method="lmvcat", dataset="toy", condition=HALF, **fields
+    ):
         """A score is a number, a status such as "diverged", or None for a trial yet to run."""
         self.dataset(dataset)
         self.method(method)
-        keys = [f"a{len(self.outline.arms)}f{fold}" for fold in range(len(scores))]
+        keys = [f"a{len(self.plan.configs)}f{fold}" for fold in range(len(scores))]
         defaults = {"stage": "final", "base": {}, "overrides": {}, "search": None, "keys": keys}
-        arm = Arm(
+        config = Configuration(
             dataset=dataset,
             method=method,
             variant=variant,
@@ -90,22 +92,22 @@ class MadeUp:
             n_test=150,
             **defaults | fields,
         )
-        self.outline.arms.append(arm)
+        self.plan.configs.append(config)
         for fold, (key, score) in enumerate(zip(keys, scores, strict=True)):
-            self._record(key, arm.stage, score, condition, fold)
-        return arm
+            self._record(key, config.stage, score, condition, fold)
+        return config
 
     def grid(self, name, axes, score, **fields):
         for values in product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
-            self.arm(score(*values), name, stage="sensitivity", overrides=point, **fields)
+            self.config(score(*values), name, stage="sensitivity", overrides=point, **fields)
 
     def search(self, points, scores, variant="full", method="lmvcat", dataset="toy", budget=None):
         self.dataset(dataset)
         self.method(method)
         ratios = [name for name in points[0] if name.endswith("_missing")]
         search = Search(
-            id=f"s{len(self.outline.searches)}",
+            id=f"s{len(self.plan.searches)}",
             dataset=dataset,
             method=method,
             variant=variant,
@@ -119,7 +121,7 @@ class MadeUp:
             sampler="tpe",
             pruner="median",
         )
-        self.outline.searches.append(search)
+        self.plan.searches.append(search)
         own = self.candidates[search.id] = {}
         for number, (point, score) in enumerate(zip(points, scores, strict=True)):
             condition = Condition(**vars(HALF) | {name: point[name] for name in ratios})
@@ -135,8 +137,8 @@ class MadeUp:
             self._record(key, "search", score, condition, 0)
         return search.id
 
-    def add_training(self, arm, weights=(0.5, 0.3, 0.2)):
-        for fold, key in enumerate(arm.keys):
+    def add_training(self, config, weights=(0.5, 0.3, 0.2)):
+        for fold, key in enumerate(config.keys):
             self.records[key].diagnostics = {"epoch_kept": 9 + fold, "view_weights": list(weights)}
             self.curves[key] = {
                 "loss": [(e, 1 / e + fold / 50) for e in range(1, 21)],
@@ -144,10 +146,10 @@ class MadeUp:
             }
 
     def results(self):
-        return Results(self.store, self.outline, self.candidates, self.records)
+        return Results(self.store, self.plan, self.candidates, self.records)
 
     def written(self):
-        self.store.write_outline(self.outline)
+        self.store.write_plan(self.plan)
         for candidates in self.candidates.values():
             for candidate in candidates.values():
                 self.store.write_candidate(candidate)
@@ -201,16 +203,16 @@ def oddly_named(out):
     """A study with every kind of table and figure, and odd text wherever a name can stand."""
     study = MadeUp(out)
     data = ODD_NAMES[1]
-    study.outline.name = ODD_NAME
+    study.plan.name = ODD_NAME
     study.dataset(data, views=ODD_NAMES[:3])
     search = random_search(study, 16, dataset=data)
     tuned = {"dataset": data, "search": search, "winner": 2, "point": {"alpha": 1e-05}}
-    full = study.arm(noisy(0.4, 3), base={"note": ODD_NAMES[5]}, **tuned)
+    full = study.config(noisy(0.4, 3), base={"note": ODD_NAMES[5]}, **tuned)
     study.add_training(full)
     for seed, name in enumerate(ODD_NAMES):
-        study.arm(noisy(0.39, 3, seed), name, **tuned)
+        study.config(noisy(0.39, 3, seed), name, **tuned)
     for condition in (HALF, Condition(0.0, 0.5, 0.7)):
-        study.arm([0.2, 0.21, "failed"], method=ODD_NAMES[2], dataset=data, condition=condition)
+        study.config([0.2, 0.21, "failed"], method=ODD_NAMES[2], dataset=data, condition=condition)
     study.grid("../../up", {ODD_NAMES[2]: ["$a$", "_b"]}, lambda _: [0.3], dataset=data)
     study.search([{"view_missing": 0.1}, {"view_missing": 0.5}], [0.4, 0.3], dataset=data)
     return study

@@ -54,9 +54,9 @@ def test_every_kind_renders_with_odd_names_whatever_the_users_style(tmp_path):
 @pytest.mark.parametrize("ratio", ["view_missing", "label_missing", "train_ratio"])
 def test_scores_are_drawn_against_the_ratio_that_varies(tmp_path, draw, ratio):
     study = MadeUp(tmp_path)
-    study.outline.methods[0].title = ODD_NAMES[2]
-    study.arm([0.2, 0.3, 0.4], condition=Condition(**{ratio: 0.6}))
-    study.arm([0.5, None, None], condition=Condition(**{ratio: 0.2}))
+    study.plan.methods[0].title = ODD_NAMES[2]
+    study.config([0.2, 0.3, 0.4], condition=Condition(**{ratio: 0.6}))
+    study.config([0.5, None, None], condition=Condition(**{ratio: 0.2}))
     ((name, figure),) = draw(study).items()
     axes = figure.axes[0]
     assert name == f"score-by-{ratio.replace('_', '-')}"
@@ -69,9 +69,9 @@ def test_scores_are_drawn_against_the_ratio_that_varies(tmp_path, draw, ratio):
 
 def test_the_forest_shows_the_corrected_interval(tmp_path, draw):
     study = MadeUp(tmp_path)
-    study.arm([0.5, 0.5, 0.5])
-    study.arm([0.51, 0.52, 0.53], "ablated")
-    study.arm([0.4, None, None], "late")
+    study.config([0.5, 0.5, 0.5])
+    study.config([0.51, 0.52, 0.53], "ablated")
+    study.config([0.4, None, None], "late")
     figure = draw(study)["forest-ablations"]
     assert has_line(figure.axes[0], [-0.011840, 0.051840], [0, 0])
     assert texts(figure.axes[0].get_yticklabels()) == ["ablated", "late (n=1)"]
@@ -130,7 +130,7 @@ def test_a_grid_is_a_curve_a_surface_or_strips(tmp_path, draw):
 
 def test_curves_mark_the_epoch_kept_and_weights_name_their_views(tmp_path, draw):
     study = MadeUp(tmp_path)
-    study.add_training(study.arm(noisy(0.4, 2)))
+    study.add_training(study.config(noisy(0.4, 2)))
     figures = draw(study)
     loss, score = figures["learning-curves"].axes
     assert (loss.get_ylabel(), score.get_ylabel()) == ("Training loss", "Validation AP")
@@ -143,6 +143,6 @@ def test_curves_mark_the_epoch_kept_and_weights_name_their_views(tmp_path, draw)
 @pytest.mark.parametrize("weights", ["heavy", [0.5], [0.5, None, 0.5]])
 def test_unusable_diagnostics_are_left_out(tmp_path, draw, weights):
     study = MadeUp(tmp_path)
-    (key,) = study.arm([0.4]).keys
+    (key,) = study.config([0.4]).keys
     study.records[key].diagnostics = {"view_weights": weights}
     assert draw(study) == {}

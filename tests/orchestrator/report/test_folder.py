@@ -17,8 +17,8 @@ from tests.orchestrator.report.support import MadeUp, noisy
 
 def small_study(folder):
     study = MadeUp(folder)
-    study.arm(noisy(0.4))
-    study.arm(noisy(0.3), "ablated")
+    study.config(noisy(0.4))
+    study.config(noisy(0.3), "ablated")
     return study
 
 
@@ -31,7 +31,7 @@ def test_a_study_with_no_record_has_a_report(tmp_path):
     study = MadeUp(tmp_path)
     search = study.search([{"alpha": 0.1}], [None], budget=4)
     for variant in ("full", "ablated"):
-        study.arm([None] * 3, variant, search=search).keys = []
+        study.config([None] * 3, variant, search=search).keys = []
     study.grid("gamma", {"gamma": [1, 2]}, lambda _: [None])
     page = write_report(study.written())
     assert page == tmp_path / "made-up" / "report" / "index.html"
@@ -95,7 +95,7 @@ def test_figures_can_be_put_off_and_stale_files_go(tmp_path):
     assert "figures/forest-ablations.png" in contents(write_report(study.results()))
     assert "figures/forest-ablations.png" in contents(write_report(study.results(), figures=False))
     (page.parent / "notes.txt").write_text("mine")
-    study.outline.arms.pop()
+    study.plan.configs.pop()
     files = contents(write_report(study.results(), figures=False))
     assert not [name for name in files if "ablations" in name or "differences" in name]
     assert files["notes.txt"] == b"mine"
@@ -121,8 +121,8 @@ def test_the_page_holds_the_winner_failures_and_provenance(tmp_path):
     point = {"alpha": 1.2345678901234e-05}
     search = study.search([{"alpha": 0.5}, point], ["diverged", 0.5])
     tuned = {"search": search, "winner": 1, "point": point, "base": {"epochs": 3, "alpha": 1}}
-    full = study.arm([0.4, 0.5], **tuned)
-    study.arm([0.4, 0.5], "twin", keys=full.keys, **tuned)
+    full = study.config([0.4, 0.5], **tuned)
+    study.config([0.4, 0.5], "duplicate", keys=full.keys, **tuned)
     text = write_report(study.results(), figures=False).read_text(encoding="utf-8")
     (pasted,) = re.findall(r"</h3>\s*<pre>(.*?)</pre>", text, re.DOTALL)
     assert Document(html.unescape(pasted)).value == {
@@ -130,6 +130,6 @@ def test_the_page_holds_the_winner_failures_and_provenance(tmp_path):
         "params": {"epochs": 3, **point},
     }
     assert "ValueError: &lt;i&gt;no&lt;/i&gt;" in text
-    # Four runs of six minutes: the twin shares its two with full.
+    # Four runs of six minutes: the duplicate shares its two with full.
     facts = ("0.400, summed over 4 training runs", "d1" * 16, "commit abc1234", "torch 2.13.0")
     assert [fact for fact in (*facts, "cpu (4 runs)", "Folds overlap") if fact not in text] == []

@@ -82,7 +82,7 @@ def share_that_report_a_difference(folder, studies, **settings):
     for _ in range(studies):
         scores, study = simulated_scores(rng, **settings), MadeUp(folder)
         for index, own in enumerate(scores):
-            study.arm(own.tolist(), f"variant {index}" if index else "full")
+            study.config(own.tolist(), f"variant {index}" if index else "full")
         ours += any(comparison.is_detected for comparison in compare(study.results()))
         plain.append(scores[1:] - scores[0])
     p_values = stats.ttest_1samp(plain, 0, axis=2).pvalue
@@ -101,8 +101,8 @@ def test_a_true_effect_is_reported(tmp_path):
 
 def test_folds_are_paired_by_index_when_some_are_lacking(tmp_path):
     study = MadeUp(tmp_path)
-    study.arm([0.1, "failed", 0.3, 0.4, 0.5])
-    study.arm([0.11, 0.9, 0.32, None, 0.53], "ablated")
+    study.config([0.1, "failed", 0.3, 0.4, 0.5])
+    study.config([0.11, 0.9, 0.32, None, 0.53], "ablated")
     (comparison,) = compare(study.results())
     assert comparison.differences == pytest.approx([0.01, 0.02, 0.03])
     assert comparison.test.p == pytest.approx(0.11397, abs=1e-5)
@@ -110,17 +110,17 @@ def test_folds_are_paired_by_index_when_some_are_lacking(tmp_path):
 
 def test_the_correction_spans_the_study_and_counts_what_has_yet_to_run(tmp_path):
     study = MadeUp(tmp_path)
-    full = study.arm(FLAT)
-    study.arm([0.46, 0.45, 0.44], "ablated")
+    full = study.config(FLAT)
+    study.config([0.46, 0.45, 0.44], "ablated")
     assert compare(study.results())[0].verdict == Verdict.LOWER
-    study.arm(FLAT, "twin", keys=full.keys)
+    study.config(FLAT, "duplicate", keys=full.keys)
     for place in ({"dataset": "other"}, {"condition": Condition()}):
-        study.arm(FLAT, **place)
-        study.arm([None] * 3, method="prior", **place)
-    ablated, twin, *waiting = compare(study.results())
+        study.config(FLAT, **place)
+        study.config([None] * 3, method="prior", **place)
+    ablated, duplicate, *waiting = compare(study.results())
     assert ablated.adjusted_p == pytest.approx(3 * ablated.test.p)
     assert ablated.verdict == Verdict.UNDETECTED
-    assert twin.verdict == Verdict.SAME
+    assert duplicate.verdict == Verdict.SAME
     assert [comparison.verdict for comparison in waiting] == [Verdict.NO_SCORES] * 2
 
 
@@ -137,24 +137,24 @@ def test_the_correction_spans_the_study_and_counts_what_has_yet_to_run(tmp_path)
 )
 def test_each_verdict_is_put_in_words(tmp_path, scores, words):
     study = MadeUp(tmp_path)
-    study.arm(FLAT)
-    study.arm(scores, "ablated")
+    study.config(FLAT)
+    study.config(scores, "ablated")
     assert words in said(study)
     assert "no effect" not in said(study)
 
 
 def test_only_the_main_metric_is_tested(tmp_path):
     study = MadeUp(tmp_path)
-    study.arm(FLAT)
-    for key in study.arm([0.40, 0.41, 0.39], "ablated").keys:
+    study.config(FLAT)
+    for key in study.config([0.40, 0.41, 0.39], "ablated").keys:
         study.records[key].test["auc"] += 0.1
-    study.outline.metric = "auc"
+    study.plan.metric = "auc"
     assert "no detectable difference in AUC" in said(study)
 
 
 def test_an_unfinished_study_says_so_first(tmp_path):
     study = MadeUp(tmp_path)
-    study.arm([0.4, 0.5, "failed", None])
+    study.config([0.4, 0.5, "failed", None])
     first, second, third = findings(study.results())
     assert "unfinished, with 3 of 4 trials recorded" in first
     assert second.startswith("1 trial failed.")
@@ -165,11 +165,11 @@ def test_a_search_is_said_to_favour_full_over_those_without_their_own(tmp_path):
     study = MadeUp(tmp_path)
     point = [{"alpha": 0.5}]
     main = study.search(point, [0.5])
-    study.arm(FLAT, search=main)
-    study.arm(noisy(0.5, 3), "borrower", search=main)
-    study.arm(noisy(0.5, 3), "retuned", search=study.search(point, [0.5], "retuned"))
-    study.arm(noisy(0.5, 3), method="fixed", params={"rank": 3})
-    study.arm(noisy(0.5, 3), method="prior")
+    study.config(FLAT, search=main)
+    study.config(noisy(0.5, 3), "borrower", search=main)
+    study.config(noisy(0.5, 3), "retuned", search=study.search(point, [0.5], "retuned"))
+    study.config(noisy(0.5, 3), method="fixed", params={"rank": 3})
+    study.config(noisy(0.5, 3), method="prior")
     *_, ablations, baselines = findings(study.results())
     assert "not retuned" in ablations
     assert ablations.endswith("reused for borrower.")
@@ -179,8 +179,8 @@ def test_a_search_is_said_to_favour_full_over_those_without_their_own(tmp_path):
 @pytest.mark.parametrize(("settings", "warned"), [({}, False), ({"params_from": "other"}, True)])
 def test_borrowed_winners_favour_full_too(tmp_path, settings, warned):
     study = MadeUp(tmp_path, **settings)
-    study.arm(FLAT)
-    study.arm(noisy(0.5, 3), "ablated")
+    study.config(FLAT)
+    study.config(noisy(0.5, 3), "ablated")
     assert ("favours full" in said(study)) == warned
 
 
@@ -188,8 +188,8 @@ def test_a_large_study_still_has_few_findings(tmp_path):
     study = MadeUp(tmp_path)
     for step in range(20):
         condition = Condition(step / 40)
-        study.arm(noisy(0.9 - step / 100), condition=condition)
-        study.arm(noisy(0.2, seed=step), method="prior", condition=condition)
+        study.config(noisy(0.9 - step / 100), condition=condition)
+        study.config(noisy(0.2, seed=step), method="prior", condition=condition)
     assert len(findings(study.results())) == 4
     assert "in 20 of 20 settings" in said(study)
 

@@ -15,12 +15,12 @@ def conditions(study):
 @pytest.mark.parametrize("name", ["paper-tables-1-3", "paper-table-4", "paper-table-5"])
 def test_a_table_study_runs_a_row_for_each_published_one(tmp_path, name):
     study, made_up = load_study(name, {}), MadeUp(tmp_path)
-    main, (condition,) = study.entrants[0], conditions(study)
+    main, (condition,) = study.specs[0], conditions(study)
     for dataset in study.datasets:
         made_up.dataset(dataset.name, dataset.path)
-        entry = made_up.outline.datasets[-1]
+        entry = made_up.plan.datasets[-1]
         quotes = published.quotes(entry, condition, ablations=bool(main.ablations))
-        assert len({quote.name for quote in quotes}) == len(study.entrants) + len(main.ablations)
+        assert len({quote.name for quote in quotes}) == len(study.specs) + len(main.ablations)
     assert main.params == {"preset": "paper"}
     assert study.file.folds == 10
 
@@ -29,10 +29,10 @@ def test_the_figure_studies_vary_what_their_figures_do():
     four, five, six = (load_study(f"paper-figure-{number}", {}) for number in (4, 5, 6))
     assert all(0.5 in (c.view_missing, c.label_missing) for c in conditions(four))
     assert len(set(conditions(four))) == len({c.train_ratio for c in conditions(five)}) == 7
-    axes = {tuple(point.overrides) for point in six.entrants[0].grid_points}
+    axes = {tuple(point.overrides) for point in six.specs[0].grid_points}
     assert axes == {("alpha", "beta"), ("gamma",)}
 
 
 def test_the_frontier_study_searches_both_missing_ratios():
-    space = load_study("corel5k-frontier", {}).entrants[0].tuning.space
+    space = load_study("corel5k-frontier", {}).specs[0].tuning.space
     assert {"view_missing", "label_missing", "alpha", "beta", "gamma"} == set(space)

@@ -39,8 +39,8 @@ def catalogue_study(folder):
     for name, shape in SHAPES.items():
         study.dataset(name, name, *shape)
         for condition in (HALF, NOTHING_MISSING):
-            study.arm([0.1, 0.2], dataset=name, condition=condition)
-        study.arm([0.1, 0.1], "no_cformer", dataset=name)
+            study.config([0.1, 0.2], dataset=name, condition=condition)
+        study.config([0.1, 0.1], "no_cformer", dataset=name)
     return study
 
 
@@ -57,8 +57,8 @@ def odd_page(tmp_path_factory):
 def test_methods_show_mean_and_sample_deviation_with_the_best_in_bold(tmp_path):
     study = MadeUp(tmp_path)
     study.method("dm2l", "DM2L")
-    study.arm([0.3, 0.4, 0.5])
-    study.arm([0.5, 0.52, 0.54], method="dm2l")
+    study.config([0.3, 0.4, 0.5])
+    study.config([0.5, 0.52, 0.54], method="dm2l")
     page = report(study)
     assert column(page, "methods", "Method", "toy AP") == {
         "LMVCAT": "0.400 (0.100)",
@@ -73,9 +73,9 @@ def test_methods_show_mean_and_sample_deviation_with_the_best_in_bold(tmp_path):
 
 def test_a_mean_over_fewer_folds_is_marked_and_never_bold(tmp_path):
     study = MadeUp(tmp_path)
-    study.arm([0.3, 0.4, 0.5])
-    study.arm([0.9, "diverged", None], "lucky")
-    study.arm(["failed"] * 3, "broken")
+    study.config([0.3, 0.4, 0.5])
+    study.config([0.9, "diverged", None], "lucky")
+    study.config(["failed"] * 3, "broken")
     page = report(study)
     assert column(page, "ablations", "Variant", "toy AP") == {
         "full": "0.400 (0.100)",
@@ -91,9 +91,9 @@ def test_a_mean_over_fewer_folds_is_marked_and_never_bold(tmp_path):
 
 def test_differences_carry_the_interval_and_both_p_values(tmp_path):
     study = MadeUp(tmp_path)
-    study.arm([0.5, 0.5, 0.5])
-    study.arm([0.51, 0.52, 0.53], "ablated")
-    study.arm([0.2, 0.21, 0.19], method="prior")
+    study.config([0.5, 0.5, 0.5])
+    study.config([0.51, 0.52, 0.53], "ablated")
+    study.config([0.2, 0.21, 0.19], method="prior")
     ablated, prior = (list(row.values())[-5:] for row in read_table(report(study), "differences"))
     assert ablated == [
         "+0.0200",
@@ -158,14 +158,14 @@ def test_quoted_figures_are_those_of_the_paper(catalogue_page):
 def test_nothing_is_quoted_for_other_data_or_conditions(tmp_path, catalogue, condition):
     study = MadeUp(tmp_path)
     study.dataset("corel5k", catalogue, *SHAPES["corel5k"])
-    study.arm([0.4], dataset="corel5k", condition=condition)
+    study.config([0.4], dataset="corel5k", condition=condition)
     assert "quoted" not in report(study).read_text(encoding="utf-8").lower()
 
 
 def test_a_catalogue_file_of_another_size_is_called_not_comparable(tmp_path):
     study = MadeUp(tmp_path)
     study.dataset("corel5k", "corel5k", rows=500)
-    study.arm([0.4], dataset="corel5k")
+    study.config([0.4], dataset="corel5k")
     assert "not comparable" in table_text(report(study), "methods")
 
 
@@ -205,8 +205,8 @@ def test_grids_whose_names_look_alike_get_their_own_files(tmp_path):
 def test_two_methods_with_one_title_can_be_told_apart(tmp_path):
     study = MadeUp(tmp_path)
     study.method("mine:Model", "LMVCAT")
-    study.arm([0.4])
-    study.arm([0.3], method="mine:Model")
+    study.config([0.4])
+    study.config([0.3], method="mine:Model")
     names = [row["Method"] for row in read_table(report(study), "methods")]
     assert names == ["LMVCAT (lmvcat)", "LMVCAT (mine:Model)"]
 
@@ -259,7 +259,7 @@ def test_wide_and_long_tables_fit_the_page(tmp_path):
     study = catalogue_study(tmp_path)
     printable = "".join(map(chr, range(33, 0x180)))
     for start in range(0, len(printable), 7):
-        study.arm(noisy(0.1, 2, start), printable[start : start + 7], dataset="corel5k")
+        study.config(noisy(0.1, 2, start), printable[start : start + 7], dataset="corel5k")
     log, text = compiled(report(study))
     assert "continued" in text
     assert "Overfull" not in log

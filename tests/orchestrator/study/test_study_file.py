@@ -43,7 +43,7 @@ def load(tmp_path):
     return load
 
 
-def outline(study):
+def plan(study):
     return expand(study, unread_keys(study))
 
 
@@ -64,8 +64,8 @@ def outline(study):
     ],
 )
 def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
-    plain, other = outline(load(PLAIN)), outline(load(text))
-    assert (other.name, other.searches, other.arms) == ("étude", plain.searches, plain.arms)
+    plain, other = plan(load(PLAIN)), plan(load(text))
+    assert (other.name, other.searches, other.configs) == ("étude", plain.searches, plain.configs)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
         ("search: {space: {alpha: {low: -1, high: 1}}}", r"search.space.alpha: .*equal to 0"),
         ("search: {space: {gama: {choices: [1]}}}", r"Did you mean 'gamma'"),
         ("search: {space: {epochs: {low: 1, high: 2.5}}}", "whole number"),
-        ("search: {space: {view_missing: {low: 0, high: 1}}}", "share from 0 to below 1"),
+        ("search: {space: {view_missing: {low: 0, high: 1}}}", "fraction from 0 to below 1"),
         ("search: {sampler: grid}", "a grid needs separate values"),
         ("search: {sampler: tep}", r"expected 'tpe', 'random' or 'grid'"),
         ("method: lmvact", r"s.yaml:2: method: .*Did you mean 'lmvcat'"),
@@ -100,7 +100,7 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
         ("ablations: [{full: {params: {alpha: 0}}}]", "is taken"),
         ("baselines: [pryor]", r"Did you mean 'prior'"),
         ("sensitivity: {g: {alpha: []}}", "a list of values"),
-        ("resources: {gpus: 1.5}", "share of one GPU"),
+        ("resources: {gpus: 1.5}", "fraction of one GPU"),
         ("name: ../up", "cannot name a folder"),
         ("name: /tmp/up", "cannot name a folder"),
         ("name: '..'", "cannot name a folder"),
@@ -114,7 +114,7 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
     ],
     ids=lambda value: value[:40],
 )
-def test_fault_14_a_fault_is_refused_with_its_line_and_mend(load, text, message):
+def test_fault_14_a_fault_is_refused_with_its_line_and_fix(load, text, message):
     with pytest.raises(InputError, match=message):
         load(f"dataset: digit_scenes\n{text}\n")
 
@@ -132,9 +132,9 @@ def test_an_alias_bomb_is_refused(load):
 
 def test_too_many_trials_are_refused_before_any_data_is_read(load):
     study = load("dataset: absent.mat\nfolds: 1000\nconditions: {view_missing: [0, 0.1]}")
-    assert count_trials(outline(study)) == 2000
+    assert count_trials(plan(study)) == 2000
     with pytest.raises(InputError, match="over 100,000 trials"):
-        outline(load("dataset: absent.mat\nsearch: {trials: 60000, folds: 2}"))
+        plan(load("dataset: absent.mat\nsearch: {trials: 60000, folds: 2}"))
 
 
 def test_a_fault_in_an_override_is_not_blamed_on_the_file(load):
@@ -143,9 +143,14 @@ def test_a_fault_in_an_override_is_not_blamed_on_the_file(load):
 
 
 def test_the_defaults(load):
-    study = outline(load("dataset: digit_scenes\nsearch: {}"))
-    (arm,), (search,) = study.arms, study.searches
-    assert (study.name, study.seed, arm.folds, arm.condition) == ("s", 0, 5, Condition(0, 0, 0.7))
+    study = plan(load("dataset: digit_scenes\nsearch: {}"))
+    (config,), (search,) = study.configs, study.searches
+    assert (study.name, study.seed, config.folds, config.condition) == (
+        "s",
+        0,
+        5,
+        Condition(0, 0, 0.7),
+    )
     assert (search.budget, search.folds, search.metric) == (20, 1, "ap")
     assert (search.sampler, search.pruner) == ("tpe", "median")
     assert list(search.space) == ["alpha", "beta", "gamma"]
@@ -167,10 +172,10 @@ def test_overrides_reach_into_lists(load):
     text = PLAIN.replace("\n  view_missing: 0.5", " [{view_missing: 0.1}, {view_missing: 0.2}]")
     overrides = {"conditions__train_ratio": 0.5, "conditions__1__label_missing": "30%"}
     study = load(text, **overrides, ablations__no_cformer__params__alpha=3, search=None)
-    conditions = [arm.condition for arm in outline(study).arms if arm.method == "prior"]
+    conditions = [config.condition for config in plan(study).configs if config.method == "prior"]
     assert conditions == [Condition(0.1, 0, 0.5), Condition(0.2, 0.3, 0.5)]
-    assert study.entrants[0].ablations[0].overrides["alpha"] == 3
-    assert outline(study).searches == []
+    assert study.specs[0].ablations[0].overrides["alpha"] == 3
+    assert plan(study).searches == []
 
 
 @pytest.mark.parametrize("name", shipped_studies())
@@ -178,9 +183,9 @@ def test_a_shipped_study_loads_fits_the_json_schema_and_survives_being_resolved(
     study = load_study(name, {})
     jsonschema.validate(Document(shipped_studies()[name].read_text("utf-8")).value, study_schema())
     again = load(to_yaml(study.as_mapping()))
-    assert (outline(again).searches, outline(again).arms) == (
-        outline(study).searches,
-        outline(study).arms,
+    assert (plan(again).searches, plan(again).configs) == (
+        plan(study).searches,
+        plan(study).configs,
     )
 
 

@@ -12,12 +12,12 @@ from tests.lmvcat.data.data_files import write_folder
 from tests.support import BIN, learnable_data
 
 
-def loaded(tmp_path, monkeypatch, data, **hints):
+def loaded(tmp_path, monkeypatch, data, **options):
     """The template for a relative path, saved and read in another folder."""
     monkeypatch.chdir(tmp_path)
     save_dataset(data, "my: data #1.npz")
     (elsewhere := tmp_path / "elsewhere").mkdir(exist_ok=True)
-    text = study_template("my: data #1.npz", hints)
+    text = study_template("my: data #1.npz", options)
     (elsewhere / "study.yaml").write_text(text, encoding="utf-8")
     monkeypatch.chdir(elsewhere)
     study = load_study("study.yaml", {})
@@ -44,7 +44,7 @@ def test_only_complete_data_gets_gaps_and_only_feasible_ones(
     assert source.fold(source.conditions[0], 0).n_test > 0
 
 
-def test_hints_are_kept_and_names_stay_in_comments(tmp_path, monkeypatch):
+def test_options_are_kept_and_names_stay_in_comments(tmp_path, monkeypatch):
     base = learnable_data(view_dims=(4,))
     data = lmvcat.Dataset([abs(base.views[0])], base.labels, view_names=["a\nseed: 5\x1b"])
     assert loaded(tmp_path, monkeypatch, data)[0].file.seed == 0

@@ -13,13 +13,13 @@ from mlflow import MlflowClient
 
 import lmvcat
 from lmvcat.data.folds import Condition
-from orchestrator.records.formats import Arm, Candidate, Dimension, Outline, Record, Search
+from orchestrator.records.formats import Candidate, Configuration, Dimension, Plan, Record, Search
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.tracking import Mirror, sync
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.sync_stamp import RECEIPT_FILE
+from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
 from orchestrator.tracking.uris import default_uri
 
 CONDITION = Condition(0.5, 0.3, 0.7)
@@ -93,8 +93,8 @@ class StoredStudy:
                 )
             )
         depths = [0] * len(variants) if shared else range(len(variants))
-        arms = [
-            Arm(
+        configs = [
+            Configuration(
                 **place,
                 stage="final",
                 variant=variant,
@@ -109,8 +109,8 @@ class StoredStudy:
             )
             for variant, depth in zip(variants, depths, strict=True)
         ]
-        self.store.write_outline(
-            Outline(
+        self.store.write_plan(
+            Plan(
                 name=self.store.name,
                 study={},
                 metric="ap",
@@ -118,7 +118,7 @@ class StoredStudy:
                 datasets=[],
                 methods=[],
                 searches=[search] if candidates else [],
-                arms=arms,
+                configs=configs,
             )
         )
 
@@ -158,10 +158,10 @@ class StoredStudy:
         return self
 
     def sync(self):
-        """Where a receipt says that nothing has changed, MLflow itself must agree."""
+        """Where a sync stamp says that nothing has changed, MLflow itself must agree."""
         changed = sync(self.results, self.uri, self.warnings.append)
         if not changed:
-            (self.store.folder / RECEIPT_FILE).unlink(missing_ok=True)
+            (self.store.folder / SYNC_STAMP_FILE).unlink(missing_ok=True)
             assert sync(self.results, self.uri, self.warnings.append) == 0
         return changed
 

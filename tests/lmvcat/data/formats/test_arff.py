@@ -34,7 +34,7 @@ def test_meka_files_dense_or_sparse_and_compressed(tmp_path, rows):
     assert data.label_names == ["it's sad", "loud"]
 
 
-def test_mulan_files_take_their_labels_from_xml_or_a_hint(tmp_path):
+def test_mulan_files_take_their_labels_from_xml_or_a_option(tmp_path):
     path = tmp_path / "songs-train.arff"
     path.write_text(HEADER.replace("-C -2", "") + DENSE)
     assert "labels=" in refusal(path)

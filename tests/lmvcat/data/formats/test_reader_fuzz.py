@@ -49,7 +49,7 @@ def damaged(text, rng):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_damaged_text_fails_cleanly(tmp_path, seed):
-    name, text, hints = SEEDS[seed]
+    name, text, options = SEEDS[seed]
     is_folder = name in test_folders.FILES
     for other, content in test_folders.FILES.items() if is_folder else ():
         (tmp_path / other).write_text(content)
@@ -57,7 +57,7 @@ def test_damaged_text_fails_cleanly(tmp_path, seed):
     for _ in range(RUNS):
         (tmp_path / name).write_bytes(content := damaged(text, rng))
         try:
-            lmvcat.load_dataset(tmp_path if is_folder else tmp_path / name, **hints)
+            lmvcat.load_dataset(tmp_path if is_folder else tmp_path / name, **options)
             outcomes.add("read")
         except lmvcat.InputError:
             outcomes.add("refused")

@@ -69,7 +69,7 @@ def test_frames_that_pandas_wrote_with_its_default_names(tmp_path, index):
     assert_same(lmvcat.load_dataset(tmp_path), EXPECTED)
 
 
-def test_hints_name_the_files(folder):
+def test_options_name_the_files(folder):
     path = folder(FILES | {"labels.csv": None, "moods.csv": FILES["labels.csv"]})
     assert "labels=moods.csv" in refusal(path)
     assert_same(lmvcat.load_dataset(path, labels="moods"), EXPECTED)

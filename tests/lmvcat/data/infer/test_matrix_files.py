@@ -64,7 +64,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_usual_layouts_need_no_hint(mat, layout):
+def test_usual_layouts_need_no_option(mat, layout):
     assert_same(lmvcat.load_dataset(mat(**LAYOUTS[layout])), DATA)
 
 
@@ -76,7 +76,7 @@ def test_v73_has_cells_sparse_matrices_and_names(tmp_path):
     assert data.view_names == ["côté", "b"]
 
 
-def test_zero_is_unknown_among_signed_labels_unless_a_hint_swaps_it(mat):
+def test_zero_is_unknown_among_signed_labels_unless_a_option_swaps_it(mat):
     signed = 2 * Y - 1
     signed[0, 1] = 0
     path = mat(X=cell(A, B), Y=signed)
@@ -92,13 +92,13 @@ def test_class_numbers_become_one_label_each(mat):
     assert data.label_mask[:4, 0].tolist() == [True, True, False, True]
 
 
-def test_nan_rows_are_absent_and_zero_rows_only_with_a_hint(mat):
+def test_nan_rows_are_absent_and_zero_rows_only_with_a_option(mat):
     gappy = A.copy()
     gappy[1], gappy[2] = np.nan, 0
     path = mat(X=cell(gappy, B), Y=Y)
     assert np.argwhere(~lmvcat.load_dataset(path).view_mask).tolist() == [[1, 0]]
-    hinted = lmvcat.load_dataset(path, zero_rows="missing")
-    assert np.argwhere(~hinted.view_mask).tolist() == [[1, 0], [2, 0]]
+    named = lmvcat.load_dataset(path, zero_rows="missing")
+    assert np.argwhere(~named.view_mask).tolist() == [[1, 0], [2, 0]]
 
 
 def test_a_mask_is_neither_ignored_nor_guessed(mat):
@@ -111,7 +111,7 @@ def test_a_mask_is_neither_ignored_nor_guessed(mat):
 
 
 @pytest.mark.parametrize(
-    ("variables", "named", "hints"),
+    ("variables", "named", "options"),
     [
         ({"X": cell(A, B), "Y": Y, "target": 1 - Y}, "labels=Y", {"labels": "Y"}),
         ({"X": cell(A, B), "data": cell(B, A), "Y": Y}, "views=X", {"views": "X"}),
@@ -119,15 +119,15 @@ def test_a_mask_is_neither_ignored_nor_guessed(mat):
         ({"X1": A, "X2": B, "graph": A @ A.T, "Y": Y}, "views=X1,X2", {"views": "X1,X2"}),
     ],
 )
-def test_two_readings_are_refused_with_the_hint_that_settles_them(mat, variables, named, hints):
+def test_two_readings_are_refused_with_the_option_that_settles_them(mat, variables, named, options):
     path = mat(**variables)
     message = refusal(path)
     assert named in message
     assert all(name in message for name in variables)
-    assert_same(lmvcat.load_dataset(path, **hints), DATA)
+    assert_same(lmvcat.load_dataset(path, **options), DATA)
 
 
-def test_a_square_view_follows_the_others_or_a_hint(mat):
+def test_a_square_view_follows_the_others_or_a_option(mat):
     square = np.arange(144.0).reshape(12, 12)
     data = lmvcat.load_dataset(mat(X=cell(A.T, square.T), Y=Y))
     np.testing.assert_array_equal(data.views[1], square)
@@ -236,7 +236,7 @@ def test_save_dataset_keeps_names(tmp_path):
     assert {name: getattr(data, name) for name in names} == names
 
 
-def test_wrong_sources_and_hints_name_the_nearest(mat):
+def test_wrong_sources_and_options_name_the_nearest(mat):
     path = mat(X=A, Y=Y)
     assert "Did you mean 'corel5k'" in refusal("corel5")
     assert f"Did you mean '{path}'" in refusal(path.with_name("dat.mat"))

@@ -82,7 +82,7 @@ def test_text_that_unpacks_beyond_memory_is_refused(table, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "hints",
+    "options",
     [
         {"views": ["2-3", "4-5"], "labels": "6-"},
         {"views": "img_*,TXT*"},
@@ -90,8 +90,8 @@ def test_text_that_unpacks_beyond_memory_is_refused(table, monkeypatch):
         {"views": {"x": ["img_1", 3], "y": "4:5"}, "labels": [6, 7], "id_column": 1},
     ],
 )
-def test_columns_are_selected_by_range_pattern_prefix_or_name(table, hints):
-    assert_same(lmvcat.load_dataset(table(TEXT), **hints), EXPECTED)
+def test_columns_are_selected_by_range_pattern_prefix_or_name(table, options):
+    assert_same(lmvcat.load_dataset(table(TEXT), **options), EXPECTED)
 
 
 def test_a_table_with_no_header_keeps_its_first_row(table):

@@ -10,7 +10,7 @@ from lmvcat.methods.shallow.baseline import Baseline, Iterate, PcaParams
 from tests.support import learnable_data
 
 FOLD = lmvcat.make_fold(learnable_data(rows=200), view_missing=0.3, label_missing=0.3)
-BASELINES = [name for name, path in REGISTERED.items() if ".comparison." in path]
+BASELINES = [name for name, path in REGISTERED.items() if ".shallow." in path or name == "c2ae"]
 
 
 def scripted(qualities, **params):
