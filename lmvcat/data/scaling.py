@@ -1,10 +1,14 @@
 """Feature scaling, fitted for each view on its present training rows."""
 
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 
-Scaling = Literal["power", "zscore", "none"]
+from lmvcat.spellings import synonym
+
+Scaling = Annotated[
+    Literal["power", "zscore", "standard", "none"], synonym("standard", stored="zscore")
+]
 
 # `power` discards a row's length, which is too much of what a narrower view says.
 _NARROWEST_HISTOGRAM = 10

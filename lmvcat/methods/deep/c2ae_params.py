@@ -2,16 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from lmvcat.methods.shallow.single_view import SingleViewParams
+from lmvcat.spellings import PatienceOrZero
 
 
 class C2AEParams(SingleViewParams):
     epochs: PositiveInt = 30
     """The most epochs. The one with the best validation AP is kept."""
-    patience: NonNegativeInt = 8
-    """Stop after this many epochs without a better validation AP; 0 never stops early."""
+    patience: PatienceOrZero = 8
+    """Stop after this many epochs without a better validation AP; 0 or null never stops early."""
     hidden: PositiveInt = 256
     """The width of the hidden layers."""
     latent: PositiveInt = 52

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from lmvcat.contract.method import NotInKey
 from lmvcat.data.scaling import Scaling
 from lmvcat.methods.lmvcat.architecture import Architecture, Rate
+from lmvcat.spellings import Patience
 
 # What each preset changes in the defaults. Trial keys depend on these, so they never change.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -91,8 +92,8 @@ class Params(Architecture):
     """The most passes over the training rows."""
     keep_epoch: Literal["ap", "blend", "last"] = "ap"
     """Which epoch to keep, by validation rows. `blend` is 0.25 AP + 0.25 (1-RL) + 0.5 AUC."""
-    patience: int | None = Field(None, ge=1)
-    """Stop after this many epochs without a better one; null never stops early."""
+    patience: Patience = None
+    """Stop after this many epochs without a better one; null or 0 never stops early."""
 
     precision: Literal["float32", "tf32", "bf16"] = "float32"
     """The arithmetic of training steps. `tf32` acts on NVIDIA GPUs only."""

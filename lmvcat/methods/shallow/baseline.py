@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 
 from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.data.dataset import Dataset
@@ -14,6 +14,7 @@ from lmvcat.errors import DivergedError, InputError
 from lmvcat.methods.shallow.features import Arrays, Scaling, Views, apply_pca, learn_pca
 from lmvcat.metrics import RANKING_METRICS, evaluate
 from lmvcat.settings import Settings
+from lmvcat.spellings import PatienceOrZero
 
 SCALINGS = {"choices": ["none", "standard", "root"]}
 
@@ -23,8 +24,8 @@ class BaselineParams(Settings):
     """What is done to each feature first: nothing, a z-score, or a signed square root."""
     epochs: PositiveInt = 30
     """The most rounds of the solver. The round with the best validation AP is kept."""
-    patience: NonNegativeInt = 5
-    """Stop after this many rounds without a better validation AP; 0 never stops early."""
+    patience: PatienceOrZero = 5
+    """Stop after this many rounds without a better validation AP; 0 or null never stops early."""
 
 
 class PcaParams(BaselineParams):

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
+from lmvcat.spellings import synonym
 
 Arrays = dict[str, np.ndarray]
-Scaling = Literal["none", "standard", "root"]
+Scaling = Annotated[
+    Literal["none", "standard", "zscore", "root"], synonym("zscore", stored="standard")
+]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,26 @@
+"""Settings whose values have two spellings. Trial keys hold one of them, so that one is stored."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt
+
+
+def synonym(other: Any, *, stored: Any) -> AfterValidator:
+    """Reads `other` as `stored`: `Annotated[Literal["a", "b"], synonym("b", stored="a")]`.
+
+    A second spelling of a key is pydantic's: `Field(validation_alias=AliasChoices(...))`.
+    """
+    return AfterValidator(lambda value: stored if value == other else value)
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would read `true` as one epoch
+        raise ValueError(f"expected a number, got {str(value).lower()}.")
+    return value
+
+
+_Patience = Annotated[NonNegativeInt | None, BeforeValidator(_no_boolean)]
+Patience = Annotated[_Patience, synonym(0, stored=None)]
+"""Epochs without a better one before training stops. 0 and None mean never; None is stored."""
+PatienceOrZero = Annotated[_Patience, synonym(None, stored=0)]
+"""The same, with 0 stored."""
