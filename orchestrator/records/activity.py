@@ -8,6 +8,7 @@ import time
 import psutil
 from pydantic import BaseModel, Field
 
+from lmvcat.atomic import atomic_write
 from lmvcat.errors import InputError
 from orchestrator.records.store import Store
 
@@ -39,13 +40,13 @@ def _age_at_birth(process: psutil.Process) -> float:
 
 
 def publish(store: Store, activity: Activity | None) -> None:
-    path, draft = store.folder / _FILE, store.folder / f".{_FILE}"
+    path = store.folder / _FILE
     with contextlib.suppress(OSError):  # never worth stopping a study for
         if activity is None:
             path.unlink()
         else:
-            draft.write_text(activity.model_dump_json(), encoding="utf-8")
-            draft.replace(path)
+            with atomic_write(path) as temporary:
+                temporary.write_text(activity.model_dump_json(), encoding="utf-8")
 
 
 def running_driver(store: Store) -> Activity | None:

@@ -2,8 +2,6 @@
 
 import gc
 import json
-import os
-import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +10,7 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
+from lmvcat.atomic import TEMPORARIES, atomic_write, remove
 from lmvcat.errors import InputError, LmvcatError
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FORMAT, Candidate, Curves, Plan, Record, Stored
@@ -130,47 +129,47 @@ class Store:
         record = record.model_copy(update={"files": {n: len(c) for n, c in files.items()}})
         files[RECORD_FILE] = record.model_dump_json(indent=1).encode()
         folder = self.trial_folder(record.key)
-        draft = folder.with_name(f".{record.key}")
-        with self._writing(draft):
-            _remove(draft)
+        with self._writing(), atomic_write(folder, durable=True) as temporary:
             for name, content in files.items():
-                _write_durably(draft / name, content)
+                (temporary / name).parent.mkdir(parents=True, exist_ok=True)
+                (temporary / name).write_bytes(content)
             if earlier := _parse(Record, folder / RECORD_FILE):
                 if earlier.status != "failed":
                     raise StoreError(f"Trial {record.key} is already recorded, and stays as it is.")
                 replaced = folder.rename(folder.with_name(f".{record.key}.replaced"))
-                _remove(replaced)
-            draft.rename(folder)
-            _flush_folder(folder.parent)
+                remove(replaced)
         return record
 
     def write_file(self, name: str, content: bytes) -> None:
         path = self.folder / name
         if path.is_file() and path.read_bytes() == content:
             return
-        draft = path.with_name(f".{path.name}")
-        with self._writing(draft):
-            _write_durably(draft, content)
-            draft.replace(path)
+        with self._writing(), atomic_write(path, durable=True) as temporary:
+            temporary.write_bytes(content)
 
     def tidy(self) -> list[Path]:
-        """Remove a killed driver's drafts. Move what is damaged aside, and return it."""
-        for draft in self.folder.glob("trials/.*"):
-            _remove(draft)
+        """Remove a killed driver's temporary files. Move what is damaged aside, and return it."""
+        for pattern in (
+            "trials/.*",
+            TEMPORARIES,
+            f"searches/*/{TEMPORARIES}",
+            f"report/**/{TEMPORARIES}",
+        ):
+            for temporary in self.folder.glob(pattern):
+                remove(temporary)
         moved, self.damaged = self.damaged, []
         for path in moved:
             aside = self.folder / "damaged" / f"{path.name}.{time.time_ns()}"
-            with self._writing(aside):
+            with self._writing():
                 aside.parent.mkdir(exist_ok=True)
                 path.rename(aside)
         return moved
 
     @contextmanager
-    def _writing(self, draft: Path) -> Iterator[None]:
+    def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            _remove(draft)
             raise StoreError(
                 f"Cannot write to {self.folder} ({error.strerror}). Every recorded trial is safe: "
                 "make room, then run the same command again."
@@ -200,27 +199,3 @@ def _is_whole(record: Record, folder: Path) -> bool:
         except FileNotFoundError:
             record.files = {other: n for other, n in record.files.items() if other != name}
     return True
-
-
-def _write_durably(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _flush_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    elif path.exists():
-        path.unlink()

@@ -2,13 +2,13 @@
 
 import sqlite3
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
 
+from lmvcat.atomic import atomic_write
 from orchestrator.tracking.uris import ARTIFACTS_FOLDER, sqlite_uri
 
 _LOCK_SECONDS = 300
@@ -20,8 +20,9 @@ def prepare_database(path: Path, warn: Callable[[str], None]) -> None:
     """Set a damaged database aside, and create a missing one. Studies may call this together."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_SECONDS):
-        for draft in path.parent.glob(f".{path.name}.draft-*"):
-            draft.unlink()
+        # A killed maker's temporary file, with SQLite's own files beside it.
+        for temporary in path.parent.glob(f".{path.name}.*.partial*"):
+            temporary.unlink()
         if path.exists() and _is_damaged(path):
             aside = _set_aside(path)
             warn(
@@ -64,9 +65,9 @@ def _set_aside(path: Path) -> Path:
 def _create(path: Path) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    # MLflow's migrations take seconds and cannot resume, so they run on a draft.
-    draft = path.with_name(f".{path.name}.draft-{uuid.uuid4().hex}")
-    SqlAlchemyStore(sqlite_uri(draft), path.with_name(ARTIFACTS_FOLDER).as_uri()).engine.dispose()
-    for suffix in _SIDE_FILES:  # SQLite would replay a deleted database's journal into this one
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-    draft.rename(path)
+    # MLflow's migrations take seconds and cannot resume, so they run on a temporary file.
+    with atomic_write(path) as temporary:
+        artifacts = path.with_name(ARTIFACTS_FOLDER).as_uri()
+        SqlAlchemyStore(sqlite_uri(temporary), artifacts).engine.dispose()
+        for suffix in _SIDE_FILES:  # SQLite would replay a deleted database's journal into this one
+            Path(f"{path}{suffix}").unlink(missing_ok=True)

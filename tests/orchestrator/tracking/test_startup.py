@@ -19,7 +19,7 @@ def syncing(study):
 def test_fault_07_two_studies_share_a_database_whose_first_maker_was_killed(tmp_path):
     one, other = (StoredStudy(tmp_path, name).finish() for name in ("one", "other"))
     with syncing(one) as killed:
-        wait_for(lambda: list(tmp_path.glob(".mlflow.db.draft-*")))
+        wait_for(lambda: list(tmp_path.glob(".mlflow.db.*.partial")))
         killed.kill()
     assert not (tmp_path / "mlflow.db").exists()
 
