@@ -10,9 +10,9 @@ import numpy as np
 
 from lmvcat.atomic import replacing
 from lmvcat.commands.arguments import refuse_overwriting, sort_assignments
-from lmvcat.contract.saved import Signature
-from lmvcat.contract.training_data import TrainingData
+from lmvcat.contract.saved import Signature, read_columns
 from lmvcat.data.dataset import Dataset
+from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import listed
 from lmvcat.data.source import read_source
@@ -29,11 +29,18 @@ def write_scores(
 ) -> None:
     given = sort_assignments(assignments, {})["dataset"]
     refuse_overwriting(out, source)
-    model, trained_on = load_model(model_path, method), TrainingData.load(model_path)
+    model, trained_on = load_model(model_path, method), read_columns(model_path)
     options = validate(ReaderOptions, {"labels": False, "zero_rows": trained_on.zero_rows} | given)
     data = read_source(source, options, trained_on.features).data
     signature = model.signature
-    scores = model.predict_scores(data if signature is None else _arranged(data, signature))
+    arranged = data if signature is None else _arranged(data, signature)
+    # Here, because a user's method need not call `check`.
+    trained_views = (
+        signature.view_names if signature else list(trained_on.features)
+    ) or data.view_names
+    check_columns(trained_on, trained_views, arranged.read_as, arranged.view_names)
+    arranged.read_as = model.read_as
+    scores = model.predict_scores(arranged)
     numbered = [f"label_{number}" for number in range(1, scores.shape[1] + 1)]
     label_names = numbered if signature is None else signature.label_names
     ids = data.row_ids or [str(number) for number in range(1, len(data) + 1)]
@@ -55,7 +62,8 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
         return data
     if data.view_dims == [sum(dims)] and found == [None] * len(names):
         logger.warning("The one matrix is cut into views of %s features, in that order.", dims)
-        return Dataset(np.split(data.views[0], np.cumsum(dims)[:-1], axis=1))
+        cut = Dataset(np.split(data.views[0], np.cumsum(dims)[:-1], axis=1))
+        return cut.without_zero_rows() if data.read_as.zero_rows == "missing" else cut
     pairs = [(index, dim) for index, dim in zip(found, dims, strict=True) if index is not None]
     is_settled = len(pairs) in (len(names), len(data.views))
     if not is_settled or any(data.view_dims[index] != dim for index, dim in pairs):
@@ -74,7 +82,14 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
     ]
     nowhere = np.zeros(len(data), bool)
     present = [nowhere if index is None else data.view_mask[:, index] for index in found]
-    return Dataset(views, view_mask=np.column_stack(present), view_names=names)
+    columns = {name.casefold(): view for name, view in data.read_as.features.items()}
+    features = {name: columns[name.casefold()] for name in names if name.casefold() in columns}
+    return Dataset(
+        views,
+        view_mask=np.column_stack(present),
+        view_names=names,
+        read_as=ReadAs(features=features),
+    )
 
 
 def _described(names: list[str], dims: list[int]) -> str:

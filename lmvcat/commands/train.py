@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from lmvcat.commands.arguments import Simulation, sort_assignments
 from lmvcat.contract.method import Method
-from lmvcat.contract.training_data import TrainingData
+from lmvcat.contract.saved import write_columns
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.data.reader_options import ReaderOptions
@@ -36,13 +36,13 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
     options = validate(ReaderOptions, given["dataset"])
     model = method_class(**given["params"])
     _check_out(out)
-    reading = read_source(source, options)
-    train, validation = _split(reading.data, settings)
+    train, validation = _split(read_source(source, options).data, settings)
     n_validation = 0 if validation is None else len(validation)
     print(f"Training {method} on {len(train):,} rows; {n_validation:,} more validate.", flush=True)
     _fit(model, train, validation, settings.seed)
     model.save(out)
-    TrainingData(features=reading.features, zero_rows=options.zero_rows).save(out)
+    if out.is_dir():  # also for a method with its own `save`, or one that never calls `remember`
+        write_columns(out, train.read_as)
     if validation is not None:
         scores = evaluate(model.predict_scores(validation), *validation.known_labels())
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in RANKING_METRICS)

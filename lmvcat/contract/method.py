@@ -1,5 +1,6 @@
 """The contract between a learning method and everything that runs one."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel
 
-from lmvcat.contract.saved import Description, Signature, read_model, write_model
+from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
 from lmvcat.data.dataset import Dataset
+from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.errors import InputError
 from lmvcat.settings import Settings, validate
+
+logger = logging.getLogger("lmvcat")
 
 EpochCallback = Callable[[int, Mapping[str, float]], None]
 
@@ -57,6 +61,8 @@ class Method(ABC):
 
     signature: Signature | None = None
     """The shape of the training data, once `remember` has seen it."""
+    read_as: ReadAs = ReadAs()
+    """How the training data was read, once `remember` has seen it."""
     device_name: str = "cpu"
     """Where the last `fit` ran."""
 
@@ -90,10 +96,11 @@ class Method(ABC):
         return {}
 
     def remember(self, train: Dataset) -> None:
-        """Note the training data's shape and names, for `check` and for saved models."""
+        """Note the training data's shape, names and columns, for `check` and for saved models."""
         self.signature = Signature(
             view_dims=train.view_dims, view_names=train.view_names, label_names=train.label_names
         )
+        self.read_as = train.read_as
 
     def check(self, data: Dataset) -> None:
         """Refuse to predict before `fit`, or for views unlike those of the training data."""
@@ -104,6 +111,14 @@ class Method(ABC):
                 f"The model was trained on views of {self.signature.view_dims} features, but this "
                 f"data has {data.view_dims}. Give the same views in the same order."
             )
+        check_columns(self.read_as, self.signature.view_names, data.read_as, data.view_names)
+        if self.read_as.zero_rows == "missing" and data.read_as.zero_rows is None:
+            views = zip(data.views, data.view_mask.T, strict=True)
+            if any((present & ~view.any(axis=1)).any() for view, present in views):
+                logger.warning(
+                    "The model was trained with zero_rows=missing, but here a view's all-zero rows "
+                    "count as data. Read it with lmvcat.load_dataset(path, like=model)."
+                )
 
     def state(self) -> dict[str, np.ndarray]:
         """All that was learned. Override it, with `restore`, if that is not in `self.arrays`."""
@@ -126,7 +141,7 @@ class Method(ABC):
             params=self.params.model_dump(mode="json"),
             signature=self.signature,
         )
-        write_model(Path(path), description, state)
+        write_model(Path(path), description, state, self.read_as)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -136,8 +151,16 @@ class Method(ABC):
         # A user's class may have moved since, so only registered names can be told apart.
         if ":" not in saved_by and saved_by not in map(name_of, cls.__mro__):
             raise InputError(f"{path} holds a '{saved_by}' model, not a '{name_of(cls)}' one.")
+        # A subclass's revision says nothing about a model that its base class saved.
+        author = next((c for c in cls.__mro__ if name_of(c) == saved_by), cls)
+        if description.revision != (revision := getattr(author, "revision", cls.revision)):
+            logger.warning(
+                "%s was saved by revision %d of '%s', and this is revision %d, so its scores may "
+                "differ. Train it again, or open it with the code that saved it.",
+                *(path, description.revision, saved_by, revision),
+            )
         model = cls(**description.params)
-        model.signature = description.signature
+        model.signature, model.read_as = description.signature, read_columns(Path(path))
         model.restore(state)
         return model
 

@@ -9,11 +9,14 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from lmvcat.atomic import atomic_write
+from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
 FORMAT = 1
 DESCRIPTION_FILE = "model.json"
 ARRAYS_FILE = "weights.safetensors"
+COLUMNS_FILE = "columns.json"
 
 
 class Signature(BaseModel):
@@ -30,20 +33,39 @@ class Description(BaseModel):
     signature: Signature | None
 
 
-def write_model(folder: Path, description: Description, arrays: dict[str, np.ndarray]) -> None:
-    arrays_draft, description_draft = folder / ".weights.partial", folder / ".model.partial"
+def write_model(
+    folder: Path, description: Description, arrays: dict[str, np.ndarray], read_as: ReadAs
+) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # Drafts first, so that a full disk leaves an earlier model whole.
-        description_draft.write_text(description.model_dump_json(indent=1), encoding="utf-8")
-        save_file({name: np.asarray(a, order="C") for name, a in arrays.items()}, arrays_draft)
-        arrays_draft.chmod(description_draft.stat().st_mode)  # safetensors ignores the umask
-        arrays_draft.replace(folder / ARRAYS_FILE)
-        description_draft.replace(folder / DESCRIPTION_FILE)
+        # No file is replaced until all are written, so a full disk leaves an earlier model whole.
+        with (
+            atomic_write(folder / DESCRIPTION_FILE) as text,
+            atomic_write(folder / ARRAYS_FILE) as weights,
+        ):
+            text.write_text(description.model_dump_json(indent=1), encoding="utf-8")
+            save_file({name: np.asarray(a, order="C") for name, a in arrays.items()}, weights)
+            weights.chmod(text.stat().st_mode)  # safetensors ignores the umask
+            write_columns(folder, read_as)
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"Cannot save the model in {folder} ({error}). Name another folder."
         ) from None
+
+
+def write_columns(folder: Path, read_as: ReadAs) -> None:
+    if read_as:
+        with atomic_write(folder / COLUMNS_FILE) as temporary:
+            temporary.write_text(read_as.to_json(), encoding="utf-8")
+    else:
+        (folder / COLUMNS_FILE).unlink(missing_ok=True)  # an earlier model's
+
+
+def read_columns(folder: Path) -> ReadAs:
+    path = folder / COLUMNS_FILE
+    try:
+        return ReadAs.model_validate_json(path.read_bytes()) if path.exists() else ReadAs()
+    except (OSError, ValueError):
+        raise _damaged(path) from None
 
 
 def read_description(folder: Path) -> Description:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
 
@@ -19,6 +20,7 @@ class Dataset:
         view_mask: bool, rows x views, true where the view is present.
         label_mask: bool, rows x labels, true where the label is known. None without labels.
         row_ids: the rows' names in the file they came from, or None.
+        read_as: the table's columns and categories behind the views, and how zero rows were read.
 
     A view's row that is all NaN is absent, and a NaN label is unknown, with or without a mask.
     The arrays passed in are never changed, and are copied only where they have to be.
@@ -34,6 +36,7 @@ class Dataset:
         view_names: Sequence[str] | None = None,
         label_names: Sequence[str] | None = None,
         row_ids: Sequence[str] | None = None,
+        read_as: ReadAs | None = None,
     ) -> None:
         if getattr(views, "ndim", 1) == 2 or len(views) == 0:
             raise InputError("views must be a list with one rows x features matrix for each view.")
@@ -45,6 +48,7 @@ class Dataset:
             self.labels, self.label_mask = _clean_labels(labels, label_mask, len(self))
         self.label_names = _names(None if labels is None else label_names, self.n_labels, "label")
         self.row_ids = None if row_ids is None else _names(row_ids, len(self), "row")
+        self.read_as = ReadAs() if read_as is None else read_as
 
     def __len__(self) -> int:
         return len(self.view_mask)
@@ -91,7 +95,13 @@ class Dataset:
             view_names=self.view_names,
             label_names=self.label_names,
             row_ids=None if self.row_ids is None else [self.row_ids[row] for row in rows],
+            read_as=self.read_as,
         )
+
+    def without_zero_rows(self) -> "Dataset":
+        """A copy in which a view's all-zero row is an absent view, as under `zero_rows=missing`."""
+        filled = np.column_stack([view.any(axis=1) for view in self.views])
+        return self.take(np.arange(len(self)), filled)
 
     def digest(self) -> str:
         """A hash of the content. Names and the file's format play no part."""

@@ -7,17 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
+from lmvcat.data.read_as import Feature, ReadAs
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.errors import InputError
-
-
-class Feature(BaseModel):
-    """A table's column in a view. One with categories gives a 0/1 feature for each."""
-
-    name: str
-    categories: list[str] | None = None
 
 
 @dataclass
@@ -51,6 +44,8 @@ class Parts:
     row_ids: list[str] | None = None
     features: dict[str, list[Feature]] = field(default_factory=dict)
     """Each view's columns, where a table names them."""
+    stored: ReadAs = field(default_factory=ReadAs)
+    """How the data was first read, in a file that `save_dataset` wrote."""
 
 
 @contextmanager

@@ -75,6 +75,7 @@ class Bundle:
                 entry["label_names"] = data.label_names
         elif source.entry().catalogue is None:
             names = json.dumps([source.digest, data.view_names, data.label_names, data.row_ids])
+            names += data.read_as.to_json() if data.read_as else ""
             place = SENT_DATA / _short_hash(names.encode()) / "data.npz"
             self._data[place] = partial(save_dataset, data)
             entry = {key: value for key, value in entry.items() if key not in spec.options()}

@@ -1,5 +1,6 @@
 """What `mlflow.pyfunc.load_model` imports to open a logged model."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,10 @@ import numpy as np
 
 from lmvcat import Dataset, InputError, Method, load_model
 from lmvcat.contract.saved import read_description
+from lmvcat.data.source import read_frame
 from lmvcat.methods.registry import REGISTERED
+
+logger = logging.getLogger("lmvcat")
 
 
 class Predictor:
@@ -16,14 +20,20 @@ class Predictor:
         self.model = model
 
     def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> np.ndarray:
-        """Scores, rows x labels, for a Dataset or for views by position or by name."""
-        return self.model.predict_scores(data if isinstance(data, Dataset) else self._read(data))
+        """Scores, rows x labels, for a Dataset, a table, or views by position or by name."""
+        if not isinstance(data, Dataset):
+            data = self._read(data)
+            if self.model.read_as.zero_rows == "missing":
+                data = data.without_zero_rows()
+        return self.model.predict_scores(data)
 
     def get_raw_model(self) -> Method:
         return self.model
 
     def _read(self, data: Any) -> Dataset:
         signature = self.model.signature
+        if hasattr(data, "columns") and (found := self._by_column_names(data)):
+            data = found
         if signature is None:  # a user's method that never called `remember`
             return Dataset(list(data.values()) if isinstance(data, Mapping) else data)
         names, dims = signature.view_names, signature.view_dims
@@ -49,6 +59,27 @@ class Predictor:
             for view, dim in zip(data, dims, strict=True)
         ]
         return Dataset(views, view_names=names)
+
+    def _by_column_names(self, frame: Any) -> dict[str, np.ndarray]:
+        """The views of a DataFrame that has the training table's columns, or else none."""
+        read_as, signature = self.model.read_as, self.model.signature
+        given = {name.strip().casefold() for name in frame.columns if isinstance(name, str)}
+        known = [column.name.casefold() for view in read_as.features.values() for column in view]
+        # Views from several files may share column names, which one table cannot tell apart.
+        if given.intersection(known) and len(set(known)) == len(known):
+            data = read_frame(frame, read_as)
+            return {
+                name: np.where(present[:, None], view, np.nan)
+                for name, view, present in zip(
+                    data.view_names, data.views, data.view_mask.T, strict=True
+                )
+            }
+        if given and not (signature and set(frame.columns) <= set(signature.view_names)):
+            logger.warning(
+                "The model cannot find its columns by these names, so it takes them by position. "
+                "The scores are right only if their order is that of the training data."
+            )
+        return {}
 
 
 def _stack(cells: Any) -> list[Any] | None:

@@ -24,16 +24,20 @@ def read_table(path: Path, request: Request) -> Table:
             require_memory(_size(file.metadata), "Its columns")
             content = file.read()
         content.validate(full=True)
-        pairs = [
-            pair
-            for name, column in zip(content.column_names, content.columns, strict=True)
-            for pair in _columns(name.strip(), column.combine_chunks())
-        ]
+        return from_arrow(content, request)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"This is not a readable Parquet file ({error}). It may be damaged or cut short: "
             "copy it again."
         ) from None
+
+
+def from_arrow(content: pa.Table, request: Request) -> Table:
+    pairs = [
+        pair
+        for name, column in zip(content.column_names, content.columns, strict=True)
+        for pair in _columns(name.strip(), column.combine_chunks())
+    ]
     if not pairs or not content.num_rows:
         raise InputError("The file has no rows. Export it again.")
     names = ["" if name == "__index_level_0__" else name for name, _ in pairs]

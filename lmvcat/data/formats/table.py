@@ -8,7 +8,8 @@ import numpy as np
 from lmvcat.data.formats.numbers import MISSING, decimal_mark, is_number, parse_number
 from lmvcat.data.memory import require_memory
 from lmvcat.data.names import natural_order
-from lmvcat.data.reading import Feature, shortened
+from lmvcat.data.read_as import Feature, coded_width
+from lmvcat.data.reading import shortened
 from lmvcat.errors import InputError
 
 TEXT = np.dtypes.StringDType()
@@ -120,7 +121,7 @@ class Table:
 
     def view(self, columns: Sequence[int]) -> np.ndarray:
         """Rows x features. A wholly empty row is NaN, and a partly empty one is refused."""
-        widths = [_width(self.categories.get(column)) for column in columns]
+        widths = [coded_width(self.categories.get(column)) for column in columns]
         require_memory(8 * len(self) * sum(widths), "Its features")
         view = np.empty((len(self), sum(widths)), np.float32)
         with np.errstate(over="ignore"):  # too large for float32: reported below
@@ -152,12 +153,7 @@ class Table:
         codes = np.array([position.get(text, -1) for text in texts])
         block = (codes[:, None] == np.arange(max(len(categories), 1))).astype(np.float32)
         block[(codes < 0) & [text.lower() in MISSING for text in texts]] = np.nan
-        return block[:, -_width(categories) :]
-
-
-def _width(categories: list[str] | None) -> int:
-    """Two values need one feature only."""
-    return 1 if categories is None or len(categories) <= 2 else len(categories)
+        return block[:, -coded_width(categories) :]
 
 
 def _is_plain(texts: list[str]) -> bool:

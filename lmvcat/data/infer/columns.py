@@ -10,7 +10,8 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import labels as coding
 from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
 from lmvcat.data.names import means_id, means_labels, plain, words
-from lmvcat.data.reading import Feature, Labels, Request, listed
+from lmvcat.data.read_as import Feature
+from lmvcat.data.reading import Labels, Request, listed
 from lmvcat.errors import InputError
 
 
@@ -141,7 +142,7 @@ def apply_column_options(table: Table, request: Request, *, strict: bool) -> lis
     return [column for column in range(len(table.names)) if column not in ignored]
 
 
-def wanted_columns(table: Table, features: list[Feature]) -> list[int] | None:
+def wanted_columns(table: Table, features: list[Feature], request: Request) -> list[int] | None:
     """Where a trained model's columns stand in this table, or None if none of them is here."""
     position = {name.casefold(): column for column, name in enumerate(table.names)}
     lacking = [feature.name for feature in features if feature.name.casefold() not in position]
@@ -155,7 +156,20 @@ def wanted_columns(table: Table, features: list[Feature]) -> list[int] | None:
     for column, feature in zip(columns, features, strict=True):
         if feature.categories is not None:
             table.categories[column] = feature.categories
+            _warn_of_new_categories(table, column, request)
     return columns
+
+
+def _warn_of_new_categories(table: Table, column: int, request: Request) -> None:
+    known = table.categories[column]
+    values = {text for text in table.texts(column) if text.lower() not in MISSING}
+    if new := sorted(values.difference(known)):
+        # Two categories share one feature, which cannot say "neither".
+        coded = f"'{listed(known[:1])}'" if len(known) == 2 else "none of its categories"
+        request.warnings.append(
+            f"The model never saw {listed(new)} in {table.title(column)}, and reads that as "
+            f"{coded}. It knows {listed(known)}."
+        )
 
 
 def named_features(table: Table, views: dict[str, list[int]]) -> dict[str, list[Feature]]:

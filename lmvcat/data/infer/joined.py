@@ -46,7 +46,7 @@ def join(members: list[Member], request: Request) -> Parts:
             continue
         table, name = member.table, member.view_name
         with about(member.path.name):
-            columns = roles.wanted_columns(table, request.wanted.get(name, []))
+            columns = roles.wanted_columns(table, request.wanted.get(name, []), request)
             columns = columns or roles.feature_columns(table, member.free, request, f"{name}: ")
             table.settle_decimal(columns)
             parts.views.append(_spread(table.view(columns), member.rows, n_rows))

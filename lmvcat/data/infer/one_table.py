@@ -71,7 +71,10 @@ def _stated_views(table: Table, request: Request) -> dict[str, list[int]]:
     names = [feature.name for features in request.wanted.values() for feature in features]
     if len(set(names)) < len(names):  # they came from several files
         return {}
-    found = {name: roles.wanted_columns(table, wanted) for name, wanted in request.wanted.items()}
+    found = {
+        name: roles.wanted_columns(table, wanted, request)
+        for name, wanted in request.wanted.items()
+    }
     return {name: columns for name, columns in found.items() if columns}
 
 

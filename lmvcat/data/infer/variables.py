@@ -1,10 +1,12 @@
 """From the named matrices of a MATLAB or NPZ file to views and labels."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.infer import labels as coding
@@ -15,6 +17,7 @@ from lmvcat.data.infer.roles import Variables, contents, dense
 from lmvcat.data.infer.selection import select, select_views
 from lmvcat.data.memory import require_memory
 from lmvcat.data.names import means_labels, mentions_labels, plain, words
+from lmvcat.data.read_as import ReadAs
 from lmvcat.data.reading import Labels, Parts, Request, about, listed
 from lmvcat.errors import InputError
 
@@ -71,6 +74,9 @@ def from_variables(variables: Variables, request: Request) -> Parts:
         if parts.labels.names is None:
             parts.labels.names = _texts(variables, _LABEL_NAMES, parts.labels.values.shape[1])
     parts.row_ids = _texts(variables, ("rowids", "ids", "id"), len(view_mask))
+    if stored := _texts(variables, ("readas",), 1):
+        with suppress(ValidationError):  # another program's variable of that name
+            parts.stored = ReadAs.model_validate_json(stored[0])
     return parts
 
 
