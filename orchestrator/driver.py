@@ -4,7 +4,7 @@ import contextlib
 import shlex
 from pathlib import Path
 
-from lmvcat.data.built_in import is_named
+from lmvcat.data.built_in import is_at_hand, is_named
 from lmvcat.errors import LmvcatError
 from orchestrator import tracking
 from orchestrator.engine import machine
@@ -17,9 +17,10 @@ from orchestrator.planning.remarks import remarks
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Plan, Record
 from orchestrator.records.results import Results, Trial, count_trials
-from orchestrator.records.store import Store, StoreError, bulk_reading
+from orchestrator.records.store import Store, StoreError, collector_paused
 from orchestrator.report import findings, write_report
 from orchestrator.search.optuna_file import update_optuna_file
+from orchestrator.study.kept_code import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
@@ -30,12 +31,18 @@ _TRACKER_PATIENCE_WHEN_STOPPING = 8
 
 def dry_run(study: Study, out: Path) -> None:
     """Print the plan. Nothing is written, downloaded or started."""
-    display, store, keys = Display(), Store(out, study.name), unread_keys(study)
-    expand(study, keys)
+    display, store = Display(), Store(out, study.name)
+    keys = keys_of(study, store)
     has_run = (store.folder / "outline.json").exists()
     for source in keys.sources.values():
-        if has_run or source.fold_file or not is_named(source.spec.path):
+        path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
+        if not is_named(path) or (is_needed and is_at_hand(path)):
             source.read()
+        elif is_needed:
+            display.warn(
+                f"{source.name} is not on this machine yet, so its fold file and its recorded "
+                "trials are not counted."
+            )
     plan = plan_of(study, keys, store)
     display.say(views.plan_table(plan))
     for remark in remarks(study, plan):
@@ -48,8 +55,8 @@ def dry_run(study: Study, out: Path) -> None:
 def run_study(
     study: Study, out: Path, *, address: str | None = None, search_only: bool = False
 ) -> Results:
-    display, store, keys = Display(), Store(out, study.name), unread_keys(study)
-    expand(study, keys)  # with no data read, so that a study past the limits is refused at once
+    display, store = Display(), Store(out, study.name)
+    keys = keys_of(study, store)
     cluster = find_cluster(address)
     uri = tracking.resolve_uri(study.file.tracking.uri, store.out)
     with Interrupts() as interrupts, contextlib.ExitStack() as stack:
@@ -71,6 +78,7 @@ def run_study(
             lock()
         clear_leftovers(store.folder)
         planner = plan_study(plan, keys, store, search_only=search_only)
+        keep_copies(study, store)
         _bring_store_up_to_date(planner, store, display)
         for remark in remarks(study, plan):
             display.warn(remark)
@@ -88,12 +96,19 @@ def run_study(
     return results
 
 
+def keys_of(study: Study, store: Store) -> Keys:
+    adopt_earlier_digests(study, store)
+    keys = unread_keys(study)
+    expand(study, keys)  # with no data read, so that a study past the limits is refused at once
+    return keys
+
+
 def plan_of(study: Study, keys: Keys, store: Store) -> Plan:
     source_study = study.file.params_from
     return expand(study, keys, Store(store.out, source_study).read_plan() if source_study else None)
 
 
-@bulk_reading()
+@collector_paused()
 def plan_study(plan: Plan, keys: Keys, store: Store, *, search_only: bool) -> Planner:
     store.refuse_newer_format()
     candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}

@@ -42,15 +42,29 @@ def is_named(source: str) -> bool:
     return source.lower() in NAMES
 
 
-def locate(name: str) -> Path:
-    """The data set's file: under $LMVCAT_DATA, in the cache, or downloaded into the cache."""
+def is_at_hand(name: str) -> bool:
+    """Whether a built-in data set can be read with no download."""
+    if (name := name.lower()) not in ENTRIES:
+        return True
+    root, cached = os.environ.get("LMVCAT_DATA"), _cached(name)
+    if root and _search(Path(root).expanduser(), name, cached.name):
+        return True
+    return cached.is_file() and ENTRIES[name].blob_id in (None, blob_id(cached))
+
+
+def _cached(name: str) -> Path:
     import pooch
 
-    entry, file_name = ENTRIES[name], f"{name}_six_view.mat"
+    return Path(pooch.os_cache("lmvcat")) / name / f"{name}_six_view.mat"
+
+
+def locate(name: str) -> Path:
+    """The data set's file: under $LMVCAT_DATA, in the cache, or downloaded into the cache."""
+    entry, cached = ENTRIES[name], _cached(name)
+    file_name = cached.name
     root = os.environ.get("LMVCAT_DATA")
     if root and (own := _search(Path(root).expanduser(), name, file_name)):
         return _with_doubts(own, entry)
-    cached = Path(pooch.os_cache("lmvcat")) / name / file_name
     searched = f" It is not under LMVCAT_DATA ({root})." if root else ""
     by_hand = (
         f"{searched} Get {file_name} from {AUTHORS_FOLDER} and save it as {cached}, or set "

@@ -29,6 +29,7 @@ class Coordinator:
         self._running: dict[str, RunningTrial] = {}
         self._results: Results | None = None  # None when it is out of date
         self._next_refresh = 0.0
+        self._warned: set[str] = set()
 
     def take(self, methods: Iterable[str]) -> Job | None:
         """The next job for one of `methods`, if there is one."""
@@ -72,6 +73,10 @@ class Coordinator:
             epoch = sampler.pruning_epoch(trial.candidate.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
+        for warning in outcome.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self.listener.warn(warning)
         if outcome.finished:
             self._record(outcome)
         else:
@@ -136,7 +141,10 @@ class Coordinator:
             self._samplers[search_id] = sampler = SamplerAndPruner(search, params.get("epochs"))
             for result in self.planner.candidate_results(search):
                 first = result.candidate.keys[0]
-                curves: Curves = {} if search.pruner == "none" else self.store.read_curves(first)
+                # The pruner never saw a repeated point's curve, as that point did not train.
+                record = self.planner.records.get(first)
+                was_watched = search.pruner != "none" and record and not record.copied_from
+                curves: Curves = self.store.read_curves(first) if was_watched else {}
                 sampler.replay(result, curves)
         return self._samplers[search_id]
 

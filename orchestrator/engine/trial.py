@@ -7,9 +7,9 @@ import math
 import os
 import socket
 import tempfile
-import time
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,12 +21,14 @@ from lmvcat.contract.method import Method
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import DivergedError, LmvcatError
-from lmvcat.methods.registry import create
+from lmvcat.methods.registry import find_method
 from lmvcat.metrics import METRICS, evaluate
 from orchestrator.engine import machine
+from orchestrator.engine.ambient import Stopwatch, seeded_globally
 from orchestrator.records.formats import Curves, Record
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
 from orchestrator.study.sources import FoldMaker
+from orchestrator.study.user_code import UserCode
 
 OUT_OF_MEMORY_FIX = (
     "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
@@ -54,6 +56,7 @@ class Outcome:
     curves: Curves = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     finished: bool = False
+    warnings: list[str] = field(default_factory=list)
 
 
 class Stopped(BaseException):
@@ -87,12 +90,14 @@ class FoldCache:
 class Training:
     """One trial. `run` turns every error into an outcome; only `Stopped` gets past it."""
 
-    def __init__(self, job: Job, folds: FoldCache, after_epoch: Callable[[], None]) -> None:
-        self._job, self._folds, self._after_epoch = job, folds, after_epoch
+    def __init__(
+        self, job: Job, folds: FoldCache, code: UserCode | None, after_epoch: Callable[[], None]
+    ) -> None:
+        self._job, self._folds, self._code, self._after_epoch = job, folds, code, after_epoch
         self._curves: Curves = {}
         self._epoch: int | None = None
         self._model: Method | None = None
-        self._started, self._clock = datetime.now(UTC), time.monotonic()
+        self._started, self._stopwatch = datetime.now(UTC), Stopwatch()
         machine.reset_peak_memory()
 
     def so_far(self, **changes: Any) -> Outcome:
@@ -100,7 +105,7 @@ class Training:
         facts = {
             "epochs": self._epoch or 0,
             "started": self._started,
-            "seconds": round(time.monotonic() - self._clock, 3),
+            "seconds": self._stopwatch.seconds,
             "host": socket.gethostname(),
             "process": os.getpid(),
             "device": model.device_name if model else "",
@@ -119,19 +124,29 @@ class Training:
 
     def _outcome(self) -> Outcome:
         try:
-            changes, files = self._train_and_score()
+            parts = self._folds.get(self._job)
+            with self._code.running() if self._code else nullcontext():
+                method = find_method(self._job.record.method)
+                with seeded_globally(self._job.record.seed), self._stopwatch.running():
+                    changes, files = self._train_and_score(method, *parts)
         except (Exception, SystemExit) as error:
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             changes = {"status": status, "error": _cause(error)}
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished = files, True
+        if self._code and self._code.uncopied:
+            outcome.warnings.append(
+                f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name, "
+                "so edits to that file run no trial again. Name it in an import statement."
+            )
         return outcome
 
-    def _train_and_score(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+    def _train_and_score(
+        self, method: type[Method], layout: FoldLayout, train: Dataset, validation: Dataset
+    ) -> tuple[dict[str, Any], dict[str, bytes]]:
         record = self._job.record
-        layout, train, validation = self._folds.get(self._job)
-        self._model = model = create(record.method, **record.params)
+        self._model = model = method(**record.params)
         model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
         scores = _defined(evaluate(_predict(model, validation), *validation.known_labels()))
         if record.stage == "search" and self._job.metric not in scores:

@@ -4,6 +4,7 @@ Stored studies are found again by these, so the recipe never changes.
 """
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from lmvcat.contract.method import deciding_params
 from lmvcat.data.folds import Condition
@@ -31,8 +32,10 @@ class Keys:
 
     def resolve(self, method: str, params: Params) -> tuple[Params, Params]:
         """All of a method's parameters, and those of them that go into keys."""
+        spec = self.specs[method]
         try:
-            model = validate(self.specs[method].method.Params, params)
+            with spec.code.importable() if spec.code else nullcontext():
+                model = validate(spec.method.Params, params)
         except SettingError:
             # A point inside a valid space can still be invalid. Its trial fails with the cause.
             return params, params

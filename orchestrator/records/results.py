@@ -18,7 +18,7 @@ from orchestrator.records.formats import (
     Search,
     Stage,
 )
-from orchestrator.records.store import Store, bulk_reading
+from orchestrator.records.store import Store, collector_paused
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +83,7 @@ class Results:
         self.records = records  # key -> record
 
     @classmethod
-    @bulk_reading()
+    @collector_paused()
     def load(cls, store: Store) -> "Results":
         plan = store.read_plan()
         candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}

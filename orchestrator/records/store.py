@@ -20,6 +20,7 @@ CURVES_FILE = "curves.json"
 PREDICTIONS_FILE = "predictions.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
+CODE_FOLDER = "code"
 
 StoredT = TypeVar("StoredT", bound=Stored)
 
@@ -29,8 +30,8 @@ class StoreError(LmvcatError):
 
 
 @contextmanager
-def bulk_reading() -> Iterator[None]:
-    """Records hold no cycles, and searching them for some makes a large study slow to load."""
+def collector_paused() -> Iterator[None]:
+    """For loading a large study, say: records hold no cycles, and searching them is slow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,6 +1,5 @@
 """From a file and overrides to a checked Study. No data is read."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -14,6 +13,7 @@ from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.space import resolve
+from orchestrator.study.user_code import on_path
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,12 @@ class Study:
 
 def load_study(study: str | PathLike[str], overrides: Mapping[str, Any]) -> Study:
     text = StudyText(study, overrides)
-    for folder in (text.path.parent.absolute(), Path.cwd()):
-        if str(folder) not in sys.path:  # for a user's own method
-            sys.path.append(str(folder))
     try:
         # A key with nothing under it, as when its lines are commented out, has its default.
         written = {key: value for key, value in text.content.items() if value is not None}
         file = validate(StudyFile, written)
-        specs = read_specs(file)
+        with on_path([text.path.parent.absolute(), Path.cwd()]):  # for a user's own method
+            specs = read_specs(file)
         return Study(_name(text), file, _datasets(file, specs[0]), specs, text)
     except SettingError as error:
         raise text.located(error) from None

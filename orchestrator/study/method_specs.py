@@ -25,7 +25,7 @@ from orchestrator.study.schema import (
     listed,
 )
 from orchestrator.study.space import build_space, grid_size, resolve
-from orchestrator.study.user_code import UserCode, read_user_code
+from orchestrator.study.user_code import UserCode, load_user_method
 
 DEFAULT_TRIALS = 20
 
@@ -76,7 +76,7 @@ class MethodSpec:
             name=self.name,
             title=(vars(self.method).get("title") if own_name else None) or self.label,
             revision=self.method.revision,
-            source_digest=self.code.digest() if self.code else None,
+            source_digest=self.code.digest if self.code else None,
         )
 
 
@@ -127,10 +127,9 @@ def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any,
 
 
 def _method_spec(label: str | None, name: str, params: Params) -> MethodSpec:
-    method = find_method(name)
     if name.lower() in REGISTERED:
-        return MethodSpec(label or name.lower(), name.lower(), method, None, params)
-    return MethodSpec(label or name, name, method, read_user_code(name.partition(":")[0]), params)
+        return MethodSpec(label or name.lower(), name.lower(), find_method(name), None, params)
+    return MethodSpec(label or name, name, *load_user_method(name), params)
 
 
 def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> MethodSpec:

@@ -1,88 +1,154 @@
-"""The source of a user's own method: what goes into its trials' keys, and out to workers."""
+"""A user's own method, run from a copy of its source that is taken when the study is loaded."""
 
-import ast
-import hashlib
+import importlib
+import linecache
 import sys
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib.util import resolve_name
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
 
+from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
+from lmvcat.methods.registry import find_method
+from orchestrator.study.code_files import OURS, exact_digest, imports, reachable_files, root_of
+from orchestrator.study.patches import Patches
 
-_OURS = ("lmvcat", "orchestrator")
 
-
-@dataclass(frozen=True)
 class UserCode:
-    """A module, and the modules beside it that it imports, directly or not."""
+    """A module, and the modules beside it that it imports.
 
-    root: str  # the folder on sys.path that holds them
-    files: dict[str, bytes]  # path under the root -> source
+    They are in `sys.modules` only inside `importable`, so studies and methods never share them.
+    Each keeps its own `__file__`, for tracebacks, debuggers and data files that lie beside it.
+    """
 
-    def digest(self) -> str:
-        hasher = hashlib.sha256()
-        for name, source in sorted(self.files.items()):
-            # Git may change line ends between machines, and they change no result.
-            hasher.update(repr((name, source.replace(b"\r\n", b"\n"))).encode())
-        return hasher.hexdigest()
+    def __init__(self, paths: dict[str, Path], roots: list[Path]) -> None:
+        self.paths, self.roots = paths, roots
+        self.files = {name: path.read_bytes() for name, path in paths.items()}
+        self.digest = exact_digest(self.files)  # kept_code may put an earlier one in its place
+        self.released_digest = self.digest  # of the files that release 0.1.0 looked at
+        self._reset()
 
-    def make_importable(self) -> None:
-        """On a worker: use the files in place if they are there unchanged, else a copy of them."""
-        root = Path(self.root)
-        if not all(_holds(root / name, source) for name, source in self.files.items()):
-            root = Path(tempfile.mkdtemp(prefix="method-", dir=Path.cwd()))
-            for name, source in self.files.items():
-                (root / name).parent.mkdir(parents=True, exist_ok=True)
-                (root / name).write_bytes(source)
-            sys.path.insert(0, str(root))
-        elif self.root not in sys.path:
-            sys.path.append(self.root)
+    def _reset(self) -> None:
+        self.uncopied: set[str] = set()  # modules beside these that no import statement names
+        self._modules: dict[str, ModuleType] = {}
+        self._names = {_module_name(file): file for file in sorted(self.files, reverse=True)}
+        for name in list(self._names):
+            while name := name.rpartition(".")[0]:
+                self._names.setdefault(name, "")  # a package with no __init__.py
+        self._patches = Patches(lambda value: getattr(value, "__module__", None) in self._names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reset()
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        hidden = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
+        sys.modules.update(self._modules)
+        sys.meta_path.insert(0, self)
+        try:
+            with on_path(self.roots):
+                yield
+        finally:
+            sys.meta_path.remove(self)
+            names = [name for name in (*self._names, *self.uncopied) if name in sys.modules]
+            self._modules = {name: sys.modules.pop(name) for name in names}
+            sys.modules.update(hidden)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """As `importable`, and whatever the code patches is put back afterwards."""
+        if not self._modules:
+            self._import_what_it_may_patch()
+        with self.importable(), self._patches.applied():
+            yield
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        """Python's import hook."""
+        if file := self._names.get(name):
+            loader = _CopyLoader(name, str(self.paths[file]), self.files[file])
+            return spec_from_file_location(name, self.paths[file], loader=loader)
+        place = Path(*name.split("."))
+        if name in self._names:
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = [str(root / place) for root in self.roots]
+            return spec
+        for root in (root for root in self.roots if not root.name.endswith("-packages")):
+            is_there = (root / f"{place}.py").is_file() or (root / place / "__init__.py").is_file()
+            if is_there and place.parts[0] not in OURS and root_of(place.parts[0]) == root:
+                self.uncopied.add(name)
+        return None
+
+    def _import_what_it_may_patch(self) -> None:
+        """A module can be put back, and torch seeded, only if it is loaded beforehand."""
+        for file, source in self.files.items():
+            for name in imports(file, source):
+                if name.partition(".")[0] in ("lmvcat", "numpy", "torch"):
+                    with suppress(ImportError):  # its last part may be no module
+                        importlib.import_module(name)
 
 
-def read_user_code(module_name: str) -> UserCode:
-    """Collect the source behind a module that is already imported."""
-    file = getattr(sys.modules[module_name], "__file__", None)
-    if module_name == "__main__" or not file or not file.endswith(".py"):
+class _CopyLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_code(self, fullname: str) -> CodeType:
+        code = self.source_to_code(self._source, self.path)
+        # With no time stamp, tracebacks go on showing these lines after the file is edited.
+        lines = decode_source(self._source).splitlines(keepends=True)
+        linecache.cache[self.path] = (len(self._source), None, lines, self.path)
+        return code
+
+
+def _module_name(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+@contextmanager
+def on_path(folders: list[Path]) -> Iterator[None]:
+    added = [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
+    sys.path += added
+    try:
+        yield
+    finally:
+        sys.path[:] = [entry for entry in sys.path if entry not in added]
+
+
+def load_user_method(name: str) -> tuple[type[Method], UserCode]:
+    """Copy the source behind `package.module:Class`, and import the class from that copy."""
+    module = name.partition(":")[0]
+    importlib.invalidate_caches()
+    root = root_of(module.partition(".")[0]) if ":" in name and module != "__main__" else None
+    if module.partition(".")[0] in OURS:
+        return find_method(name), UserCode({}, [])
+    if root is None or not (beside := reachable_files([module], [root])):
+        if module != "__main__":
+            find_method(name)  # says what is wrong with the name
         raise InputError(
-            f"Workers cannot import '{module_name}'. Put the method in a .py file of its own, and "
+            f"Workers cannot import '{module}'. Put the method in a .py file of its own, and "
             "name it as module:Class."
         )
-    path = Path(file).absolute()
-    root = path.parents[module_name.count(".") + (path.name == "__init__.py")]
-    # Beside an installed package lie all the other libraries.
-    package = module_name.partition(".")[0] if root.name.endswith("-packages") else None
-    files: dict[str, bytes] = {}
-    waiting = [module_name]
-    while waiting:
-        parts = waiting.pop().split(".")
-        if parts[0] in _OURS or package not in (None, parts[0]):
-            continue
-        if len(parts) > 1:
-            waiting.append(".".join(parts[:-1]))
-        for name in ("/".join([*parts, "__init__.py"]), "/".join(parts) + ".py"):
-            if name not in files and (root / name).is_file():
-                files[name] = (root / name).read_bytes()
-                waiting.extend(_imports(files[name], ".".join(name.split("/")[:-1])))
-    return UserCode(str(root), files)
-
-
-def _imports(source: bytes, package: str) -> Iterator[str]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:  # a module that is only imported in a branch that never runs
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-def _holds(path: Path, source: bytes) -> bool:
-    try:
-        return path.read_bytes() == source
-    except OSError:
-        return False
+    roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
+    while True:
+        paths = reachable_files(modules, roots)
+        # A file that an installed module of the same name hides is never imported.
+        paths = {
+            file: path
+            for file, path in paths.items()
+            if root_of(_module_name(file).partition(".")[0]) in roots
+        }
+        code = UserCode(paths, roots)
+        with code.running():
+            method = find_method(name)
+        if code.uncopied <= set(modules):
+            code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
+            return method, code
+        modules += code.uncopied  # it imports these by computed names

@@ -1,16 +1,11 @@
-import sys
-
 import pytest
 
 from tests.orchestrator.lab import Lab
 
 
 @pytest.fixture
-def new_lab(tmp_path, monkeypatch):
+def new_lab(tmp_path):
     """Makes a Lab from a study's keys, and ends its processes after the test."""
-    # Loading a study in this process imports the method beside it.
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     labs = []
 
     def make(copy_of=None, **study):
@@ -19,7 +14,6 @@ def new_lab(tmp_path, monkeypatch):
         return labs[-1]
 
     yield make
-    sys.modules.pop("toy_method", None)
     for lab in labs:
         lab.close()
 

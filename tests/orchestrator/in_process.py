@@ -1,9 +1,9 @@
 """A study driven without Ray: the real planner, Optuna, training and store, in one process."""
 
-from orchestrator.driver import plan_of, plan_study
+from orchestrator.driver import keys_of, plan_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.trial import FoldCache, Training
-from orchestrator.planning.keys import unread_keys
+from orchestrator.study.kept_code import keep_copies
 from orchestrator.study.loading import load_study
 
 
@@ -14,7 +14,9 @@ class Deaf:
 
 def prepare(lab, overrides=None, search_only=False):
     study = load_study(lab.file, overrides or {})
-    store, keys = type(lab.store)(lab.out, study.name), unread_keys(study)
+    store = type(lab.store)(lab.out, study.name)
+    keys = keys_of(study, store)
+    keep_copies(study, store)
     for source in keys.sources.values():
         source.read()
     planner = plan_study(plan_of(study, keys, store), keys, store, search_only=search_only)
@@ -23,14 +25,18 @@ def prepare(lab, overrides=None, search_only=False):
 
 def run(lab, overrides=None, search_only=False):
     """Returns the results, and the jobs that trained."""
-    coordinator = prepare(lab, overrides, search_only)
+    return train(prepare(lab, overrides, search_only))
+
+
+def train(coordinator, most=None):
     folds = FoldCache({name: source.maker for name, source in coordinator.keys.sources.items()})
     coordinator.store.write_plan(coordinator.planner.plan)
     jobs = []
-    while job := coordinator.take(coordinator.planner.methods_with_work()):
+    while len(jobs) != most and (job := coordinator.take(coordinator.planner.methods_with_work())):
         jobs.append(job)
-        assert coordinator.advance(Training(job, folds, lambda: None).run())
-    assert coordinator.planner.finished
+        code = coordinator.keys.specs[coordinator.method_of(job)].code
+        assert coordinator.advance(Training(job, folds, code, lambda: None).run())
+    assert most or coordinator.planner.finished
     return coordinator.results(), jobs
 
 

@@ -15,6 +15,7 @@ from unittest import mock
 import psutil
 
 from lmvcat.errors import InputError, LmvcatError
+from orchestrator.records.store import collector_paused
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -120,7 +121,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
                 ),
                 "_temp_dir": str(folder),
             }
-        stack.callback(ray.shutdown)
+        stack.callback(_shut_down)
         with (
             mock.patch("ray._private.utils.set_sigterm_handler"),  # the driver has its own
             contextlib.nullcontext() if cluster else _lean_start(),
@@ -134,6 +135,14 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
                     "Ray's output."
                 ) from error
         yield Connection(private=not cluster, owned=True)
+
+
+@collector_paused()
+def _shut_down() -> None:
+    """Ray ends the process if any thread's garbage collection frees an object of its meanwhile."""
+    import ray
+
+    ray.shutdown()
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter, deque
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,13 @@ def run_trials(
         coordinator.listener.say(file.note_without_gpu)
     inputs = SharedInputs(
         makers={name: source.maker for name, source in sources.items() if source.maker},
-        user_code=[method_spec.code for method_spec in specs.values() if method_spec.code],
+        user_code={spec.name: spec.code for spec in specs.values() if spec.code},
         code_digest=None if connection.private else code_digest(),
     )
     loop = _Loop(coordinator, capacity, interrupts, leave_at_once=connection.owned)
     trainable = tune.with_resources(
         tune.with_parameters(Worker, inputs=inputs),
-        lambda config: tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}]),
+        partial(_placement, list(inputs.user_code)),
     )
     with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
         tune.Tuner(
@@ -64,6 +65,17 @@ def run_trials(
         ).fit()
     if loop.error:
         raise loop.error
+
+
+def _placement(user_methods: list[str], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """Tune reuses a worker for any equal request, and a user's code may have changed anything in
+    its process. So each user's method asks for its own number of bytes, and gets its own workers.
+    """
+    method = config["job"].record.method
+    marker = user_methods.index(method) + 1 if method in user_methods else 0
+    return tune.PlacementGroupFactory(
+        [{"CPU": config["cpus"], "GPU": config["gpus"], "memory": marker}]
+    )
 
 
 class _Loop:

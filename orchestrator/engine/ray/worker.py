@@ -32,7 +32,7 @@ class SharedInputs:
     """What every worker needs. It goes into the object store once."""
 
     makers: Mapping[str, FoldMaker]
-    user_code: list[UserCode]
+    user_code: Mapping[str, UserCode]  # by the method's name
     code_digest: str | None  # the driver's; None where workers run from the driver's own files
 
 
@@ -64,8 +64,7 @@ class Worker(tune.Trainable):
         threadpool_limits(self._threads)
         if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        for code in inputs.user_code:
-            code.make_importable()
+        self._user_code = inputs.user_code
         self._folds = FoldCache(inputs.makers)
         self._run: _Run | None = None
         self._runs: SimpleQueue[_Run] = SimpleQueue()
@@ -86,7 +85,7 @@ class Worker(tune.Trainable):
         if self._device_is_broken:
             raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
         if self._run is None:
-            self._run = _Run(self._job, self._folds)
+            self._run = _Run(self._job, self._folds, self._user_code.get(self._job.record.method))
             self._runs.put(self._run)
         outcome = self._run.next_outcome()
         outcome.record.threads = self._threads
@@ -111,9 +110,9 @@ def _serve(runs: "SimpleQueue[_Run]") -> None:
 class _Run:
     """One trial, as the two threads see it."""
 
-    def __init__(self, job: Job, folds: FoldCache) -> None:
+    def __init__(self, job: Job, folds: FoldCache, code: UserCode | None) -> None:
         self._prunable = job.prunable
-        self._training = Training(job, folds, self._after_epoch)
+        self._training = Training(job, folds, code, self._after_epoch)
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
         self._may_go_on = threading.Event()
         self._awaits_verdict = False

@@ -1,7 +1,6 @@
 """What a trial's key depends on. Stored studies are found again by it."""
 
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -68,7 +67,6 @@ def test_fault_03_changed_data_or_source_reuses_nothing(new_lab):
     seen = set()
 
     def assert_all_new():
-        sys.modules.pop("toy_method", None)
         keys = set(planned_keys(lab))
         assert len(keys) == 2
         assert not keys & seen

@@ -1,0 +1,58 @@
+"""What a trial would otherwise inherit from those before it: imports, and random states."""
+
+import builtins
+import random
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from time import monotonic
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+
+class Stopwatch:
+    """A trial's time, less its imports, which only a process's first trial pays for."""
+
+    def __init__(self) -> None:
+        self._start: float | None = None
+        self._importing_since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        now = self._importing_since or monotonic()
+        return 0.0 if self._start is None else round(max(now - self._start, 0), 3)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        plain_import, thread = builtins.__import__, threading.get_ident()
+
+        def untimed_import(*arguments: Any, **keywords: Any) -> Any:
+            if self._importing_since or threading.get_ident() != thread:
+                return plain_import(*arguments, **keywords)
+            self._importing_since = began = monotonic()
+            try:
+                return plain_import(*arguments, **keywords)
+            finally:
+                self._start = (self._start or began) + monotonic() - began
+                self._importing_since = None
+
+        self._start = monotonic()
+        with mock.patch.object(builtins, "__import__", untimed_import):
+            yield
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """For a method that draws from Python's, NumPy's or torch's global generator."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(seed)
+        yield

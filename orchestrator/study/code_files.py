@@ -1,0 +1,89 @@
+"""Which files make up a user's method, and which edits to them count."""
+
+import ast
+import hashlib
+import importlib.util
+import io
+import tokenize
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+OURS = ("lmvcat", "orchestrator")
+
+Sources = Mapping[str, bytes]  # a path under an importable folder -> its content
+
+
+def exact_digest(files: Sources) -> str:
+    hasher = hashlib.sha256()
+    for name, source in sorted(files.items()):
+        # Git may change line ends between machines, and they change no result.
+        hasher.update(repr((name, source.replace(b"\r\n", b"\n"))).encode())
+    return hasher.hexdigest()
+
+
+def without_comments(source: bytes) -> bytes:
+    """The source less its comments, blank lines and trailing spaces. Strings stay whole."""
+    try:
+        text = importlib.util.decode_source(source)
+        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
+    except (SyntaxError, UnicodeError, tokenize.TokenError):
+        return source
+    lines = text.split("\n")
+    ends = {t.start[0] for t in tokens if t.type in (tokenize.NL, tokenize.NEWLINE)}
+    cuts = {t.start[0]: t.start[1] for t in tokens if t.type == tokenize.COMMENT}
+    kept = []
+    for number, line in enumerate(lines, 1):
+        if number not in ends and number < len(lines):  # inside a string
+            kept.append(line)
+        elif code := line[: cuts.get(number)].rstrip():
+            kept.append(code)
+    return "\n".join(kept).encode()
+
+
+def root_of(package: str) -> Path | None:
+    """The folder from which this top-level name would be imported, whatever was imported before."""
+    spec = PathFinder.find_spec(package)
+    with suppress(ImportError, ValueError):
+        spec = spec or importlib.util.find_spec(package)
+    if spec and spec.submodule_search_locations:
+        return Path(next(iter(spec.submodule_search_locations))).absolute().parent
+    return (
+        Path(spec.origin).absolute().parent if spec and spec.origin and spec.has_location else None
+    )
+
+
+def reachable_files(modules: Iterable[str], roots: Iterable[Path]) -> dict[str, Path]:
+    """These modules' files, and those under `roots` that they import, directly or not."""
+    waiting, roots = list(modules), list(roots)
+    # Beside an installed package lie all the other libraries.
+    package = waiting[0].partition(".")[0]
+    files: dict[str, Path] = {}
+    while waiting:
+        parts = waiting.pop().split(".")
+        if parts[0] in OURS:
+            continue
+        if len(parts) > 1:
+            waiting.append(".".join(parts[:-1]))
+        for root in (r for r in roots if parts[0] == package or not r.name.endswith("-packages")):
+            for name in ("/".join([*parts, "__init__.py"]), "/".join(parts) + ".py"):
+                if name not in files and (root / name).is_file():
+                    files[name] = root / name
+                    waiting.extend(imports(name, files[name].read_bytes()))
+    return files
+
+
+def imports(name: str, source: bytes) -> Iterator[str]:
+    """What a file's import statements name. `from a import b` gives `a.b`."""
+    package = ".".join(name.split("/")[:-1])
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):  # reported if it is ever imported
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)

@@ -1,0 +1,47 @@
+"""The copies of users' code in study folders, each under the digest that its trials' keys hold."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from lmvcat.errors import LmvcatError
+from orchestrator.records.store import CODE_FOLDER, Store
+from orchestrator.study.code_files import Sources, without_comments
+from orchestrator.study.loading import Study
+
+
+def adopt_earlier_digests(study: Study, store: Store) -> None:
+    """Give code that has run before, but for its comments, the digest that it had then."""
+    codes = [spec.code for spec in study.specs if spec.code]
+    last_run: list[str | None] = []
+    with suppress(LmvcatError):
+        last_run = [entry.source_digest for entry in store.read_plan().methods] if codes else []
+    for code in codes:
+        own = store.folder / CODE_FOLDER
+        if code.released_digest in last_run and not (own / code.released_digest).exists():
+            code.digest = code.released_digest  # it ran before copies were kept
+            continue
+        copies = sorted(
+            store.out.glob(f"*/{CODE_FOLDER}/[!.]*/"),
+            key=lambda copy: (copy.parent != own, copy.name not in last_run, copy),
+        )
+        wanted = _stripped(code.files)
+        same = (copy.name for copy in copies if _stripped(_read_copy(copy)) == wanted)
+        code.digest = next(same, code.digest)
+
+
+def keep_copies(study: Study, store: Store) -> None:
+    for code in (spec.code for spec in study.specs if spec.code):
+        copy = Path(CODE_FOLDER, code.digest)
+        if _stripped(_read_copy(store.folder / copy)) != _stripped(code.files):
+            for name, source in code.files.items():
+                store.write_file((copy / name).as_posix(), source)
+
+
+def _read_copy(folder: Path) -> Sources:
+    with suppress(OSError):  # another study's folder may be deleted at any moment
+        return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.py")}
+    return {}
+
+
+def _stripped(files: Sources) -> Sources:
+    return {name: without_comments(source) for name, source in files.items()}
