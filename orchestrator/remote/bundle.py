@@ -15,6 +15,7 @@ from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
 from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
 from orchestrator.study.loading import Study
+from orchestrator.study.passwords import redact
 from orchestrator.study.sources import Source
 
 
@@ -35,9 +36,14 @@ class Bundle:
         sources = [Source(spec, study.file) for spec in study.datasets]
         for source in sources:
             source.read()
-        content = study.as_mapping() | {"dataset": list(map(self._pack_dataset, sources))}
+        content = study.as_mapping()
+        content["dataset"] = list(map(self._pack_dataset, sources))
         if isinstance(content["folds"], dict):
             del content["folds"]  # each data set that uses this fold file now names it
+        self.variables: dict[str, str] = {}  # for the driver's environment; no file may hold them
+        if (uri := study.file.tracking.uri) and redact(uri) != uri:
+            content["tracking"] = content["tracking"] | {"uri": redact(uri)}
+            self.variables["MLFLOW_TRACKING_URI"] = uri
         self._study_text = to_yaml(content)
 
         parts = self._study_text, sorted(self._code.items()), list(map(str, self._catalogue))
@@ -60,7 +66,6 @@ class Bundle:
         for name, source in self._code.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(source)
-        (folder / STUDY_FILE).touch(0o600)  # a tracking URI may hold a password
         (folder / STUDY_FILE).write_text(self._study_text, encoding="utf-8")
 
     def _pack_dataset(self, source: Source) -> dict[str, Any]:

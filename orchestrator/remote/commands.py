@@ -1,5 +1,6 @@
 """Each command, as it goes with --cluster. Both functions return the command's exit code."""
 
+import json
 import shlex
 import tempfile
 from pathlib import Path
@@ -97,7 +98,8 @@ class _RemoteStudy:
             with tempfile.TemporaryDirectory(prefix="lmvcat-bundle-") as folder:
                 bundle.write(Path(folder), missing)
                 self.login.upload(Path(folder))
-            running = self.login.ask("start", name=self._name, request=request)
+            secret = json.dumps(bundle.variables)
+            running = self.login.ask("start", secret=secret, name=self._name, request=request)
         if running != request:
             how = "with other settings, data or code" if running else "where it was started by hand"
             raise InputError(
@@ -146,12 +148,14 @@ class _RemoteStudy:
     def ui(self, port: int | None) -> int:
         from orchestrator.tracking import experiment_link
 
-        port = free_port(port)
         uri = self.login.ask("tracker", name=self._name)
         server = urlsplit(uri)
         if server.hostname not in (LOOPBACK, "localhost"):
+            if port:
+                _say("Warning: --port has no effect, since the tracking server has its own pages.")
             _say(experiment_link(uri, self._name))
             return 0
+        port = free_port(port)
         head_port = server.port or (443 if server.scheme == "https" else 80)
         try:
             with self.login.tunnel(port, head_port) as ssh:

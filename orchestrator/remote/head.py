@@ -33,14 +33,20 @@ def look(name: str, data_files: list[str] | None = None) -> dict[str, Any]:
 
 
 def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
-    """Start a driver for a sent study, unless one runs. Returns the request that is running."""
+    """Start a driver for a sent study, unless one runs. Returns the request that is running.
+
+    Standard input holds, as JSON, the driver's variables that no file may hold.
+    """
+    variables = json.loads(sys.stdin.read() or "{}")
     job, folder = Background(JOBS / name), (SENT_STUDIES / request["bundle"]).absolute()
     command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
     if request["search_only"]:
         command.append("--search-only")
     with job.deciding():
         if not job.running:
-            job.start(command, {"LMVCAT_DATA": str(folder / CATALOGUE)}, request=request)
+            job.start(
+                command, variables | {"LMVCAT_DATA": str(folder / CATALOGUE)}, request=request
+            )
         return job.notes["request"]
 
 

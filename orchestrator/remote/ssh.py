@@ -47,11 +47,14 @@ class Login:
             if not shutil.which(program):
                 raise InputError(f"--cluster needs the program `{program}`. Install it here.")
 
-    def ask(self, verb: str, **arguments: Any) -> Any:
-        """What the function `verb` of the module `head` returns on the head."""
+    def ask(self, verb: str, *, secret: str = "", **arguments: Any) -> Any:
+        """What the function `verb` of the module `head` returns on the head.
+
+        `secret` is its standard input, since a command line is logged and shown to other users.
+        """
         answer = subprocess.run(
             self._on_head(head_command(verb, **arguments)),
-            stdin=subprocess.DEVNULL,
+            input=secret,
             capture_output=True,
             text=True,
             errors="replace",

@@ -1,5 +1,6 @@
 """--cluster against a folder that stands in for the head. test_ray_up.py has the real thing."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -156,6 +157,25 @@ def test_a_head_with_other_code_is_refused(cluster_file, ray_port, study, tmp_pa
 def test_the_drivers_words_and_exit_code_come_back(cluster_file, ray_port, study, tmp_path, capfd):
     assert run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False) == 2
     assert capfd.readouterr().out.endswith("Refused.\n")
+
+
+@pytest.mark.slow
+def test_a_password_reaches_the_driver_and_no_file(cluster_file, head, ray_port, tmp_path, capfd):
+    uri = "http://user:secret@127.0.0.1:9"
+    text = f"{{dataset: digit_scenes, method: prior, tracking: {{uri: '{uri}'}}}}"
+    driver = f"""#!{head}/.venv/bin/python
+import hashlib, pathlib, sys, yaml
+from orchestrator.tracking.uris import resolve_uri
+written = yaml.safe_load(open(sys.argv[2]))["tracking"]["uri"]
+print(hashlib.sha256(resolve_uri(written, pathlib.Path()).encode()).hexdigest())
+sys.exit(2)
+"""
+    write(head / ".venv/bin/lmvcat-sweep", driver, 0o755)
+    study = load_study(write(tmp_path / "s.yaml", text), {})
+    run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False)
+    assert hashlib.sha256(uri.encode()).hexdigest() in capfd.readouterr().out
+    files = [path for path in head.parent.rglob("*") if path.is_file()]
+    assert [path for path in files if b"secret" in path.read_bytes()] == []
 
 
 def test_fetching_loses_no_record_and_brings_no_running_state(cluster_file, head, tmp_path):
