@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
 import ray
 import yaml
 
@@ -58,8 +59,13 @@ class Growth:
 
     @classmethod
     def read(cls) -> "Growth":
+        file = _autoscaler_file(ray.get_runtime_context().gcs_address)
+        return cls.of_file(file) if file else cls()
+
+    @classmethod
+    def of_file(cls, file: Path) -> "Growth":
         try:
-            config = yaml.safe_load(Path("~/ray_bootstrap_config.yaml").expanduser().read_bytes())
+            config = yaml.safe_load(file.read_bytes())
             provider = config["provider"]
             if provider["type"] == "local":
                 return cls(1 + len(provider.get("worker_ips", [])), gpus=True)
@@ -89,6 +95,8 @@ class Capacity:
                 f"{growth.max_nodes - len(self.nodes)} more node(s) of the cluster file will get "
                 "work once they join. `ray monitor` shows their set-up."
             )
+        if "wait_seconds" in resources.model_fields_set and not growth.max_nodes:
+            say("resources.wait_seconds has no effect, since this Ray starts no more nodes.")
         for node in self.nodes:
             self._note_idle_gpus(node)
 
@@ -170,6 +178,17 @@ class Capacity:
             min(node.slots(request), max(1, int(node.memory // DEFAULT_TRIAL_MEMORY)))
             for node in self.nodes
         )
+
+
+def _autoscaler_file(address: str) -> Path | None:
+    """The file that this cluster's autoscaler follows. One at home may be another cluster's."""
+    port = address.rpartition(":")[2]  # the host has several spellings
+    for process in psutil.process_iter(["cmdline"]):
+        options = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
+        file = options.get("--autoscaling-config")
+        if file and options.get("--gcs-address", "").endswith(f":{port}"):
+            return Path(file).expanduser()
+    return None
 
 
 def _living_nodes() -> list[Node]:

@@ -1,10 +1,11 @@
 """How trials are sized for machines that the test hosts cannot imitate."""
 
-import json
+import subprocess
+import sys
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from lmvcat import InputError
 from orchestrator.study.schema import Resources
@@ -12,19 +13,15 @@ from tests.support import ROOT
 
 
 @pytest.fixture
-def cluster(monkeypatch, tmp_path):
+def cluster(monkeypatch):
     """Makes a Capacity for nodes given as (CPUs, GPUs), on the head of a shipped cluster file."""
     from orchestrator.engine.ray import capacity
 
     def make(*sizes, file=None, **resources):
         nodes = [capacity.Node(f"n{i}", *size, memory=2**40) for i, size in enumerate(sizes)]
         monkeypatch.setattr(capacity, "_living_nodes", lambda: nodes)
-        monkeypatch.setenv("HOME", str(tmp_path))
-        if file:
-            config = yaml.safe_load((ROOT / file).read_text())
-            (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
         said, methods = [], {"deep": True, "linear": False}
-        growth = capacity.Growth.read()
+        growth = capacity.Growth.of_file(ROOT / file) if file else capacity.Growth()
         return capacity.Capacity(Resources(**resources), methods, growth, said.append), said
 
     return make
@@ -65,6 +62,34 @@ def test_listed_workers_that_have_not_joined_are_awaited(cluster):
     capacity, _ = cluster((8, 0), file="cluster.yaml", wait_seconds=0)
     with pytest.raises(InputError, match="ray monitor"):
         capacity.check(["deep"])
+
+
+def test_only_the_file_that_this_clusters_autoscaler_follows_counts(monkeypatch, tmp_path):
+    from ray._private import services
+
+    from orchestrator.engine.ray.capacity import Growth
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "ray_bootstrap_config.yaml").write_text((ROOT / "cluster.yaml").read_text())
+    context = SimpleNamespace(gcs_address="127.0.0.1:1")
+    monkeypatch.setattr("ray.get_runtime_context", lambda: context)
+    assert Growth.read() == Growth()
+
+    # A process that only waits, with the arguments that Ray gives its autoscaler.
+    monkeypatch.setattr(services, "start_ray_process", lambda command, *_, **__: command)
+    command = services.start_monitor(
+        "localhost:1", str(tmp_path), autoscaling_config="~/ray_bootstrap_config.yaml"
+    )
+    waiting = [sys.executable, "-c", "print(flush=True); open(0).read()", *command[3:]]
+    with subprocess.Popen(waiting, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert Growth.read() == Growth(3, gpus=True)
+        context.gcs_address = "127.0.0.1:2"
+        assert Growth.read() == Growth()
+
+
+def test_waiting_on_a_ray_that_cannot_grow_is_pointed_out(cluster):
+    assert "wait_seconds has no effect" in cluster((8, 0), wait_seconds=5)[1][-1]
 
 
 def test_a_whole_cluster_without_gpus_trains_on_its_cpus(cluster):
