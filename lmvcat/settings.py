@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, ValidationError
 
 from lmvcat.errors import InputError
 
 Location = tuple[str | int, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
+
+UNKNOWN_KEY = "unknown key."
 
 
 class Settings(BaseModel):
@@ -48,19 +51,67 @@ def suggest(name: object, valid: Iterable[str]) -> str:
 def validate(model: type[ModelT], values: object) -> ModelT:
     """Build `model` from `values`, or raise a SettingError for the first fault.
 
-    Unknown keys are refused even where the model itself would ignore them.
+    Unknown keys are refused even where the model itself would ignore them. A field with an
+    alias takes its value under either name.
     """
     if not isinstance(values, Mapping):
         raise SettingError((), f"expected keys and values, got {_short(values)}.")
+    values = by_field_name(model, values)
     for key, value in values.items():
         if key not in model.model_fields:
-            raise SettingError((str(key),), f"unknown key. {suggest(key, model.model_fields)}")
+            raise SettingError((str(key),), f"{UNKNOWN_KEY} {suggest(key, model.model_fields)}")
         if isinstance(value, bool) and model.model_fields[key].annotation in (int, float):
             raise SettingError((key,), f"expected a number, got {str(value).lower()}.")
     try:
-        return model.model_validate(dict(values))
+        return model.model_validate(values, by_name=True)
     except ValidationError as error:
         raise _first_fault(error, values) from None
+
+
+def by_field_name(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, with each alias replaced by the name of its field."""
+    names, renamed = _aliases(model), {}
+    for key, value in values.items():
+        name = names.get(key, key)
+        if name in renamed:
+            raise SettingError((key,), f"{name} is set under two of its names. Keep one.")
+        renamed[name] = value
+    return renamed
+
+
+def needs_field_names(model: type[BaseModel], values: Mapping[str, Any]) -> bool:
+    """Whether pydantic, left to read fields by their aliases alone, would lose one of `values`."""
+    if not has_aliases(model):
+        return False
+    try:
+        plain, named = model.model_validate(values), model.model_validate(values, by_name=True)
+    except ValidationError:
+        return False
+    return bool(_fields(plain) != _fields(named))
+
+
+@cache
+def _aliases(model: type[BaseModel]) -> dict[str, str]:
+    names = {}
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias
+        for choice in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+            if isinstance(choice, str) and choice not in model.model_fields:
+                names[choice] = name
+    return names
+
+
+@cache
+def has_aliases(model: type[BaseModel]) -> bool:
+    """At any depth, which only the core schema shows."""
+    return "validation_alias" in repr(model.__pydantic_core_schema__)
+
+
+def _fields(value: Any) -> Any:
+    if isinstance(value, BaseModel | dict):
+        items = vars(value) if isinstance(value, BaseModel) else value
+        return {name: _fields(item) for name, item in items.items()}
+    return [_fields(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _first_fault(error: ValidationError, values: Mapping[str, Any]) -> SettingError:

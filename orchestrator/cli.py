@@ -61,6 +61,15 @@ def run(
     if cluster and address:
         raise InputError("Give --cluster or --address, not both.")
     loaded = load_study(study, _overrides(assignments))
+    if dry_run:
+        given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
+        for option in filter(given.get, given):
+            _warn(
+                f"{option} has no effect on --dry-run, which shows the whole study against the "
+                f"records in {out} on this machine."
+            )
+    elif search_only and not any(spec.tuning for spec in loaded.specs):
+        _warn("--search-only leaves nothing to run, since the study has no search.")
     if cluster and not dry_run:
         from orchestrator.remote import run_on_cluster
 
@@ -111,10 +120,10 @@ def sync(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:
     """Bring MLflow up to date with what is recorded."""
-    from orchestrator.commands import inspection
+    from orchestrator.commands import inspection, unused
 
     store = _store("sync", study, assignments, out, cluster)
-    inspection.sync(store, _overrides(assignments).get("tracking.uri"))
+    inspection.sync(store, unused.tracking_uri(_overrides(assignments)))
 
 
 @app.command()
@@ -126,10 +135,10 @@ def ui(
     cluster: Cluster = None,
 ) -> None:
     """Serve MLflow on loopback, and print a link to the study's runs."""
-    from orchestrator.commands import inspection
+    from orchestrator.commands import inspection, unused
 
     store = _store("ui", study, assignments, out, cluster, port=port)
-    inspection.ui(store, _overrides(assignments).get("tracking.uri"), port)
+    inspection.ui(store, unused.tracking_uri(_overrides(assignments)), port)
 
 
 @app.command()
@@ -156,6 +165,10 @@ def init(
     typer.echo(study_template(data, dict(map(parse_option, options or []))), nl=False)
 
 
+def _warn(message: str) -> None:
+    typer.echo(f"Warning: {message}", err=True)
+
+
 def _overrides(assignments: list[str] | None) -> dict[str, Any]:
     from lmvcat.yaml_text import parse_assignment
 
@@ -175,14 +188,21 @@ def _store(
     **options: Any,
 ) -> "Store":
     """The study's folder here. With a cluster, the head answers instead and the command ends."""
+    from orchestrator.commands import unused
     from orchestrator.records.store import Store
     from orchestrator.study.loading import stored_name
 
     overrides = _overrides(assignments)
+    for warning in unused.override_warnings(verb, overrides):
+        _warn(warning)
     name = stored_name(study, overrides, out)
     if cluster:
         if "tracking.uri" in overrides:
             raise InputError("With --cluster the tracker is the one that the study ran with.")
+        if verb in ("sync", "ui") and unused.tracking_uri(overrides):
+            _warn("With --cluster the tracker is the one that the study ran with.")
+        if verb != "report" and out != RUNS:
+            _warn(f"--out has no effect on `{verb} --cluster`, which fetches nothing.")
         from orchestrator.remote import ask_cluster
 
         raise typer.Exit(ask_cluster(verb, name, cluster, out, **options))

@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from lmvcat.data.built_in import is_at_hand, is_named
@@ -13,7 +14,8 @@ from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cl
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys, unread_keys
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import remarks
+from orchestrator.planning.remarks import remarks, remarks_on_resuming
+from orchestrator.planning.reruns import reruns
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Plan, Record
 from orchestrator.records.results import Results, Trial, count_trials
@@ -22,6 +24,7 @@ from orchestrator.report import findings, write_report
 from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.kept_code import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
+from orchestrator.study.source_studies import read_source_studies
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
 
@@ -43,7 +46,7 @@ def dry_run(study: Study, out: Path) -> None:
                 f"{source.name} is not on this machine yet, so its fold file and its recorded "
                 "trials are not counted."
             )
-    plan = plan_of(study, keys, store)
+    plan = plan_of(study, keys, store, display.warn)
     display.say(views.plan_table(plan))
     for remark in remarks(study, plan):
         display.warn(remark)
@@ -73,7 +76,7 @@ def run_study(
             _note_missing_gpu(study, display)
         for source in keys.sources.values():
             source.read()
-        plan = plan_of(study, keys, store)
+        plan = plan_of(study, keys, store, display.warn)
         if not is_known:
             lock()
         clear_leftovers(store.folder)
@@ -103,9 +106,18 @@ def keys_of(study: Study, store: Store) -> Keys:
     return keys
 
 
-def plan_of(study: Study, keys: Keys, store: Store) -> Plan:
-    source_study = study.file.params_from
-    return expand(study, keys, Store(store.out, source_study).read_plan() if source_study else None)
+def plan_of(
+    study: Study, keys: Keys, store: Store, warn: Callable[[str], None] = lambda message: None
+) -> Plan:
+    source_studies = read_source_studies(study.file.params_from, store.out, keys.sources)
+    plan = expand(study, keys, source_studies, warn)
+    try:
+        stored = store.read_plan()
+    except LmvcatError:  # a first run, or a file that this run writes anew
+        return plan
+    for note in (*reruns(stored, plan, keys), *remarks_on_resuming(stored, plan)):
+        warn(note)
+    return plan
 
 
 @collector_paused()

@@ -9,6 +9,7 @@ from orchestrator.records.store import Store
 from orchestrator.report import write_report
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
+from orchestrator.tracking.uris import is_server
 
 
 def status(store: Store, *, follow: bool) -> bool:
@@ -52,7 +53,10 @@ def sync(store: Store, uri: str | None) -> None:
 
 
 def ui(store: Store, uri: str | None, port: int | None) -> None:
-    tracking.serve_ui(store, _uri(store, uri), port, Display().say)
+    display, uri = Display(), _uri(store, uri)
+    if port and is_server(uri):
+        display.warn("--port has no effect, since the tracking server has its own pages.")
+    tracking.serve_ui(store, uri, port, display.say)
 
 
 def stop(store: Store) -> None:

@@ -1,27 +1,38 @@
 """Expanding a study into its searches and configs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
+from lmvcat.settings import by_field_name
 from orchestrator.planning.keys import Keys
+from orchestrator.planning.overlap import Overlap, Splits, maker_of, on_split_of, overlap, split_of
+from orchestrator.planning.params_from import Winners
 from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
-from orchestrator.search.winners import distance
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec, Tuning, VariantSpec
 from orchestrator.study.passwords import redact
 from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
+from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
 
 
-def expand(study: Study, keys: Keys, source_study: Plan | None = None) -> Plan:
-    """The plan, with no winner in it yet. `source_study` is the study that `params_from` names."""
-    expansion = _Expansion(study, keys, source_study)
+def expand(
+    study: Study,
+    keys: Keys,
+    source_studies: Sequence[SourceStudy] = (),
+    warn: Callable[[str], None] = lambda message: None,
+) -> Plan:
+    """The plan, with no winner in it yet. `warn` hears where it departs from what is written."""
+    expansion = _Expansion(study, keys, source_studies)
     for source in keys.sources.values():
         for condition in source.conditions:
             for method_spec in study.specs:
                 if method_spec.only.matches(source.name, condition):
                     expansion.add(source, condition, method_spec)
+    for note in dict.fromkeys(expansion.notes):
+        warn(note)
     mapping = study.as_mapping()
     if study.file.tracking.uri:
         mapping["tracking"] = {"uri": redact(study.file.tracking.uri)}
@@ -38,8 +49,15 @@ def expand(study: Study, keys: Keys, source_study: Plan | None = None) -> Plan:
 
 
 class _Expansion:
-    def __init__(self, study: Study, keys: Keys, source_study: Plan | None) -> None:
-        self.study, self.keys, self.source_study = study, keys, source_study
+    def __init__(self, study: Study, keys: Keys, source_studies: Sequence[SourceStudy]) -> None:
+        self.study, self.keys = study, keys
+        self.notes: list[str] = []
+        self.winners = Winners(source_studies, study.file.seed, self.notes.append)
+        self._ratios = {
+            source.name: {k: {vars(c)[k] for c in source.conditions} for k in vars(Condition())}
+            for source in keys.sources.values()
+        }
+        self._overlaps: dict[tuple[str, Condition, Condition, int], Overlap | None] = {}
         self.searches: dict[tuple[str, str, str, Condition], Search] = {}
         self.configs: list[Configuration] = []
         self.trials = 0
@@ -47,9 +65,16 @@ class _Expansion:
     def add(self, source: Source, condition: Condition, method_spec: MethodSpec) -> None:
         """One method's configs at one condition, and the searches that they wait for."""
         is_main = method_spec is self.study.specs[0]
-        base = method_spec.params | (source.spec.params if is_main else {})
+        own_params = source.spec.params if is_main else {}
+        base = method_spec.params | by_field_name(method_spec.method.Params, own_params)
         tuning = method_spec.tuning
-        if taken := self._source_config(source, condition, method_spec.label, required=is_main):
+        if taken := self.winners.take(source, condition, method_spec, required=is_main):
+            self.notes += [
+                f"{name} of {method_spec.label} is under params too; the winner of "
+                f"'{self.study.file.params_from}' decides it."
+                for name, value in taken.point.items()
+                if base.get(name, value) != value
+            ]
             base, tuning = taken.base | base | taken.point, None
         retune = bool(self.study.file.search and self.study.file.search.retune_ablations)
         facts = source.fold(condition, 0)
@@ -106,8 +131,7 @@ class _Expansion:
                 f"A fold file fixes {ratios[0]}, so it cannot be searched. Take it out of "
                 "search.space, or use seeded folds."
             )
-        if tuning.at and not source.fold_file:
-            condition = tuning.at
+        condition = self._search_condition(source, condition, tuning)
         # The hardest corner stands for the whole range: it is checked, and goes into the id.
         axes = {name: tuning.space[name] for name in ratios}
         condition = replace(condition, **{k: max(a.choices or [a.high]) for k, a in axes.items()})
@@ -133,27 +157,41 @@ class _Expansion:
             self.searches[place] = search
         return self.searches[place].id
 
-    def _source_config(
-        self, source: Source, condition: Condition, method: str, required: bool
-    ) -> Configuration | None:
-        """The source study's full variant on this data set, at the nearest condition."""
-        if self.source_study is None:
-            return None
-        configs = [
-            config
-            for config in self.source_study.configs
-            if (config.stage, config.variant) == ("final", FULL)
-            and (config.dataset, config.method) == (source.name, method)
-        ]
-        nearest = min(
-            configs, key=lambda config: distance(config.condition, condition), default=None
-        )
-        if (nearest is None and required) or (nearest and not nearest.keys):
-            raise InputError(
-                f"params_from: the study '{self.source_study.name}' has no winner for {method} on "
-                f"{source.name}. Run its search on that data set to the end first."
+    def _search_condition(self, source: Source, final: Condition, tuning: Tuning) -> Condition:
+        """Where to search for the parameters of the final trials at `final`."""
+        if tuning.at is None:
+            return final
+        if source.fold_file:
+            if source.maker and replace(final, **tuning.at) != final:
+                self.notes.append(
+                    f"search.at has no effect on {source.name}, whose fold file sets the condition."
+                )
+            return final
+        ratios = dict(tuning.at)
+        for name, default in vars(Condition()).items():
+            values = self._ratios[source.name][name]
+            if name not in ratios and name not in tuning.space and len(values) > 1:
+                if default in values:  # then one search can still serve them all
+                    ratios[name] = default
+                outcome = f"it is {default:g}" if default in values else "each gets its own search"
+                self.notes.append(
+                    f"search.at leaves out {name}, of which {source.name} has several values, so "
+                    f"{outcome}. Add it to search.at to choose."
+                )
+        at = replace(final, **ratios)
+        place = (source.name, split_of(at), split_of(final), tuning.folds)
+        if place not in self._overlaps:
+            maker = maker_of(source, self.study.file.seed)
+            self._overlaps[place] = overlap(
+                Splits(maker, at, tuning.folds), Splits(maker, final, source.folds)
             )
-        return nearest
+        if seen := self._overlaps[place]:
+            self.notes.append(
+                f"On {source.name}, a search at train_ratio {at.train_ratio:g} would see {seen} at "
+                f"train_ratio {final.train_ratio:g}, so that split gets a search of its own."
+            )
+            return on_split_of(final, at)
+        return at
 
     def _count(self, trials: int) -> None:
         self.trials += trials

@@ -8,12 +8,16 @@ from contextlib import nullcontext
 
 from lmvcat.contract.method import deciding_params
 from lmvcat.data.folds import Condition
-from lmvcat.settings import SettingError, validate
+from lmvcat.settings import SettingError, has_aliases, needs_field_names, validate
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.sources import Source
+
+# Trials once ran without the value of a field that has an alias. This mark among the deciding
+# parameters keeps their records from being found, and changes no other key.
+ALIAS_MARK = "<aliases>"
 
 
 def training_seed(study_seed: int, fold: int) -> int:
@@ -36,10 +40,24 @@ class Keys:
         try:
             with spec.code.importable() if spec.code else nullcontext():
                 model = validate(spec.method.Params, params)
+                resolved, deciding = model.model_dump(mode="json"), deciding_params(model)
+                if needs_field_names(type(model), resolved):
+                    deciding[ALIAS_MARK] = True
         except SettingError:
             # A point inside a valid space can still be invalid. Its trial fails with the cause.
             return params, params
-        return model.model_dump(mode="json"), deciding_params(model)
+        return resolved, deciding
+
+    def searches_an_alias(self, search: Search) -> bool:
+        points = [
+            {name: value}
+            for name, axis in search.space.items()
+            if name not in search.ratios
+            for value in axis.choices or [axis.low, axis.high]
+        ]
+        return has_aliases(self.specs[search.method].method.Params) and any(
+            ALIAS_MARK in self.resolve(search.method, search.params | point)[1] for point in points
+        )
 
     def of_trials(
         self,
@@ -59,6 +77,8 @@ class Keys:
 
     def of_search(self, search: Search) -> str:
         _, deciding = self.resolve(search.method, search.params)
+        if self.searches_an_alias(search):
+            deciding = deciding | {ALIAS_MARK: True}
         inputs = [
             self._inputs(search.dataset, search.method, search.condition, fold)
             for fold in range(search.folds)

@@ -1,37 +1,102 @@
 """Warnings about settings that will have no effect."""
 
-from orchestrator.records.formats import Plan
+from collections.abc import Iterator
+
+from lmvcat.settings import by_field_name, suggest
+from orchestrator.planning.keys import unread_keys
+from orchestrator.records.formats import FULL, Plan
 from orchestrator.study.loading import Study
-from orchestrator.study.schema import RATIOS, listed
+from orchestrator.study.schema import RATIOS, Only, StudyFile, listed
 
 
 def remarks(study: Study, plan: Plan) -> list[str]:
     """Parts of the study file that will have no effect, which is seldom what was meant."""
-    file, main = study.file, study.specs[0]
+    checks = (_only, _searches, _ablations, _replaced_by_data_sets, _fold_files, _others)
+    return list(dict.fromkeys(note for check in checks for note in check(study, plan)))
+
+
+def _only(study: Study, plan: Plan) -> Iterator[str]:
+    main = study.specs[0]
     used = {(config.method, config.variant) for config in plan.configs}
-    limited = [(main.label, variant.label) for variant in (*main.ablations, *main.grid_points)]
-    unused = [label for method, label in limited if (method, label) not in used]
-    unused += [
-        method_spec.label for method_spec in study.specs if (method_spec.label, "full") not in used
-    ]
-    notes = [
-        f"`only` of '{label}' matches no data set and condition, so it does not run."
-        for label in dict.fromkeys(unused)
-    ]
+    limited = {(main.label, v.label): v.only for v in (*main.ablations, *main.grid_points)}
+    limited |= {(spec.label, FULL): spec.only for spec in study.specs}
+    places = {(config.dataset, config.condition) for config in plan.configs}
+    for (method, variant), only in limited.items():
+        label = method if variant == FULL else variant
+        if (method, variant) not in used:
+            yield f"`only` of '{label}' matches no data set and condition, so it does not run."
+            continue
+        for name, values in only.model_dump(exclude_none=True).items():
+            for value in listed(values):
+                alone = Only(**{name: value})
+                if not any(alone.matches(*place) for place in places):
+                    yield f"`only` of '{label}' names the {name} {value}, which the study lacks."
+
+
+def _searches(study: Study, plan: Plan) -> Iterator[str]:
+    file = study.file
+    for spec in study.specs:
+        yield from spec.remarks
     if file.search and file.params_from:
-        notes.append(
-            f"params_from takes the winners of '{file.params_from}' in place of the search."
-        )
+        yield f"params_from takes the winners of '{file.params_from}' in place of the search."
+    elif file.search and file.search.retune_ablations and not file.ablations:
+        yield "search.retune_ablations has no effect, since the study has no ablations."
     for search in plan.searches:
-        if search.variant == "full":
-            notes += [
+        if search.variant == FULL:
+            yield from (
                 f"{name} of {search.method} is under params too; the search decides it."
                 for name in search.space
                 if name in search.params and name not in RATIOS
-            ]
+            )
+
+
+def _ablations(study: Study, plan: Plan) -> Iterator[str]:
+    main = study.specs[0]
+    if study.file.params_from:
+        return
+    keys = unread_keys(study)
+    bases = [main.params | by_field_name(main.method.Params, d.params) for d in study.datasets]
+    for ablation in main.ablations:
+        is_searched = main.tuning and set(ablation.overrides) & set(main.tuning.space)
+        if not is_searched and all(
+            keys.resolve(main.label, base) == keys.resolve(main.label, base | ablation.overrides)
+            for base in bases
+        ):
+            yield f"The ablation '{ablation.label}' changes no parameter, so it equals {FULL}."
+
+
+def _replaced_by_data_sets(study: Study, plan: Plan) -> Iterator[str]:
+    main = study.specs[0]
+    for key in ("conditions", "folds"):
+        if key in study.file.model_fields_set and all(getattr(d, key) for d in study.datasets):
+            yield f"`{key}` has no effect, since every data set has its own."
+    for name in main.params:
+        if all(name in by_field_name(main.method.Params, d.params) for d in study.datasets):
+            yield f"params.{name} has no effect, since every data set has its own."
+
+
+def _fold_files(study: Study, plan: Plan) -> Iterator[str]:
+    file = study.file
     for entry, spec in zip(plan.datasets, study.datasets, strict=True):
         asked = {c for grid in listed(spec.conditions or file.conditions) for c in grid.expand()}
         found = {config.condition for config in plan.configs if config.dataset == entry.name}
         if asked != found and (spec.conditions or "conditions" in file.model_fields_set):
-            notes.append(f"The fold file of {entry.name} sets the condition {found.pop()}.")
-    return list(dict.fromkeys(notes))
+            yield f"The fold file of {entry.name} sets the condition {found.pop()}."
+
+
+def _others(study: Study, plan: Plan) -> Iterator[str]:
+    if study.file.resources.gpus and not any(spec.method.uses_gpu for spec in study.specs):
+        yield "resources.gpus has no effect, since no method of the study has `uses_gpu`."
+    for key in study.text.content:
+        if key not in StudyFile.model_fields:  # with a value, it would have been refused
+            yield f"The empty key '{key}' is unknown. {suggest(key, StudyFile.model_fields)}"
+
+
+def remarks_on_resuming(stored: Plan, plan: Plan) -> list[str]:
+    before, now = (p.study.get("keep_models", "first") for p in (stored, plan))
+    if before == now:
+        return []
+    return [
+        f"keep_models was '{before}', and '{now}' applies only to trials that have yet to run. "
+        "Recorded trials neither gain nor lose a model."
+    ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
-from lmvcat.settings import SettingError, validate
+from lmvcat.settings import SettingError, by_field_name, validate
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudyText
@@ -94,7 +94,7 @@ def _datasets(file: StudyFile, main: MethodSpec) -> list[DatasetSpec]:
             if name.lower() in specs:
                 raise InputError(f"two data sets are named '{name}'. Give one a `name`.")
             with place("params"):
-                resolve(main.method, main.params | spec.params)
+                resolve(main.method, main.params | by_field_name(main.method.Params, spec.params))
         specs[name.lower()] = spec.model_copy(update={"name": name})
     return list(specs.values())
 

@@ -8,10 +8,9 @@ from itertools import product
 from typing import Any
 
 from lmvcat.contract.method import Method
-from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import REGISTERED, find_method
-from lmvcat.settings import Location, SettingError, suggest, validate
+from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import FULL, Dimension, MethodEntry, Params
 from orchestrator.study.schema import (
     MAX_TRIALS,
@@ -19,6 +18,7 @@ from orchestrator.study.schema import (
     AblationSpec,
     BaselineSearch,
     BaselineSpec,
+    ConditionGrid,
     Only,
     Range,
     StudyFile,
@@ -34,7 +34,7 @@ DEFAULT_TRIALS = 20
 class Tuning:
     space: dict[str, Dimension]
     budget: int
-    at: Condition | None
+    at: dict[str, float] | None  # only the ratios that are written
     folds: int
     sampler: str
     pruner: str
@@ -68,6 +68,7 @@ class MethodSpec:
     tuning: Tuning | None = None
     ablations: list[VariantSpec] = field(default_factory=list)
     grid_points: list[VariantSpec] = field(default_factory=list)  # labelled with their grid's name
+    remarks: list[str] = field(default_factory=list)  # on settings of its search with no effect
 
     def entry(self) -> MethodEntry:
         own_name = self.label.lower() == self.name.lower()
@@ -95,10 +96,11 @@ def read_specs(file: StudyFile) -> list[MethodSpec]:
     with place("method"):
         main = _method_spec(None, file.method, file.params)
     with place("params"):
+        main.params = by_field_name(main.method.Params, main.params)
         resolve(main.method, main.params)
     if file.search and not file.params_from:
         with place("search"):
-            main.tuning = _tuning(main, file.search)
+            main.tuning = _tuning(main, file.search, file.search.model_fields_set)
             if main.tuning is None:
                 raise InputError(f"'{main.label}' has nothing left to search. Add a space.")
     for label, spec, location in _labelled(file.ablations, "ablations", taken={FULL}):
@@ -136,6 +138,7 @@ def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> MethodSpec
     method_spec = _method_spec(label if spec.method else None, spec.method or label, spec.params)
     method_spec.only = spec.only
     with place("params"):
+        method_spec.params = by_field_name(method_spec.method.Params, method_spec.params)
         resolve(method_spec.method, method_spec.params)
     own = spec.search.model_dump(exclude_unset=True) if spec.search else {}
     if spec.search is None and (main is None or "search" in spec.model_fields_set):
@@ -144,19 +147,28 @@ def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> MethodSpec
     if main:
         is_frontier = bool(set(RATIOS) & set(main.space))
         inherited = {"trials": main.budget, "folds": main.folds, "pruner": main.pruner}
-        inherited["at"] = vars(main.at) if main.at and not is_frontier else None
+        inherited["at"] = None if is_frontier else main.at
         # A default space has continuous ranges, which a grid cannot list.
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
     with place("search"):
-        method_spec.tuning = _tuning(method_spec, validate(BaselineSearch, inherited | own))
+        search = validate(BaselineSearch, inherited | own)
+        method_spec.tuning = _tuning(method_spec, search, set(own))
+    if spec.search and method_spec.tuning is None:
+        method_spec.remarks.append(
+            f"`search` of {method_spec.label} has no effect, since it has nothing left to search. "
+            "Add a space."
+        )
     return method_spec
 
 
-def _tuning(method_spec: MethodSpec, search: BaselineSearch) -> Tuning | None:
+def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> Tuning | None:
+    """`own` holds the keys that were written for this method, and not inherited."""
     with place("space"):
         ranges = search.space or {
             name: validate(Range, written)
-            for name, written in method_spec.method.search_space.items()
+            for name, written in by_field_name(
+                method_spec.method.Params, method_spec.method.search_space
+            ).items()
             if name not in method_spec.params
         }
         if not ranges:
@@ -166,14 +178,38 @@ def _tuning(method_spec: MethodSpec, search: BaselineSearch) -> Tuning | None:
         if search.sampler == "grid":
             budget = min(search.trials or grid_size(space), grid_size(space))
     prunable = search.folds == 1 and not set(RATIOS) & set(space)
-    return Tuning(
+    tuning = Tuning(
         space=space,
         budget=budget,
-        at=search.at.expand()[0] if search.at else None,
+        at=_written_ratios(search.at) if search.at else None,
         folds=search.folds,
         sampler=search.sampler,
         pruner=search.pruner if prunable else "none",
     )
+    method_spec.remarks += _unused(method_spec.label, search, own, tuning)
+    return tuning
+
+
+def _written_ratios(at: ConditionGrid) -> dict[str, float]:
+    return {k: ratio for k, ratio in vars(at.expand()[0]).items() if k in at.model_fields_set}
+
+
+def _unused(label: str, search: BaselineSearch, own: set[str], tuning: Tuning) -> Iterator[str]:
+    if tuning.sampler == "grid":
+        size = grid_size(tuning.space)
+        if tuning.budget < size:
+            yield (
+                f"The grid of {label} has {size} points, but search.trials lets only the first "
+                f"{tuning.budget} run. Set `trials: {size}` in its search for all of them."
+            )
+        elif "trials" in own and (search.trials or 0) > size:
+            yield f"The grid of {label} has {size} points, so no more of search.trials run."
+    if "pruner" in own and search.pruner != tuning.pruner:
+        cause = "on several folds" if search.folds > 1 else "over a missing ratio"
+        yield f"search.pruner of {label} has no effect, since a search {cause} prunes nothing."
+    for name in tuning.at or {}:
+        if name in tuning.space:
+            yield f"search.at.{name} of {label} has no effect, since that ratio is searched."
 
 
 def _ablation(main: MethodSpec, label: str, spec: AblationSpec) -> VariantSpec:
@@ -183,8 +219,9 @@ def _ablation(main: MethodSpec, label: str, spec: AblationSpec) -> VariantSpec:
             f"'{label}' is not a built-in ablation of {main.label}. "
             f"{suggest(label, main.method.ablations)} One of your own needs params."
         )
-    overrides = {**(built_in or {}), **spec.params}
     with place("params"):
+        overrides = by_field_name(main.method.Params, built_in or {})
+        overrides |= by_field_name(main.method.Params, spec.params)
         resolve(main.method, main.params | overrides)
     return VariantSpec(label if built_in is None else label.lower(), overrides, spec.only)
 
@@ -193,6 +230,7 @@ def _grid_points(main: MethodSpec, label: str, grid: dict[str, Any]) -> list[Var
     with place("only"):
         only = validate(Only, grid.get("only") or {})
     axes = {name: listed(values) for name, values in grid.items() if name != "only"}
+    axes = by_field_name(main.method.Params, axes)
     if not axes or not all(axes.values()):
         raise InputError("give each parameter a list of values, such as alpha: [0.1, 1, 10].")
     if len(main.grid_points) + math.prod(map(len, axes.values())) > MAX_TRIALS:

@@ -18,7 +18,7 @@ from pydantic import (
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.settings import SettingError, Settings, suggest
+from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
 
 MAX_TRIALS = 100_000
 MAX_FOLDS = 1_000
@@ -116,7 +116,7 @@ class Section(Settings):
             raise ValueError(f"expected keys and values ({', '.join(cls.model_fields)}).")
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
-                raise SettingError((key,), f"unknown key. {suggest(key, cls.model_fields)}")
+                raise SettingError((key,), f"{UNKNOWN_KEY} {suggest(key, cls.model_fields)}")
         return values
 
 

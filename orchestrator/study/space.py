@@ -6,7 +6,7 @@ from itertools import islice, product
 from typing import Any
 
 from lmvcat.contract.method import Method
-from lmvcat.settings import SettingError, suggest, validate
+from lmvcat.settings import SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import Dimension, Params
 from orchestrator.study.schema import RATIOS, ConditionGrid, Range
 
@@ -16,13 +16,14 @@ _CORNERS_CHECKED = 256
 
 def resolve(method: type[Method], params: Params) -> Params:
     """Every parameter's value, with the preset and the defaults filled in."""
-    return validate(method.Params, params).model_dump(mode="json")
+    return validate(method.Params, params).model_dump(mode="json", by_alias=False)
 
 
 def build_space(
     ranges: Mapping[str, Range], method: type[Method], base: Params
 ) -> dict[str, Dimension]:
     """The space in one spelling, sorted by name. A SettingError's place is inside `ranges`."""
+    ranges = by_field_name(method.Params, ranges)
     for name in ranges:
         if name not in method.Params.model_fields and name not in RATIOS:
             valid = [*method.Params.model_fields, *RATIOS]
@@ -64,7 +65,7 @@ def _dimension(name: str, written: Range, method: type[Method]) -> Dimension:
 
 
 def _is_integer(method: type[Method], name: str) -> bool:
-    schema = method.Params.model_json_schema()["properties"][name]
+    schema = method.Params.model_json_schema(by_alias=False)["properties"][name]
     types = {form.get("type") for form in schema.get("anyOf", [schema])}
     return "integer" in types and "number" not in types
 

@@ -1,0 +1,61 @@
+"""Overrides and options that a command accepts, but has no use for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lmvcat.errors import InputError
+from lmvcat.settings import UNKNOWN_KEY, SettingError, validate
+from orchestrator.study.overrides import apply_override
+from orchestrator.study.schema import StudyFile
+
+_USE_THE_TRACKER = ("sync", "ui")
+
+
+def tracking_uri(overrides: Mapping[str, Any]) -> str | None:
+    """What the overrides set `tracking.uri` to, in either spelling."""
+    content: dict[str, Any] = {}
+    for key, value in overrides.items():
+        if key in ("tracking", "tracking.uri"):
+            apply_override(content, key, value)
+    tracking = content.get("tracking")
+    return str(tracking["uri"]) if isinstance(tracking, dict) and tracking.get("uri") else None
+
+
+def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
+    """For a command on a stored study. Refuses an override that no run could have taken."""
+    for key, value in overrides.items():
+        _check(key, value)
+    used = {"name"}
+    if verb in _USE_THE_TRACKER and tracking_uri(overrides):
+        used |= {"tracking", "tracking.uri"}
+    if unused := [key for key in overrides if key not in used]:
+        return [
+            f"`{verb}` works on the study as it last ran, so these overrides have no effect: "
+            f"{', '.join(unused)}. To change the study, run it with them."
+        ]
+    return []
+
+
+def _check(key: str, value: Any) -> None:
+    # The study's file may be gone or half edited, so the key is tried on an empty study. A number
+    # in it is an index or a label, and one of the two readings has to pass.
+    unnumbered = ".".join(part for part in key.split(".") if not part.isdecimal())
+    fault = _fault(key, value)
+    if fault and unnumbered not in ("", key):
+        fault = _fault(unnumbered, value)
+        fault = fault if fault and fault.problem.startswith(UNKNOWN_KEY) else None
+    if fault:
+        raise InputError(f"In the override {key}=...: {fault}")
+
+
+def _fault(key: str, value: Any) -> SettingError | None:
+    content: dict[str, Any] = {"dataset": "data"}
+    apply_override(content, key, value)
+    try:
+        validate(StudyFile, content)
+    except SettingError as error:
+        is_whole = isinstance(value, str | int | float)  # a later override may complete a mapping
+        is_its_value = is_whole and ".".join(map(str, error.location)) == key
+        if is_its_value or error.problem.startswith(UNKNOWN_KEY):
+            return error
+    return None

@@ -1,0 +1,76 @@
+"""Whether a search has seen the rows that a final trial is tested on.
+
+Only the same fold is compared. Different folds share rows by design, and the report says so.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import Condition
+from lmvcat.errors import InputError
+from orchestrator.study.sources import FoldMaker, Source
+
+_STAND_IN_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The first `folds` folds that `maker` makes at one condition."""
+
+    maker: FoldMaker
+    condition: Condition
+    folds: int
+
+
+@dataclass(frozen=True)
+class Overlap:
+    fold: int
+    seen: int
+    tested: int
+    estimated: bool  # the data is not read, so the counts are those of a stand-in
+
+    def __str__(self) -> str:
+        if self.estimated:
+            return f"about {self.seen / self.tested:.0%} of the test rows of fold {self.fold}"
+        return f"{self.seen} of the {self.tested} test rows of fold {self.fold}"
+
+
+def split_of(condition: Condition) -> Condition:
+    """The part of a condition that decides which rows go where."""
+    return replace(condition, view_missing=0.0, label_missing=0.0)
+
+
+def on_split_of(final: Condition, search: Condition) -> Condition:
+    """What `search` hides, on the rows of `final`."""
+    return replace(final, view_missing=search.view_missing, label_missing=search.label_missing)
+
+
+def maker_of(source: Source, seed: int) -> FoldMaker:
+    """A seeded split depends on the number of rows alone, so unread data can have a stand-in."""
+    return source.maker or FoldMaker(_stand_in(), seed)
+
+
+def overlap(search: Splits, final: Splits) -> Overlap | None:
+    """The first fold in which the search trains or validates on test rows of the final trial."""
+    searched, tested = split_of(search.condition), split_of(final.condition)
+    if search.maker is final.maker and searched == tested:
+        return None
+    estimated = final.maker.data is _stand_in()
+    for fold in range(min(search.folds, final.folds)):
+        try:
+            used = search.maker.layout(searched, fold)
+            test_rows = final.maker.layout(tested, fold).test_rows
+        except InputError:  # a split that cannot be made is refused where its trials are planned
+            return None
+        seen = np.isin(test_rows, np.concatenate([used.train_rows, used.validation_rows]))
+        if seen.any():
+            return Overlap(fold, int(seen.sum()), len(test_rows), estimated)
+    return None
+
+
+@cache
+def _stand_in() -> Dataset:
+    return Dataset([np.ones((_STAND_IN_ROWS, 1))], np.arange(_STAND_IN_ROWS)[:, None] % 2)

@@ -1,0 +1,122 @@
+"""Taking another study's winners, unless its search has seen this study's test rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from lmvcat.data.folds import Condition
+from lmvcat.errors import InputError
+from orchestrator.planning.overlap import Splits, maker_of, overlap
+from orchestrator.records.formats import FULL, Configuration, Plan, Search
+from orchestrator.search.winners import distance
+from orchestrator.study.method_specs import MethodSpec
+from orchestrator.study.source_studies import SourceStudy
+from orchestrator.study.sources import Source
+
+
+class Winners:
+    def __init__(
+        self, studies: Sequence[SourceStudy], seed: int, warn: Callable[[str], None]
+    ) -> None:
+        self._studies, self._seed, self._warn = studies, seed, warn
+
+    def take(
+        self, source: Source, condition: Condition, spec: MethodSpec, *, required: bool
+    ) -> Configuration | None:
+        """The source study's full variant on this data set, at the nearest condition."""
+        if not self._studies:
+            return None
+        plan, what = self._studies[0].plan, f"{spec.label} on {source.name}"
+        taken = _nearest(plan, source.name, spec.label, condition)
+        if (taken is None and required) or (taken and not taken.keys):
+            raise InputError(
+                f"params_from: the study '{plan.name}' has no winner for {what}. Run its search "
+                "on that data set to the end first."
+            )
+        if taken is None:
+            if spec.tuning is None and set(spec.method.search_space) - set(spec.params):
+                self._warn(f"params_from: '{plan.name}' has no {what}, so that is not tuned.")
+            return None
+        if spec.tuning:
+            self._warn(f"params_from takes the winner of '{plan.name}' for {what}, not its search.")
+        self._check(source, condition, spec, taken)
+        return taken
+
+    def _check(
+        self, source: Source, condition: Condition, spec: MethodSpec, taken: Configuration
+    ) -> None:
+        """Follow the parameters back to the search that chose them, if one did."""
+        config: Configuration | None = taken
+        for study, following in zip(self._studies, [*self._studies[1:], None], strict=True):
+            if config is None:
+                return
+            if search := next((s for s in study.plan.searches if s.id == config.search), None):
+                self._note_untried(study.plan, search, spec)
+                self._compare_rows(source, condition, study, search)
+                return
+            if not (name := study.plan.study.get("params_from")):
+                return
+            if following is None:
+                self._cannot_compare(name, source, "its search is no longer under --out")
+                return
+            config = _nearest(following.plan, source.name, spec.label, config.condition)
+
+    def _note_untried(self, plan: Plan, search: Search, spec: MethodSpec) -> None:
+        """A stored search may have read every choice of a field with an alias as its default."""
+        for name, axis in search.space.items():
+            field = spec.method.Params.model_fields.get(name)
+            if field and field.validation_alias and axis.choices == [field.default]:
+                self._warn(
+                    f"params_from: the search of '{plan.name}' tried only the default of {name}, "
+                    f"which has an alias. Run '{plan.name}' again first."
+                )
+
+    def _compare_rows(
+        self, source: Source, condition: Condition, study: SourceStudy, search: Search
+    ) -> None:
+        plan, own = study.plan, maker_of(source, self._seed)
+        entry = next(entry for entry in plan.datasets if entry.name == source.name)
+        has_fold_file = bool(entry.fold_file or source.fold_file)
+        if source.maker is None and has_fold_file:
+            return self._cannot_compare(plan.name, source, "the data is not read before the run")
+        if source.maker and entry.rows != len(own.data):
+            return self._cannot_compare(plan.name, source, "its data had another number of rows")
+        if not entry.fold_file:
+            theirs = replace(own, seed=plan.seed, from_file=None)
+        elif source.name in study.file_folds:
+            theirs = study.file_folds[source.name]
+        else:
+            return self._cannot_compare(plan.name, source, f"{entry.fold_file} cannot be read")
+        seen = overlap(
+            Splits(theirs, search.condition, search.folds), Splits(own, condition, source.folds)
+        )
+        if seen is None:
+            return None
+        if plan.seed != self._seed and not has_fold_file:
+            return self._warn(
+                f"params_from: '{plan.name}' has another seed, so its search on {source.name} used "
+                "rows that are test rows here, as any other fold does. Scores are a little "
+                f"optimistic; seed={plan.seed} keeps the searched folds apart."
+            )
+        folds = f"the fold file {entry.fold_file}" if entry.fold_file else "seeded folds"
+        raise InputError(
+            f"params_from: the search of '{plan.name}' for {search.method} on {source.name} has "
+            f"seen {seen} at {condition}, so the scores would be too high. Split the rows as it "
+            f"did ({folds}, train_ratio {search.condition.train_ratio:g}), or replace params_from "
+            "with a search. Recorded trials stay."
+        )
+
+    def _cannot_compare(self, name: str, source: Source, reason: str) -> None:
+        self._warn(
+            f"params_from: cannot check that '{name}' has seen no test rows of {source.name}: "
+            f"{reason}."
+        )
+
+
+def _nearest(plan: Plan, dataset: str, method: str, condition: Condition) -> Configuration | None:
+    configs = [
+        config
+        for config in plan.configs
+        if (config.stage, config.variant, config.dataset, config.method)
+        == ("final", FULL, dataset, method)
+    ]
+    return min(configs, key=lambda config: distance(config.condition, condition), default=None)
