@@ -11,6 +11,7 @@ from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL
 from orchestrator.records.results import Results
 from orchestrator.records.store import LOG_FILE
+from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of, with_fixed_test_rows
 from orchestrator.report.provenance import provenance
 from orchestrator.report.sentences import findings
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
@@ -45,6 +46,7 @@ def render_page(
         (trial, record, f"trials/{trial.key}/{LOG_FILE}" if LOG_FILE in record.files else None)
         for trial, record in {t.key: (t, record) for t, record in results.failures}.values()
     ]
+    overlap = overlap_of(results, results.finals)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -56,7 +58,9 @@ def render_page(
         findings=findings(results),
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
-        overlapping=any(config.folds > 1 for config in results.finals),
+        dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,
+        same_test_rows=overlap is Overlap.ALL,
+        corrected=not with_fixed_test_rows(results, results.finals),
         min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=failures[:MAX_FAILURES],

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
+from orchestrator.report.overlap import with_fixed_test_rows
 from orchestrator.report.significance import MIN_FOLDS
 from orchestrator.report.wording import (
     Names,
@@ -33,8 +34,17 @@ def findings(results: Results) -> list[str]:
         *_scores(results),
         *_differences(results, comparisons),
         *_fronts(results),
+        *fixed_rows_caveat(results, comparisons),
         *search_caveats(results, comparisons),
     ]
+
+
+def fixed_rows_caveat(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
+    if names := with_fixed_test_rows(results, (c.config for c in comparisons if c.test)):
+        yield (
+            f"The folds of {listing(names)} reuse test rows beyond what the t-test can correct, so "
+            "its intervals and p-values hold for those test rows only, and not for new data."
+        )
 
 
 def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]:

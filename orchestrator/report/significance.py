@@ -20,8 +20,9 @@ class PairedTest:
 def corrected_t_test(differences: Sequence[float], n_train: int, n_test: int) -> PairedTest | None:
     """Nadeau and Bengio's (2003) two-sided test that the mean difference is zero.
 
-    Re-splits of one data set share rows, so the variance of the mean of k differences is taken as
-    (1/k + n_test/n_train) s^2. Returns None where s cannot be estimated.
+    Splits of one data set share training rows, even where their test rows are disjoint. So the
+    variance of the mean of k differences is taken as (1/k + n_test/n_train) s^2. Returns None where
+    s cannot be estimated.
     """
     k = len(differences)
     # Equal differences, as a coarse metric can give, would otherwise read as certainty.

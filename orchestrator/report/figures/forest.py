@@ -44,7 +44,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     about = "Marks are mean differences, paired by fold, and dots single folds."
     if any(c.test for c in comparisons):
         about += (
-            " Lines are 95% intervals that allow for overlapping folds. Detection also takes "
+            " Lines are 95% intervals from the corrected t-test. Detection also takes "
             "Holm's correction, which the lines do not."
         )
     return pictures(

@@ -3,7 +3,8 @@
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results
 from orchestrator.report.comparisons import Comparison, family_size
-from orchestrator.report.sentences import search_caveats
+from orchestrator.report.overlap import DEPENDENCE, overlap_of
+from orchestrator.report.sentences import fixed_rows_caveat, search_caveats
 from orchestrator.report.significance import LEVEL, MIN_FOLDS
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_mark, fold_notes
 from orchestrator.report.wording import (
@@ -38,11 +39,13 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
         f"{fold_count(c.config for c in comparisons)}."
     )
     family = counted(family_size(comparisons), "comparison")
+    dependence = DEPENDENCE[overlap_of(results, (c.config for c in comparisons))]
     notes = [
-        "Folds overlap, so intervals and p-values come from Nadeau and Bengio's corrected t-test, "
+        f"{dependence}, so intervals and p-values come from Nadeau and Bengio's corrected t-test, "
         f"which needs {MIN_FOLDS} folds or more. A difference is detected, and bold, where p is "
         f"below {LEVEL} after Holm's correction over the study's {family}. The intervals have "
         "no such correction, so one may exclude zero without a detection.",
+        *fixed_rows_caveat(results, comparisons),
         *search_caveats(results, comparisons),
         *fold_notes(rows),
     ]

@@ -8,6 +8,7 @@ from lmvcat.metrics import METRIC_TITLES, METRICS
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
 from orchestrator.records.results import Results
 from orchestrator.report import published
+from orchestrator.report.overlap import overlap_of
 from orchestrator.report.tables.table import (
     Cell,
     Column,
@@ -96,7 +97,7 @@ def other_metric_tables(results: Results) -> list[Table]:
         return []
     columns = [Column("Method or variant", numeric=False)]
     columns += [Column(METRIC_TITLES[metric]) for metric in metrics]
-    about = _about("scores", results.finals)
+    about = _about(results, "scores", results.finals)
     return [Table("other-metrics", "Other metrics", about, columns, rows, fold_notes(rows))]
 
 
@@ -142,7 +143,7 @@ def _table(
     return Table(
         f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
         f"{kind.title}: {METRIC_TITLES[metric]}" if metric else kind.title,
-        _about(METRIC_TITLES[metric] if metric else "scores", configs),
+        _about(results, METRIC_TITLES[metric] if metric else "scores", configs),
         [Column(kind.row_title, numeric=False), *columns],
         rows,
         [*notes, *fold_notes(rows), *_quote_notes(kind, quoted, configs)],
@@ -215,10 +216,10 @@ def _mean(results: Results, config: Configuration | None, metric: str) -> Cell:
     )
 
 
-def _about(what: str, configs: list[Configuration]) -> str:
+def _about(results: Results, what: str, configs: list[Configuration]) -> str:
     if all(config.folds == 1 for config in configs):
         return f"Test {what} on one fold; higher is better."
     return (
         f"Test {what} as mean (standard deviation) over {fold_count(configs)}, which are "
-        "overlapping splits of the same rows; higher is better."
+        f"{overlap_of(results, configs).value}; higher is better."
     )

@@ -1,0 +1,91 @@
+"""How the folds' test rows overlap, found from the stored predictions, and the words for it."""
+
+import math
+from collections.abc import Iterable
+from enum import Enum
+from itertools import combinations
+from statistics import fmean
+from weakref import WeakKeyDictionary
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lmvcat.data.folds import Condition
+from orchestrator.records.formats import Configuration
+from orchestrator.records.results import Results
+from orchestrator.records.store import PREDICTIONS_FILE
+from orchestrator.report.wording import grouped
+
+
+class Overlap(Enum):
+    """The values finish "over 5 folds, which are ..."."""
+
+    SOME = "overlapping splits of the same rows"
+    NONE = "splits of the same rows with disjoint test rows"
+    MOST = "splits that share more of their test rows than random ones would"
+    ALL = "splits that all have the same test rows"
+    UNKNOWN = "splits of the same rows"
+
+
+# Disjoint test rows need the same correction, since the training rows still overlap. That is
+# Bouckaert and Frank's (2004) test for cross-validation.
+DEPENDENCE = {
+    Overlap.SOME: "Folds overlap",
+    Overlap.NONE: "Folds have disjoint test rows but share training rows",
+    Overlap.MOST: "Folds share many of their test rows",
+    Overlap.ALL: "Folds have the same test rows",
+    Overlap.UNKNOWN: "Folds are splits of the same rows",
+}
+
+_Place = tuple[str, Condition]
+_FOUND: WeakKeyDictionary[Results, dict[_Place, Overlap]] = WeakKeyDictionary()
+
+
+def overlap_of(results: Results, configs: Iterable[Configuration]) -> Overlap:
+    """What holds for the folds of all these final configurations."""
+    found = _by_place(results)
+    kinds = {found[c.dataset, c.condition] for c in configs if c.folds > 1}
+    return kinds.pop() if len(kinds) == 1 else Overlap.UNKNOWN
+
+
+def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> list[str]:
+    """The data sets whose folds show too little of how a score varies with the test rows."""
+    found, fixed = _by_place(results), (Overlap.MOST, Overlap.ALL)
+    names = (c.dataset for c in configs if c.folds > 1 and found[c.dataset, c.condition] in fixed)
+    return list(dict.fromkeys(names))
+
+
+def _by_place(results: Results) -> dict[_Place, Overlap]:
+    if results not in _FOUND:
+        places = grouped(results.finals, lambda config: (config.dataset, config.condition))
+        _FOUND[results] = {place: _measure(results, own) for place, own in places.items()}
+    return _FOUND[results]
+
+
+def _measure(results: Results, configs: list[Configuration]) -> Overlap:
+    first = configs[0]
+    tests = [_test_rows(results, configs, fold) for fold in range(first.folds)]
+    if len(tests) < 2 or not all(tests):  # unfinished, or the predictions were deleted
+        from_file = any(d.fold_file for d in results.plan.datasets if d.name == first.dataset)
+        return Overlap.UNKNOWN if from_file else Overlap.SOME
+    shared = fmean(
+        len(one & other) / max(len(one), len(other)) for one, other in combinations(tests, 2)
+    )
+    if shared in (0, 1):
+        return Overlap.ALL if shared else Overlap.NONE
+    # The correlation between folds that the corrected t-test allows for, and what chance adds.
+    allowed = first.n_test / (first.n_test + first.n_train)
+    chance = 3 * math.sqrt(allowed * (1 - allowed) / first.n_test)
+    return Overlap.MOST if shared > allowed + chance else Overlap.SOME
+
+
+def _test_rows(results: Results, configs: list[Configuration], fold: int) -> set[int]:
+    """Every method has the same folds, so any one trial's rows will do."""
+    for key in (key for config in configs for key in config.keys[fold : fold + 1]):
+        if key in results.records and PREDICTIONS_FILE in results.records[key].files:
+            try:
+                with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
+                    return set(arrays["rows"].tolist())
+            except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+                continue
+    return set()
