@@ -1,13 +1,18 @@
-"""YAML as people expect it, for study files and KEY=VALUE arguments.
+"""Study files and KEY=VALUE arguments, read by ruamel.yaml within limits, with each key's line."""
 
-PyYAML follows YAML 1.1: `1e-3` is a string, `no` is false, `010` is 8, and a repeated key wins
-silently. This reads scalars as YAML 1.2 does, refuses repeats, and remembers each key's line.
-"""
-
+import io
 import re
+import sys
 from typing import Any, ClassVar
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scanner import Scanner
+from ruamel.yaml.tag import Tag
 
 from lmvcat.errors import InputError
 from lmvcat.settings import Location
@@ -16,6 +21,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # counted after aliases are expanded
 
 _TAG = "tag:yaml.org,2002:"
+# Every other scalar is text: a date, `1_000` or `0x10` may be the name of a study or a column.
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -35,128 +41,147 @@ class YamlError(InputError):
         return f"line {self.line}: {self.problem}"
 
 
-class _Composer(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-    depth = 0
+class _Resolver(VersionedResolver):
+    processing_version = (1, 2)  # whatever a %YAML line says
+    versioned_resolver: ClassVar[dict[Any, Any]] = {}
 
-    def fetch_more_tokens(self) -> None:
-        try:
-            super().fetch_more_tokens()
-        except (ValueError, OverflowError):  # from chr()
-            raise YamlError(
-                self.line + 1, "has an escape that is no character; use ' quotes."
-            ) from None
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise _too_deep(self.line + 1)
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        for name, pattern in _SCALARS.items() if kind is ScalarNode and implicit[0] else ():
+            if re.fullmatch(pattern, value):
+                return Tag(suffix=_TAG + name)
+        return super().resolve(kind, value, implicit)
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes whatever either version of YAML would take for something other than text."""
+class _CautiousResolver(_Resolver):
+    """For writing: it also quotes what a reader of YAML 1.1 would not take for text."""
 
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
+    processing_version = (1, 1)
+    versioned_resolver: Any = VersionedResolver.versioned_resolver
 
 
-for _name, _pattern in _SCALARS.items():
-    _Composer.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})\\Z"), None)
-    _Dumper.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})\\Z"), None)
+class _Scanner(Scanner):
+    """A colon ends a name before a bracket or a comma, as in `space={x:{choices:[1,2]}}`."""
+
+    scanner_processing_version = (1, 1)
+
+    def scan_plain(self) -> Any:
+        token = super().scan_plain()
+        in_brackets = self.flow_level and self.reader.peek() in ",[]{}"
+        return self._without_colon(token) if in_brackets else token
+
+    def scan_anchor(self, kind: Any) -> Any:
+        return self._without_colon(super().scan_anchor(kind))
+
+    def _without_colon(self, token: Any) -> Any:
+        if token.value.endswith(":") and self.reader.peek(-1) == ":":
+            token.value = token.value[:-1].rstrip(" ")
+            self.reader.pointer -= 1
+        return token
 
 
 class Document:
-    """One YAML text: its `value`, and the `lines` of its keys and list items."""
+    """One YAML text: its `value`, and the `lines` of its keys and list items.
 
-    def __init__(self, text: str) -> None:
+    A repeated key is refused, unless `last_key_wins`, as in the files that Ray reads.
+    """
+
+    def __init__(self, text: str, *, last_key_wins: bool = False) -> None:
         self.lines: dict[Location, int] = {}
         self._values_left = MAX_VALUES
+        self._last_key_wins = last_key_wins
         root = _compose(text)
-        self.value: Any = None if root is None else self._build(root, ())
+        try:
+            self.value: Any = root and _yaml().constructor.construct_document(self._copy(root, ()))
+        except MarkedYAMLError as error:
+            raise _invalid(error, text) from None
 
-    def _build(self, node: yaml.Node, location: Location) -> Any:
-        line = node.start_mark.line + 1
+    def _copy(self, node: Node, location: Location) -> Node:
+        """The tree with aliases expanded, so that an override changes one place only."""
+        line, kind = node.start_mark.line + 1, str(node.tag).removeprefix(_TAG)
         self.lines.setdefault(location, line)
         self._values_left -= 1
         if self._values_left < 0:
             raise YamlError(line, f"this expands to over {MAX_VALUES:,} values; use fewer aliases.")
         if len(location) > MAX_DEPTH:
             raise _too_deep(line)
-        if node.tag == _TAG + "seq" and isinstance(node, yaml.SequenceNode):
-            return [self._build(item, (*location, i)) for i, item in enumerate(node.value)]
-        if node.tag == _TAG + "map" and isinstance(node, yaml.MappingNode):
-            return self._build_mapping(node, location)
-        return _scalar(node, line)
+        if isinstance(node, SequenceNode) and kind == "seq":
+            items = [self._copy(item, (*location, i)) for i, item in enumerate(node.value)]
+            return SequenceNode(node.tag, items, node.start_mark)
+        if isinstance(node, MappingNode) and kind == "map":
+            return MappingNode(node.tag, self._pairs(node, location), node.start_mark)
+        if isinstance(node, ScalarNode) and kind in ("str", "merge"):
+            return _as_text(node)
+        if isinstance(node, ScalarNode) and re.fullmatch(_SCALARS.get(kind, "(?!)"), node.value):
+            return node
+        raise YamlError(line, f"the tag '{node.tag}' is not supported here; remove it.")
 
-    def _build_mapping(self, node: yaml.Node, location: Location) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
-            if not isinstance(key, str):
+    def _pairs(self, node: Node, location: Location) -> list[tuple[Node, Node]]:
+        pairs: dict[str | None, tuple[Node, Node]] = {}
+        merged = SequenceNode(_TAG + "seq", [])  # ruamel.yaml takes one `<<` a mapping
+        for key, value in node.value:
+            line, place = key.start_mark.line + 1, (*location, key.value)
+            if not isinstance(key, ScalarNode):
                 raise YamlError(line, "a key must be a plain name.")
-            if key_node.tag == _TAG + "merge":
-                sources = self._build(value_node, (*location, key))
-                for source in sources if isinstance(sources, list) else [sources]:
-                    if not isinstance(source, dict):
-                        raise YamlError(line, "'<<' merges mappings only.")
-                    merged = source | merged
-                continue
-            if key in own:
-                first = self.lines[(*location, key)]
-                raise YamlError(line, f"'{key}' is already set on line {first}; keep one of them.")
-            self.lines[(*location, key)] = line
-            own[key] = self._build(value_node, (*location, key))
-        return merged | own
+            if key.tag == _TAG + "merge":
+                source = self._copy(value, place)
+                merged.value += source.value if isinstance(source, SequenceNode) else [source]
+                pairs[None] = key, merged
+            elif key.value in pairs and not self._last_key_wins:
+                first = self.lines[place]
+                raise YamlError(
+                    line, f"'{key.value}' is already set on line {first}; keep one of them."
+                )
+            else:
+                self.lines[place] = line
+                pairs[key.value] = _as_text(key), self._copy(value, place)
+        return list(pairs.values())
+
+
+def _as_text(node: Node) -> Node:
+    return ScalarNode(_TAG + "str", node.value, node.start_mark)
+
+
+def _yaml(resolver: type[_Resolver] = _Resolver) -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner, yaml.Resolver, yaml.max_depth = _Scanner, resolver, MAX_DEPTH
+    yaml.composer.warn_double_anchors = False
+    return yaml
+
+
+def _compose(text: str) -> Node | None:
+    yaml = _yaml()
+    try:
+        return yaml.compose(text)
+    except MaxDepthExceededError as error:
+        raise _too_deep(error.problem_mark.line + 1) from None
+    except MarkedYAMLError as error:
+        # ruamel.yaml refuses tabs that YAML allows: before a comment, a value or a line's end.
+        spaced = re.sub(r"(?m)[ \t]+(?=#|\r?$)|(?<=[:,])[ \t]+", lambda m: " " * len(m[0]), text)
+        if spaced != text:
+            return _compose(spaced)
+        raise _invalid(error, text) from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise YamlError(line, "holds a control character; save it as plain text.") from None
+    except (ValueError, OverflowError):  # from chr()
+        line = len(re.split(r"\\U(?!000|0010)", text)[0].split("\n"))
+        raise YamlError(line, "has an escape that is no character; use ' quotes.") from None
+    except AssertionError:
+        raise YamlError(1, "names an unknown version of YAML; remove the %YAML line.") from None
 
 
 def _too_deep(line: int) -> YamlError:
     return YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it.")
 
 
-def _compose(text: str) -> yaml.Node | None:
-    try:
-        return _compose_exactly(text)
-    except YamlError:
-        # PyYAML refuses a tab even where YAML allows one: before a comment, a value or a line end.
-        spaced = re.sub(r"(?m)[ \t]+(?=#|\r?$)|(?<=[:,])[ \t]+", lambda m: " " * len(m[0]), text)
-        if spaced == text:
-            raise
-        return _compose_exactly(spaced)
-
-
-def _compose_exactly(text: str) -> yaml.Node | None:
-    try:
-        return yaml.compose(text, Loader=_Composer)
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        problem = " ".join(filter(None, [error.context, error.problem]))
-        fix = "indent with spaces, not tabs" if "'\\t'" in problem else "check quotes and indents"
-        if pasted := re.search(r"(?m)(^ *|:)\xa0", text):
-            line = text.count("\n", 0, pasted.end()) + 1
-            fix = f"replace the no-break space on line {line} with a plain one"
-        raise YamlError(
-            mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {fix}."
-        ) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise YamlError(line, "holds a control character; save it as plain text.") from None
-
-
-def _scalar(node: yaml.Node, line: int) -> Any:
-    kind, text = node.tag.removeprefix(_TAG), node.value
-    if isinstance(text, str) and kind in ("str", "merge"):
-        return text
-    if not isinstance(text, str) or not re.fullmatch(_SCALARS.get(kind, "(?!)"), text):
-        raise YamlError(line, f"the tag '{node.tag}' is not supported here; remove it.")
-    if kind == "null":
-        return None
-    if kind == "bool":
-        return text.lower() == "true"
-    return int(text) if kind == "int" else float(text)
+def _invalid(error: MarkedYAMLError, text: str) -> YamlError:
+    mark = error.problem_mark or error.context_mark
+    problem = " ".join(filter(None, [error.context, error.problem]))
+    fix = "indent with spaces, not tabs" if "'\\t'" in problem else "check quotes and indents"
+    if pasted := re.search(r"(?m)(^ *|:)\xa0", text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        fix = f"replace the no-break space on line {line} with a plain one"
+    return YamlError(mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {fix}.")
 
 
 def parse_assignment(argument: str) -> tuple[str, Any]:
@@ -172,4 +197,9 @@ def parse_assignment(argument: str) -> tuple[str, Any]:
 
 def to_yaml(value: Any) -> str:
     """Text that `Document` reads back as `value`."""
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    yaml, text = _yaml(_CautiousResolver), io.StringIO()
+    yaml.version, yaml.default_flow_style, yaml.width = (1, 1), False, sys.maxsize
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(value, text)
+    return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip(" \n")

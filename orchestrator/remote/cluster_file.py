@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from lmvcat.errors import InputError
+from lmvcat.yaml_text import Document, YamlError
 from orchestrator.remote.layout import ROOT
 from orchestrator.remote.ssh import Login
 
@@ -39,15 +38,14 @@ def read_login(path: Path) -> Login:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        config = yaml.safe_load(path.read_bytes())  # as Ray reads it
+        config = Document(path.read_text("utf-8", "replace"), last_key_wins=True).value
     except OSError as error:
         raise InputError(
             f"Cannot read the cluster file {path} ({error.strerror}). Name the file that you gave "
             "to `ray up`."
         ) from None
-    except yaml.YAMLError as error:
-        problem = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
-        raise InputError(f"{path} is not valid YAML: {problem}") from None
+    except YamlError as error:
+        raise InputError(f"{path}, {error}") from None
     return config if isinstance(config, dict) else {}
 
 

@@ -21,6 +21,10 @@ from lmvcat.yaml_text import Document, YamlError, parse_assignment, to_yaml
         ("1:30", "1:30"),
         ("2024-01-02", "2024-01-02"),
         ("'1'", "1"),
+        ("[1_000, 0x10, .inf, =, <<]", ["1_000", "0x10", ".inf", "=", "<<"]),
+        ("%YAML 1.1\n---\n[010, no]", [10, "no"]),
+        ("{x:{choices:[1,2]}, y: m:M}", {"x": {"choices": [1, 2]}, "y": "m:M"}),
+        ("{<<: {p: 1}, <<: {p: 2, q: 3}}", {"p": 1, "q": 3}),
         ("a:\t1\t# tabs", {"a": 1}),
         ("\ufeffa: 1\r\nb: 2\r\n", {"a": 1, "b": 2}),
         ("{1: x}", {"1": "x"}),
@@ -36,6 +40,23 @@ def test_values_are_what_people_mean(text, value):
 def test_keys_and_items_remember_their_lines():
     lines = Document("# title\na:\n  b: 1\n  c:\n    - x\n    - y\n").lines
     assert [lines[place] for place in [("a",), ("a", "b"), ("a", "c", 1)]] == [2, 3, 6]
+
+
+def test_an_alias_is_a_copy_so_that_an_override_changes_one_place():
+    value = Document("a: &x {p: [1]}\nb: *x").value
+    value["a"]["p"].append(2)
+    assert value["b"] == {"p": [1]}
+
+
+def test_a_file_for_ray_may_repeat_a_key():
+    assert Document("a: 1\na: 2", last_key_wins=True).value == {"a": 2}
+
+
+def test_what_is_written_means_the_same_in_yaml_1_1():
+    assert (
+        to_yaml({"b": ["no", "1e3", 1e-5], "a": None})
+        == "b:\n- 'no'\n- '1e3'\n- 1.0e-05\na: null\n"
+    )
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))

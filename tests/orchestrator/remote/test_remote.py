@@ -109,7 +109,7 @@ def test_a_faulty_cluster_file_is_refused(cluster_file, changes, message):
 def test_an_unreadable_cluster_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="Cannot read the cluster file"):
         read_login(tmp_path / "absent.yaml")
-    with pytest.raises(InputError, match=r"not valid YAML.*line 1"):
+    with pytest.raises(InputError, match=r"line 1: not valid YAML"):
         read_login(write(tmp_path / "bad.yaml", "provider: [a"))
 
 
@@ -182,7 +182,7 @@ def test_fetching_loses_no_record_and_brings_no_running_state(cluster_file, head
     store = Store(tmp_path / "runs", "Ann's *: $(study)")
     there = head / layout.RUNS / store.name
     wanted = ["outline.json", "report/index.html", "trials/a/record.json", "trials/b/model/m"]
-    for name in [*wanted, "activity.json", "trials/.draft/record.json"]:
+    for name in [*wanted, "activity.json", "trials/.key.1.partial/record.json"]:
         write(there / name, "the head's")
     for name in ["report/old.png", "trials/a/record.json", "trials/c/record.json"]:
         write(store.folder / name, "mine")
