@@ -1,5 +1,6 @@
 """Settings whose values have two spellings. Trial keys hold one of them, so that one is stored."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt
@@ -11,6 +12,13 @@ def synonym(other: Any, *, stored: Any) -> AfterValidator:
     A second spelling of a key is pydantic's: `Field(validation_alias=AliasChoices(...))`.
     """
     return AfterValidator(lambda value: stored if value == other else value)
+
+
+def from_percent(value: Any) -> Any:
+    """Reads `50%` as 0.5, and leaves any other value as it is."""
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*%\s*", value)):
+        return round(float(match[1]) / 100, 12)
+    return value
 
 
 def _no_boolean(value: Any) -> Any:

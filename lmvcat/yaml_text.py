@@ -43,7 +43,7 @@ class YamlError(InputError):
 
 class _Resolver(VersionedResolver):
     processing_version = (1, 2)  # whatever a %YAML line says
-    versioned_resolver: ClassVar[dict[Any, Any]] = {}
+    versioned_resolver: ClassVar[Any] = {}
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         for name, pattern in _SCALARS.items() if kind is ScalarNode and implicit[0] else ():
@@ -56,7 +56,7 @@ class _CautiousResolver(_Resolver):
     """For writing: it also quotes what a reader of YAML 1.1 would not take for text."""
 
     processing_version = (1, 1)
-    versioned_resolver: Any = VersionedResolver.versioned_resolver
+    versioned_resolver = VersionedResolver.versioned_resolver
 
 
 class _Scanner(Scanner):

@@ -1,6 +1,5 @@
 """Sorting a command's KEY=VALUE arguments, and guarding its output path."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from pydantic import BaseModel, Field, field_validator
 from lmvcat.data.reader_options import ReaderOptions, parse_option
 from lmvcat.errors import InputError
 from lmvcat.settings import Settings, suggest
+from lmvcat.spellings import from_percent
 from lmvcat.yaml_text import parse_assignment
 
 
@@ -21,11 +21,9 @@ class Simulation(Settings):
     train_ratio: float = Field(0.7, gt=0, le=1)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    @field_validator("view_missing", "label_missing", "train_ratio", mode="before")
-    @classmethod
-    def _from_percent(cls, value: Any) -> Any:
-        match = re.fullmatch(r"(\d+\.?\d*) ?%", str(value))
-        return round(float(match[1]) / 100, 12) if match else value
+    _percent = field_validator("view_missing", "label_missing", "train_ratio", mode="before")(
+        from_percent
+    )
 
 
 def sort_assignments(

@@ -11,8 +11,8 @@ from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.remote.cluster_file import read_login
 from orchestrator.remote.fingerprints import source_fingerprints
-from orchestrator.remote.ports import LOOPBACK, free_port
 from orchestrator.remote.ssh import Login, head_command
+from orchestrator.tracking.ports import LOOPBACK, free_port
 
 if TYPE_CHECKING:
     from orchestrator.study.loading import Study

@@ -3,13 +3,11 @@
 import socket
 import sys
 import time
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException
 
 from lmvcat.errors import LmvcatError
 from orchestrator.remote.background import POLL_SECONDS, Background
 from orchestrator.remote.layout import RUNS, SERVER
-from orchestrator.remote.ports import LOOPBACK, free_port
+from orchestrator.tracking.ports import LOOPBACK, answers, free_port
 
 _START_SECONDS = 600
 
@@ -24,21 +22,11 @@ def start() -> int:
             server.start(command, {}, port=port)
         port = server.notes["port"]
     deadline = time.monotonic() + _START_SECONDS
-    while not _answers(port):
+    while not answers(port, timeout=5):
         if not server.running or time.monotonic() > deadline:
             raise LmvcatError(f"MLflow did not start on {socket.gethostname()}. See {server.log}.")
         time.sleep(POLL_SECONDS)
     return port
-
-
-def _answers(port: int) -> bool:
-    with (
-        suppress(OSError, HTTPException),
-        closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection,
-    ):
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    return False
 
 
 def _serve(port: int) -> None:

@@ -19,6 +19,7 @@ from pydantic import (
 from lmvcat.data.folds import Condition
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
+from lmvcat.spellings import from_percent
 
 MAX_TRIALS = 100_000
 MAX_FOLDS = 1_000
@@ -29,12 +30,6 @@ T = TypeVar("T")
 
 def listed(value: T | list[T]) -> list[T]:
     return value if isinstance(value, list) else [value]
-
-
-def _from_percent(value: Any) -> Any:
-    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*%\s*", value)):
-        return round(float(match[1]) / 100, 12)
-    return value
 
 
 def _share(value: float) -> float:
@@ -70,7 +65,7 @@ _lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) e
 Ratio = Annotated[
     float,
     Field(strict=True),
-    BeforeValidator(_from_percent),
+    BeforeValidator(from_percent),
     AfterValidator(_share),
     WithJsonSchema(
         {"type": ["number", "string"], "minimum": 0, "exclusiveMaximum": 1, "pattern": "%$"}
@@ -191,7 +186,7 @@ class DatasetSpec(ReaderOptions, Section):
         return self.model_dump(include=set(ReaderOptions.model_fields), exclude_none=True)
 
 
-Bound = Annotated[float, Field(strict=True), BeforeValidator(_from_percent)]
+Bound = Annotated[float, Field(strict=True), BeforeValidator(from_percent)]
 
 
 class Range(Section):

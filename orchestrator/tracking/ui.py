@@ -2,27 +2,24 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection, HTTPException
+from contextlib import contextmanager, suppress
 
 import psutil
 
-from lmvcat.errors import InputError, LmvcatError
+from lmvcat.errors import LmvcatError
 from orchestrator.records.store import Store
 from orchestrator.study import passwords
 from orchestrator.tracking import uris
 from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.ports import LOOPBACK, answers, free_port
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.saved_views import SUMMARY_VIEW, VIEW_TAG
 
-_HOST = "127.0.0.1"
-_USUAL_PORT = 5000
 _TRAINING_PAGES = "workflowType=machine_learning"
 
 
@@ -38,7 +35,7 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
         _say_link(uri, uri, store.name, say)
         return
     quieten_mlflow()
-    port = _free_port(port)
+    port = free_port(port)
     with _stop_signals() as stopped, tempfile.TemporaryFile("w+", errors="replace") as output:
         say("Starting MLflow...")
         if path := uris.own_database(uri, store.out):
@@ -54,9 +51,9 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
         try:
             ready = False
             while server.poll() is None and not stopped.wait(0.2):
-                if not ready and (ready := _answers(port)):
+                if not ready and (ready := answers(port, timeout=1)):
                     processes |= _descendants(processes)
-                    _say_link(f"http://{_HOST}:{port}", uri, store.name, say)
+                    _say_link(f"http://{LOOPBACK}:{port}", uri, store.name, say)
                     say("Press Ctrl-C to stop.")
         finally:
             _end(processes | _descendants(processes))
@@ -71,7 +68,7 @@ def _server_settings(store: Store, uri: str, port: int) -> dict[str, str]:
     return {
         "MLFLOW_BACKEND_STORE_URI": passwords.escaped(uri),
         "MLFLOW_ARTIFACTS_DESTINATION": (store.out.resolve() / uris.ARTIFACTS_FOLDER).as_uri(),
-        "MLFLOW_HOST": _HOST,
+        "MLFLOW_HOST": LOOPBACK,
         "MLFLOW_PORT": str(port),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves a dozen processes
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
@@ -109,22 +106,6 @@ def _route_to_runs(base_url: str, study_name: str) -> str | None:
 def _link(base_url: str, route: str | None) -> str:
     route = route or f"/experiments?{_TRAINING_PAGES}"
     return f"{passwords.redact(base_url).rstrip('/')}/#{route}"
-
-
-def _free_port(asked: int | None) -> int:
-    for port in (_USUAL_PORT, 0) if asked is None else (asked,):
-        with suppress(OSError, OverflowError), socket.create_server((_HOST, port)) as probe:
-            return int(probe.getsockname()[1])
-    raise InputError(f"Port {asked} is in use or not allowed. Name another with --port.")
-
-
-def _answers(port: int) -> bool:
-    try:
-        with closing(HTTPConnection(_HOST, port, timeout=1)) as connection:
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
 
 
 @contextmanager
