@@ -8,6 +8,9 @@ from orchestrator.records.formats import FULL, Plan
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, Only, StudyFile, listed
 
+_ARRAY_FILES = (".mat", ".npz", ".npy", ".h5", ".hdf5")
+_TEXT_OPTIONS = ("header", "delimiter", "decimal")
+
 
 def remarks(study: Study, plan: Plan) -> list[str]:
     """Parts of the study file that will have no effect, which is seldom what was meant."""
@@ -87,6 +90,13 @@ def _fold_files(study: Study, plan: Plan) -> Iterator[str]:
 def _others(study: Study, plan: Plan) -> Iterator[str]:
     if study.file.resources.gpus and not any(spec.method.uses_gpu for spec in study.specs):
         yield "resources.gpus has no effect, since no method of the study has `uses_gpu`."
+    for spec in study.datasets:
+        if spec.path.lower().endswith(_ARRAY_FILES):
+            yield from (
+                f"`{option}` has no effect on {spec.name}, which is not a text table."
+                for option in spec.options()
+                if option in _TEXT_OPTIONS
+            )
     for key in study.text.content:
         if key not in StudyFile.model_fields:  # with a value, it would have been refused
             yield f"The empty key '{key}' is unknown. {suggest(key, StudyFile.model_fields)}"

@@ -34,6 +34,7 @@ def command(lab, capsys, verb, *arguments):
         ({"params": {"depth": 3}, "ablations": "deep"}, "changes no parameter"),
         ({"dataset": {"path": "data.npz", "folds": 1}}, "`folds` has no effect"),
         ({"dataset": {"path": "data.npz", "params": {"y": 2}}, "params": {"y": 3}}, "params.y"),
+        ({"dataset": {"path": "data.npz", "delimiter": ";"}}, "not a text table"),
         ({"resources": {"gpus": 1}}, "resources.gpus"),
         ({"serach": None}, "Did you mean 'search'"),
     ],
