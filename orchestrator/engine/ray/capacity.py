@@ -9,9 +9,9 @@ from pathlib import Path
 
 import psutil
 import ray
-import yaml
 
 from lmvcat.errors import InputError
+from lmvcat.yaml_text import Document, YamlError
 from orchestrator.study.schema import Resources
 
 DEFAULT_GPU_FRACTION = 0.5
@@ -65,14 +65,14 @@ class Growth:
     @classmethod
     def of_file(cls, file: Path) -> "Growth":
         try:
-            config = yaml.safe_load(file.read_bytes())
+            config = Document(file.read_text("utf-8", "replace"), last_key_wins=True).value
             provider = config["provider"]
             if provider["type"] == "local":
                 return cls(1 + len(provider.get("worker_ips", [])), gpus=True)
             kinds = config["available_node_types"].values()
             gpus = any(kind.get("resources", {}).get("GPU") for kind in kinds)
             return cls(1 + config["max_workers"], on_demand=True, gpus=gpus)
-        except (OSError, yaml.YAMLError, KeyError, TypeError):
+        except (OSError, YamlError, KeyError, TypeError):
             return cls()
 
 
