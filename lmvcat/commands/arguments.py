@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from lmvcat.data.reader_options import ReaderOptions, parse_option
 from lmvcat.errors import InputError
-from lmvcat.settings import Settings, suggest
+from lmvcat.settings import Settings, by_field_name, suggest
 from lmvcat.spellings import from_percent
 from lmvcat.yaml_text import parse_assignment
 
@@ -39,7 +39,7 @@ def sort_assignments(
         if "=" not in assignment:
             parse_assignment(assignment)  # refuses it
         prefix, _, key = assignment.partition("=")[0].strip().rpartition(".")
-        owners = [name for name, model in groups.items() if key in model.model_fields]
+        owners = [name for name, model in groups.items() if _has(model, key)]
         owner = next((name for name in owners if prefix in ("", name)), None)
         if owner is None:
             valid = [field for model in groups.values() for field in model.model_fields]
@@ -47,6 +47,10 @@ def sort_assignments(
         parse = parse_option if owner == "dataset" else parse_assignment
         sorted_values[owner][key] = parse(f"{key}={assignment.partition('=')[2]}")[1]
     return sorted_values
+
+
+def _has(model: type[BaseModel], key: str) -> bool:
+    return by_field_name(model, {key: None}).keys() <= model.model_fields.keys()
 
 
 def refuse_overwriting(out: Path, source: str) -> None:

@@ -40,7 +40,8 @@ def meaning(study):
     source.read()
     folds = [source.fold(source.conditions[0], index) for index in range(source.folds)]
     entry = source.entry().model_dump(exclude={"source", "fold_file"})
-    return study.name, entry, source.maker.data.label_names, source.conditions, folds
+    data = source.maker.data
+    return study.name, entry, data.label_names, data.read_as, source.conditions, folds
 
 
 def test_a_table_with_options_arrives_as_the_same_data(laptop, tmp_path):
