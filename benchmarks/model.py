@@ -18,15 +18,14 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.dense import DenseLMVCAT
 from benchmarks.harness import Row, median_seconds, report
-from lmvcat import Dataset, evaluate, make_fold
+from lmvcat import LMVCAT, Dataset, evaluate, make_fold
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.data.scaling import Scaler
-from lmvcat.methods.lmvcat.batches import Batches, Features
-from lmvcat.methods.lmvcat.network import Network
 from lmvcat.methods.lmvcat.params import Params
-from lmvcat.methods.lmvcat.prediction import predict_logits
-from lmvcat.methods.lmvcat.training import Trainer
 from lmvcat.metrics import RANKING_METRICS
+from lmvcat.training.batch import TrainingRows
+from lmvcat.training.loop import Trainer
+from lmvcat.training.prediction import predict_logits
 
 VIEW_DIMS = (100, 1000, 512, 4096, 4096, 4096)
 N_LABELS, LABELS_A_ROW = 260, 3.4
@@ -45,18 +44,19 @@ def _rows_like_corel5k(count: int) -> Dataset:
     return make_fold(data, 0.5, 0.5, count / total).train
 
 
-def _features(data: Dataset) -> Features:
+def _features(data: Dataset, params: Params) -> TrainingRows:
     scalers = [Scaler.fit(view, "none") for view in data.views]
-    return Features(data, scalers, True, torch.device("cpu"))
+    return TrainingRows(data, scalers, params, torch.device("cpu"), np.random.default_rng(0))
 
 
 def _trainer(data: Dataset, params: Params) -> Trainer:
-    batches = Batches(_features(data), data, params, np.random.default_rng(0))
-    return Trainer(Network(VIEW_DIMS, N_LABELS, params), batches, params)
+    method, train = LMVCAT(**params.model_dump()), _features(data, params)
+    method.setup(train)
+    return Trainer(method, train, None, params.epochs)
 
 
 def _packed_step(params: Params) -> Task:
-    return _trainer(_rows_like_corel5k(params.batch_size), params).run_epoch
+    return partial(_trainer(_rows_like_corel5k(params.batch_size), params).run_epoch, 1)
 
 
 def _dense_step() -> Task:
@@ -84,7 +84,8 @@ def _predictions() -> dict[str, Task]:
         for present, *views in zip(*arrays, strict=True):
             model(views, present)
 
-    packed = partial(predict_logits, Network(VIEW_DIMS, N_LABELS, PAPER), _features(data))
+    trainer = _trainer(data, PAPER)
+    packed = partial(predict_logits, trainer.method, trainer.train, N_LABELS, 1)
     return {"dense": dense, "packed": packed}
 
 
@@ -160,11 +161,12 @@ def memory_rows() -> Iterator[Row]:
 def epoch_rows() -> Iterator[Row]:
     trainer = _trainer(_rows_like_corel5k(TRAINING_ROWS), Params(preset="compact"))
     validation = _rows_like_corel5k(VALIDATION_ROWS)
-    predict = partial(predict_logits, trainer.network, _features(validation))
+    held_out = _features(validation, trainer.method.params)
+    predict = partial(predict_logits, trainer.method, held_out, N_LABELS, 1)
     score = partial(evaluate, labels=validation.known_labels()[0], metrics=RANKING_METRICS)
 
     def epoch() -> None:
-        trainer.run_epoch()
+        trainer.run_epoch(1)
         score(predict())
 
     seconds = median_seconds({"epoch": epoch, "metrics": partial(score, predict())}, repeats=3)

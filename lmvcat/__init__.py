@@ -9,18 +9,22 @@ if TYPE_CHECKING:
     from lmvcat.data.folds import Fold, make_fold
     from lmvcat.data.loading import load_dataset
     from lmvcat.errors import DivergedError, InputError, LmvcatError
+    from lmvcat.methods.lmvcat.method import LMVCAT
     from lmvcat.methods.registry import create, load_model
     from lmvcat.metrics import evaluate
+    from lmvcat.training.method import TorchMethod
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LMVCAT",
     "Dataset",
     "DivergedError",
     "Fold",
     "InputError",
     "LmvcatError",
     "Method",
+    "TorchMethod",
     "create",
     "evaluate",
     "load_dataset",
@@ -36,6 +40,8 @@ _HOMES = {
     "InputError": "errors",
     "LmvcatError": "errors",
     "Method": "contract.method",
+    "LMVCAT": "methods.lmvcat.method",
+    "TorchMethod": "training.method",
     "create": "methods.registry",
     "evaluate": "metrics",
     "load_dataset": "data.loading",

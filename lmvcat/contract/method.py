@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
+from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.errors import InputError
@@ -65,6 +66,8 @@ class Method(ABC):
     """How the training data was read, once `remember` has seen it."""
     device_name: str = "cpu"
     """Where the last `fit` ran."""
+    supervision: Supervision | None = None
+    """Set by a study before `fit`, for checkpoints and for `lmvcat-sweep try`."""
 
     def __init__(self, **params: Any) -> None:
         self.params: Any = validate(self.Params, params)

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lmvcat.contract.method import Method
+from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
-from lmvcat.errors import InputError
+from lmvcat.errors import InputError, explained
 from lmvcat.settings import suggest
+from lmvcat.training.plain_module import is_module_class, method_of_module
 
 # Importing one of these modules must stay cheap: a study file is checked against their parameters.
 REGISTERED = {
@@ -39,14 +40,27 @@ def find_method(name: str) -> type[Method]:
         module = import_module(module_name)
     except Exception as error:  # a user's module can raise anything
         raise InputError(
-            f"Cannot import '{module_name}' ({type(error).__name__}: {error}). Fix it, or put it "
+            f"Cannot import '{module_name}' ({explained(error)}). Fix it, or put it "
             "in the current folder or on PYTHONPATH."
         ) from error
     found = getattr(module, class_name, None)
+    if not (is_module_class(found) or (inspect.isclass(found) and issubclass(found, Method))):
+        raise InputError(
+            f"'{module_name}' has no subclass of lmvcat.Method or torch.nn.Module named "
+            f"'{class_name}'."
+        )
+    return as_method(found)
+
+
+def as_method(found: Any) -> type[Method]:
+    """A subclass of Method as it is, or a plain torch module's class on the training loop."""
+    if is_module_class(found):
+        return method_of_module(found)
     if not (inspect.isclass(found) and issubclass(found, Method)):
-        raise InputError(f"'{module_name}' has no subclass of lmvcat.Method named '{class_name}'.")
+        raise InputError(f"{found!r} is no subclass of lmvcat.Method or torch.nn.Module.")
     if inspect.isabstract(found):
-        raise InputError(f"{name} must define {' and '.join(sorted(found.__abstractmethods__))}.")
+        missing = " and ".join(sorted(found.__abstractmethods__))
+        raise InputError(f"{name_of(found)} must define {missing}.")
     return found
 
 
@@ -55,7 +69,7 @@ def create(name: str, /, **params: Any) -> Method:
     return find_method(name)(**params)
 
 
-def load_model(path: str | PathLike[str], method: str | type[Method] | None = None) -> Method:
+def load_model(path: str | PathLike[str], method: str | type | None = None) -> Method:
     """Open a saved model. One of an unregistered class opens only if `method` names that class."""
     if method is None:
         method = read_description(Path(path)).method
@@ -64,4 +78,4 @@ def load_model(path: str | PathLike[str], method: str | type[Method] | None = No
                 f"{path} was saved by '{method}', and opening it would run that code. If you "
                 f"trust it, name it: load_model(path, method='{method}'), or --method in a command."
             )
-    return (find_method(method) if isinstance(method, str) else method).load(path)
+    return (find_method(method) if isinstance(method, str) else as_method(method)).load(path)

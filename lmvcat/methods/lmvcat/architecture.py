@@ -1,12 +1,11 @@
 """The network's settings. Imports no torch, so that a study file is checked at once."""
 
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from lmvcat.settings import SettingError, Settings
-
-Rate = Annotated[float, Field(ge=0, lt=1)]
+from lmvcat.training.params import Rate
 
 
 class Architecture(Settings):

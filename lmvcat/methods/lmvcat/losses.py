@@ -1,4 +1,4 @@
-"""The losses. `labels` and `known` are n x c floats, and unknown labels are zero."""
+"""The losses beside the main one. `labels` and `known` are n x c floats; unknown labels are 0."""
 
 import torch
 from torch import Tensor
@@ -10,14 +10,8 @@ _LOG_FLOOR = 1e-5
 _FAR_BELOW_ANY_LOGIT = -1e9
 
 
-def main_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
-    """Cross-entropy of n x c logits, averaged over known labels (equation 6)."""
-    total = functional.binary_cross_entropy_with_logits(logits, labels, known, reduction="sum")
-    return total / known.sum().clamp_min(1)
-
-
 def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> Tensor:
-    """The same for the class heads' p logits, or its unbiased estimate if pairs are sampled."""
+    """Equation 6 for the class heads' p logits, or its unbiased estimate if pairs are sampled."""
     total = functional.binary_cross_entropy_with_logits(
         logits, labels[pairs.rows, pairs.labels], pairs.weights, reduction="sum"
     )

@@ -1,7 +1,8 @@
 """The whole network: embeddings, VFormer, fusion, CFormer and the heads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +14,30 @@ from lmvcat.methods.lmvcat.fusion import Fusion
 from lmvcat.methods.lmvcat.packing import Packing, Pairs
 from lmvcat.methods.lmvcat.reconstruction import COMPONENTS
 from lmvcat.methods.lmvcat.vformer import VFormer
+from lmvcat.training.terms import widened
 
 
-class Outputs(NamedTuple):
+@dataclass
+class Outputs:
+    """In full precision, whatever the network's."""
+
     logits: Tensor  # n x c, the prediction
+    fused: Tensor  # n x d, before the CFormer
     encoded: Tensor  # t x d, the VFormer's output
+    packing: Packing
+    pairs: Pairs | None
     class_logits: Tensor | None  # p, if pairs were asked for
     decoded: Tensor | None  # n x m x components, in training with a decoder
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(self, name, widened(value))
+
+    @cached_property
+    def view_codes(self) -> Tensor:
+        """The VFormer's output as n x m x d, with zeros where a view is absent."""
+        return self.packing.spread(self.encoded)
 
 
 class Network(nn.Module):
@@ -47,20 +65,20 @@ class Network(nn.Module):
         if self.decoder is not None and self.training:
             decoded = self.decoder(fused).unflatten(1, (-1, COMPONENTS))
         if self.cformer is None or self.class_heads is None:
-            return Outputs(self.head(fused), encoded, None, decoded)
-        fused, classes = self.cformer(fused, pairs)
+            return Outputs(self.head(fused), fused, encoded, packing, None, None, decoded)
+        rows, classes = self.cformer(fused, pairs)
         class_logits = None
         if pairs is not None:
             weights = self.class_heads.weight.index_select(0, pairs.labels)  # p x d
             biases = self.class_heads.bias.index_select(0, pairs.labels)
             class_logits = (classes * weights).sum(dim=1) + biases
-        return Outputs(self.head(fused), encoded, class_logits, decoded)
+        return Outputs(self.head(rows), fused, encoded, packing, pairs, class_logits, decoded)
 
     @torch.no_grad()
     def start_at(self, log_odds: Tensor) -> None:
         """Set the heads' biases, so that training need not first learn how rare each label is."""
         for head in (self.head, self.class_heads):
-            if head is not None:
+            if isinstance(head, nn.Linear) and head.bias is not None:  # it may be a subclass's own
                 head.bias.copy_(log_odds)
 
     @torch.no_grad()

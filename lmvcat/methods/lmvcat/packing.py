@@ -12,13 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Send a writable array without waiting for it to arrive."""
-    tensor = torch.from_numpy(np.ascontiguousarray(array))
-    if device.type == "cuda":
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=True)
+from lmvcat.training.devices import to_device
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ targets are principal components, since decoding thousands of features would dou
 import torch
 from torch import Tensor
 
+from lmvcat.training.batch import Rows
+from lmvcat.training.devices import to_device
+
 COMPONENTS = 64  # k below
 
 
@@ -22,3 +25,14 @@ def reconstruction_loss(decoded: Tensor, components: Tensor, present: Tensor) ->
     """The mean squared error over present views. The shapes are n x m x k, and n x m."""
     errors = (decoded - components).square().mean(dim=2)
     return (errors * present).sum() / present.sum()
+
+
+def reconstruction_targets(train: Rows) -> tuple[Tensor, Tensor]:
+    """Every row's principal components, n x m x k, and the n x m views in which they count."""
+    places = to_device(train.places * train.present, train.device)
+    components = [
+        principal_components(table).index_select(0, at)
+        for table, at in zip(train.tables, places.T, strict=True)
+    ]
+    counted = train.present | (not train.params.mask_views)
+    return torch.stack(components, dim=1), to_device(counted, train.device)

@@ -1,5 +1,6 @@
 """A released path."""
 
-from lmvcat.methods.lmvcat.method import LMVCAT, Params
+from lmvcat.methods.lmvcat.method import LMVCAT
+from lmvcat.methods.lmvcat.params import Params
 
 __all__ = ["LMVCAT", "Params"]

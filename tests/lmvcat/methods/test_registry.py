@@ -39,8 +39,11 @@ def test_a_name_in_any_case_leads_to_a_class_and_back(name):
         ("dml2", "Did you mean 'dm2l'"),
         ("no_such_module:Mine", "Cannot import 'no_such_module'"),
         ("broken_methods:Mine", "ZeroDivisionError"),
-        ("own_methods:Absent", "no subclass of lmvcat.Method named 'Absent'"),
-        ("own_methods:Unrelated", "no subclass of lmvcat.Method named 'Unrelated'"),
+        ("own_methods:Absent", "no subclass of lmvcat.Method or torch.nn.Module named 'Absent'"),
+        (
+            "own_methods:Unrelated",
+            "no subclass of lmvcat.Method or torch.nn.Module named 'Unrelated'",
+        ),
         ("own_methods:Unfinished", "must define fit and predict_scores"),
     ],
 )

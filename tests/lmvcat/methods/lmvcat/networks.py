@@ -1,15 +1,14 @@
 """Tiny networks and batches for the model's tests."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
-from lmvcat import Dataset
+from lmvcat import LMVCAT, Dataset
 from lmvcat.data.scaling import Scaler
-from lmvcat.methods.lmvcat.batches import Batches, Features
 from lmvcat.methods.lmvcat.network import Network
 from lmvcat.methods.lmvcat.params import Params
+from lmvcat.training.batch import TrainingRows
+from lmvcat.training.step import compute_losses
 
 CPU = torch.device("cpu")
 TINY = {"width": 8, "heads": 2, "embedding_width": 6, "feedforward_width": 12}
@@ -37,20 +36,22 @@ def random_data(rows=9, view_dims=(4, 3, 5), labels=6, share=0.6, seed=0):
     return Dataset(views, rng.random((rows, labels)) < 0.35, present, known)
 
 
-def batches_of(data, params, device=CPU):
-    scalers = [Scaler.fit(view, "none") for view in data.views]
-    features = Features(data, scalers, params.mask_views, device)
-    return Batches(features, data, params, np.random.default_rng(0))
-
-
 def first_batch(data, params, dtype=torch.float32, device=CPU):
-    batch = next(iter(batches_of(data, params, device)))
-    return replace(
-        batch,
-        views=[view.to(dtype) for view in batch.views],
-        labels=batch.labels.to(dtype),
-        known=batch.known.to(dtype),
-    )
+    scalers = [Scaler.fit(view, "none") for view in data.views]
+    rows = TrainingRows(data, scalers, params, device, np.random.default_rng(0))
+    rows.tables, rows.labels = [table.to(dtype) for table in rows.tables], rows.labels.to(dtype)
+    return next(rows.batches(1))
+
+
+def method_around(network, batch, params):
+    method = LMVCAT(**params.model_dump())
+    method.setup(batch.train)
+    method.network = network
+    return method
+
+
+def losses_of(network, batch, params):
+    return compute_losses(method_around(network, batch, params), batch)
 
 
 def random_network(data, params, seed=0):

@@ -5,13 +5,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lmvcat.methods.lmvcat.batches import drop_views
 from lmvcat.methods.lmvcat.block import Block
 from lmvcat.methods.lmvcat.cformer import _SharedAttention
 from lmvcat.methods.lmvcat.dropout import Dropout
 from lmvcat.methods.lmvcat.losses import class_loss
 from lmvcat.methods.lmvcat.packing import Packing, Pairs
 from lmvcat.methods.lmvcat.vformer import attend_by_links, attend_padded
+from lmvcat.training.batch import drop_views
 from tests.lmvcat.methods.lmvcat.networks import CPU, plain_params, random_data
 
 

@@ -6,11 +6,13 @@ import torch
 from torch.testing import assert_close
 
 import lmvcat
-from lmvcat.methods.lmvcat.devices import tf32
-from lmvcat.methods.lmvcat.step import compute_losses, make_optimizer, take_step
+from lmvcat.training.devices import tf32
+from lmvcat.training.step import compute_losses, take_step
 from tests.lmvcat.methods.lmvcat.networks import (
     TINY,
     first_batch,
+    losses_of,
+    method_around,
     plain_params,
     random_data,
     random_network,
@@ -28,24 +30,26 @@ STEPS = [
 def prepare(changes, device):
     data, params = random_data(), plain_params(**changes)
     network = random_network(data, params).to(device)
-    return network, make_optimizer(network, params), data, params
+    batch = first_batch(data, params, device=device)
+    method = method_around(network, batch, params)
+    return method, method.make_optimizer(), batch
 
 
 @pytest.mark.parametrize("changes", STEPS)
 def test_a_step_reads_nothing_back_from_the_device(changes):
     meta = torch.device("meta")
-    network, optimizer, data, params = prepare(changes, meta)
-    losses = take_step(network, optimizer, first_batch(data, params, device=meta), params)
+    method, optimizer, batch = prepare(changes, meta)
+    losses = take_step(method, optimizer, batch)
     assert {loss.device for loss in losses.values()} == {meta}
-    assert len(optimizer.state) == len(list(network.parameters()))
+    assert len(optimizer.state) == len(list(method.network.parameters()))
 
 
 @pytest.mark.parametrize("cformer_layers", [1, 2])
 def test_bf16_losses_are_near_the_float32_ones(cformer_layers):
     data, params = random_data(), plain_params(cformer_layers=cformer_layers)
     network, batch = random_network(data, params), first_batch(data, params)
-    exact = compute_losses(network, batch, params)
-    rounded = compute_losses(network, batch, params.model_copy(update={"precision": "bf16"}))
+    exact = losses_of(network, batch, params)
+    rounded = losses_of(network, batch, params.model_copy(update={"precision": "bf16"}))
     assert rounded["loss"] != exact["loss"]
     assert_close(rounded, exact, atol=0, rtol=0.03)
     rounded["loss"].backward()
@@ -69,10 +73,10 @@ def test_a_gpu_that_is_not_there_is_refused():
 def test_cuda_agrees_with_the_cpu(cformer_layers):
     results = []
     for device in map(torch.device, ("cpu", "cuda")):
-        network, _, data, params = prepare({"cformer_layers": cformer_layers}, device)
-        losses = compute_losses(network, first_batch(data, params, device=device), params)
+        method, _, batch = prepare({"cformer_layers": cformer_layers}, device)
+        losses = compute_losses(method, batch)
         losses["loss"].backward()
-        results.append((losses, [weight.grad for weight in network.parameters()]))
+        results.append((losses, [weight.grad for weight in method.network.parameters()]))
     assert_close(*results, atol=1e-4, rtol=1e-3, check_device=False)
 
 
@@ -80,12 +84,11 @@ def test_cuda_agrees_with_the_cpu(cformer_layers):
 @pytest.mark.parametrize("changes", STEPS)
 def test_a_cuda_step_never_waits(changes):
     cuda = torch.device("cuda")
-    network, optimizer, data, params = prepare(changes, cuda)
-    batch = first_batch(data, params, device=cuda)
-    take_step(network, optimizer, batch, params)
+    method, optimizer, batch = prepare(changes, cuda)
+    take_step(method, optimizer, batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        losses = take_step(network, optimizer, batch, params)
+        losses = take_step(method, optimizer, batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert losses["loss"].isfinite()

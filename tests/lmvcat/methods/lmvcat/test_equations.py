@@ -14,10 +14,12 @@ from lmvcat import Dataset
 from lmvcat.methods.lmvcat import cformer, vformer
 from lmvcat.methods.lmvcat.method import LMVCAT
 from lmvcat.methods.lmvcat.network import Network
-from lmvcat.methods.lmvcat.step import compute_losses
+from lmvcat.methods.lmvcat.packing import Packing
 from tests.lmvcat.methods.lmvcat.dense_reference import dense_forward
 from tests.lmvcat.methods.lmvcat.networks import (
     first_batch,
+    losses_of,
+    method_around,
     plain_params,
     random_data,
     random_network,
@@ -56,12 +58,12 @@ def test_matches_the_authors_model():
     network = Network(data.view_dims, 6, params)
     network.load_state_dict({n: golden_tensor(golden, "param", n) for n in network.state_dict()})
     batch = first_batch(data, params)
-    outputs = network(batch.views, batch.packing, batch.pairs)
-    losses = compute_losses(network, batch, params)
+    outputs = method_around(network, batch, params).forward(batch)
+    losses = losses_of(network, batch, params)
     losses["loss"].backward()
 
     found = {
-        "output/z": batch.packing.spread(outputs.encoded),
+        "output/z": outputs.view_codes,
         "output/p_main": outputs.logits.sigmoid(),
         **{f"loss/{name}": losses[f"{name}_loss"] for name in ("main", "class", "graph")},
     }
@@ -92,13 +94,13 @@ def assert_equals_dense(data, params, reference_params=None, present=None, known
     )
     close = {"atol": 1e-9, "rtol": 1e-9}
 
-    outputs = network(batch.views, batch.packing, batch.pairs)
+    outputs = method_around(network, batch, params).forward(batch)
     assert_close(outputs.logits, dense["logits"], **close)
-    assert_close(network(batch.views, batch.packing).logits, dense["logits"], **close)
-    assert_close(outputs.encoded, batch.packing.pack(dense["z"]), **close)
+    assert_close(network(batch.present_views, outputs.packing).logits, dense["logits"], **close)
+    assert_close(outputs.encoded, outputs.packing.pack(dense["z"]), **close)
     if params.cformer_layers:
         assert_close(outputs.class_logits, dense["class_logits"][known], **close)
-    losses = compute_losses(network, batch, params)
+    losses = losses_of(network, batch, params)
     assert_close(losses, {name: dense[name] for name in losses}, **close)
     gradients = [
         torch.autograd.grad(result["loss"], weights, materialize_grads=True)
@@ -168,7 +170,7 @@ def test_an_ablation_removes_what_it_names_and_nothing_else(name, without):
 
 def test_without_adaptive_fusion_a_row_is_the_mean_of_its_present_views():
     data, params = random_data(), plain_params(**LMVCAT.ablations["no_adaptive_fusion"])
-    packing = first_batch(data, params).packing
+    packing = Packing.of(data.view_mask, torch.device("cpu"))
     tokens = torch.randn(len(packing.rows), 8)
     mean = packing.spread(tokens).sum(dim=1) / packing.present.sum(dim=1, keepdim=True)
     assert_close(random_network(data, params).fusion(tokens, packing), mean)
@@ -202,5 +204,5 @@ def test_the_benchmarks_baseline_is_the_same_model():
     baseline.load_state_dict(weights)
     batch = first_batch(data, params)
     views = [torch.tensor(view) for view in data.views]
-    found = baseline.loss(views, batch.packing.present, batch.labels, batch.known)
-    assert_close(found, compute_losses(network, batch, params)["loss"])
+    found = baseline.loss(views, batch.view_mask, batch.labels, batch.label_mask.float())
+    assert_close(found, losses_of(network, batch, params)["loss"])

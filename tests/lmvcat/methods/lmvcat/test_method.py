@@ -15,9 +15,9 @@ from torch.testing import assert_close
 import lmvcat
 from lmvcat.contract.method import deciding_params
 from lmvcat.methods.lmvcat.network import Network
-from lmvcat.methods.lmvcat.prediction import to_scores
-from lmvcat.methods.lmvcat.step import learning_rate
-from tests.lmvcat.methods.lmvcat.networks import TINY, plain_params, random_data
+from lmvcat.training.optimizers import scheduled
+from lmvcat.training.prediction import to_scores
+from tests.lmvcat.methods.lmvcat.networks import TINY, random_data
 from tests.support import learnable_data
 
 FOLD = lmvcat.make_fold(learnable_data(), 0.3, 0.3)
@@ -144,8 +144,7 @@ def test_the_weight_average_weighs_each_epoch_by_its_age():
 
 
 def test_the_cosine_schedule_warms_up_then_falls_to_nothing():
-    params = plain_params(schedule="cosine", epochs=10, learning_rate=1)
-    rates = [learning_rate(params, step, 10) for step in (0, 9, 50, 99)]
+    rates = [scheduled(1, "cosine", step, 10, 10) for step in (0, 9, 50, 99)]
     assert rates == pytest.approx([0.1, 0.98, 0.5, 0], abs=1e-3)
 
 

@@ -6,6 +6,7 @@ from lmvcat.methods.lmvcat.reconstruction import (
     COMPONENTS,
     principal_components,
     reconstruction_loss,
+    reconstruction_targets,
 )
 from tests.lmvcat.methods.lmvcat.networks import first_batch, plain_params, random_data
 
@@ -22,8 +23,8 @@ def test_components_keep_the_geometry_of_rows_of_low_rank(features):
 def test_targets_cover_views_that_dropout_hid_but_not_absent_ones():
     data = random_data(rows=20)
     batch = first_batch(data, plain_params(reconstruction_weight=1, view_dropout=0.9))
-    components, counted = batch.targets
-    assert counted.tolist() == data.view_mask.tolist() != batch.packing.present.tolist()
+    components, counted = reconstruction_targets(batch.train)
+    assert counted.tolist() == data.view_mask.tolist() != batch.present.tolist()
     for view, found in zip(data.views, components.unbind(1), strict=True):
         lengths = torch.tensor(view).norm(dim=1)
         assert_close(found.norm(dim=1) / found.norm(), lengths / lengths.norm())

@@ -1,0 +1,76 @@
+"""What a torch method may state for itself. The loop does everything else."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from lmvcat.contract.method import Method
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
+    from lmvcat.training.batch import Batch, TrainingRows
+
+Terms = dict[str, "Tensor | tuple[float, Tensor]"]
+
+
+class Hooks(Method):
+    """Only `build` has no default.
+
+    State that lasts between steps is checkpointed if it is a buffer, or an attribute of the method
+    or of a module that holds tensors, arrays, numbers or generators. It is kept with the best epoch
+    and saved with the model only if it is in the network's `state_dict`.
+    """
+
+    blend: ClassVar[Mapping[str, float]] = {"ap": 0.25, "one_minus_rl": 0.25, "auc": 0.5}
+    """The weights of the validation metrics under `keep_epoch: blend`."""
+    smallest_batch: ClassVar[int] = 2
+    """A smaller last batch joins the one before, since batch normalisation needs two rows."""
+
+    network: Any = None
+    """The module that `build` returned, on the device."""
+    pretraining = False
+    """True during the epochs that `pretraining_epochs` asks for."""
+
+    @abstractmethod
+    def build(self, view_dims: list[int], n_labels: int) -> "nn.Module":
+        """A new network, for training and for opening a saved model."""
+
+    def setup(self, train: "TrainingRows") -> None:
+        """Build the network for training. Extend it to fill buffers from the training rows."""
+        self.network = self.build(train.view_dims, train.n_labels).to(train.device)
+
+    def forward(self, batch: "Batch") -> Any:
+        """Logits, rows x labels, or an object that has them as `.logits`."""
+        return self.network(batch.views, batch.view_mask)
+
+    def losses(self, output: Any, batch: "Batch") -> Terms:
+        """Named terms, each a tensor or (weight, tensor). Their weighted sum is minimised."""
+        from lmvcat.training.terms import cross_entropy, logits_of
+
+        return {"main_loss": cross_entropy(logits_of(output), batch.labels, batch.label_mask)}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As torch's optimisers take them. The schedule scales a group's own `lr`."""
+        return [{"params": list(self.network.parameters())}]
+
+    def make_optimizer(self) -> "torch.optim.Optimizer":
+        """Called at the start of pretraining, and again at the start of training."""
+        from lmvcat.training.optimizers import make_optimizer
+
+        return make_optimizer(self.parameter_groups(), self.params)
+
+    def pretraining_epochs(self) -> int:
+        """Epochs of a first stage with no validation, whose epoch of lowest loss is kept."""
+        return 0
+
+    def after_epoch(self, train: "TrainingRows") -> None:
+        """Called without gradients after an epoch's last step, before it is validated."""
+
+    def idle_parameters(self) -> tuple[str, ...]:
+        """Prefixes of the parameters that these settings leave without a gradient on purpose."""
+        return ()
+
+    def prediction_batch_size(self) -> int:
+        return max(self.params.batch_size, 256)

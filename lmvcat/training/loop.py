@@ -1,0 +1,210 @@
+"""The training loop, and the choice of the best epoch."""
+
+import copy
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.supervision import Supervision
+from lmvcat.errors import DivergedError
+from lmvcat.metrics import RANKING_METRICS, evaluate
+from lmvcat.training.batch import Rows, TrainingRows
+from lmvcat.training.checkpoints import Checkpoints
+from lmvcat.training.devices import tf32
+from lmvcat.training.hooks import Hooks
+from lmvcat.training.mistakes import Inspector
+from lmvcat.training.optimizers import scheduled
+from lmvcat.training.prediction import predict_logits
+from lmvcat.training.step import take_step
+from lmvcat.training.weights import load_weights, set_buffer
+
+_REHEARSED_EPOCHS = 2  # the first pays for memory and kernels, so the second is timed
+
+
+@dataclass(frozen=True)
+class Validation:
+    rows: Rows
+    labels: np.ndarray
+    known: np.ndarray
+
+
+@dataclass
+class Progress:
+    """How far a stage has got."""
+
+    history: list[dict[str, float]] = field(default_factory=list)  # what each epoch reported
+    best_epoch: int = 0
+    best_merit: float = -math.inf
+    best_weights: dict[str, Any] = field(default_factory=dict)
+
+
+def train_network(
+    method: Hooks,
+    train: TrainingRows,
+    validation: Validation | None,
+    on_epoch: EpochCallback | None,
+) -> int:
+    """Leave `method.network` as it was after the best epoch, and return that epoch's number."""
+    method.setup(train)
+    checkpoints = Checkpoints(method, train)
+    if (epochs := method.pretraining_epochs()) and not checkpoints.is_past_pretraining:
+        method.pretraining = True
+        try:
+            Trainer(method, train, None, epochs).run(checkpoints, None)
+        finally:
+            method.pretraining = False
+    return Trainer(method, train, validation, method.params.epochs).run(checkpoints, on_epoch)
+
+
+class Trainer:
+    """One stage. `result` is the network to score: the one trained, or its moving average."""
+
+    def __init__(
+        self, method: Hooks, train: TrainingRows, validation: Validation | None, epochs: int
+    ) -> None:
+        self.method, self.train, self.validation, self.epochs = method, train, validation, epochs
+        self.optimizer = method.make_optimizer()
+        self._rates = [group["lr"] for group in self.optimizer.param_groups]
+        is_averaged = method.params.weight_average and not method.pretraining
+        self.result = copy.deepcopy(method.network) if is_averaged else method.network
+        self.progress = Progress()
+        self._supervision = method.supervision or Supervision()
+        self._steps = len(train.cuts(method.smallest_batch))
+        self._seconds_cut = 0.0  # from the last epoch, by a rehearsal
+
+    def run(self, checkpoints: Checkpoints, on_epoch: EpochCallback | None) -> int:
+        if saved := checkpoints.resume(self.optimizer, self.result):
+            self.progress = Progress(**saved)
+        history, report = self.progress.history, on_epoch or (lambda epoch, values: None)
+        for epoch, values in enumerate(history, 1):
+            report(epoch, dict(values))
+        while not self._is_over():
+            began = time.monotonic()
+            history.append(self._train_and_validate(len(history) + 1))
+            report(len(history), dict(history[-1]))
+            if self._supervision.rehearsal_seconds and self._end_rehearsal(began):
+                break
+            if not self._is_over():
+                checkpoints.save_if_due(self.optimizer, self.result, vars(self.progress))
+        best = self.progress.best_epoch
+        if best < len(history):
+            load_weights(self.result, self.progress.best_weights)
+        self.method.network = self.result
+        # A loss shows a bad step only one step later, so the last one needs its own check.
+        sums = [weight.detach().sum().abs().cpu() for weight in self.result.parameters()]
+        _require_finite(np.array([float(total) for total in sums]), best)
+        return best
+
+    def run_epoch(self, epoch: int, inspector: Inspector | None = None) -> dict[str, float]:
+        """The mean of each loss over the epoch's steps, read from the device in one go."""
+        method, params, began = self.method, self.method.params, time.monotonic()
+        method.network.train()
+        curves: dict[str, list[Tensor]] = defaultdict(list)
+        batches = self.train.batches(epoch, method.smallest_batch)
+        with tf32(params.precision == "tf32"), torch.enable_grad():
+            for step, batch in enumerate(batches, (epoch - 1) * self._steps):
+                if params.schedule != "constant":
+                    for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
+                        group["lr"] = scheduled(
+                            rate, params.schedule, step, self._steps, self.epochs
+                        )
+                for name, loss in take_step(method, self.optimizer, batch, inspector).items():
+                    curves[name].append(loss)
+                limit = self._supervision.rehearsal_seconds or math.inf
+                if time.monotonic() - began > limit / _REHEARSED_EPOCHS:
+                    break
+        means = [torch.stack(losses).mean().to(self.train.device) for losses in curves.values()]
+        values = dict(zip(curves, torch.stack(means).tolist(), strict=True))
+        self._seconds_cut = (time.monotonic() - began) * (self._steps / len(curves["loss"]) - 1)
+        return values
+
+    def _train_and_validate(self, epoch: int) -> dict[str, float]:
+        method, progress = self.method, self.progress
+        is_users = "registered_name" not in vars(type(method))
+        inspector = (
+            Inspector(method) if is_users and epoch == 1 and not method.pretraining else None
+        )
+        values = self.run_epoch(epoch, inspector)
+        _require_finite(np.array(list(values.values())), epoch)
+        with torch.no_grad():
+            method.after_epoch(self.train)
+        if inspector:
+            inspector.report(self.train)
+        if self.result is not method.network:
+            self._update_average(method.params.weight_average, epoch)
+        if self.validation:
+            with self._scoring():
+                n_labels = self.train.n_labels
+                logits = predict_logits(method, self.validation.rows, n_labels, epoch)
+            _require_finite(logits, epoch)
+            truth = self.validation.labels, self.validation.known
+            values = evaluate(logits, *truth, metrics=RANKING_METRICS) | values
+        merit = self._merit(values)
+        if merit is None:
+            progress.best_epoch = epoch
+        elif merit > progress.best_merit:
+            progress.best_epoch, progress.best_merit = epoch, merit
+            progress.best_weights = {
+                name: weight.clone() if isinstance(weight, Tensor) else copy.deepcopy(weight)
+                for name, weight in self.result.state_dict().items()
+            }
+        return values
+
+    def _merit(self, values: Mapping[str, float]) -> float | None:
+        """Higher is better. None where the last epoch is kept."""
+        method = self.method
+        if method.pretraining:
+            return -values["loss"]
+        # Ranking metrics say nothing about a single label.
+        if not self.validation or method.params.keep_epoch == "last" or self.train.n_labels == 1:
+            return None
+        if method.params.keep_epoch == "ap":
+            return values["ap"]
+        return float(np.nansum([weight * values[name] for name, weight in method.blend.items()]))
+
+    def _is_over(self) -> bool:
+        done = len(self.progress.history)
+        patience = None if self.method.pretraining else self.method.params.patience
+        return done >= self.epochs or done - self.progress.best_epoch >= (patience or math.inf)
+
+    def _end_rehearsal(self, began: float) -> bool:
+        done = len(self.progress.history)
+        if done < min(_REHEARSED_EPOCHS, self.epochs):
+            return False
+        rest = (self.epochs - done) * (time.monotonic() - began) + self.epochs * self._seconds_cut
+        self._supervision.seconds_skipped = (self._supervision.seconds_skipped or 0) + rest
+        return True
+
+    @contextmanager
+    def _scoring(self) -> Iterator[None]:
+        trained, self.method.network = self.method.network, self.result
+        try:
+            yield
+        finally:
+            self.method.network = trained
+
+    @torch.no_grad()
+    def _update_average(self, retained: float, epoch: int) -> None:
+        network = self.method.network
+        fraction = (1 - retained) / (1 - retained**epoch)  # leaves the random start out
+        for mean, latest in zip(self.result.parameters(), network.parameters(), strict=True):
+            mean.lerp_(latest, fraction)
+        for name, buffer in network.named_buffers():
+            set_buffer(self.result, name, buffer.clone())
+
+
+def _require_finite(values: np.ndarray, epoch: int) -> None:
+    if not np.isfinite(values).all():
+        raise DivergedError(
+            f"Training reached NaN or infinity in epoch {epoch}. Lower learning_rate or the "
+            "weights of the losses, set clip_norm, or scale the features."
+        )

@@ -1,0 +1,35 @@
+"""The update rules and the schedule."""
+
+import math
+from typing import Any
+
+import torch
+
+from lmvcat.errors import InputError
+from lmvcat.training.params import LoopParams
+
+
+def make_optimizer(groups: list[dict[str, Any]], params: LoopParams) -> torch.optim.Optimizer:
+    groups = [group | {"params": list(group["params"])} for group in groups]
+    weights = [weight for group in groups for weight in group["params"]]
+    if not weights:
+        raise InputError(
+            "The network has no parameters. Keep its layers in attributes or in an nn.ModuleList, "
+            "not in a plain list."
+        )
+    fused = weights[0].device.type in ("cpu", "cuda") and all(
+        w.is_floating_point() for w in weights
+    )
+    shared: dict[str, Any] = {"weight_decay": params.weight_decay, "fused": fused}
+    if params.optimizer == "sgd":
+        return torch.optim.SGD(groups, params.learning_rate, params.momentum, **shared)
+    adam = torch.optim.AdamW if params.optimizer == "adamw" else torch.optim.Adam
+    return adam(groups, params.learning_rate, (params.momentum, 0.999), **shared)
+
+
+def scheduled(rate: float, schedule: str, step: int, steps_an_epoch: int, epochs: int) -> float:
+    """The learning rate of a step, counted from 0."""
+    if schedule == "constant":
+        return rate
+    warmed = min((step + 1) / steps_an_epoch, 1)
+    return rate * warmed * (1 + math.cos(math.pi * (step / (epochs * steps_an_epoch)))) / 2
