@@ -21,6 +21,8 @@ class Dataset:
         label_mask: bool, rows x labels, true where the label is known. None without labels.
         row_ids: the rows' names in the file they came from, or None.
         read_as: the table's columns and categories behind the views, and how zero rows were read.
+        test_rows: the rows that a pre-split file sets aside for testing, as ascending row numbers
+            from 0, or None. It may be given as such numbers, or as one bool for each row.
 
     A view's row that is all NaN is absent, and a NaN label is unknown, with or without a mask.
     The arrays passed in are never changed, and are copied only where they have to be.
@@ -37,6 +39,7 @@ class Dataset:
         label_names: Sequence[str] | None = None,
         row_ids: Sequence[str] | None = None,
         read_as: ReadAs | None = None,
+        test_rows: ArrayLike | None = None,
     ) -> None:
         if getattr(views, "ndim", 1) == 2 or len(views) == 0:
             raise InputError("views must be a list with one rows x features matrix for each view.")
@@ -49,6 +52,7 @@ class Dataset:
         self.label_names = _names(None if labels is None else label_names, self.n_labels, "label")
         self.row_ids = None if row_ids is None else _names(row_ids, len(self), "row")
         self.read_as = ReadAs() if read_as is None else read_as
+        self.test_rows = None if test_rows is None else _test_rows(test_rows, len(self))
 
     def __len__(self) -> int:
         return len(self.view_mask)
@@ -96,6 +100,7 @@ class Dataset:
             label_names=self.label_names,
             row_ids=None if self.row_ids is None else [self.row_ids[row] for row in rows],
             read_as=self.read_as,
+            test_rows=None if self.test_rows is None else np.isin(rows, self.test_rows),
         )
 
     def without_zero_rows(self) -> "Dataset":
@@ -104,7 +109,7 @@ class Dataset:
         return self.take(np.arange(len(self)), filled)
 
     def digest(self) -> str:
-        """A hash of the content. Names and the file's format play no part."""
+        """A hash of the content. Names, `test_rows` and the file's format play no part."""
         return digest_arrays(*self.views, self.view_mask, self.labels, self.label_mask)
 
 
@@ -123,6 +128,19 @@ def _names(names: Sequence[str] | None, count: int, kind: str) -> list[str]:
     if len(names) != count:
         raise InputError(f"There are {count} {kind}s but {len(names)} {kind} names; give one each.")
     return [str(name) for name in names]
+
+
+def _test_rows(values: ArrayLike, n_rows: int) -> np.ndarray | None:
+    rows = np.asarray(values)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if rows.dtype == bool or rows.ndim != 1 or not np.isin(rows, np.arange(n_rows)).all():
+        raise InputError(
+            f"test_rows must be a list of row numbers from 0 to {n_rows - 1}, "
+            f"or {n_rows} bools, one for each row."
+        )
+    rows = np.unique(rows).astype(np.int64)
+    return rows if 0 < len(rows) < n_rows else None  # no rows, or all of them, are no split
 
 
 def _matrix(values: Any, what: str) -> np.ndarray:

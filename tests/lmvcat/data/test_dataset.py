@@ -85,3 +85,15 @@ def test_digit_scenes_is_the_same_everywhere_and_learnable():
         inputs = np.column_stack([view, np.ones(len(view))])
         weights = np.linalg.lstsq(inputs[:900], data.labels[:900], rcond=1e-6)[0]
         assert lmvcat.evaluate(inputs[900:] @ weights, data.labels[900:])["ap"] > 0.65
+
+
+def test_test_rows_follow_their_rows_and_stay_out_of_the_digest():
+    data = Dataset([A, B], Y, test_rows=[2, 0])
+    assert data.test_rows.tolist() == [0, 2]
+    assert Dataset([A, B], Y, test_rows=[True, False, True]).test_rows.tolist() == [0, 2]
+    assert data.digest() == Dataset([A, B], Y).digest()
+    assert data.take(np.array([1, 2])).test_rows.tolist() == [1]
+    assert data.take(np.array([0, 2])).test_rows is None
+    for wrong in ([3], [-1], [0.5], [True, False], [[0]]):
+        with pytest.raises(InputError, match="row numbers from 0 to 2"):
+            Dataset([A, B], Y, test_rows=wrong)
