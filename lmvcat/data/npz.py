@@ -19,6 +19,8 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
         arrays["label_names"] = data.label_names
     if data.row_ids is not None:
         arrays["row_ids"] = data.row_ids
+    if data.test_rows is not None:
+        arrays["test_rows"] = data.test_rows
     if data.read_as:
         arrays["read_as"] = data.read_as.to_json()
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:

@@ -42,6 +42,7 @@ class Parts:
     labels: Labels | None = None
     view_mask: np.ndarray | None = None
     row_ids: list[str] | None = None
+    test_rows: np.ndarray | None = None
     features: dict[str, list[Feature]] = field(default_factory=dict)
     """Each view's columns, where a table names them."""
     stored: ReadAs = field(default_factory=ReadAs)

@@ -107,6 +107,7 @@ def _dataset(parts: Parts, request: Request) -> Dataset:
         view_names=parts.view_names,
         label_names=None if labels is None else _label_names(labels, request),
         row_ids=parts.row_ids,
+        test_rows=parts.test_rows,
     )
     data.read_as = ReadAs(
         features=parts.features or _still_true(parts.stored.features, data),

@@ -47,6 +47,7 @@ def from_variables(variables: Variables, request: Request) -> Parts:
         )
     ignored = {names[index] for index in select(options.ignore, names, "ignore")}
     variables = {name: value for name, value in variables.items() if name not in ignored}
+    test_rows = variables.pop("test_rows", None) if "samples_in" in variables else None
     splits = _splits(variables, request)
     if splits:
         blocks = []
@@ -54,9 +55,8 @@ def from_variables(variables: Variables, request: Request) -> Parts:
             with about(f"Its {split} part"):
                 blocks.append(_block(members, request))
         block = _stacked(blocks)
-        request.notes.append(
-            f"The parts {listed(splits)} are joined in that order; folds split the rows anew."
-        )
+        test_rows = np.repeat([s == "test" for s in splits], [len(b.view_mask) for b in blocks])
+        request.notes.append(f"The parts {listed(splits)} are joined in that order.")
     else:
         block = _block(variables, request)
     views, view_mask = block.views, block.view_mask
@@ -73,6 +73,7 @@ def from_variables(variables: Variables, request: Request) -> Parts:
         parts.labels = _decoded(block.labels, request)
         if parts.labels.names is None:
             parts.labels.names = _texts(variables, _LABEL_NAMES, parts.labels.values.shape[1])
+    parts.test_rows = test_rows
     parts.row_ids = _texts(variables, ("rowids", "ids", "id"), len(view_mask))
     if stored := _texts(variables, ("readas",), 1):
         with suppress(ValidationError):  # another program's variable of that name

@@ -68,6 +68,14 @@ def test_usual_layouts_need_no_option(mat, layout):
     assert_same(lmvcat.load_dataset(mat(**LAYOUTS[layout])), DATA)
 
 
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name.startswith("pre-split")])
+def test_a_pre_split_file_keeps_its_test_rows_through_save_dataset(mat, layout, tmp_path):
+    save_dataset(lmvcat.load_dataset(mat(**LAYOUTS[layout])), tmp_path / "again.npz")
+    again = lmvcat.load_dataset(tmp_path / "again.npz")
+    assert_same(again, DATA)
+    assert again.test_rows.tolist() == [7, 8, 9, 10, 11]
+
+
 def test_v73_has_cells_sparse_matrices_and_names(tmp_path):
     variables = {"X": [sparse.csc_array(A), B], "Y": Y, "view_names": ["côté", "b"]}
     save_v73(tmp_path / "new.mat", variables)
