@@ -1,4 +1,9 @@
-"""The errors that both packages raise on purpose."""
+"""The errors that both packages raise on purpose, and how a user's own are shown."""
+
+import sysconfig
+import traceback
+from os import PathLike
+from pathlib import Path
 
 
 class LmvcatError(Exception):
@@ -13,20 +18,20 @@ class DivergedError(LmvcatError, ArithmeticError):
     """Training produced NaN or infinity."""
 
 
+def is_library_file(file: str | PathLike[str]) -> bool:
+    """Whether it is ours, Python's or an installed package's, and so not the user's own."""
+    path, ours = Path(file), Path(__file__).parent
+    homes = [ours, ours.with_name("orchestrator"), Path(sysconfig.get_path("stdlib"))]
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_installed or any(map(path.is_relative_to, homes))
+
+
 def explained(error: BaseException) -> str:
     """An exception in one line, with the innermost line of the user's own code that it passed."""
-    import sysconfig
-    import traceback
-    from pathlib import Path
-
     text = next(iter(str(error).strip().splitlines()), "")[:500]
     if not isinstance(error, LmvcatError):
         text = f"{type(error).__name__}: {text}"
-    ours = Path(__file__).parent
-    libraries = [ours, ours.with_name("orchestrator"), Path(sysconfig.get_path("stdlib"))]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        is_library = any(map(path.is_relative_to, libraries)) or "-packages" in frame.filename
-        if frame.line and not is_library and not isinstance(error, DivergedError):
-            return f"{text} [{path.name}, line {frame.lineno}: {frame.line[:120]}]"
+        if frame.line and not is_library_file(frame.filename):
+            return f"{text} [{Path(frame.filename).name}, line {frame.lineno}: {frame.line[:120]}]"
     return text

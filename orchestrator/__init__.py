@@ -11,14 +11,17 @@ __all__ = ["run"]
 
 
 def run(
-    study: str | PathLike[str],
+    study: str | PathLike[str] | Mapping[str, Any],
     overrides: Mapping[str, Any] | None = None,
     out: str | PathLike[str] = "runs",
     *,
     address: str | None = None,
+    in_process: bool = False,
 ) -> "Results":
     """Run what a study still lacks, as `lmvcat-sweep` does.
 
+    `study` is a file, or its keys as a dict, in which `dataset` may be a `lmvcat.Dataset` and
+    `method` a class. `in_process` runs one trial at a time in this process, with no Ray.
     `overrides` has dotted keys, such as `{"search.trials": 8}`. The result has `summary` and
     `trials` (the DataFrames behind summary.csv and results.csv) and `complete`. Bad input raises
     `lmvcat.InputError`, and Ctrl-C or SIGTERM raises `KeyboardInterrupt` after a clean stop.
@@ -28,4 +31,5 @@ def run(
     from orchestrator.driver import run_study
     from orchestrator.study.loading import load_study
 
-    return run_study(load_study(study, overrides or {}), Path(out), address=address)
+    loaded = load_study(study, overrides or {})
+    return run_study(loaded, Path(out), address=address, in_process=in_process)

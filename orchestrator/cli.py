@@ -20,7 +20,7 @@ app = typer.Typer(
     help="""Run a paper's experiments from one study file.
 
     \b
-    lmvcat-sweep STUDY [KEY=VALUE ...] [--out DIR] [--dry-run] [--address ADDRESS] [--cluster FILE]
+    lmvcat-sweep STUDY [KEY=VALUE ...] [--out DIR] [--dry-run] [--in-process] [--cluster FILE]
 
     That is short for `lmvcat-sweep run STUDY`. Try `lmvcat-sweep demo`. Exit codes: 0 complete,
     1 incomplete, 2 bad input, 130 or 143 interrupted.
@@ -50,6 +50,9 @@ def run(
     search_only: Annotated[
         bool, typer.Option("--search-only", help="Stop before any test row is scored.")
     ] = False,
+    in_process: Annotated[
+        bool, typer.Option("--in-process", help="No Ray: one trial at a time, for a debugger.")
+    ] = False,
     address: Annotated[
         str | None, typer.Option(help="A Ray head's HOST:PORT, or `local` for a private Ray.")
     ] = None,
@@ -60,9 +63,12 @@ def run(
 
     if cluster and address:
         raise InputError("Give --cluster or --address, not both.")
+    if in_process and (cluster or address):
+        raise InputError("--in-process uses no Ray, so it takes neither --cluster nor --address.")
     loaded = load_study(study, _overrides(assignments))
     if dry_run:
         given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
+        given["--in-process"] = in_process
         for option in filter(given.get, given):
             _warn(
                 f"{option} has no effect on --dry-run, which shows the whole study against the "
@@ -81,13 +87,24 @@ def run(
         driver.dry_run(loaded, out)
         return
     try:
-        results = driver.run_study(loaded, out, address=address, search_only=search_only)
+        results = driver.run_study(
+            loaded, out, address=address, search_only=search_only, in_process=in_process
+        )
     except KeyboardInterrupt as interrupt:
         typer.echo(
             "Stopped. Finished trials are kept: run the same command again to go on.", err=True
         )
         raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
     raise typer.Exit(0 if (results.searches_complete if search_only else results.complete) else 1)
+
+
+@app.command("try")
+def try_(study: StudyName, assignments: Assignments = None, out: Out = RUNS) -> None:
+    """Train every method and variant for a moment, and estimate the study's time and memory."""
+    from orchestrator.commands.rehearsal import try_study
+    from orchestrator.study.loading import load_study
+
+    raise typer.Exit(0 if try_study(load_study(study, _overrides(assignments)), out) else 1)
 
 
 @app.command()
@@ -211,7 +228,7 @@ def _store(
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    verbs = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    verbs = {c.name or c.callback.__name__ for c in app.registered_commands if c.callback}
     if arguments and arguments[0] not in {*verbs, "-h", "--help"}:
         arguments = ["run", *arguments]
     try:

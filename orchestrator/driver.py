@@ -3,13 +3,15 @@
 import contextlib
 import shlex
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lmvcat.data.built_in import is_at_hand, is_named
-from lmvcat.errors import LmvcatError
+from lmvcat.errors import InputError, LmvcatError
 from orchestrator import tracking
 from orchestrator.engine import machine
-from orchestrator.engine.interrupts import Interrupted, Interrupts
+from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys, unread_keys
@@ -17,6 +19,7 @@ from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import remarks, remarks_on_resuming
 from orchestrator.planning.reruns import reruns
 from orchestrator.records.activity import Activity, publish
+from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Curves, Plan, Record
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store, StoreError, collector_paused
@@ -24,9 +27,13 @@ from orchestrator.report import findings, write_report
 from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.kept_code import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
+from orchestrator.study.patches import patched_by_the_caller
 from orchestrator.study.source_studies import read_source_studies
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
+
+if TYPE_CHECKING:  # it loads Optuna, which a finished study can do without
+    from orchestrator.engine.coordinator import Coordinator
 
 _TRACKER_PATIENCE = 30  # seconds without progress, at the end of a run
 _TRACKER_PATIENCE_WHEN_STOPPING = 8
@@ -56,11 +63,18 @@ def dry_run(study: Study, out: Path) -> None:
 
 
 def run_study(
-    study: Study, out: Path, *, address: str | None = None, search_only: bool = False
+    study: Study,
+    out: Path,
+    *,
+    address: str | None = None,
+    search_only: bool = False,
+    in_process: bool = False,
 ) -> Results:
     display, store = Display(), Store(out, study.name)
     keys = keys_of(study, store)
-    cluster = find_cluster(address)
+    if in_process:
+        _check_in_process(study, address, display)
+    cluster = None if in_process else find_cluster(address)
     uri = tracking.resolve_uri(study.file.tracking.uri, store.out)
     with Interrupts() as interrupts, contextlib.ExitStack() as stack:
 
@@ -94,7 +108,8 @@ def run_study(
             except LmvcatError as error:
                 display.warn(str(error))
         else:
-            results = _train(study, planner, keys, store, display, cluster, uri, interrupts)
+            engine = _in_process if in_process else partial(_on_ray, cluster)
+            results = _train(study, planner, keys, store, display, uri, engine, interrupts)
     show_outcome(results, display, search_only=search_only)
     return results
 
@@ -131,6 +146,7 @@ def _bring_store_up_to_date(planner: Planner, store: Store, display: Display) ->
     for path in store.tidy():
         cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
         display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
+    CheckpointFolder(store).tidy(planner.records, is_finished=planner.finished)
     planner.plan.provenance = machine.provenance()
     if planner.finished:  # nothing will train, so keep the account of the run that did
         with contextlib.suppress(LmvcatError):
@@ -147,35 +163,69 @@ def _train(
     keys: Keys,
     store: Store,
     display: Display,
-    cluster: str | None,
     uri: str,
+    engine: Callable[["Coordinator", Study, Display, Interrupts], None],
     interrupts: Interrupts,
 ) -> Results:
     from orchestrator.engine.coordinator import Coordinator
 
     mirror = tracking.Mirror(uri, store, display.warn)
     coordinator = Coordinator(planner, keys, store, _Views(display, mirror, study))
-    makers = [source.maker for source in keys.sources.values() if source.maker]
-    data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
     try:
-        with interrupts.deferred(), display.capturing(store.folder / "ray.log"), display.live():
-            coordinator.refresh("starting Ray")
-            with connect(cluster, store.folder, data_bytes) as connection:
-                interrupts.check()
-                from orchestrator.engine.ray.tuning import run_trials
-
-                run_trials(coordinator, study.file, connection, interrupts)
+        engine(coordinator, study, display, interrupts)
+        coordinator.checkpoints.tidy((), is_finished=True)
         mirror.update(results := coordinator.results())
         publish(store, Activity(note="writing the report"))
         report = _write_views(results)
         mirror.close(report.parent, patience=_TRACKER_PATIENCE)
-    except (Interrupted, Exception):
+    except (KeyboardInterrupt, Exception):
         mirror.update(results := coordinator.results())
         mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
         with contextlib.suppress(OSError, StoreError):
             write_report(results, figures=False)
         raise
     return results
+
+
+def _on_ray(
+    cluster: str | None,
+    coordinator: "Coordinator",
+    study: Study,
+    display: Display,
+    interrupts: Interrupts,
+) -> None:
+    folder, makers = coordinator.store.folder, coordinator.keys.fold_makers().values()
+    data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
+    with interrupts.deferred(), display.capturing(folder / "ray.log"), display.live():
+        coordinator.refresh("starting Ray")
+        with connect(cluster, folder, data_bytes) as connection:
+            interrupts.check()
+            from orchestrator.engine.ray.tuning import run_trials
+
+            run_trials(coordinator, study.file, connection, interrupts)
+
+
+def _in_process(
+    coordinator: "Coordinator", study: Study, _: Display, interrupts: Interrupts
+) -> None:
+    """With no live display, which would draw over a debugger's prompt."""
+    from orchestrator.engine.in_process import run_trials
+
+    run_trials(coordinator, study.file.resources, interrupts)
+
+
+def _check_in_process(study: Study, address: str | None, display: Display) -> None:
+    from orchestrator.engine.in_process import unused_settings
+
+    if address:
+        raise InputError("A study in this process uses no Ray. Drop the address, or --in-process.")
+    if patched := patched_by_the_caller():
+        raise InputError(
+            f"This program has replaced {patched}, which would change results under the stock "
+            "method's keys. Restart it, and make that change in a subclass."
+        )
+    for setting in unused_settings(study.file.resources):
+        display.warn(setting)
 
 
 class _Views:

@@ -40,6 +40,7 @@ class Checkpoints:
             supervision.checkpoint = None
         elif state["fit"] == supervision.fits:
             self._state, supervision.checkpoint = state, None
+            supervision.earlier_seconds = state["seconds"]
 
     @property
     def is_past_pretraining(self) -> bool:
@@ -56,6 +57,7 @@ class Checkpoints:
         state = {
             "identity": self._identity,
             "fit": supervision.fits,
+            "seconds": supervision.earlier_seconds + supervision.clock(),
             "pretraining": method.pretraining,
             "progress": progress,
             "optimizer": optimizer.state_dict(),

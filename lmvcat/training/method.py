@@ -58,7 +58,8 @@ class TorchMethod(Hooks):
         from lmvcat.training.loop import Validation, train_network
 
         _check_fit_inputs(train, validation, seed)
-        device = choose_device(self.params.device)
+        is_barred = self.params.device == "auto" and self.supervision and self.supervision.cpu_only
+        device = choose_device("cpu" if is_barred else self.params.device)
         self.device_name = describe(device)
         self.network, self.signature = None, None
         self.scalers = [

@@ -1,6 +1,8 @@
-"""What a trial would otherwise inherit from those before it: imports, and random states."""
+"""What a trial would otherwise inherit from those before it: imports, threads, random states."""
 
 import builtins
+import logging
+import os
 import random
 import sys
 import threading
@@ -11,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 class Stopwatch:
@@ -56,3 +59,45 @@ def seeded_globally(seed: int) -> Iterator[None]:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             torch.manual_seed(seed)
         yield
+
+
+def thread_count(cpus: float | None) -> int:
+    return max(1, int(cpus or 1))
+
+
+@contextmanager
+def limited_threads(count: int) -> Iterator[None]:
+    """For libraries that are loaded, and through the environment, for those that will be."""
+    names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    earlier = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or os.cpu_count()
+    if torch := sys.modules.get("torch"):
+        earlier = torch.get_num_threads()
+        torch.set_num_threads(count)
+    try:
+        with (
+            mock.patch.dict(os.environ, dict.fromkeys(names, str(count))),
+            threadpool_limits(count),
+        ):
+            yield
+    finally:
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(earlier)
+
+
+@contextmanager
+def collected_warnings(messages: list[str]) -> Iterator[None]:
+    """The library's warnings, for the driver to show once each."""
+    thread = threading.get_ident()
+
+    def collect(record: logging.LogRecord) -> bool:
+        is_ours = record.thread == thread and record.levelno >= logging.WARNING
+        if is_ours and record.getMessage() not in messages:
+            messages.append(record.getMessage())
+        return not is_ours
+
+    logger = logging.getLogger("lmvcat")
+    logger.addFilter(collect)
+    try:
+        yield
+    finally:
+        logger.removeFilter(collect)

@@ -11,10 +11,12 @@ from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
-from orchestrator.records.formats import FULL, Curves, Params, Record, Search
+from orchestrator.records.checkpoints import CheckpointFolder
+from orchestrator.records.formats import FULL, Curves, Params, Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import SamplerAndPruner, watched_curve
+from orchestrator.study.schema import Resources
 
 MAX_ATTEMPTS = 3
 
@@ -25,7 +27,10 @@ class Coordinator:
     def __init__(self, planner: Planner, keys: Keys, store: Store, listener: Listener) -> None:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._samplers: dict[str, SamplerAndPruner] = {}
+        self.checkpoints = CheckpointFolder(store)
         self._deaths: Counter[str] = Counter()
+        self._vain_deaths: Counter[str] = Counter()  # since the trial's last checkpoint
+        self._most_at_once = 0
         self._running: dict[str, RunningTrial] = {}
         self._results: Results | None = None  # None when it is out of date
         self._next_refresh = 0.0
@@ -35,7 +40,7 @@ class Coordinator:
         """The next job for one of `methods`, if there is one."""
         methods = list(methods)
         while trial := self.planner.next_trial(methods, self._propose):
-            job = self._job(trial)
+            job = job_of(trial, self.planner.plan, self.keys)
             if trial.candidate:
                 self._sampler(trial.candidate.search)
                 self.store.write_candidate(trial.candidate)
@@ -53,6 +58,7 @@ class Coordinator:
                 method=trial.group.method,
                 epochs=epochs if isinstance(epochs, int) else None,
             )
+            self._most_at_once = max(self._most_at_once, len(self._running))
             return job
         return None
 
@@ -74,20 +80,21 @@ class Coordinator:
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
         for warning in outcome.warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                self.listener.warn(warning)
+            self._warn_once(warning)
         if outcome.finished:
             self._record(outcome)
         else:
             self.listener.trial_progressed(record.key, outcome.curves)
+            if outcome.checkpoint is not None:
+                self._keep_checkpoint(record.key, outcome.checkpoint)
         return outcome.finished
 
     def lose(self, job: Job, log: str) -> None:
         """The job's worker died. Run it again, unless that has happened too often."""
         key = job.record.key
         self._deaths[key] += 1
-        if self._deaths[key] < MAX_ATTEMPTS:
+        self._vain_deaths[key] += 1
+        if self._vain_deaths[key] < MAX_ATTEMPTS:
             self.listener.warn(f"A worker died; running again: {self.planner.running[key]}.")
             del self._running[key]
             self.planner.give_back(key)
@@ -108,17 +115,34 @@ class Coordinator:
         """Update the terminal, MLflow and `status`, at a pace that stays cheap in large studies."""
         now = time.monotonic()
         if now >= self._next_refresh:
-            activity = Activity(note=note, running=list(self._running.values()))
+            running = list(self._running.values())
+            activity = Activity(note=note, running=running, most_at_once=self._most_at_once)
             publish(self.store, activity)
             self.listener.study_progressed(self.results(), activity)
             self._next_refresh = now + max(1.0, 30 * (time.monotonic() - now))
 
+    def _keep_checkpoint(self, key: str, content: object) -> None:
+        try:
+            self.checkpoints.write(key, content)
+            self._vain_deaths[key] = 0
+        except OSError as error:
+            self._warn_once(
+                f"A checkpoint could not be written ({error.strerror}). Training goes on, but an "
+                "interrupted trial would lose more."
+            )
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self.listener.warn(warning)
+
     def _record(self, outcome: Outcome) -> None:
         key = outcome.record.key
         trial = self.planner.running[key]
-        attempts = min(self._deaths[key] + 1, MAX_ATTEMPTS)
+        attempts = self._deaths[key] + (self._vain_deaths[key] < MAX_ATTEMPTS)
         record = outcome.record.model_copy(update={"attempts": attempts})
         record = self.store.write_record(record, outcome.curves, outcome.files)
+        self.checkpoints.discard(key)
         self._running.pop(key, None)
         self._results = None
         search_is_over = self.planner.finish(record)
@@ -148,31 +172,34 @@ class Coordinator:
                 sampler.replay(result, curves)
         return self._samplers[search_id]
 
-    def _job(self, trial: Trial) -> Job:
-        group, candidate, plan = trial.group, trial.candidate, self.planner.plan
-        keep = plan.study["keep_models"]
-        record = Record(
-            key=trial.key,
-            stage=trial.stage,
-            status="pruned",  # what it is, if it goes no further
-            method=self.keys.specs[group.method].name,
-            params=trial.params,
-            condition=trial.condition,
-            fold=trial.fold,
-            seed=training_seed(plan.seed, trial.fold),
-            search=candidate.search if candidate else None,
-            candidate=candidate.number if candidate else None,
-            point=candidate.point if candidate else {},
-            started=datetime.now(UTC),
-        )
-        return Job(
-            record=record,
-            dataset=group.dataset,
-            fold_digest=self.keys.sources[group.dataset].fold(trial.condition, trial.fold).digest,
-            metric=plan.metric,
-            keep_model=keep == "all" or (keep, group.variant, trial.fold) == ("first", FULL, 0),
-            prunable=isinstance(group, Search) and group.pruner != "none",
-        )
+
+def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
+    group, candidate = trial.group, trial.candidate
+    keep, resources = plan.study["keep_models"], Resources(**plan.study.get("resources", {}))
+    record = Record(
+        key=trial.key,
+        stage=trial.stage,
+        status="pruned",  # what it is, if it goes no further
+        method=keys.specs[group.method].name,
+        params=trial.params,
+        condition=trial.condition,
+        fold=trial.fold,
+        seed=training_seed(plan.seed, trial.fold),
+        search=candidate.search if candidate else None,
+        candidate=candidate.number if candidate else None,
+        point=candidate.point if candidate else {},
+        started=datetime.now(UTC),
+    )
+    return Job(
+        record=record,
+        dataset=group.dataset,
+        fold_digest=keys.sources[group.dataset].fold(trial.condition, trial.fold).digest,
+        metric=plan.metric,
+        keep_model=keep == "all" or (keep, group.variant, trial.fold) == ("first", FULL, 0),
+        prunable=isinstance(group, Search) and group.pruner != "none",
+        cpu_only=resources.gpus == 0,
+        checkpoint_seconds=resources.checkpoint_seconds,
+    )
 
 
 def _pruned(search: Search, outcome: Outcome, epoch: int) -> Outcome:

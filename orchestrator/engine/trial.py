@@ -5,9 +5,11 @@ import io
 import json
 import math
 import os
+import signal
 import socket
 import tempfile
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -18,13 +20,16 @@ from typing import Any
 import numpy as np
 
 from lmvcat.contract.method import Method
+from lmvcat.contract.saved import write_columns
+from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
-from lmvcat.errors import DivergedError, LmvcatError
+from lmvcat.errors import DivergedError, LmvcatError, explained
 from lmvcat.methods.registry import find_method
 from lmvcat.metrics import METRICS, evaluate
 from orchestrator.engine import machine
-from orchestrator.engine.ambient import Stopwatch, seeded_globally
+from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
+from orchestrator.engine.interrupts import Interrupted
 from orchestrator.records.formats import Curves, Record
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
 from orchestrator.study.sources import FoldMaker
@@ -46,6 +51,9 @@ class Job:
     metric: str
     keep_model: bool
     prunable: bool
+    cpu_only: bool = False
+    checkpoint_seconds: float | None = None
+    rehearsal_seconds: float | None = None
 
 
 @dataclass
@@ -53,10 +61,11 @@ class Outcome:
     """What a worker reports: a trial so far, or with `finished`, its end."""
 
     record: Record
-    curves: Curves = field(default_factory=dict)
-    files: dict[str, bytes] = field(default_factory=dict)
+    curves: Curves = field(default_factory=dict, repr=False)
+    files: dict[str, Any] = field(default_factory=dict, repr=False)  # bytes, or arrays of them
     finished: bool = False
     warnings: list[str] = field(default_factory=list)
+    checkpoint: Any = field(default=None, repr=False)
 
 
 class Stopped(BaseException):
@@ -88,16 +97,33 @@ class FoldCache:
 
 
 class Training:
-    """One trial. `run` turns every error into an outcome; only `Stopped` gets past it."""
+    """One trial. `run` turns every error into an outcome; only a stop gets past it.
+
+    `after_epoch` is called after each epoch with None, and with each checkpoint.
+    """
 
     def __init__(
-        self, job: Job, folds: FoldCache, code: UserCode | None, after_epoch: Callable[[], None]
+        self,
+        job: Job,
+        folds: FoldCache,
+        code: UserCode | None,
+        after_epoch: Callable[[bytes | None], None],
+        checkpoint: bytes | None = None,
     ) -> None:
         self._job, self._folds, self._code, self._after_epoch = job, folds, code, after_epoch
         self._curves: Curves = {}
         self._epoch: int | None = None
         self._model: Method | None = None
+        self._warnings: list[str] = []
         self._started, self._stopwatch = datetime.now(UTC), Stopwatch()
+        self.supervision = Supervision(
+            save_checkpoint=None if job.checkpoint_seconds is None else after_epoch,
+            checkpoint_seconds=job.checkpoint_seconds or 0,
+            checkpoint=checkpoint,
+            clock=lambda: self._stopwatch.seconds,
+            cpu_only=job.cpu_only,
+            rehearsal_seconds=job.rehearsal_seconds,
+        )
         machine.reset_peak_memory()
 
     def so_far(self, **changes: Any) -> Outcome:
@@ -105,7 +131,7 @@ class Training:
         facts = {
             "epochs": self._epoch or 0,
             "started": self._started,
-            "seconds": self._stopwatch.seconds,
+            "seconds": round(self.supervision.earlier_seconds + self._stopwatch.seconds, 3),
             "host": socket.gethostname(),
             "process": os.getpid(),
             "device": model.device_name if model else "",
@@ -114,7 +140,8 @@ class Training:
             "versions": machine.versions("lmvcat", "torch", "numpy"),
         }
         curves = {name: list(points) for name, points in list(self._curves.items())}
-        return Outcome(self._job.record.model_copy(update=facts | changes), curves)
+        record = self._job.record.model_copy(update=facts | changes)
+        return Outcome(record, curves, warnings=list(self._warnings))
 
     def run(self) -> Outcome:
         try:
@@ -126,9 +153,18 @@ class Training:
         try:
             parts = self._folds.get(self._job)
             with self._code.running() if self._code else nullcontext():
-                method = find_method(self._job.record.method)
-                with seeded_globally(self._job.record.seed), self._stopwatch.running():
+                record = self._job.record
+                method = (
+                    self._code.find(record.method) if self._code else find_method(record.method)
+                )
+                with (
+                    seeded_globally(record.seed),
+                    collected_warnings(self._warnings),
+                    self._stopwatch.running(),
+                ):
                     changes, files = self._train_and_score(method, *parts)
+        except BdbQuit:
+            raise Interrupted(signal.SIGINT) from None
         except (Exception, SystemExit) as error:
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             changes = {"status": status, "error": _cause(error)}
@@ -147,6 +183,7 @@ class Training:
     ) -> tuple[dict[str, Any], dict[str, bytes]]:
         record = self._job.record
         self._model = model = method(**record.params)
+        model.supervision = self.supervision
         model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
         scores = _defined(evaluate(_predict(model, validation), *validation.known_labels()))
         if record.stage == "search" and self._job.metric not in scores:
@@ -170,7 +207,7 @@ class Training:
             if model.signature is None:
                 model.remember(train)
             try:
-                files |= _model_files(model)
+                files |= _model_files(model, train)
             except Exception as error:  # the scores are worth more than the model
                 changes["error"] = f"The model was not kept. {_cause(error)}"
                 files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
@@ -186,7 +223,7 @@ class Training:
                 # An AUC is NaN where the labels leave it undefined; anything else has blown up.
                 raise DivergedError(f"{name} became {value} in epoch {epoch}.")
         self._epoch = int(epoch)
-        self._after_epoch()
+        self._after_epoch(None)
 
 
 def _read_only(data: Dataset) -> Dataset:
@@ -217,19 +254,20 @@ def _defined(scores: dict[str, float]) -> dict[str, float]:
     return {name: value for name, value in scores.items() if math.isfinite(value)}
 
 
-def _model_files(model: Method) -> dict[str, bytes]:
+def _model_files(model: Method, train: Dataset) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, MODEL_FOLDER)
         model.save(folder)
+        if folder.is_dir():  # also for a method with a `save` of its own
+            write_columns(folder, train.read_as)
         paths = [path for path in Path(temporary).rglob("*") if path.is_file()]
         return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
 
 
 def _cause(error: BaseException) -> str:
-    first_line = next(iter(str(error).strip().splitlines()), "")[:500]
+    text = explained(error)
     if isinstance(error, LmvcatError):
-        return first_line
-    text = f"{type(error).__name__}: {first_line}"
+        return str(error).partition("\n")[0][:500] if isinstance(error, DivergedError) else text
     signs = ("outofmemory", "out of memory", "can't allocate memory")
     if isinstance(error, MemoryError) or any(sign in text.lower() for sign in signs):
         return f"Out of memory. {OUT_OF_MEMORY_FIX} ({text})"

@@ -13,7 +13,7 @@ from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec
-from orchestrator.study.sources import Source
+from orchestrator.study.sources import FoldMaker, Source
 
 # Trials once ran without the value of a field that has an alias. This mark among the deciding
 # parameters keeps their records from being found, and changes no other key.
@@ -33,6 +33,9 @@ class Keys:
             label: method_spec.entry().model_dump(include={"name", "revision", "source_digest"})
             for label, method_spec in self.specs.items()
         }
+
+    def fold_makers(self) -> dict[str, FoldMaker]:
+        return {name: source.maker for name, source in self.sources.items() if source.maker}
 
     def resolve(self, method: str, params: Params) -> tuple[Params, Params]:
         """All of a method's parameters, and those of them that go into keys."""

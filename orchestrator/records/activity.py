@@ -32,6 +32,7 @@ class Activity(BaseModel):
     updated: float = Field(default_factory=time.time)
     note: str = ""  # what it waits for
     running: list[RunningTrial] = []
+    most_at_once: int = 0
 
 
 def _age_at_birth(process: psutil.Process) -> float:

@@ -11,7 +11,7 @@ from orchestrator.study.loading import Study
 
 def adopt_earlier_digests(study: Study, store: Store) -> None:
     """Give code that has run before, but for its comments, the digest that it had then."""
-    codes = [spec.code for spec in study.specs if spec.code]
+    codes = [spec.code for spec in study.specs if spec.code and spec.code.files]
     last_run: list[str | None] = []
     with suppress(LmvcatError):
         last_run = [entry.source_digest for entry in store.read_plan().methods] if codes else []
@@ -32,7 +32,9 @@ def adopt_earlier_digests(study: Study, store: Store) -> None:
 def keep_copies(study: Study, store: Store) -> None:
     for code in (spec.code for spec in study.specs if spec.code):
         copy = Path(CODE_FOLDER, code.digest)
-        if _stripped(_read_copy(store.folder / copy)) != _stripped(code.files):
+        if code.listing:
+            store.write_file((copy / "notebook.txt").as_posix(), code.listing.encode())
+        elif _stripped(_read_copy(store.folder / copy)) != _stripped(code.files):
             for name, source in code.files.items():
                 store.write_file((copy / name).as_posix(), source)
 

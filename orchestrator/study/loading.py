@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, by_field_name, validate
+from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
-from orchestrator.study.source_text import StudyText
+from orchestrator.study.source_text import StudySource, StudyText
 from orchestrator.study.space import resolve
 from orchestrator.study.user_code import on_path
 
@@ -45,15 +45,16 @@ class Study:
         return {name: source for files in bundles for name, source in files.items()}
 
 
-def load_study(study: str | PathLike[str], overrides: Mapping[str, Any]) -> Study:
+def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
     text = StudyText(study, overrides)
     try:
         # A key with nothing under it, as when its lines are commented out, has its default.
         written = {key: value for key, value in text.content.items() if value is not None}
-        file = validate(StudyFile, written)
         with on_path([text.path.parent.absolute(), Path.cwd()]):  # for a user's own method
-            specs = read_specs(file)
-        return Study(_name(text), file, _datasets(file, specs[0]), specs, text)
+            given = LiveObjects(written)
+            file = validate(StudyFile, written)
+            specs = read_specs(file, given.methods)
+        return Study(_name(text), file, _datasets(file, specs[0], given), specs, text)
     except SettingError as error:
         raise text.located(error) from None
 
@@ -85,12 +86,16 @@ def _name(text: StudyText) -> str:
         raise SettingError(("name",), str(error)) from None
 
 
-def _datasets(file: StudyFile, main: MethodSpec) -> list[DatasetSpec]:
+def _datasets(file: StudyFile, main: MethodSpec, given: LiveObjects) -> list[DatasetSpec]:
     specs: dict[str, DatasetSpec] = {}
     for index, item in enumerate(listed(file.dataset)):
         spec = item if isinstance(item, DatasetSpec) else DatasetSpec(path=str(item))
-        name = spec.name or _default_name(spec.path)
+        if spec.path in given.datasets:
+            spec = spec.holding(given.datasets[spec.path])
+        name = spec.name or (spec.path.strip("<>") if spec.data else _default_name(spec.path))
         with place("dataset", *([index] if isinstance(file.dataset, list) else [])):
+            if spec.data and spec.options():
+                raise InputError(f"{min(spec.options())} is for reading a file, not for a Dataset.")
             if name.lower() in specs:
                 raise InputError(f"two data sets are named '{name}'. Give one a `name`.")
             with place("params"):

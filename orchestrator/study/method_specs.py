@@ -29,6 +29,8 @@ from orchestrator.study.user_code import UserCode, load_user_method
 
 DEFAULT_TRIALS = 20
 
+GivenMethods = dict[str, tuple[type[Method], UserCode]]  # as classes from Python, by name
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -92,9 +94,9 @@ def place(*location: str | int) -> Iterator[None]:
         raise SettingError(location, str(error)) from None
 
 
-def read_specs(file: StudyFile) -> list[MethodSpec]:
+def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
     with place("method"):
-        main = _method_spec(None, file.method, file.params)
+        main = _method_spec(None, file.method, file.params, given)
     with place("params"):
         main.params = by_field_name(main.method.Params, main.params)
         resolve(main.method, main.params)
@@ -112,7 +114,7 @@ def read_specs(file: StudyFile) -> list[MethodSpec]:
     specs = [main]
     for label, spec, location in _labelled(file.baselines, "baselines", taken={main.label}):
         with place(*location):
-            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning))
+            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, given))
     return specs
 
 
@@ -128,14 +130,18 @@ def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any,
             yield label, spec, (*location, label) if isinstance(item, dict) else location
 
 
-def _method_spec(label: str | None, name: str, params: Params) -> MethodSpec:
+def _method_spec(label: str | None, name: str, params: Params, given: GivenMethods) -> MethodSpec:
     if name.lower() in REGISTERED:
         return MethodSpec(label or name.lower(), name.lower(), find_method(name), None, params)
-    return MethodSpec(label or name, name, *load_user_method(name), params)
+    return MethodSpec(label or name, name, *(given.get(name) or load_user_method(name)), params)
 
 
-def _baseline(label: str, spec: BaselineSpec, main: Tuning | None) -> MethodSpec:
-    method_spec = _method_spec(label if spec.method else None, spec.method or label, spec.params)
+def _baseline(
+    label: str, spec: BaselineSpec, main: Tuning | None, given: GivenMethods
+) -> MethodSpec:
+    method_spec = _method_spec(
+        label if spec.method else None, spec.method or label, spec.params, given
+    )
     method_spec.only = spec.only
     with place("params"):
         method_spec.params = by_field_name(method_spec.method.Params, method_spec.params)

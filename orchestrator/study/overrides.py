@@ -14,7 +14,7 @@ def apply_override(content: dict[str, Any], key: str, value: Any) -> None:
     parts = key.split(".")
     if not all(parts):
         raise InputError(f"'{key}' is not a key. Write it like search.trials=8.")
-    _set(content, parts, _plain(value), key)
+    _set(content, parts, plain(value), key)
 
 
 def _set(node: Any, parts: list[str], value: Any, key: str, parent: str = "") -> Any:
@@ -44,15 +44,15 @@ def _appended(items: list[Any]) -> dict[str, Any]:
     return items[-1]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """A copy of a value from Python, in the types that YAML would have given."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
 def anchor_paths(content: dict[str, Any], base: Path) -> None:

@@ -78,3 +78,12 @@ def _set(changes: list[_Change]) -> None:
             owner.pop(name) if value is _ABSENT else owner.update({name: value})
         else:
             delattr(owner, name) if value is _ABSENT else setattr(owner, name, value)
+
+
+def patched_by_the_caller() -> str | None:
+    """One of our functions that a notebook or script has replaced with its own, if any."""
+    for owner, ours in _watched():
+        for name, value in _content(owner).items() if ours else ():
+            if getattr(value, "__module__", None) == "__main__" and callable(value):
+                return f"{getattr(owner, '__name__', 'lmvcat')}.{name}"
+    return None

@@ -182,6 +182,17 @@ class DatasetSpec(ReaderOptions, Section):
     folds: Folds | None = None
     """Replaces the study's `folds` for this data set."""
 
+    _data: Any = None  # a Dataset that was given from Python, in place of a file
+
+    @property
+    def data(self) -> Any:
+        return self._data
+
+    def holding(self, data: Any) -> Self:
+        held = self.model_copy()
+        held._data = data
+        return held
+
     def options(self) -> dict[str, Any]:
         return self.model_dump(include=set(ReaderOptions.model_fields), exclude_none=True)
 
@@ -286,6 +297,8 @@ class Resources(Section):
     """The most trials to run at once. Default: as many as fit."""
     wait_seconds: Annotated[float, Field(ge=0, strict=True)] = 900
     """How long to wait for a node that fits, on a cluster that can still grow."""
+    checkpoint_seconds: Annotated[float, Field(ge=0, strict=True)] | None = 600
+    """The training between two checkpoints of a trial: 0 is every epoch, and null takes none."""
 
     @model_validator(mode="after")
     def _one_card(self) -> Self:

@@ -9,9 +9,11 @@ from typing import Any
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
 from lmvcat.yaml_text import Document, YamlError
-from orchestrator.study.overrides import anchor_paths, apply_override
+from orchestrator.study.overrides import anchor_paths, apply_override, plain
 
 MAX_BYTES = 256 * 1024
+
+StudySource = str | PathLike[str] | Mapping[str, Any]  # a file, a shipped study's name, or its keys
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -39,14 +41,18 @@ def find_study(study: str | PathLike[str]) -> Path:
 class StudyText:
     """A study file's content under its overrides, with absolute paths, not yet validated."""
 
-    def __init__(self, study: str | PathLike[str], overrides: Mapping[str, Any]) -> None:
-        self.path = find_study(study)
+    def __init__(self, study: StudySource, overrides: Mapping[str, Any]) -> None:
         self._overridden = list(overrides)
-        try:
-            self._document = Document(_read_text(self.path))
-        except YamlError as error:
-            raise InputError(f"{self.path}:{error.line}: {error.problem}") from None
-        self.content = {} if self._document.value is None else self._document.value
+        self._document: Document | None = None
+        if isinstance(study, Mapping):
+            self.path, self.content = Path("study"), plain(study)
+        else:
+            self.path = find_study(study)
+            try:
+                self._document = Document(_read_text(self.path))
+            except YamlError as error:
+                raise InputError(f"{self.path}:{error.line}: {error.problem}") from None
+            self.content = {} if self._document.value is None else self._document.value
         if not isinstance(self.content, dict):
             raise InputError(f"{self.path}:1: expected a study's keys, such as `dataset: corel5k`.")
         anchor_paths(self.content, self.path.parent)
@@ -61,6 +67,8 @@ class StudyText:
             parts = [part for part in key.split(".") if not part.isdecimal()]
             if names and parts[: len(names)] == names[: len(parts)]:
                 return InputError(f"In the override {key}=...: {error}")
+        if self._document is None:
+            return InputError(f"In the study: {error}")
         place = error.location
         while place and place not in self._document.lines:
             place = place[:-1]

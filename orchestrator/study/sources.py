@@ -55,7 +55,7 @@ class Source:
         self.conditions = list(dict.fromkeys(c for grid in grids for c in grid.expand()))
 
     def read(self) -> None:
-        data = load_dataset(self.spec.path, **self.spec.options())
+        data = self.spec.data or load_dataset(self.spec.path, **self.spec.options())
         layouts = None
         if self.fold_file:
             from lmvcat.data.fold_file import read_fold_file

@@ -25,6 +25,8 @@ class UserCode:
     Each keeps its own `__file__`, for tracebacks, debuggers and data files that lie beside it.
     """
 
+    listing = ""  # the source as text, where it has no files
+
     def __init__(self, paths: dict[str, Path], roots: list[Path]) -> None:
         self.paths, self.roots = paths, roots
         self.files = {name: path.read_bytes() for name, path in paths.items()}
@@ -69,6 +71,10 @@ class UserCode:
             self._import_what_it_may_patch()
         with self.importable(), self._patches.applied():
             yield
+
+    def find(self, name: str) -> type[Method]:
+        """Call it while `running`."""
+        return find_method(name)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         """Python's import hook."""
@@ -134,7 +140,7 @@ def load_user_method(name: str) -> tuple[type[Method], UserCode]:
             find_method(name)  # says what is wrong with the name
         raise InputError(
             f"Workers cannot import '{module}'. Put the method in a .py file of its own, and "
-            "name it as module:Class."
+            "name it as module:Class, or give orchestrator.run the class itself."
         )
     roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
     while True:

@@ -1,7 +1,6 @@
 """What the terminal shows of a study: its plan, its progress, its table and its failures."""
 
 from collections import Counter, defaultdict
-from statistics import fmean
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -15,6 +14,7 @@ from orchestrator.records.formats import Plan, Search
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
 from orchestrator.search.winners import pareto_front
+from orchestrator.terminal.estimates import time_left
 
 CONDITION_KEY = "A condition reads: views missing / labels missing / training ratio."
 _MOST_LINES = 8
@@ -51,8 +51,12 @@ def _counts(results: Results, activity: Activity | None) -> str:
     parts += [f"{n} {status}" for status, n in sorted(statuses.items()) if status != "complete"]
     if activity:
         parts.append(f"{len(activity.running)} running")
-        if (left := _seconds_left(results, activity)) is not None:
-            parts.append(f"about {duration(left)} left")
+        left, unknown = time_left(results, activity)
+        if left is not None:
+            rest = f", and an unknown time for {', '.join(unknown)}" if unknown else ""
+            parts.append(f"about {duration(left)} left{rest}")
+        elif unknown:
+            parts.append("time left unknown")
         parts += [activity.note] if activity.note else []
     return ", ".join(parts)
 
@@ -94,28 +98,6 @@ def _best_so_far(results: Results) -> list[str]:
 
 def _value(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _seconds_left(results: Results, activity: Activity) -> float | None:
-    """From each method's mean time so far, or until there is one, from its epochs' pace."""
-    left: Counter[str] = Counter()
-    for search in results.plan.searches:
-        left[search.method] += search.budget * search.folds
-    for config in results.plan.configs:
-        left[config.method] += config.folds
-    times = defaultdict(list)
-    for trial, record in results.recorded:
-        left[trial.group.method] -= 1
-        if record.status == "complete" and not record.copied_from:
-            times[trial.group.method].append(record.seconds)
-    for running in activity.running:
-        if running.method not in times and running.epochs and running.epoch > 2:
-            times[running.method].append(running.seconds / running.epoch * running.epochs)
-    if not activity.running or results.plan.methods[0].label not in times:
-        return None
-    typical = fmean(fmean(seconds) for seconds in times.values())
-    total = sum(n * (fmean(times[m]) if m in times else typical) for m, n in left.items())
-    return max(0.0, total - sum(t.seconds for t in activity.running)) / len(activity.running)
 
 
 def summary(results: Results) -> RenderableType:

@@ -1,10 +1,15 @@
-"""A study driven without Ray: the real planner, Optuna, training and store, in one process."""
+"""The in-process engine with no MLflow and no report, for tests that need neither."""
+
+from contextlib import suppress
+from unittest import mock
 
 from orchestrator.driver import keys_of, plan_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
-from orchestrator.engine.trial import FoldCache, Training
+from orchestrator.engine.in_process import run_trials
+from orchestrator.engine.interrupts import Interrupts
 from orchestrator.study.kept_code import keep_copies
 from orchestrator.study.loading import load_study
+from orchestrator.study.schema import Resources
 
 
 class Deaf:
@@ -28,14 +33,24 @@ def run(lab, overrides=None, search_only=False):
     return train(prepare(lab, overrides, search_only))
 
 
+class Enough(KeyboardInterrupt):
+    pass
+
+
 def train(coordinator, most=None):
-    folds = FoldCache({name: source.maker for name, source in coordinator.keys.sources.items()})
+    """With `most`, it is interrupted when that many trials have trained."""
+    jobs, take = [], coordinator.take
+
+    def take_and_note(methods):
+        if len(jobs) == most:
+            raise Enough
+        job = take(methods)
+        jobs.extend([job] if job else [])
+        return job
+
     coordinator.store.write_plan(coordinator.planner.plan)
-    jobs = []
-    while len(jobs) != most and (job := coordinator.take(coordinator.planner.methods_with_work())):
-        jobs.append(job)
-        code = coordinator.keys.specs[coordinator.method_of(job)].code
-        assert coordinator.advance(Training(job, folds, code, lambda: None).run())
+    with mock.patch.object(coordinator, "take", take_and_note), suppress(Enough):
+        run_trials(coordinator, Resources(), Interrupts())
     assert most or coordinator.planner.finished
     return coordinator.results(), jobs
 

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
@@ -24,7 +26,7 @@ def run_trials(
     coordinator: Coordinator, file: StudyFile, connection: Connection, interrupts: Interrupts
 ) -> None:
     """Run until the planner has nothing left."""
-    specs, sources = coordinator.keys.specs, coordinator.keys.sources
+    specs = coordinator.keys.specs
     capacity = Capacity(
         file.resources,
         {label: method_spec.method.uses_gpu for label, method_spec in specs.items()},
@@ -36,7 +38,7 @@ def run_trials(
     if file.note_without_gpu and not has_gpus:
         coordinator.listener.say(file.note_without_gpu)
     inputs = SharedInputs(
-        makers={name: source.maker for name, source in sources.items() if source.maker},
+        makers=coordinator.keys.fold_makers(),
         user_code={spec.name: spec.code for spec in specs.values() if spec.code},
         code_digest=None if connection.private else code_digest(),
     )
@@ -136,7 +138,10 @@ class _PlanSearcher(Searcher):
             return Searcher.FINISHED if planner.finished else None
         request = requests[loop.coordinator.method_of(job)]
         loop.in_flight[trial_id] = job, request
-        return {"job": job, "cpus": request.cpus, "gpus": request.gpus}
+        saved = loop.coordinator.checkpoints.read(job.record.key)
+        # By reference, since Tune copies and prints a trial's config.
+        checkpoint = ray.put(np.frombuffer(saved, np.uint8)) if saved else None
+        return {"job": job, "checkpoint": checkpoint, "cpus": request.cpus, "gpus": request.gpus}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already dealt with it."""
@@ -168,7 +173,8 @@ class _PlanScheduler(FIFOScheduler):
             if outcome is None:
                 raise InputError(result["refusal"])
             is_over = loop.coordinator.advance(outcome)
-            outcome.files, outcome.curves = {}, {}  # Tune keeps every trial's last result
+            # Tune keeps every trial's last result.
+            outcome.files, outcome.curves, outcome.checkpoint = {}, {}, None
         except LmvcatError as error:
             loop.error, is_over = loop.error or error, True
         if not is_over:

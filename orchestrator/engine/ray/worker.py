@@ -5,6 +5,7 @@ import gc
 import hashlib
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -13,12 +14,14 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import numpy as np
 import ray
 from ray import tune
-from threadpoolctl import threadpool_limits
 
 import lmvcat
 from lmvcat.allocator import keep_freed_memory
+from lmvcat.errors import InputError
+from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.trial import FoldCache, Job, Outcome, Stopped, Training
 from orchestrator.study.sources import FoldMaker
 from orchestrator.study.user_code import UserCode
@@ -57,11 +60,11 @@ class Worker(tune.Trainable):
                 "file, run `ray up` again."
             )
         keep_freed_memory()
-        # `ray up` exports one thread to everything. Torch reads these when a method imports it.
-        self._threads = max(1, int(config["cpus"]))
-        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-            os.environ[name] = str(self._threads)
-        threadpool_limits(self._threads)
+        # `ray up` exports one thread to everything.
+        self._threads = thread_count(config["cpus"])
+        self._for_life = contextlib.ExitStack()
+        self._for_life.enter_context(limited_threads(self._threads))
+        sys.breakpointhook = _no_debugger
         if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._user_code = inputs.user_code
@@ -76,6 +79,7 @@ class Worker(tune.Trainable):
         if self._run:
             self._run.stop()
         self._job: Job = new_config["job"]
+        self._checkpoint = new_config["checkpoint"]
         self._run = None
         return True
 
@@ -85,13 +89,23 @@ class Worker(tune.Trainable):
         if self._device_is_broken:
             raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
         if self._run is None:
-            self._run = _Run(self._job, self._folds, self._user_code.get(self._job.record.method))
+            code = self._user_code.get(self._job.record.method)
+            checkpoint = self._checkpoint and ray.get(self._checkpoint).tobytes()
+            self._run = _Run(self._job, self._folds, code, checkpoint)
             self._runs.put(self._run)
         outcome = self._run.next_outcome()
         outcome.record.threads = self._threads
         outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
         self._device_is_broken = "CUDA error" in (outcome.record.error or "")
+        # As arrays, the driver reads them in place from the object store.
+        outcome.files = {name: np.frombuffer(c, np.uint8) for name, c in outcome.files.items()}
+        if outcome.checkpoint:
+            outcome.checkpoint = np.frombuffer(outcome.checkpoint, np.uint8)
         return {"outcome": outcome}
+
+
+def _no_debugger(*_: object, **__: object) -> None:
+    raise InputError("A worker has no prompt for breakpoint(). Run the study with --in-process.")
 
 
 def _serve(runs: "SimpleQueue[_Run]") -> None:
@@ -110,34 +124,37 @@ def _serve(runs: "SimpleQueue[_Run]") -> None:
 class _Run:
     """One trial, as the two threads see it."""
 
-    def __init__(self, job: Job, folds: FoldCache, code: UserCode | None) -> None:
+    def __init__(
+        self, job: Job, folds: FoldCache, code: UserCode | None, checkpoint: bytes | None
+    ) -> None:
         self._prunable = job.prunable
-        self._training = Training(job, folds, code, self._after_epoch)
+        self._training = Training(job, folds, code, self._after_epoch, checkpoint)
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
-        self._may_go_on = threading.Event()
-        self._awaits_verdict = False
+        self._changed = threading.Condition()
+        self._made = self._sent = self._accepted = 0  # counts of outcomes
         self._stopping = False
         self._reported = time.monotonic()
         self._ended = threading.Event()
 
     def next_outcome(self) -> Outcome:
-        if self._awaits_verdict:  # being asked for more is the verdict
-            self._may_go_on.set()
+        with self._changed:  # being asked for more is the verdict on all that was sent
+            self._accepted = self._sent
+            self._changed.notify()
         try:
-            outcome = self._outcomes.get(timeout=SILENCE_SECONDS)
+            outcomes = [self._outcomes.get(timeout=SILENCE_SECONDS)]
         except Empty:
             if self._ended.is_set() and self._outcomes.empty():
                 raise RuntimeError("The training thread ended with no result.") from None
-            self._awaits_verdict = False
             return self._training.so_far()
-        self._awaits_verdict = True
-        while not self._outcomes.empty():  # each holds all that the earlier ones did
-            outcome = self._outcomes.get()
-        return outcome
+        while not self._outcomes.empty():
+            outcomes.append(self._outcomes.get())
+        self._sent += len(outcomes)
+        return outcomes[-1]  # it holds all that the earlier ones did
 
     def stop(self) -> None:
-        self._stopping = True
-        self._may_go_on.set()
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
         self._ended.wait()
 
     def train(self) -> None:
@@ -147,12 +164,15 @@ class _Run:
         finally:
             self._ended.set()
 
-    def _after_epoch(self) -> None:
-        if time.monotonic() - self._reported >= REPORT_SECONDS:
-            self._may_go_on.clear()
-            self._outcomes.put(self._training.so_far())
-            if self._prunable and not self._stopping:
-                self._may_go_on.wait()
+    def _after_epoch(self, checkpoint: bytes | None) -> None:
+        if checkpoint or time.monotonic() - self._reported >= REPORT_SECONDS:
+            outcome = self._training.so_far()
+            outcome.checkpoint = checkpoint
+            self._made += 1
+            self._outcomes.put(outcome)
+            if checkpoint or self._prunable:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._stopping or self._accepted == self._made)
             self._reported = time.monotonic()
         if self._stopping:
             raise Stopped

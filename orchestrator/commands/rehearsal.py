@@ -1,0 +1,163 @@
+"""`lmvcat-sweep try`: every method and variant for a moment, and what the study would cost."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import joblib
+import psutil
+
+from lmvcat.allocator import keep_freed_memory
+from orchestrator import driver
+from orchestrator.engine.ambient import limited_threads, thread_count
+from orchestrator.engine.coordinator import job_of
+from orchestrator.engine.trial import FoldCache, Outcome, Stopped, Training
+from orchestrator.planning.keys import Keys
+from orchestrator.planning.remarks import remarks
+from orchestrator.records.formats import FULL, Configuration, Plan
+from orchestrator.records.results import Results, Trial
+from orchestrator.records.store import Store
+from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
+from orchestrator.study.loading import Study
+from orchestrator.terminal import views
+from orchestrator.terminal.display import Display
+from orchestrator.terminal.estimates import kind_of, trials_left
+
+_MOMENT = 1.5  # seconds of training
+_LONGEST = 30  # seconds, for a method that does not report epochs
+_PRUNED_COST = 0.7  # of a whole trial, on average, once pruning has begun
+_START_SECONDS, _SECONDS_A_TRIAL = 15, 0.3  # of Ray, MLflow and the report
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    outcome: Outcome
+    seconds: float  # of a whole trial
+    is_lower_bound: bool = False
+
+
+def try_study(study: Study, out: Path) -> bool:
+    """Returns whether everything trained. Nothing is stored, and no score is shown."""
+    display, store = Display(), Store(out, study.name)
+    keys = driver.keys_of(study, store)
+    for source in keys.sources.values():
+        source.read()
+    plan = driver.plan_of(study, keys, store, display.warn)
+    for remark in remarks(study, plan):
+        display.warn(remark)
+    results = driver.plan_study(plan, keys, store, search_only=False).snapshot(store)
+    keep_freed_memory()
+    folds, glimpses, said = FoldCache(keys.fold_makers()), {}, set()
+    with limited_threads(thread_count(study.file.resources.cpus)):
+        for place, config in _largest_of_each(plan).items():
+            glimpses[place] = glimpse = _glimpse(config, plan, keys, folds)
+            record, name = glimpse.outcome.record, " ".join(place)
+            if record.status in ("failed", "diverged"):
+                display.say(f"{name}: {record.status}. {record.error}")
+                continue
+            how = "over" if glimpse.is_lower_bound else "about"
+            memory = f"{(record.peak_memory_mb or 0) / 1024:.1f} GB"
+            if record.peak_gpu_memory_mb:
+                memory += f" and {record.peak_gpu_memory_mb / 1024:.1f} GB of GPU memory"
+            cost = f"{how} {views.duration(glimpse.seconds)} on {record.device}, with {memory}"
+            display.say(f"{name}: works. A trial takes {cost}.")
+            for warning in filter(None, [*glimpse.outcome.warnings, record.error]):
+                if warning not in said:
+                    said.add(warning)
+                    display.warn(warning)
+    if any(g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()):
+        display.say("Fix that before you run the study. A breakpoint() stops in this command.")
+        return False
+    display.say(_estimate(study, results, glimpses))
+    return True
+
+
+def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
+    """Each method's variants on each data set, where they have the most to train on."""
+    largest: dict[tuple[str, str, str], Configuration] = {}
+    for config in (config for config in plan.configs if config.stage == "final"):
+        place = config.dataset, config.method, config.variant
+        rivals = [largest.get(place, config), config]
+        largest[place] = max(rivals, key=lambda c: (c.n_train, -c.condition.view_missing))
+    return largest
+
+
+def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
+    params, _ = keys.resolve(config.method, config.base | config.point | config.overrides)
+    trial = Trial("", config.model_copy(update={"params": params}), 0)
+    job = replace(job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT)
+    times: list[float] = []
+
+    def after_epoch(_: bytes | None) -> None:
+        times.append(training.so_far().record.seconds)
+        # The training loop cuts itself short. Any other method is stopped from here.
+        if training.supervision.fits == 0 and len(times) > 1 and times[-1] - times[0] > _MOMENT:
+            raise Stopped
+
+    training = Training(job, folds, keys.specs[config.method].code, after_epoch)
+    with suppress(Stopped), _time_limit(training):
+        outcome = training.run()
+        return Glimpse(
+            outcome, outcome.record.seconds + (training.supervision.seconds_skipped or 0)
+        )
+    outcome, epochs = training.so_far(), params.get("epochs")
+    if len(times) < 2 or not isinstance(epochs, int):
+        return Glimpse(outcome, outcome.record.seconds, is_lower_bound=True)
+    pace = (times[-1] - times[0]) / (len(times) - 1)
+    return Glimpse(outcome, times[-1] + pace * max(epochs - len(times), 0))
+
+
+@contextmanager
+def _time_limit(training: Training) -> Iterator[None]:
+    """In CPU time, which stands still at a debugger's prompt."""
+
+    def stop(*_: object) -> None:
+        if training.supervision.fits == 0:
+            raise Stopped
+
+    if not hasattr(signal, "setitimer"):  # Windows
+        yield
+        return
+    earlier = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _LONGEST)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)
+
+
+def _estimate(study: Study, results: Results, glimpses: dict[tuple[str, str, str], Glimpse]) -> str:
+    left, resources = trials_left(results), study.file.resources
+    if not left:
+        return "Every trial of the study is recorded already."
+    pruned = {
+        kind_of(search): min(COMPLETE_BEFORE_PRUNING / search.budget, 1)
+        for search in results.plan.searches
+        if search.pruner != "none"
+    }
+    work, longest, is_lower_bound = 0.0, 0.0, False
+    for kind, count in left.items():
+        glimpse = glimpses.get(kind[:3]) or glimpses[kind.dataset, kind.method, FULL]
+        whole = pruned.get(kind, 1)
+        work += count * glimpse.seconds * (whole + (1 - whole) * _PRUNED_COST)
+        longest, is_lower_bound = (
+            max(longest, glimpse.seconds),
+            is_lower_bound or glimpse.is_lower_bound,
+        )
+    records = [glimpse.outcome.record for glimpse in glimpses.values()]
+    on_gpu = any(record.peak_gpu_memory_mb for record in records)
+    slots = 1 if on_gpu else max(1, int(joblib.cpu_count() / (resources.cpus or 1)))
+    slots = min(slots, resources.max_concurrent or slots, left.total())
+    seconds = max(work / slots, longest) + _START_SECONDS + _SECONDS_A_TRIAL * left.total()
+    memory = slots * max(record.peak_memory_mb or 0 for record in records) / 1024
+    text = (
+        f"The study's {left.total()} trials will take {'over' if is_lower_bound else 'about'} "
+        f"{views.duration(seconds)} and {memory:.1f} GB on this machine, {slots} at a time. "
+        f"That is {views.duration(work)} of training, or less where trials stop early."
+    )
+    if memory > (total := psutil.virtual_memory().total / 2**30):
+        text += f" This machine has only {total:.0f} GB: lower resources.max_concurrent."
+    return text

@@ -1,0 +1,107 @@
+"""Classes and data sets that a study is given as Python objects, as from a notebook."""
+
+import inspect
+import pickle
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from lmvcat.contract.method import Method, name_of
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import REGISTERED, as_method
+from orchestrator.study.fingerprint import Fingerprint
+from orchestrator.study.user_code import UserCode, load_user_method
+
+
+class LiveCode(UserCode):
+    """A class with no file behind it. It reaches workers by value, with all that it uses."""
+
+    def __init__(self, cls: type) -> None:
+        import cloudpickle
+
+        super().__init__({}, [])
+        fingerprint = Fingerprint(cls)
+        self.digest = self.released_digest = fingerprint.digest
+        self.listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
+        # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
+        self._cls: type | None = cls
+        with ExitStack() as stack:
+            for module in fingerprint.modules:
+                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            try:
+                self.pickled = cloudpickle.dumps(cls)
+            except (pickle.PicklingError, TypeError) as error:
+                raise InputError(
+                    f"{cls.__name__} uses something that cannot be sent to a worker ({error}). "
+                    "Put the class in a .py file, and name it as module:Class."
+                ) from None
+
+    def find(self, name: str) -> type[Method]:
+        self._cls = getattr(self, "_cls", None) or pickle.loads(self.pickled)
+        return as_method(self._cls)
+
+
+def _source(function: Any) -> str:
+    with suppress(OSError, TypeError):
+        return f"# {function.__qualname__}\n{inspect.getsource(function.__code__)}"
+    return ""
+
+
+class LiveObjects:
+    """Takes the objects out of a study's content, and leaves a name in each one's place."""
+
+    def __init__(self, content: dict[str, Any]) -> None:
+        self.methods: dict[str, tuple[type[Method], UserCode]] = {}
+        self.datasets: dict[str, Dataset] = {}
+        self._names: dict[type, str] = {}
+        for key in ("dataset", "method", "baselines"):
+            if key in content:
+                content[key] = self._replaced(content[key])
+
+    def _replaced(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._replaced, value))
+        if isinstance(value, dict):
+            return {k: v if k == "params" else self._replaced(v) for k, v in value.items()}
+        if isinstance(value, Dataset):
+            name = f"<data_{len(self.datasets) + 1}>" if self.datasets else "<data>"
+            self.datasets[name] = value
+            return name
+        if isinstance(value, type):
+            if value not in self._names:
+                self._names[value] = self._name(value)
+            return self._names[value]
+        return value
+
+    def _name(self, cls: type) -> str:
+        method, name = as_method(cls), name_of(cls)
+        if name in REGISTERED:
+            return name
+        if in_file := _as_in_its_file(cls):
+            self.methods[name] = in_file
+            return name
+        if (name := cls.__name__) in self.methods:
+            raise InputError(f"Two classes of this study are named {name}. Rename one.")
+        # A record's method is a registered name only if it is that method.
+        name = f"notebook:{name}" if name.lower() in REGISTERED else name
+        self.methods[name] = method, LiveCode(cls)
+        return name
+
+
+def _as_in_its_file(cls: type) -> tuple[type[Method], UserCode] | None:
+    """A class that still is what its file says runs from the file, and has that name's trials."""
+    if cls.__module__ == "__main__" or cls.__name__ != cls.__qualname__:
+        return None
+    try:
+        method, code = load_user_method(name_of(cls))
+    except InputError:
+        return None
+    with suppress(InputError):  # where nothing can be compared, the file is what counts
+        loaded = Fingerprint(cls).digest
+        with code.running():
+            fresh = getattr(__import__(cls.__module__, fromlist=["_"]), cls.__name__)
+            if Fingerprint(fresh).digest != loaded:
+                return None
+    return method, code
