@@ -1,0 +1,49 @@
+"""lmvcat-sweep try."""
+
+import re
+
+import pytest
+
+from orchestrator.cli import main
+from tests.support import ROOT
+
+SOURCE = (ROOT / "examples" / "mean_net.py").read_text()
+
+
+@pytest.fixture
+def attempt(new_lab, capsys, monkeypatch):
+    monkeypatch.setattr("orchestrator.commands.rehearsal.keep_freed_memory", lambda: None)
+
+    def with_source(source, expect, **study):
+        lab = new_lab(method="mean_net:MeanNet", **study)
+        (lab.folder / "mean_net.py").write_text(source)
+        with pytest.raises(SystemExit) as ended:
+            main(["try", str(lab.file), "--out", str(lab.out)])
+        assert ended.value.code == expect
+        assert not lab.out.exists()
+        return "".join(capsys.readouterr())
+
+    return with_source
+
+
+def test_it_tries_every_variant_for_a_moment_and_estimates_the_whole(attempt):
+    study = {"ablations": ["no_masks"], "baselines": ["prior"], "search": {"trials": 3}}
+    said = attempt(SOURCE, 0, params={"epochs": 10**8}, **study)
+    assert (
+        len(re.findall(r"MeanNet (?:full|no_masks): works. A trial takes about [\d.]+ h", said))
+        == 2
+    )
+    assert "prior full: works" in said
+    assert re.search(r"9 trials will take about [\d.]+ h and [\d.]+ GB", said)
+    assert "Warning" not in said
+
+
+def test_a_users_exception_shows_its_line(attempt):
+    said = attempt(SOURCE.replace("[:, :, None]", "[:, :, :, None]"), 1)
+    assert "failed. IndexError" in said
+    assert "[mean_net.py, line 18: present = view_mask[:, :, :, None]" in said
+
+
+def test_a_mistake_that_still_trains_is_shown_once(attempt):
+    said = attempt(SOURCE.replace("codes * present", "codes"), 0, ablations=["no_label_mask"])
+    assert said.count("scores change with an absent view's content") == 1
