@@ -1,5 +1,6 @@
 """The one in-memory form of a multi-view multi-label data set."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lmvcat.data.gaps import feature_means, filled, find_gaps
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
@@ -21,6 +23,8 @@ class Dataset:
         label_mask: bool, rows x labels, true where the label is known. None without labels.
         row_ids: the rows' names in the file they came from, or None.
         read_as: the table's columns and categories behind the views, and how zero rows were read.
+        gaps: under `missing_features=mean`, the cells that were empty, by the view's number.
+            They hold `read_as.means`.
         test_rows: the rows that a pre-split file sets aside for testing, as ascending row numbers
             from 0, or None. It may be given as such numbers, or as one bool for each row.
 
@@ -44,14 +48,20 @@ class Dataset:
         if getattr(views, "ndim", 1) == 2 or len(views) == 0:
             raise InputError("views must be a list with one rows x features matrix for each view.")
         self.view_names = _names(view_names, len(views), "view")
-        self.views, self.view_mask = _clean_views(views, view_mask, self.view_names)
+        self.read_as = ReadAs() if read_as is None else read_as
+        self.views, self.view_mask, self.gaps = _clean_views(
+            views, view_mask, self.view_names, allow_gaps=bool(self.read_as.missing_features)
+        )
+        if self.read_as.missing_features:
+            if not self._fits(self.read_as):
+                self.read_as = self.with_means_of(np.arange(len(self)))
+            self.views = filled(self.views, self.gaps, self.read_as.means or [])
         self.labels: np.ndarray | None = None
         self.label_mask: np.ndarray | None = None
         if labels is not None:
             self.labels, self.label_mask = _clean_labels(labels, label_mask, len(self))
         self.label_names = _names(None if labels is None else label_names, self.n_labels, "label")
         self.row_ids = None if row_ids is None else _names(row_ids, len(self), "row")
-        self.read_as = ReadAs() if read_as is None else read_as
         self.test_rows = None if test_rows is None else _test_rows(test_rows, len(self))
 
     def __len__(self) -> int:
@@ -91,6 +101,8 @@ class Dataset:
         views = [view[rows] for view in self.views]
         for view, has_view in zip(views, present[rows].T, strict=True):
             view[~has_view] = 0  # in place, which saves the constructor a second copy
+        for number, gaps in self.gaps.items():
+            views[number][gaps[rows] & present[rows, number, None]] = np.nan
         return Dataset(
             views,
             None if self.labels is None else self.labels[rows],
@@ -103,14 +115,40 @@ class Dataset:
             test_rows=None if self.test_rows is None else np.isin(rows, self.test_rows),
         )
 
+    def with_means_of(self, rows: np.ndarray, view_mask: np.ndarray | None = None) -> ReadAs:
+        """`read_as`, with the means of what is visible in `rows` as the values of empty cells."""
+        if not self.read_as.missing_features:
+            return self.read_as
+        counted = np.zeros_like(self.view_mask)
+        counted[rows] = (self.view_mask if view_mask is None else self.view_mask & view_mask)[rows]
+        means = feature_means(self.views, self.gaps, counted)
+        return self.read_as.model_copy(update={"means": means})
+
+    def filled_like(self, other: ReadAs) -> "Dataset":
+        """This data with the means of `other` in its empty cells, if it has some for these views."""
+        if not self.read_as.missing_features or not self._fits(other):
+            return self
+        data = copy.copy(self)
+        data.views = filled(self.views, self.gaps, other.means or [])
+        data.read_as = self.read_as.model_copy(update={"means": other.means})
+        return data
+
+    def views_with_gaps(self) -> list[np.ndarray]:
+        """The views with NaN in the cells that were empty."""
+        return filled(self.views, self.gaps, [np.nan] * len(self.views))
+
+    def _fits(self, read_as: ReadAs) -> bool:
+        return [len(means) for means in read_as.means or ()] == self.view_dims
+
     def without_zero_rows(self) -> "Dataset":
         """A copy in which a view's all-zero row is an absent view, as under `zero_rows=missing`."""
-        filled = np.column_stack([view.any(axis=1) for view in self.views])
-        return self.take(np.arange(len(self)), filled)
+        nonzero = np.column_stack([view.any(axis=1) for view in self.views])
+        return self.take(np.arange(len(self)), nonzero)
 
     def digest(self) -> str:
         """A hash of the content. Names, `test_rows` and the file's format play no part."""
-        return digest_arrays(*self.views, self.view_mask, self.labels, self.label_mask)
+        gaps = [part for n, cells in self.gaps.items() for part in (np.array([n], "<i8"), cells)]
+        return digest_arrays(*self.views, self.view_mask, self.labels, self.label_mask, *gaps)
 
 
 def digest_arrays(*arrays: np.ndarray | None) -> str:
@@ -168,8 +206,13 @@ def _mask(values: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.nda
 
 
 def _clean_views(
-    raw_views: Sequence[ArrayLike], view_mask: ArrayLike | None, names: list[str]
-) -> tuple[list[np.ndarray], np.ndarray]:
+    raw_views: Sequence[ArrayLike],
+    view_mask: ArrayLike | None,
+    names: list[str],
+    *,
+    allow_gaps: bool,
+) -> tuple[list[np.ndarray], np.ndarray, dict[int, np.ndarray]]:
+    gaps = {}
     views = [_matrix(view, f"View '{name}'") for view, name in zip(raw_views, names, strict=True)]
     present = _mask(view_mask, (len(views[0]), len(views)), "view_mask")
     for index, (view, name) in enumerate(zip(views, names, strict=True)):
@@ -182,18 +225,22 @@ def _clean_views(
         if not finite.all():
             present[:, index] &= ~np.isnan(view).all(axis=1)
             stray = ~finite & present[:, [index]]
+            if allow_gaps and (cells := find_gaps(view, present[:, index])).any():
+                gaps[index], stray = cells, stray & ~cells
             if stray.any():
                 row, column = np.unravel_index(stray.argmax(), stray.shape)
                 raise InputError(
                     f"View '{name}' holds {view[row, column]} in row {row + 1}, column "
                     f"{column + 1}. Put a number there, or empty the whole row of that view."
+                    + " The reader option missing_features=mean fills such cells."
+                    * bool(np.isnan(view[row, column]))
                 )
         if (view.any(axis=1) & ~present[:, index]).any():
             views[index] = np.where(present[:, [index]], view, np.float32(0))
     if not present.any(axis=1).all():
         row = present.any(axis=1).argmin()
         raise InputError(f"Row {row + 1} has no view at all. Give it one, or remove the row.")
-    return views, present
+    return views, present, gaps
 
 
 def _clean_labels(

@@ -35,7 +35,9 @@ class FoldLayout:
     label_mask: np.ndarray
 
     def take(self, data: Dataset, rows: np.ndarray) -> Dataset:
-        return data.take(rows, self.view_mask, self.label_mask)
+        """Empty cells get the means of the training rows, so no other row shapes a feature."""
+        part = data.take(rows, self.view_mask, self.label_mask)
+        return part.filled_like(data.with_means_of(self.train_rows, self.view_mask))
 
     def digest(self) -> str:
         rows = (self.train_rows, self.validation_rows, self.test_rows)

@@ -12,7 +12,8 @@ from lmvcat.data.dataset import Dataset
 
 def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
     """Write an NPZ file that `load_dataset` reads back with the same content, masks and names."""
-    arrays: dict[str, Any] = {f"view_{number}": view for number, view in enumerate(data.views, 1)}
+    views = data.views_with_gaps()
+    arrays: dict[str, Any] = {f"view_{number}": view for number, view in enumerate(views, 1)}
     arrays |= {"view_mask": data.view_mask, "view_names": data.view_names, "samples_in": "rows"}
     if data.labels is not None:
         arrays |= {"labels": data.labels.astype(bool), "label_mask": data.label_mask}

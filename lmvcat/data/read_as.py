@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -32,9 +32,17 @@ class ReadAs(BaseModel, frozen=True):
     """Each view's columns, if it was read from a table that names them."""
     zero_rows: Literal["data", "missing"] | None = None
     """The reader option of that name."""
+    missing_features: Literal["mean"] | None = None
+    """The reader option of that name."""
+    means: list[list[float]] | None = None
+    """Under that option, what fills an empty cell: for each view, its features' training means."""
 
     def __bool__(self) -> bool:
-        return bool(self.features or self.zero_rows)
+        return bool(self.features or self.zero_rows or self.missing_features)
+
+    def options(self) -> dict[str, Any]:
+        """The reader options that new data is read with."""
+        return {"zero_rows": self.zero_rows, "missing_features": self.missing_features}
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
