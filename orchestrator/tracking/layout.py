@@ -26,6 +26,8 @@ RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", 
 
 Points = dict[tuple[str, int], float]  # (metric, step) -> value
 
+# Parameters that stored runs lack, at the values that leave those runs as they are.
+_ADDED_LATER = {("clip_norm", "None")}
 _MAX_NAME = 250
 _MAX_VALUE = 5000
 
@@ -85,7 +87,9 @@ def parent_heading(group: Search | Configuration) -> Heading:
     ratios = " / ".join(f"{place[n]:g}" if n in place else "*" for n in vars(group.condition))
     name = f"{what} · {group.dataset} {ratios}"
     texts = _texts(place | params)
-    identity = hashlib.sha256(json.dumps([kind, source, name, sorted(texts.items())]).encode())
+    identity = hashlib.sha256(
+        json.dumps([kind, source, name, sorted(texts.items() - _ADDED_LATER)]).encode()
+    )
     return Heading(
         identity.hexdigest()[:20], name[:_MAX_NAME], texts, _texts(place | {"kind": kind})
     )

@@ -16,8 +16,14 @@ NAME = "view_ridge:ViewRidge"
 
 @pytest.fixture
 def folder(tmp_path):
-    manual = (ROOT / "docs" / "methods.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual.split("## Your own method")[1], re.S))
+    manual = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
+    blocks = dict(
+        re.findall(
+            r"```(\w+)\n(.*?)```",
+            manual.split("## A method with its own loop")[1].split("\n## ")[0],
+            re.S,
+        )
+    )
     (tmp_path / "view_ridge.py").write_text(blocks["python"])
     (tmp_path / "own.yaml").write_text(blocks["yaml"])
     yield tmp_path
@@ -37,7 +43,7 @@ def test_it_learns_and_survives_saving(folder, monkeypatch):
 
 @pytest.mark.slow
 def test_it_gets_a_search_an_ablation_and_a_report(folder):
-    command = [BIN / "lmvcat-sweep", "own.yaml", "resources.max_concurrent=1"]
+    command = [BIN / "lmvcat-sweep", "own.yaml", "--in-process"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr
     report = folder / "runs" / "own" / "report"
