@@ -45,6 +45,16 @@ def evaluate(
     return {name: float(getattr(scorer, name)()) for name in metrics}
 
 
+def evaluate_resamples(
+    scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike, counts: np.ndarray, metric: str
+) -> np.ndarray:
+    """One metric on many resamples. `counts` is resamples x rows: how often each row is drawn."""
+    scorer = _Scorer(*_checked(scores, labels, label_mask))
+    counts = counts[:, np.asarray(label_mask, bool).any(axis=1)].astype(np.float64)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return getattr(_Resampler(scorer, counts), metric)()
+
+
 def _checked(
     scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -88,14 +98,24 @@ class _Scorer:
     def predicted(self) -> np.ndarray:
         return (self.scores > 0.5) & self.known
 
-    def ap(self) -> float:
+    def row_precisions(self) -> np.ndarray:
         precisions = (self.hits * self.hits_so_far / self.ranks).sum(axis=1)
-        return (precisions / np.maximum(self.n_true, 1)).mean()
+        return precisions / np.maximum(self.n_true, 1)
 
-    def one_minus_rl(self) -> float:
+    def row_ranking_losses(self) -> np.ndarray:
         misordered = (self.hits * (self.ranks - self.hits_so_far)).sum(axis=1)
         pairs = self.n_true * (self.n_known - self.n_true)
-        return 1 - (misordered / np.maximum(pairs, 1)).mean()
+        return misordered / np.maximum(pairs, 1)
+
+    def row_coverages(self) -> np.ndarray:
+        worst_rank = (self.hits * self.ranks).max(axis=1)
+        return (worst_rank - 1) / self.n_known
+
+    def ap(self) -> float:
+        return self.row_precisions().mean()
+
+    def one_minus_rl(self) -> float:
+        return 1 - self.row_ranking_losses().mean()
 
     def auc(self) -> float:
         """Area under the curve that predicting each row's top 1, 2, ... labels traces."""
@@ -110,8 +130,7 @@ class _Scorer:
         return self.hits[:, 0].mean()
 
     def one_minus_cov(self) -> float:
-        worst_rank = (self.hits * self.ranks).max(axis=1)
-        return 1 - ((worst_rank - 1) / self.n_known).mean()
+        return 1 - self.row_coverages().mean()
 
     def one_minus_hl(self) -> float:
         return 1 - (self.predicted != self.true).sum() / self.n_known.sum()
@@ -137,3 +156,61 @@ class _Scorer:
     def _f1(self, axis: int | None) -> np.ndarray:
         total = self.predicted.sum(axis=axis) + self.true.sum(axis=axis)
         return 2 * (self.predicted & self.true).sum(axis=axis) / np.maximum(total, 1)
+
+
+class _Resampler:
+    """The same metrics with each row counted as often as it is drawn, so no row is ranked twice."""
+
+    def __init__(self, rows: _Scorer, counts: np.ndarray) -> None:
+        self.rows, self.counts = rows, counts
+
+    def ap(self) -> np.ndarray:
+        return self._mean(self.rows.row_precisions())
+
+    def one_minus_rl(self) -> np.ndarray:
+        return 1 - self._mean(self.rows.row_ranking_losses())
+
+    def auc(self) -> np.ndarray:
+        true = self.counts @ self.rows.hits_so_far
+        false = self.counts @ np.minimum(self.rows.ranks, self.rows.n_known[:, None]) - true
+        return np.trapezoid(true / true[:, -1:], false) / (false[:, -1] - false[:, 0])
+
+    def one_minus_oe(self) -> np.ndarray:
+        return self._mean(self.rows.hits[:, 0])
+
+    def one_minus_cov(self) -> np.ndarray:
+        return 1 - self._mean(self.rows.row_coverages())
+
+    def one_minus_hl(self) -> np.ndarray:
+        wrong = (self.rows.predicted != self.rows.true).sum(axis=1)
+        return 1 - self._mean(wrong) / self._mean(self.rows.n_known)
+
+    def macro_auc(self) -> np.ndarray:
+        by_row, areas = np.ascontiguousarray(self.counts.T), []  # rows x resamples
+        columns = (self.rows.scores.T, self.rows.true.T, self.rows.known.T)
+        for scores, true, known in zip(*columns, strict=True):
+            negatives = np.flatnonzero(known & ~true)
+            negatives = negatives[scores[negatives].argsort()]
+            below = np.zeros((len(negatives) + 1, by_row.shape[1]))
+            np.cumsum(by_row[negatives], axis=0, out=below[1:])
+            beaten = below[scores[negatives].searchsorted(scores[true], "left")]
+            reached = below[scores[negatives].searchsorted(scores[true], "right")]
+            pairs = by_row[true].sum(axis=0) * below[-1]
+            areas.append((by_row[true] * (beaten + reached) / 2).sum(axis=0) / pairs)
+        return np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
+
+    def macro_f1(self) -> np.ndarray:
+        hits, total = self._f1_parts()
+        n_labels = (self.counts @ self.rows.known > 0).sum(axis=1)
+        return (2 * hits / np.maximum(total, 1)).sum(axis=1) / n_labels
+
+    def micro_f1(self) -> np.ndarray:
+        hits, total = self._f1_parts()
+        return 2 * hits.sum(axis=1) / np.maximum(total.sum(axis=1), 1)
+
+    def _f1_parts(self) -> tuple[np.ndarray, np.ndarray]:
+        predicted, true = self.rows.predicted, self.rows.true
+        return self.counts @ (predicted & true), self.counts @ predicted + self.counts @ true
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        return self.counts @ values / self.counts.sum(axis=1)

@@ -18,9 +18,11 @@ from orchestrator.planning.keys import Keys, unread_keys
 from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import remarks, remarks_on_resuming
 from orchestrator.planning.reruns import reruns
+from orchestrator.planning.reuse import Reuse
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Curves, Plan, Record
+from orchestrator.records.labels import write_test_labels
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store, StoreError, collector_paused
 from orchestrator.report import findings, write_report
@@ -43,10 +45,11 @@ def dry_run(study: Study, out: Path) -> None:
     """Print the plan. Nothing is written, downloaded or started."""
     display, store = Display(), Store(out, study.name)
     keys = keys_of(study, store)
-    has_run = (store.folder / "outline.json").exists()
+    has_run = any(store.out.glob("*/outline.json"))  # any study's trials may serve this one
     for source in keys.sources.values():
         path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
-        if not is_named(path) or (is_needed and is_at_hand(path)):
+        is_checked = source.masks or source.split == "given"
+        if not is_named(path) or ((is_needed or is_checked) and is_at_hand(path)):
             source.read()
         elif is_needed:
             display.warn(
@@ -57,8 +60,7 @@ def dry_run(study: Study, out: Path) -> None:
     display.say(views.plan_table(plan))
     for remark in remarks(study, plan):
         display.warn(remark)
-    results = plan_study(plan, keys, store, search_only=False).snapshot(store)
-    display.say(_headline(results))
+    display.say(_headline(foreseen(plan, keys, store, display)))
     _note_missing_gpu(study, display)
 
 
@@ -96,7 +98,9 @@ def run_study(
         clear_leftovers(store.folder)
         planner = plan_study(plan, keys, store, search_only=search_only)
         keep_copies(study, store)
-        _bring_store_up_to_date(planner, store, display)
+        _tidy(store, display)
+        planner = _with_shared(planner, keys, store, display, copy=True)
+        _bring_store_up_to_date(planner, keys, store)
         for remark in remarks(study, plan):
             display.warn(remark)
         display.say(_headline(planner.snapshot(store)))
@@ -142,10 +146,32 @@ def plan_study(plan: Plan, keys: Keys, store: Store, *, search_only: bool) -> Pl
     return Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
 
 
-def _bring_store_up_to_date(planner: Planner, store: Store, display: Display) -> None:
+def foreseen(plan: Plan, keys: Keys, store: Store, display: Display) -> Results:
+    """What a run would start from. Nothing is written."""
+    planner = plan_study(plan, keys, store, search_only=False)
+    return _with_shared(planner, keys, store, display, copy=False).snapshot(store)
+
+
+def _with_shared(
+    planner: Planner, keys: Keys, store: Store, display: Display, *, copy: bool
+) -> Planner:
+    reuse = Reuse(keys, store)
+    planner = planner if planner.finished else reuse.added_to(planner, copy=copy)
+    for note in reuse.notes():
+        display.say(note)
+    return planner
+
+
+def _tidy(store: Store, display: Display) -> None:
     for path in store.tidy():
         cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
         display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
+
+
+def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
+    for source in keys.sources.values():
+        if source.maker and len(rows := source.shared_test_rows()):
+            write_test_labels(store, source.entry(), source.maker.data, rows)
     CheckpointFolder(store).tidy(planner.records, is_finished=planner.finished)
     planner.plan.provenance = machine.provenance()
     if planner.finished:  # nothing will train, so keep the account of the run that did

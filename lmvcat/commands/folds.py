@@ -1,30 +1,56 @@
 """`lmvcat folds`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from lmvcat.commands.arguments import Simulation, refuse_overwriting, sort_assignments
 from lmvcat.data.built_in import is_named
-from lmvcat.data.fold_file import community_name, ratios_in_name, write_fold_file
-from lmvcat.data.folds import Condition, draw_layout
+from lmvcat.data.condition import OPTIONAL_RATIOS
+from lmvcat.data.fold_file import community_name, further_cells, ratios_in_name, write_fold_file
+from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ratio
 from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
+from lmvcat.data.own_masks import find_masks
+from lmvcat.data.splits import Split
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
+from lmvcat.spellings import from_percent
 
 
 class FoldSettings(Simulation):
-    folds: int = Field(5, ge=1, le=1000)
+    folds: int = Field(DEFAULT_COUNT, ge=1, le=1000)
+    validation_ratio: float | None = Field(None, gt=0, lt=1)
+    test_view_missing: float | None = Field(None, ge=0, lt=1)
+    label_noise: float | None = Field(None, ge=0, lt=1)
+    split: Split = "random"
+    masks: str | None = None
+
+    _percents = field_validator(*OPTIONAL_RATIOS, mode="before")(from_percent)
+
+    def condition(self) -> Condition:
+        ratios = self.model_dump(include=set(vars(Condition())))
+        if self.split != "random":
+            if "train_ratio" in self.model_fields_set:
+                raise InputError(no_train_ratio(self.split))
+            ratios["train_ratio"] = None
+        return Condition(**ratios)
 
 
 def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
+    # As a study spells them.
+    assignments = [
+        re.sub(r"^folds\.(?=split|masks)|(?<=^folds)\.count", "", a) for a in assignments
+    ]
     given = sort_assignments(assignments, {"conditions": FoldSettings})
     settings = validate(FoldSettings, given["conditions"])
-    condition = Condition(settings.view_missing, settings.label_missing, settings.train_ratio)
+    condition = settings.condition()
+    masks = find_masks(settings.masks) if settings.masks else None
     stem = f"{source.lower()}_six_view" if is_named(source) else Path(source).absolute().stem
-    usual_name = community_name(stem, condition)
+    remarks = [settings.split] * (settings.split != "random") + ["own_masks"] * bool(masks)
+    usual_name = community_name(stem, condition, *remarks)
     out = out / usual_name if out.is_dir() else out
     if ratios_in_name(out.name) not in (None, ratios_in_name(usual_name)):
         raise InputError(
@@ -34,8 +60,13 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     refuse_overwriting(out, source)
     data = load_dataset(source, **given["dataset"])
     require_memory(4 * settings.folds * len(data) * (data.n_labels + 8), f"{settings.folds} folds")
-    layouts = [draw_layout(data, condition, n, settings.seed) for n in range(settings.folds)]
+    layouts = [
+        draw_layout(data, condition, index, settings.seed, settings.split, settings.folds, masks)
+        for index in range(settings.folds)
+    ]
     write_fold_file(out, condition, layouts)
     print(f"Wrote {len(layouts)} folds of {len(data):,} rows at {condition} to {out}")
-    if ratios_in_name(out.name) is None:
+    if cells := further_cells(condition):
+        print(f"To get these folds, other code must also read {', '.join(cells)}.")
+    elif ratios_in_name(out.name) is None:
         print(f"Code that takes the ratios from the file's name expects {usual_name}")

@@ -2,12 +2,15 @@
 
 Their names end in `MaskRatios_V_LabelMaskRatio_L_TraindataRatio_T`, where V is the fraction of
 views missing but L that of labels known. Their label masks are 0 outside the training rows.
+
+Where a training ratio alone cannot say which rows go where, three more cells list each part's
+rows. With label noise, one more marks the training labels to invert.
 """
 
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +18,16 @@ import numpy as np
 from scipy.io import savemat
 
 from lmvcat.atomic import replacing
+from lmvcat.data.condition import OPTIONAL_RATIOS, Condition
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.folds import Condition, FoldLayout, split_rows
+from lmvcat.data.folds import FoldLayout
 from lmvcat.data.formats.matlab import read_variables
+from lmvcat.data.splits import Parts, split_rows
 from lmvcat.errors import InputError
 
 _CELLS = ("folds_data", "folds_label", "folds_sample_index")
+_PARTS = ("folds_train_index", "folds_validation_index", "folds_test_index")
+_FLIPS = "folds_label_flip"
 _RATIO = r"(\d(?:\.\d+)?)"
 _NAME = re.compile(f"MaskRatios?_{_RATIO}_LabelMaskRatio_{_RATIO}_TraindataRatio_{_RATIO}", re.I)
 _TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
@@ -28,12 +35,26 @@ _TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
 _Stored = tuple[np.ndarray, np.ndarray, np.ndarray]  # view mask, label mask, 0-based row order
 
 
-def community_name(stem: str, condition: Condition) -> str:
-    """The file name under which other people's code looks for these folds."""
-    return (
-        f"{stem}_MaskRatios_{condition.view_missing:g}_LabelMaskRatio_"
-        f"{1 - condition.label_missing:g}_TraindataRatio_{condition.train_ratio:g}.mat"
-    )
+def community_name(stem: str, condition: Condition, *remarks: str) -> str:
+    """The file name under which other people's code looks for these folds.
+
+    What that code knows nothing of goes at the end, so that it never opens such a file unawares.
+    """
+    ratios = condition.plain().ratios()
+    parts = [
+        f"{stem}_MaskRatios_{condition.view_missing:g}",
+        f"LabelMaskRatio_{1 - condition.label_missing:g}",
+        *([f"TraindataRatio_{condition.train_ratio:g}"] if condition.train_ratio else []),
+        *remarks,
+        *(f"{name}_{ratios[name]:g}" for name in OPTIONAL_RATIOS if name in ratios),
+    ]
+    return "_".join(parts) + ".mat"
+
+
+def further_cells(condition: Condition) -> list[str]:
+    """The cells that code must read beside the usual three, to get these folds."""
+    lists_rows = condition.train_ratio is None or condition.validation_ratio is not None
+    return [*(_PARTS if lists_rows else ()), *([_FLIPS] if condition.label_noise else ())]
 
 
 def ratios_in_name(name: str) -> tuple[float, ...] | None:
@@ -43,17 +64,23 @@ def ratios_in_name(name: str) -> tuple[float, ...] | None:
 
 
 def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayout]) -> None:
-    cells = {name: np.empty((1, len(layouts)), dtype=object) for name in _CELLS}
+    names = [*_CELLS, *further_cells(condition)]
+    cells = {name: np.empty((1, len(layouts)), dtype=object) for name in names}
     for index, layout in enumerate(layouts):
         label_mask = np.zeros(layout.label_mask.shape, np.uint8)
         label_mask[layout.train_rows] = layout.label_mask[layout.train_rows]
-        order = np.concatenate([layout.train_rows, layout.validation_rows, layout.test_rows])
+        order = np.concatenate(layout.parts)
         cells["folds_data"][0, index] = layout.view_mask.astype(np.uint8)
         cells["folds_label"][0, index] = label_mask
         cells["folds_sample_index"][0, index] = order[None].astype(np.int32) + 1
+        for name, rows in zip(_PARTS, layout.parts, strict=True):
+            if name in cells:
+                cells[name][0, index] = rows[None].astype(np.int32) + 1
+        if layout.flipped is not None:
+            cells[_FLIPS][0, index] = layout.flipped.astype(np.uint8)
     with replacing(path) as temporary, temporary.open("wb") as file:
         # The ratios go inside too, so that the file can have any name.
-        savemat(file, cells | asdict(condition), do_compression=True)
+        savemat(file, cells | condition.ratios(), do_compression=True)
 
 
 def read_fold_file(
@@ -72,14 +99,42 @@ def read_fold_file(
             )
         condition = _condition(path.name, variables, stored, data)
         layouts = []
-        for view_mask, label_mask, order in stored[:count]:
-            train, validation, test = split_rows(order, condition.train_ratio)
+        for index, (view_mask, label_mask, order) in enumerate(stored[:count]):
+            train, validation, test = _parts(variables, condition, index, order)
             visible = known.copy()
             visible[train] &= label_mask[train]
-            layouts.append(FoldLayout(train, validation, test, view_mask, visible))
+            flipped = None
+            if condition.label_noise:
+                flips = _entry(variables, _FLIPS, index)
+                flipped = _mask(flips, known.shape, f"{_FLIPS}{{{index + 1}}}", "labels") & visible
+                flipped[validation] = flipped[test] = False
+            layouts.append(FoldLayout(train, validation, test, view_mask, visible, flipped))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return condition, layouts
+
+
+def _parts(variables: dict[str, Any], condition: Condition, index: int, order: np.ndarray) -> Parts:
+    if condition.train_ratio is not None and _PARTS[0] not in variables:
+        return split_rows(order, condition.train_ratio, condition.validation_ratio)
+    listed = [np.ravel(_entry(variables, name, index)) for name in _PARTS]
+    if not all(map(len, listed)) or not np.array_equal(np.concatenate(listed), order + 1):
+        raise InputError(
+            f"In fold {index + 1}, {', '.join(_PARTS)} must each have rows, and together be "
+            "folds_sample_index. Write the file again with `lmvcat folds`."
+        )
+    train, validation, test = np.split(order, np.cumsum([len(rows) for rows in listed[:2]]))
+    return train, validation, test
+
+
+def _entry(variables: dict[str, Any], name: str, index: int) -> Any:
+    cell = variables.get(name)
+    if not isinstance(cell, list) or len(cell) != len(variables[_CELLS[0]]):
+        raise InputError(
+            f"It needs the cell {name}, with one entry for each fold. Write the file again with "
+            "`lmvcat folds`."
+        )
+    return cell[index]
 
 
 def _stored_folds(variables: dict[str, Any], data: Dataset) -> list[_Stored]:
@@ -125,9 +180,14 @@ def _condition(
     name: str, variables: dict[str, Any], stored: list[_Stored], data: Dataset
 ) -> Condition:
     """The ratios that the file states, inside or in its name; failing that, those of its masks."""
-    inside: list[Any] = [variables.get(field.name) for field in fields(Condition)]
-    if all(isinstance(ratio, np.ndarray) and ratio.shape == (1, 1) for ratio in inside):
-        return Condition(*(float(np.ravel(ratio)[0]) for ratio in inside))
+    inside: dict[str, Any] = {
+        key: float(ratio[0, 0])
+        for key in vars(Condition())
+        if isinstance(ratio := variables.get(key), np.ndarray) and ratio.shape == (1, 1)
+    }
+    tells_rows = "train_ratio" in inside or _PARTS[0] in variables
+    if tells_rows and {"view_missing", "label_missing"} <= set(inside):
+        return replace(Condition(train_ratio=None), **inside)
     n_rows = len(data)
     n_labelled = max(
         np.flatnonzero(label_mask[order].any(axis=1)).max(initial=-1) + 1

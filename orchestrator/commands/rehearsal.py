@@ -47,7 +47,7 @@ def try_study(study: Study, out: Path) -> bool:
     plan = driver.plan_of(study, keys, store, display.warn)
     for remark in remarks(study, plan):
         display.warn(remark)
-    results = driver.plan_study(plan, keys, store, search_only=False).snapshot(store)
+    results = driver.foreseen(plan, keys, store, display)
     keep_freed_memory()
     folds, glimpses, said = FoldCache(keys.fold_makers()), {}, set()
     with limited_threads(thread_count(study.file.resources.cpus)):
@@ -86,7 +86,7 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
 
 def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
     params, _ = keys.resolve(config.method, config.base | config.point | config.overrides)
-    trial = Trial("", config.model_copy(update={"params": params}), 0)
+    trial = Trial("", config.model_copy(update={"params": params, "fold_winners": []}), 0)
     job = replace(job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT)
     times: list[float] = []
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.trial import OUT_OF_MEMORY_FIX, Job, Outcome
+from orchestrator.engine.trial import OUT_OF_MEMORY_FIX, Job, Outcome, packed
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
+from orchestrator.planning.reuse import Reuse
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import FULL, Curves, Params, Plan, Record, Search
+from orchestrator.records.formats import Curves, Params, Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import SamplerAndPruner, watched_curve
@@ -28,6 +29,7 @@ class Coordinator:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._samplers: dict[str, SamplerAndPruner] = {}
         self.checkpoints = CheckpointFolder(store)
+        self._reuse = Reuse(keys, store)
         self._deaths: Counter[str] = Counter()
         self._vain_deaths: Counter[str] = Counter()  # since the trial's last checkpoint
         self._most_at_once = 0
@@ -47,10 +49,15 @@ class Coordinator:
                 self._results = None
             if duplicate := self.planner.duplicate_of(trial):
                 own = job.record.model_dump(include={"key", "candidate", "started"})
-                copy = duplicate.model_copy(
-                    update=own | {"copied_from": duplicate.key, "seconds": 0.0}
-                )
+                own |= {"copied_from": duplicate.key, "shared_from": None, "seconds": 0.0}
+                copy = duplicate.model_copy(update=own)
                 self._record(Outcome(copy, self.store.read_curves(duplicate.key)))
+                continue
+            if shared := self._reuse.recorded_since(trial, job.keep_model):
+                if trial.candidate and not shared.copied_from:
+                    curves = self.store.read_curves(trial.key)
+                    self._sampler(trial.candidate.search).observe(trial.candidate.number, curves)
+                self._finish(shared)
                 continue
             epochs = trial.params.get("epochs")
             self._running[trial.key] = RunningTrial(
@@ -138,10 +145,14 @@ class Coordinator:
 
     def _record(self, outcome: Outcome) -> None:
         key = outcome.record.key
-        trial = self.planner.running[key]
         attempts = self._deaths[key] + (self._vain_deaths[key] < MAX_ATTEMPTS)
         record = outcome.record.model_copy(update={"attempts": attempts})
-        record = self.store.write_record(record, outcome.curves, outcome.files)
+        self._finish(self.store.write_record(record, outcome.curves, outcome.files))
+
+    def _finish(self, record: Record) -> None:
+        """Take a record that is in the store."""
+        key = record.key
+        trial = self.planner.running[key]
         self.checkpoints.discard(key)
         self._running.pop(key, None)
         self._results = None
@@ -175,7 +186,7 @@ class Coordinator:
 
 def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
     group, candidate = trial.group, trial.candidate
-    keep, resources = plan.study["keep_models"], Resources(**plan.study.get("resources", {}))
+    source, resources = keys.sources[group.dataset], Resources(**plan.study.get("resources", {}))
     record = Record(
         key=trial.key,
         stage=trial.stage,
@@ -189,14 +200,16 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         candidate=candidate.number if candidate else None,
         point=candidate.point if candidate else {},
         started=datetime.now(UTC),
+        names_digest=source.names_digest if trial.keeps_model(plan) else None,
     )
     return Job(
         record=record,
         dataset=group.dataset,
-        fold_digest=keys.sources[group.dataset].fold(trial.condition, trial.fold).digest,
+        fold_digest=source.fold(trial.condition, trial.fold).digest,
         metric=plan.metric,
-        keep_model=keep == "all" or (keep, group.variant, trial.fold) == ("first", FULL, 0),
+        keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none",
+        layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
         cpu_only=resources.gpus == 0,
         checkpoint_seconds=resources.checkpoint_seconds,
     )

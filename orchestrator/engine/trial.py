@@ -5,10 +5,12 @@ import io
 import json
 import math
 import os
+import pickle
 import signal
 import socket
 import tempfile
 import traceback
+import zlib
 from bdb import BdbQuit
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -51,6 +53,7 @@ class Job:
     metric: str
     keep_model: bool
     prunable: bool
+    layout: bytes | None = field(default=None, repr=False)  # see `packed`
     cpu_only: bool = False
     checkpoint_seconds: float | None = None
     rehearsal_seconds: float | None = None
@@ -72,6 +75,11 @@ class Stopped(BaseException):
     """Unwinds a pruned trial. Not an Exception, so that a method's own handlers let it through."""
 
 
+def packed(layout: FoldLayout) -> bytes:
+    """A fold that a user's function drew travels with its job, so workers never run that."""
+    return zlib.compress(pickle.dumps(layout), 1)
+
+
 class FoldCache:
     """Keeps the last fold's training and validation rows, since a search asks for them again."""
 
@@ -83,7 +91,10 @@ class FoldCache:
         wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
         if wanted not in self._held:
             self._held.clear()
-            layout = maker.layout(job.record.condition, job.record.fold)
+            if job.layout:
+                layout = pickle.loads(zlib.decompress(job.layout))
+            else:
+                layout = maker.layout(job.record.condition, job.record.fold)
             if layout.digest() != job.fold_digest:
                 raise LmvcatError(
                     f"{socket.gethostname()} draws other folds than the driver. Install the same "

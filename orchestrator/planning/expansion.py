@@ -1,13 +1,22 @@
 """Expanding a study into its searches and configs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
-from lmvcat.data.folds import Condition
+from lmvcat.data.folds import Condition, no_train_ratio
 from lmvcat.errors import InputError
 from lmvcat.settings import by_field_name
 from orchestrator.planning.keys import Keys
-from orchestrator.planning.overlap import Overlap, Splits, maker_of, on_split_of, overlap, split_of
+from orchestrator.planning.overlap import (
+    Overlap,
+    Splits,
+    maker_of,
+    on_split_of,
+    overlap,
+    split_of,
+    split_text,
+)
 from orchestrator.planning.params_from import Winners
 from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
 from orchestrator.study.loading import Study
@@ -16,6 +25,8 @@ from orchestrator.study.passwords import redact
 from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
 from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
+
+_BEFORE_TESTING = [name for name in vars(Condition()) if name != "test_view_missing"]
 
 
 def expand(
@@ -31,6 +42,7 @@ def expand(
             for method_spec in study.specs:
                 if method_spec.only.matches(source.name, condition):
                     expansion.add(source, condition, method_spec)
+        expansion.notes += _unheeded_ratios(source)
     for note in dict.fromkeys(expansion.notes):
         warn(note)
     mapping = study.as_mapping()
@@ -43,9 +55,20 @@ def expand(
         seed=study.file.seed,
         datasets=[source.entry() for source in keys.sources.values()],
         methods=[method_spec.entry() for method_spec in study.specs],
-        searches=list(expansion.searches.values()),
+        searches=[search for own in expansion.searches.values() for search in own],
         configs=expansion.configs,
     )
+
+
+def _unheeded_ratios(source: Source) -> Iterator[str]:
+    """A user's masks are free to ignore the ratios, but then the conditions only seem to differ."""
+    first: dict[str, Condition] = {}
+    for condition in source.conditions if source.masks and source.maker else ():
+        if (same := first.setdefault(source.fold(condition, 0).digest, condition)) != condition:
+            yield (
+                f"folds.masks gives {source.name} the same fold at {same} as at {condition}. Have "
+                "it read condition.view_missing and condition.label_missing."
+            )
 
 
 class _Expansion:
@@ -54,11 +77,15 @@ class _Expansion:
         self.notes: list[str] = []
         self.winners = Winners(source_studies, study.file.seed, self.notes.append)
         self._ratios = {
-            source.name: {k: {vars(c)[k] for c in source.conditions} for k in vars(Condition())}
+            source.name: {
+                name: {getattr(condition.plain(), name) for condition in source.conditions}
+                for name in _BEFORE_TESTING
+            }
             for source in keys.sources.values()
         }
         self._overlaps: dict[tuple[str, Condition, Condition, int], Overlap | None] = {}
-        self.searches: dict[tuple[str, str, str, Condition], Search] = {}
+        self.searches: dict[tuple[str, str, str, Condition], list[Search]] = {}
+        self._grid_points: set[tuple[str, Condition, int]] = set()
         self.configs: list[Configuration] = []
         self.trials = 0
 
@@ -79,13 +106,13 @@ class _Expansion:
         retune = bool(self.study.file.search and self.study.file.search.retune_ablations)
         facts = source.fold(condition, 0)
 
-        def search_for(variant: VariantSpec, tuning: Tuning | None) -> str | None:
+        def search_for(variant: VariantSpec, tuning: Tuning | None) -> list[Search]:
             if tuning is None:
-                return None
+                return []
             params = base | variant.overrides
             return self._search(source, condition, method_spec, variant.label, params, tuning)
 
-        def add_config(variant: VariantSpec, search: str | None, grid: bool = False) -> None:
+        def add_config(variant: VariantSpec, searches: list[Search], grid: bool = False) -> None:
             file_search = self.study.file.search
             folds = (file_search.folds if file_search else 1) if grid else source.folds
             self._count(folds)
@@ -95,13 +122,14 @@ class _Expansion:
                     dataset=source.name,
                     method=method_spec.label,
                     variant=variant.label,
-                    condition=condition,
+                    condition=condition.before_testing() if grid else condition,
                     folds=folds,
                     n_train=facts.n_train,
                     n_test=facts.n_test,
                     base=base,
                     overrides=variant.overrides,
-                    search=search,
+                    search=searches[0].id if searches else None,
+                    fold_searches=[s.id for s in searches[:folds] if s.fold is not None],
                 )
             )
 
@@ -112,8 +140,10 @@ class _Expansion:
             if ablation.only.matches(source.name, condition):
                 own = tuning.without(ablation.overrides) if tuning and retune else None
                 add_config(ablation, search_for(ablation, own) or search)
-        for point in method_spec.grid_points:
-            if point.only.matches(source.name, condition):
+        for number, point in enumerate(method_spec.grid_points):
+            place = (source.name, condition.before_testing(), number)
+            if point.only.matches(source.name, condition) and place not in self._grid_points:
+                self._grid_points.add(place)
                 add_config(point, search, grid=True)
 
     def _search(
@@ -124,20 +154,22 @@ class _Expansion:
         variant: str,
         params: Params,
         tuning: Tuning,
-    ) -> str:
+    ) -> list[Search]:
+        """The one search behind the final trials at `condition`, or one for each of their folds."""
         ratios = [name for name in RATIOS if name in tuning.space]
         if source.fold_file and ratios:
             raise InputError(
                 f"A fold file fixes {ratios[0]}, so it cannot be searched. Take it out of "
                 "search.space, or use seeded folds."
             )
-        condition = self._search_condition(source, condition, tuning)
+        condition = self._search_condition(source, condition.before_testing(), tuning)
         # The hardest corner stands for the whole range: it is checked, and goes into the id.
         axes = {name: tuning.space[name] for name in ratios}
         condition = replace(condition, **{k: max(a.choices or [a.high]) for k, a in axes.items()})
         place = (source.name, method_spec.label, variant, condition)
         if place not in self.searches:
-            self._count(tuning.budget * tuning.folds)
+            folds = list(range(source.folds)) if self.study.per_fold else [None]
+            self._count(tuning.budget * tuning.folds * len(folds))
             search = Search(
                 id="",
                 dataset=source.name,
@@ -153,9 +185,10 @@ class _Expansion:
                 sampler=tuning.sampler,
                 pruner=tuning.pruner,
             )
-            search.id = self.keys.of_search(search)
-            self.searches[place] = search
-        return self.searches[place].id
+            self.searches[place] = [
+                self.keys.identified(search.model_copy(update={"fold": fold})) for fold in folds
+            ]
+        return self.searches[place]
 
     def _search_condition(self, source: Source, final: Condition, tuning: Tuning) -> Condition:
         """Where to search for the parameters of the final trials at `final`."""
@@ -167,28 +200,33 @@ class _Expansion:
                     f"search.at has no effect on {source.name}, whose fold file sets the condition."
                 )
             return final
-        ratios = dict(tuning.at)
-        for name, default in vars(Condition()).items():
-            values = self._ratios[source.name][name]
+        if "train_ratio" in tuning.at and source.split != "random":
+            raise InputError(f"search.at on {source.name}: {no_train_ratio(source.split)}")
+        ratios: dict[str, Any] = dict(tuning.at)
+        for name, values in self._ratios[source.name].items():
+            default = getattr(Condition(), name)
             if name not in ratios and name not in tuning.space and len(values) > 1:
                 if default in values:  # then one search can still serve them all
                     ratios[name] = default
-                outcome = f"it is {default:g}" if default in values else "each gets its own search"
+                    outcome = "it has its default" if default is None else f"it is {default:g}"
+                else:
+                    outcome = "each gets its own search"
                 self.notes.append(
                     f"search.at leaves out {name}, of which {source.name} has several values, so "
                     f"{outcome}. Add it to search.at to choose."
                 )
         at = replace(final, **ratios)
-        place = (source.name, split_of(at), split_of(final), tuning.folds)
+        folds = source.folds if self.study.per_fold else tuning.folds
+        place = (source.name, split_of(at), split_of(final), folds)
         if place not in self._overlaps:
             maker = maker_of(source, self.study.file.seed)
             self._overlaps[place] = overlap(
-                Splits(maker, at, tuning.folds), Splits(maker, final, source.folds)
+                Splits(maker, at, folds), Splits(maker, final, source.folds)
             )
         if seen := self._overlaps[place]:
             self.notes.append(
-                f"On {source.name}, a search at train_ratio {at.train_ratio:g} would see {seen} at "
-                f"train_ratio {final.train_ratio:g}, so that split gets a search of its own."
+                f"On {source.name}, a search at {split_text(at)} would see {seen} at "
+                f"{split_text(final)}, so that split gets a search of its own."
             )
             return on_split_of(final, at)
         return at

@@ -68,32 +68,40 @@ class Keys:
         dataset: str,
         method: str,
         condition: Condition,
-        folds: int,
+        folds: Iterable[int],
         deciding: Params,
         candidate: tuple[str, int] | None = None,
     ) -> list[str]:
         """One key for each fold. `candidate` is a search's id and a number."""
         common = {"stage": stage, "params": deciding, "candidate": candidate}
-        return [
-            digest(common | self._inputs(dataset, method, condition, fold)) for fold in range(folds)
-        ]
+        return [digest(common | self._inputs(dataset, method, condition, fold)) for fold in folds]
+
+    def identified(self, search: Search) -> Search:
+        """With its id. It also gets a seed that no data enters, unless it is a search of the kind
+        that stored studies hold: those are seeded by their id, and must propose as they did."""
+        if search.fold is not None or not self.sources[search.dataset].is_usual(search.condition):
+            seed = training_seed(self._seed, search.fold_numbers.start)
+            search = search.model_copy(update={"seed": digest([seed, self._question(search)])})
+        return search.model_copy(update={"id": self.of_search(search)})
 
     def of_search(self, search: Search) -> str:
+        inputs = [
+            self._inputs(search.dataset, search.method, search.condition, fold)
+            for fold in search.fold_numbers
+        ]
+        own_seed = {"seed": search.seed} if search.seed else {}
+        return digest({"folds": inputs, **self._question(search), **own_seed})
+
+    def _question(self, search: Search) -> Params:
+        """What is searched, and how."""
         _, deciding = self.resolve(search.method, search.params)
         if self.searches_an_alias(search):
             deciding = deciding | {ALIAS_MARK: True}
-        inputs = [
-            self._inputs(search.dataset, search.method, search.condition, fold)
-            for fold in range(search.folds)
-        ]
-        return digest(
-            {
-                "folds": inputs,
-                "params": {k: value for k, value in deciding.items() if k not in search.space},
-                "space": {k: a.model_dump(exclude_defaults=True) for k, a in search.space.items()},
-                **search.model_dump(include={"metric", "sampler", "pruner"}),
-            }
-        )
+        return {
+            "params": {k: value for k, value in deciding.items() if k not in search.space},
+            "space": {k: a.model_dump(exclude_defaults=True) for k, a in search.space.items()},
+            **search.model_dump(include={"metric", "sampler", "pruner"}),
+        }
 
     def _inputs(self, dataset: str, method: str, condition: Condition, fold: int) -> Params:
         source = self.sources[dataset]

@@ -40,17 +40,23 @@ class Overlap:
 
 def split_of(condition: Condition) -> Condition:
     """The part of a condition that decides which rows go where."""
-    return replace(condition, view_missing=0.0, label_missing=0.0)
+    return Condition(0.0, 0.0, condition.train_ratio, condition.validation_ratio)
+
+
+def split_text(condition: Condition) -> str:
+    ratios = split_of(condition).ratios().items()
+    texts = [f"{name} {ratio:g}" for name, ratio in ratios if name.endswith("_ratio")]
+    return " and ".join(texts) or "the default validation_ratio"
 
 
 def on_split_of(final: Condition, search: Condition) -> Condition:
     """What `search` hides, on the rows of `final`."""
-    return replace(final, view_missing=search.view_missing, label_missing=search.label_missing)
+    return replace(search, train_ratio=final.train_ratio, validation_ratio=final.validation_ratio)
 
 
 def maker_of(source: Source, seed: int) -> FoldMaker:
     """A seeded split depends on the number of rows alone, so unread data can have a stand-in."""
-    return source.maker or FoldMaker(_stand_in(), seed)
+    return source.maker or FoldMaker(_stand_in(), seed, None, source.split, source.folds)
 
 
 def overlap(search: Splits, final: Splits) -> Overlap | None:
@@ -61,11 +67,11 @@ def overlap(search: Splits, final: Splits) -> Overlap | None:
     estimated = final.maker.data is _stand_in()
     for fold in range(min(search.folds, final.folds)):
         try:
-            used = search.maker.layout(searched, fold)
-            test_rows = final.maker.layout(tested, fold).test_rows
+            *used, _ = search.maker.rows(searched, fold)
+            *_, test_rows = final.maker.rows(tested, fold)
         except InputError:  # a split that cannot be made is refused where its trials are planned
             return None
-        seen = np.isin(test_rows, np.concatenate([used.train_rows, used.validation_rows]))
+        seen = np.isin(test_rows, np.concatenate(used))
         if seen.any():
             return Overlap(fold, int(seen.sum()), len(test_rows), estimated)
     return None

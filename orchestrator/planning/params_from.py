@@ -1,16 +1,15 @@
 """Taking another study's winners, unless its search has seen this study's test rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
-from orchestrator.planning.overlap import Splits, maker_of, overlap
+from orchestrator.planning.overlap import Splits, maker_of, overlap, split_text
 from orchestrator.records.formats import FULL, Configuration, Plan, Search
 from orchestrator.search.winners import distance
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.source_studies import SourceStudy
-from orchestrator.study.sources import Source
+from orchestrator.study.sources import FoldMaker, Source
 
 
 class Winners:
@@ -27,6 +26,12 @@ class Winners:
             return None
         plan, what = self._studies[0].plan, f"{spec.label} on {source.name}"
         taken = _nearest(plan, source.name, spec.label, condition)
+        if taken and taken.fold_searches:
+            raise InputError(
+                f"params_from: the study '{plan.name}' has a winner for each fold, and each has "
+                "seen the test rows of the others. Give this study the same search with per_fold: "
+                "its recorded trials are reused."
+            )
         if (taken is None and required) or (taken and not taken.keys):
             raise InputError(
                 f"params_from: the study '{plan.name}' has no winner for {what}. Run its search "
@@ -80,8 +85,10 @@ class Winners:
             return self._cannot_compare(plan.name, source, "the data is not read before the run")
         if source.maker and entry.rows != len(own.data):
             return self._cannot_compare(plan.name, source, "its data had another number of rows")
+        if entry.test_rows_digest not in (None, source.test_rows_digest):
+            return self._cannot_compare(plan.name, source, "its test rows are not at hand")
         if not entry.fold_file:
-            theirs = replace(own, seed=plan.seed, from_file=None)
+            theirs = FoldMaker(own.data, plan.seed, None, entry.split, entry.kfold_count or 0)
         elif source.name in study.file_folds:
             theirs = study.file_folds[source.name]
         else:
@@ -91,17 +98,19 @@ class Winners:
         )
         if seen is None:
             return None
-        if plan.seed != self._seed and not has_fold_file:
+        if plan.seed != self._seed and not has_fold_file and entry.split == source.split:
             return self._warn(
                 f"params_from: '{plan.name}' has another seed, so its search on {source.name} used "
                 "rows that are test rows here, as any other fold does. Scores are a little "
                 f"optimistic; seed={plan.seed} keeps the searched folds apart."
             )
         folds = f"the fold file {entry.fold_file}" if entry.fold_file else "seeded folds"
+        if entry.split != "random":
+            folds = f"{entry.kfold_count or 'the'} folds of the split `{entry.split}`"
         raise InputError(
             f"params_from: the search of '{plan.name}' for {search.method} on {source.name} has "
             f"seen {seen} at {condition}, so the scores would be too high. Split the rows as it "
-            f"did ({folds}, train_ratio {search.condition.train_ratio:g}), or replace params_from "
+            f"did ({folds}, {split_text(search.condition)}), or replace params_from "
             "with a search. Recorded trials stay."
         )
 

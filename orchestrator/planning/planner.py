@@ -7,7 +7,15 @@ from dataclasses import replace
 from orchestrator.planning.keys import Keys
 from orchestrator.records.candidates import CandidateResult, result_of
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import Candidate, Configuration, Params, Plan, Record, Search
+from orchestrator.records.formats import (
+    Candidate,
+    Configuration,
+    FoldWinner,
+    Params,
+    Plan,
+    Record,
+    Search,
+)
 from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import Store
 from orchestrator.search.winners import winner_at
@@ -44,10 +52,12 @@ class Planner:
         self._first_at_point: dict[tuple[str, str], Candidate] = {}
         self._held: dict[str, list[Trial]] = defaultdict(list)  # by the key of their duplicate
         self._trials_left: dict[str, int] = {}  # by search id
+        self._ended: dict[tuple[str, str], tuple[Search, list[CandidateResult]]] = {}  # id, method
         self._configs_of: dict[str | None, list[int]] = defaultdict(list)
 
         for index, config in enumerate(plan.configs):
-            self._configs_of[config.search].append(index)
+            for search_id in {config.search, *config.fold_searches}:
+                self._configs_of[search_id].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
             if record.candidate is not None:
@@ -58,6 +68,26 @@ class Planner:
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
             self._open(search, points[search.id] | stored)
         self._unlock(None)
+
+    def with_more(
+        self, candidates: Mapping[str, Mapping[int, Candidate]], records: Mapping[str, Record]
+    ) -> "Planner":
+        """A new planner that also has these. This one must not have handed out a trial."""
+        merged = {id_: {**candidates.get(id_, {}), **own} for id_, own in self.candidates.items()}
+        known = {**self.records, **records}
+        return Planner(self.plan, self._keys, merged, known, search_only=self._search_only)
+
+    def unrecorded(self) -> list[Trial]:
+        """The trials with a key and no record, once for each place that they have."""
+        trials = [
+            trial
+            for search in self.searches.values()
+            for candidate in self.candidates[search.id].values()
+            for trial in trials_of(search, candidate)
+        ]
+        for config in [] if self._search_only else self.plan.configs:
+            trials += trials_of(config)
+        return [trial for trial in trials if trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
         """The methods that have a trial to hand out now."""
@@ -136,7 +166,7 @@ class Planner:
         condition = replace(search.condition, **{name: point[name] for name in search.ratios})
         written = search.params | _method_part(search, point)
         params, deciding = self._keys.resolve(search.method, written)
-        place = (search.dataset, search.method, condition, search.folds)
+        place = (search.dataset, search.method, condition, search.fold_numbers)
         keys = self._keys.of_trials("search", *place, deciding, (search.id, number))
         candidate = Candidate(
             search=search.id,
@@ -161,38 +191,50 @@ class Planner:
         if trial.candidate is None:
             return None
         first = self._first_at_point[trial.candidate.search, digest(trial.candidate.point)]
-        return None if first.number == trial.candidate.number else first.keys[trial.fold]
+        if first.number == trial.candidate.number:
+            return None
+        return first.keys[trial.candidate.keys.index(trial.key)]
 
     def _unlock(self, search_id: str | None) -> None:
         """Fill in the configs that waited for this search, or with None, those that need none."""
-        searches = {s.method: s for s in self.plan.searches if s.id == search_id}
-        candidate_results = {
-            method: self.candidate_results(search) for method, search in searches.items()
-        }
+        for search in (s for s in self.plan.searches if s.id == search_id):
+            self._ended[search.id, search.method] = search, self.candidate_results(search)
         for index in self._configs_of[search_id]:
-            config = self.plan.configs[index]
-            if search := searches.get(config.method):
-                winner = winner_at(config.condition, search, candidate_results[config.method])
-                if winner is None:
-                    continue
-                point = _method_part(search, winner.candidate.point)
-                config = config.model_copy(
-                    update={"winner": winner.candidate.number, "point": point}
-                )
             # A new object, since snapshots in other threads hold the old one.
-            self.plan.configs[index] = config = self._with_keys(config)
+            self.plan.configs[index] = config = self._filled(self.plan.configs[index])
             for trial in [] if self._search_only else trials_of(config):
                 if trial.key not in self.records and trial.key not in self._queued:
                     self._queued.add(trial.key)
                     self._config_trials[config.method].append(trial)
 
-    def _with_keys(self, config: Configuration) -> Configuration:
-        params, deciding = self._keys.resolve(
-            config.method, config.base | config.point | config.overrides
-        )
-        place = (config.dataset, config.method, config.condition, config.folds)
-        keys = self._keys.of_trials(config.stage, *place, deciding)
-        return config.model_copy(update={"params": params, "keys": keys})
+    def _filled(self, config: Configuration) -> Configuration:
+        """With its parameters and keys, as far as its searches have winners."""
+        if config.search is None:
+            params, keys = self._resolved(config, {}, range(config.folds))
+            return config.model_copy(update={"params": params, "keys": keys})
+        winners = list(config.fold_winners)
+        keys = config.keys[: len(winners)]
+        waited_for = (config.fold_searches or [config.search])[len(winners) :]
+        for fold, search_id in enumerate(waited_for, len(winners)):
+            ended = self._ended.get((search_id, config.method))
+            if not ended or not (best := winner_at(config.condition, *ended)):
+                break
+            point = _method_part(ended[0], best.candidate.point)
+            folds = [fold] if config.fold_searches else range(config.folds)
+            params, own_keys = self._resolved(config, point, folds)
+            winners.append(FoldWinner(winner=best.candidate.number, point=point, params=params))
+            keys += own_keys
+        if not winners:
+            return config
+        by_fold = winners if config.fold_searches else []
+        return config.model_copy(update=dict(winners[0]) | {"keys": keys, "fold_winners": by_fold})
+
+    def _resolved(
+        self, config: Configuration, point: Params, folds: Iterable[int]
+    ) -> tuple[Params, list[str]]:
+        params, deciding = self._keys.resolve(config.method, config.base | point | config.overrides)
+        place = (config.dataset, config.method, config.condition, folds)
+        return params, self._keys.of_trials(config.stage, *place, deciding)
 
 
 def _method_part(search: Search, point: Params) -> Params:

@@ -83,6 +83,12 @@ def _fold_files(study: Study, plan: Plan) -> Iterator[str]:
     for entry, spec in zip(plan.datasets, study.datasets, strict=True):
         asked = {c for grid in listed(spec.conditions or file.conditions) for c in grid.expand()}
         found = {config.condition for config in plan.configs if config.dataset == entry.name}
+        if not entry.fold_file:
+            continue
+        if {c.validation_ratio for c in asked} != {None}:  # the one ratio that a study can add
+            written = (g.model_fields_set for g in listed(spec.conditions or file.conditions))
+            if not any(names - {"validation_ratio"} for names in written):
+                continue
         if asked != found and (spec.conditions or "conditions" in file.model_fields_set):
             yield f"The fold file of {entry.name} sets the condition {found.pop()}."
 

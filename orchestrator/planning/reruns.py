@@ -72,6 +72,6 @@ def _unread_alias(old: Configuration, new: Configuration, keys: Keys) -> str | N
         return None
     _, deciding = keys.resolve(old.method, old.base | old.point | old.overrides)
     place = (old.stage, old.dataset, old.method, old.condition)
-    if ALIAS_MARK in deciding and old.keys[:1] != keys.of_trials(*place, 1, deciding):
+    if ALIAS_MARK in deciding and old.keys[:1] != keys.of_trials(*place, [0], deciding):
         return "a parameter with an alias never got its value"
     return None

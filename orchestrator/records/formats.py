@@ -1,11 +1,16 @@
-"""What a study folder holds. A change here needs a new FORMAT and a migration."""
+"""What a study folder holds.
+
+A new field needs a default that is true of older files. Any other change needs a new FORMAT and a
+migration.
+"""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from lmvcat.data.folds import Condition
+from lmvcat.data.splits import Split
 
 FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
@@ -14,6 +19,14 @@ Stage = Literal["search", "sensitivity", "final"]
 Status = Literal["complete", "pruned", "diverged", "failed"]
 Params = dict[str, Any]
 Curves = dict[str, list[tuple[int, float]]]  # name -> (epoch, value), as the method reported them
+StoredCondition = Annotated[
+    Condition, PlainSerializer(lambda c: c.ratios() | {"train_ratio": c.train_ratio})
+]
+
+
+def _added(default: Any) -> Any:
+    """A field that is written only where it is used, so that older files keep their bytes."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Stored(BaseModel):
@@ -30,13 +43,15 @@ class Record(Stored):
     status: Status
     method: str  # a registered name, or module:Class
     params: Params
-    condition: Condition
+    condition: StoredCondition
     fold: int
     seed: int
     search: str | None = None
     candidate: int | None = None
     point: Params = {}  # the candidate's, so that a lost candidate file can be written again
     copied_from: str | None = None  # the trial that had already scored the same point
+    shared_from: str | None = _added(None)  # the study under the same --out that trained it
+    names_digest: str | None = _added(None)  # of the data's names, which only its model holds
 
     validation: dict[str, float] = {}  # a pruned trial has only its best watched value
     test: dict[str, float] = {}  # complete final trials only; an undefined metric is left out
@@ -70,7 +85,7 @@ class Candidate(Stored):
     number: int
     point: Params  # one value for each dimension of the space, missing ratios included
     params: Params  # the method's, resolved
-    condition: Condition
+    condition: StoredCondition
     keys: list[str]  # one trial for each of the search's folds
 
 
@@ -90,7 +105,7 @@ class Search(BaseModel):
     dataset: str
     method: str  # the label of a MethodEntry
     variant: str
-    condition: Condition  # a ratio that is in `ratios` is set by each candidate instead
+    condition: StoredCondition  # a ratio that is in `ratios` is set by each candidate instead
     params: Params  # as written, under each candidate's point
     space: dict[str, Dimension]
     ratios: list[str]  # the missing ratios in the space; with any, the result is a Pareto front
@@ -99,6 +114,21 @@ class Search(BaseModel):
     metric: str
     sampler: str
     pruner: str
+    fold: int | None = _added(None)  # set where it serves this fold alone, and is scored on it
+    seed: str | None = _added(None)  # in place of the id, which hashes test rows too
+
+    @property
+    def fold_numbers(self) -> range:
+        """The folds that a candidate is scored on."""
+        return range(self.fold or 0, (self.fold or 0) + self.folds)
+
+
+class FoldWinner(BaseModel):
+    """What one fold's own search chose."""
+
+    winner: int
+    point: Params
+    params: Params  # resolved
 
 
 class Configuration(BaseModel):
@@ -108,7 +138,7 @@ class Configuration(BaseModel):
     dataset: str
     method: str  # the label of a MethodEntry
     variant: str  # FULL, an ablation's label, or a sensitivity grid's name
-    condition: Condition
+    condition: StoredCondition
     folds: int
     n_train: int
     n_test: int
@@ -122,6 +152,13 @@ class Configuration(BaseModel):
     point: Params = {}  # the winner's values for the method's parameters
     params: Params = {}  # resolved
     keys: list[str] = []  # one for each fold
+    # With a search for each fold, the fields above are those of fold 0, and `keys` and
+    # `fold_winners` reach up to the first fold that has no winner yet.
+    fold_searches: list[str] = _added([])
+    fold_winners: list[FoldWinner] = _added([])
+
+    def params_of(self, fold: int) -> Params:
+        return self.fold_winners[fold].params if self.fold_winners else self.params
 
 
 class DatasetEntry(BaseModel):
@@ -134,6 +171,11 @@ class DatasetEntry(BaseModel):
     view_names: list[str]
     n_labels: int
     fold_file: str | None = None
+    split: Split = _added("random")
+    kfold_count: int | None = _added(None)
+    test_rows_digest: str | None = _added(None)  # of the data's own test rows, under `given`
+    masks: str | None = _added(None)  # the user's function, as module:function
+    masks_digest: str | None = _added(None)  # of its source
 
 
 class MethodEntry(BaseModel):

@@ -1,15 +1,17 @@
 """A study's trials and their records, joined: what the terminal, MLflow and the report show."""
 
+import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from lmvcat.data.folds import Condition
+from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
 from lmvcat.metrics import METRICS
 from orchestrator.records.candidates import CandidateResult, result_of
 from orchestrator.records.formats import (
+    FULL,
     Candidate,
     Configuration,
     Params,
@@ -23,9 +25,7 @@ from orchestrator.records.store import Store, collector_paused
 if TYPE_CHECKING:
     import pandas as pd
 
-_GROUP_COLUMNS = ["dataset", "method", "variant", "view_missing", "label_missing", "train_ratio"]
 _RECORD_COLUMNS = ["status", "epochs", "started", "seconds", "host"]
-_TRIAL_COLUMNS = ["key", "stage", "candidate", *_GROUP_COLUMNS, "fold", *_RECORD_COLUMNS]
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,17 @@ class Trial:
 
     @property
     def params(self) -> Params:
+        if isinstance(self.group, Configuration):
+            return self.group.params_of(self.fold)
         return (self.candidate or self.group).params
 
     @property
     def condition(self) -> Condition:
         return (self.candidate or self.group).condition
+
+    def keeps_model(self, plan: Plan) -> bool:
+        keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
+        return self.stage == "final" and (keep == "all" or (keep == "first" and is_first))
 
     def __str__(self) -> str:
         group = self.group
@@ -58,7 +64,8 @@ class Trial:
 def trials_of(group: Search | Configuration, candidate: Candidate | None = None) -> list[Trial]:
     """A config's trials, or those of one candidate of a search."""
     keys = group.keys if isinstance(group, Configuration) else candidate.keys if candidate else []
-    return [Trial(key, group, fold, candidate) for fold, key in enumerate(keys)]
+    first = group.fold_numbers.start if isinstance(group, Search) else 0
+    return [Trial(key, group, fold, candidate) for fold, key in enumerate(keys, first)]
 
 
 def count_trials(plan: Plan) -> int:
@@ -172,11 +179,15 @@ class Results:
         import pandas as pd
 
         rows = [
-            {**_place(config, config.condition), "folds": config.folds, **self.statistics(config)}
+            {
+                **self._place(config, config.condition),
+                "folds": config.folds,
+                **self.statistics(config),
+            }
             for config in self.finals
         ]
         scores = [f"{metric}.{part}" for metric in METRICS for part in ("mean", "std")]
-        return pd.DataFrame(rows, columns=[*_GROUP_COLUMNS, "n", "folds", *scores])
+        return pd.DataFrame(rows, columns=[*self._place_columns, "n", "folds", *scores])
 
     @cached_property
     def trials(self) -> "pd.DataFrame":
@@ -188,7 +199,7 @@ class Results:
                 "key": trial.key,
                 "stage": trial.stage,
                 "candidate": trial.candidate.number if trial.candidate else None,
-                **_place(trial.group, trial.condition),
+                **self._place(trial.group, trial.condition),
                 "fold": trial.fold,
                 **{name: getattr(record, name) for name in _RECORD_COLUMNS},
                 **{f"param.{name}": value for name, value in trial.params.items()},
@@ -199,10 +210,23 @@ class Results:
         ]
         params = sorted({f"param.{name}" for trial, _ in self.recorded for name in trial.params})
         scores = [f"{part}.{metric}" for part in ("val", "test") for metric in METRICS]
-        frame = pd.DataFrame(rows, columns=[*_TRIAL_COLUMNS, *params, *scores])
+        columns = ["key", "stage", "candidate", *self._place_columns, "fold", *_RECORD_COLUMNS]
+        frame = pd.DataFrame(rows, columns=[*columns, *params, *scores])
         return frame.astype({"candidate": "Int64"})
 
+    @cached_property
+    def _place_columns(self) -> list[str]:
+        groups: list[Search | Configuration] = [*self.plan.searches, *self.plan.configs]
+        used = {name for group in groups for name in group.condition.ratios()}
+        optional = [name for name in OPTIONAL_RATIOS if name in used]
+        return ["dataset", "method", "variant", *USUAL_RATIOS, *optional]
 
-def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any]:
-    names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
-    return names | vars(condition)
+    @staticmethod
+    def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any]:
+        names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
+        ratios = {name: condition.value(name) for name in vars(condition)}
+        if condition.train_ratio is None:
+            ratios["train_ratio"] = math.nan
+        if isinstance(group, Search) or group.stage != "final":
+            ratios["test_view_missing"] = math.nan
+        return names | ratios

@@ -90,12 +90,14 @@ class Store:
     def read_records(self) -> dict[str, Record]:
         records = {}
         for folder in sorted(self.folder.glob("trials/[!.]*/")):
-            record = _parse(Record, folder / RECORD_FILE)
-            if record and record.key == folder.name and _is_whole(record, folder):
+            if record := _whole_record(folder):
                 records[record.key] = record
             elif folder.exists():
                 self.damaged.append(folder)
         return records
+
+    def read_record(self, key: str) -> Record | None:
+        return _whole_record(self.trial_folder(key))
 
     def read_candidates(self, search_id: str) -> dict[int, Candidate]:
         candidates = {}
@@ -154,6 +156,7 @@ class Store:
             "trials/.*",
             TEMPORARIES,
             f"searches/*/{TEMPORARIES}",
+            f"test_labels/{TEMPORARIES}",
             f"report/**/{TEMPORARIES}",
         ):
             for temporary in self.folder.glob(pattern):
@@ -189,6 +192,11 @@ def _parse(kind: type[StoredT], path: Path) -> StoredT | None:
         f"{path} has format {content['format']}, and this release reads up to {FORMAT}. "
         "Upgrade lmvcat, or use another --out."
     )
+
+
+def _whole_record(folder: Path) -> Record | None:
+    record = _parse(Record, folder / RECORD_FILE)
+    return record if record and record.key == folder.name and _is_whole(record, folder) else None
 
 
 def _is_whole(record: Record, folder: Path) -> bool:

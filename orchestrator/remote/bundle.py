@@ -38,7 +38,7 @@ class Bundle:
             source.read()
         content = study.as_mapping()
         content["dataset"] = list(map(self._pack_dataset, sources))
-        if isinstance(content["folds"], dict):
+        if isinstance(content["folds"], dict) and content["folds"].get("file"):
             del content["folds"]  # each data set that uses this fold file now names it
         self.variables: dict[str, str] = {}  # for the driver's environment; no file may hold them
         if (uri := study.file.tracking.uri) and redact(uri) != uri:
@@ -81,14 +81,15 @@ class Bundle:
         elif source.entry().catalogue is None:
             names = json.dumps([source.digest, data.view_names, data.label_names, data.row_ids])
             names += data.read_as.to_json() if data.read_as else ""
+            names += source.test_rows_digest or ""
             place = SENT_DATA / _short_hash(names.encode()) / "data.npz"
             self._data[place] = partial(save_dataset, data)
             entry = {key: value for key, value in entry.items() if key not in spec.options()}
             entry["path"] = _from_study_file(place)
         if source.fold_file:
-            file = Path(source.fold_file.file)
+            file = Path(source.fold_file)
             place = self._pack_file(file, file.name)
-            entry["folds"] = {"file": _from_study_file(place), "count": source.fold_file.count}
+            entry["folds"] = {"file": _from_study_file(place), "count": source.count}
         return entry
 
     def _pack_file(self, file: Path, name: str) -> Path:

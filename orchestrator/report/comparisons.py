@@ -6,7 +6,16 @@ from enum import StrEnum
 
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.significance import LEVEL, MIN_FOLDS, PairedTest, corrected_t_test, holm
+from orchestrator.report.bootstrap import resampled_differences
+from orchestrator.report.overlap import Overlap, overlap_of
+from orchestrator.report.significance import (
+    LEVEL,
+    MIN_FOLDS,
+    PairedTest,
+    bootstrap_test,
+    corrected_t_test,
+    holm,
+)
 
 
 class Verdict(StrEnum):
@@ -15,6 +24,7 @@ class Verdict(StrEnum):
     UNDETECTED = "no detectable difference"
     TOO_FEW = "too few folds to tell"
     NO_SPREAD = "no spread to test against"
+    NO_ROWS = "no stored rows to resample"
     SAME = "same parameters as full"
     NO_SCORES = "no paired scores"
 
@@ -26,6 +36,7 @@ class Comparison:
     differences: list[float]  # config minus full, on the folds that both have
     test: PairedTest | None
     adjusted_p: float | None = None
+    lacks_rows: bool = False  # it needs the bootstrap, and a file for that is gone
 
     @property
     def is_ablation(self) -> bool:
@@ -51,6 +62,8 @@ class Comparison:
             return Verdict.NO_SCORES
         if len(self.differences) < MIN_FOLDS:
             return Verdict.TOO_FEW
+        if self.lacks_rows:
+            return Verdict.NO_ROWS
         if self.is_detected:
             return Verdict.LOWER if self.mean < 0 else Verdict.HIGHER
         return Verdict.UNDETECTED if self.test or not any(self.differences) else Verdict.NO_SPREAD
@@ -100,6 +113,13 @@ def untuned(results: Results, comparisons: list[Comparison]) -> list[Comparison]
 
 def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
     own, reference = (results.scores(side, results.plan.metric) for side in (config, full))
-    differences = [score - reference[fold] for fold, score in own.items() if fold in reference]
+    folds = [fold for fold in own if fold in reference]
+    differences = [own[fold] - reference[fold] for fold in folds]
+    if len(folds) >= MIN_FOLDS and overlap_of(results, [config]) is Overlap.ALL:
+        if (resampled := resampled_differences(results, config, full, folds)) is not None:
+            test = bootstrap_test(differences, resampled, config.n_test)
+            return Comparison(config, full, differences, test)
+        if any(d.split == "given" for d in results.plan.datasets if d.name == config.dataset):
+            return Comparison(config, full, differences, None, lacks_rows=True)
     test = corrected_t_test(differences, config.n_train, config.n_test)
     return Comparison(config, full, differences, test)

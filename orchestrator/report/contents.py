@@ -11,7 +11,12 @@ from orchestrator.report.page import render_page
 from orchestrator.report.tables import latex, plain
 from orchestrator.report.tables.differences import difference_tables
 from orchestrator.report.tables.scores import ablation_tables, method_tables, other_metric_tables
-from orchestrator.report.tables.tuning import front_tables, search_tables, sensitivity_tables
+from orchestrator.report.tables.tuning import (
+    front_tables,
+    search_tables,
+    sensitivity_tables,
+    winner_tables,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +31,7 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
     tables = {
         "scores": [*method_tables(results), *ablation_tables(results)],
         "differences": difference_tables(results, comparisons),
-        "search": [*search_tables(results), *front_tables(results)],
+        "search": [*search_tables(results), *winner_tables(results), *front_tables(results)],
         "sensitivity": sensitivity_tables(results),
         "metrics": other_metric_tables(results),
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from orchestrator.records import labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
 
@@ -67,6 +68,8 @@ def _fingerprint(results: Results) -> str:
     for trial in results.planned:
         record = results.records.get(trial.key)
         digest.update((record.model_dump_json() if record else trial.key).encode())
+    for path in sorted((results.store.folder / labels.FOLDER).glob("*.npz")):
+        digest.update(path.read_bytes())
     for path in sorted(Path(__file__).parent.rglob("*")):
         if path.suffix in (".py", ".html", ".csv"):
             digest.update(path.read_bytes())

@@ -6,12 +6,12 @@ from enum import Enum
 from itertools import combinations
 from statistics import fmean
 from weakref import WeakKeyDictionary
-from zipfile import BadZipFile
 
 import numpy as np
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Configuration
+from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
 from orchestrator.report.wording import grouped
@@ -37,6 +37,8 @@ DEPENDENCE = {
     Overlap.UNKNOWN: "Folds are splits of the same rows",
 }
 
+_BY_SPLIT = {"random": Overlap.SOME, "kfold": Overlap.NONE, "given": Overlap.ALL}
+
 _Place = tuple[str, Condition]
 _FOUND: WeakKeyDictionary[Results, dict[_Place, Overlap]] = WeakKeyDictionary()
 
@@ -55,6 +57,16 @@ def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> 
     return list(dict.fromkeys(names))
 
 
+def searches_saw_test_rows(results: Results) -> bool:
+    """Whether a search that serves several folds has used rows that some of them test."""
+    found = _by_place(results)
+    return any(
+        c.search and not c.fold_searches and found[c.dataset, c.condition] is not Overlap.ALL
+        for c in results.finals
+        if c.folds > 1
+    )
+
+
 def _by_place(results: Results) -> dict[_Place, Overlap]:
     if results not in _FOUND:
         places = grouped(results.finals, lambda config: (config.dataset, config.condition))
@@ -66,8 +78,8 @@ def _measure(results: Results, configs: list[Configuration]) -> Overlap:
     first = configs[0]
     tests = [_test_rows(results, configs, fold) for fold in range(first.folds)]
     if len(tests) < 2 or not all(tests):  # unfinished, or the predictions were deleted
-        from_file = any(d.fold_file for d in results.plan.datasets if d.name == first.dataset)
-        return Overlap.UNKNOWN if from_file else Overlap.SOME
+        entry = next(d for d in results.plan.datasets if d.name == first.dataset)
+        return Overlap.UNKNOWN if entry.fold_file else _BY_SPLIT[entry.split]
     shared = fmean(
         len(one & other) / max(len(one), len(other)) for one, other in combinations(tests, 2)
     )
@@ -86,6 +98,6 @@ def _test_rows(results: Results, configs: list[Configuration], fold: int) -> set
             try:
                 with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
                     return set(arrays["rows"].tolist())
-            except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            except UNREADABLE:
                 continue
     return set()

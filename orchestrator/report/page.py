@@ -11,9 +11,10 @@ from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL
 from orchestrator.records.results import Results
 from orchestrator.records.store import LOG_FILE
-from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of, with_fixed_test_rows
+from orchestrator.report.comparisons import compare
+from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
 from orchestrator.report.provenance import provenance
-from orchestrator.report.sentences import findings
+from orchestrator.report.sentences import findings, fixed_rows_caveat
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.tables.table import Table
 from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
@@ -59,8 +60,8 @@ def render_page(
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
         dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,
-        same_test_rows=overlap is Overlap.ALL,
-        corrected=not with_fixed_test_rows(results, results.finals),
+        optimistic=searches_saw_test_rows(results),
+        corrected=not any(fixed_rows_caveat(results, compare(results))),
         min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=failures[:MAX_FAILURES],
@@ -84,13 +85,24 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
         or (borrowed and config.variant == FULL and config.base)
     ]
     same = grouped(
-        configs, lambda a: (a.dataset, a.method, a.variant, a.search, repr(a.base | a.point))
+        configs,
+        lambda a: (
+            a.dataset,
+            a.method,
+            a.variant,
+            a.search,
+            repr((a.base | a.point, a.fold_winners)),
+        ),
     )
     for own in same.values():
         config = own[0]
-        title = names.of(config) + ("" if config.winner is None else f", candidate {config.winner}")
         places = [describe(without(place_of(a.dataset, a.condition), common)) for a in own]
-        if any(places):
-            title += ", for " + listing((f"({place})" for place in places), 4)
-        params = config.base | config.point | config.overrides
-        yield title, to_yaml({"method": methods[config.method], "params": params})
+        where = ", for " + listing((f"({place})" for place in places), 4) if any(places) else ""
+        by_fold = {
+            f", fold {k}, candidate {w.winner}": w.point for k, w in enumerate(config.fold_winners)
+        }
+        number = "" if config.winner is None else f", candidate {config.winner}"
+        for which, point in (by_fold or {number: config.point}).items():
+            params = config.base | point | config.overrides
+            text = to_yaml({"method": methods[config.method], "params": params})
+            yield names.of(config) + which + where, text

@@ -34,6 +34,7 @@ def provenance(results: Results) -> dict[str, str]:
             "Devices": _tally(record.device for record in records),
             "Hosts": _tally(record.host for record in records),
             "Hours used": f"{hours:,.3f}, summed over {counted(len(records), 'training run')}",
+            "Taken from other studies": _tally(record.shared_from or "" for record in records),
             "Trials started": f"{starts[0]:%Y-%m-%d %H:%M} to {starts[-1]:%Y-%m-%d %H:%M} UTC",
         }
     return {title: text for title, text in facts.items() if text}

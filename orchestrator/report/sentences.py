@@ -7,13 +7,14 @@ from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
 from orchestrator.report.overlap import with_fixed_test_rows
-from orchestrator.report.significance import MIN_FOLDS
+from orchestrator.report.significance import MIN_FOLDS, T_TEST
 from orchestrator.report.wording import (
     Names,
     counted,
     describe,
     grouped,
     listing,
+    own_gaps,
     p_value,
     place_of,
     shared,
@@ -32,6 +33,7 @@ def findings(results: Results) -> list[str]:
     return [
         *_progress(results),
         *_scores(results),
+        *own_gaps(results.plan, results.finals),
         *_differences(results, comparisons),
         *_fronts(results),
         *fixed_rows_caveat(results, comparisons),
@@ -40,7 +42,8 @@ def findings(results: Results) -> list[str]:
 
 
 def fixed_rows_caveat(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
-    if names := with_fixed_test_rows(results, (c.config for c in comparisons if c.test)):
+    by_t_test = (c.config for c in comparisons if c.test and c.test.name == T_TEST)
+    if names := with_fixed_test_rows(results, by_t_test):
         yield (
             f"The folds of {listing(names)} reuse test rows beyond what the t-test can correct, so "
             "its intervals and p-values hold for those test rows only, and not for new data."
@@ -151,6 +154,11 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
         )
     if some := verdicts.get(Verdict.NO_SPREAD):
         yield f"No test is possible for {labels(some)}: the difference is equal on every fold."
+    if some := verdicts.get(Verdict.NO_ROWS):
+        yield (
+            f"No test is possible for {labels(some)}: the folds share their test rows, and the "
+            "stored predictions or labels that the bootstrap needs are gone."
+        )
     if some := verdicts.get(Verdict.SAME):
         yield f"The parameters of {labels(some)} equal those of full, so nothing is compared."
 
@@ -170,7 +178,8 @@ def _fronts(results: Results) -> Iterator[str]:
             f"{end.score:.3f} ({describe(place_of(None, end.candidate.condition))})"
             for end in (front[0], front[-1])
         )
+        where = search.dataset + ("" if search.fold is None else f", fold {search.fold}")
         yield (
-            f"On {search.dataset}, the Pareto front of {names.of(search)} has {len(front)} points, "
+            f"On {where}, the Pareto front of {names.of(search)} has {len(front)} points, "
             f"from a validation {title} of {best} down to {worst}."
         )

@@ -17,6 +17,16 @@ RATIO_TITLES = {
     "view_missing": "Views missing",
     "label_missing": "Labels missing",
     "train_ratio": "Training rows",
+    "validation_ratio": "Validation rows",
+    "test_view_missing": "Test views missing",
+    "label_noise": "Label noise",
+}
+FOLD = "Fold"
+UNSET = {  # what a table says of a ratio that only its other rows set
+    "Training rows": "the rest",
+    "Validation rows": "default",
+    "Test views missing": "as in training",
+    "Label noise": "0%",
 }
 _SEARCHED = "searched"
 
@@ -46,19 +56,20 @@ def headline_metrics(plan: Plan) -> list[str]:
 
 
 def place_of(dataset: str | None, condition: Condition) -> Place:
-    ratios = {title: percent(getattr(condition, name)) for name, title in RATIO_TITLES.items()}
+    ratios = {RATIO_TITLES[name]: percent(ratio) for name, ratio in condition.ratios().items()}
     return ratios if dataset is None else {DATASET: dataset, **ratios}
 
 
 def place_of_search(search: Search) -> Place:
     searched = {RATIO_TITLES[name]: _SEARCHED for name in search.ratios}
-    return place_of(search.dataset, search.condition) | searched
+    fold = {} if search.fold is None else {FOLD: str(search.fold)}
+    return place_of(search.dataset, search.condition) | searched | fold
 
 
 def shared(places: Sequence[Place]) -> Place:
     """The part that all of them have in common."""
     first = places[0] if places else {}
-    return {key: value for key, value in first.items() if all(p[key] == value for p in places)}
+    return {key: value for key, value in first.items() if all(p.get(key) == value for p in places)}
 
 
 def without(place: Place, keys: Iterable[str]) -> Place:
@@ -70,6 +81,8 @@ def describe(place: Place) -> str:
     """Such as `corel5k, 50% views missing, 70% training rows`."""
 
     def part(key: str, value: str) -> str:
+        if key == FOLD:
+            return f"fold {value}"
         if key not in RATIO_TITLES.values():
             return value
         if value == _SEARCHED:
@@ -82,6 +95,17 @@ def describe(place: Place) -> str:
 def setting(place: Place) -> str:
     """A caption's closing sentence, with its leading space."""
     return f" Setting: {describe(place)}." if place else ""
+
+
+def own_gaps(plan: Plan, configs: Iterable[Configuration]) -> list[str]:
+    """A sentence for each function that drew these configs' gaps."""
+    used = {config.dataset for config in configs}
+    drawn = grouped((d for d in plan.datasets if d.masks and d.name in used), lambda d: d.masks)
+    return [
+        f"The gaps of {listing(d.name for d in datasets)} were drawn by {masks}. The missing "
+        "ratios are what it was asked for."
+        for masks, datasets in drawn.items()
+    ]
 
 
 def percent(ratio: float) -> str:

@@ -81,4 +81,5 @@ def _frozen(results: Results, search: Search, result: CandidateResult) -> Frozen
 
 
 def _title(search: Search) -> str:
-    return f"{search.dataset} {search.condition} {search.method} {search.variant}"
+    title = f"{search.dataset} {search.condition} {search.method} {search.variant}"
+    return title if search.fold is None else f"{title} fold {search.fold}"

@@ -37,9 +37,10 @@ class SamplerAndPruner:
 
     def __init__(self, search: Search, epochs: object) -> None:
         self._search = search
+        self._seed = search.seed or search.id
         self._distributions = distributions_of(search)
         self._study = optuna.create_study(
-            study_name=search.id,  # Hyperband picks brackets by this name
+            study_name=self._seed,  # Hyperband picks brackets by this name
             directions=directions_of(search),
             pruner=_pruner(search, epochs),
         )
@@ -52,7 +53,7 @@ class SamplerAndPruner:
             self._add(number, point)
             return point
         # A sampler's random state is stored nowhere, so each candidate gets a seed of its own.
-        seed = int(digest([self._search.id, number])[:8], 16)
+        seed = int(digest([self._seed, number])[:8], 16)
         self._study.sampler = (
             optuna.samplers.RandomSampler(seed)
             if self._search.sampler == "random"
@@ -68,12 +69,16 @@ class SamplerAndPruner:
         self._add(number, result.candidate.point)
         if result.status is None:
             return
+        self.observe(number, curves)
+        self.tell(result)
+
+    def observe(self, number: int, curves: Curves) -> None:
+        """Show the pruner the curves of a candidate whose fate is recorded already."""
         if self._search.pruner != "none":
             for epoch, value in watched_curve(self._search, curves)[1]:
                 self._trials[number].report(value, epoch)
                 if self._search.pruner == "hyperband":  # it notes its rungs as it is asked
                     self._trials[number].should_prune()
-        self.tell(result)
 
     def pruning_epoch(self, number: int, curves: Curves) -> int | None:
         """The first epoch of these curves at which the candidate should stop, if any."""

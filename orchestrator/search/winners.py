@@ -43,5 +43,7 @@ def winner_at(
 
 
 def distance(one: Condition, other: Condition) -> float:
+    """Test rows play no part in it, so conditions that differ only there share a winner."""
+    names = (one.before_testing().ratios() | other.before_testing().ratios()).keys()
     # Rounded, so that float error cannot break a tie.
-    return round(math.dist(vars(one).values(), vars(other).values()), 9)
+    return round(math.dist(map(one.value, names), map(other.value, names)), 9)

@@ -30,7 +30,7 @@ def adopt_earlier_digests(study: Study, store: Store) -> None:
 
 
 def keep_copies(study: Study, store: Store) -> None:
-    for code in (spec.code for spec in study.specs if spec.code):
+    for code in study.codes:
         copy = Path(CODE_FOLDER, code.digest)
         if code.listing:
             store.write_file((copy / "notebook.txt").as_posix(), code.listing.encode())

@@ -1,4 +1,4 @@
-"""Classes and data sets that a study is given as Python objects, as from a notebook."""
+"""Classes, functions and data sets that a study is given as Python objects, as from a notebook."""
 
 import inspect
 import pickle
@@ -10,7 +10,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import REGISTERED, as_method
 from orchestrator.study.fingerprint import Fingerprint
-from orchestrator.study.user_code import UserCode, load_user_method
+from orchestrator.study.user_code import UserCode, UserMasks, load_user_method
 
 
 class LiveCode(UserCode):
@@ -55,8 +55,9 @@ class LiveObjects:
     def __init__(self, content: dict[str, Any]) -> None:
         self.methods: dict[str, tuple[type[Method], UserCode]] = {}
         self.datasets: dict[str, Dataset] = {}
+        self.masks: dict[str, UserMasks] = {}
         self._names: dict[type, str] = {}
-        for key in ("dataset", "method", "baselines"):
+        for key in ("dataset", "method", "baselines", "folds"):
             if key in content:
                 content[key] = self._replaced(content[key])
 
@@ -73,6 +74,11 @@ class LiveObjects:
             if value not in self._names:
                 self._names[value] = self._name(value)
             return self._names[value]
+        if callable(value):
+            name = getattr(value, "__name__", type(value).__name__)
+            while self.masks.setdefault(name, UserMasks(name, value, None)).function is not value:
+                name += "'"
+            return name
         return value
 
     def _name(self, cls: type) -> str:

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from lmvcat.data.built_in import is_named
+from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
-from lmvcat.settings import SettingError, by_field_name, validate
+from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
+from orchestrator.study.protocol import check_conditions, check_searches
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudySource, StudyText
 from orchestrator.study.space import resolve
-from orchestrator.study.user_code import on_path
+from orchestrator.study.user_code import UserCode, UserMasks, on_path
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,30 @@ class Study:
     def metric(self) -> str:
         return self.file.search.metric if self.file.search else "ap"
 
+    @property
+    def per_fold(self) -> bool:
+        return bool(self.file.search and self.file.search.per_fold)
+
+    @property
+    def codes(self) -> list[UserCode]:
+        """Of the user's own methods and masks."""
+        holders = [*self.specs, *(spec.masks for spec in self.datasets if spec.masks)]
+        return [holder.code for holder in holders if holder.code]
+
     def as_mapping(self) -> dict[str, Any]:
         """A study file that means the same from any folder."""
         written = self.file.model_dump(mode="json", exclude_unset=True)
         defaults = {"conditions", "folds", "seed", "method", "params", "keep_models"}
-        content = (
-            self.file.model_dump(mode="json", include=defaults) | written | {"name": self.name}
-        )
+        content = self.file.model_dump(mode="json", include=defaults)
+        content["conditions"] = Condition().ratios()
+        if any(self.file.folds_of(spec).split != "random" for spec in self.datasets):
+            del content["conditions"]["train_ratio"]
+        content |= written | {"name": self.name}
         return {key: content[key] for key in StudyFile.model_fields if key in content}
 
     def code_files(self) -> dict[str, bytes]:
-        """The source of the user's own methods, by its path under an importable folder."""
-        bundles = [method_spec.code.files for method_spec in self.specs if method_spec.code]
-        return {name: source for files in bundles for name, source in files.items()}
+        """The source of the user's own code, by its path under an importable folder."""
+        return {name: source for code in self.codes for name, source in code.files.items()}
 
 
 def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
@@ -54,7 +67,9 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
             given = LiveObjects(written)
             file = validate(StudyFile, written)
             specs = read_specs(file, given.methods)
-        return Study(_name(text), file, _datasets(file, specs[0], given), specs, text)
+            datasets = _datasets(file, specs[0], given)
+        check_searches(file, datasets, specs)
+        return Study(_name(text), file, datasets, specs, text)
     except SettingError as error:
         raise text.located(error) from None
 
@@ -93,14 +108,19 @@ def _datasets(file: StudyFile, main: MethodSpec, given: LiveObjects) -> list[Dat
         if spec.path in given.datasets:
             spec = spec.holding(given.datasets[spec.path])
         name = spec.name or (spec.path.strip("<>") if spec.data else _default_name(spec.path))
-        with place("dataset", *([index] if isinstance(file.dataset, list) else [])):
+        location: Location = ("dataset", index) if isinstance(file.dataset, list) else ("dataset",)
+        with place(*location):
             if spec.data and spec.options():
                 raise InputError(f"{min(spec.options())} is for reading a file, not for a Dataset.")
             if name.lower() in specs:
                 raise InputError(f"two data sets are named '{name}'. Give one a `name`.")
             with place("params"):
                 resolve(main.method, main.params | by_field_name(main.method.Params, spec.params))
-        specs[name.lower()] = spec.model_copy(update={"name": name})
+        if masks := file.folds_of(spec).masks:
+            with place(*(location if spec.folds else ()), "folds", "masks"):
+                spec = spec.holding(spec.data, given.masks.get(masks) or UserMasks.load(masks))
+        specs[name.lower()] = spec = spec.model_copy(update={"name": name})
+        check_conditions(file, spec, location)
     return list(specs.values())
 
 

@@ -197,7 +197,7 @@ def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> T
 
 
 def _written_ratios(at: ConditionGrid) -> dict[str, float]:
-    return {k: ratio for k, ratio in vars(at.expand()[0]).items() if k in at.model_fields_set}
+    return {k: ratio for k, ratio in at.expand()[0].ratios().items() if k in at.model_fields_set}
 
 
 def _unused(label: str, search: BaselineSearch, own: set[str], tuning: Tuning) -> Iterator[str]:

@@ -33,7 +33,9 @@ def _set(node: Any, parts: list[str], value: Any, key: str, parent: str = "") ->
     elif isinstance(node, list):  # conditions.train_ratio=0.5 reaches every item
         node = [_set(item, parts, value, key, parent) for item in node]
     else:
-        if not isinstance(node, dict):
+        if parent == "folds" and type(node) is int and head != "file":
+            node = {"count": node}  # folds.split=kfold keeps the count
+        elif not isinstance(node, dict):
             node = {"path": node} if parent == "dataset" and node is not None else {}
         node[head] = _set(node.get(head), rest, value, key, head)
     return node

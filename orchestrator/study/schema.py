@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from dataclasses import replace
 from itertools import product
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -16,8 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from lmvcat.data.folds import Condition
+from lmvcat.data.folds import DEFAULT_COUNT, Condition
 from lmvcat.data.reader_options import ReaderOptions
+from lmvcat.data.splits import Split
 from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
 from lmvcat.spellings import from_percent
 
@@ -123,21 +125,31 @@ class ConditionGrid(Section):
     label_missing: OneOrMany[Ratio] = 0.0
     """The fraction of each label's training positives and negatives to hide."""
     train_ratio: OneOrMany[Ratio] = 0.7
-    """The fraction of rows to train on. The rest is halved into validation and test rows."""
+    """The fraction of rows to train on. Not with the splits `kfold` and `given`."""
+    validation_ratio: OneOrMany[Ratio] | None = None
+    """The fraction of all rows to validate on. Default: half of those that do not train, or 0.15
+    with the splits `kfold` and `given`."""
+    test_view_missing: OneOrMany[Ratio] | None = None
+    """Replaces view_missing for the test rows alone."""
+    label_noise: OneOrMany[Ratio] | None = None
+    """The fraction of each label's known training positives that turn negative. As many negatives
+    turn positive."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if 0 in listed(self.train_ratio):
-            raise SettingError(("train_ratio",), "must be above 0.")
+        for name in ("train_ratio", "validation_ratio"):
+            if 0 in listed(getattr(self, name)):
+                raise SettingError((name,), "must be above 0.")
         if math.prod(map(len, self._axes())) > MAX_TRIALS:
             raise ValueError(f"this grid has over {MAX_TRIALS:,} conditions; list fewer values.")
         return self
 
-    def _axes(self) -> list[list[float]]:
-        return [listed(self.view_missing), listed(self.label_missing), listed(self.train_ratio)]
+    def _axes(self) -> list[list[Any]]:
+        return [listed(getattr(self, name)) for name in vars(Condition())]
 
-    def expand(self) -> list[Condition]:
-        return [Condition(*values) for values in product(*self._axes())]
+    def expand(self, split: Split = "random") -> list[Condition]:
+        conditions = [Condition(*values) for values in product(*self._axes())]
+        return [c if split == "random" else replace(c, train_ratio=None) for c in conditions]
 
 
 class Only(Section):
@@ -147,24 +159,43 @@ class Only(Section):
     view_missing: OneOrMany[Ratio] | None = None
     label_missing: OneOrMany[Ratio] | None = None
     train_ratio: OneOrMany[Ratio] | None = None
+    validation_ratio: OneOrMany[Ratio] | None = None
+    test_view_missing: OneOrMany[Ratio] | None = None
+    label_noise: OneOrMany[Ratio] | None = None
 
     def matches(self, dataset: str, condition: Condition) -> bool:
         if self.dataset and dataset.lower() not in [name.lower() for name in listed(self.dataset)]:
             return False
         wanted = {name: getattr(self, name) for name in vars(condition)}
-        return all(v is None or getattr(condition, k) in listed(v) for k, v in wanted.items())
+        return all(v is None or condition.value(k) in listed(v) for k, v in wanted.items())
 
 
-class FoldFile(Section):
+class FoldSpec(Section):
+    """How the folds are drawn, or a file that holds them."""
+
+    file: Text | None = None
     """Folds in the community's format. The file also sets the condition."""
-
-    file: Text
     count: FoldCount | None = None
-    """How many of its folds to use. Default: all."""
+    """How many folds. Default: 5, or all of a file's."""
+    split: Annotated[Split, _lower] = "random"
+    """With `kfold` each row is tested once. `given` tests on the data's own test rows."""
+    masks: Text | None = None
+    """module:function, where function(data, condition, rng) returns (view_mask, label_mask)."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.file and (self.masks or self.split != "random"):
+            key = "masks" if self.masks else "split"
+            raise SettingError(
+                (key,), "a fold file fixes the rows and masks. Drop this, or `file`."
+            )
+        if self.split == "kfold" and self.count == 1:
+            raise SettingError(("count",), "kfold needs 2 folds or more.")
+        return self
 
 
 Folds = Annotated[
-    Annotated[FoldCount, Tag("<plain>")] | Annotated[FoldFile, Tag("<keys>")], _by_mapping
+    Annotated[FoldCount, Tag("<plain>")] | Annotated[FoldSpec, Tag("<keys>")], _by_mapping
 ]
 
 
@@ -182,15 +213,20 @@ class DatasetSpec(ReaderOptions, Section):
     folds: Folds | None = None
     """Replaces the study's `folds` for this data set."""
 
+    _masks: Any = None  # the function that its folds name, loaded
     _data: Any = None  # a Dataset that was given from Python, in place of a file
 
     @property
     def data(self) -> Any:
         return self._data
 
-    def holding(self, data: Any) -> Self:
+    @property
+    def masks(self) -> Any:
+        return self._masks
+
+    def holding(self, data: Any, masks: Any = None) -> Self:
         held = self.model_copy()
-        held._data = data
+        held._data, held._masks = data, masks
         return held
 
     def options(self) -> dict[str, Any]:
@@ -255,6 +291,8 @@ class BaselineSearch(Section):
     def _one_condition(self) -> Self:
         if self.at and len(self.at.expand()) > 1:
             raise SettingError(("at",), "give one value for each ratio, not a list.")
+        if self.at and self.at.test_view_missing is not None:
+            raise SettingError(("at", "test_view_missing"), "a search sees no test rows. Drop it.")
         return self
 
 
@@ -271,6 +309,8 @@ class SearchSpec(BaselineSearch):
     """What the search maximises, and what the report tests."""
     retune_ablations: bool = False
     """Give each ablation a search of its own."""
+    per_fold: bool = False
+    """Give each fold a search of its own, which sees none of its test rows. Baselines too."""
 
 
 class AblationSpec(Section):
@@ -320,8 +360,8 @@ class StudyFile(Section):
     dataset: OneOrMany[NameOr[DatasetSpec]]
     """A name, a path, a mapping with `path`, or a list of these."""
     conditions: OneOrMany[ConditionGrid] = ConditionGrid()
-    folds: Folds = 5
-    """How many seeded splits to train on, or a fold file."""
+    folds: Folds = DEFAULT_COUNT
+    """How many seeded splits to train on, or a mapping that says how to draw or read them."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 0
     method: Text = "lmvcat"
     """A registered name, or package.module:Class."""
@@ -342,3 +382,10 @@ class StudyFile(Section):
     """Which final models to store. `first` keeps fold 0 of each full variant."""
     note_without_gpu: Text | None = None
     """Printed at the start where no GPU is found."""
+
+    def folds_of(self, spec: DatasetSpec) -> FoldSpec:
+        folds = spec.folds or self.folds
+        return folds if isinstance(folds, FoldSpec) else FoldSpec(count=folds)
+
+    def grids_of(self, spec: DatasetSpec) -> list[ConditionGrid]:
+        return listed(spec.conditions or self.conditions)

@@ -1,35 +1,55 @@
 """A study's data sets, with their conditions and folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from lmvcat.data.built_in import is_named
-from lmvcat.data.dataset import Dataset
-from lmvcat.data.folds import Condition, FoldLayout, draw_layout
+from lmvcat.data.dataset import Dataset, digest_arrays
+from lmvcat.data.folds import DEFAULT_COUNT, Condition, FoldLayout, draw_layout, draw_rows
 from lmvcat.data.loading import load_dataset
+from lmvcat.data.own_masks import Masks
+from lmvcat.data.splits import Parts, Split, split_rows
 from lmvcat.errors import InputError
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
-from orchestrator.study.schema import DatasetSpec, FoldFile, StudyFile, listed
+from orchestrator.study.schema import DatasetSpec, StudyFile
+from orchestrator.study.user_code import UserMasks
 
 
 @dataclass(frozen=True)
 class FoldMaker:
-    """All that a worker needs to make any fold of one data set."""
+    """All that a worker needs to make any fold of one data set, but for a user's masks."""
 
     data: Dataset
     seed: int
     from_file: list[FoldLayout] | None = None
+    split: Split = "random"
+    count: int = DEFAULT_COUNT
 
-    def layout(self, condition: Condition, index: int) -> FoldLayout:
+    def rows(self, condition: Condition, index: int) -> Parts:
         if self.from_file is None:
-            return draw_layout(self.data, condition, index, self.seed)
+            return draw_rows(self.data, condition, index, self.seed, self.split, self.count)
+        return self.layout(condition, index).parts
+
+    def layout(self, condition: Condition, index: int, masks: Masks | None = None) -> FoldLayout:
+        if self.from_file is None:
+            return draw_layout(
+                self.data, condition, index, self.seed, self.split, self.count, masks
+            )
         if index >= len(self.from_file):
             raise InputError(
                 f"the fold file gives {len(self.from_file)} folds, but fold {index + 1} is needed. "
                 "Lower search.folds, or raise folds.count."
             )
-        return self.from_file[index]
+        layout = self.from_file[index]
+        if condition.train_ratio is None or condition.validation_ratio is None:
+            return layout
+        order = np.concatenate(layout.parts)
+        _, validation, test = split_rows(order, condition.train_ratio, condition.validation_ratio)
+        return replace(layout, validation_rows=validation, test_rows=test)
 
 
 @dataclass(frozen=True)
@@ -48,11 +68,16 @@ class Source:
         self.maker: FoldMaker | None = None
         self._seed = file.seed
         self._facts: dict[tuple[Condition, int], FoldFacts] = {}
-        folds = spec.folds or file.folds
-        self.fold_file = folds if isinstance(folds, FoldFile) else None
-        self.folds = (folds.count or 1) if isinstance(folds, FoldFile) else folds
-        grids = listed(spec.conditions or file.conditions)
-        self.conditions = list(dict.fromkeys(c for grid in grids for c in grid.expand()))
+        folds = file.folds_of(spec)
+        self.fold_file, self.split, self.count = folds.file, folds.split, folds.count
+        self.folds = folds.count or (1 if folds.file else DEFAULT_COUNT)
+        self.masks: UserMasks | None = spec.masks
+        asked = dict.fromkeys(c for grid in file.grids_of(spec) for c in grid.expand(self.split))
+        distinct: dict[Condition, Condition] = {}
+        for condition in asked:  # of two spellings, the one that leaves out its defaults
+            plain = condition.plain()
+            distinct.setdefault(plain, plain if plain in asked else condition)
+        self.conditions = list(distinct.values())
 
     def read(self) -> None:
         data = self.spec.data or load_dataset(self.spec.path, **self.spec.options())
@@ -60,22 +85,72 @@ class Source:
         if self.fold_file:
             from lmvcat.data.fold_file import read_fold_file
 
-            path = Path(self.fold_file.file)
-            condition, layouts = read_fold_file(path, data, self.fold_file.count)
-            self.conditions, self.folds = [condition], len(layouts)
-        self.maker = FoldMaker(data, self._seed, layouts)
+            condition, layouts = read_fold_file(Path(self.fold_file), data, self.count)
+            self.conditions, self.folds = self._on_fold_file(condition), len(layouts)
+        self.maker = FoldMaker(data, self._seed, layouts, self.split, self.folds)
+
+    def _on_fold_file(self, stored: Condition) -> list[Condition]:
+        """A study can only move the border between the file's validation and test rows."""
+        ratios = dict.fromkeys(
+            c.validation_ratio or stored.validation_ratio for c in self.conditions
+        )
+        if stored.train_ratio is None and list(ratios) != [stored.validation_ratio]:
+            raise InputError(
+                f"{self.fold_file} lists its validation rows, so validation_ratio cannot change "
+                "them. Leave it out, or write the file again with it."
+            )
+        return [replace(stored, validation_ratio=ratio) for ratio in ratios]
+
+    def layout(self, condition: Condition, index: int) -> FoldLayout:
+        assert self.maker
+        try:
+            return self.maker.layout(condition, index, self.masks)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
 
     def fold(self, condition: Condition, index: int) -> FoldFacts:
         if self.maker is None:
             return FoldFacts()
         if (condition, index) not in self._facts:
-            try:
-                layout = self.maker.layout(condition, index)
-            except InputError as error:
-                raise InputError(f"{self.name}: {error}") from None
+            layout = self.layout(condition, index)
+            if self.masks and index == 0 and self.layout(condition, 0).digest() != layout.digest():
+                raise InputError(
+                    f"{self.masks.name} gives other masks each time, so no trial could be found "
+                    "again. Draw only from the `rng` that it is given."
+                )
             sizes = len(layout.train_rows), len(layout.test_rows)
             self._facts[condition, index] = FoldFacts(layout.digest(), *sizes)
         return self._facts[condition, index]
+
+    def is_usual(self, condition: Condition) -> bool:
+        """Whether a search here needs only the three usual ratios to get its folds."""
+        if self.masks or condition.train_ratio is None or condition.label_noise:
+            return False
+        if self.maker is None or condition.validation_ratio is None:
+            return True
+        halved = split_rows(np.arange(len(self.maker.data)), condition.train_ratio)
+        return len(halved[2]) == self.fold(condition, 0).n_test
+
+    def shared_test_rows(self) -> np.ndarray:
+        """The test rows of the conditions whose folds all have the same ones."""
+        found = [np.empty(0, np.int64)]
+        if self.maker and self.folds > 1 and (self.fold_file or self.split == "given"):
+            for condition in self.conditions:
+                tests = (np.sort(self.maker.rows(condition, k)[2]) for k in range(self.folds))
+                first = next(tests)
+                found += [first] if all(np.array_equal(first, rows) for rows in tests) else []
+        return np.unique(np.concatenate(found))
+
+    @cached_property
+    def names_digest(self) -> str:
+        """Of what a saved model knows of the data beyond its content."""
+        data = self.maker.data if self.maker else None
+        return digest(data and [data.view_names, data.label_names, data.read_as.to_json()])
+
+    @property
+    def test_rows_digest(self) -> str | None:
+        rows = self.maker.data.test_rows if self.maker else None
+        return None if rows is None else digest_arrays(rows)
 
     @property
     def digest(self) -> str:
@@ -97,5 +172,10 @@ class Source:
             view_dims=data.view_dims if data else [],
             view_names=data.view_names if data else [],
             n_labels=data.n_labels if data else 0,
-            fold_file=self.fold_file.file if self.fold_file else None,
+            fold_file=self.fold_file,
+            split=self.split,
+            kfold_count=self.folds if self.split == "kfold" else None,
+            test_rows_digest=self.test_rows_digest if self.split == "given" else None,
+            masks=self.masks.name if self.masks else None,
+            masks_digest=self.masks.code.digest if self.masks and self.masks.code else None,
         )

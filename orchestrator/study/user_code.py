@@ -3,19 +3,23 @@
 import importlib
 import linecache
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from lmvcat.contract.method import Method
+from lmvcat.data.own_masks import Masks, find_masks
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import find_method
 from orchestrator.study.code_files import OURS, exact_digest, imports, reachable_files, root_of
 from orchestrator.study.patches import Patches
+
+T = TypeVar("T")
 
 
 class UserCode:
@@ -130,18 +134,41 @@ def on_path(folders: list[Path]) -> Iterator[None]:
 
 def load_user_method(name: str) -> tuple[type[Method], UserCode]:
     """Copy the source behind `package.module:Class`, and import the class from that copy."""
+    advice = (
+        "Put the method in a .py file of its own, and name it as module:Class, or give "
+        "orchestrator.run the class itself."
+    )
+    return _load(name, find_method, advice)
+
+
+@dataclass(frozen=True)
+class UserMasks:
+    """The function behind `folds.masks`. Only the driver runs it."""
+
+    name: str
+    function: Masks
+    code: UserCode | None  # None for a function that was given from Python
+
+    @classmethod
+    def load(cls, name: str) -> "UserMasks":
+        advice = "Put the function in a .py file of its own, and name it as module:function."
+        return cls(name, *_load(name, find_masks, advice))
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self.code.running() if self.code else nullcontext():
+            return self.function(*arguments)
+
+
+def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode]:
     module = name.partition(":")[0]
     importlib.invalidate_caches()
     root = root_of(module.partition(".")[0]) if ":" in name and module != "__main__" else None
     if module.partition(".")[0] in OURS:
-        return find_method(name), UserCode({}, [])
+        return find(name), UserCode({}, [])
     if root is None or not (beside := reachable_files([module], [root])):
         if module != "__main__":
-            find_method(name)  # says what is wrong with the name
-        raise InputError(
-            f"Workers cannot import '{module}'. Put the method in a .py file of its own, and "
-            "name it as module:Class, or give orchestrator.run the class itself."
-        )
+            find(name)  # says what is wrong with the name
+        raise InputError(f"Workers cannot import '{module}'. {advice}")
     roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
     while True:
         paths = reachable_files(modules, roots)
@@ -153,8 +180,8 @@ def load_user_method(name: str) -> tuple[type[Method], UserCode]:
         }
         code = UserCode(paths, roots)
         with code.running():
-            method = find_method(name)
+            found = find(name)
         if code.uncopied <= set(modules):
             code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
-            return method, code
+            return found, code
         modules += code.uncopied  # it imports these by computed names

@@ -28,10 +28,15 @@ def duration(seconds: float) -> str:
 
 def plan_table(plan: Plan) -> RenderableType:
     table = _table("stage", "data set", "condition", "method", "what", "trials")
+    searches = defaultdict(list)
     for search in plan.searches:
-        what = f"{search.budget} candidates x {search.folds} fold(s): {', '.join(search.space)}"
-        place = (search.dataset, _condition(search), _method(search))
-        table.add_row("search", *place, what, str(search.budget * search.folds))
+        searches[search.dataset, _condition(search), search.method, search.variant].append(search)
+    for (dataset, condition, *_), (search, *others) in searches.items():
+        count = search.folds * (1 + len(others))
+        folds = f"{count} fold(s)" if search.fold is None else f"{count} search(es), one a fold"
+        what = f"{search.budget} candidates x {folds}: {', '.join(search.space)}"
+        place = (dataset, condition, _method(search))
+        table.add_row("search", *place, what, str(search.budget * count))
     groups = defaultdict(list)
     for config in plan.configs:
         groups[config.stage, config.dataset, str(config.condition), config.method].append(config)
@@ -91,7 +96,7 @@ def _best_so_far(results: Results) -> list[str]:
             point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
             lines.append(
                 f"best validation {METRIC_TITLES[search.metric]} {front[0].score:.3f} for "
-                f"{search.dataset} {best.condition}, {_method(search)} ({point})"
+                f"{search.dataset} {best.condition}, {_method(search)}{_fold(search)} ({point})"
             )
     return lines
 
@@ -140,7 +145,7 @@ def failures(results: Results, most: int | None = None) -> list[str]:
         candidate_results = results.candidate_results(search)
         ended = sum(result.status is not None for result in candidate_results)
         if ended == search.budget and not pareto_front(search, candidate_results):
-            place = f"{search.dataset} {_condition(search)}, {_method(search)}"
+            place = f"{search.dataset} {_condition(search)}, {_method(search)}{_fold(search)}"
             lines.append(f"No candidate of the search for {place} completed, so it has no winner.")
     return lines
 
@@ -149,9 +154,12 @@ def _method(search: Search) -> str:
     return search.method if search.variant == "full" else f"{search.method} {search.variant}"
 
 
+def _fold(search: Search) -> str:
+    return "" if search.fold is None else f", fold {search.fold}"
+
+
 def _condition(search: Search) -> str:
-    ratios = vars(search.condition).items()
-    return " / ".join("any" if name in search.ratios else f"{value:g}" for name, value in ratios)
+    return search.condition.text(search.ratios)
 
 
 def _table(*columns: str) -> Table:

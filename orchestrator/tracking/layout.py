@@ -74,6 +74,8 @@ def parent_heading(group: Search | Configuration) -> Heading:
     if isinstance(group, Search):
         kind, source = "search", group.id
         what = f"{_searcher(group)} search"
+        if group.fold is not None:
+            what, place["fold"] = f"{what} fold {group.fold}", group.fold
         place = {name: value for name, value in place.items() if name not in group.ratios}
         params = {
             f"search.{n}": getattr(group, n) for n in ("metric", "sampler", "pruner", "folds")
@@ -84,7 +86,9 @@ def parent_heading(group: Search | Configuration) -> Heading:
         # The first key stands for the data, seed and method, and outlasts added folds.
         kind, source = "summary" if group.stage == "final" else "sensitivity", group.keys[0]
         what, params = _config_name(group), group.params
-    ratios = " / ".join(f"{place[n]:g}" if n in place else "*" for n in vars(group.condition))
+        if group.fold_searches:  # what the searches chose stands in each fold's own run
+            params = {k: v for k, v in group.base.items() if k not in group.point} | group.overrides
+    ratios = group.condition.text(group.ratios if isinstance(group, Search) else (), "*")
     name = f"{what} · {group.dataset} {ratios}"
     texts = _texts(place | params)
     identity = hashlib.sha256(
@@ -108,7 +112,7 @@ def trial_heading(parent: Heading, trial: Trial) -> Heading:
         assert trial.candidate
         place["candidate"] = trial.candidate.number
         what = f"{_searcher(group)} candidate {trial.candidate.number}"
-        what += f" fold {trial.fold}" if group.folds > 1 else ""
+        what += f" fold {trial.fold}" if group.folds > 1 or group.fold is not None else ""
     # A sorted table shows no parents, so the name says it all. There is room left for a status.
     name = f"{what} · {group.dataset} {trial.condition}"[: _MAX_NAME - 20]
     tags = place | {"kind": "trial", "stage": trial.stage, "trial_key": trial.key}
@@ -191,7 +195,7 @@ def _config_name(config: Configuration) -> str:
 
 def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any]:
     names = {"dataset": group.dataset, "method": group.method, "variant": group.variant}
-    return names | vars(condition)
+    return names | condition.ratios()
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.wording import Names, grouped, place_of
+from orchestrator.report.wording import Names, grouped, listing, place_of
 
 _DETECTED: Look = {"marker": "s", "color": BLUE, "linestyle": ""}
 _UNDETECTED = _DETECTED | {"markerfacecolor": "white"}
@@ -43,8 +43,9 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     height = 0.75 + 0.35 * (len(panels) > 1) + 0.3 * max(map(len, settings.values()))
     about = "Marks are mean differences, paired by fold, and dots single folds."
     if any(c.test for c in comparisons):
+        tests = listing(c.test.name for c in comparisons if c.test)
         about += (
-            " Lines are 95% intervals from the corrected t-test. Detection also takes "
+            f" Lines are 95% intervals from {tests}. Detection also takes "
             "Holm's correction, which the lines do not."
         )
     return pictures(

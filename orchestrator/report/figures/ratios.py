@@ -1,4 +1,4 @@
-"""The test score against each missing ratio and the training ratio."""
+"""The test score against each ratio of the conditions."""
 
 import statistics
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from orchestrator.report.wording import (
     fold_count,
     grouped,
     headline_metrics,
+    own_gaps,
     place_of,
     without,
 )
@@ -90,7 +91,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
     return pictures(
         f"score-by-{ratio.replace('_', '-')}",
         f"Test scores against the fraction of {RATIO_TITLES[ratio].lower()}",
-        about_means(results, drawn),
+        " ".join([about_means(results, drawn), *own_gaps(results.plan, drawn)]),
         panels,
         Layout(legend=legend),
     )
@@ -106,12 +107,12 @@ def _draw(
 ) -> None:
     for line in reversed(lines):  # the main method ends up on top
         points = [
-            (100 * getattr(config.condition, ratio), list(scores.values()), config.folds)
+            (100 * config.condition.value(ratio), list(scores.values()), config.folds)
             for config in line
             if (scores := results.scores(config, metric))
         ]
         draw_means(axes, sorted(points), looks[_series(line[0])])
-    ticks = sorted({100 * getattr(config.condition, ratio) for line in lines for config in line})
+    ticks = sorted({100 * config.condition.value(ratio) for line in lines for config in line})
     if len(ticks) <= MAX_TICKS:
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set(xlabel=f"{RATIO_TITLES[ratio]} (%)", ylabel=f"Test {METRIC_TITLES[metric]}")

@@ -2,16 +2,18 @@
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results
+from orchestrator.report.bootstrap import RESAMPLES
 from orchestrator.report.comparisons import Comparison, family_size
-from orchestrator.report.overlap import DEPENDENCE, overlap_of
+from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of
 from orchestrator.report.sentences import fixed_rows_caveat, search_caveats
-from orchestrator.report.significance import LEVEL, MIN_FOLDS
+from orchestrator.report.significance import BOOTSTRAP, LEVEL, MIN_FOLDS
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_mark, fold_notes
 from orchestrator.report.wording import (
     Names,
     counted,
     fold_count,
     grouped,
+    listing,
     p_value,
     place_of,
     signed,
@@ -39,10 +41,8 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
         f"{fold_count(c.config for c in comparisons)}."
     )
     family = counted(family_size(comparisons), "comparison")
-    dependence = DEPENDENCE[overlap_of(results, (c.config for c in comparisons))]
     notes = [
-        f"{dependence}, so intervals and p-values come from Nadeau and Bengio's corrected t-test, "
-        f"which needs {MIN_FOLDS} folds or more. A difference is detected, and bold, where p is "
+        f"{_how_tested(results, comparisons)} A difference is detected, and bold, where p is "
         f"below {LEVEL} after Holm's correction over the study's {family}. The intervals have "
         "no such correction, so one may exclude zero without a detection.",
         *fixed_rows_caveat(results, comparisons),
@@ -50,6 +50,28 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
         *fold_notes(rows),
     ]
     return [Table("differences", "Differences from full", about, columns, rows, notes)]
+
+
+def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
+    def is_resampled(c: Comparison) -> bool:
+        return (
+            c.test.name == BOOTSTRAP if c.test else overlap_of(results, [c.config]) is Overlap.ALL
+        )
+
+    kinds, sentences = grouped(comparisons, is_resampled), []
+    for by_bootstrap, own in kinds.items():
+        where = f" on {listing(c.config.dataset for c in own)}" if len(kinds) > 1 else ""
+        how = "Nadeau and Bengio's corrected t-test"
+        if by_bootstrap:
+            how = (
+                f"a paired bootstrap over those rows ({RESAMPLES:,} resamples), with the variance "
+                "between folds added"
+            )
+        sentences.append(
+            f"{DEPENDENCE[overlap_of(results, (c.config for c in own))]}{where}, so intervals and "
+            f"p-values come from {how}, which needs {MIN_FOLDS} folds or more."
+        )
+    return " ".join(sentences)
 
 
 def _numbers(comparison: Comparison) -> list[Cell]:

@@ -25,6 +25,7 @@ from orchestrator.report.wording import (
     grouped,
     headline_metrics,
     listing,
+    own_gaps,
     place_of,
 )
 
@@ -98,7 +99,8 @@ def other_metric_tables(results: Results) -> list[Table]:
     columns = [Column("Method or variant", numeric=False)]
     columns += [Column(METRIC_TITLES[metric]) for metric in metrics]
     about = _about(results, "scores", results.finals)
-    return [Table("other-metrics", "Other metrics", about, columns, rows, fold_notes(rows))]
+    notes = [*fold_notes(rows), *own_gaps(results.plan, results.finals)]
+    return [Table("other-metrics", "Other metrics", about, columns, rows, notes)]
 
 
 def _tables(results: Results, kind: _Kind, configs: list[Configuration]) -> list[Table]:
@@ -132,8 +134,8 @@ def _table(
         rows += _own_rows(results, kind, here, slots)
         studied = {config.dataset for config in here}
         found = [
-            [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
-            if dataset.name in studied
+            [q for q in kind.quotes(dataset, condition.plain()) if q.metric == wanted]
+            if dataset.name in studied and not dataset.masks
             else []
             for dataset, wanted in slots
         ]
@@ -146,7 +148,12 @@ def _table(
         _about(results, METRIC_TITLES[metric] if metric else "scores", configs),
         [Column(kind.row_title, numeric=False), *columns],
         rows,
-        [*notes, *fold_notes(rows), *_quote_notes(kind, quoted, configs)],
+        [
+            *notes,
+            *fold_notes(rows),
+            *own_gaps(results.plan, configs),
+            *_quote_notes(kind, quoted, configs),
+        ],
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from orchestrator.report.wording import Place, setting, shared, without
+from orchestrator.report.wording import UNSET, Place, setting, shared, without
 
 FEWER_FOLDS = "A mark such as n=2 gives the number of folds behind a value, where some are lacking."
 
@@ -51,9 +51,12 @@ class Table:
         return self.about + setting(self.common)
 
     @cached_property
+    def _leading(self) -> list[str]:
+        return list({title: None for row in self.rows for title in without(row.place, self.common)})
+
+    @cached_property
     def header(self) -> list[Column]:
-        leading = without(self.rows[0].place, self.common)
-        return [*(Column(title, numeric=False) for title in leading), *self.columns]
+        return [*(Column(title, numeric=False) for title in self._leading), *self.columns]
 
     @property
     def spans(self) -> list[tuple[str, int]]:
@@ -67,7 +70,7 @@ class Table:
         blocks = []
         for _, run in groupby(self.rows, lambda row: (row.place, row.part)):
             rows = list(run)
-            place = [Cell(value) for value in without(rows[0].place, self.common).values()]
+            place = [Cell((UNSET | rows[0].place).get(title, "")) for title in self._leading]
             blank = [Cell()] * len(place)
             blocks.append([[*(blank if i else place), *row.cells] for i, row in enumerate(rows)])
         if all(len(block) == 1 for block in blocks):

@@ -64,6 +64,28 @@ def search_tables(results: Results) -> list[Table]:
     return [Table("searches", "Searches", about, columns, rows, notes)]
 
 
+def winner_tables(results: Results) -> list[Table]:
+    """What each fold's own search chose."""
+    names = Names(results.plan)
+    searched = {(search.id, search.method, search.variant) for search in results.plan.searches}
+    configs = {  # once for the conditions that differ only in their test rows
+        (c.dataset, c.condition.before_testing(), c.method, c.variant): c
+        for c in results.finals
+        if (c.search, c.method, c.variant) in searched
+    }
+    rows = [
+        Row(
+            place_of(dataset, condition) | {"Method or variant": names.of(config)},
+            [Cell(str(fold)), Cell(str(own.winner)), Cell(point_text(own.point))],
+        )
+        for (dataset, condition, *_), config in configs.items()
+        for fold, own in enumerate(config.fold_winners)
+    ]
+    columns = [Column("Fold"), Column("Candidate"), Column("Parameters, rounded", numeric=False)]
+    about = "The winner of each fold's own search, chosen on that fold's validation rows."
+    return [Table("winners", "Winners by fold", about, columns, rows)] if rows else []
+
+
 def front_tables(results: Results) -> list[Table]:
     names = Names(results.plan)
     searches = [search for search in results.plan.searches if search.ratios]

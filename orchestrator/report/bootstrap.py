@@ -1,0 +1,59 @@
+"""Trials' scores on resamples of the test rows that their folds share."""
+
+from functools import lru_cache
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lmvcat.metrics import evaluate_resamples
+from orchestrator.records.formats import Configuration
+from orchestrator.records.labels import UNREADABLE, read_test_labels
+from orchestrator.records.results import Results
+from orchestrator.records.store import PREDICTIONS_FILE
+
+RESAMPLES = 1000
+
+_FOUND: WeakKeyDictionary[Results, dict[str, np.ndarray | None]] = WeakKeyDictionary()
+
+
+def resampled_differences(
+    results: Results, config: Configuration, full: Configuration, folds: list[int]
+) -> list[float] | None:
+    """The mean difference over `folds`, for each resample. None where a file for it is gone."""
+    differences = []
+    for fold in folds:
+        own, reference = (_resampled(results, side, fold) for side in (config, full))
+        if own is None or reference is None:
+            return None
+        differences.append(own - reference)
+    means = np.mean(differences, axis=0)
+    return means[np.isfinite(means)].tolist()  # a resample can leave an AUC undefined
+
+
+def _resampled(results: Results, config: Configuration, fold: int) -> np.ndarray | None:
+    found, key = _FOUND.setdefault(results, {}), config.keys[fold]
+    if key not in found:
+        found[key] = _score(results, config.dataset, key)
+    return found[key]
+
+
+def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
+    try:
+        with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
+            order = arrays["rows"].argsort()  # so that a resample is the same rows in every trial
+            rows, scores = arrays["rows"][order], arrays["scores"][order]
+    except UNREADABLE:
+        return None
+    entry = next(entry for entry in results.plan.datasets if entry.name == dataset)
+    if (labels := read_test_labels(results.store, entry, rows)) is None:
+        return None
+    return evaluate_resamples(scores, *labels, _counts(len(rows)), results.plan.metric)
+
+
+@lru_cache(maxsize=1)
+def _counts(n_rows: int) -> np.ndarray:
+    """Resamples x rows: how often each row is drawn."""
+    rng, counts = np.random.default_rng(0), np.empty((RESAMPLES, n_rows), np.float32)
+    for resample in counts:
+        resample[:] = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
+    return counts
