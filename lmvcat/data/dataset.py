@@ -125,7 +125,7 @@ class Dataset:
         return self.read_as.model_copy(update={"means": means})
 
     def filled_like(self, other: ReadAs) -> "Dataset":
-        """This data with the means of `other` in its empty cells, if it has some for these views."""
+        """This data with the means of `other` in its empty cells, if they fit these views."""
         if not self.read_as.missing_features or not self._fits(other):
             return self
         data = copy.copy(self)
