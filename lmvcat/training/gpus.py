@@ -1,0 +1,103 @@
+"""Whether torch can train on this machine's cards, and if not, what to install."""
+
+import csv
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+INDEX = "https://download.pytorch.org/whl"
+
+
+@dataclass(frozen=True)
+class Card:
+    """As NVIDIA's driver sees it, whatever torch can do."""
+
+    number: int
+    name: str
+    driver: str
+    capability: float | None  # drivers before 510 do not say
+    megabytes: float | None
+
+    @property
+    def driver_release(self) -> int:
+        return int(self.driver.partition(".")[0])
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    cuda: int
+    oldest_driver: int
+    capabilities: tuple[float, float]
+
+    def suits(self, card: Card) -> bool:
+        low, high = self.capabilities
+        return card.driver_release >= self.oldest_driver and low <= (card.capability or low) <= high
+
+
+BUILDS = (Build("cu130", 13, 580, (7.5, 99)), Build("cu126", 12, 525, (5.0, 9.0)))
+
+
+def find_cards() -> list[Card]:
+    for capability in ("compute_cap", "name"):
+        query = f"--query-gpu=index,name,driver_version,{capability},memory.total"
+        with suppress(OSError, subprocess.SubprocessError, ValueError):
+            command = ["nvidia-smi", query, "--format=csv,noheader,nounits"]
+            text = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
+            rows = csv.reader(text.stdout.splitlines(), skipinitialspace=True)
+            return [Card(int(n), name, d, _number(c), _number(mb)) for n, name, d, c, mb in rows]
+    return []
+
+
+def _number(text: str) -> float | None:
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+def failure_on(index: int) -> str | None:
+    """Run a real operation on the card that torch numbers so. Returns what went wrong, if any."""
+    import torch
+
+    try:
+        ones = torch.ones(8, 8, device=f"cuda:{index}")
+        return None if (ones @ ones).sum().item() == 512 else "a matrix product came out wrong"
+    except (RuntimeError, AssertionError) as error:  # the second from a build without CUDA
+        return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def advice(cards: list[Card], torch_version: str, torch_cuda: str | None) -> str:
+    """Why this torch cannot use these cards, and the command that fixes it."""
+    if not cards:
+        return "No NVIDIA driver answers (nvidia-smi). Install one, if this machine has a card."
+    suitable = [build for build in BUILDS if all(map(build.suits, cards))]
+    oldest = min(cards, key=lambda card: card.capability or 99)
+    found = f"The driver is {oldest.driver}, and {oldest.name} has compute capability "
+    found += f"{oldest.capability or 'unknown'}."
+    if not suitable:
+        for build in reversed(BUILDS):
+            low, high = build.capabilities
+            if all(low <= (card.capability or low) <= high for card in cards):
+                return f"{found} Install NVIDIA's driver {build.oldest_driver} or later."
+        return f"{found} No one build of torch serves these cards: set CUDA_VISIBLE_DEVICES to some."
+    if torch_cuda and int(torch_cuda.partition(".")[0]) in [build.cuda for build in suitable]:
+        return (
+            f"{found} This torch should suit them. Check CUDA_VISIBLE_DEVICES, and in nvidia-smi, "
+            "whether another program holds the card."
+        )
+    wanted = f"torch=={torch_version.partition('+')[0]}"
+    command = [sys.executable, "-m", "pip", "install", "--force-reinstall", wanted]
+    command += ["--index-url", f"{INDEX}/{suitable[0].name}"]
+    has = f"is built for CUDA {torch_cuda}" if torch_cuda else "is built without CUDA"
+    return f"{found} This torch {has}. Run: {shlex.join(command)}"
+
+
+def trouble() -> str | None:
+    """With the first visible card, and its fix. None if torch can train on it."""
+    import torch
+
+    if failure := failure_on(0):
+        return f"{failure}. {advice(find_cards(), torch.__version__, torch.version.cuda)}"
+    return None
