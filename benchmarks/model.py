@@ -36,7 +36,7 @@ SAMPLED = Params(preset="paper", class_samples=8)
 Task = Callable[[], object]
 
 
-def _rows_like_corel5k(count: int) -> Dataset:
+def rows_like_corel5k(count: int) -> Dataset:
     rng = np.random.default_rng(count)
     total = count + 2  # a fold needs a validation row and a test row
     views = [rng.standard_normal((total, dim), np.float32) for dim in VIEW_DIMS]
@@ -44,23 +44,23 @@ def _rows_like_corel5k(count: int) -> Dataset:
     return make_fold(data, 0.5, 0.5, count / total).train
 
 
-def _features(data: Dataset, params: Params) -> TrainingRows:
+def scaled_rows(data: Dataset, params: Params) -> TrainingRows:
     scalers = [Scaler.fit(view, "none") for view in data.views]
     return TrainingRows(data, scalers, params, torch.device("cpu"), np.random.default_rng(0))
 
 
 def _trainer(data: Dataset, params: Params) -> Trainer:
-    method, train = LMVCAT(**params.model_dump()), _features(data, params)
+    method, train = LMVCAT(**params.model_dump()), scaled_rows(data, params)
     method.setup(train)
     return Trainer(method, train, None, params.epochs)
 
 
 def _packed_step(params: Params) -> Task:
-    return partial(_trainer(_rows_like_corel5k(params.batch_size), params).run_epoch, 1)
+    return partial(_trainer(rows_like_corel5k(params.batch_size), params).run_epoch, 1)
 
 
 def _dense_step() -> Task:
-    data = _rows_like_corel5k(PAPER.batch_size)
+    data = rows_like_corel5k(PAPER.batch_size)
     views = [torch.tensor(view) for view in data.views]
     labels, known = (torch.tensor(array).float() for array in data.known_labels())
     model = DenseLMVCAT(VIEW_DIMS, N_LABELS, PAPER)
@@ -75,7 +75,7 @@ def _dense_step() -> Task:
 
 
 def _predictions() -> dict[str, Task]:
-    data = _rows_like_corel5k(2 * PAPER.batch_size)
+    data = rows_like_corel5k(2 * PAPER.batch_size)
     model = DenseLMVCAT(VIEW_DIMS, N_LABELS, PAPER).eval()
     arrays = [torch.tensor(a).split(PAPER.batch_size) for a in (data.view_mask, *data.views)]
 
@@ -96,7 +96,7 @@ def _operations(task: Task) -> int:
     return counter.get_total_flops()
 
 
-def _best_rate() -> float:
+def best_rate() -> float:
     """Operations a second in this core's fastest square matrix product."""
     rates = []
     for size in (512, 1024, 1536) * 2:
@@ -107,7 +107,7 @@ def _best_rate() -> float:
 
 
 def _against_arithmetic(measure: str, task: Task, seconds: float, at_most: float | None) -> Row:
-    operations, rate = _operations(task), _best_rate()
+    operations, rate = _operations(task), best_rate()
     detail = f"{seconds:.2f} s for {operations / 1e9:.0f} GFLOP; best {rate / 1e9:.0f} GFLOP/s"
     return Row(measure, seconds * rate / operations, at_most=at_most, detail=detail)
 
@@ -138,7 +138,7 @@ def prediction_rows() -> Iterator[Row]:
 
 def _peak_bytes(dense: bool) -> int:
     """Of this whole process, after two steps: the optimiser's state appears in the first."""
-    _set_up_process()
+    set_up_process()
     step = _dense_step() if dense else _packed_step(PAPER)
     step()
     step()
@@ -159,9 +159,9 @@ def memory_rows() -> Iterator[Row]:
 
 
 def epoch_rows() -> Iterator[Row]:
-    trainer = _trainer(_rows_like_corel5k(TRAINING_ROWS), Params(preset="compact"))
-    validation = _rows_like_corel5k(VALIDATION_ROWS)
-    held_out = _features(validation, trainer.method.params)
+    trainer = _trainer(rows_like_corel5k(TRAINING_ROWS), Params(preset="compact"))
+    validation = rows_like_corel5k(VALIDATION_ROWS)
+    held_out = scaled_rows(validation, trainer.method.params)
     predict = partial(predict_logits, trainer.method, held_out, N_LABELS, 1)
     score = partial(evaluate, labels=validation.known_labels()[0], metrics=RANKING_METRICS)
 
@@ -190,7 +190,7 @@ GROUPS = {
 }
 
 
-def _set_up_process() -> None:
+def set_up_process() -> None:
     keep_freed_memory()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -198,7 +198,7 @@ def _set_up_process() -> None:
 
 def rows(*groups: str) -> Iterator[Row]:
     """The rows of the named groups, or of all."""
-    _set_up_process()
+    set_up_process()
     for name in groups or GROUPS:
         yield from GROUPS[name]()
 

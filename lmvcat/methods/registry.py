@@ -12,7 +12,17 @@ from lmvcat.errors import InputError, explained
 from lmvcat.settings import suggest
 from lmvcat.training.plain_module import is_module_class, method_of_module
 
-# Importing one of these modules must stay cheap: a study file is checked against their parameters.
+# These import torch with their module, so nothing may import one that a user has not named.
+SUCCESSORS = {
+    "dicnet": "lmvcat.methods.deep.dicnet:DICNet",
+    "mtd": "lmvcat.methods.deep.mtd:MTD",
+    "aimnet": "lmvcat.methods.deep.aimnet:AIMNet",
+    "sip": "lmvcat.methods.deep.sip:SIP",
+    "rank": "lmvcat.methods.deep.rank:RANK",
+    "drls": "lmvcat.methods.deep.drls:DRLS",
+    "scsd": "lmvcat.methods.deep.scsd:SCSD",
+}
+# Importing the others must stay cheap: a study file is checked against their parameters.
 REGISTERED = {
     "lmvcat": "lmvcat.methods.lmvcat.method:LMVCAT",
     "prior": "lmvcat.methods.prior:Prior",
@@ -25,6 +35,7 @@ REGISTERED = {
     "mvl_iv": "lmvcat.methods.shallow.mvl_iv:MVLIV",
     "lrmmc": "lmvcat.methods.shallow.lrmmc:LrMMC",
     "mvel": "lmvcat.methods.shallow.mvel:MvEL",
+    **SUCCESSORS,
 }
 
 

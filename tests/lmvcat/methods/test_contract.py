@@ -13,6 +13,7 @@ import torch
 
 import lmvcat
 from lmvcat.methods.registry import REGISTERED, find_method
+from tests.lmvcat.methods.deep.tiny import TINY
 from tests.support import learnable_data
 
 # Parameters that train in a moment, and still learn.
@@ -28,6 +29,7 @@ QUICK = {
     "mvl_iv": {"epochs": 2},
     "lrmmc": {"epochs": 3},
     "mvel": {"epochs": 2},
+    **TINY,
 }
 FOLD = lmvcat.make_fold(learnable_data(rows=240), view_missing=0.3, label_missing=0.3)
 
@@ -68,10 +70,10 @@ def test_every_registered_method_is_covered():
     assert QUICK.keys() == REGISTERED.keys()
 
 
-def test_finding_the_methods_imports_nothing_heavy():
+def test_finding_any_method_but_a_successor_imports_nothing_heavy():
     code = (
-        "import sys; from lmvcat.methods.registry import REGISTERED, create\n"
-        "for name in REGISTERED: create(name)\n"
+        "import sys; from lmvcat.methods.registry import REGISTERED, SUCCESSORS, create\n"
+        "for name in REGISTERED.keys() - SUCCESSORS.keys(): create(name)\n"
         "print(*{'torch', 'sklearn', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

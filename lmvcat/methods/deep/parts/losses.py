@@ -1,0 +1,83 @@
+"""The loss terms that several successors have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lmvcat.methods.deep.parts.presence import Calls, Presence
+from lmvcat.training.devices import to_device
+
+
+def log_loss(scores: Tensor, targets: Tensor, margin: float = 1e-5) -> Tensor:
+    """The authors' cross-entropy of each probability, with a margin inside the logarithms."""
+    positive, negative = (scores + margin).log(), (1 - scores + margin).log()
+    return (targets * positive + (1 - targets) * negative).abs()
+
+
+def floored_log_loss(scores: Tensor, targets: Tensor) -> Tensor:
+    """The same with no margin. A probability of exactly 0 or 1 gets no gradient from a sigmoid."""
+    # torch refuses NaN here, which would hide that the trial diverged.
+    scores, targets = scores.nan_to_num(), targets.nan_to_num().clamp(0, 1)
+    return functional.binary_cross_entropy(scores, targets.expand_as(scores), reduction="none")
+
+
+def masked_mean(values: Tensor, mask: Tensor, dim: int | tuple[int, ...] | None = None) -> Tensor:
+    """The mean where `mask` is true, and 0 where it never is."""
+    return (values * mask).sum(dim) / mask.sum(dim).clamp_min(1)
+
+
+def reconstruction(
+    decoders: nn.ModuleList,
+    codes: Tensor,
+    views: Sequence[Tensor],
+    presence: Presence,
+    per_view: bool = False,
+) -> Tensor | None:
+    """The squared error of each present view, decoded from its own code (n x m x d).
+
+    A row's views are summed, or averaged if `per_view`. None in prediction, or with no decoders.
+    """
+    if not (decoders and decoders.training):
+        return None
+    total, counts = codes.new_zeros(()), presence.mask.sum(dim=1)
+    for decoder, code, view, rows in zip(
+        decoders, codes.unbind(1), views, presence.rows, strict=True
+    ):
+        errors = _row_errors(decoder(code, rows=rows), view)
+        total = total + (errors / counts[rows] if per_view else errors).sum()
+    return total / len(codes)
+
+
+def cross_reconstruction(
+    decoders: nn.ModuleList,
+    codes: Tensor,
+    views: Sequence[Tensor],
+    presence: Presence,
+    absent_alike: bool,
+) -> Tensor | None:
+    """As `reconstruction` with `per_view`, but a view is decoded from every present code."""
+    if not (decoders and decoders.training):
+        return None
+    present, n = presence.present, len(codes)
+    calls = presence.all_views if absent_alike else Calls(n)
+    stacked = calls.reduce(codes.transpose(0, 1).flatten(0, 1))
+    total = codes.new_zeros(())
+    for decoder, view, has_view in zip(decoders, views, present.T, strict=True):
+        source, row = np.nonzero(present.T & has_view)
+        indices = source * n + row, has_view.cumsum()[row] - 1, present.sum(axis=1)[row]
+        pairs, targets, counts = to_device(np.stack(indices), presence.device)
+        errors = _row_errors(decoder(stacked, calls, pairs), view.index_select(0, targets))
+        total = total + (errors / counts).sum()
+    return total / n
+
+
+def _row_errors(decoded: Tensor, view: Tensor) -> Tensor:
+    return functional.mse_loss(decoded, view, reduction="none").sum(dim=1) / view.shape[1]
+
+
+def distinct_pairs(size: int, device: torch.device) -> Tensor:
+    """size x size, false on the diagonal."""
+    return ~torch.eye(size, dtype=torch.bool, device=device)
