@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field, field_validator
 
 from lmvcat.commands.arguments import Simulation, refuse_overwriting, sort_assignments
-from lmvcat.data.built_in import is_named
+from lmvcat.data.built_in import file_stem, is_named
 from lmvcat.data.condition import OPTIONAL_RATIOS
 from lmvcat.data.fold_file import community_name, further_cells, ratios_in_name, write_fold_file
 from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ratio
@@ -48,7 +48,7 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     settings = validate(FoldSettings, given["conditions"])
     condition = settings.condition()
     masks = find_masks(settings.masks) if settings.masks else None
-    stem = f"{source.lower()}_six_view" if is_named(source) else Path(source).absolute().stem
+    stem = file_stem(source.lower()) if is_named(source) else Path(source).absolute().stem
     remarks = [settings.split] * (settings.split != "random") + ["own_masks"] * bool(masks)
     usual_name = community_name(stem, condition, *remarks)
     out = out / usual_name if out.is_dir() else out

@@ -30,7 +30,7 @@ def write_scores(
     given = sort_assignments(assignments, {})["dataset"]
     refuse_overwriting(out, source)
     model, trained_on = load_model(model_path, method), read_columns(model_path)
-    options = validate(ReaderOptions, {"labels": False, "zero_rows": trained_on.zero_rows} | given)
+    options = validate(ReaderOptions, {"labels": False, **trained_on.options()} | given)
     data = read_source(source, options, trained_on.features).data
     signature = model.signature
     arranged = data if signature is None else _arranged(data, signature)
@@ -39,6 +39,9 @@ def write_scores(
         signature.view_names if signature else list(trained_on.features)
     ) or data.view_names
     check_columns(trained_on, trained_views, arranged.read_as, arranged.view_names)
+    arranged = arranged.filled_like(trained_on)
+    if arranged.gaps and arranged.read_as.means != trained_on.means:
+        logger.warning("The model has no values for empty cells, so they get this data's means.")
     arranged.read_as = model.read_as
     scores = model.predict_scores(arranged)
     numbered = [f"label_{number}" for number in range(1, scores.shape[1] + 1)]
@@ -60,9 +63,11 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
     found = [position.get(name.casefold()) for name in names]
     if data.view_dims == dims and all(index in (None, n) for n, index in enumerate(found)):
         return data
+    own_views = data.views_with_gaps()
+    with_gaps = ReadAs(missing_features=data.read_as.missing_features)
     if data.view_dims == [sum(dims)] and found == [None] * len(names):
         logger.warning("The one matrix is cut into views of %s features, in that order.", dims)
-        cut = Dataset(np.split(data.views[0], np.cumsum(dims)[:-1], axis=1))
+        cut = Dataset(np.split(own_views[0], np.cumsum(dims)[:-1], axis=1), read_as=with_gaps)
         return cut.without_zero_rows() if data.read_as.zero_rows == "missing" else cut
     pairs = [(index, dim) for index, dim in zip(found, dims, strict=True) if index is not None]
     is_settled = len(pairs) in (len(names), len(data.views))
@@ -77,7 +82,7 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
     if unused := [name for index, name in enumerate(data.view_names) if index not in found]:
         logger.warning("The model does not use these views: %s.", listed(unused))
     views = [
-        np.zeros((len(data), dim), np.float32) if index is None else data.views[index]
+        np.zeros((len(data), dim), np.float32) if index is None else own_views[index]
         for index, dim in zip(found, dims, strict=True)
     ]
     nowhere = np.zeros(len(data), bool)
@@ -88,7 +93,7 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
         views,
         view_mask=np.column_stack(present),
         view_names=names,
-        read_as=ReadAs(features=features),
+        read_as=with_gaps.model_copy(update={"features": features}),
     )
 
 

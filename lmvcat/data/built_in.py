@@ -1,4 +1,4 @@
-"""The built-in data sets: `digit_scenes`, and the LMVCAT paper's five."""
+"""The built-in data sets: `digit_scenes`, three small real ones, and the LMVCAT paper's five."""
 
 import hashlib
 import logging
@@ -15,6 +15,10 @@ AUTHORS_REPOSITORY = (
     "https://raw.githubusercontent.com/justsmart/LMVCAT/"
     "50f8162aa781086e491a5ce75f86d68d8ea696da/data"
 )
+SMALL_REPOSITORY = (
+    "https://raw.githubusercontent.com/hpinty/Multi-view-Multi-label-learning/"
+    "45f90d8c249783eddb709d139da4bae133efb20f/data"
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Entry:
     size: int | None = None
     """The official file's bytes, as a third party recorded them."""
     blob_id: str | None = None
-    """Git's id of the file, for those that the authors' repository holds."""
+    """Git's id of the file, for those that can be downloaded."""
+    is_small: bool = False
+    """One of the three that are NAME.mat in SMALL_REPOSITORY."""
 
 
 ENTRIES = {
@@ -31,15 +37,28 @@ ENTRIES = {
     "espgame": Entry(111_357_471),
     "iaprtc12": Entry(),
     "mirflickr": Entry(188_312_964),
+    "emotions": Entry(356_648, "38656cb1f1a20e2312842d919e7648939353e6c4", is_small=True),
+    "yeast": Entry(2_127_840, "3987f4b09d01fc6fdadf5f67e24c1018a7741d67", is_small=True),
+    "3sources": Entry(231_246, "e7a3c4b2eb2c8ad6efe404ada6aa3eacb1f9f07f", is_small=True),
 }
 
 
 NAMES = ("digit_scenes", *ENTRIES)
 
 
-def is_named(source: str) -> bool:
-    """Whether `source` names a built-in data set, and so is not a path."""
-    return source.lower() in NAMES
+def is_named(source: str, folder: Path = Path()) -> bool:
+    """Whether `source` names a built-in data set, and so is not a path from `folder`.
+
+    The small ones have names that users give their own folders, so there a path wins.
+    """
+    entry = ENTRIES.get(source.lower())
+    is_shadowed = entry is not None and entry.is_small and (folder / source).exists()
+    return source.lower() in NAMES and not is_shadowed
+
+
+def file_stem(name: str) -> str:
+    """What the community calls the data set's file, and so its fold files."""
+    return name if name in ENTRIES and ENTRIES[name].is_small else f"{name}_six_view"
 
 
 def is_at_hand(name: str) -> bool:
@@ -55,7 +74,7 @@ def is_at_hand(name: str) -> bool:
 def _cached(name: str) -> Path:
     import pooch
 
-    return Path(pooch.os_cache("lmvcat")) / name / f"{name}_six_view.mat"
+    return Path(pooch.os_cache("lmvcat")) / name / f"{file_stem(name)}.mat"
 
 
 def locate(name: str) -> Path:
@@ -66,8 +85,9 @@ def locate(name: str) -> Path:
     if root and (own := _search(Path(root).expanduser(), name, file_name)):
         return _with_doubts(own, entry)
     searched = f" It is not under LMVCAT_DATA ({root})." if root else ""
+    origin = f"{SMALL_REPOSITORY}/{file_name}" if entry.is_small else AUTHORS_FOLDER
     by_hand = (
-        f"{searched} Get {file_name} from {AUTHORS_FOLDER} and save it as {cached}, or set "
+        f"{searched} Get {file_name} from {origin} and save it as {cached}, or set "
         f"LMVCAT_DATA to a folder that holds {name}/{file_name}."
     )
     if entry.blob_id is None:
@@ -79,8 +99,9 @@ def locate(name: str) -> Path:
 
     from lmvcat.data.download import download
 
-    url = f"{os.environ.get('LMVCAT_MIRROR') or AUTHORS_REPOSITORY}".rstrip("/")
-    url += f"/{name}/{file_name}"
+    repository = SMALL_REPOSITORY if entry.is_small else AUTHORS_REPOSITORY
+    url = (os.environ.get("LMVCAT_MIRROR") or repository).rstrip("/")
+    url += f"/{file_name}" if entry.is_small else f"/{name}/{file_name}"
     try:
         download(url, cached, lambda path: blob_id(path) == entry.blob_id)
     except InputError as error:

@@ -1,156 +1,216 @@
-"""Choosing the reader for a file or a folder."""
+"""Opening a file, or a folder's files, each with the reader of its format."""
 
-from collections.abc import Callable
+import re
 from pathlib import Path
+from typing import Literal
 
-from lmvcat.data.formats import delimited, npz
-from lmvcat.data.formats.arff import read_arff
+from lmvcat.data.formats import arff, libsvm, numpy_files, vecs
+from lmvcat.data.formats.delimited import parse_grid
 from lmvcat.data.formats.table import Table
-from lmvcat.data.formats.text import stem_and_suffix
-from lmvcat.data.infer.joined import Member, join
-from lmvcat.data.infer.one_table import from_table
-from lmvcat.data.infer.selection import items_of, matches
-from lmvcat.data.infer.variables import from_variables
-from lmvcat.data.names import means_labels, mentions_labels, natural_order, words
-from lmvcat.data.reading import Parts, Request, about, listed
+from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
+from lmvcat.data.infer.header import table_of
+from lmvcat.data.infer.lists import spread_lists
+from lmvcat.data.infer.members import Content, File, named_files
+from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.splits import part_called, part_of_file
+from lmvcat.data.reading import Request, listed, natural_order
 from lmvcat.errors import InputError
 
 _MATLAB = (".mat", ".h5", ".hdf5")
 _PARQUET = (".parquet", ".pq")
-_TABLES = (".csv", ".tsv", ".tab", *_PARQUET)
-_WHOLE_SETS = (*_MATLAB, ".npz", ".arff")
-_FORMATS = "MATLAB (.mat), NumPy (.npz), ARFF, CSV, TSV or Parquet"
+_TEXT = (".csv", ".tsv", ".tab")
+_EXCEL = (".xlsx", ".xlsm")
+_LIBSVM = (".svm", ".libsvm", ".svmlight")
+_KINDS: dict[str, Literal["table", "whole", "loose"]] = {
+    **dict.fromkeys((*_TEXT, *_PARQUET), "table"),
+    **dict.fromkeys((*_MATLAB, ".npz", ".arff"), "whole"),
+    **dict.fromkeys((".txt", ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
+}
+_FORMATS = (
+    "MATLAB, NumPy, ARFF, CSV, TSV, Excel (.xlsx), Parquet, LIBSVM or INRIA's .hvecs or .fvec"
+)
+_TABLE_OPTIONS = {"id_column", "categorical", "ignore", "labels"}
+_ARRAY_OPTIONS = {"samples_in", "view_mask", "label_mask", "ignore", "labels"}
+FORMAT_OPTIONS = {*_TABLE_OPTIONS, *_ARRAY_OPTIONS, "header", "delimiter", "decimal", "encoding"}
+"""The reader options that only some formats have a use for."""
 
 
-def read_file(path: Path, request: Request) -> Parts:
+def open_file(path: Path, request: Request) -> list[File]:
+    """The file, or each of its sheets."""
+    stem, suffix = stem_and_suffix(path)
+    if suffix in _EXCEL:
+        sheets = _sheets(path, request)
+        return sheets if len(sheets) > 1 else [File("", stem, "table", sheets[0].content)]
+    content = _content(path, request)
+    if found := part_of_file(stem):
+        others = [p for p in path.parent.iterdir() if p != path and _is_other_part(p, *found)]
+        if others:
+            request.warnings.append(
+                f"This is one part, beside {listed(p.name for p in sorted(others))}. To read all "
+                "parts, name a folder that holds them alone."
+            )
+    return [File("", stem, _KINDS.get(suffix, "loose"), content)]
+
+
+def _is_other_part(path: Path, part: str, base: str) -> bool:
+    stem, suffix = stem_and_suffix(path)
+    found = part_of_file(stem) if suffix in _KINDS and part == "train" else None
+    return found is not None and found[0] != part and found[1] == base
+
+
+def open_folder(folder: Path, request: Request) -> list[File]:
+    options = request.options
+    listing = _listing(folder)
+    names = [file.name for file in listing]
+    asked = [*_items(options.views, names), *_items(options.labels, names)]
+    for item in asked:
+        path = folder / Path(item).expanduser()
+        if path.is_file() and not named_files(item, list(listing)):
+            listing[File(item, stem_and_suffix(path)[0], "loose", {})] = path
+    ignored = named_files(options.ignore, list(listing))
+    named = named_files(asked, list(listing))
+    files, unread = [], []
+    for file, path in listing.items():
+        suffix = stem_and_suffix(path)[1]
+        is_known = path.is_file() and (suffix in _KINDS or (file in named and suffix != ".xml"))
+        if file in ignored:
+            files.append(file)  # unopened, so that its name still means a file
+        elif not is_known or "maskratio" in path.name.lower():
+            unread.append(file.name)
+        else:
+            files += _opened(file, path, request)
+    if len(files) == len(ignored):
+        raise InputError(
+            f"The folder has no {_FORMATS} file, but {listed(unread) or 'nothing'}. Name another, "
+            "or name its files with the options views and labels."
+        )
+    if unread := [name for name in unread if Path(name).name not in request.companions]:
+        request.notes.append(f"Not read: {listed(unread, 100)}.")
+    return [file for file in files if file.name not in request.companions]
+
+
+def _items(option: object, names: list[str]) -> list[str]:
+    items = option.values() if isinstance(option, dict) else items_of(option or None, names)  # type: ignore[arg-type]
+    return [item for item in items if isinstance(item, str)]
+
+
+def _listing(folder: Path) -> dict[File, Path]:
+    """Its entries, and those of subfolders that are called `train` or `test`."""
+    listing = {}
+    has_parts = sum(path.is_dir() and bool(part_called(path.name)) for path in _entries(folder)) > 1
+    for entry in _entries(folder):
+        is_part = has_parts and entry.is_dir() and part_called(entry.name)
+        for path in _entries(entry) if is_part else [entry]:
+            stem, suffix = stem_and_suffix(path)
+            stem = f"{stem}_{entry.name}" if is_part and not part_of_file(stem) else stem
+            name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+            listing[File(name, stem, _KINDS.get(suffix, "loose"), {})] = path
+    return listing
+
+
+def _entries(folder: Path) -> list[Path]:
+    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    return sorted(paths, key=lambda path: natural_order(path.name))
+
+
+def _opened(file: File, path: Path, request: Request) -> list[File]:
+    try:
+        if stem_and_suffix(path)[1] not in _EXCEL:
+            file.content = _content(path, request, is_named=True)
+        elif len(sheets := _sheets(path, request)) == 1:
+            file.content = sheets[0].content
+        else:
+            for sheet in sheets:
+                sheet.name = f"{file.name}/{sheet.name}"
+                sheet.stem = f"{file.stem}_{sheet.stem}"
+            return sheets
+    except InputError as error:
+        file.content = error
+    except OSError as error:
+        file.content = InputError(f"It cannot be read ({error.strerror}).")
+    return [file]
+
+
+def _sheets(path: Path, request: Request) -> list[File]:
+    from lmvcat.data.formats.xlsx import read_sheets  # openpyxl is slow to import
+
+    request.fitting |= {*_TABLE_OPTIONS, "header", "decimal"}
+    sheets = []
+    for title, grid in read_sheets(path, request.options.decimal).items():
+        try:
+            content: Content = table_of(grid, f"sheet '{title}'", request)
+        except InputError as error:
+            content = error
+        sheets.append(File(title, title, "loose", content))
+    return sheets
+
+
+def _content(path: Path, request: Request, *, is_named: bool = False) -> Content:
+    """A file of an unknown type is read as text if an option names it, or if it is LIBSVM."""
     suffix = stem_and_suffix(path)[1]
+    if suffix in (*_MATLAB, ".npz", ".npy", *vecs.TYPES):
+        request.fitting |= _ARRAY_OPTIONS
+        return _arrays(path, suffix)
+    if suffix in _PARQUET:
+        from lmvcat.data.formats import parquet  # pyarrow is slow to import
+
+        request.fitting |= {*_TABLE_OPTIONS, "decimal"}
+        return spread_lists(parquet.read_table(path))
+    if suffix not in _KINDS and not is_named and not _starts_as_libsvm(path):
+        reason = " Opening a pickle can run code." if suffix in (".pkl", ".pickle", ".pt") else ""
+        raise InputError(
+            f"Files of the type '{suffix}' are not read.{reason} Save or unpack the data as "
+            f"{_FORMATS}."
+        )
+    text = read_text(path, request)
+    if suffix in _LIBSVM or (suffix not in (*_TEXT, ".arff") and libsvm.is_libsvm(text)):
+        return libsvm.parse_rows(text)
+    request.fitting |= _TABLE_OPTIONS
+    if suffix == ".arff":
+        return _with_mulan_labels(arff.parse_table(text), path, request)
+    request.fitting |= {"header", "delimiter", "decimal"}
+    return table_of(parse_grid(text, request.options.delimiter), path.name, request)
+
+
+def _arrays(path: Path, suffix: str) -> Content:
     if suffix in _MATLAB:
         from lmvcat.data.formats import matlab  # h5py and SciPy are slow to import
 
-        return from_variables(matlab.read_variables(path), request)
+        return matlab.read_variables(path)
     if suffix == ".npz":
-        return from_variables(npz.read_variables(path), request)
-    if suffix == ".arff":
-        table, labels = read_arff(path, request)
-        return from_table(table, request, labels, views_by_prefix=False)
-    if suffix in (*_TABLES, ".txt"):
-        return from_table(_read_table(path, request), request)
-    reason = " Opening a pickle can run code." if suffix in (".pkl", ".pickle", ".pt") else ""
-    raise InputError(
-        f"Files of the type '{suffix}' are not read.{reason} Save or unpack the data as {_FORMATS}."
-    )
+        return numpy_files.read_variables(path)
+    return {"": numpy_files.read_array(path) if suffix == ".npy" else vecs.read_matrix(path)}
 
 
-def _read_table(path: Path, request: Request) -> Table:
-    if stem_and_suffix(path)[1] in _PARQUET:
-        from lmvcat.data.formats import parquet  # pyarrow is slow to import
-
-        return parquet.read_table(path, request)
-    return delimited.read_table(path, request)
-
-
-def read_folder(folder: Path, request: Request) -> Parts:
-    files = [p for p in folder.iterdir() if p.is_file() and not p.name.startswith((".", "~$"))]
-    files.sort(key=lambda path: natural_order(path.name))
-    ignored = _named_files(request.options.ignore, files)
-    files = [path for path in files if path not in ignored]
-    tables = [path for path in files if stem_and_suffix(path)[1] in _TABLES]
-    wholes = [
-        path
-        for path in files
-        if stem_and_suffix(path)[1] in _WHOLE_SETS and "maskratio" not in path.name.lower()
-    ]
-    if len(tables) > 1 or (request.options.views is not None and not wholes and len(tables) != 1):
-        return join(_members(files, tables, request), request)
-    if not tables + wholes:
-        raise InputError(
-            f"The folder has no {_FORMATS} file, but {listed(p.name for p in files) or 'nothing'}. "
-            "Name another, or its text files with options such as views=a.txt,b.txt labels=y.txt."
-        )
-    if len(tables + wholes) > 1:
-        raise InputError(
-            f"The folder holds several data sets: {listed(p.name for p in wholes + tables)}. "
-            "Name one of these files."
-        )
-    path = (tables + wholes)[0]
-    if tables and stem_and_suffix(path)[0] in request.wanted:  # new data that has one view only
-        return join(_members(files, tables, request), request)
-    request.notes.append(f"The data is {path.name}.")
-    with about(path.name):
-        return read_file(path, request)
+def _starts_as_libsvm(path: Path) -> bool:
+    """LIBSVM's own data sets have no suffix, or one such as `.t`."""
+    with open_bytes(path) as file:
+        try:
+            return libsvm.is_libsvm(file.read(1 << 20).decode("ascii", "replace"))
+        except UNPACKING_ERRORS:
+            return False
 
 
-def _named_files(selection: object, files: list[Path]) -> list[Path]:
-    """The files that an option names, by name, stem or pattern. Its other items name columns."""
-    names = [path.name for path in files]
-    found: list[Path] = []
-    for item in items_of(selection, names) if isinstance(selection, str | list) else ():
-        exact = [
-            p for p in files if str(item).lower() in (p.name.lower(), stem_and_suffix(p)[0].lower())
-        ]
-        found += exact or [files[i] for i in (matches(item, names) if "*" in str(item) else ())]
-    return found
-
-
-def _members(files: list[Path], tables: list[Path], request: Request) -> list[Member]:
-    options = request.options
-    views = _named_views(files, request)
-    candidates = [path for path in tables if path not in views.values()]
-    if options.labels:
-        label_files = _named_files(options.labels, files)
-        if not label_files and (request.folder / str(options.labels)).is_file():
-            label_files = [request.folder / str(options.labels)]
+def _with_mulan_labels(table: Table, path: Path, request: Request) -> Table:
+    option = request.options.labels
+    if isinstance(option, str) and option.lower().endswith(".xml"):
+        companions = [path.parent / Path(option).expanduser()]
+    elif option or table.meka_count is not None:
+        return table
     else:
-        label_files = _with_stem(candidates, means_labels) or _with_stem(candidates, _is_labelish)
-    if len(label_files) > 1 and options.labels is not False:
-        raise InputError(
-            f"The labels may be in {listed(path.name for path in label_files)}. Choose with "
-            f"options such as labels={label_files[0].name} ignore={label_files[1].name}."
-        )
-    for path in candidates if options.views is None else ():
-        name = stem_and_suffix(path)[0]
-        if name in views:
+        stem = stem_and_suffix(path)[0].lower()
+        stems = [stem, re.sub(r"[-_.](train|test)\w*$", "", stem), *(part_of_file(stem) or ())[1:]]
+        found = sorted(path.parent.glob("*.[xX][mM][lL]"))
+        companions = [xml for wanted in stems for xml in found if xml.stem.lower() == wanted]
+    for xml in companions[:1]:
+        declared = set(arff.read_label_names(xml))
+        unknown = sorted(declared - set(table.names))
+        if option is not False and (unknown or not declared):
             raise InputError(
-                f"{views[name].name} and {path.name} may be the same view. Leave one out with the "
-                f"option ignore={path.name}."
+                f"{xml.name} must list attributes of this file as labels, but it lists "
+                f"{listed(unknown) or 'none'}. Fix it, or name the columns with the option labels."
             )
-        if path not in label_files and request.folder / str(options.label_names) != path:
-            views[name] = path
-    sources: list[tuple[str | None, Path]] = [*views.items()]
-    sources += [(None, path) for path in label_files if options.labels is not False]
-    members = []
-    for view_name, path in sources:
-        with about(path.name):
-            members.append(Member(path, _read_table(path, request), view_name))
-    if not views:
-        raise InputError("No file holds features. Add one file for each view.")
-    return members
-
-
-def _with_stem(files: list[Path], test: Callable[[str], bool]) -> list[Path]:
-    return [path for path in files if test(stem_and_suffix(path)[0])]
-
-
-def _is_labelish(stem: str) -> bool:
-    return mentions_labels(stem) and not {"name", "names", "mask"} & set(words(stem))
-
-
-def _named_views(files: list[Path], request: Request) -> dict[str, Path]:
-    option = request.options.views
-    items = (
-        option.values() if isinstance(option, dict) else items_of(option, [p.name for p in files])
-    )
-    views = {}
-    for index, item in enumerate(items):
-        elsewhere = request.folder / str(item)
-        found = _named_files(str(item), files) or ([elsewhere] if elsewhere.is_file() else [])
-        if not found or (isinstance(option, dict) and len(found) > 1):
-            raise InputError(
-                f"In a folder the option views names one file for each view, and '{item}' does "
-                f"not. The files are {listed(path.name for path in files)}."
-            )
-        for path in found:
-            views[list(option)[index] if isinstance(option, dict) else stem_and_suffix(path)[0]] = (
-                path
-            )
-    return views
+        request.notes.append(f"{xml.name} says which attributes are labels.")
+        request.companions.add(xml.name)
+        table.declared_labels = [c for c, name in enumerate(table.names) if name in declared]
+    return table

@@ -22,6 +22,7 @@ from lmvcat.data.condition import OPTIONAL_RATIOS, Condition
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.data.formats.matlab import read_variables
+from lmvcat.data.seed_folds import read_seed_folds
 from lmvcat.data.splits import Parts, split_rows
 from lmvcat.errors import InputError
 
@@ -88,10 +89,14 @@ def read_fold_file(
 ) -> tuple[Condition, list[FoldLayout]]:
     """The file's condition and its first `count` folds, or all of them. It must fit `data`."""
     known = data.known_labels()[1]
+    if path.is_dir() or (not path.is_file() and "*" in path.name):
+        return read_seed_folds(path, data, count)
     if not path.is_file():
         raise InputError(f"There is no fold file {path}. Check the path.")
     try:
         variables = read_variables(path)
+        if "train_indices" in variables and _CELLS[0] not in variables:
+            return read_seed_folds(path, data, count)
         stored = _stored_folds(variables, data)
         if count is not None and not 1 <= count <= len(stored):
             raise InputError(
@@ -110,7 +115,7 @@ def read_fold_file(
                 flipped[validation] = flipped[test] = False
             layouts.append(FoldLayout(train, validation, test, view_mask, visible, flipped))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     return condition, layouts
 
 

@@ -31,6 +31,8 @@ class ReaderOptions(Settings):
     """Which way the matrices lie, where their shapes allow both."""
     zero_rows: Literal["data", "missing"] | None = None
     """Whether a view's all-zero row is data (the default) or an absent view."""
+    missing_features: Literal["mean"] | None = None
+    """mean: an empty cell takes its feature's mean over each fold's training rows."""
     id_column: str | int | Literal[False] | None = None
     """The column that names the rows and joins files. `false` joins them by position."""
     ignore: Selection | None = None

@@ -1,9 +1,9 @@
 """What every reader is given, and what it gives back."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,49 @@ class Request:
     """One reading of one source. Readers write down here what they decided."""
 
     options: ReaderOptions
-    folder: Path
-    """Where files that options name are looked for."""
     wanted: dict[str, list[Feature]] = field(default_factory=dict)
     """The columns that a model was trained on, by view."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    fitting: set[str] = field(default_factory=set)
+    """The options that the formats met so far have a use for."""
+    companions: set[str] = field(default_factory=set)
+    """The files that were read for their names of labels."""
+
+    def with_options(self, **options: Any) -> "Request":
+        """The same reading, with the same notes, for one of its files."""
+        return replace(self, options=self.options.model_copy(update=options))
+
+    def scratch(self) -> "Request":
+        """For a trial, whose notes and warnings are dropped."""
+        return replace(self, notes=[], warnings=[])
+
+
+class Doubt(InputError):
+    """The data may be read in several ways, each of which some reader options select."""
+
+    def __init__(self, question: str, choices: Iterable[dict[str, Any]]) -> None:
+        super().__init__(question)
+        self.choices = list(choices)
+
+
+class EmptyCell(InputError):
+    """The option missing_features would fill it, so it speaks against no reading."""
+
+
+Place = Callable[[int, int], str]
+
+
+@dataclass
+class CodedLabels:
+    """Labels as a file has them. They are decoded once, when all rows are together."""
+
+    values: np.ndarray
+    """Rows x columns of floats; or an object for each row: text, a list of tags, or None."""
+    names: list[str] | None = None
+    place: Place = lambda row, column: f"row {row + 1}, column {column + 1}"
+    is_nominal: bool = False
+    """Whether the file declares each text to be one value."""
 
 
 @dataclass
@@ -39,7 +76,7 @@ class Parts:
 
     views: list[Any]
     view_names: list[str] | None = None
-    labels: Labels | None = None
+    labels: CodedLabels | None = None
     view_mask: np.ndarray | None = None
     row_ids: list[str] | None = None
     test_rows: np.ndarray | None = None
@@ -48,6 +85,13 @@ class Parts:
     stored: ReadAs = field(default_factory=ReadAs)
     """How the data was first read, in a file that `save_dataset` wrote."""
 
+    def __len__(self) -> int:
+        return (self.views[0] if self.labels is None else self.labels.values).shape[0]
+
+    def present(self) -> np.ndarray:
+        all_there = np.ones((len(self), len(self.views)), bool)
+        return all_there if self.view_mask is None else self.view_mask
+
 
 @contextmanager
 def about(place: object) -> Iterator[None]:
@@ -55,7 +99,8 @@ def about(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def listed(items: Iterable[object], limit: int = 12) -> str:
@@ -68,3 +113,10 @@ def listed(items: Iterable[object], limit: int = 12) -> str:
 def shortened(text: str) -> str:
     text = text if len(text) <= 60 else f"{text[:57]}..."
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts view2 before view10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    digits = [part.lstrip("0") for part in parts]
+    return [(len(digits[i]), digits[i]) if i % 2 else (0, part) for i, part in enumerate(parts)]

@@ -81,7 +81,9 @@ def advice(cards: list[Card], torch_version: str, torch_cuda: str | None) -> str
             low, high = build.capabilities
             if all(low <= (card.capability or low) <= high for card in cards):
                 return f"{found} Install NVIDIA's driver {build.oldest_driver} or later."
-        return f"{found} No one build of torch serves these cards: set CUDA_VISIBLE_DEVICES to some."
+        return (
+            f"{found} No one build of torch serves these cards: set CUDA_VISIBLE_DEVICES to some."
+        )
     if torch_cuda and int(torch_cuda.partition(".")[0]) in [build.cuda for build in suitable]:
         return (
             f"{found} This torch should suit them. Check CUDA_VISIBLE_DEVICES, and in nvidia-smi, "

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lmvcat.data import built_in as catalogue
+from lmvcat.data import built_in
 from lmvcat.data.npz import save_dataset
+from lmvcat.data.seed_folds import seed_files
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
 from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
@@ -29,7 +30,7 @@ class Bundle:
                 "tracking.uri=null to track on the head, or name an MLflow server."
             )
         self._data: dict[Path, Callable[[Path], object]] = {}  # its place -> how to write it
-        self._catalogue: list[Path] = []
+        self._built_in: list[Path] = []
         self._code = study.code_files()
 
         # Read here as the driver will read them, so that a fault names the user's own files.
@@ -46,7 +47,7 @@ class Bundle:
             self.variables["MLFLOW_TRACKING_URI"] = uri
         self._study_text = to_yaml(content)
 
-        parts = self._study_text, sorted(self._code.items()), list(map(str, self._catalogue))
+        parts = self._study_text, sorted(self._code.items()), list(map(str, self._built_in))
         self.id = _short_hash(repr(parts).encode())
 
     @property
@@ -61,7 +62,7 @@ class Bundle:
                 write(root / path)
         folder = root / SENT_STUDIES / self.id
         (folder / CATALOGUE).mkdir(parents=True)
-        for path in set(self._catalogue):
+        for path in set(self._built_in):
             (folder / CATALOGUE / path.name).symlink_to(Path("..", _from_study_file(path)))
         for name, source in self._code.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,10 +73,10 @@ class Bundle:
         assert source.maker
         spec, data = source.spec, source.maker.data
         entry = spec.model_dump(mode="json", exclude_unset=True)
-        if (name := spec.path.lower()) in catalogue.ENTRIES:
+        if (name := spec.path.lower()) in built_in.ENTRIES and built_in.is_named(spec.path):
             # It goes as it is, under its name, so that the report can quote published figures.
-            file = catalogue.locate(name)
-            self._catalogue.append(self._pack_file(file, file.name.lower()))
+            file = built_in.locate(name)
+            self._built_in.append(self._pack_file(file, file.name.lower()))
             if isinstance(spec.label_names, str):
                 entry["label_names"] = data.label_names
         elif source.entry().catalogue is None:
@@ -88,9 +89,16 @@ class Bundle:
             entry["path"] = _from_study_file(place)
         if source.fold_file:
             file = Path(source.fold_file)
-            place = self._pack_file(file, file.name)
+            place = self._pack_file(file, file.name) if file.is_file() else self._pack_seeds(file)
             entry["folds"] = {"file": _from_study_file(place), "count": source.count}
         return entry
+
+    def _pack_seeds(self, path: Path) -> Path:
+        files = seed_files(path)
+        contents = repr([(file.name, built_in.blob_id(file)) for file in files])
+        folder = SENT_DATA / _short_hash(contents.encode())
+        self._data |= {folder / file.name: partial(shutil.copyfile, file) for file in files}
+        return folder
 
     def _pack_file(self, file: Path, name: str) -> Path:
         with file.open("rb") as content:

@@ -76,7 +76,7 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
             anchor_folds(item)
             return {key: dataset(value) if key == "path" else value for key, value in item.items()}
         item = str(item) if type(item) is int else item
-        return item if isinstance(item, str) and is_named(item) else anchored(item)
+        return item if isinstance(item, str) and is_named(item, base) else anchored(item)
 
     anchor_folds(content)
     if "dataset" in content:

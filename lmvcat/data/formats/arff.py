@@ -1,202 +1,184 @@
-"""ARFF files, dense or sparse, with labels as Mulan (an XML file) or MEKA (`-C n`) declare them."""
+"""ARFF files, dense or sparse, with the labels that MEKA's `-C n` or Mulan's XML file declares."""
 
+import csv
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
+import arff
 import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
-from lmvcat.data.formats.text import read_text, stem_and_suffix
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import Request, listed, shortened
+from lmvcat.data.reading import listed, shortened
 from lmvcat.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_WORD = r"""[^\s,{}%'"][^\s,{}%]*+"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(.*)", re.IGNORECASE)
-_TOKEN = re.compile(rf"""({_QUOTED}|[^\s,{{}}%'"][^\s,{{}}%]*+)|([,{{}}])|(%.*)|(\S)""")
-_NEEDS_TOKENS = re.compile(r"""['"%{}]""")
-_NUMERIC = ("numeric", "real", "integer")
+# A quoted value, bare words, a comment or a row's weight, and space.
+_PIECE = re.compile(rf"({_QUOTED})|({_WORD}(?:\s++{_WORD})*+)|(%.*|,?\s*+(?<=.){{[^{{}}]*}})|\s+")
+_IS_STRICT = re.compile(r"[-+\w.?,]*[^,\s'\"%{}]|{\d+ [-+\w.?]+(?:, ?\d+ [-+\w.?]+)*+}")
+_TYPES = {
+    "numeric": "REAL",
+    "real": "REAL",
+    "integer": "REAL",
+    "string": "STRING",
+    "date": "STRING",
+}
+
+Line = tuple[int, str]
 
 
-@dataclass
-class _Attribute:
-    name: str
-    is_numeric: bool
-    categories: list[str] | None = None
-
-
-def read_arff(path: Path, request: Request) -> tuple[Table, list[int] | None]:
-    """The table, and the label columns if the file or its XML companion declares them."""
+def parse_table(text: str) -> Table:
     lines = [
         (number, stripped)
-        for number, line in enumerate(read_text(path, request).split("\n"), 1)
+        for number, line in enumerate(text.split("\n"), 1)
         if (stripped := line.strip()) and stripped[0] != "%"
     ]
-    relation = ""
-    attributes: list[_Attribute] = []
-    for index, (number, line) in enumerate(lines):
-        keyword = line[:10].lower()
-        if keyword.startswith("@data"):
-            table = _table(attributes, lines[index + 1 :])
-            return table, _declared_labels(path, relation, table.names, request)
-        if keyword.startswith("@relation"):
-            relation = line
-        else:
-            attributes.append(_attribute(line, number))
-    raise InputError("There is no @data line. The file is cut short, or is not ARFF.")
-
-
-def _attribute(line: str, number: int) -> _Attribute:
-    match = _ATTRIBUTE.fullmatch(line)
-    if match is None:
-        raise _bad_line(number, f"should start with @attribute, not '{shortened(line)}'")
-    name, kind = _unquoted(match[1]), match[2]
-    if kind.startswith("{"):
-        fields, _ = _fields(kind, number)
-        categories = list(dict.fromkeys(" ".join(words) for words in fields))
-        if set(categories) <= {"0", "1"} and categories[:1] == ["0"]:
-            return _Attribute(name, True, categories)
-        return _Attribute(name, False, categories)
-    if not kind.lower().startswith((*_NUMERIC, "string", "date")):
-        raise _bad_line(number, f"has the type '{shortened(kind)}', not numeric, string or {{a,b}}")
-    return _Attribute(name, kind.lower().startswith(_NUMERIC))
-
-
-def _fields(line: str, number: int) -> tuple[list[list[str]], bool]:
-    """The words between the commas, and whether braces enclose them."""
-    braced = line.startswith("{")
-    inner = line[1:-1] if braced and line.endswith("}") else line
-    if not _NEEDS_TOKENS.search(inner):
-        return [field.split() for field in inner.split(",")] if inner.strip() else [], braced
-    fields: list[list[str]] = [[]]
-    for word, mark, _, stray in _TOKEN.findall(line[braced:]):
-        if stray:
-            raise _bad_line(number, "has a quote that is never closed")
-        if word:
-            fields[-1].append(_unquoted(word))
-        elif mark == ",":
-            fields.append([])
-        elif mark == ("}" if braced else "{"):  # what may follow is the row's weight
-            return [words for words in fields if words], braced
-        elif mark:
-            raise _bad_line(number, f"has a stray '{mark}'")
-    if braced:
-        raise _bad_line(number, "has no closing brace")
-    return fields, braced
-
-
-def _unquoted(word: str) -> str:
-    if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"":
-        return re.sub(r"\\(.)", r"\1", word[1:-1])
-    return word
-
-
-def _table(attributes: list[_Attribute], lines: list[tuple[int, str]]) -> Table:
-    if not attributes or not lines:
+    end = next((n for n, (_, line) in enumerate(lines) if line[:5].lower() == "@data"), None)
+    if end is None:
+        raise InputError("There is no @data line. The file is cut short, or is not ARFF.")
+    relations = [line for _, line in lines[:end] if line[:9].lower() == "@relation"]
+    attributes = [_attribute(*line) for line in lines[:end] if line[1] not in relations]
+    if not attributes or not lines[end + 1 :]:
         raise InputError("The file has no attributes or no rows. It may be cut short.")
-    require_memory(12 * len(lines) * len(attributes), "Its rows")
-    numbers = np.zeros((len(lines), len(attributes)), np.float64)
-    # What a sparse row leaves out is zero, or a nominal attribute's first value.
-    texts = {
-        column: np.full(len(lines), (attribute.categories or [""])[0], TEXT)
-        for column, attribute in enumerate(attributes)
-        if not attribute.is_numeric
-    }
-    for row, (number, line) in enumerate(lines):
-        for column, text in _values(line, number, len(attributes)):
-            attribute = attributes[column]
-            try:
-                if attribute.is_numeric:
-                    numbers[row, column] = value = np.nan if text in ("?", "") else float(text)
-                    if attribute.categories and value == value and value not in (0, 1):
-                        raise ValueError
-                elif attribute.categories is None or text in attribute.categories:
-                    texts[column][row] = "" if text == "?" else text
-                elif text in ("?", ""):
-                    texts[column][row] = ""
-                else:
-                    raise ValueError
-            except ValueError:
-                allowed = listed(attribute.categories or ["numbers"])
-                raise _bad_line(
-                    number, f"has '{shortened(text)}' for '{attribute.name}', which takes {allowed}"
-                ) from None
-    return Table(
-        [attribute.name for attribute in attributes],
-        [texts.get(column, numbers[:, column]) for column in range(len(attributes))],
-        np.array([number for number, _ in lines]),
-        decimal=".",
-        categories={
-            c: a.categories for c, a in enumerate(attributes) if a.categories and c in texts
-        },
-    )
+    table = _table(attributes, lines[end + 1 :])
+    if meka := re.search(r"-C\s+(-?[0-9]{1,9})", "".join(relations[-1:])):
+        table.meka_count = int(meka[1])
+    return table
 
 
-def _values(line: str, number: int, width: int) -> list[tuple[int, str]]:
-    fields, is_sparse = _fields(line, number)
-    if is_sparse:
-        for words in fields:
-            index = words[0] if len(words) > 1 else ""
-            if not (index.isdecimal() and len(index) < 10 and int(index) < width):
-                raise _bad_line(
-                    number,
-                    f"has '{shortened(' '.join(words))}' in place of an index from 0 to "
-                    f"{width - 1} and a value",
-                )
-        return [(int(words[0]), " ".join(words[1:])) for words in fields]
-    if len(fields) == 1 and width > 1:  # separated by tabs or spaces
-        fields = [[word] for word in fields[0]]
-    if len(fields) == width + 1 and not fields[-1]:
-        fields.pop()
-    if len(fields) != width:
-        raise _bad_line(number, f"has {len(fields)} values for {width} attributes")
-    return list(enumerate(" ".join(words) for words in fields))
-
-
-def _bad_line(number: int, problem: str) -> InputError:
-    return InputError(f"Line {number} {problem}. Fix it, and check that the file is not cut short.")
-
-
-def _declared_labels(
-    path: Path, relation: str, names: list[str], request: Request
-) -> list[int] | None:
-    option = request.options.labels
-    if isinstance(option, str) and option.lower().endswith(".xml"):
-        return _mulan_labels(request.folder / Path(option).expanduser(), names, request)
-    if option:
-        return None
-    if meka := re.search(r"-C\s+(-?[0-9]{1,9})", relation):
-        count = int(meka[1])
-        if not 0 < abs(count) < len(names):
-            raise InputError(
-                f"@relation says -C {count}, but there are {len(names)} attributes. Fix it, or "
-                "name the label columns with an option such as labels=1-6."
-            )
-        return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
-    stem = stem_and_suffix(path)[0].lower()
-    for wanted in (stem, re.sub(r"[-_.](train|test)\w*$", "", stem)):
-        for companion in sorted(path.parent.glob("*.[xX][mM][lL]")):
-            if companion.stem.lower() == wanted:
-                return _mulan_labels(companion, names, request)
-    return None
-
-
-def _mulan_labels(path: Path, names: list[str], request: Request) -> list[int]:
+def read_label_names(path: Path) -> list[str]:
+    """The attributes that Mulan's XML file lists."""
     try:
         elements = ElementTree.parse(path).iter()
     except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(
             f"Cannot read the list of labels in {path} ({error}). Fix it, or name the label "
-            "columns with an option such as labels=73-78."
+            "columns with the option labels."
         ) from None
-    declared = {e.get("name", "") for e in elements if e.tag.rpartition("}")[2] == "label"}
-    unknown = sorted(declared - set(names))
-    if request.options.labels is not False and (unknown or not declared):
-        raise InputError(
-            f"{path.name} must list attributes of this file as labels, but it lists "
-            f"{listed(unknown) or 'none'}. Fix it, or add an option such as labels=73-78."
+    return [e.get("name", "") for e in elements if e.tag.rpartition("}")[2] == "label"]
+
+
+def _attribute(number: int, line: str) -> tuple[str, str | list[str]]:
+    """Its name, and REAL, STRING or its values. liac-arff would round an INTEGER's fraction."""
+    if (match := _ATTRIBUTE.fullmatch(line)) is None:
+        raise _bad_line(number, f"should start with @attribute, not '{shortened(line)}'")
+    name, kind = match[1], match[2]
+    try:
+        if name[0] in "'\"":
+            name = next(_decoded(["STRING"], [_strict(name)]))[0] or ""
+        if (values := _strict(kind))[:1] + values[-1:] == "{}":
+            header = f"@relation r\n@attribute a {values}\n@data"
+            return name, [*dict.fromkeys(filter(None, arff.loads(header)["attributes"][0][1]))]
+        return name, next(_TYPES[known] for known in _TYPES if kind.lower().startswith(known))
+    except (arff.ArffException, ValueError, StopIteration):
+        problem = f"has the type '{shortened(kind)}', not numeric, string or {{a,b}}"
+        raise _bad_line(number, problem) from None
+
+
+def _strict(line: str, *, is_sparse: bool = False, width: int = 0) -> str:
+    """The line without what Weka takes and liac-arff does not: comments, weights, bare spaces."""
+    if _IS_STRICT.fullmatch(line):
+        return line
+    commas = _PIECE.sub("", line).count(",")
+    is_spaced = width > 1 and not commas and not is_sparse
+
+    def strict(piece: re.Match[str]) -> str:
+        quoted, bare, dropped = piece.groups()
+        if quoted:
+            known = re.sub(r"\\(.)", lambda m: m[0] if m[1] in "\\'\"tnr" else m[1], quoted)
+            return "?" if known[1:-1] == "?" else known
+        if not bare:
+            return "," if is_spaced and not dropped else ""
+        words = bare.split()
+        index = f"{words.pop(0)} " if is_sparse else ""
+        values = words if is_spaced or not words else [" ".join(words)]
+        return index + ",".join(re.sub(r".*[ '\"].*", lambda m: repr(m[0]), v) for v in values)
+
+    text = _PIECE.sub(strict, line)
+    if is_sparse:
+        return re.sub(r",}$", "}", text)
+    return text.removesuffix(",") if is_spaced or commas == width else text
+
+
+def _decoded(types: list[str], rows: Any, *, is_sparse: bool = False) -> Iterator[Any]:
+    def lines() -> Iterator[str]:
+        yield "@relation r"
+        yield from (f"@attribute a{column} {kind}" for column, kind in enumerate(types))
+        yield "@data"
+        yield from rows
+
+    return arff.load(lines(), return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
+
+
+def _rows(lines: list[Line], width: int) -> Iterator[tuple[int, Any]]:
+    """Each row's line number, and its columns with their text, which is None for `?`."""
+    readers = {
+        is_sparse: _decoded(
+            ["STRING"] * width,
+            [_strict(x, is_sparse=is_sparse, width=width) for _, x in lines if _kind(x, is_sparse)],
+            is_sparse=is_sparse,
         )
-    request.notes.append(f"{path.name} says which attributes are labels.")
-    return [column for column, name in enumerate(names) if name in declared]
+        for is_sparse in (False, True)
+    }
+    for number, line in lines:
+        is_sparse = line[0] == "{"
+        try:
+            values = next(readers[is_sparse])
+        except (arff.ArffException, ValueError, StopIteration, csv.Error):
+            form = f"pairs of an index from 0 to {width - 1} and a value" if is_sparse else None
+            raise _bad_line(
+                number,
+                f"('{shortened(line)}') should have {form or f'{width} values'}, with every quote "
+                "and brace closed",
+            ) from None
+        yield number, values.items() if is_sparse else enumerate(values)
+
+
+def _kind(line: str, is_sparse: bool) -> bool:
+    return (line[0] == "{") == is_sparse
+
+
+def _table(attributes: list[tuple[str, str | list[str]]], lines: list[Line]) -> Table:
+    require_memory(12 * len(lines) * len(attributes), "Its rows")
+    nominal = {c: kind for c, (_, kind) in enumerate(attributes) if isinstance(kind, list)}
+    binary = {column for column, values in nominal.items() if values in (["0"], ["0", "1"])}
+    allowed = {column: set(values) for column, values in nominal.items()}
+    numbers = np.zeros((len(lines), len(attributes)), np.float64)
+    # What a sparse row leaves out is zero, or a nominal attribute's first value.
+    texts = {
+        column: np.full(len(lines), (nominal.get(column) or [""])[0], TEXT)
+        for column, (_, kind) in enumerate(attributes)
+        if kind != "REAL" and column not in binary
+    }
+    for row, (number, values) in enumerate(_rows(lines, len(attributes))):
+        for column, text in values:
+            try:
+                if column not in texts:
+                    numbers[row, column] = value = float(text or "nan")
+                    if column in binary and value == value and value not in (0, 1):
+                        raise ValueError
+                elif text and column in allowed and text not in allowed[column]:
+                    raise ValueError
+                else:
+                    texts[column][row] = text or ""
+            except ValueError:
+                name, takes = attributes[column][0], listed(nominal.get(column, ["numbers"]))
+                problem = f"has '{shortened(text)}' for '{name}', which takes {takes}"
+                raise _bad_line(number, problem) from None
+    return Table(
+        [name for name, _ in attributes],
+        [texts.get(column, numbers[:, column]) for column in range(len(attributes))],
+        np.array([number for number, _ in lines]),
+        decimal=".",
+        categories={c: values for c, values in nominal.items() if c in texts and values},
+        is_arff=True,
+    )
+
+
+def _bad_line(number: int, problem: str) -> InputError:
+    return InputError(f"Line {number} {problem}. Fix it, and check that the file is not cut short.")

@@ -1,92 +1,93 @@
-"""CSV and TSV files, as programs, spreadsheets and people write them."""
+"""CSV, TSV and space-separated text: lines, and the mark that splits them into cells.
 
+The csv module parses, since pandas tells neither a row's line nor the length of a ragged one.
+"""
+
+import csv
 import re
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 
-import numpy as np
-
-from lmvcat.data.formats import text_layout as layout
-from lmvcat.data.formats.table import TEXT, Table
-from lmvcat.data.formats.text import read_text
-from lmvcat.data.memory import require_memory
-from lmvcat.data.names import means_id
-from lmvcat.data.reading import Request, shortened
+from lmvcat.data.formats.numbers import is_number
 from lmvcat.errors import InputError
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_DELIMITERS = "\t;,|"  # a tie goes to the earlier one, since commas also stand inside numbers
+_SAMPLE = 40
+
+Record = tuple[int, list[str]]  # the line that it starts on, and its cells
 
 
-def read_table(path: Path, request: Request) -> Table:
-    lines = read_text(path, request).removesuffix("\n").split("\n")
-    stated = request.options.delimiter
-    if for_excel := re.fullmatch(r'"?sep=(.)\W*', lines[0]):
-        lines[0], stated = "", stated or for_excel[1]
-    delimiter = layout.find_delimiter(lines, stated)
-    sample = layout.first_records(lines, delimiter)
-    if not sample:
-        raise InputError("The file is empty. Export it again.")
-    header = layout.find_header(sample, request.options.header)
-    if header is None:
-        start = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-        names = [""] * layout.usual_width(sample)
-    else:
-        if header is not sample[0]:
-            request.warnings.append(f"The table in {path.name} starts on line {header[0]}.")
-        start, names = header[0], _names(header, sample)
-    table = _body(lines, delimiter, start, names)
-    table.has_header, table.decimal = header is not None, request.options.decimal
-    _drop_total(table, path, request)
-    return table
+@dataclass(frozen=True)
+class Grid:
+    """Rows of cells, of which any may yet be a title, a header or a total."""
 
+    lines: list[str]
+    delimiter: str
+    is_delimiter_stated: bool = True
+    decimal: str | None = None
 
-def _names(header: layout.Record, sample: list[layout.Record]) -> list[str]:
-    line, names = header[0], [header[1][0].removeprefix("# "), *header[1][1:]]
-    rows = [cells for number, cells in sample if number > line]
-    # R leaves the header one cell short when it writes row names.
-    is_short = all(len(cells) == len(names) + 1 for cells in rows) and not means_id(names[0])
-    if is_short and any(cells[-1] for cells in rows) and len({c[0] for c in rows}) == len(rows):
-        return ["", *names]
-    return names
-
-
-def _body(lines: list[str], delimiter: str, start: int, names: list[str]) -> Table:
-    width = len(names)
-    n_named = max((index + 1 for index, name in enumerate(names) if name), default=width)
-    require_memory(24 * len(lines) * width, "Its cells")
-    grid = np.zeros((len(lines), width), TEXT)
-    numbers: list[int] = []
-    blank: list[bool] = []
-    for line, cells in layout.records(lines, delimiter):
-        if line <= start:
-            continue
-        is_blank = not any(cells)
-        if not is_blank:
-            if len(cells) < n_named or any(cells[width:]):
-                raise InputError(
-                    f"Line {line} ('{shortened(lines[line - 1])}') has {len(cells)} cells, but "
-                    f"the table has {width} columns. Fix or remove it, put quotes around cells "
-                    f"that hold {delimiter!r}, and check that the file is not cut short."
-                )
-            grid[len(numbers), : len(cells)] = cells[:width]
-        numbers.append(line)
-        blank.append(is_blank)
-    if all(blank):
-        raise InputError("The file has a header but no rows. Export it again.")
-    columns = list(grid[: len(numbers)].T)
-    # Delimiters at the ends of the lines.
-    while not names[len(columns) - 1] and (columns[-1] == "").all():
-        columns.pop()
-    return Table(names[: len(columns)], columns, np.array(numbers), blank=np.array(blank))
-
-
-def _drop_total(table: Table, path: Path, request: Request) -> None:
-    assert table.blank is not None
-    last = np.flatnonzero(~table.blank)[-1]
-    first = next(column for column in table.columns if column[last])
-    if _TOTAL.fullmatch(first[last]) and (first == first[last]).sum() == 1 < (~table.blank).sum():
-        request.warnings.append(
-            f"Line {table.lines[last]} of {path.name} is a total, and is left out."
+    def records(self) -> Iterator[Record]:
+        lines = iter(self.lines)
+        if self.delimiter == " ":
+            lines = (line.strip().replace("\t", " ") for line in lines)
+        reader = csv.reader(
+            (f"{line}\n" for line in lines),
+            delimiter=self.delimiter,
+            skipinitialspace=True,
+            strict=True,
         )
-        table.blank[last] = True
-        for column in table.columns:
-            column[last] = ""
+        start = 1
+        try:
+            for cells in reader:
+                yield start, [cell.strip() for cell in cells]
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"Line {start} cannot be split into cells ({error}). Check its quotes, and that "
+                "the file is not cut short."
+            ) from None
+
+    def first_records(self) -> list[Record]:
+        return list(islice((row for row in self.records() if any(row[1])), _SAMPLE))
+
+    def first_lines(self) -> list[str]:
+        return list(islice(filter(str.strip, self.lines), _SAMPLE))
+
+
+def parse_grid(text: str, delimiter: str | None) -> Grid:
+    lines = text.removesuffix("\n").split("\n")
+    if for_excel := re.fullmatch(r'"?sep=(.)\W*', lines[0]):
+        lines[0], delimiter = "", delimiter or for_excel[1]
+    if delimiter is None:
+        return Grid(lines, _most_regular(lines), is_delimiter_stated=False)
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise InputError(f"The delimiter must be one character, tab or space, not {delimiter!r}.")
+    return Grid(lines, delimiter)
+
+
+def usual_width(sample: list[Record]) -> int:
+    counts = Counter(len(cells) for _, cells in sample)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _most_regular(lines: list[str]) -> str:
+    """The mark that splits the most rows into the same number of cells."""
+    filled = Grid(lines, ",").first_lines()
+    if not filled:
+        return ","
+    regularity = {}
+    for delimiter in _DELIMITERS:
+        try:
+            sample = Grid(lines, delimiter).first_records()
+        except InputError:  # quotes only make sense with the right delimiter
+            continue
+        if sample and (width := usual_width(sample)) > 1:
+            regularity[delimiter] = sum(len(cells) == width for _, cells in sample)
+    if regularity:
+        return max(regularity, key=regularity.__getitem__)
+    if len(last := filled[-1].split()) > 1 and all(map(is_number, last)):
+        return " "
+    return max(",;\t|", key=filled[0].count)

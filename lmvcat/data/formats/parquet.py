@@ -1,6 +1,5 @@
-"""Parquet files. A column of equally long lists of numbers is spread over several columns."""
+"""Parquet files. A column of lists stays one column, whose cells are arrays or None."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,18 @@ import pyarrow.parquet as pq
 
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.memory import require_memory
-from lmvcat.data.names import mentions_labels
-from lmvcat.data.reading import Request
 from lmvcat.errors import InputError
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
-def read_table(path: Path, request: Request) -> Table:
+def read_table(path: Path) -> Table:
     try:
         with pq.ParquetFile(path) as file:
             require_memory(_size(file.metadata), "Its columns")
             content = file.read()
         content.validate(full=True)
-        return from_arrow(content, request)
+        return from_arrow(content)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"This is not a readable Parquet file ({error}). It may be damaged or cut short: "
@@ -32,17 +29,21 @@ def read_table(path: Path, request: Request) -> Table:
         ) from None
 
 
-def from_arrow(content: pa.Table, request: Request) -> Table:
-    pairs = [
-        pair
-        for name, column in zip(content.column_names, content.columns, strict=True)
-        for pair in _columns(name.strip(), column.combine_chunks())
-    ]
-    if not pairs or not content.num_rows:
+def from_arrow(content: pa.Table) -> Table:
+    if not content.num_columns or not content.num_rows:
         raise InputError("The file has no rows. Export it again.")
-    names = ["" if name == "__index_level_0__" else name for name, _ in pairs]
-    lines = np.arange(content.num_rows) + 1
-    return Table(names, [c for _, c in pairs], lines, "row", decimal=request.options.decimal)
+    stored = content.column_names
+    names = ["" if name.startswith("__index_level_") else name.strip() for name in stored]
+    columns = [_column(column.combine_chunks()) for column in content.columns]
+    index = [stored.index(name) for name in _index_names(content.schema) if name in stored]
+    return Table(names, columns, np.arange(content.num_rows) + 1, "row", index=index)
+
+
+def _index_names(schema: pa.Schema) -> list[Any]:
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (TypeError, KeyError, ValueError):  # pandas did not write it
+        return []
 
 
 def _size(metadata: Any) -> int:
@@ -54,35 +55,15 @@ def _size(metadata: Any) -> int:
     )
 
 
-def _columns(name: str, column: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _column(column: Any) -> np.ndarray:
     if not isinstance(column.type, _LISTS):
-        yield name, _flat(column)
-        return
-    values = _flat(column.flatten())
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    width = lengths.max(initial=0)
-    ragged = (lengths != 0) & (lengths != width)
-    if values.dtype == TEXT or (mentions_labels(name) and not _is_indicator(values, ragged)):
-        tags = np.empty(len(column), object)
-        for row, items in enumerate(column.to_pylist()):
-            tags[row] = items and [str(item) for item in items if item is not None]
-        yield name, tags
-    elif ragged.any():
-        row = ragged.argmax()
-        raise InputError(
-            f"Column '{name}' has {lengths[row]} numbers in row {row + 1}, but up to {width} in "
-            "other rows. Give every row as many, or none for an absent view."
-        )
-    elif width:
-        require_memory(8 * len(column) * int(width), f"Column '{name}'")
-        spread = np.full((len(column), width), np.nan)
-        spread[lengths > 0] = values.reshape(-1, width)
-        yield from ((f"{name}_{number}", part) for number, part in enumerate(spread.T, 1))
-
-
-def _is_indicator(values: np.ndarray, ragged: np.ndarray) -> bool:
-    """Whether the lists hold a 0 or 1 for each label, and not the numbers of the true labels."""
-    return not ragged.any() and not (values > 1).any()
+        return _flat(column)
+    ends = pc.list_value_length(column).fill_null(0).to_numpy().cumsum()
+    cells = np.empty(len(column), object)
+    for row, items in enumerate(np.split(_flat(column.flatten()), ends[:-1])):
+        cells[row] = items
+    cells[column.is_null().to_numpy(zero_copy_only=False)] = None
+    return cells
 
 
 def _flat(column: Any) -> np.ndarray:

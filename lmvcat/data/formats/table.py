@@ -1,4 +1,4 @@
-"""Named columns, as the CSV, Parquet and ARFF readers deliver them."""
+"""Named columns, as text, Excel, Parquet and ARFF files hold them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,9 +7,8 @@ import numpy as np
 
 from lmvcat.data.formats.numbers import MISSING, decimal_mark, is_number, parse_number
 from lmvcat.data.memory import require_memory
-from lmvcat.data.names import natural_order
 from lmvcat.data.read_as import Feature, coded_width
-from lmvcat.data.reading import shortened
+from lmvcat.data.reading import EmptyCell, natural_order, shortened
 from lmvcat.errors import InputError
 
 TEXT = np.dtypes.StringDType()
@@ -20,7 +19,7 @@ _SAMPLE = 200  # cells looked at to tell text from numbers
 class Table:
     names: list[str]
     columns: list[np.ndarray]
-    """Each holds numbers, stripped text (TEXT), or lists of tags and None (object)."""
+    """Each holds numbers, stripped text (TEXT), or lists and None (object)."""
     lines: np.ndarray
     """Where each row stands in the file, counted from 1."""
     unit: str = "line"
@@ -30,9 +29,25 @@ class Table:
     """The values of the columns that are categorical."""
     blank: np.ndarray | None = None
     """Rows with nothing in them: absent views if files join by position, and otherwise noise."""
+    index: list[int] = field(default_factory=list)
+    """The columns that the file declares to be its row index."""
+    is_arff: bool = False
+    meka_count: int | None = None
+    """The n of MEKA's `-C n`."""
+    declared_labels: list[int] | None = None
+    may_be_numbered: bool = False
+    """Whether the first row of data reads 0, 1, 2, as pandas' default header does."""
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def copy(self) -> "Table":
+        """For one reading, which may mark columns as categorical and settle the decimal mark."""
+        return replace(self, categories=dict(self.categories))
+
+    def only(self, column: int, rows: np.ndarray) -> "Table":
+        cells = [self.columns[column][rows]]
+        return Table([self.names[column]], cells, self.lines[rows], decimal=self.decimal)
 
     def take(self, rows: np.ndarray) -> "Table":
         columns = [column[rows] for column in self.columns]
@@ -108,7 +123,7 @@ class Table:
             raise InputError(
                 f"'{shortened(texts[row])}' in {self.place(row, column)} is not a number such as "
                 f"-12{decimal}5. Fix the cell, remove the {self.unit} if it is no sample, or "
-                f"leave the column out with the option ignore={column + 1}."
+                "leave the column out with the option ignore."
             )
         return np.array([parsed[text] for text in texts], dtype=np.float64)
 
@@ -119,8 +134,8 @@ class Table:
     def features(self, columns: Sequence[int]) -> list[Feature]:
         return [Feature(name=self.names[c], categories=self.categories.get(c)) for c in columns]
 
-    def view(self, columns: Sequence[int]) -> np.ndarray:
-        """Rows x features. A wholly empty row is NaN, and a partly empty one is refused."""
+    def view(self, columns: Sequence[int], *, allow_gaps: bool) -> np.ndarray:
+        """Rows x features, with NaN for what is empty. A gap is a cell of a partly empty row."""
         widths = [coded_width(self.categories.get(column)) for column in columns]
         require_memory(8 * len(self) * sum(widths), "Its features")
         view = np.empty((len(self), sum(widths)), np.float32)
@@ -129,7 +144,9 @@ class Table:
                 is_coded = column in self.categories
                 block = self._one_hot(column) if is_coded else self.numbers(column)[:, None]
                 view[:, end - width : end] = block
-        stray = ~np.isfinite(view) & ~np.isnan(view).all(axis=1, keepdims=True)
+        stray = np.isinf(view)
+        if not allow_gaps:
+            stray |= np.isnan(view) & ~np.isnan(view).all(axis=1, keepdims=True)
         if stray.any():
             row, feature = np.unravel_index(stray.argmax(), stray.shape)
             column = int(np.repeat(columns, widths)[feature])
@@ -138,11 +155,11 @@ class Table:
                     f"The number in {self.place(int(row), column)} is infinite, or too large to "
                     "compute with. Put a finite one there."
                 )
-            raise InputError(
+            raise EmptyCell(
                 f"There is no value in {self.place(int(row), column)}, though that view's other "
-                "columns have one. Fill it, empty the whole view in that row, leave the column out "
-                f"with the option ignore={column + 1}, or regroup the columns with the option "
-                "views."
+                "columns have one. Fill it, or add the option missing_features=mean, which fills "
+                "such cells from each fold's training rows. An absent view is empty in all of its "
+                "columns; the option views regroups them."
             )
         return view
 

@@ -1,18 +1,19 @@
-"""Which of a table's columns are its id, its labels and its features."""
+"""Which of a table's columns are its id, its split and its features."""
 
 import re
-from collections import defaultdict
 
 import numpy as np
 
-from lmvcat.data.formats.numbers import MISSING, is_number
-from lmvcat.data.formats.table import Table
-from lmvcat.data.infer import labels as coding
-from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
-from lmvcat.data.names import means_id, means_labels, plain, words
+from lmvcat.data.formats.numbers import MISSING
+from lmvcat.data.formats.table import TEXT, Table
+from lmvcat.data.infer.names import means_id, plain, words
+from lmvcat.data.infer.selection import items_of, matches, select
+from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature
-from lmvcat.data.reading import Labels, Request, listed
+from lmvcat.data.reading import Request, listed
 from lmvcat.errors import InputError
+
+_ENOUGH_ROWS = 8  # for distinct values to be no chance
 
 
 def find_id(table: Table, request: Request, free: list[int]) -> int | None:
@@ -22,6 +23,8 @@ def find_id(table: Table, request: Request, free: list[int]) -> int | None:
         return None
     if option is not None:
         return select(option, table.names, "id_column")[0]
+    nominal = [column for column in free if _is_nominal_id(table, column)]
+    index = [c for c in table.index if c in free and len(set(table.texts(c))) == len(table)]
     free = [c for c in free if c not in table.categories or "id" in words(table.names[c])]
     named = [column for column in free if table.has_header and means_id(table.names[column])]
     # `id` itself comes first, and a nameless index last.
@@ -29,6 +32,8 @@ def find_id(table: Table, request: Request, free: list[int]) -> int | None:
     for column in named:
         if plain(table.names[column]) == "id" or could_be_id(table, column):
             return column
+    if declared := index + nominal:
+        return declared[0]
     if free[:1] == [0] and words(table.names[0])[-1:] == ["id"]:
         return 0  # even with repeats, which are then reported and not learned from
     if free[:1] != [0] or len(table.names) < 2 or not could_be_id(table, 0):
@@ -44,7 +49,7 @@ def counts_rows(table: Table, column: int) -> bool:
 def could_be_id(table: Table, column: int) -> bool:
     """Whether it holds distinct words or whole numbers."""
     texts = [text for text in table.texts(column) if text]
-    return len(set(texts)) == len(texts) > 0 and not _has_fractions(table, column)
+    return len(set(texts)) == len(texts) > 0 and not has_fractions(table, column)
 
 
 def is_index(table: Table, column: int) -> bool:
@@ -53,62 +58,49 @@ def is_index(table: Table, column: int) -> bool:
     return nameless and column in (0, len(table.names) - 1) and could_be_id(table, column)
 
 
-def find_labels(table: Table, free: list[int]) -> list[int]:
-    """The columns that are named as labels: `tags`, or `label_a`, `label_b` and so on."""
-    groups: dict[str, list[int]] = defaultdict(list)
-    for column in free if table.has_header else ():
-        name = table.names[column]
-        if means_labels(name):
-            groups[name].append(column)
-        elif words(name) and means_labels(words(name)[0]):
-            groups[f"{words(name)[0]}*"].append(column)
-    # y is as often a coordinate, and lab_1 a measurement.
-    sure = {n: g for n, g in groups.items() if plain(n) not in ("y", "lab")}
-    likely = {n: g for n, g in groups.items() if len(g) == 1 or all(map(table.is_binary, g))}
-    found = {n: g for n, g in sure.items() if n in likely} or sure
-    found = found or {n: g for n, g in likely.items() if not _has_fractions(table, g[0])}
-    if len(found) > 1:
-        raise InputError(
-            f"The labels may be {listed(found)}. Choose with an option such as "
-            f"labels='{next(iter(found))}', and add ignore=NAME for any that is no feature either."
-        )
-    return next(iter(found.values()), [])
-
-
-def _has_fractions(table: Table, column: int) -> bool:
+def has_fractions(table: Table, column: int) -> bool:
     return any(re.match(r"-?\d*[.,]0*[1-9]\d*(e|$)", text[:40]) for text in table.texts(column))
 
 
-def refuse_unnamed_labels(table: Table, free: list[int]) -> None:
-    """Where no column is named as labels, those that look like labels must not pass as features."""
-    likely = [c for c in free if table.is_text(c) or table.is_binary(c)]
-    if likely:
-        names = f" ({listed((table.names[c] for c in likely), 8)})" if table.has_header else ""
-        ranges = as_ranges(likely)
-        raise InputError(
-            f"Nothing says which of its {len(table.names)} columns are the labels. These hold 0/1 "
-            f"or text: {listed([ranges])}{names}. Add an option such as "
-            f"labels={ranges.rpartition(',')[2]}, or labels=false if there are none."
-        )
+def take_test_rows(
+    table: Table, free: list[int], request: Request
+) -> tuple[list[int], np.ndarray | None]:
+    """The free columns less one that says `train` or `test` for each row, and those test rows."""
+    for column in free:
+        cells = table.columns[column]
+        if cells.dtype != TEXT or not part_called(cells[0]):
+            continue
+        if column in table.categories and not table.is_arff:  # the option categorical names it
+            continue
+        parts = {text: part_called(text) for text in set(cells.tolist())}
+        if all(parts.values()) and {"train", "test"} <= set(parts.values()):
+            request.notes.append(f"The split is {table.title(column)}.")
+            is_test = np.array([parts[text] == "test" for text in cells.tolist()])
+            return [other for other in free if other != column], is_test
+    return free, None
 
 
-def read_labels(table: Table, columns: list[int], request: Request) -> Labels:
-    if len(columns) == 1:
-        cells = table.columns[columns[0]]
-        if cells.dtype == object:
-            return coding.from_lists(cells.tolist(), request)
-        texts = table.texts(columns[0])
-        is_listed = request.options.label_coding == "tags" or request.options.tag_separator
-        if is_listed or any(not is_number(t) or re.search("[, ]", t) for t in set(texts)):
-            return coding.from_text([None if t.lower() in MISSING else t for t in texts], request)
-    values = np.column_stack([table.numbers(column) for column in columns])
-    names = [table.names[column] for column in columns] if table.has_header else None
-    return coding.from_numbers(values, names, lambda r, c: table.place(r, columns[c]), request)
+def is_further_id(table: Table, column: int) -> bool:
+    """An index, or an id beside the one that names the rows, as joined tables have them."""
+    if column in table.index or is_index(table, column) or _is_nominal_id(table, column):
+        return True
+    name = re.sub(r"(\.\d+|_[xy])$", "", table.names[column])
+    is_named = means_id(name) or re.fullmatch(r"Unnamed: \d+|level_\d", name)
+    if not table.has_header or not is_named or column in table.categories:
+        return False
+    return len(table) >= _ENOUGH_ROWS and could_be_id(table, column)
+
+
+def _is_nominal_id(table: Table, column: int) -> bool:
+    is_nominal = table.is_arff and column in table.categories
+    return is_nominal and len(set(table.texts(column)) - {""}) == len(table) >= _ENOUGH_ROWS
 
 
 def feature_columns(table: Table, free: list[int], request: Request, where: str = "") -> list[int]:
     """The free columns, less those that hold text or nothing."""
-    free = [column for column in free if not is_index(table, column)]
+    if ids := [column for column in free if is_further_id(table, column)]:
+        request.notes.append(f"{where}Ids are left out: {listed(map(table.title, ids))}.")
+    free = [column for column in free if column not in ids]
     text = [c for c in free if c not in table.categories and table.is_text(c)]
     if text:
         request.warnings.append(
@@ -116,6 +108,14 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
             "categorical=NAME makes features of a column, and ignore=NAME drops it quietly."
         )
     kept = [column for column in free if column not in text]
+    numbered = [
+        c for c in kept if words(table.names[c])[-1:] == ["id"] and c not in table.categories
+    ]
+    if numbered:
+        request.warnings.append(
+            f"{where}{listed(map(table.title, numbered))} may be an id, but is read as a feature. "
+            "The option ignore leaves it out, and categorical codes its values."
+        )
     if not kept:
         raise InputError(
             f"No column is left for features among {listed(table.names)}. If the cells were split "
@@ -136,6 +136,7 @@ def apply_column_options(table: Table, request: Request, *, strict: bool) -> lis
             return select(selection, table.names, option)
         return [c for item in items_of(selection, table.names) for c in matches(item, table.names)]
 
+    table.decimal = table.decimal or request.options.decimal
     for column in picked("categorical"):
         table.make_categorical(column)
     ignored = set(picked("ignore"))

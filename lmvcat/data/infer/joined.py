@@ -1,234 +1,197 @@
-"""One table for each view and one for the labels, joined on an id column or by position."""
+"""One file for each view and one for the labels, joined into one set of rows."""
 
-import re
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from lmvcat.data.formats.table import Table
+from lmvcat.data.infer import coded, label_columns
 from lmvcat.data.infer import columns as roles
+from lmvcat.data.infer.labels import decoded
+from lmvcat.data.infer.names import mentions_labels
+from lmvcat.data.infer.roles import dense, is_binary
+from lmvcat.data.infer.row_matching import Member, labels_first, match_rows
 from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
-from lmvcat.data.names import mentions_labels, plain
-from lmvcat.data.reading import Labels, Parts, Request, about, listed, shortened
+from lmvcat.data.reading import CodedLabels, Doubt, Parts, Request, about, listed, shortened
 from lmvcat.errors import InputError
 
 
-@dataclass
-class Member:
-    """One file of the folder."""
-
-    path: Path
-    table: Table
-    view_name: str | None
-    """None for a file of labels."""
-    free: list[int] = field(default_factory=list)
-    id_column: int | None = None
-    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    """Where each of its rows goes in the data set."""
-
-
-def join(members: list[Member], request: Request) -> Parts:
+def join(members: list[Member], request: Request, *, needs_labels: bool) -> Parts:
+    sets = [m for m in members if m.parts and m.parts.labels and m.parts.views]
+    if len(sets) > 1 and any(len(m.parts.views) > 1 for m in sets if m.parts):
+        raise _several_sets(sets)
     for member in members:
-        member.free = roles.apply_column_options(member.table, request, strict=False)
-    if _find_ids(members, request):
-        row_ids = _join_on_ids(members, request)
-    else:
-        row_ids = None
-        _join_by_position(members)
-        request.notes.append("The files have no id column, so their rows are joined by position.")
+        if member.parts is None:
+            member.free = roles.apply_column_options(member.table, request, strict=False)
+    try:
+        row_ids = match_rows(members, request)
+    except InputError:
+        if len(sets := sets + [m for m in members if m.table.is_arff]) == len(members) > 1:
+            raise _several_sets(sets) from None
+        raise
     n_rows = max(member.rows.max() for member in members) + 1
-    parts = Parts([], [], _labels(members, n_rows, request), row_ids=row_ids)
-    names = []
+    test_rows = _test_rows(members, n_rows, request)
+    labels = _labels(members, n_rows, request, needs_labels)
+    parts = Parts([], [], labels, row_ids=row_ids, test_rows=test_rows)
+    present = [np.empty((n_rows, 0), bool)]
     for member in members:
-        if member.view_name is None or not member.free:
-            continue
-        table, name = member.table, member.view_name
-        with about(member.path.name):
-            columns = roles.wanted_columns(table, request.wanted.get(name, []), request)
-            columns = columns or roles.feature_columns(table, member.free, request, f"{name}: ")
-            table.settle_decimal(columns)
-            parts.views.append(_spread(table.view(columns), member.rows, n_rows))
-        names.append(name)
-        parts.features |= roles.named_features(table, {name: columns})
-        request.notes.append(f"View '{name}' is {member.path.name}.")
-    if not names:
+        if member.view_name is not None:
+            with about(member.name):
+                own = member.parts or _table_view(member, labels, request)
+            present.append(_add_views(parts, own, member, n_rows, request))
+    if not parts.views and labels is None:
         raise InputError("No file holds features. Add one file for each view.")
-    parts.view_names = names
-    bare = np.all([np.isnan(view[:, 0]) for view in parts.views], axis=0)
-    if bare.any():
-        row = bare.argmax()
-        member = next(member for member in _labels_first(members) if row in member.rows)
+    parts.view_mask = np.hstack(present)
+    if parts.views and not parts.view_mask.any(axis=1).all():
+        row = parts.view_mask.any(axis=1).argmin()
+        member = next(member for member in labels_first(members) if row in member.rows)
         line = member.table.lines[member.rows == row][0]
         which = f"'{shortened(row_ids[row])}'" if row_ids else "The sample"
-        raise InputError(
-            f"{which} ({member.path.name}, {member.table.unit} {line}) has no view in any file. "
-            "Give it one, check how its id is spelled, or remove it."
-        )
+        if needs_labels:  # or else another file may yet bring one
+            raise InputError(
+                f"{which} ({member.name}, {member.table.unit} {line}) has no view in any file. "
+                "Give it one, check how its id is spelled, or remove it."
+            )
     return parts
 
 
-def _labels_first(members: list[Member]) -> list[Member]:
-    return sorted(members, key=lambda member: member.view_name is not None)
+def _several_sets(members: list[Member]) -> InputError:
+    names = listed(member.name for member in members)
+    return InputError(f"The folder holds several data sets: {names}. Name one of these files.")
 
 
-def _spread(values: np.ndarray, rows: np.ndarray, n_rows: int) -> np.ndarray:
-    require_memory(4 * int(n_rows) * values.shape[1], "The joined rows")
+def _table_view(member: Member, labels: CodedLabels | None, request: Request) -> Parts:
+    table, name, free = member.table, str(member.view_name), member.free
+    if labels is not None:
+        own = replace(labels, values=labels.values[member.rows])
+        if again := label_columns.repeats(table, free, own):
+            titles = listed(map(table.title, again))
+            request.notes.append(f"{member.name}: repeats of the labels are left out: {titles}.")
+            free = [column for column in free if column not in again]
+    if not free:
+        return Parts([])
+    columns = roles.wanted_columns(table, request.wanted.get(name, []), request)
+    if columns and (others := [table.title(c) for c in free if c not in columns]):
+        request.notes.append(f"{member.name}: not used: {listed(others)}.")
+    columns = columns or roles.feature_columns(table, free, request, f"{name}: ")
+    table.settle_decimal(columns)
+    view = table.view(columns, allow_gaps=request.options.missing_features is not None)
+    return Parts([view], [name], features=roles.named_features(table, {name: columns}))
+
+
+def _add_views(
+    parts: Parts, own: Parts, member: Member, n_rows: int, request: Request
+) -> np.ndarray:
+    """Returns the mask of these views."""
+    assert parts.view_names is not None
+    present = np.zeros((n_rows, len(own.views)), bool)
+    for index, view in enumerate(own.views):
+        known_as = own.view_names[index] if own.view_names else str(index + 1)
+        name = str(member.view_name)
+        if len(own.views) > 1:
+            name = (
+                known_as
+                if own.view_names and known_as not in parts.view_names
+                else f"{name}_{known_as}"
+            )
+        is_filled = ~np.isnan(view).all(axis=1) if isinstance(view, np.ndarray) else True
+        present[member.rows, index] = own.present()[:, index] & is_filled
+        parts.views.append(_spread(view, member.rows, n_rows))
+        parts.view_names.append(name)
+        if features := own.features.get(known_as):
+            parts.features[name] = features
+        request.notes.append(f"View '{name}' is {member.name}.")
+    return present
+
+
+def _spread(values: Any, rows: np.ndarray, n_rows: int) -> Any:
+    if np.array_equal(rows, np.arange(n_rows)):
+        return values
+    require_memory(12 * int(n_rows) * values.shape[1], "The joined rows")
     spread = np.full((n_rows, values.shape[1]), np.nan, np.float32)
-    spread[rows] = values
+    with np.errstate(over="ignore"):  # reported later, with its place
+        spread[rows] = dense(values)
     return spread
 
 
-def _find_ids(members: list[Member], request: Request) -> bool:
-    tables = [member.table.without_blank_rows() for member in members]
-    for member, table in zip(members, tables, strict=True):
-        with about(member.path.name):
-            member.id_column = roles.find_id(table, request, member.free)
-    if request.options.id_column is None and _share_first_column(members, tables):
-        for member in members:
-            member.id_column = member.id_column or 0
-    lacking = [member.path.name for member in members if member.id_column is None]
-    if len(lacking) == len(members):
-        return False
-    if lacking:
-        raise InputError(
-            f"Some files have an id column, but not {listed(lacking)}. Add one there, name it with "
-            "the option id_column=NAME, or join by position with id_column=false."
-        )
-    for member, table in zip(members, tables, strict=True):
-        member.table = table
-        member.free = [column for column in member.free if column != member.id_column]
-    return True
-
-
-def _share_first_column(members: list[Member], tables: list[Table]) -> bool:
-    """Whether every file starts with the same column of ids, whatever its name."""
-    if any(len(table.names) < 2 for table in tables):
-        return False
-    if not any(table.has_header for table in tables):
-        return all(len(table) > 4 and roles.could_be_id(table, 0) for table in tables)
-    if len({plain(table.names[0]) for table in tables}) > 1:
-        return False
-    # Views may share names such as f1, but not with the labels.
-    agree = any if any(member.view_name is None for member in members) else all
-    return agree(len(table) > 2 and roles.could_be_id(table, 0) for table in tables)
-
-
-def _join_on_ids(members: list[Member], request: Request) -> list[str]:
-    """Set each member's rows. The order is that of the labels, then of first appearance."""
-    position: dict[str, int] = {}
-    row_ids: list[str] = []
-    for member in _labels_first(members):
-        with about(member.path.name):
-            ids = _ids(member)
-        for key, text in ids.items():
-            if position.setdefault(key, len(row_ids)) == len(row_ids):
-                row_ids.append(text)
-        member.rows = np.array([position[key] for key in ids])
-    in_files = np.bincount(np.concatenate([member.rows for member in members]))
-    for member in reversed(_labels_first(members)):
-        if len(members) > 1 and (in_files[member.rows] == 1).all():
-            others = [row_ids[row] for row in np.setdiff1d(range(len(row_ids)), member.rows)[:3]]
-            raise InputError(
-                f"No id in {member.path.name} ({listed(row_ids[row] for row in member.rows[:3])}) "
-                f"is in another file ({listed(others)}). Spell them alike, name the id column with "
-                f"the option id_column=NAME, or leave the file out with ignore={member.path.name}."
-            )
-    if all(_is_row_count(member) for member in members):
-        _join_by_position(members)  # a mere count cannot say which rows a shorter file lacks
-    first = members[0]
-    assert first.id_column is not None
-    request.notes.append(f"The files are joined on {first.table.title(first.id_column)}.")
-    return row_ids
-
-
-def _is_row_count(member: Member) -> bool:
-    assert member.id_column is not None
-    table, column = member.table, member.id_column
-    return roles.is_index(table, column) and roles.counts_rows(table, column)
-
-
-def _ids(member: Member) -> dict[str, str]:
-    """The ids as written, under keys that are the same for 7, 007 and 7.0."""
-    table, column = member.table, member.id_column
-    assert column is not None
-    ids: dict[str, str] = {}
-    for row, text in enumerate(table.texts(column)):
-        number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
-        key = number[1].lstrip("0") or "0" if number else " ".join(text.split())
-        if not key:
-            raise InputError(f"There is no id in {table.place(row, column)}. Add it.")
-        if key in ids:
-            raise InputError(
-                f"The id '{shortened(text)}' in {table.place(row, column)} is also in {table.unit} "
-                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample, or name "
-                "another column with the option id_column=NAME."
-            )
-        ids[key] = text
-    return ids
-
-
-def _join_by_position(members: list[Member]) -> None:
-    """A blank row is an absent view if the files line up only when it counts."""
-    tables = [member.table for member in members]
-    filled = [np.arange(len(t)) if t.blank is None else np.flatnonzero(~t.blank) for t in tables]
-    is_even = len({len(rows) for rows in filled}) == 1
-    lines_up = min(map(len, tables)) > max(rows[-1] for rows in filled)
-    has_labels = any(member.view_name is None for member in members)
-    if not is_even and not lines_up:
-        sizes = (f"{m.path.name} {rows[-1] + 1}" for m, rows in zip(members, filled, strict=True))
-        raise InputError(
-            f"The files have no ids to join on, and their rows differ in number: {listed(sizes)}. "
-            "Add an id column to each, or an empty row for each absent view. If a first row was "
-            "mistaken, add the option header=true or header=false."
-        )
-    used = np.unique(np.concatenate(filled))
-    for member, rows in zip(members, filled, strict=True):
-        member.table = member.table.without_blank_rows()
-        skip_blanks = is_even and (has_labels or not lines_up)
-        member.rows = np.arange(len(rows)) if skip_blanks else np.searchsorted(used, rows)
-
-
-def _labels(members: list[Member], n_rows: int, request: Request) -> Labels | None:
-    """Take the label columns out of the one member that has them."""
-    has_file = any(member.view_name is None for member in members)
-    holders = []
+def _test_rows(members: list[Member], n_rows: int, request: Request) -> np.ndarray | None:
+    found = np.full(n_rows, -1)
     for member in members:
-        if member.view_name is None or not has_file:
-            with about(member.path.name):
-                if columns := _label_columns(member, request):
-                    holders.append((member, columns))
-                    member.free = [column for column in member.free if column not in columns]
+        member.free, own = roles.take_test_rows(member.table, member.free, request)
+        if member.parts and (own := member.parts.test_rows) is not None and own.dtype != bool:
+            own = np.isin(np.arange(len(member.rows)), own)
+        if own is not None:
+            if (found[member.rows] == ~own).any():
+                raise InputError(f"{member.name} has other test rows than the files before it.")
+            found[member.rows] = own
+    return found == 1 if (found == 1).any() else None
+
+
+def _labels(
+    members: list[Member], n_rows: int, request: Request, needs_labels: bool
+) -> CodedLabels | None:
+    """Take the labels out of the members that have them. All of those must agree."""
+    has_file = any(member.view_name is None for member in members)
+    holders: list[tuple[Member, CodedLabels]] = []
+    for member in labels_first(members):
+        with about(member.name):
+            own = member.parts.labels if member.parts else _table_labels(member, has_file, request)
+        if own is not None:
+            own = replace(own, place=lambda r, c, m=member, p=own.place: f"{m.name}, {p(r, c)}")  # type: ignore[misc]
+            holders.append((member, coded.spread(own, member.rows, n_rows)))
     if request.options.labels is False:
         return None
-    if len(holders) > 1:
-        raise InputError(
-            f"Several files hold labels: {listed(member.path.name for member, _ in holders)}. "
-            "Keep them in one, such as labels.csv."
-        )
     if not holders:
-        _refuse_unnamed_labels(members, request)
+        if needs_labels:
+            _refuse_unnamed_labels(members, request)
         return None
-    member, columns = holders[0]
-    with about(member.path.name):
-        labels = roles.read_labels(member.table, columns, request)
-    request.notes.append(f"The labels are in {member.path.name}.")
-    if (n_lacking := n_rows - len(member.rows)) > 0:
+    labels = holders[0][1]
+    names = listed(member.name for member, _ in holders)
+    for _, other in holders[1:]:
+        both = coded.merged(labels, other)
+        if both is None and not _mean_the_same(labels, other, request):
+            raise InputError(
+                f"Several files hold labels, and they differ: {names}. If these are several data "
+                "sets, name one file. If not, put their rows in one order, or give them ids."
+            )
+        labels = both or labels
+    request.notes.append(f"The labels are in {names}.")
+    if (n_lacking := n_rows - len(np.unique(np.concatenate([m.rows for m, _ in holders])))) > 0:
         request.warnings.append(
-            f"{n_lacking:,} of {n_rows:,} rows are not in {member.path.name}, so their labels are "
-            "unknown."
+            f"{n_lacking:,} of {n_rows:,} rows are not in {names}, so their labels are unknown."
         )
-    return Labels(_spread(labels.values, member.rows, n_rows), labels.names)
+    return labels
 
 
-def _label_columns(member: Member, request: Request) -> list[int]:
+def _mean_the_same(first: CodedLabels, second: CodedLabels, request: Request) -> bool:
+    one, other = (decoded(labels, request.scratch()).values for labels in (first, second))
+    return np.array_equal(one, other, equal_nan=True)
+
+
+def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabels | None:
     table, option = member.table, request.options.labels
-    if member.view_name is not None:
-        if option is None or option is False:
-            return roles.find_labels(table, member.free)
-        return [c for item in items_of(option, table.names) for c in matches(item, table.names)]
-    free = [column for column in member.free if not roles.is_index(table, column)]
+    # Beside a file of labels the option names that file, and no column.
+    declared = label_columns.declared_labels(
+        table, request.with_options(labels=None) if has_file else request
+    )
+    if member.view_name is None:
+        columns = _columns_of_label_file(member, request)
+    elif declared is not None or has_file:
+        columns = declared or []
+    elif option is None or option is False:
+        columns = label_columns.find_labels(table, member.free)
+    else:
+        columns = [c for item in items_of(option, table.names) for c in matches(item, table.names)]
+    member.free = [column for column in member.free if column not in columns]
+    if not columns or option is False:
+        return None
+    return label_columns.read_labels(table, label_columns.without_repeats(table, columns), request)
+
+
+def _columns_of_label_file(member: Member, request: Request) -> list[int]:
+    table = member.table
+    free = [column for column in member.free if not roles.is_further_id(table, column)]
     text = [column for column in free if table.is_text(column)]
     named = [column for column in free if mentions_labels(table.names[column])]
     has_classes = len(named) == 1 and not table.is_binary(named[0])
@@ -242,19 +205,20 @@ def _label_columns(member: Member, request: Request) -> list[int]:
         )
     others = listed(table.names[column] for column in free if column not in kept)
     if others:
-        request.warnings.append(f"{member.path.name}: these columns are left out: {others}.")
+        request.warnings.append(f"{member.name}: these columns are left out: {others}.")
     return kept
 
 
 def _refuse_unnamed_labels(members: list[Member], request: Request) -> None:
-    likely = [
-        member.path.name
-        for member in members
-        if len(member.free) <= 1
-        or all(member.table.is_binary(c) or member.table.is_text(c) for c in member.free)
-    ]
-    if likely or request.options.labels is not None:
-        raise InputError(
-            f"Found no labels in {listed(member.path.name for member in members)}. Add an option "
-            f"such as labels={(likely or ['FILE'])[0]}, or labels=false if there are none."
-        )
+    names = listed(member.name for member in members)
+    if request.options.labels is not None:
+        raise InputError(f"The option labels names no file, column or variable in {names}.")
+    if likely := [member.name for member in members if _may_be_labels(member)]:
+        raise Doubt(f"Found no labels in {names}.", [{"labels": x} for x in (*likely, False)])
+
+
+def _may_be_labels(member: Member) -> bool:
+    if member.parts:
+        return all(view.shape[1] == 1 or is_binary(view) for view in member.parts.views)
+    table = member.table
+    return len(member.free) <= 1 or all(table.is_binary(c) or table.is_text(c) for c in member.free)

@@ -2,20 +2,37 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from lmvcat.data.memory import require_memory
-from lmvcat.data.names import natural_order
-from lmvcat.data.reading import Labels, Request, listed, shortened
+from lmvcat.data.reading import (
+    CodedLabels,
+    Doubt,
+    Labels,
+    Place,
+    Request,
+    listed,
+    natural_order,
+    shortened,
+)
 from lmvcat.errors import InputError
 
-Place = Callable[[int, int], str]
 _MANY_CLASSES = 50
 
 
-def from_numbers(
+def decoded(labels: CodedLabels, request: Request) -> Labels:
+    if labels.values.ndim == 2:
+        return _from_numbers(labels.values, labels.names, labels.place, request)
+    cells = labels.values.tolist()
+    if any(isinstance(cell, list) for cell in cells):
+        return from_lists(cells, request)
+    request.fitting.add("tag_separator")
+    return _from_text(cells, request, is_nominal=labels.is_nominal)
+
+
+def _from_numbers(
     values: np.ndarray, names: list[str] | None, place: Place, request: Request
 ) -> Labels:
     """Decode rows x columns of numbers, in which NaN is unknown."""
@@ -40,9 +57,10 @@ def from_numbers(
 def _coding(values: np.ndarray, request: Request) -> str:
     distinct = set(np.unique(values[~np.isnan(values)]).tolist())
     if values.shape[1] == 1 and distinct == {-1, 0, 1}:
-        raise InputError(
-            "The one column of labels holds -1, 0 and 1. Add the option label_coding=classes if "
-            "these are three classes, or label_coding=signed if 0 is unknown."
+        raise Doubt(
+            "The one column of labels holds -1, 0 and 1: three classes, or a label for which 0 "
+            "(signed) or -1 (binary) means unknown.",
+            [{"label_coding": coding} for coding in ("classes", "signed", "binary")],
         )
     if values.shape[1] == 1 and not distinct <= {-1, 0, 1}:
         if -1 in distinct:
@@ -56,8 +74,11 @@ def _coding(values: np.ndarray, request: Request) -> str:
             "There is one yes/no label; label_coding=classes makes it two classes."
         )
     if {-1, 0} <= distinct:
-        request.notes.append(
-            "Labels are +1 (yes), -1 (no) and 0 (unknown); label_coding=binary swaps the last two."
+        request.warnings.append(
+            "The labels are read as 1 (yes), -1 (no) and 0 (unknown), which leaves "
+            f"{(values == 0).mean():.1%} unknown. If 0 is no and -1 unknown "
+            f"({(values == -1).mean():.1%}), add the option label_coding=binary; "
+            "label_coding=signed keeps this reading."
         )
     return "signed" if -1 in distinct else "binary"
 
@@ -75,16 +96,18 @@ def _from_classes(values: np.ndarray, place: Place, request: Request) -> Labels:
     return from_lists([row or None for row in rows], request)
 
 
-def from_text(cells: Sequence[str | None], request: Request) -> Labels:
+def _from_text(cells: Sequence[str | None], request: Request, *, is_nominal: bool) -> Labels:
     """Decode one cell a row: a class, or a list of tags. None is unknown, and `[]` has no tag."""
     texts = [cell if cell is None else _unbracketed(cell) for cell in cells]
     separator = request.options.tag_separator
     if separator is None and request.options.label_coding != "classes":
-        separator = _separator({text for text in texts if text}, request)
+        separator = _separator({text for text in texts if text}, request, is_nominal)
     if separator:
         request.notes.append(f"The labels are tags, separated by {separator!r}.")
 
     def tags(text: str) -> list[str]:
+        if is_nominal and not separator:
+            return [text] if text else []
         pieces = text.split(separator) if separator else [text]
         return [" ".join(piece.split()).strip("'\"") for piece in pieces if piece.strip()]
 
@@ -116,13 +139,13 @@ def _unbracketed(text: str) -> str:
     return text
 
 
-def _separator(texts: set[str], request: Request) -> str | None:
+def _separator(texts: set[str], request: Request, is_nominal: bool) -> str | None:
     found = [mark for mark in ";|," if any(mark in text for text in texts)]
     if len(found) > 1:
         example = min(text for text in texts if found[-1] in text)
-        raise InputError(
-            f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'. "
-            f"Say which one separates them, with an option such as tag_separator='{found[0]}'."
+        raise Doubt(
+            f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'.",
+            [{"tag_separator": mark} for mark in found],
         )
     if found:
         return found[0]
@@ -131,11 +154,11 @@ def _separator(texts: set[str], request: Request) -> str | None:
         if pieces != texts and request.options.label_coding == "tags":
             return mark
         # Where splitting gives no more names than there were, the cells share their pieces.
-        if pieces != texts and len(pieces) <= len(texts):
+        if pieces != texts and len(pieces) <= len(texts) and not is_nominal:
             example = min(text for text in texts if mark in text)
-            raise InputError(
-                f"'{shortened(example)}' may be one label or several. Add the option "
-                "label_coding=classes for one, or label_coding=tags for several."
+            raise Doubt(
+                f"'{shortened(example)}' may be one label or several.",
+                [{"label_coding": "classes"}, {"label_coding": "tags"}],
             )
     return None
 

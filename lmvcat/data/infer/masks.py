@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from lmvcat.data.infer.names import mentions_labels, plain
 from lmvcat.data.infer.orientation import as_rows
 from lmvcat.data.infer.roles import Variables, dense, is_binary, is_matrix, short_name, size
-from lmvcat.data.names import mentions_labels, plain
-from lmvcat.data.reading import Request
+from lmvcat.data.reading import Doubt, Request
 from lmvcat.errors import InputError
 
 
@@ -25,9 +25,9 @@ def take_mask(
     if name is None:
         for other in fitting:
             if other != request.options.label_mask and _may_be(option, other, shape):
-                raise InputError(
-                    f"'{other}' ({size(spare[other])}) looks like a mask. Add the option "
-                    f"{option}={other} if 1 there means present, or ignore={other}."
+                raise Doubt(
+                    f"'{other}' ({size(spare[other])}) may be a mask, in which 1 means present.",
+                    [{option: other}, {"ignore": [other]}],
                 )
         return np.ones(shape, bool)
     if name not in fitting or not np.isin(dense(spare[name]), (0, 1)).all():

@@ -1,52 +1,50 @@
 """One table that holds all the views, and the labels."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer.selection import as_ranges, by_prefix, select, select_views
-from lmvcat.data.reading import Parts, Request, listed
+from lmvcat.data.infer import label_columns
+from lmvcat.data.infer.selection import as_ranges, as_selection, by_prefix, select, select_views
+from lmvcat.data.reading import Doubt, Parts, Request, listed
 from lmvcat.errors import InputError
 
 
-def from_table(
-    table: Table,
-    request: Request,
-    declared_labels: list[int] | None = None,
-    *,
-    views_by_prefix: bool = True,
-) -> Parts:
+def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> Parts:
     table, options = table.without_blank_rows(), request.options
     free = roles.apply_column_options(table, request, strict=True)
     views = _stated_views(table, request)
-    if declared_labels is not None:
-        labels = declared_labels
-    elif options.labels is not None and options.labels is not False:
-        labels = select(options.labels, table.names, "labels")
-    else:
-        in_views = {column for columns in views.values() for column in columns}
-        labels = roles.find_labels(table, _without(free, in_views))
+    in_views = {column for columns in views.values() for column in columns}
+    labels = _label_columns(table, _without(free, in_views), request)
     free = _without(free, set(labels))
+    if labels and (again := _repeats(table, _without(free, in_views), labels, request)):
+        request.notes.append(f"Repeats of the labels are left out: columns {as_ranges(again)}.")
+        free = _without(free, set(again))
     if views:
         views = _checked_views(table, views, set(free), set(labels))
         free = _without(free, {column for columns in views.values() for column in columns})
+    free, test_rows = roles.take_test_rows(table, free, request)
     id_column = roles.find_id(table, request, free)
     free = _without(free, {id_column})
-    if not labels and options.labels is None:
-        roles.refuse_unnamed_labels(table, free)
+    if not labels and options.labels is None and needs_labels:
+        label_columns.refuse_unnamed_labels(table, free)
     if views and free:
         request.notes.append(f"Columns in no view: {listed([as_ranges(free)])}.")
     if not views:
         features = roles.feature_columns(table, free, request)
-        views = _views_by_prefix(table, features) if views_by_prefix else {"features": features}
+        views = {"features": features} if table.is_arff else _views_by_prefix(table, features)
     for name, columns in views.items():
         request.notes.append(f"View '{name}' is columns {listed([as_ranges(columns)])}.")
     if id_column is not None:
         request.notes.append(f"The rows are named by {table.title(id_column)}.")
 
     table.settle_decimal([column for columns in views.values() for column in columns])
-    parts = Parts([table.view(columns) for columns in views.values()], list(views))
-    bare = np.all([np.isnan(view[:, 0]) for view in parts.views], axis=0)
+    allow_gaps = options.missing_features is not None
+    matrices = [table.view(columns, allow_gaps=allow_gaps) for columns in views.values()]
+    parts = Parts(matrices, list(views), test_rows=test_rows)
+    bare = np.all([np.isnan(view).all(axis=1) for view in parts.views], axis=0)
     if bare.any():
         raise InputError(
             f"{table.unit.capitalize()} {table.lines[bare.argmax()]} has no view at all. Give it "
@@ -54,10 +52,32 @@ def from_table(
         )
     if labels and options.labels is not False:
         request.notes.append(f"The labels are columns {listed([as_ranges(labels)])}.")
-        parts.labels = roles.read_labels(table, labels, request)
+        parts.labels = label_columns.read_labels(table, labels, request)
     parts.row_ids = None if id_column is None else table.texts(id_column)
     parts.features = roles.named_features(table, views)
     return parts
+
+
+def _label_columns(table: Table, free: list[int], request: Request) -> list[int]:
+    option = request.options.labels
+    if (declared := label_columns.declared_labels(table, request)) is not None:
+        return declared
+    if option is False and request.wanted and len(free) < len(table.names):
+        with suppress(Doubt):  # a model's columns were found, so the others do not matter
+            return label_columns.find_labels(table, free)
+        return []
+    if option is None or option is False:
+        return label_columns.find_labels(table, free)
+    return label_columns.without_repeats(table, select(option, table.names, "labels"))
+
+
+def _repeats(table: Table, free: list[int], labels: list[int], request: Request) -> list[int]:
+    table = table.copy()
+    try:
+        table.settle_decimal(free)
+        return label_columns.repeats(table, free, label_columns.read_labels(table, labels, request))
+    except InputError:  # reported when the columns are read, if they are
+        return []
 
 
 def _without(columns: list[int], taken: set[int] | set[int | None]) -> list[int]:
@@ -102,11 +122,15 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
     if len(groups) - len(strays) < 2:
         return {"features": features}
     if strays:
-        patterns = [f"{name}*" for name, columns in groups.items() if len(columns) > 1]
-        raise InputError(
-            f"Some columns form groups ({listed(patterns)}) and some do not "
-            f"({listed(table.names[column] for column in strays)}). Say what the views are: "
-            f"views='[{', '.join(patterns[:6])}]' keeps those groups only, and "
-            f"views='{{all: [{as_ranges(features)}]}}' makes one view of everything."
+        kept = {n or "view": as_selection(c, table.names) for n, c in groups.items() if len(c) > 1}
+        rest = as_selection(strays, table.names)
+        raise Doubt(
+            f"Some columns form groups ({listed(kept)}) and some do not "
+            f"({listed(table.names[column] for column in strays)}).",
+            [
+                {"views": kept},
+                {"views": kept | {"other" if "other" not in kept else "other columns": rest}},
+                {"views": {"all": as_selection(features, table.names)}},
+            ],
         )
     return groups

@@ -3,14 +3,18 @@
 from typing import Any
 
 from lmvcat.data.infer.roles import are_equal, size
-from lmvcat.data.reading import Request, listed
+from lmvcat.data.reading import Doubt, Request, listed
 from lmvcat.errors import InputError
 
-_HINT = "Add the option samples_in=rows or samples_in=columns."
+_EITHER_WAY = ({"samples_in": "rows"}, {"samples_in": "columns"})
 
 
 def orient(
-    views: dict[str, Any], labels: dict[str, Any], lie: str | None, request: Request
+    views: dict[str, Any],
+    labels: dict[str, Any],
+    lie: str | None,
+    request: Request,
+    expected_rows: int | None = None,
 ) -> tuple[int, list[Any], list[Any]]:
     """The number of samples, the views and the labels (one matrix or none), all turned.
 
@@ -18,8 +22,10 @@ def orient(
     """
     everything = views | labels
     allowed = set.intersection(*(set(_shape(matrix)) for matrix in everything.values()))
-    if lie is not None:
-        flat = [view for view in views.values() if view.ndim == 2]
+    if expected_rows in allowed:
+        allowed = {expected_rows}
+    elif lie is not None:
+        flat = [view for view in (views or labels).values() if view.ndim == 2]
         allowed &= {view.shape[lie == "columns"] for view in flat} or allowed
     if not allowed:
         sizes = listed(f"{name} is {size(matrix)}" for name, matrix in everything.items())
@@ -53,7 +59,7 @@ def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request:
         request.notes.append("Each row is taken as a sample; samples_in=columns turns the views.")
         return _shape(next(iter(views.values())))[0]
     if more < 2 * fewer:
-        raise InputError(f"The shapes allow {fewer} samples or {more}. {_HINT}")
+        raise Doubt(f"The shapes allow {fewer} samples or {more}.", _EITHER_WAY)
     if fewer > 1:
         request.warnings.append(
             f"The shapes allow {fewer} samples or {more}, and {more} were read. The option "
@@ -68,7 +74,7 @@ def as_rows(matrix: Any, name: str, n_rows: int, lie: str | None, request: Reque
     if matrix.shape[0] != matrix.shape[1]:
         is_turned = matrix.shape[0] != n_rows
     elif lie is None and not are_equal(matrix, matrix.T):
-        raise InputError(f"{name} is {size(matrix)}, so it can be read either way round. {_HINT}")
+        raise Doubt(f"{name} is {size(matrix)}, so it can be read either way round.", _EITHER_WAY)
     else:
         is_turned = lie == "columns"
     if is_turned and min(matrix.shape) > 1:

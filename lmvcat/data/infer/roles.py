@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.infer.selection import items_of, matches, select
-from lmvcat.data.names import (
+from lmvcat.data.infer.names import (
     means_labels,
     means_views,
     mentions_labels,
-    natural_order,
     plain,
     words,
 )
+from lmvcat.data.infer.selection import items_of, matches, select
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import Doubt, listed, natural_order
 from lmvcat.errors import InputError
 
 Variables = dict[str, Any]
-_NO_DATA = {
+NO_DATA = {
     "name",
     "names",
     "mask",
@@ -88,9 +87,9 @@ def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
         )
         chosen = _distinct(chosen, variables)
     if len(chosen) > 1 and options.labels is not False:
-        raise InputError(
-            f"The labels may be {listed(chosen)}. {contents(variables)} Choose with an option such "
-            f"as labels={chosen[0]}."
+        raise Doubt(
+            f"The labels may be {listed(chosen)}. {contents(variables)}",
+            [{"labels": name} for name in chosen],
         )
     return chosen[0] if chosen else None
 
@@ -98,7 +97,7 @@ def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
 def holds_data(name: str, variables: Variables) -> bool:
     """Names, masks, indices and single numbers such as `num_classes` do not."""
     value, name = variables[name], short_name(name)
-    if _NO_DATA & set(words(name)) and not means_labels(name):
+    if NO_DATA & set(words(name)) and not means_labels(name):
         return False
     matrices = value if is_cell(value) else [value] if is_matrix(value) else []
     is_ours = "samples_in" in variables  # save_dataset wrote it, perhaps with a single row
@@ -167,12 +166,14 @@ def find_views(variables: Variables, labels: str | None, options: ReaderOptions)
         matrices = [name for name in usable if name not in cells]
         readings += _matrix_readings(variables, matrices, fitting, beside_cell=bool(readings))
         readings = readings or [[name] for name in cells]
-    if len(readings) != 1:
-        problem = "Found no views."
-        if readings:
-            problem = f"The views may be {' or '.join(f'[{listed(o)}]' for o in readings)}."
-        example = ",".join(readings[0]) if readings else "NAME,NAME"
-        raise InputError(f"{problem} {contents(variables)} Add an option such as views={example}.")
+    if not readings:
+        raise InputError(f"Found no views. {contents(variables)} Name them with the option views.")
+    if len(readings) > 1:
+        raise Doubt(
+            f"The views may be {' or '.join(f'[{listed(names)}]' for names in readings)}. "
+            f"{contents(variables)}",
+            [{"views": ",".join(names)} for names in readings],
+        )
     return readings[0]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 
-from lmvcat.data.names import plain
+from lmvcat.data.infer.names import plain
 from lmvcat.data.reader_options import Selection
 from lmvcat.data.reading import listed
 from lmvcat.errors import InputError
@@ -92,3 +92,12 @@ def as_ranges(columns: Sequence[int]) -> str:
         [c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])
     ]
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def as_selection(columns: Sequence[int], names: Sequence[str]) -> str:
+    """What selects just these columns, also where some names are numbers."""
+    name = names[columns[0]]
+    if len(columns) == 1 and name.isidentifier() and names.count(name) == 1:
+        return name
+    runs = as_ranges(columns).split(",")
+    return ",".join(f"{run}-{run}" if run.isdigit() else run for run in runs)

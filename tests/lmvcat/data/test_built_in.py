@@ -1,18 +1,19 @@
-"""The catalogue, against a server on loopback."""
+"""The built-in data sets, against a server on loopback."""
 
 import hashlib
 import io
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from scipy.io import savemat
 
 import lmvcat
-from lmvcat.data import built_in as catalogue
+from lmvcat.data import built_in
 from lmvcat.data.built_in import NAMES, is_named
-from tests.lmvcat.data.data_files import assert_same, cell, refusal
-from tests.support import learnable_data
+from tests.lmvcat.data.data_files import assert_same, cell, refusal, write_folder
+from tests.support import learnable_data, reference_file
 
 DATA = learnable_data(rows=20)
 _buffer = io.BytesIO()
@@ -40,7 +41,7 @@ def server(tmp_path, monkeypatch):
     server.requests, server.reply = [], (200, CONTENT, len(CONTENT))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     blob = hashlib.sha1(b"blob %d\0" % len(CONTENT) + CONTENT).hexdigest()
-    monkeypatch.setitem(catalogue.ENTRIES, "corel5k", catalogue.Entry(len(CONTENT), blob))
+    monkeypatch.setitem(built_in.ENTRIES, "corel5k", built_in.Entry(len(CONTENT), blob))
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setenv("LMVCAT_MIRROR", f"http://127.0.0.1:{server.server_port}/data/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -55,14 +56,14 @@ def kept(tmp_path):
 
 
 def test_the_names():
-    assert set(NAMES) == {"digit_scenes", *catalogue.ENTRIES}
+    assert set(NAMES) == {"digit_scenes", *built_in.ENTRIES}
     assert is_named("Corel5K")
     assert not is_named("./corel5k")
 
 
 def test_blob_id_is_that_of_git(tmp_path):
     (tmp_path / "file").write_bytes(b"hello\n")
-    assert catalogue.blob_id(tmp_path / "file") == "ce013625030ba8dba906f756967f9e9ca394464a"
+    assert built_in.blob_id(tmp_path / "file") == "ce013625030ba8dba906f756967f9e9ca394464a"
 
 
 def test_a_download_shows_progress_and_happens_once(server, capsys):
@@ -97,13 +98,13 @@ def test_a_damaged_cache_is_fetched_again(server, tmp_path):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("name", catalogue.ENTRIES)
+@pytest.mark.parametrize("name", [n for n, e in built_in.ENTRIES.items() if not e.is_small])
 def test_offline_the_message_gives_name_source_and_place(server, tmp_path, name):
     server.shutdown()
     server.server_close()
     message = refusal(name)
     assert str(tmp_path / "cache" / name / f"{name}_six_view.mat") in message
-    assert catalogue.AUTHORS_FOLDER in message
+    assert built_in.AUTHORS_FOLDER in message
     assert "LMVCAT_DATA" in message
 
 
@@ -116,3 +117,27 @@ def test_a_users_own_tree_comes_first(server, tmp_path, monkeypatch, caplog, pla
     assert_same(lmvcat.load_dataset("espgame"), DATA)
     assert "differs from the official file" in caplog.text
     assert server.requests == []
+
+
+@pytest.mark.parametrize("name", ["emotions", "yeast", "3sources"])
+def test_a_small_set_is_checked_and_yields_to_a_local_path(server, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    message = refusal(name)  # the server's file is not the pinned one
+    assert "checksum" in message
+    assert f"{built_in.SMALL_REPOSITORY}/{name}.mat" in message
+    pinned = replace(built_in.ENTRIES["corel5k"], is_small=True)
+    monkeypatch.setitem(built_in.ENTRIES, name, pinned)
+    assert_same(lmvcat.load_dataset(name), DATA)
+    assert_same(lmvcat.load_dataset(name), DATA)
+    assert server.requests == [f"/data/{name}.mat"] * 2
+    own = learnable_data(rows=9)
+    write_folder(tmp_path / name, own)
+    assert not is_named(name)
+    assert len(lmvcat.load_dataset(name)) == 9
+
+
+@pytest.mark.parametrize("name", ["emotions", "yeast", "3sources"])
+def test_the_pins_are_those_of_the_published_files(name):
+    assert (
+        built_in.blob_id(reference_file(f"data/small/{name}.mat")) == built_in.ENTRIES[name].blob_id
+    )

@@ -51,10 +51,10 @@ def test_mulan_files_take_their_labels_from_xml_or_a_option(tmp_path):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (HEADER + "1.5,C,no,1", "Line 10 has 4 values for 5 attributes"),
-        (HEADER + "{0 1.5,3", "Line 10 has no closing brace"),
+        (HEADER + "1.5,C,no,1", "Line 10 ('1.5,C,no,1') should have 5 values"),
+        (HEADER + "{0 1.5,3", "and brace closed"),
         (HEADER + "{5 1}", "index from 0 to 4"),
-        (HEADER + "1,'C,no,1,0", "Line 10 has a quote"),
+        (HEADER + "1,'C,no,1,0", "every quote"),
         (HEADER + "1,F,no,1,0", "'F' for 'key'"),
         (HEADER + "x,C,no,1,0", "'x' for 'beats per minute'"),
         (HEADER + "1,C,no,2,0", "which takes 0, 1"),

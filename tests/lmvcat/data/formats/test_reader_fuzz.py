@@ -37,7 +37,7 @@ SEEDS = {
 
 
 def damaged(text, rng):
-    content = bytearray(text.encode())
+    content = bytearray(text.encode() if isinstance(text, str) else text)
     for _ in range(rng.randint(1, 5)):
         start = rng.randrange(len(content) + 1)
         end = start + rng.choice([0, 0, 1, 1, 4, 20, 999])

@@ -95,8 +95,8 @@ def test_the_labels_may_stand_in_a_view_file(folder):
         ({"audio.csv": "f,g\n0.5,2\n1.5,4\n"}, "not audio.csv"),
         ({"audio.csv": "id,f,g\n1,2,\n"}, "audio.csv: There is no value in line 2, column 'g'"),
         ({"labels.csv": FILES["labels.csv"] + "4,1,1\n"}, "'4' (labels.csv, line 5) has no view"),
-        ({"tags.csv": FILES["labels.csv"]}, "labels=labels.csv"),
-        ({"audio.tsv": FILES["audio.csv"]}, "may be the same view"),
+        ({"tags.csv": FILES["labels.csv"].replace("1,1,0", "1,0,0")}, "labels=labels.csv"),
+        ({"audio.tsv": FILES["audio.csv"].replace("6.5", "7")}, "may be the same view"),
     ],
 )
 def test_faults_name_the_file_and_the_line(folder, change, said):

@@ -174,7 +174,7 @@ def test_text_is_left_out_with_a_warning_or_coded_on_request(table, caplog):
         ("-1,2,,1\n", "-", "Line 4 ('c,0,0,-') has 4 cells"),
         ("\nb", '\n"b', "Line 3 cannot be split"),
         (",0,?", ",0,2", "line 3, column 'label_café' is 2"),
-        ("label_sky", "tags", "labels='tags'"),
+        ("label_sky", "tags", "labels=tags"),
         ("label_", "", "labels=6-7"),
         (TEXT.partition("\n")[2], "", "no rows"),
         (TEXT, "", "empty"),
@@ -186,7 +186,7 @@ def test_faults_are_reported_with_their_place(table, old, new, said):
 
 def test_columns_outside_the_groups_are_not_guessed(table):
     path = table("age,a_1,a_2,b_1,b_2,class\n0.5,1,2,3,4,x\n")
-    assert "views='[a*, b*]'" in refusal(path)
+    assert """views='{"a": "2-3", "b": "4-5"}'""" in refusal(path)
     assert lmvcat.load_dataset(path, views={"all": ["1-5"]}).view_dims == [5]
 
 

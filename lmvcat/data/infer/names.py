@@ -39,10 +39,3 @@ def means_views(name: str) -> bool:
 def means_id(name: str) -> bool:
     """Also true of no name at all, which is what pandas and R give their row index."""
     return bool(_IDS.fullmatch(plain(name))) or (words(name)[-1] == "id" and not means_labels(name))
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts view2 before view10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    digits = [part.lstrip("0") for part in parts]
-    return [(len(digits[i]), digits[i]) if i % 2 else (0, part) for i, part in enumerate(parts)]

@@ -1,4 +1,4 @@
-"""NumPy archives."""
+"""NumPy's arrays (.npy) and archives (.npz), and SciPy's sparse matrices."""
 
 import math
 import zipfile
@@ -23,6 +23,8 @@ def read_variables(path: Path) -> dict[str, Any]:
             require_memory(total, "Its arrays")
         with np.load(path, allow_pickle=False) as arrays:
             variables = {name.removesuffix(".npy"): _plain(arrays[name]) for name in members}
+        if {"format", "shape", "data"} <= variables.keys():
+            return {"": _sparse(path)}
     except InputError:
         raise
     except Exception as error:  # zipfile, zlib and NumPy each have their own types
@@ -33,6 +35,30 @@ def read_variables(path: Path) -> dict[str, Any]:
     if not variables:
         raise InputError("The file holds no arrays. Save the views and the labels into it.")
     return variables
+
+
+def read_array(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            require_memory(2 * _stated_size(file, path.name), "Its array")
+        return _plain(np.load(path, allow_pickle=False))
+    except InputError:
+        raise
+    except Exception as error:  # the header is Python source, so its faults have many types
+        raise InputError(
+            f"This is not a readable NPY file ({error}). It may be damaged or cut short: "
+            "copy it again, or write it again with numpy.save."
+        ) from None
+
+
+def _sparse(path: Path) -> Any:
+    from scipy import sparse  # slow to import
+
+    matrix = sparse.load_npz(path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)  # a damaged index would crash the process later
+    require_memory(5 * math.prod(matrix.shape), "Its matrix")
+    return sparse.csr_array(matrix)
 
 
 def _stated_size(member: IO[bytes], name: str) -> int:
@@ -46,7 +72,7 @@ def _stated_size(member: IO[bytes], name: str) -> int:
             "view as an array of its own, and text as dtype str: "
             "numpy.savez(path, view_1=a, view_2=b, labels=y)."
         )
-    return math.prod(shape) * dtype.itemsize
+    return math.prod(shape) * max(dtype.itemsize, 1)
 
 
 def _plain(array: np.ndarray) -> Any:

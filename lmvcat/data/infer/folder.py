@@ -1,0 +1,219 @@
+"""A folder's files, or a workbook's sheets: which hold the data, and which part of it."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lmvcat.data.formats.libsvm import SparseRows
+from lmvcat.data.formats.table import Table
+from lmvcat.data.infer import roles, splits
+from lmvcat.data.infer.columns import apply_column_options
+from lmvcat.data.infer.members import File, from_files, is_label_file, named_files
+from lmvcat.data.infer.names import words
+from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.sparse_rows import from_sparse_rows
+from lmvcat.data.infer.variables import is_fold_file
+from lmvcat.data.reading import Doubt, Parts, Request, about, listed, natural_order
+from lmvcat.errors import InputError
+
+# What a file may be called that has a number for each row, and yet is no view.
+_NO_VIEW = {"readme", "license", "licence", "list", "log", "pred", "preds", "predictions"}
+_NO_VIEW |= {"scores", "results", "output", "split", "splits", *roles.NO_DATA}
+
+
+def from_folder(files: list[File], request: Request) -> Parts:
+    files, request = _without_ignored(files, request)
+    options = request.options
+    lists = [file for file in files if splits.is_index_list(file.stem)] if len(files) > 1 else []
+    asked = [*named_files(options.views, files), *named_files(options.labels, files)]
+    files = [file for file in files if file not in lists or file in asked]
+    if len(files) > 1:
+        files = [file for file in files if file in asked or _may_hold_data(file, request)]
+    if not files:
+        raise InputError("None of the files holds features. Add one file for each view.")
+    whole, marked = _by_part(files, request)
+    whole = _alike(whole, marked, request)
+    if marked:
+        parts = _from_parts(whole, marked, request)
+    else:
+        parts = from_files(_belonging(whole, asked, request), request)
+    if lists and parts.test_rows is None:
+        vectors = {file.stem: _vector(file) for file in lists}
+        if (rows := splits.listed_test_rows(vectors, len(parts), request)) is not None:
+            parts.test_rows, lists = rows, []
+    if lists:
+        request.warnings.append(f"Left out: {listed(file.name for file in lists)}.")
+    return parts
+
+
+def _without_ignored(files: list[File], request: Request) -> tuple[list[File], Request]:
+    """The other files, and the request with only those items of `ignore` that name no file."""
+    items = items_of(request.options.ignore, [file.name for file in files])
+    if len(files) < 2 or not (ignored := named_files(items, files)):
+        return files, request
+    rest = [item for item in items if "*" in str(item) or not named_files([item], files)]
+    kept = [file for file in files if file not in ignored]
+    rest = [item for item in rest if len(kept) > 1 or "*" not in str(item)]
+    return kept, request.with_options(ignore=rest or None)
+
+
+def _may_hold_data(file: File, request: Request) -> bool:
+    content, said = file.content, set(words(file.stem))
+    is_prose = isinstance(content, Table) and not content.categories
+    is_prose = is_prose and all(map(content.is_text, range(len(content.names))))  # type: ignore[union-attr]
+    is_names = any(word.endswith(("name", "names")) for word in said)
+    if isinstance(content, dict) and is_fold_file(content):
+        reason = "it holds folds"
+    elif is_prose and (is_names or "dictionary" in said):
+        reason = "it lists names"
+    elif file.kind != "loose" or is_label_file(file) or request.options.categorical:
+        return True
+    elif is_prose or (isinstance(content, InputError) and file.name.lower().endswith(".txt")):
+        reason = "it is no table of numbers"
+        if isinstance(content, InputError) and not said & _NO_VIEW:
+            request.warnings.append(f"{file.name} is left out. {content}")
+    elif said & _NO_VIEW:
+        reason = "by its name it is no view; the option views can make it one"
+    else:
+        return True
+    request.notes.append(f"{file.name} is left out, since {reason}.")
+    return False
+
+
+def _vector(file: File) -> Any:
+    if isinstance(file.content, dict) and len(file.content) == 1:
+        return next(iter(file.content.values()))
+    if isinstance(file.content, Table) and len(file.content.names) == 1:
+        with about(file.name):
+            return file.content.without_blank_rows().numbers(0)
+    return None
+
+
+def _by_part(files: list[File], request: Request) -> tuple[list[File], dict[str, list[File]]]:
+    """The files that have all rows, and those of each part, with stems that name no part."""
+    marked: dict[str, list[File]] = defaultdict(list)
+    unmarked = []
+    for file in files:
+        if found := splits.part_of_file(file.stem):
+            marked[found[0]].append(replace(file, stem=found[1], full_stem=file.stem))
+        else:
+            unmarked.append(file)
+    held_out = {f.stem.lower() for part in marked if part != "train" for f in marked[part]}
+    if "train" not in marked and held_out and held_out == {f.stem.lower() for f in unmarked}:
+        marked["train"], unmarked = unmarked, []
+    trained = {file.stem.lower() for file in marked.get("train", ())}
+    if not trained & held_out:
+        return files, {}
+    copies = [file for file in unmarked if file.stem.lower() in trained]
+    if copies:
+        request.notes.append(f"{listed(f.name for f in copies)}: left out; the parts are read.")
+    whole = [file for file in unmarked if file not in copies]
+    for members in marked.values():  # blood_test.csv is no part of anything
+        whole += [replace(f, stem=f.full_stem) for f in members if f.stem.lower() not in trained]
+        members[:] = [file for file in members if file.stem.lower() in trained]
+        members.sort(key=lambda file: natural_order(file.stem))
+    return whole, {part: marked[part] for part in splits.PARTS if marked.get(part)}
+
+
+def _alike(whole: list[File], marked: dict[str, list[File]], request: Request) -> list[File]:
+    """Give the parts of each view the same categories, or the same LIBSVM indices."""
+    groups: dict[object, list[File]] = defaultdict(list)
+    for members in (whole := list(whole), *marked.values()):
+        for index, file in enumerate(members):
+            content = file.content.copy() if isinstance(file.content, Table) else file.content
+            members[index] = replace(file, content=content)
+            groups[file.name if members is whole else file.stem.lower()].append(members[index])
+    for group in groups.values():
+        if sparse := [(f, f.content) for f in group if isinstance(f.content, SparseRows)]:
+            read = from_sparse_rows([rows for _, rows in sparse], group[0].stem, request)
+            for (file, _), parts in zip(sparse, read, strict=True):
+                file.content = parts
+        if len(group) > 1:
+            _share_categories([f.content for f in group if isinstance(f.content, Table)], request)
+    return whole
+
+
+def _share_categories(tables: list[Table], request: Request) -> None:
+    values: dict[object, dict[str, None]] = defaultdict(dict)
+    for table in tables:
+        apply_column_options(table, request, strict=False)
+        for column, categories in table.categories.items():
+            values[table.names[column] or column] |= dict.fromkeys(categories)
+    for table in tables:
+        for column in table.categories:
+            shared = list(values[table.names[column] or column])
+            table.categories[column] = (
+                shared if table.is_arff else sorted(shared, key=natural_order)
+            )
+
+
+def _from_parts(whole: list[File], marked: dict[str, list[File]], request: Request) -> Parts:
+    parts: dict[str, Parts] = {}
+    asks_whole = bool(named_files(request.options.labels, whole))
+    later = request.with_options(labels=None) if asks_whole else request
+    for name, members in marked.items():
+        own = later
+        labels = named_files(request.options.labels, marked["train"])
+        if labels:  # under the name that all parts share
+            has = named_files(labels[0].stem, members)
+            own = later.with_options(labels=labels[0].stem if has else None)
+        with about(f"The {name} part"):
+            parts[name] = from_files(members, own, needs_labels=not parts and not whole)
+        later = replace(later, wanted=request.wanted or parts["train"].features)
+    is_unmarked = not any(file.full_stem for file in marked["train"])
+    if is_unmarked and all(
+        splits.rows_within(parts["train"], p) is not None for p in parts.values()
+    ):
+        data = parts["train"]
+        data.test_rows = splits.rows_within(data, parts["test"]) if "test" in parts else None
+        request.notes.append("The rows of the other parts are among those of the whole.")
+    else:
+        data = splits.stacked(parts, request)
+    if not whole:
+        return data
+    stem = marked["train"][0].stem if data.views else "labels"
+    joined = File(listed(file.name for file in marked["train"]), stem, "whole", data)
+    return from_files(sorted([*whole, joined], key=lambda f: natural_order(f.stem)), request)
+
+
+def _belonging(files: list[File], asked: list[File], request: Request) -> list[File]:
+    """Where the tables, or one file, are a data set, the others join it only if they fit it."""
+    tables = [file for file in files if file.kind == "table"]
+    core = tables if len(tables) > 1 else [file for file in files if file.kind != "loose"]
+    is_one_view = len(core) == 1 and not is_label_file(core[0])
+    if len(core) == len(files) or not (len(tables) > 1 or is_one_view):
+        return files
+    names = {file.name for file in asked}
+    core = [file for file in files if file in core or file.name in names]
+    try:
+        known = from_files(core, request.scratch())
+    except InputError:
+        return files
+    if named_files(request.options.views, files):
+        return core if known.labels is not None else files
+    is_complete = len(core) == 1 and len(known.views) > 1 and known.labels is not None
+    kept = list(core)
+    for file in (file for file in files if file not in core):
+        reason = f"{core[0].name} has views and labels." if is_complete else None
+        if reason := reason or _misfit(file, core, known, request):
+            request.warnings.append(f"{file.name} is left out. {reason}")
+        else:
+            kept.append(file)
+    return [file for file in files if file in kept]
+
+
+def _misfit(file: File, core: list[File], known: Parts, request: Request) -> str | None:
+    try:
+        together = from_files([*core, file], request.scratch())
+    except InputError as error:
+        is_second = is_label_file(file) and known.labels is not None
+        return None if isinstance(error, Doubt) and not is_second else str(error)
+    first = roles.dense(known.views[0][:, :1]) if known.views else np.empty((0, 1))
+    added = together.views[len(known.views) :] if len(core) > 1 else together.views[1:]
+    if len(first) == len(together) and len(np.unique(first)) > 2:
+        for view in added:
+            if np.isclose(roles.dense(view), first, equal_nan=True).all(axis=0).any():
+                return "It repeats the features of the other files."
+    return None

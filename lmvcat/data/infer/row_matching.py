@@ -1,0 +1,169 @@
+"""Matching the rows of several files, on an id column or by position."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lmvcat.data.formats.table import TEXT, Table
+from lmvcat.data.infer import columns as roles
+from lmvcat.data.infer.names import plain
+from lmvcat.data.reading import Parts, Request, about, listed, shortened
+from lmvcat.errors import InputError
+
+
+@dataclass(eq=False)
+class Member:
+    """One file of the folder."""
+
+    name: str
+    table: Table
+    view_name: str | None
+    """None for a file of labels."""
+    parts: Parts | None = None
+    """What a file of matrices holds. These are kept whole, and its table has its ids at most."""
+    free: list[int] = field(default_factory=list)
+    id_column: int | None = None
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """Where each of its rows goes in the data set."""
+
+    @classmethod
+    def of(cls, name: str, parts: Parts, view_name: str | None) -> "Member":
+        ids = [np.array(parts.row_ids, TEXT)] if parts.row_ids else []
+        table = Table(["id"] * len(ids), ids, np.arange(len(parts)) + 1, "row")
+        return cls(name, table, view_name, parts)
+
+
+def match_rows(members: list[Member], request: Request) -> list[str] | None:
+    """Set each member's rows. Returns the rows' ids, if the files have some."""
+    _find_ids(members, request)
+    named = [member for member in members if member.id_column is not None]
+    if named:
+        for member in members:
+            member.table = member.table.without_blank_rows() if member in named else member.table
+            member.free = [column for column in member.free if column != member.id_column]
+    if len(named) == len(members):
+        return _join_on_ids(members, request)
+    if not named:
+        _join_by_position(members)
+        request.notes.append("The files have no id column, so their rows are joined by position.")
+        return None
+    # Ids that agree in their order leave one way to add a file without any.
+    ids = [_ids(member) for member in named]
+    lacking = listed(member.name for member in members if member.id_column is None)
+    sizes = [{len(m.table), len(m.table.without_blank_rows())} for m in members]
+    if any(list(one) != list(ids[0]) for one in ids) or not set.intersection(*sizes):
+        raise InputError(
+            f"Some files have an id column, but not {lacking}, and their rows differ in number or "
+            "order. Add one there, or name it with the option id_column."
+        )
+    _join_by_position(members)
+    request.warnings.append(f"There are no ids in {lacking}, so rows are joined by position.")
+    return list(ids[0].values())
+
+
+def labels_first(members: list[Member]) -> list[Member]:
+    return sorted(members, key=lambda member: member.view_name is not None)
+
+
+def _find_ids(members: list[Member], request: Request) -> None:
+    for member in members:
+        if member.parts and member.parts.row_ids and request.options.id_column is not False:
+            member.id_column = 0
+    tabular = [member for member in members if member.parts is None]
+    tables = [member.table.without_blank_rows() for member in tabular]
+    for member, table in zip(tabular, tables, strict=True):
+        with about(member.name):
+            member.id_column = roles.find_id(table, request, member.free)
+    can_share = len(tabular) > 1 or len(tabular) == len(members) > 0
+    if request.options.id_column is None and can_share and _share_first_column(tabular, tables):
+        for member in tabular:
+            member.id_column = member.id_column or 0
+
+
+def _share_first_column(members: list[Member], tables: list[Table]) -> bool:
+    """Whether every file starts with the same column of ids, whatever its name."""
+    if any(len(table.names) < 2 for table in tables):
+        return False
+    if not any(table.has_header for table in tables):
+        return all(len(table) > 4 and roles.could_be_id(table, 0) for table in tables)
+    if len({plain(table.names[0]) for table in tables}) > 1:
+        return False
+    # Views may share names such as f1, but not with the labels.
+    agree = any if any(member.view_name is None for member in members) else all
+    return agree(len(table) > 2 and roles.could_be_id(table, 0) for table in tables)
+
+
+def _join_on_ids(members: list[Member], request: Request) -> list[str]:
+    """Set each member's rows. The order is that of the labels, then of first appearance."""
+    position: dict[str, int] = {}
+    row_ids: list[str] = []
+    for member in labels_first(members):
+        with about(member.name):
+            ids = _ids(member)
+        for key, text in ids.items():
+            if position.setdefault(key, len(row_ids)) == len(row_ids):
+                row_ids.append(text)
+        member.rows = np.array([position[key] for key in ids])
+    in_files = np.bincount(np.concatenate([member.rows for member in members]))
+    for member in reversed(labels_first(members)):
+        if len(members) > 1 and (in_files[member.rows] == 1).all():
+            others = [row_ids[row] for row in np.setdiff1d(range(len(row_ids)), member.rows)[:3]]
+            raise InputError(
+                f"No id in {member.name} ({listed(row_ids[row] for row in member.rows[:3])}) "
+                f"is in another file ({listed(others)}). Spell them alike, name the id column with "
+                f"the option id_column=NAME, or leave the file out with ignore={member.name}."
+            )
+    if all(_is_row_count(member) for member in members):
+        _join_by_position(members)  # a mere count cannot say which rows a shorter file lacks
+    first = members[0]
+    assert first.id_column is not None
+    request.notes.append(f"The files are joined on {first.table.title(first.id_column)}.")
+    return row_ids
+
+
+def _is_row_count(member: Member) -> bool:
+    assert member.id_column is not None
+    table, column = member.table, member.id_column
+    return roles.is_index(table, column) and roles.counts_rows(table, column)
+
+
+def _ids(member: Member) -> dict[str, str]:
+    """The ids as written, under keys that are the same for 7, 007 and 7.0."""
+    table, column = member.table, member.id_column
+    assert column is not None
+    ids: dict[str, str] = {}
+    for row, text in enumerate(table.texts(column)):
+        number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
+        key = number[1].lstrip("0") or "0" if number else " ".join(text.split())
+        if not key:
+            raise InputError(f"There is no id in {table.place(row, column)}. Add it.")
+        if key in ids:
+            raise InputError(
+                f"The id '{shortened(text)}' in {table.place(row, column)} is also in {table.unit} "
+                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample, or name "
+                "another column with the option id_column=NAME."
+            )
+        ids[key] = text
+    return ids
+
+
+def _join_by_position(members: list[Member]) -> None:
+    """A blank row is an absent view if the files line up only when it counts."""
+    tables = [member.table for member in members]
+    filled = [np.arange(len(t)) if t.blank is None else np.flatnonzero(~t.blank) for t in tables]
+    is_even = len({len(rows) for rows in filled}) == 1
+    lines_up = min(map(len, tables)) > max(rows[-1] for rows in filled)
+    has_labels = any(member.view_name is None for member in members)
+    if not is_even and not lines_up:
+        sizes = (f"{m.name} {rows[-1] + 1}" for m, rows in zip(members, filled, strict=True))
+        raise InputError(
+            f"The files have no ids to join on, and their rows differ in number: {listed(sizes)}. "
+            "Add an id column to each, or an empty row for each absent view. If a first row was "
+            "mistaken, add the option header=true or header=false."
+        )
+    used = np.unique(np.concatenate(filled))
+    for member, rows in zip(members, filled, strict=True):
+        member.table = member.table.without_blank_rows()
+        skip_blanks = is_even and (has_labels or not lines_up)
+        member.rows = np.arange(len(rows)) if skip_blanks else np.searchsorted(used, rows)

@@ -1,0 +1,129 @@
+"""Pre-split data: telling the parts by their names, and joining them, training rows first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lmvcat.data.infer import coded
+from lmvcat.data.infer.names import mentions_labels, plain
+from lmvcat.data.infer.roles import dense, is_matrix
+from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import Parts, Request, listed
+from lmvcat.errors import InputError
+
+PARTS = {
+    "train": "training|train|trn|tr",
+    "validation": "validation|valid|val|dev",
+    "test": "testing|test|tst|te|ts",
+}
+_INDICES = re.compile(r"(row|sample)?(idxs?|inds?|index|indexes|indices|rows|mask)")
+
+
+def part_called(word: str) -> str | None:
+    return next((part for part, s in PARTS.items() if re.fullmatch(s, word.lower())), None)
+
+
+def part_of_variable(name: str) -> tuple[str, str] | None:
+    """`Xtr1` is the part `train` of `X1`."""
+    for part, spellings in PARTS.items():
+        spellings = spellings.removesuffix("|dev")  # std_dev
+        marker = rf"(?i)(?:^|(?<=\.))(?:{spellings})[_.]?|[_.]?(?:{spellings})(?=\d*$|_)"
+        base = re.sub(marker, "", name, count=1)
+        # `truth` starts with tr, but is no training part of `uth`.
+        if base != name and (len(name) - len(base) > 3 or _is_role(base)):
+            return part, base or "data"
+    return None
+
+
+def part_of_file(stem: str) -> tuple[str, str] | None:
+    """`songs-train`, `1_tr` and `trainAudio`, but not `trainers` or `contest`."""
+    for piece in re.finditer(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", stem):
+        if part := part_called(piece[0]):
+            before, after = stem[: piece.start()], stem[piece.end() :]
+            base = before + after.lstrip("-_. ") if after else before.rstrip("-_. ")
+            return part, base or "data"
+    found = part_of_variable(stem)
+    return found if found and _is_role(found[1]) else None
+
+
+def _is_role(name: str) -> bool:
+    return mentions_labels(name) or plain(name).rstrip("0123456789") in ("x", "data", "view", "fea")
+
+
+def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
+    parts = {name: parts[name] for name in PARTS if name in parts}
+    blocks, first = list(parts.values()), next(iter(parts.values()))
+    widths = {name: [view.shape[1] for view in part.views] for name, part in parts.items()}
+    if len({tuple(width) for width in widths.values()}) > 1:
+        raise InputError(
+            f"The parts have views of different widths: "
+            f"{listed(f'{name} {width}' for name, width in widths.items())}. Make them alike, or "
+            "read one part alone."
+        )
+    sizes = [len(part) for part in blocks]
+    require_memory(16 * sum(sizes) * sum(view.shape[1] for view in first.views), "The views")
+    pieces = zip(*(part.views for part in blocks), strict=True)
+    ids = [name for part in blocks for name in part.row_ids or ()]
+    request.notes.append(
+        f"The parts {listed(f'{name} ({len(part):,} rows)' for name, part in parts.items())} are "
+        "joined in that order."
+    )
+    return Parts(
+        [np.vstack([dense(piece) for piece in view]) for view in pieces],
+        first.view_names,
+        coded.stacked({name: part.labels for name, part in parts.items()}, sizes),
+        np.vstack([part.present() for part in blocks]),
+        ids if len(set(ids)) == sum(sizes) else None,  # each part may count its rows anew
+        np.repeat([name == "test" for name in parts], sizes),
+        first.features,
+    )
+
+
+def rows_within(whole: Parts, part: Parts) -> np.ndarray | None:
+    """Which rows of `whole` are those of `part`, if it has them all."""
+    rows: dict[bytes, list[int]] = defaultdict(list)
+    for row, key in enumerate(_keys(whole)):
+        rows[key].append(row)
+    found = np.zeros(len(whole), bool)
+    for key in _keys(part):
+        if not rows[key]:
+            return None
+        found[rows[key].pop()] = True  # test rows tend to come last
+    return found
+
+
+def _keys(parts: Parts) -> Iterable[bytes]:
+    with np.errstate(over="ignore"):
+        views = [dense(view).astype(np.float32) for view in parts.views]
+    return (row.tobytes() for row in np.hstack(views)) if views else [b""] * len(parts)
+
+
+def is_index_list(name: str) -> bool:
+    """`test_idx`, `trainIndices`, `val_mask`."""
+    found = part_of_file(name)
+    return found is not None and bool(_INDICES.fullmatch(plain(found[1])))
+
+
+def listed_test_rows(lists: Mapping[str, Any], n_rows: int, request: Request) -> np.ndarray | None:
+    """The test rows that such lists give, unless it is open whether they count from 0 or 1."""
+    vectors = {
+        (part_of_file(name) or ("", ""))[0]: (name, np.ravel(dense(value)))
+        for name, value in lists.items()
+        if is_matrix(value) and max(value.shape) == np.prod(value.shape) > 0
+    }
+    if "test" not in vectors or len(vectors) < len(lists):
+        return None
+    name, test = vectors["test"]
+    numbers = np.concatenate([vector for _, vector in vectors.values()])
+    firsts = [n for n in (0, 1) if np.isin(numbers, np.arange(n_rows) + n).all()]
+    if len(test) == n_rows and np.isin(test, (0, 1)).all():
+        rows = test == 1
+    elif len(firsts) == 1 and len(np.unique(numbers)) == len(numbers):
+        rows = np.isin(np.arange(n_rows) + firsts[0], test)
+    else:
+        return None
+    request.notes.append(f"{listed(lists)}: the test rows are those of {name}.")
+    return rows
