@@ -73,6 +73,11 @@ class Method(ABC):
         self.params: Any = validate(self.Params, params)
         self.arrays: dict[str, np.ndarray] = {}
 
+    @classmethod
+    def default_space(cls, params: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+        """`search_space`. Override it where a range depends on the parameters that a study sets."""
+        return cls.search_space
+
     @abstractmethod
     def fit(
         self,

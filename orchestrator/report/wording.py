@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import RANKING_METRICS
 from orchestrator.records.formats import FULL, Configuration, Plan, Search
+from orchestrator.report.departures import marks
 from orchestrator.report.significance import LEVEL
 
 DATASET = "Data set"
@@ -40,10 +41,10 @@ class Names:
 
     def __init__(self, plan: Plan) -> None:
         uses = Counter(method.title for method in plan.methods)
-        self.titles = {
-            m.label: m.title if uses[m.title] == 1 else f"{m.title} ({m.label})"
-            for m in plan.methods
-        }
+        self.titles = {}
+        for m in plan.methods:
+            added = ", ".join([*([m.label] if uses[m.title] > 1 else []), *marks(plan, m)])
+            self.titles[m.label] = f"{m.title} ({added})" if added else m.title
         self.main = self.titles[plan.methods[0].label]
 
     def of(self, group: Configuration | Search) -> str:

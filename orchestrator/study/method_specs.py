@@ -173,7 +173,7 @@ def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> T
         ranges = search.space or {
             name: validate(Range, written)
             for name, written in by_field_name(
-                method_spec.method.Params, method_spec.method.search_space
+                method_spec.method.Params, method_spec.method.default_space(method_spec.params)
             ).items()
             if name not in method_spec.params
         }

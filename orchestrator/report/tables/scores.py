@@ -8,6 +8,7 @@ from lmvcat.metrics import METRIC_TITLES, METRICS
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
 from orchestrator.records.results import Results
 from orchestrator.report import published
+from orchestrator.report.departures import departure_notes
 from orchestrator.report.overlap import overlap_of
 from orchestrator.report.tables.table import (
     Cell,
@@ -152,6 +153,7 @@ def _table(
             *notes,
             *fold_notes(rows),
             *own_gaps(results.plan, configs),
+            *departure_notes(results.plan, {config.method for config in configs}),
             *_quote_notes(kind, quoted, configs),
         ],
     )
@@ -177,13 +179,13 @@ def _own_rows(
 
 def _quoted_rows(condition: Condition, found: list[list[published.Quote]]) -> list[Row]:
     columns = [
-        {q.name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED * q.miscopied) for q in some}
+        {q.row_name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED * q.miscopied) for q in some}
         for some in found
     ]
     return [
         Row(
             place_of(None, condition),
-            [Cell(f"{name} (quoted)"), *(column.get(name, Cell()) for column in columns)],
+            [Cell(name), *(column.get(name, Cell()) for column in columns)],
             part="quoted",
         )
         for name in dict.fromkeys(name for column in columns for name in column)
@@ -195,16 +197,19 @@ def _quote_notes(
 ) -> list[str]:
     if not quoted:
         return []
-    numbers = sorted({str(quote.table) for _, quote in quoted})
+    numbers = sorted({str(quote.table) for _, quote in quoted if quote.table})
+    sources = dict.fromkeys(quote.source for _, quote in quoted if quote.source)
     notes = [
         f"Quoted rows come from Table{'s' * (len(numbers) > 1)} {listing(numbers)} of "
-        f"{published.SOURCE}. They are not paired with these folds, and are not tested. The "
-        "other rows were run here, where built-in methods are reimplementations.",
+        f"{published.SOURCE}{', unless they name a source in brackets' * bool(sources)}. They "
+        "are not paired with these folds, and are not tested. The other rows were run here, "
+        "where built-in methods are reimplementations.",
+        *(f"Source [{source.name}]: {source.described}." for source in sources),
         *kind.quote_notes,
     ]
     if preset := configs[0].params.get("preset"):
         notes.append(f"This study starts from the {preset} preset.")
-    if doubted := sorted({quote.table for _, quote in quoted if quote.miscopied}):
+    if doubted := sorted({quote.table for _, quote in quoted if quote.table and quote.miscopied}):
         reasons = "; ".join(published.DOUBTS[table] for table in doubted)
         notes.append(f"Figures marked {_MISCOPIED} are as printed, but look miscopied: {reasons}.")
     for dataset, quote in quoted:

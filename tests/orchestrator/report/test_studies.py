@@ -2,6 +2,7 @@
 
 import pytest
 
+from lmvcat.methods.registry import SUCCESSORS
 from orchestrator.report import published
 from orchestrator.study.loading import load_study
 from orchestrator.study.schema import listed
@@ -20,7 +21,9 @@ def test_a_table_study_runs_a_row_for_each_published_one(tmp_path, name):
         made_up.dataset(dataset.name, dataset.path)
         entry = made_up.plan.datasets[-1]
         quotes = published.quotes(entry, condition, ablations=bool(main.ablations))
-        assert len({quote.name for quote in quotes}) == len(study.specs) + len(main.ablations)
+        assert len({quote.name for quote in quotes if quote.table}) == len(study.specs) + len(
+            main.ablations
+        )
     assert main.params == {"preset": "paper"}
     assert study.file.folds == 10
 
@@ -36,3 +39,15 @@ def test_the_figure_studies_vary_what_their_figures_do():
 def test_the_frontier_study_searches_both_missing_ratios():
     space = load_study("corel5k-frontier", {}).specs[0].tuning.space
     assert {"view_missing", "label_missing", "alpha", "beta", "gamma"} == set(space)
+
+
+def test_the_successors_study_runs_all_seven_and_searches_rates_that_suit_the_optimiser():
+    assert [spec.name for spec in load_study("corel5k-successors", {}).specs] == [
+        "lmvcat",
+        *SUCCESSORS,
+    ]
+    baselines = ["dicnet", {"big": {"method": "dicnet", "params": {"preset": "paper"}}}]
+    _, adamw, sgd = load_study(
+        "corel5k-successors", {"baselines": baselines, "search.trials": 2}
+    ).specs
+    assert adamw.tuning.space["learning_rate"].high <= sgd.tuning.space["learning_rate"].low

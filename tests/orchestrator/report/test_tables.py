@@ -116,6 +116,31 @@ def test_published_figures_are_quoted_and_never_bold(catalogue_page):
     assert "not comparable" not in table_text(catalogue_page, "methods-ap")
 
 
+def test_a_successors_figure_has_its_source_and_says_if_it_is_second_hand(catalogue_page):
+    corel5k = column(catalogue_page, "methods-ap", "Method", "corel5k")
+    assert corel5k["DICNet [TDLSR] (quoted, second-hand)"] == "0.381"
+    assert corel5k["SCSD [SCSD] (quoted, second-hand)"] == "0.447"
+    assert corel5k["AIMNet [repository] (quoted)"] == "0.402"
+    assert "7:1:2 split" in table_text(catalogue_page, "methods-auc")
+    assert "SCSD" not in table_text(catalogue_page, "methods-auc")  # which gives only AP
+
+
+def test_a_successors_name_says_where_it_is_not_its_authors_method(tmp_path):
+    study = MadeUp(tmp_path)
+    for method, preset in {
+        "lmvcat": "compact",
+        "scsd": "compact",
+        "sip": "paper",
+        "mtd": "paper",
+    }.items():
+        study.config([0.4], method=method, params={"preset": preset})
+    page = report(study)
+    names = [row["Method"] for row in read_table(page, "methods")]
+    assert names == ["LMVCAT", "scsd (compact, inductive)", "sip (deterministic)", "mtd"]
+    notes = re.findall(r"is marked (\w+)", table_text(page, "methods"))
+    assert notes == ["compact", "inductive", "deterministic"]
+
+
 def test_exactly_the_miscopied_figures_are_marked(catalogue_page):
     marked = {
         (metric, row["Views missing"], dataset, row["Method"].split()[0])
@@ -140,7 +165,9 @@ def test_quoted_figures_are_those_of_the_paper(catalogue_page):
         cells = [
             row[dataset]
             for row in rows
-            if row["Views missing"] == views_missing and "quoted" in str(row)
+            if row["Views missing"] == views_missing
+            and "quoted" in str(row)
+            and "] (quoted" not in str(row)
         ]
         return re.findall(r"\.\d{3}", " ".join(cells))
 

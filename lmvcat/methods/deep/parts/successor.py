@@ -13,6 +13,7 @@ from lmvcat.data.scaling import Scaling
 from lmvcat.methods.deep.parts.layers import Layers, perceptron
 from lmvcat.methods.deep.parts.losses import log_loss, masked_mean
 from lmvcat.methods.deep.parts.presence import Presence
+from lmvcat.settings import validate
 from lmvcat.training.batch import Batch, TrainingRows
 from lmvcat.training.hooks import Terms
 from lmvcat.training.method import TorchMethod
@@ -85,6 +86,13 @@ class Successor(TorchMethod):
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "learning_rate": log_range(3e-4, 1e-2)
     }
+
+    @classmethod
+    def default_space(cls, params: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+        """SGD needs far larger learning rates than Adam."""
+        if validate(cls.Params, params).optimizer == "sgd":
+            return {**cls.search_space, "learning_rate": log_range(0.01, 2.0)}
+        return cls.search_space
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)
