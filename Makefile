@@ -2,12 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow test-cluster lint format bench schema
+.PHONY: install demo test test-slow test-cluster lint format bench gpu-check schema other-torch
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+# LMVCAT_TORCH chooses torch's build (see clusters/torch.sh). Another one than before reinstalls.
+OTHER_TORCH := $(if $(filter-out $(shell cat .venv/torch-build 2>/dev/null),$(LMVCAT_TORCH)),other-torch)
+
+$(READY): pyproject.toml constraints.txt $(OTHER_TORCH)
+	rm -f $@
 	$(PYTHON) -m venv .venv
+	LMVCAT_TORCH=$(LMVCAT_TORCH) bash clusters/torch.sh
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -15,7 +20,7 @@ demo: $(READY)
 	$(BIN)/lmvcat-sweep studies/demo.yaml
 
 test: $(READY)
-	$(BIN)/pytest -m 'not slow and not cluster'
+	$(BIN)/pytest -m 'not slow and not cluster' --numprocesses 2
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
@@ -35,6 +40,10 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# It installs nothing, so that it runs on a node with no network. DATA=FILE also trains `paper`.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 schema: $(READY)
 	$(BIN)/python -m orchestrator.study.json_schema > docs/study.schema.json

@@ -69,6 +69,10 @@ class DenseLMVCAT(nn.Module):
         unit = functional.normalize(encoded, dim=2).transpose(0, 1)
         similarity = (unit @ unit.mT + 1) / 2  # m x n x n
         terms = target * (similarity + 1e-5).log() + (1 - target) * (1 - similarity + 1e-5).log()
-        counted = present.T[:, :, None] & present.T[:, None] & ~torch.eye(len(labels)).to(present)
+        counted = (
+            present.T[:, :, None]
+            & present.T[:, None]
+            & ~torch.eye(len(labels), dtype=torch.bool, device=present.device)
+        )
         graph = -((terms * counted).sum((1, 2)) / counted.sum((1, 2)).clamp_min(1)).mean() / 2
         return main + self.params.alpha * graph + self.params.beta * auxiliary

@@ -2,6 +2,7 @@
 #
 #   CUDA_VISIBLE_DEVICES   the GPUs to use, numbered as by nvidia-smi; empty for none
 #   LMVCAT_PYTHON          the Python to install with, where the right one is not on PATH
+#   LMVCAT_TORCH           torch's build: pypi, cu126 (drivers before 580, or V100 and older) or cpu
 #   NODE_IP                the address at which the other machines reach this one
 
 case "$(hostname -s)" in

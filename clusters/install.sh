@@ -23,7 +23,7 @@ find_python() {
 exec 9>install.lock
 flock 9
 
-wanted=$(cat pyproject.toml constraints.txt - <<<"${LMVCAT_PYTHON:-}" | sha256sum)
+wanted=$(cat pyproject.toml constraints.txt - <<<"${LMVCAT_PYTHON:-}${LMVCAT_TORCH:-}" | sha256sum)
 if [ "$(cat .venv/installed 2>/dev/null)" = "$wanted" ] && .venv/bin/python -c ''; then
     echo "The installation is up to date."
     exit
@@ -45,5 +45,6 @@ if [ "$(.venv/bin/python -c "$version" 2>/dev/null)" != "$("$python" -c "$versio
 fi
 
 rm -f .venv/installed
+LMVCAT_TORCH=${LMVCAT_TORCH:-} bash clusters/torch.sh
 .venv/bin/python -m pip install --progress-bar off --constraint constraints.txt --editable .
 echo "$wanted" >.venv/installed

@@ -113,6 +113,14 @@ def predict(
     write_scores(model, data, out, method, assignments or [])
 
 
+@app.command()
+def doctor() -> None:
+    """Show what this machine can train on, and what to change. Exits with 1 if a card fails."""
+    from lmvcat.commands.doctor import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a label's name must not crash an ASCII terminal

@@ -28,10 +28,16 @@ def is_library_file(file: str | PathLike[str]) -> bool:
 
 def explained(error: BaseException) -> str:
     """An exception in one line, with the innermost line of the user's own code that it passed."""
-    text = next(iter(str(error).strip().splitlines()), "")[:500]
+    # The traceback module survives an exception whose own __str__ fails.
+    message = str(traceback.TracebackException(type(error), error, None))
+    text = next(iter(message.strip().splitlines()), "")[:500]
     if not isinstance(error, LmvcatError):
         text = f"{type(error).__name__}: {text}"
+    return text + users_line(error)
+
+
+def users_line(error: BaseException) -> str:
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.line and not is_library_file(frame.filename):
-            return f"{text} [{Path(frame.filename).name}, line {frame.lineno}: {frame.line[:120]}]"
-    return text
+            return f" [{Path(frame.filename).name}, line {frame.lineno}: {frame.line[:120]}]"
+    return ""

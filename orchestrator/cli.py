@@ -1,5 +1,6 @@
 """The lmvcat-sweep command. Imports wait until a command needs them, so that it starts at once."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,7 +24,7 @@ app = typer.Typer(
     lmvcat-sweep STUDY [KEY=VALUE ...] [--out DIR] [--dry-run] [--in-process] [--cluster FILE]
 
     That is short for `lmvcat-sweep run STUDY`. Try `lmvcat-sweep demo`. Exit codes: 0 complete,
-    1 incomplete, 2 bad input, 130 or 143 interrupted.
+    1 incomplete, 2 bad input, 129, 130 or 143 interrupted.
     """,
 )
 
@@ -91,9 +92,10 @@ def run(
             loaded, out, address=address, search_only=search_only, in_process=in_process
         )
     except KeyboardInterrupt as interrupt:
-        typer.echo(
-            "Stopped. Finished trials are kept: run the same command again to go on.", err=True
-        )
+        with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
+            typer.echo(
+                "Stopped. Finished trials are kept: run the same command again to go on.", err=True
+            )
         raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
     raise typer.Exit(0 if (results.searches_complete if search_only else results.complete) else 1)
 

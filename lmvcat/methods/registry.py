@@ -1,10 +1,13 @@
 """Finding a method by its name."""
 
 import inspect
+from collections.abc import Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
@@ -66,12 +69,13 @@ def find_method(name: str) -> type[Method]:
 def as_method(found: Any) -> type[Method]:
     """A subclass of Method as it is, or a plain torch module's class on the training loop."""
     if is_module_class(found):
-        return method_of_module(found)
+        found = method_of_module(found)
     if not (inspect.isclass(found) and issubclass(found, Method)):
         raise InputError(f"{found!r} is no subclass of lmvcat.Method or torch.nn.Module.")
     if inspect.isabstract(found):
         missing = " and ".join(sorted(found.__abstractmethods__))
         raise InputError(f"{name_of(found)} must define {missing}.")
+    _check_members(found)
     return found
 
 
@@ -90,3 +94,26 @@ def load_model(path: str | PathLike[str], method: str | type | None = None) -> M
                 f"trust it, name it: load_model(path, method='{method}'), or --method in a command."
             )
     return (find_method(method) if isinstance(method, str) else as_method(method)).load(path)
+
+
+def _check_members(method: type[Method]) -> None:
+    def is_table(value: Any) -> bool:
+        is_mapping = isinstance(value, Mapping)
+        return is_mapping and all(
+            isinstance(k, str) and isinstance(v, Mapping) for k, v in value.items()
+        )
+
+    is_model = inspect.isclass(method.Params) and issubclass(method.Params, BaseModel)
+    checks = {
+        "Params": (is_model, "a subclass of pydantic's BaseModel"),
+        "title": (isinstance(method.title or "", str), "text"),
+        "revision": (
+            str(method.revision).removesuffix(".0").lstrip("-").isdecimal(),
+            "a whole number",
+        ),
+        "search_space": (is_table(method.search_space), "a dict of ranges, by parameter"),
+        "ablations": (is_table(method.ablations), "a dict of overrides, by name"),
+    }
+    for member, (is_right, wanted) in checks.items():
+        if not is_right:
+            raise InputError(f"{name_of(method)}.{member} must be {wanted}.")

@@ -1,12 +1,17 @@
 """Between the planner and the engine: turns trials into jobs, and outcomes into records."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
+from lmvcat.settings import SettingError, validate
+from lmvcat.training.method import TorchMethod
+from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.trial import OUT_OF_MEMORY_FIX, Job, Outcome, packed
+from orchestrator.engine.trial import Job, Outcome, packed
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
 from orchestrator.planning.reuse import Reuse
@@ -17,6 +22,7 @@ from orchestrator.records.formats import Curves, Params, Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import SamplerAndPruner, watched_curve
+from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import Resources
 
 MAX_ATTEMPTS = 3
@@ -37,6 +43,16 @@ class Coordinator:
         self._results: Results | None = None  # None when it is out of date
         self._next_refresh = 0.0
         self._warned: set[str] = set()
+        self._failures = Failures()
+        for trial, record in self.results().recorded:
+            self._failures.note(trial.group.method, record)
+
+    def methods_with_work(self) -> list[str]:
+        return [m for m in self.planner.methods_with_work() if m not in self._failures.set_aside]
+
+    @property
+    def finished(self) -> bool:
+        return not self.planner.running and not self.methods_with_work()
 
     def take(self, methods: Iterable[str]) -> Job | None:
         """The next job for one of `methods`, if there is one."""
@@ -96,21 +112,27 @@ class Coordinator:
                 self._keep_checkpoint(record.key, outcome.checkpoint)
         return outcome.finished
 
-    def lose(self, job: Job, log: str) -> None:
+    def lose(self, job: Job, cause: str, log: str) -> None:
         """The job's worker died. Run it again, unless that has happened too often."""
         key = job.record.key
         self._deaths[key] += 1
         self._vain_deaths[key] += 1
         if self._vain_deaths[key] < MAX_ATTEMPTS:
-            self.listener.warn(f"A worker died; running again: {self.planner.running[key]}.")
-            del self._running[key]
-            self.planner.give_back(key)
-            return
-        error = (
-            f"Its worker died {MAX_ATTEMPTS} times. The usual cause is running out of memory. "
-            f"{OUT_OF_MEMORY_FIX}"
-        )
-        changes = {"status": "failed", "error": error, "host": self._running[key].host}
+            self.run_again(job, "A worker died")
+        else:
+            self.fail(job, f"Its worker died {MAX_ATTEMPTS} times. {cause}", log)
+
+    def run_again(self, job: Job, why: str) -> None:
+        key = job.record.key
+        self.listener.warn(f"{why}; running again: {self.planner.running[key]}.")
+        del self._running[key]
+        self.planner.give_back(key)
+
+    def fail(self, job: Job, error: str, log: str) -> None:
+        """For a trial whose worker can no longer report."""
+        shown = self._running[job.record.key]
+        last_seen = {"host": shown.host, "epochs": shown.epoch, "seconds": shown.seconds}
+        changes = last_seen | {"status": "failed", "error": error}
         self._record(Outcome(job.record.model_copy(update=changes), files={LOG_FILE: log.encode()}))
 
     def results(self) -> Results:
@@ -165,6 +187,20 @@ class Coordinator:
                 del self._samplers[trial.group.id]
                 self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
+        # An invalid point of a search is no fault of the method.
+        is_valid = record.status != "failed" or self._is_valid(trial)
+        if is_valid and self._failures.note(method := trial.group.method, record):
+            self.listener.warn(
+                f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
+                f"has succeeded. The other methods go on. Its error: {record.error}"
+            )
+
+    def _is_valid(self, trial: Trial) -> bool:
+        spec = self.keys.specs[trial.group.method]
+        with suppress(SettingError), spec.code.importable() if spec.code else nullcontext():
+            validate(spec.method.Params, trial.params)
+            return True
+        return False
 
     def _propose(self, search: Search, number: int) -> Params:
         return self._sampler(search.id).propose(number)
@@ -210,9 +246,18 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none",
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
+        needs_torch=_needs_torch(keys.specs[group.method]),
         cpu_only=resources.gpus == 0,
         checkpoint_seconds=resources.checkpoint_seconds,
+        timeout=resources.timeout,
     )
+
+
+def _needs_torch(spec: MethodSpec) -> bool:
+    """Another library may well work on a card that torch cannot use."""
+    sources = spec.code.files.values() if spec.code else ()
+    uses_it = any(re.search(rb"(import|from) torch\b", source) for source in sources)
+    return uses_it or issubclass(spec.method, TorchMethod)
 
 
 def _pruned(search: Search, outcome: Outcome, epoch: int) -> Outcome:

@@ -1,11 +1,13 @@
 """Running trials one at a time in the driver's own thread, where a debugger can reach them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from lmvcat.errors import LmvcatError
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.deadline import can_limit, time_limit, timeout_message
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.trial import FoldCache, Job, Stopped, Training
 from orchestrator.study.schema import Resources
@@ -18,7 +20,7 @@ def run_trials(coordinator: Coordinator, resources: Resources, interrupts: Inter
     with limited_threads(threads := thread_count(resources.cpus)):
         while True:
             with interrupts.deferred():
-                job = coordinator.take(coordinator.planner.methods_with_work())
+                job = coordinator.take(coordinator.methods_with_work())
                 coordinator.refresh()
             if job is None:
                 return
@@ -45,12 +47,21 @@ def _run(
         if is_over:
             raise Stopped
 
+    def is_late() -> bool:
+        return training.seconds_left < 0 and not interrupts.is_deferring
+
     code = coordinator.keys.specs[coordinator.method_of(job)].code
     training = Training(job, folds, code, after_epoch, coordinator.checkpoints.read(job.record.key))
     with suppress(Stopped):
         after_epoch(None)  # shows it as running
-        outcome = training.run()
+        is_limited = job.timeout and can_limit()
+        with time_limit(is_late) if is_limited else nullcontext():
+            outcome = training.run()
         outcome.record.threads = threads
+        if job.timeout and outcome.record.status == "complete" and training.seconds_left < 0:
+            # It swallowed the interruption, so its scores are of a training that was cut short.
+            changes = {"status": "failed", "error": timeout_message(job.timeout)}
+            outcome = replace(training.so_far(**changes), finished=True)
         if not is_over:  # a method may have swallowed `Stopped`
             with interrupts.deferred():
                 coordinator.advance(outcome)
@@ -63,5 +74,7 @@ def unused_settings(resources: Resources) -> Iterator[str]:
         yield "resources.max_concurrent has no effect in this process: trials run one at a time."
     if resources.gpus:
         yield "resources.gpus has no effect in this process, where a trial has the GPU to itself."
+    if resources.timeout and not can_limit():
+        yield "resources.timeout has no effect in this process: it needs a POSIX main thread."
     if "wait_seconds" in resources.model_fields_set:
         yield "resources.wait_seconds has no effect in this process, which waits for no node."

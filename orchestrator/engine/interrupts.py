@@ -1,10 +1,11 @@
-"""Ctrl-C and SIGTERM, as one exception that is raised only where stopping is safe."""
+"""Ctrl-C, SIGTERM and SIGHUP, as one exception that is raised only where stopping is safe."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 
 class Interrupted(KeyboardInterrupt):
@@ -18,11 +19,15 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self._deferring = False
+        self.is_deferring = False
+        self._earlier: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> "Interrupts":
         is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+        hangup = getattr(signal, "SIGHUP", None)
+        if is_main and hangup and signal.getsignal(hangup) != signal.SIG_IGN:  # as under nohup
+            numbers.append(hangup)
         self._earlier = {number: signal.signal(number, self._handle) for number in numbers}
         return self
 
@@ -33,7 +38,7 @@ class Interrupts:
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if self.received is None:
             self.received = number
-            if not self._deferring:
+            if not self.is_deferring:
                 self.check()
 
     def check(self) -> None:
@@ -43,12 +48,12 @@ class Interrupts:
     @contextmanager
     def deferred(self) -> Iterator[None]:
         """Inside, a signal is only noted, for `check` or for the end of the block."""
-        self._deferring = True
+        self.is_deferring = True
         try:
             yield
         except Exception:
             self.check()  # a signal to the whole process group also breaks Ray: blame the signal
             raise
         finally:
-            self._deferring = False
+            self.is_deferring = False
         self.check()

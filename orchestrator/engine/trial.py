@@ -2,10 +2,10 @@
 
 import copy
 import io
-import json
 import math
 import os
 import pickle
+import re
 import signal
 import socket
 import tempfile
@@ -26,12 +26,14 @@ from lmvcat.contract.saved import write_columns
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
-from lmvcat.errors import DivergedError, LmvcatError, explained
+from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
 from lmvcat.methods.registry import find_method
 from lmvcat.metrics import METRICS, evaluate
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
+from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
+from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
 from orchestrator.records.formats import Curves, Record
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
 from orchestrator.study.sources import FoldMaker
@@ -41,6 +43,7 @@ OUT_OF_MEMORY_FIX = (
     "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
     "a smaller params.batch_size."
 )
+_GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,11 @@ class Job:
     keep_model: bool
     prunable: bool
     layout: bytes | None = field(default=None, repr=False)  # see `packed`
+    needs_torch: bool = False
     cpu_only: bool = False
     checkpoint_seconds: float | None = None
     rehearsal_seconds: float | None = None
+    timeout: float | None = None
 
 
 @dataclass
@@ -69,6 +74,7 @@ class Outcome:
     finished: bool = False
     warnings: list[str] = field(default_factory=list)
     checkpoint: Any = field(default=None, repr=False)
+    lacked_gpu_memory: bool = False
 
 
 class Stopped(BaseException):
@@ -137,15 +143,22 @@ class Training:
         )
         machine.reset_peak_memory()
 
+    @property
+    def seconds(self) -> float:
+        return round(self.supervision.earlier_seconds + self._stopwatch.seconds, 3)
+
+    @property
+    def seconds_left(self) -> float:
+        return (self._job.timeout or math.inf) - self.seconds
+
     def so_far(self, **changes: Any) -> Outcome:
-        model = self._model
         facts = {
             "epochs": self._epoch or 0,
             "started": self._started,
-            "seconds": round(self.supervision.earlier_seconds + self._stopwatch.seconds, 3),
+            "seconds": self.seconds,
             "host": socket.gethostname(),
             "process": os.getpid(),
-            "device": model.device_name if model else "",
+            "device": device_of(self._model),
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy"),
@@ -161,6 +174,7 @@ class Training:
             self._model = None  # its memory is free before the next trial starts
 
     def _outcome(self) -> Outcome:
+        lacked_gpu_memory = False
         try:
             parts = self._folds.get(self._job)
             with self._code.running() if self._code else nullcontext():
@@ -176,12 +190,16 @@ class Training:
                     changes, files = self._train_and_score(method, *parts)
         except BdbQuit:
             raise Interrupted(signal.SIGINT) from None
+        except TimedOut as error:
+            text = timeout_message(self._job.timeout or 0) + users_line(error)
+            changes, files = {"status": "failed", "error": text}, {}
         except (Exception, SystemExit) as error:
+            lacked_gpu_memory = bool(re.search(_GPU_MEMORY_SIGNS, explained(error), re.IGNORECASE))
             status = "diverged" if isinstance(error, DivergedError) else "failed"
-            changes = {"status": status, "error": _cause(error)}
+            changes = {"status": status, "error": clean_text(_cause(error))}
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
         outcome = self.so_far(**changes)
-        outcome.files, outcome.finished = files, True
+        outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
         if self._code and self._code.uncopied:
             outcome.warnings.append(
                 f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name, "
@@ -202,9 +220,7 @@ class Training:
                 f"{self._job.metric} is undefined on these validation rows. Change search.metric."
             )
         changes: dict[str, Any] = {"status": "complete", "validation": scores}
-        # Through JSON now, so that a value that cannot be stored fails here and not in the driver.
-        as_json = json.dumps(model.diagnostics(), default=lambda array: array.tolist())
-        changes["diagnostics"] = json.loads(as_json)
+        changes["diagnostics"] = diagnostics_of(model, len(train.views))
         if record.stage != "final":
             return changes, {}
         # The test rows are gathered only here, after everything has been learned and chosen.
@@ -220,20 +236,21 @@ class Training:
             try:
                 files |= _model_files(model, train)
             except Exception as error:  # the scores are worth more than the model
-                changes["error"] = f"The model was not kept. {_cause(error)}"
+                changes["error"] = clean_text(f"The model was not kept. {_cause(error)}")
                 files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
         return changes, files
 
     def _on_epoch(self, epoch: int, values: Mapping[str, float]) -> None:
+        epoch, values = epoch_values(epoch, values)
         if self._epoch is not None and epoch <= self._epoch:
             raise LmvcatError(f"on_epoch got epoch {epoch} after {self._epoch}; epochs must rise.")
         for name, value in values.items():
             if math.isfinite(value):
-                self._curves.setdefault(name, []).append((int(epoch), float(value)))
+                self._curves.setdefault(name, []).append((epoch, value))
             elif not (math.isnan(value) and name in METRICS and name.endswith("auc")):
                 # An AUC is NaN where the labels leave it undefined; anything else has blown up.
                 raise DivergedError(f"{name} became {value} in epoch {epoch}.")
-        self._epoch = int(epoch)
+        self._epoch = epoch
         self._after_epoch(None)
 
 
@@ -252,6 +269,8 @@ def _predict(model: Method, data: Dataset) -> np.ndarray:
     blind = _read_only(data)
     blind.labels, blind.label_mask = np.zeros_like(labels), np.zeros_like(known)
     scores = np.asarray(model.predict_scores(blind))
+    if scores.dtype.kind not in "biuf":
+        raise LmvcatError(f"predict_scores gave an array of {scores.dtype}, not of numbers.")
     if scores.shape != labels.shape:
         raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {labels.shape}.")
     if not np.isfinite(scores).all():
@@ -278,7 +297,7 @@ def _model_files(model: Method, train: Dataset) -> dict[str, bytes]:
 def _cause(error: BaseException) -> str:
     text = explained(error)
     if isinstance(error, LmvcatError):
-        return str(error).partition("\n")[0][:500] if isinstance(error, DivergedError) else text
+        return text.removesuffix(users_line(error)) if isinstance(error, DivergedError) else text
     signs = ("outofmemory", "out of memory", "can't allocate memory")
     if isinstance(error, MemoryError) or any(sign in text.lower() for sign in signs):
         return f"Out of memory. {OUT_OF_MEMORY_FIX} ({text})"

@@ -94,6 +94,13 @@ class Planner:
         queues = (self._search_trials, self._unproposed, self._config_trials)
         return list(dict.fromkeys(m for queue in queues for m, waiting in queue.items() if waiting))
 
+    def count_ready(self, method: str) -> int:
+        """How many of a method's trials could start now, given the workers."""
+        unproposed = sum(
+            len(numbers) * search.folds for search, numbers in self._unproposed[method]
+        )
+        return unproposed + len(self._search_trials[method]) + len(self._config_trials[method])
+
     @property
     def finished(self) -> bool:
         return not self.running and not self.methods_with_work()

@@ -62,7 +62,7 @@ def follow(name: str) -> NoReturn:
                 sys.stdout.buffer.write(line + b"\n")
         sys.stdout.buffer.flush()
     sys.stdout.buffer.write(unfinished)
-    if job.exit_code not in (0, 1, 2, 130, 143):
+    if job.exit_code not in (0, 1, 2, 129, 130, 143):
         raise LmvcatError(
             "The driver on the head was killed. Finished trials are kept: run the same command "
             "again to go on."

@@ -337,6 +337,8 @@ class Resources(Section):
     """The most trials to run at once. Default: as many as fit."""
     wait_seconds: Annotated[float, Field(ge=0, strict=True)] = 900
     """How long to wait for a node that fits, on a cluster that can still grow."""
+    timeout: Annotated[float, Field(gt=0, le=1e8, strict=True)] | None = None
+    """The seconds after which one trial is ended, and fails. Default: no limit."""
     checkpoint_seconds: Annotated[float, Field(ge=0, strict=True)] | None = 600
     """The training between two checkpoints of a trial: 0 is every epoch, and null takes none."""
 

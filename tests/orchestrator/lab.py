@@ -35,6 +35,7 @@ class Lab:
         self.study["resources"] = {"max_concurrent": 1}
         self.edit(**study)
         self.drivers = []
+        self.variables = {}
 
     def edit(self, **keys):
         self.study |= keys
@@ -48,7 +49,7 @@ class Lab:
 
     def environment(self):
         inherited = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
-        return inherited | {"TOY_DIR": str(self.folder), "RAY_ADDRESS": "local"}
+        return inherited | {"TOY_DIR": str(self.folder), "RAY_ADDRESS": "local"} | self.variables
 
     def start(self, *arguments, prefix=()):
         log = self.folder / f"driver-{len(self.drivers)}.log"

@@ -45,7 +45,7 @@ class Node:
         if not request.gpus:
             return by_cpu
         if request.gpus < 1:  # a fraction cannot span two cards
-            return min(by_cpu, int(self.gpus) * math.floor(1 / request.gpus + 1e-6))
+            return min(by_cpu, int(self.gpus) * _trials_on_a_card(request.gpus))
         return min(by_cpu, int(self.gpus // request.gpus))
 
 
@@ -85,6 +85,7 @@ class Capacity:
         say: Callable[[str], None],
     ) -> None:
         self._resources, self._uses_gpu, self._growth, self._say = resources, uses_gpu, growth, say
+        self._least_gpus: dict[str, float] = {}  # what a method turned out to need
         self.nodes = _living_nodes()
         self._surveyed = time.monotonic()
         self._stuck_since: float | None = None
@@ -119,18 +120,57 @@ class Capacity:
         if gpus is None:
             has_gpus = any(node.gpus for node in self.nodes)
             gpus = self._gpu_fraction() if has_gpus or (self.can_grow and self._growth.gpus) else 0
+        gpus = max(gpus, self._least_gpus.get(method, 0))
         # Never so many cores a trial that a node's cores run out before its GPUs do.
         shares = [n.cpus * gpus / n.gpus for n in self.nodes if gpus and n.gpus and n.cpus]
         return ResourceRequest(
             self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus
         )
 
+    def enlarge(self, method: str, too_small: float) -> float | None:
+        """After running out of GPU memory: the method's new fraction, or None at a whole card."""
+        if not 0 < too_small < 1:
+            return None
+        larger = _fraction_for(max(1, _trials_on_a_card(too_small) // 2))
+        self._least_gpus[method] = max(larger, self._least_gpus.get(method, 0))
+        return self._least_gpus[method]
+
+    def spread(
+        self,
+        request: ResourceRequest,
+        ready: int,
+        taken: float,
+        in_flight: Counter[ResourceRequest],
+    ) -> ResourceRequest:
+        """Ray fills one card before the next, so where some would idle, a trial asks for more.
+
+        `ready` trials could start now, this one included, and `taken` cards are not idle.
+        """
+        idle = sum(node.gpus for node in self.nodes) - taken
+        if not 0 < request.gpus < 1 or idle < request.gpus or self._asks_for_nodes:
+            return request
+        cores = sum(node.cpus for node in self.nodes if node.gpus)
+        cores -= sum(other.cpus * count for other, count in in_flight.items() if other.gpus)
+        slots = (self._resources.max_concurrent or math.inf) - in_flight.total()
+        starting = min(ready, slots, math.floor(cores / request.cpus + 1e-6))
+        fraction = _fraction_for(max(1, math.floor(starting / idle + 1e-6)))
+        return (
+            replace(request, gpus=fraction) if request.gpus < fraction <= idle + 1e-3 else request
+        )
+
+    @property
+    def _asks_for_nodes(self) -> bool:
+        return self.can_grow and self._growth.on_demand
+
     def has_room(self, request: ResourceRequest, in_flight: Counter[ResourceRequest]) -> bool:
         if in_flight.total() >= (self._resources.max_concurrent or math.inf):
             return False
         slots = self._slots(request)
-        if self.can_grow and self._growth.on_demand:
+        if self._asks_for_nodes:
             return in_flight[request] < 2 * slots + 1  # the waiting ones are the autoscaler's cue
+        gpus_taken = sum(other.gpus * count for other, count in in_flight.items())
+        if request.gpus and gpus_taken + request.gpus > sum(n.gpus for n in self.nodes) + 1e-6:
+            return False
         cores_taken = sum(other.cpus * count for other, count in in_flight.items())
         cores = sum(node.cpus for node in self.nodes)
         return in_flight[request] < slots and cores_taken + request.cpus <= cores + 1e-6
@@ -189,6 +229,14 @@ def _autoscaler_file(address: str) -> Path | None:
         if file and options.get("--gcs-address", "").endswith(f":{port}"):
             return Path(file).expanduser()
     return None
+
+
+def _trials_on_a_card(fraction: float) -> int:
+    return math.floor(1 / fraction + 1e-6)
+
+
+def _fraction_for(trials: int) -> float:
+    return math.floor(1e4 / trials) / 1e4  # Ray counts in ten-thousandths
 
 
 def _living_nodes() -> list[Node]:

@@ -2,12 +2,16 @@
 
 import contextlib
 import os
+import secrets
 import shutil
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -29,6 +33,7 @@ _SETTINGS = {
 }
 _PRIVATE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback, on Linux too
+    "RAY_ENABLE_MAC_LARGE_OBJECT_STORE": "1",
     "RAY_worker_niceness": "0",
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_enable_metrics_collection": "0",
@@ -102,8 +107,10 @@ def _answers(address: str) -> bool:
 @contextlib.contextmanager
 def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterator[Connection]:
     with contextlib.ExitStack() as stack:
-        settings = _SETTINGS | ({} if cluster else _PRIVATE_SETTINGS)
+        settings = _SETTINGS | ({} if cluster else _PRIVATE_SETTINGS | _token_setting())
+        was_imported = "ray" in sys.modules
         stack.enter_context(mock.patch.dict(os.environ, settings))
+        import joblib
         import ray
 
         if ray.is_initialized():  # by the program that called us
@@ -116,6 +123,8 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             arguments = {
                 "address": "local",
                 "include_dashboard": False,
+                "num_cpus": joblib.cpu_count(),  # Ray's own count ignores taskset and Slurm
+                "num_gpus": 0 if sys.platform == "darwin" else None,  # Apple's is no CUDA card
                 "object_store_memory": min(
                     2 * data_bytes + _MODEL_ROOM, psutil.virtual_memory().total // 2
                 ),
@@ -123,8 +132,8 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             }
         stack.callback(_shut_down)
         with (
-            mock.patch("ray._private.utils.set_sigterm_handler"),  # the driver has its own
-            contextlib.nullcontext() if cluster else _lean_start(),
+            _own_sigterm_handler(),
+            contextlib.nullcontext() if cluster else _lean_start(was_imported),
         ):
             try:
                 ray.init(**arguments)
@@ -137,6 +146,32 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
         yield Connection(private=not cluster, owned=True)
 
 
+@cache
+def _token_setting() -> dict[str, str]:
+    """Ray keeps a private node's token in the home folder, which may be read-only."""
+    folder = Path("~/.ray").expanduser()
+    has_token = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()
+    is_writable = os.access(folder if os.path.exists(folder) else folder.parent, os.W_OK)
+    if has_token or is_writable or os.path.exists(folder / "auth_token"):
+        return {}
+    return {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+@contextlib.contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` sets a handler that exits at once. Ours is put back, and told of any signal."""
+    ours = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    except SystemExit:
+        if callable(ours):
+            ours(signal.SIGTERM, None)
+        raise LmvcatError("Ray was stopped as it started.") from None
+    finally:
+        if ours is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, ours)
+
+
 @collector_paused()
 def _shut_down() -> None:
     """Ray ends the process if any thread's garbage collection frees an object of its meanwhile."""
@@ -146,7 +181,7 @@ def _shut_down() -> None:
 
 
 @contextlib.contextmanager
-def _lean_start() -> Iterator[None]:
+def _lean_start(was_imported: bool) -> Iterator[None]:
     """What `ray.init` has no setting for. These are Ray's internals, so its version is pinned."""
     from ray._private.parameter import RayParams
     from ray._private.services import start_ray_process
@@ -162,16 +197,17 @@ def _lean_start() -> Iterator[None]:
             command.append(f"--dashboard_agent_listen_port={ports['dashboard_agent_listen_port']}")
         return start_ray_process(command, kind, **options)
 
+    ours: dict[str, Any] = ports | {"no_monitor": True}  # one machine needs no autoscaler
+    # Ray reads its variable for this on import, which a calling program may have done already.
+    loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
     with (
-        mock.patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given | ports)),
+        mock.patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given | ours)),
         mock.patch("ray._private.services.start_ray_process", start_process),
-        # Loopback, even where Ray was imported before its variable was set.
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        loopback if was_imported else contextlib.nullcontext(),
         # Even with no dashboard and no usage statistics, Ray starts a process whose only job is
         # to ask cloud metadata addresses where it is.
         mock.patch("ray._private.node.Node.start_api_server"),
-        # One machine needs no autoscaler, and only the minimal agent.
-        mock.patch("ray._private.node.Node.start_monitor"),
+        # One machine needs only the minimal agent.
         mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):
         yield

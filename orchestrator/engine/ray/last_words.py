@@ -12,6 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lmvcat.errors import is_library_file
+from orchestrator.engine.trial import OUT_OF_MEMORY_FIX
 
 _GRACE_SECONDS = 10  # past the limit, for a trial that never lets another thread run
 _ANSWER_SECONDS = 30
@@ -57,9 +58,16 @@ class Death:
         return self.text.startswith("Timeout (")
 
     @property
-    def signal(self) -> str | None:
-        crash = re.search(f"Fatal Python error: ({'|'.join(_SIGNALS)})", self.text)
-        return _SIGNALS[crash[1]] if crash else None
+    def cause(self) -> str:
+        if crash := re.search(f"Fatal Python error: ({'|'.join(_SIGNALS)})", self.text):
+            return (
+                f"It crashed with {_SIGNALS[crash[1]]}{self.place}. Look for a fault in compiled "
+                "code, or for libraries that do not match."
+            )
+        return (
+            "It was killed (SIGKILL), exited by itself or lost its node. The usual cause is "
+            f"running out of memory. {OUT_OF_MEMORY_FIX}"
+        )
 
     @property
     def place(self) -> str:

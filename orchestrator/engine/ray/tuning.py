@@ -14,9 +14,11 @@ from ray.tune.search import Searcher
 
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.deadline import timeout_message
 from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.engine.ray.capacity import Capacity, Growth, ResourceRequest
 from orchestrator.engine.ray.connection import Connection
+from orchestrator.engine.ray.last_words import hear
 from orchestrator.engine.ray.worker import SharedInputs, Worker, code_digest
 from orchestrator.engine.trial import Job
 from orchestrator.study.schema import StudyFile
@@ -29,25 +31,25 @@ def run_trials(
     specs = coordinator.keys.specs
     capacity = Capacity(
         file.resources,
-        {label: method_spec.method.uses_gpu for label, method_spec in specs.items()},
+        _gpu_users(coordinator),
         Growth() if connection.private else Growth.read(),
         coordinator.listener.say,
     )
-    capacity.check(coordinator.planner.methods_with_work())
+    capacity.check(coordinator.methods_with_work())
     has_gpus = capacity.can_grow or any(node.gpus for node in capacity.nodes)
     if file.note_without_gpu and not has_gpus:
         coordinator.listener.say(file.note_without_gpu)
-    inputs = SharedInputs(
-        makers=coordinator.keys.fold_makers(),
-        user_code={spec.name: spec.code for spec in specs.values() if spec.code},
-        code_digest=None if connection.private else code_digest(),
-    )
-    loop = _Loop(coordinator, capacity, interrupts, leave_at_once=connection.owned)
-    trainable = tune.with_resources(
-        tune.with_parameters(Worker, inputs=inputs),
-        partial(_placement, list(inputs.user_code)),
-    )
     with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
+        inputs = SharedInputs(
+            makers=coordinator.keys.fold_makers(),
+            user_code={spec.name: spec.code for spec in specs.values() if spec.code},
+            last_words=folder,
+            code_digest=None if connection.private else code_digest(),
+        )
+        loop = _Loop(coordinator, capacity, interrupts, folder, leave_at_once=connection.owned)
+        trainable = tune.with_resources(
+            tune.with_parameters(Worker, inputs=inputs), partial(_placement, list(inputs.user_code))
+        )
         tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
@@ -69,6 +71,14 @@ def run_trials(
         raise loop.error
 
 
+def _gpu_users(coordinator: Coordinator) -> dict[str, bool]:
+    """A method that is told to train on the CPU holds no GPU."""
+    plan, specs = coordinator.planner.plan, coordinator.keys.specs
+    off_cpu = {c.method for c in plan.configs if (c.base | c.overrides).get("device") != "cpu"}
+    off_cpu |= {search.method for search in plan.searches if "device" in search.space}
+    return {label: spec.method.uses_gpu and label in off_cpu for label, spec in specs.items()}
+
+
 def _placement(user_methods: list[str], config: dict[str, Any]) -> tune.PlacementGroupFactory:
     """Tune reuses a worker for any equal request, and a user's code may have changed anything in
     its process. So each user's method asks for its own number of bytes, and gets its own workers.
@@ -88,10 +98,13 @@ class _Loop:
         coordinator: Coordinator,
         capacity: Capacity,
         interrupts: Interrupts,
+        last_words: str,
         leave_at_once: bool,
     ) -> None:
         self.coordinator, self.capacity, self.interrupts = coordinator, capacity, interrupts
         self.in_flight: dict[str, tuple[Job, ResourceRequest]] = {}  # by Tune's trial id
+        self.cards: dict[str, set[tuple[str, str]]] = {}  # likewise, once a worker has reported
+        self.last_words = last_words
         self.error: BaseException | None = None  # Tune would bury it in a traceback of its own
         self._leave_at_once = leave_at_once
 
@@ -99,12 +112,22 @@ class _Loop:
         # Tune pickles its hooks to make a run restorable. Ours resume from the store instead.
         return object, ()
 
+    def cards_taken(self) -> float:
+        """A card that any trial is known to be on counts whole."""
+        placed = set().union(*self.cards.values())
+        unplaced = (r.gpus for id_, (_, r) in self.in_flight.items() if id_ not in self.cards)
+        return len(placed) + sum(unplaced)
+
+    def land(self, trial_id: str) -> tuple[Job, ResourceRequest] | None:
+        self.cards.pop(trial_id, None)
+        return self.in_flight.pop(trial_id, None)
+
     def must_stop(self) -> bool:
         try:
             self.interrupts.check()
             self.capacity.survey()
             running = [self.coordinator.method_of(job) for job, _ in self.in_flight.values()]
-            methods = [*self.coordinator.planner.methods_with_work(), *set(running)]
+            methods = [*self.coordinator.methods_with_work(), *set(running)]
             self.coordinator.refresh(self.capacity.check(methods))
         except Interrupted as interrupted:
             if self._leave_at_once:  # Tune's orderly stop can wait 15 s for a busy worker
@@ -126,7 +149,9 @@ class _PlanSearcher(Searcher):
         if loop.error or (not loop.in_flight and loop.must_stop()):
             return Searcher.FINISHED
         busy = Counter(request for _, request in loop.in_flight.values())
-        requests = {method: loop.capacity.request(method) for method in planner.methods_with_work()}
+        requests = {
+            method: loop.capacity.request(method) for method in loop.coordinator.methods_with_work()
+        }
         try:
             job = loop.coordinator.take(
                 m for m in requests if loop.capacity.has_room(requests[m], busy)
@@ -135,8 +160,11 @@ class _PlanSearcher(Searcher):
             loop.error = error
             return Searcher.FINISHED
         if job is None:
-            return Searcher.FINISHED if planner.finished else None
+            return Searcher.FINISHED if loop.coordinator.finished else None
         request = requests[loop.coordinator.method_of(job)]
+        if request.gpus:
+            ready = 1 + sum(planner.count_ready(m) for m, other in requests.items() if other.gpus)
+            request = loop.capacity.spread(request, ready, loop.cards_taken(), busy)
         loop.in_flight[trial_id] = job, request
         saved = loop.coordinator.checkpoints.read(job.record.key)
         # By reference, since Tune copies and prints a trial's config.
@@ -172,26 +200,42 @@ class _PlanScheduler(FIFOScheduler):
         try:
             if outcome is None:
                 raise InputError(result["refusal"])
-            is_over = loop.coordinator.advance(outcome)
+            record = outcome.record
+            loop.cards[trial.trial_id] = {(record.host, gpu) for gpu in record.gpu_ids}
+            is_over = outcome.lacked_gpu_memory and self._enlarge(*loop.in_flight[trial.trial_id])
+            is_over = is_over or loop.coordinator.advance(outcome)
             # Tune keeps every trial's last result.
             outcome.files, outcome.curves, outcome.checkpoint = {}, {}, None
         except LmvcatError as error:
             loop.error, is_over = loop.error or error, True
         if not is_over:
             return TrialScheduler.CONTINUE
-        del loop.in_flight[trial.trial_id]
+        loop.land(trial.trial_id)
         return TrialScheduler.STOP
+
+    def _enlarge(self, job: Job, request: ResourceRequest) -> bool:
+        coordinator = self._loop.coordinator
+        method = coordinator.method_of(job)
+        if fraction := self._loop.capacity.enlarge(method, request.gpus):
+            coordinator.run_again(job, f"Out of GPU memory, so {method} now gets {fraction:g} GPU")
+        return bool(fraction)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         loop = self._loop
-        flight = loop.in_flight.pop(trial.trial_id, None)
+        flight = loop.land(trial.trial_id)
         # A scheduler's SIGTERM reaches the workers too, and that is no fault of the trial.
-        if flight and loop.interrupts.received is None:
-            log = Path(trial.local_path, "error.txt")
-            try:
-                loop.coordinator.lose(flight[0], log.read_text() if log.exists() else "")
-            except LmvcatError as error:
-                loop.error = loop.error or error
+        if flight is None or loop.interrupts.received is not None:
+            return
+        job, rays_log = flight[0], Path(trial.local_path, "error.txt")
+        death = hear(loop.last_words, job.record.key)
+        log = death.text + (rays_log.read_text() if rays_log.exists() else "")
+        try:
+            if death.timed_out:
+                loop.coordinator.fail(job, timeout_message(job.timeout or 0) + death.place, log)
+            else:
+                loop.coordinator.lose(job, death.cause, log)
+        except LmvcatError as error:
+            loop.error = loop.error or error
 
 
 class _Stopper(tune.Stopper):

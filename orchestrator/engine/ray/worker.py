@@ -22,6 +22,7 @@ import lmvcat
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.errors import InputError
 from orchestrator.engine.ambient import limited_threads, thread_count
+from orchestrator.engine.ray.last_words import LastWords
 from orchestrator.engine.trial import FoldCache, Job, Outcome, Stopped, Training
 from orchestrator.study.sources import FoldMaker
 from orchestrator.study.user_code import UserCode
@@ -36,6 +37,7 @@ class SharedInputs:
 
     makers: Mapping[str, FoldMaker]
     user_code: Mapping[str, UserCode]  # by the method's name
+    last_words: str  # a folder, which each node makes for itself
     code_digest: str | None  # the driver's; None where workers run from the driver's own files
 
 
@@ -52,7 +54,7 @@ class Worker(tune.Trainable):
     """Each step returns the trial's next `outcome`, or a `refusal` to run any."""
 
     def setup(self, config: dict[str, Any], inputs: SharedInputs) -> None:  # type: ignore[override]
-        self._refusal = None
+        self._refusal: str | None = None
         if inputs.code_digest not in (None, code_digest()):
             self._refusal = (
                 f"The worker {socket.gethostname()} has other lmvcat code than the driver, so its "
@@ -67,7 +69,9 @@ class Worker(tune.Trainable):
         sys.breakpointhook = _no_debugger
         if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._user_code = inputs.user_code
+        self._user_code, self._folder = inputs.user_code, inputs.last_words
+        self._last_words: LastWords | None = None
+        self._gpu_is_checked = not config["gpus"]
         self._folds = FoldCache(inputs.makers)
         self._run: _Run | None = None
         self._runs: SimpleQueue[_Run] = SimpleQueue()
@@ -78,12 +82,19 @@ class Worker(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         if self._run:
             self._run.stop()
+        self.cleanup()
         self._job: Job = new_config["job"]
         self._checkpoint = new_config["checkpoint"]
         self._run = None
         return True
 
+    def cleanup(self) -> None:
+        if self._last_words:
+            self._last_words.withdraw()
+
     def step(self) -> dict[str, Any]:
+        if self._job.needs_torch and not self._gpu_is_checked:
+            self._gpu_is_checked, self._refusal = True, self._refusal or _gpu_refusal()
         if self._refusal:
             return {"refusal": self._refusal}
         if self._device_is_broken:
@@ -92,8 +103,9 @@ class Worker(tune.Trainable):
             code = self._user_code.get(self._job.record.method)
             checkpoint = self._checkpoint and ray.get(self._checkpoint).tobytes()
             self._run = _Run(self._job, self._folds, code, checkpoint)
+            self._last_words = LastWords(self._folder, self._job.record.key)
             self._runs.put(self._run)
-        outcome = self._run.next_outcome()
+        outcome = self._next_outcome(self._run)
         outcome.record.threads = self._threads
         outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
         self._device_is_broken = "CUDA error" in (outcome.record.error or "")
@@ -102,6 +114,31 @@ class Worker(tune.Trainable):
         if outcome.checkpoint:
             outcome.checkpoint = np.frombuffer(outcome.checkpoint, np.uint8)
         return {"outcome": outcome}
+
+    def _next_outcome(self, run: "_Run") -> Outcome:
+        assert self._last_words
+        if (
+            self._job.timeout
+        ):  # no exception can end a trial that swallows them, so the process goes
+            self._last_words.die_after(run.training.seconds_left)
+        outcome = run.next_outcome()
+        if outcome.finished:
+            self._last_words.withdraw()
+        elif run.training.seconds_left < 0:
+            self._last_words.die_after(0)
+            time.sleep(SILENCE_SECONDS)
+        return outcome
+
+
+def _gpu_refusal() -> str | None:
+    from lmvcat.training.gpus import trouble
+
+    if problem := trouble():
+        return (
+            f"A trial holds a GPU on {socket.gethostname()}, but torch cannot train on it: "
+            f"{problem}\n`lmvcat doctor` there says more. resources.gpus=0 trains on CPUs."
+        )
+    return None
 
 
 def _no_debugger(*_: object, **__: object) -> None:
@@ -128,7 +165,7 @@ class _Run:
         self, job: Job, folds: FoldCache, code: UserCode | None, checkpoint: bytes | None
     ) -> None:
         self._prunable = job.prunable
-        self._training = Training(job, folds, code, self._after_epoch, checkpoint)
+        self.training = Training(job, folds, code, self._after_epoch, checkpoint)
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
         self._changed = threading.Condition()
         self._made = self._sent = self._accepted = 0  # counts of outcomes
@@ -140,12 +177,13 @@ class _Run:
         with self._changed:  # being asked for more is the verdict on all that was sent
             self._accepted = self._sent
             self._changed.notify()
+        patience = min(SILENCE_SECONDS, max(self.training.seconds_left, 0.05))
         try:
-            outcomes = [self._outcomes.get(timeout=SILENCE_SECONDS)]
+            outcomes = [self._outcomes.get(timeout=patience)]
         except Empty:
             if self._ended.is_set() and self._outcomes.empty():
                 raise RuntimeError("The training thread ended with no result.") from None
-            return self._training.so_far()
+            return self.training.so_far()
         while not self._outcomes.empty():
             outcomes.append(self._outcomes.get())
         self._sent += len(outcomes)
@@ -160,13 +198,13 @@ class _Run:
     def train(self) -> None:
         try:
             with contextlib.suppress(Stopped):
-                self._outcomes.put(self._training.run())
+                self._outcomes.put(self.training.run())
         finally:
             self._ended.set()
 
     def _after_epoch(self, checkpoint: bytes | None) -> None:
         if checkpoint or time.monotonic() - self._reported >= REPORT_SECONDS:
-            outcome = self._training.so_far()
+            outcome = self.training.so_far()
             outcome.checkpoint = checkpoint
             self._made += 1
             self._outcomes.put(outcome)
