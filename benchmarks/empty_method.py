@@ -25,3 +25,14 @@ class Empty(lmvcat.Method):
 
     def predict_scores(self, data):
         return np.full((len(data), data.n_labels), self.params.x)
+
+
+class Heavy(Empty):
+    """Learns nothing, and keeps a model of a chosen size."""
+
+    class Params(Empty.Params):
+        megabytes: int = 1
+
+    def fit(self, train, validation=None, *, seed=0, on_epoch=None):
+        self.arrays["weights"] = np.random.default_rng(0).random(self.params.megabytes * 10**6 // 8)
+        return self

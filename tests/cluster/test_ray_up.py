@@ -23,7 +23,8 @@ from orchestrator.records.store import PREDICTIONS_FILE, Store
 from tests.cluster.gated_method import Gated
 from tests.cluster.lab import LOGICAL_GPUS, PROJECT, Lab
 from tests.cluster.rig import Rig, wait_until, why_unavailable
-from tests.support import learnable_data
+from tests.orchestrator.in_process import run as run_here
+from tests.support import ROOT, learnable_data
 
 pytestmark = pytest.mark.cluster
 
@@ -35,6 +36,13 @@ dataset: data.npz
 folds: {FOLDS}
 method: gated_method:Gated
 baselines: [prior]
+"""
+MOVING = """
+dataset: data.npz
+folds: 1
+method: mortal_net:Mortal
+params: {epochs: 5, width: 8, device: cpu}
+resources: {cpus: 2, checkpoint_seconds: 0}
 """
 RUN = "lmvcat-sweep mine/study.yaml --cluster cluster.yaml"
 
@@ -213,7 +221,8 @@ def test_a_study_is_stopped_from_the_laptop(lab, story):
 def test_a_study_typed_on_the_head_finds_the_cluster(lab, story):
     shutil.copytree(lab.clone / "mine", lab.head.home / PROJECT / "mine")
     lab.head.write(
-        f"~/{PROJECT}/mine/tiny.yaml", "{dataset: data.npz, folds: 1, params: {epochs: 2}}"
+        f"~/{PROJECT}/mine/tiny.yaml",
+        "{dataset: data.npz, folds: 1, params: {epochs: 2, device: cpu}}",
     )
     output = lab.head.run(f"cd {PROJECT} && lmvcat-sweep mine/tiny.yaml")
     assert "Found 2 node(s) with 3 GPU(s)" in output
@@ -221,7 +230,7 @@ def test_a_study_typed_on_the_head_finds_the_cluster(lab, story):
     lab.laptop.run(ask("report", "tiny"))
     store = Store(lab.clone / "runs", "tiny")
     (record,) = store.read_records().values()
-    assert (record.method, record.device, len(record.gpu_ids)) == ("lmvcat", "cpu", 1)
+    assert (record.method, record.device, len(record.gpu_ids)) == ("lmvcat", "cpu", 0)
     model = lmvcat.load_model(store.trial_folder(record.key) / "model")
     test = lmvcat.make_fold(learnable_data(), index=0, **vars(record.condition)).test
     with np.load(store.trial_folder(record.key) / PREDICTIONS_FILE) as recorded:
@@ -236,6 +245,31 @@ def test_a_worker_with_other_code_is_refused_by_name(lab, story):
     study = "mine/study.yaml name=refused folds=3 params.gate=shut baselines=null"
     output = lab.head.run(f"RAY_ADDRESS={lab.head.address}:6379 lmvcat-sweep {study}", expect=2)
     assert "The worker worker-1 has other lmvcat code" in output
+
+
+def test_a_trial_resumes_on_another_host_from_its_checkpoint(lab, story, tmp_path, monkeypatch):
+    shutil.copy(ROOT / "lmvcat/metrics.py", lab.first_worker.home / PROJECT / "lmvcat")
+    for folder in (lab.head.home / "mine", tmp_path):
+        shutil.copy(ROOT / "tests/orchestrator/engine/mortal_net.py", folder)
+        save_dataset(learnable_data(), folder / "data.npz")
+        (folder / "moving.yaml").write_text(MOVING)
+    lab.first_worker.write("~/wait-in-3", "")
+    command = f"RAY_ADDRESS={lab.head.address}:6379 lmvcat-sweep mine/moving.yaml"
+    # Only worker-1 has that many cores. Both requests give a trial two threads.
+    first = lab.head.start(f"{command} resources.cpus=2.5")
+    first.wait_until((lab.first_worker.home / "waiting").exists, "the trial was in epoch 3")
+    lab.first_worker.cut_power()
+    first.wait_until(lambda: "A worker died" in first.output, "the worker was missed")
+    first.signal(signal.SIGINT)
+    first.finish(130)
+    lab.head.run(command)
+    assert (lab.head.home / "epochs").read_text().split() == ["3", "4", "5"]
+
+    (moved,) = Store(lab.head.home / "runs", "moving").read_records().values()
+    monkeypatch.setenv("TOY_DIR", str(tmp_path))
+    results, _ = run_here(SimpleNamespace(file=tmp_path / "moving.yaml", out=tmp_path / "runs"))
+    (straight,) = results.records.values()
+    assert (moved.host, moved.key, moved.test) == ("head", straight.key, straight.test)
 
 
 def test_a_machine_outside_the_cluster_is_sent_to_the_cluster_option(lab):

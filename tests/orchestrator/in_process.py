@@ -7,6 +7,7 @@ from orchestrator.driver import keys_of, plan_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupts
+from orchestrator.records.store import Store
 from orchestrator.study.kept_code import keep_copies
 from orchestrator.study.loading import load_study
 from orchestrator.study.schema import Resources
@@ -19,7 +20,7 @@ class Deaf:
 
 def prepare(lab, overrides=None, search_only=False):
     study = load_study(lab.file, overrides or {})
-    store = type(lab.store)(lab.out, study.name)
+    store = Store(lab.out, study.name)
     keys = keys_of(study, store)
     keep_copies(study, store)
     for source in keys.sources.values():

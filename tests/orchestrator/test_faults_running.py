@@ -29,6 +29,7 @@ def test_fault_04_every_way_of_stopping_is_clean(new_lab):
     ways = [
         (lambda driver: os.killpg(driver.pid, signal.SIGINT), 130),  # as a terminal does
         (lambda driver: [process.terminate() for process in lab.processes()], 143),  # as Slurm does
+        (lambda driver: os.killpg(driver.pid, signal.SIGHUP), 129),  # as a closed one does
         (lambda driver: lab.command("stop", "study.yaml"), 143),
     ]
     for stop, code in ways:

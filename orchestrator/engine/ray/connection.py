@@ -148,11 +148,12 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
 
 @cache
 def _token_setting() -> dict[str, str]:
-    """Ray keeps a private node's token in the home folder, which may be read-only."""
-    folder = Path("~/.ray").expanduser()
-    has_token = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()
-    is_writable = os.access(folder if os.path.exists(folder) else folder.parent, os.W_OK)
-    if has_token or is_writable or os.path.exists(folder / "auth_token"):
+    """With no token, Ray would write one into the home folder, which may be read-only.
+
+    It is the same for the life of the process, since Ray reads it only once.
+    """
+    is_set = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()
+    if is_set or os.path.exists(os.path.expanduser("~/.ray/auth_token")):
         return {}
     return {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
 

@@ -10,7 +10,7 @@ import lmvcat
 
 class Mortal(lmvcat.LMVCAT):
     def losses(self, output, batch):
-        folder = Path(os.environ["TOY_DIR"])
+        folder = Path(os.environ.get("TOY_DIR", Path.home()))
         with (folder / "epochs").open("a") as log:
             log.write(f"{batch.epoch}\n")
         for ending in (signal.SIGKILL, signal.SIGINT):

@@ -102,3 +102,22 @@ def test_a_cloud_cluster_is_asked_for_more_than_it_has_until_it_is_whole(cluster
     assert at_once(cluster(head, file="clusters/aws.yaml")[0], "deep") == 1
     assert at_once(cluster(head, worker, file="clusters/aws.yaml")[0], "deep") > 8
     assert at_once(cluster(head, *[worker] * 4, file="clusters/aws.yaml")[0], "deep") == 32
+
+
+@pytest.mark.parametrize(
+    ("resources", "ready", "fractions"),
+    [
+        ({}, 3, [1, 1, 1]),
+        ({}, 5, [1, 1, 1, 0.5, 0.5]),
+        ({}, 20, [0.5] * 8),
+        ({"gpus": 0.25}, 8, [0.5] * 8),
+        ({"gpus": 0.25, "max_concurrent": 6}, 99, [1, 1, 0.5, 0.5, 0.5, 0.5]),
+    ],
+)
+def test_no_card_idles_while_trials_share_another(cluster, resources, ready, fractions):
+    capacity, _ = cluster((32, 4), **resources)
+    started, least = [], capacity.request("deep")
+    while len(started) < ready and capacity.has_room(least, Counter(started)):
+        taken = sum(request.gpus for request in started)
+        started.append(capacity.spread(least, ready - len(started), taken, Counter(started)))
+    assert [request.gpus for request in started] == fractions

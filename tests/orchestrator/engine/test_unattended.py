@@ -1,0 +1,133 @@
+"""Methods that misbehave, and machines that are not ours."""
+
+import json
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import lmvcat
+from lmvcat.methods.registry import as_method
+from orchestrator.report import write_report
+from tests.orchestrator.engine.odd_method import Odd
+from tests.orchestrator.in_process import run
+
+ODD_VALUES = ["object", "nothing", "list", "set", "drawn"]
+
+
+@pytest.fixture
+def odd(new_lab):
+    def make(*quirks, **study):
+        others = {q: {"method": "odd_method:Odd", "params": {"quirk": q}} for q in quirks}
+        lab = new_lab(**{"method": "odd_method:Odd", "folds": 1, "baselines": others} | study)
+        shutil.copy(Path(__file__).with_name("odd_method.py"), lab.folder)
+        return lab
+
+    return make
+
+
+def by_quirk(results):
+    return {record.params["quirk"]: record for _, record in results.recorded}
+
+
+def test_no_value_from_a_method_breaks_a_record_or_the_report(odd):
+    lab = odd(*ODD_VALUES, "curve", "surrogate")
+    run(lab)
+    records = by_quirk(results := lab.results())
+    assert lab.store.damaged == []
+    assert all(records[quirk].test == records["none"].test for quirk in ODD_VALUES)
+    assert records["nothing"].device == "unknown"
+    assert records["set"].diagnostics == {"fine": 0.5}
+    assert records["drawn"].diagnostics == {"\\udc80": None}
+    assert records["curve"].error.startswith("on_epoch takes")
+    assert records["surrogate"].error.startswith("ValueError: \\udc80")
+    assert write_report(results, figures=False).is_file()
+
+
+@pytest.mark.parametrize("member", ["title", "revision", "search_space", "ablations", "Params"])
+def test_a_class_member_of_the_wrong_kind_is_named(member):
+    with pytest.raises(lmvcat.InputError, match=f"Wrong.{member} must be"):
+        as_method(type("Wrong", (Odd,), {member: [1]}))
+
+
+def test_a_method_that_has_succeeded_is_not_set_aside(odd):
+    results, _ = run(odd(folds=4, ablations={"bad": {"params": {"quirk": "typo"}}}))
+    assert Counter(r.status for r in results.records.values()) == {"complete": 4, "failed": 4}
+
+
+def test_in_this_process_a_time_limit_ends_a_trial_that_swallows_exceptions(odd):
+    results, _ = run(odd("swallow", "regex", resources={"timeout": 0.3}))
+    records = by_quirk(results)
+    assert records["none"].status == "complete"
+    for quirk in ("swallow", "regex"):
+        assert records[quirk].error.startswith("It ran past resources.timeout, 0.3 s")
+
+
+@pytest.mark.slow
+def test_on_one_core_with_a_read_only_home_every_trouble_is_named_and_the_rest_goes_on(odd):
+    lab = odd("swallow", "regex", "crash", *ODD_VALUES, "none", resources={"timeout": 2})
+    searching = {"trials": 20, "space": {"x": {"low": 0, "high": 1}}}
+    lab.edit(params={"quirk": "typo"}, search=searching)
+    lab.variables["HOME"] = "/proc"  # which not even root can write to
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    output = lab.finish(lab.start("study.yaml", prefix=one_core), expect=1)
+    assert "(1 CPU, 0 GPU)" in output
+    assert "2 running" not in output
+    assert "odd_method:Odd is set aside" in output
+    assert "'kept' of diagnostics() is left out" in output
+    assert "device_name is no text" in output
+
+    records = by_quirk(results := lab.results())
+    assert sum(record.params["quirk"] == "typo" for record in results.records.values()) == 3
+    assert "NameError" in records["typo"].error
+    for quirk in ("swallow", "regex"):
+        assert records[quirk].error.startswith("It ran past resources.timeout, 2 s")
+        assert "[odd_method.py, line" in records[quirk].error
+    assert "crashed with SIGSEGV [odd_method.py, line" in records["crash"].error
+    assert "memory" not in records["crash"].error
+    assert {records[quirk].status for quirk in (*ODD_VALUES, "none")} == {"complete"}
+    assert "damaged" not in lab.command("status", "study", expect=1)
+
+
+def with_cards(lab, count):
+    lab.variables["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": count, "CPU": 8})
+    return lab
+
+
+@pytest.mark.slow
+def test_trials_spread_over_idle_gpus_before_two_share_one(odd):
+    lab = odd(method="odd_method:Hungry", params={"quirk": "4"}, folds=4, resources={})
+    with_cards(lab, 3).run()
+    cards = Counter(gpu for record in lab.results().records.values() for gpu in record.gpu_ids)
+    assert sorted(cards.values()) == [1, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_trial_out_of_gpu_memory_gets_more_and_its_method_keeps_that(odd):
+    lab = odd(method="odd_method:Hungry", params={"x": 0.5}, folds=6, resources={"gpus": 0.25})
+    lab.edit(baselines={"huge": {"method": "odd_method:Hungry", "params": {"x": 2}}})
+    lab.edit(resources={"gpus": 0.25, "cpus": 2})
+    output = with_cards(lab, 1).run(expect=1)
+    assert 1 <= output.count("odd_method:Hungry now gets 0.5 GPU") <= 4  # of the first wave only
+    assert "huge now gets 1 GPU" in output
+    recorded = [(trial.group.method, record) for trial, record in lab.results().recorded]
+    fractions = [r.diagnostics["fraction"] for method, r in recorded if method != "huge"]
+    assert len(fractions) == 6
+    assert min(fractions) == 0.5
+    assert all(r.error.startswith("Out of memory") for method, r in recorded if method == "huge")
+    assert "huge is set aside" in output
+
+
+@pytest.mark.slow
+def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("needs a machine on which torch finds no GPU")
+    lab = with_cards(new_lab(method="lmvcat", params={"epochs": 1}, folds=1), 1)
+    output = lab.run(expect=2)
+    assert "torch cannot train on it" in output
+    assert "resources.gpus=0" in output
+    assert lab.record_files() == {}
