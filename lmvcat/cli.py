@@ -106,11 +106,17 @@ def predict(
         str | None,
         typer.Option(metavar="NAME", help="The package.module:Class of a model of your own."),
     ] = None,
+    labels: Annotated[
+        bool, typer.Option("--labels", help="Write the names of the labels above their thresholds.")
+    ] = False,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", min=1, help="Write the names of the K best labels.")
+    ] = None,
 ) -> None:
     """Score every label for each row of DATA. Rows may lack views, and need no labels."""
     from lmvcat.commands.predict import write_scores
 
-    write_scores(model, data, out, method, assignments or [])
+    write_scores(model, data, out, method, assignments or [], labels=labels, top=top)
 
 
 @app.command()

@@ -135,6 +135,35 @@ def report(
 
 
 @app.command()
+def refit(
+    study: StudyName,
+    to: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to save the model in.")],
+    assignments: Assignments = None,
+    out: Out = RUNS,
+    method: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="A baseline or an ablation instead.")
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed if the study has several.")
+    ] = None,
+    condition: Annotated[
+        str | None,
+        typer.Option(metavar="C", help="Such as 0.5/0.5/0.7. Default: the one that hides least."),
+    ] = None,
+) -> None:
+    """Train the winner on all rows, and save it with thresholds for `lmvcat predict --labels`."""
+    from orchestrator.commands.refit import Wish, refit
+    from orchestrator.records.store import Store
+    from orchestrator.study.loading import stored_name
+
+    overrides = _overrides(assignments)
+    for key in (key for key in overrides if key.partition(".")[0] not in ("name", "dataset")):
+        _warn(f"{key} has no effect on `refit`, which takes the study as it ran.")
+    store = Store(out, stored_name(study, overrides, out))
+    refit(store, Wish(study, overrides, method, dataset, condition), to)
+
+
+@app.command()
 def sync(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:

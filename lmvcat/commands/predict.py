@@ -1,6 +1,7 @@
 """`lmvcat predict`."""
 
 import csv
+import json
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 from lmvcat.atomic import replacing
 from lmvcat.commands.arguments import refuse_overwriting, sort_assignments
 from lmvcat.contract.saved import Signature, read_columns
+from lmvcat.contract.thresholds import DEFAULT, read_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.data.reader_options import ReaderOptions
@@ -25,8 +27,17 @@ logger = logging.getLogger("lmvcat")
 
 
 def write_scores(
-    model_path: Path, source: str, out: Path, method: str | None, assignments: Sequence[str]
+    model_path: Path,
+    source: str,
+    out: Path,
+    method: str | None,
+    assignments: Sequence[str],
+    *,
+    labels: bool = False,
+    top: int | None = None,
 ) -> None:
+    if labels and top:
+        raise InputError("Give --labels or --top, not both.")
     given = sort_assignments(assignments, {})["dataset"]
     refuse_overwriting(out, source)
     model, trained_on = load_model(model_path, method), read_columns(model_path)
@@ -47,13 +58,40 @@ def write_scores(
     numbered = [f"label_{number}" for number in range(1, scores.shape[1] + 1)]
     label_names = numbered if signature is None else signature.label_names
     ids = data.row_ids or [str(number) for number in range(1, len(data) + 1)]
+    header, cells, what = label_names, list(scores), f"{len(label_names):,} scores"
+    if labels or top:
+        chosen, what = _top(scores, top) if top else _above_thresholds(scores, model_path)
+        header, cells = ["labels"], [[cell] for cell in _named(chosen, label_names)]
     # Excel takes a file for UTF-8 only if it has a byte-order mark.
     encoding = "utf-8" if all(map(str.isascii, [*label_names, *ids])) else "utf-8-sig"
     with replacing(out) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["id" if data.row_ids else "row", *map(as_text, label_names)])
-        writer.writerows([as_text(name), *row] for name, row in zip(ids, scores, strict=True))
-    print(f"Wrote {len(data):,} rows of {len(label_names):,} scores to {out}", file=sys.stderr)
+        writer.writerow(["id" if data.row_ids else "row", *map(as_text, header)])
+        writer.writerows([as_text(name), *row] for name, row in zip(ids, cells, strict=True))
+    print(f"Wrote {len(data):,} rows of {what} to {out}", file=sys.stderr)
+
+
+def _top(scores: np.ndarray, count: int) -> tuple[list[np.ndarray], str]:
+    if count > scores.shape[1]:
+        raise InputError(f"--top is {count}, but the model has {scores.shape[1]} labels. Lower it.")
+    return list(np.argsort(-scores, axis=1, kind="stable")[:, :count]), f"the top {count} labels"
+
+
+def _above_thresholds(scores: np.ndarray, model_path: Path) -> tuple[list[np.ndarray], str]:
+    thresholds = read_thresholds(model_path, scores.shape[1])
+    is_above = scores > (DEFAULT if thresholds is None else thresholds)
+    orders = np.argsort(-scores, axis=1, kind="stable")
+    chosen = [order[above[order]] for order, above in zip(orders, is_above, strict=True)]
+    rule = f"{DEFAULT} (the model has no thresholds)" if thresholds is None else "their thresholds"
+    return chosen, f"the labels above {rule}"
+
+
+def _named(chosen: list[np.ndarray], names: list[str]) -> list[str]:
+    """`sky;sea`, or a JSON list if a name has a semicolon of its own."""
+    rows = [[names[label] for label in row] for row in chosen]
+    if any(";" in name for name in names):
+        return [json.dumps(row, ensure_ascii=False) for row in rows]
+    return [as_text(";".join(row)) for row in rows]
 
 
 def _arranged(data: Dataset, signature: Signature) -> Dataset:

@@ -1,6 +1,5 @@
 """`lmvcat train`."""
 
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from lmvcat.commands.arguments import Simulation, sort_assignments
+from lmvcat.commands.saving import check_writable, save_model
 from lmvcat.contract.method import Method
-from lmvcat.contract.saved import write_columns
+from lmvcat.contract.thresholds import tune_thresholds, write_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.data.reader_options import ReaderOptions
@@ -35,26 +35,20 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
     settings = validate(TrainSettings, given["conditions"])
     options = validate(ReaderOptions, given["dataset"])
     model = method_class(**given["params"])
-    _check_out(out)
+    check_writable(out, "--out")
     train, validation = _split(read_source(source, options).data, settings)
     n_validation = 0 if validation is None else len(validation)
     print(f"Training {method} on {len(train):,} rows; {n_validation:,} more validate.", flush=True)
-    _fit(model, train, validation, settings.seed)
-    model.save(out)
-    if out.is_dir():  # also for a method with its own `save`, or one that never calls `remember`
-        write_columns(out, train.read_as)
+    fit_with_progress(model, train, validation, settings.seed)
+    save_model(model, train, None, out)  # at once, so that a fault in scoring does not lose it
     if validation is not None:
-        scores = evaluate(model.predict_scores(validation), *validation.known_labels())
+        predicted = model.predict_scores(validation)
+        scores = evaluate(predicted, *validation.known_labels())
+        if out.is_dir():
+            write_thresholds(out, tune_thresholds(predicted, *validation.known_labels()))
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in RANKING_METRICS)
         print(f"Validation rows: {figures}")
     print(f"Saved. To use it: lmvcat predict {shlex.quote(str(out))} NEW_DATA --out scores.csv")
-
-
-def _check_out(out: Path) -> None:
-    """Before training, so that hours of it are not lost to a wrong path."""
-    nearest = next(path for path in (out, *out.absolute().parents) if os.path.exists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot save in {out}: {nearest} is not a writable folder. Change --out.")
 
 
 def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
@@ -71,7 +65,7 @@ def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | N
     return layout.take(data, layout.train_rows), validation
 
 
-def _fit(model: Method, train: Dataset, validation: Dataset | None, seed: int) -> None:
+def fit_with_progress(model: Method, train: Dataset, validation: Dataset | None, seed: int) -> None:
     console = Console(stderr=True)
     total = getattr(model.params, "epochs", None)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from lmvcat.atomic import atomic_write
+from lmvcat.contract.thresholds import write_thresholds
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
@@ -46,6 +47,7 @@ def write_model(
             save_file({name: np.asarray(a, order="C") for name, a in arrays.items()}, weights)
             weights.chmod(text.stat().st_mode)  # safetensors ignores the umask
             write_columns(folder, read_as)
+            write_thresholds(folder, None)
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"Cannot save the model in {folder} ({error}). Name another folder."

@@ -35,7 +35,7 @@ from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
 from orchestrator.records.formats import Curves, Record
-from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE
+from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE
 from orchestrator.study.sources import FoldMaker
 from orchestrator.study.user_code import UserCode
 
@@ -214,7 +214,8 @@ class Training:
         self._model = model = method(**record.params)
         model.supervision = self.supervision
         model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
-        scores = _defined(evaluate(_predict(model, validation), *validation.known_labels()))
+        validated = _predict(model, validation).copy()  # a method may reuse its array
+        scores = _defined(evaluate(validated, *validation.known_labels()))
         if record.stage == "search" and self._job.metric not in scores:
             raise LmvcatError(
                 f"{self._job.metric} is undefined on these validation rows. Change search.metric."
@@ -227,9 +228,10 @@ class Training:
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
         predictions = _predict(model, test)
         changes["test"] = _defined(evaluate(predictions, *test.known_labels()))
-        buffer = io.BytesIO()
-        np.savez(buffer, scores=predictions, rows=layout.test_rows)
-        files = {PREDICTIONS_FILE: buffer.getvalue()}
+        files = {
+            PREDICTIONS_FILE: _scores_file(predictions, layout.test_rows),
+            VALIDATION_FILE: _scores_file(validated, layout.validation_rows),
+        }
         if self._job.keep_model:
             if model.signature is None:
                 model.remember(train)
@@ -278,6 +280,12 @@ def _predict(model: Method, data: Dataset) -> np.ndarray:
     if scores.min() < 0 or scores.max() > 1:
         raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
     return scores
+
+
+def _scores_file(scores: np.ndarray, rows: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, scores=scores, rows=rows)
+    return buffer.getvalue()
 
 
 def _defined(scores: dict[str, float]) -> dict[str, float]:

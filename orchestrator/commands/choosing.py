@@ -1,0 +1,70 @@
+"""Which row of a study's summary a command means."""
+
+import math
+import re
+
+from lmvcat.data.condition import USUAL_RATIOS, Condition
+from lmvcat.errors import InputError
+from lmvcat.settings import suggest
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.results import Results
+
+
+def choose_config(
+    results: Results, dataset: str | None, label: str | None, condition: str | None
+) -> Configuration:
+    """By default the main method, at the condition that hides least. `label` may be a variant."""
+    plan, configs = results.plan, results.finals
+    names = [entry.name for entry in plan.datasets]
+    if dataset is None and len(names) > 1:
+        raise InputError(
+            f"The study has several data sets. Add --dataset with one of {', '.join(names)}."
+        )
+    dataset = _among(dataset or names[0], names, "data set")
+    labels = {
+        c.method if c.variant == FULL else c.variant: None for c in configs if c.dataset == dataset
+    }
+    label = _among(label or plan.methods[0].label, list(labels), f"method on {dataset} called")
+    configs = [
+        c
+        for c in configs
+        if (c.dataset, c.method if c.variant == FULL else c.variant) == (dataset, label)
+    ]
+    asked = {} if condition is None else _ratios(condition)
+    fitting = [
+        config
+        for config in configs
+        if all(math.isclose(config.condition.value(name), ratio) for name, ratio in asked.items())
+    ]
+    if not fitting:
+        known = " or ".join(f"'{config.condition}'" for config in configs)
+        raise InputError(f"{label} did not run at '{condition}' on {dataset}. Give {known}.")
+    return min(fitting, key=_hidden)
+
+
+def _among(name: str, names: list[str], what: str) -> str:
+    found = [other for other in names if other.lower() == name.lower()]
+    if not found:
+        raise InputError(f"The study has no {what} '{name}'. {suggest(name, names)}")
+    return found[0]
+
+
+def _hidden(config: Configuration) -> tuple[float, ...]:
+    value = config.condition.value
+    spoiled = value("view_missing") + value("label_missing") + value("label_noise")
+    return round(spoiled, 10), -config.n_train, value("view_missing"), value("test_view_missing")
+
+
+def _ratios(text: str) -> dict[str, float]:
+    """`0.5/0.5/0.7` as the tables print it, or `view_missing=0.5,label_noise=20%`."""
+    ratios = {}
+    for position, item in enumerate(re.split("[/,]", text)):
+        match = re.fullmatch(r"(?:(\w+?)\s*[=: ]\s*)?(\d*\.?\d+)(%?)", item.strip())
+        name = match and (match[1] or [*USUAL_RATIOS, ""][min(position, len(USUAL_RATIOS))])
+        if not match or name not in vars(Condition()):
+            raise InputError(
+                f"Cannot read --condition '{text}'. Write view_missing/label_missing/train_ratio, "
+                "such as 0.5/0.5/0.7, or name ratios, such as view_missing=0.5,label_noise=0.2."
+            )
+        ratios[str(name)] = float(match[2]) / (100 if match[3] else 1)
+    return ratios
