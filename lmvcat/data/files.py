@@ -1,6 +1,7 @@
 """Opening a file, or a folder's files, each with the reader of its format."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
 from lmvcat.data.infer.header import table_of
 from lmvcat.data.infer.lists import spread_lists
-from lmvcat.data.infer.members import Content, File, named_files
+from lmvcat.data.infer.members import PLAIN_TEXT, Content, File, named_files
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
 from lmvcat.data.reading import Request, listed, natural_order
@@ -24,7 +25,7 @@ _LIBSVM = (".svm", ".libsvm", ".svmlight")
 _KINDS: dict[str, Literal["table", "whole", "loose"]] = {
     **dict.fromkeys((*_TEXT, *_PARQUET), "table"),
     **dict.fromkeys((*_MATLAB, ".npz", ".arff"), "whole"),
-    **dict.fromkeys((".txt", ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
+    **dict.fromkeys((*PLAIN_TEXT, ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
 }
 _FORMATS = (
     "MATLAB, NumPy, ARFF, CSV, TSV, Excel (.xlsx), Parquet, LIBSVM or INRIA's .hvecs or .fvec"
@@ -73,6 +74,8 @@ def open_folder(folder: Path, request: Request) -> list[File]:
     for file, path in listing.items():
         suffix = stem_and_suffix(path)[1]
         is_known = path.is_file() and (suffix in _KINDS or (file in named and suffix != ".xml"))
+        if not is_known and path.is_file() and _starts_as_libsvm(path):
+            is_known, file.stem = True, re.sub(r"\.t$", ".test", file.stem + suffix)
         if file in ignored:
             files.append(file)  # unopened, so that its name still means a file
         elif not is_known or "maskratio" in path.name.lower():
@@ -184,11 +187,9 @@ def _arrays(path: Path, suffix: str) -> Content:
 
 def _starts_as_libsvm(path: Path) -> bool:
     """LIBSVM's own data sets have no suffix, or one such as `.t`."""
-    with open_bytes(path) as file:
-        try:
-            return libsvm.is_libsvm(file.read(1 << 20).decode("ascii", "replace"))
-        except UNPACKING_ERRORS:
-            return False
+    with suppress(*UNPACKING_ERRORS), open_bytes(path) as file:
+        return libsvm.is_libsvm(file.read(1 << 20).decode("ascii", "replace"))
+    return False
 
 
 def _with_mulan_labels(table: Table, path: Path, request: Request) -> Table:

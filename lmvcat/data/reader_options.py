@@ -24,9 +24,9 @@ class ReaderOptions(Settings):
     label_names: str | list[str] | None = None
     """The labels' names, or a text file with one on each line."""
     view_mask: str | None = None
-    """The variable that holds 1 where a row has a view and 0 where it lacks it."""
+    """The variable or file that holds 1 where a row has a view and 0 where it lacks it."""
     label_mask: str | None = None
-    """The variable that holds 1 where a label is known and 0 where it is not."""
+    """The variable or file that holds 1 where a label is known and 0 where it is not."""
     samples_in: Literal["rows", "columns"] | None = None
     """Which way the matrices lie, where their shapes allow both."""
     zero_rows: Literal["data", "missing"] | None = None

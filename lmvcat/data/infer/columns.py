@@ -7,7 +7,7 @@ import numpy as np
 from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer.names import means_id, plain, words
-from lmvcat.data.infer.selection import items_of, matches, select
+from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
 from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature
 from lmvcat.data.reading import Request, listed
@@ -101,6 +101,9 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
     if ids := [column for column in free if is_further_id(table, column)]:
         request.notes.append(f"{where}Ids are left out: {listed(map(table.title, ids))}.")
     free = [column for column in free if column not in ids]
+    if margins := _margins(table, free):
+        request.notes.append(f"{where}Empty columns are left out: {as_ranges(margins)}.")
+    free = [column for column in free if column not in margins]
     text = [c for c in free if c not in table.categories and table.is_text(c)]
     if text:
         request.warnings.append(
@@ -122,6 +125,13 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
             "wrongly, add an option such as delimiter=';'."
         )
     return kept
+
+
+def _margins(table: Table, free: list[int]) -> list[int]:
+    """The columns with no name and no value, as left of a table that starts inside its sheet."""
+    nameless = (c for c in free if not table.names[c] and table.columns[c].dtype == TEXT)
+    empty = [c for c in nameless if not table.columns[c][0] and (table.columns[c] == "").all()]
+    return empty if table.has_header else [c for n, c in enumerate(empty) if n == c]
 
 
 def apply_column_options(table: Table, request: Request, *, strict: bool) -> list[int]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer import roles, splits
+from lmvcat.data.infer import mask_files, roles, splits
 from lmvcat.data.infer.columns import apply_column_options
-from lmvcat.data.infer.members import File, from_files, is_label_file, named_files
+from lmvcat.data.infer.members import PLAIN_TEXT, File, from_files, is_label_file, named_files
 from lmvcat.data.infer.names import words
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.sparse_rows import from_sparse_rows
@@ -26,6 +26,8 @@ _NO_VIEW |= {"scores", "results", "output", "split", "splits", *roles.NO_DATA}
 def from_folder(files: list[File], request: Request) -> Parts:
     files, request = _without_ignored(files, request)
     options = request.options
+    masks, request = mask_files.find(files, request)
+    files = [file for file in files if file not in masks.values()]
     lists = [file for file in files if splits.is_index_list(file.stem)] if len(files) > 1 else []
     asked = [*named_files(options.views, files), *named_files(options.labels, files)]
     files = [file for file in files if file not in lists or file in asked]
@@ -45,7 +47,7 @@ def from_folder(files: list[File], request: Request) -> Parts:
             parts.test_rows, lists = rows, []
     if lists:
         request.warnings.append(f"Left out: {listed(file.name for file in lists)}.")
-    return parts
+    return mask_files.applied(masks, parts, request)
 
 
 def _without_ignored(files: list[File], request: Request) -> tuple[list[File], Request]:
@@ -70,12 +72,17 @@ def _may_hold_data(file: File, request: Request) -> bool:
         reason = "it lists names"
     elif file.kind != "loose" or is_label_file(file) or request.options.categorical:
         return True
-    elif is_prose or (isinstance(content, InputError) and file.name.lower().endswith(".txt")):
+    elif is_prose or (isinstance(content, InputError) and file.name.lower().endswith(PLAIN_TEXT)):
         reason = "it is no table of numbers"
         if isinstance(content, InputError) and not said & _NO_VIEW:
             request.warnings.append(f"{file.name} is left out. {content}")
     elif said & _NO_VIEW:
         reason = "by its name it is no view; the option views can make it one"
+        if said & {"mask", "masks"}:
+            request.warnings.append(
+                f"{file.name} is left out. If it has 1 for what is present, name it with the "
+                "option view_mask or label_mask."
+            )
     else:
         return True
     request.notes.append(f"{file.name} is left out, since {reason}.")

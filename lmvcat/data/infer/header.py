@@ -112,6 +112,8 @@ def _is_numbered(columns: list[tuple[str, list[str]]]) -> bool:
 def longest_count(cells: list[str]) -> int:
     """The longest run, if the cells count up from 0 time and again; otherwise 0."""
     longest = expected = 0
+    if sum(map(str.isdigit, cells)) > len(cells) / 2:  # a column's format reaches its header too
+        cells = [re.sub(r"(?i)(?<=\d)(\.0+)?(e\+0+)?$", "", cell) for cell in cells]
     for cell in cells:
         # On reading such a header, pandas renames the second 0 to 0.1.
         number = re.fullmatch(r"([0-9]{1,9})(\.[1-9])?", cell)

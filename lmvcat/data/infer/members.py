@@ -18,6 +18,7 @@ from lmvcat.data.infer.variables import Setting, cut_into_views, from_variables
 from lmvcat.data.reading import Doubt, Parts, Request, about, listed
 from lmvcat.errors import InputError
 
+PLAIN_TEXT = (".txt", ".dat", ".data")
 Content = Table | roles.Variables | SparseRows | Parts | InputError
 
 

@@ -33,7 +33,8 @@ def part_of_variable(name: str) -> tuple[str, str] | None:
         marker = rf"(?i)(?:^|(?<=\.))(?:{spellings})[_.]?|[_.]?(?:{spellings})(?=\d*$|_)"
         base = re.sub(marker, "", name, count=1)
         # `truth` starts with tr, but is no training part of `uth`.
-        if base != name and (len(name) - len(base) > 3 or _is_role(base)):
+        is_apart = len(name) - len(base) > 3 or name.count("_") > base.count("_")
+        if base != name and (is_apart or _is_role(base)):
             return part, base or "data"
     return None
 

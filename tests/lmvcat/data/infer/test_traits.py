@@ -285,3 +285,50 @@ def test_several_data_sets_are_not_joined(tmp_path):
     savemat(tmp_path / "one.mat", halves(ALL))
     savemat(tmp_path / "two.mat", halves(ALL))
     assert "several data sets" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_a_table_that_starts_inside_its_sheet(tmp_path, has_index):
+    TABLE.to_excel(tmp_path / "d.xlsx", startrow=3, startcol=2, index=has_index)
+    assert_same(data := lmvcat.load_dataset(tmp_path / "d.xlsx"), TAGGED)
+    assert data.view_dims == TAGGED.view_dims
+
+
+def test_a_numbered_header_that_took_its_columns_format(tmp_path):
+    rows = "".join(f"{n}.5,{n}.25,0.5,{n % 2}\n" for n in range(6))
+    (tmp_path / "d.csv").write_text("0.00,1,2,0\n" + rows)
+    assert len(lmvcat.load_dataset(tmp_path / "d.csv", labels=4)) == 6
+
+
+def test_parts_of_variables_with_one_letter(tmp_path):
+    parts = {"tr": HEAD, "te": TAIL}
+    matrices = {"I": A, "T": B, "Y": Y}
+    variables = {f"{n}_{p}": m[rows] for n, m in matrices.items() for p, rows in parts.items()}
+    savemat(tmp_path / "d.mat", variables)
+    assert_same(data := lmvcat.load_dataset(tmp_path / "d.mat"), TAGGED)
+    assert data.test_rows.tolist() == LAST_ROWS
+
+
+@pytest.mark.parametrize("names", [("tea.scale", "tea.scale.t"), ("tea_train", "tea_test")])
+def test_libsvm_parts_under_their_own_names(tmp_path, names):
+    for name, rows in zip(names, (HEAD, TAIL), strict=True):
+        save_libsvm(tmp_path / name, A[rows], Y[rows])
+    data = lmvcat.load_dataset(tmp_path)
+    assert (data.labels.tolist(), data.test_rows.tolist()) == (Y.tolist(), LAST_ROWS)
+
+
+def test_masks_in_files_of_their_own(tmp_path, caplog):
+    present, known = np.ones((30, 2), int), np.ones_like(Y)
+    present[:4, 0] = known[5:9, 1] = 0
+    for name, matrix in {"a.dat": A, "b.data": B, "labels.txt": Y, "label_mask.txt": known}.items():
+        np.savetxt(tmp_path / name, matrix)
+    np.save(tmp_path / "mask.npy", present.T)
+    assert lmvcat.load_dataset(tmp_path).view_mask.all()
+    assert "mask.npy is left out" in caplog.text
+    data = lmvcat.load_dataset(tmp_path, view_mask="mask.npy")
+    assert (data.view_mask == present).all()
+    assert (data.label_mask == known).all()
+    pd.DataFrame({"b": present[:, 1], "a": present[:, 0]}).to_csv(
+        tmp_path / "view_mask.csv", index=False
+    )
+    assert (lmvcat.load_dataset(tmp_path).view_mask == present).all()
