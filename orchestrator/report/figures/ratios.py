@@ -74,6 +74,8 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
         )
 
     scored = [config for config in results.finals if results.scores(config, results.plan.metric)]
+    if ratio == "train_ratio":
+        scored = [config for config in scored if config.condition.train_ratio]
     settings = {
         place: lines
         for place, here in grouped(scored, rest_of_place).items()
