@@ -28,9 +28,9 @@ def to_markdown(table: Table) -> str:
 
 def to_csv(table: Table) -> str:
     """With no caption to lean on, every row carries its whole place."""
-    lines = [[*table.rows[0].place, *map(_heading, table.columns)]]
+    lines = [[*table.place_titles, *map(_heading, table.columns)]]
     lines += [
-        [*row.place.values(), *(cell.text + _mark(cell) for cell in row.cells)]
+        [*map(row.at, table.place_titles), *(cell.text + _mark(cell) for cell in row.cells)]
         for row in table.rows
     ]
     text = io.StringIO()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from orchestrator.report.wording import UNSET, Place, setting, shared, without
+from orchestrator.report.wording import UNSET, Place, setting, shared
 
 FEWER_FOLDS = "A mark such as n=2 gives the number of folds behind a value, where some are lacking."
 
@@ -31,6 +31,9 @@ class Row:
     cells: list[Cell]
     part: str = ""  # a rule divides rows of different parts
 
+    def at(self, title: str) -> str:
+        return self.place.get(title, UNSET.get(title, ""))
+
 
 @dataclass(frozen=True)
 class Table:
@@ -51,8 +54,12 @@ class Table:
         return self.about + setting(self.common)
 
     @cached_property
+    def place_titles(self) -> list[str]:
+        return list(dict.fromkeys(title for row in self.rows for title in row.place))
+
+    @cached_property
     def _leading(self) -> list[str]:
-        return list({title: None for row in self.rows for title in without(row.place, self.common)})
+        return [title for title in self.place_titles if title not in self.common]
 
     @cached_property
     def header(self) -> list[Column]:
@@ -70,7 +77,7 @@ class Table:
         blocks = []
         for _, run in groupby(self.rows, lambda row: (row.place, row.part)):
             rows = list(run)
-            place = [Cell((UNSET | rows[0].place).get(title, "")) for title in self._leading]
+            place = [Cell(rows[0].at(title)) for title in self._leading]
             blank = [Cell()] * len(place)
             blocks.append([[*(blank if i else place), *row.cells] for i, row in enumerate(rows)])
         if all(len(block) == 1 for block in blocks):
