@@ -37,13 +37,14 @@ class Planner:
         records: Mapping[str, Record],
         *,
         search_only: bool = False,
+        made: Mapping[str, Mapping[int, Candidate]] | None = None,  # by a planner with these keys
     ) -> None:
         self.plan = plan
         self.records = {key: r for key, r in records.items() if r.status != "failed"}
         self.candidates: dict[str, dict[int, Candidate]] = {s.id: {} for s in plan.searches}
         self.running: dict[str, Trial] = {}
         self._keys = keys
-        self._search_only = search_only
+        self._search_only, self._made = search_only, made or {}
         self._queued: set[str] = set()
         # Each by method, since methods differ in the resources that they need.
         self._search_trials: dict[str, deque[Trial]] = defaultdict(deque)
@@ -75,7 +76,14 @@ class Planner:
         """A new planner that also has these. This one must not have handed out a trial."""
         merged = {id_: {**candidates.get(id_, {}), **own} for id_, own in self.candidates.items()}
         known = {**self.records, **records}
-        return Planner(self.plan, self._keys, merged, known, search_only=self._search_only)
+        return Planner(
+            self.plan,
+            self._keys,
+            merged,
+            known,
+            search_only=self._search_only,
+            made=self.candidates,
+        )
 
     def unrecorded(self) -> list[Trial]:
         """The trials with a key and no record, once for each place that they have."""
@@ -169,13 +177,13 @@ class Planner:
         if self._trials_left[search.id] == 0:
             self._unlock(search.id)
 
-    def _add_candidate(self, search: Search, number: int, point: Params) -> None:
+    def _candidate(self, search: Search, number: int, point: Params) -> Candidate:
         condition = replace(search.condition, **{name: point[name] for name in search.ratios})
         written = search.params | _method_part(search, point)
         params, deciding = self._keys.resolve(search.method, written)
         place = (search.dataset, search.method, condition, search.fold_numbers)
         keys = self._keys.of_trials("search", *place, deciding, (search.id, number))
-        candidate = Candidate(
+        return Candidate(
             search=search.id,
             number=number,
             point=point,
@@ -183,6 +191,10 @@ class Planner:
             condition=condition,
             keys=keys,
         )
+
+    def _add_candidate(self, search: Search, number: int, point: Params) -> None:
+        made = self._made.get(search.id, {}).get(number)
+        candidate = made or self._candidate(search, number, point)
         self.candidates[search.id][number] = candidate
         self._first_at_point.setdefault((search.id, digest(point)), candidate)
         for trial in trials_of(search, candidate):

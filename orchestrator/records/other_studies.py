@@ -4,7 +4,6 @@ Any of them may be running, damaged, of a newer format or half deleted. It then 
 """
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,7 +39,7 @@ class OtherStudies:
 
         The folders are listed once. With `now`, what has been recorded since is found too.
         """
-        for name in self._names() if now else self._trials.get(key, ()):
+        for name in self._names() if now else _holders(self._trials, key):
             other, record = Store(self._store.out, name), None
             with suppress(OSError, InputError):
                 record = other.read_record(key)
@@ -60,27 +59,27 @@ class OtherStudies:
 
     def candidates(self, search_id: str) -> Iterator[dict[int, Candidate]]:
         """Each study's candidates for this search."""
-        for name in self._searches.get(search_id, ()):
+        for name in _holders(self._searches, search_id):
             with suppress(OSError, InputError):
                 yield Store(self._store.out, name).read_candidates(search_id)
 
     @cached_property
-    def _trials(self) -> dict[str, list[str]]:
-        return self._holders("trials")
+    def _trials(self) -> dict[str, set[str]]:
+        return self._entries("trials")
 
     @cached_property
-    def _searches(self) -> dict[str, list[str]]:
-        return self._holders("searches")
+    def _searches(self) -> dict[str, set[str]]:
+        return self._entries("searches")
 
-    def _holders(self, folder: str) -> dict[str, list[str]]:
-        holders = defaultdict(list)
-        for name in self._names():
-            for entry in _listing(self._store.out / name / folder):
-                holders[entry].append(name)
-        return holders
+    def _entries(self, folder: str) -> dict[str, set[str]]:
+        return {name: set(_listing(self._store.out / name / folder)) for name in self._names()}
 
     def _names(self) -> list[str]:
         return sorted(name for name in _listing(self._store.out) if name != self._store.name)
+
+
+def _holders(entries: dict[str, set[str]], entry: str) -> list[str]:
+    return [name for name, own in entries.items() if entry in own]
 
 
 def _lacks_model(record: Record, names_digest: str) -> bool:
@@ -91,6 +90,6 @@ def _lacks_model(record: Record, names_digest: str) -> bool:
 
 def _listing(folder: Path) -> list[str]:
     try:
-        return os.listdir(folder)  # a Path for each of 100,000 entries would take ten times as long
+        return os.listdir(folder)  # with no Path made for each of what may be 100,000 entries
     except OSError:
         return []
