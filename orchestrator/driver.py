@@ -39,6 +39,7 @@ if TYPE_CHECKING:  # it loads Optuna, which a finished study can do without
 
 _TRACKER_PATIENCE = 30  # seconds without progress, at the end of a run
 _TRACKER_PATIENCE_WHEN_STOPPING = 8
+_UPDATING_MLFLOW = "bringing MLflow up to date"
 
 
 def dry_run(study: Study, out: Path) -> None:
@@ -91,24 +92,27 @@ def run_study(
         if cluster is None:
             _note_missing_gpu(study, display)
         for source in keys.sources.values():
-            source.read()
-        plan = plan_of(study, keys, store, display.warn)
-        if not is_known:
-            lock()
-        clear_leftovers(store.folder)
-        planner = plan_study(plan, keys, store, search_only=search_only)
-        keep_copies(study, store)
-        _tidy(store, display)
-        planner = _with_shared(planner, keys, store, display, copy=True)
-        _bring_store_up_to_date(planner, keys, store)
+            with display.phase(f"reading {source.name}"):
+                source.read()
+        with display.phase("planning"):
+            plan = plan_of(study, keys, store, display.warn)
+            if not is_known:
+                lock()
+            clear_leftovers(store.folder)
+            planner = plan_study(plan, keys, store, search_only=search_only)
+            keep_copies(study, store)
+            _tidy(store, display)
+            planner = _with_shared(planner, keys, store, display, copy=True)
+            _bring_store_up_to_date(planner, keys, store)
         for remark in remarks(study, plan):
             display.warn(remark)
         display.say(_headline(planner.snapshot(store)))
         if planner.finished:
             results = planner.snapshot(store)
-            _write_views(results)
+            _write_views(results, display)
             try:
-                tracking.sync(results, uri, display.warn)
+                with display.phase(_UPDATING_MLFLOW):
+                    tracking.sync(results, uri, display.warn)
             except LmvcatError as error:
                 display.warn(str(error))
         else:
@@ -193,22 +197,25 @@ def _train(
     engine: Callable[["Coordinator", Study, Display, Interrupts], None],
     interrupts: Interrupts,
 ) -> Results:
-    from orchestrator.engine.coordinator import Coordinator
+    with display.phase("loading Optuna and MLflow"):
+        from orchestrator.engine.coordinator import Coordinator
 
-    mirror = tracking.Mirror(uri, store, display.warn)
+        mirror = tracking.Mirror(uri, store, display.warn)
     coordinator = Coordinator(planner, keys, store, _Views(display, mirror, study))
     try:
         engine(coordinator, study, display, interrupts)
         coordinator.checkpoints.tidy((), is_finished=True)
         mirror.update(results := coordinator.results())
         publish(store, Activity(note="writing the report"))
-        report = _write_views(results)
-        mirror.close(report.parent, patience=_TRACKER_PATIENCE)
+        report = _write_views(results, display)
+        with display.phase(_UPDATING_MLFLOW, lambda: f"{mirror.runs_written:,} runs written"):
+            mirror.close(report.parent, patience=_TRACKER_PATIENCE)
     except (KeyboardInterrupt, Exception):
         mirror.update(results := coordinator.results())
-        mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
-        with contextlib.suppress(OSError, StoreError):
-            write_report(results, figures=False)
+        with display.phase("stopping"):
+            mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
+            with contextlib.suppress(OSError, StoreError):
+                write_report(results, figures=False)
         raise
     return results
 
@@ -224,9 +231,11 @@ def _on_ray(
     data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
     with interrupts.deferred(), display.capturing(folder / "ray.log"), display.live():
         coordinator.refresh("starting Ray")
-        with connect(cluster, folder, data_bytes) as connection:
-            interrupts.check()
-            from orchestrator.engine.ray.tuning import run_trials
+        with contextlib.ExitStack() as stack:
+            with display.phase("starting Ray"):
+                connection = stack.enter_context(connect(cluster, folder, data_bytes))
+                interrupts.check()
+                from orchestrator.engine.ray.tuning import run_trials
 
             run_trials(coordinator, study.file, connection, interrupts)
 
@@ -280,9 +289,11 @@ class _Views:
         self._display.show_progress(results, activity)
 
 
-def _write_views(results: Results) -> Path:
-    update_optuna_file(results)
-    return write_report(results)
+def _write_views(results: Results, display: Display) -> Path:
+    with display.phase("writing optuna.db"):
+        update_optuna_file(results)
+    with display.phase("writing the report"):
+        return write_report(results)
 
 
 def _headline(results: Results) -> str:

@@ -40,13 +40,16 @@ def status(store: Store, *, follow: bool) -> bool:
 
 def report(store: Store) -> None:
     display = Display()
-    display.say(f"Report: {write_report(_load(store, display))}")
+    with display.phase("writing the report"):
+        page = write_report(_load(store, display))
+    display.say(f"Report: {page}")
 
 
 def sync(store: Store, uri: str | None) -> None:
     display = Display()
     store.read_plan()
-    with store.lock():  # a running driver mirrors its own trials
+    # The lock, since a running driver mirrors its own trials.
+    with store.lock(), display.phase("bringing MLflow up to date"):
         results = _load(store, display)
         changed = tracking.sync(results, _uri(store, uri), display.warn)
     display.say(f"MLflow is up to date; {changed} run(s) created or changed.")

@@ -4,7 +4,9 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +17,9 @@ from orchestrator.records.activity import Activity
 from orchestrator.records.formats import Record
 from orchestrator.records.results import Results, Trial
 from orchestrator.terminal import views
+
+_QUIET_SECONDS = 2.5  # a phase that ends sooner is not worth a line
+_LONGEST_PAUSE = 15.0
 
 
 class Display:
@@ -55,6 +60,26 @@ class Display:
         elif (state := (len(results.recorded), activity.note)) != self._last_state:
             self._last_state = state
             self.say(views.progress_line(results, activity))
+
+    @contextlib.contextmanager
+    def phase(self, what: str, so_far: Callable[[], str] = str) -> Iterator[None]:
+        """Say now and then that `what` goes on, so that no long step looks like a hang."""
+        over, began = threading.Event(), time.monotonic()
+
+        def tell() -> None:
+            pause = _QUIET_SECONDS
+            while not over.wait(pause):
+                facts = [views.duration(time.monotonic() - began), so_far()]
+                self.say(f"  {what} ({', '.join(filter(None, facts))})")
+                pause = min(2 * pause, _LONGEST_PAUSE)
+
+        teller = threading.Thread(target=tell, name="phase", daemon=True)
+        teller.start()
+        try:
+            yield
+        finally:
+            over.set()
+            teller.join()
 
     @contextlib.contextmanager
     def live(self) -> Iterator[None]:

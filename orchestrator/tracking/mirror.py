@@ -50,6 +50,10 @@ class Mirror:
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
         self._thread.start()
 
+    @property
+    def runs_written(self) -> int:
+        return len(self._tracker.changed)
+
     def update(self, results: Results) -> None:
         """Take the newest snapshot of the study."""
         with self._lock:

@@ -185,7 +185,8 @@ def _shut_down() -> None:
 def _lean_start(was_imported: bool) -> Iterator[None]:
     """What `ray.init` has no setting for. These are Ray's internals, so its version is pinned."""
     from ray._private.parameter import RayParams
-    from ray._private.services import start_ray_process
+
+    from orchestrator.engine.ray.agent_port import passing_on
 
     # Left to pick their own ports, the agents get 15 s to start, or the node dies.
     names = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
@@ -193,17 +194,12 @@ def _lean_start(was_imported: bool) -> Iterator[None]:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
         ports = {f"{name}_port": s.getsockname()[1] for name, s in zip(names, sockets, strict=True)}
 
-    def start_process(command: list[str], kind: str, **options: Any) -> Any:
-        if kind == "raylet":  # the one port that Ray does not pass on
-            command.append(f"--dashboard_agent_listen_port={ports['dashboard_agent_listen_port']}")
-        return start_ray_process(command, kind, **options)
-
     ours: dict[str, Any] = ports | {"no_monitor": True}  # one machine needs no autoscaler
     # Ray reads its variable for this on import, which a calling program may have done already.
     loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
     with (
         mock.patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given | ours)),
-        mock.patch("ray._private.services.start_ray_process", start_process),
+        passing_on(ports["dashboard_agent_listen_port"]),
         loopback if was_imported else contextlib.nullcontext(),
         # Even with no dashboard and no usage statistics, Ray starts a process whose only job is
         # to ask cloud metadata addresses where it is.

@@ -5,11 +5,10 @@ or from a network disk. With every port settled beforehand, there is nothing to 
 """
 
 import sys
-from typing import Any
-from unittest import mock
 
-from ray._private.services import start_ray_process
 from ray.scripts import scripts
+
+from orchestrator.engine.ray.agent_port import passing_on
 
 _LISTEN_PORT = 6380
 _PORT_OPTIONS = [
@@ -20,15 +19,9 @@ _PORT_OPTIONS = [
 ]
 
 
-def _start_process(command: list[str], kind: str, **options: Any) -> Any:
-    if kind == "raylet":  # the one port that Ray does not pass on
-        command.append(f"--dashboard_agent_listen_port={_LISTEN_PORT}")
-    return start_ray_process(command, kind, **options)
-
-
 def main() -> None:
     sys.argv = [*sys.argv[1:], *_PORT_OPTIONS]
-    with mock.patch("ray._private.services.start_ray_process", _start_process):
+    with passing_on(_LISTEN_PORT):
         scripts.main()
 
 

@@ -1,5 +1,6 @@
 """One Tune run for every stage of a study."""
 
+import contextlib
 import tempfile
 from collections import Counter, deque
 from functools import partial
@@ -22,6 +23,10 @@ from orchestrator.engine.ray.last_words import hear
 from orchestrator.engine.ray.worker import SharedInputs, Worker, code_digest
 from orchestrator.engine.trial import Job
 from orchestrator.study.schema import StudyFile
+
+
+class _Finished(BaseException):
+    """Leaves Tune, which would end by saving and reloading the state of every trial."""
 
 
 def run_trials(
@@ -50,7 +55,7 @@ def run_trials(
         trainable = tune.with_resources(
             tune.with_parameters(Worker, inputs=inputs), partial(_placement, list(inputs.user_code))
         )
-        tune.Tuner(
+        tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
                 search_alg=_PlanSearcher(loop),
@@ -66,7 +71,9 @@ def run_trials(
                 stop=_Stopper(loop),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
-        ).fit()
+        )
+        with contextlib.suppress(_Finished):
+            tuner.fit()
     if loop.error:
         raise loop.error
 
@@ -125,6 +132,8 @@ class _Loop:
     def must_stop(self) -> bool:
         try:
             self.interrupts.check()
+            if self._leave_at_once and self.coordinator.finished:
+                raise _Finished
             self.capacity.survey()
             running = [self.coordinator.method_of(job) for job, _ in self.in_flight.values()]
             methods = [*self.coordinator.methods_with_work(), *set(running)]
