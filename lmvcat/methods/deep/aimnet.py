@@ -66,11 +66,12 @@ class GraphAttention(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, vectors: Tensor, graph: Tensor) -> Tensor:
-        mapped = vectors @ self.weight.T  # c x d
-        own, other = widened(self.score @ mapped.T)
+        """From c x inputs to c x d."""
+        own, other = widened(self.score @ self.weight @ vectors.T)
         scores = functional.leaky_relu(own[:, None] + other, 0.2)  # c x c
         # A finite floor, so that a label with no neighbour attends to all alike.
-        return self.dropout(torch.where(graph > 0, scores, -1e15).softmax(dim=1)) @ mapped
+        attention = self.dropout(torch.where(graph > 0, scores, -1e15).softmax(dim=1))
+        return torch.linalg.multi_dot([attention, vectors, self.weight.T])  # in the cheaper order
 
 
 class Network(nn.Module):
