@@ -38,6 +38,7 @@ REGISTERED = {
     "mvl_iv": "lmvcat.methods.shallow.mvl_iv:MVLIV",
     "lrmmc": "lmvcat.methods.shallow.lrmmc:LrMMC",
     "mvel": "lmvcat.methods.shallow.mvel:MvEL",
+    "kernel_ridge": "lmvcat.methods.shallow.kernel_ridge:KernelRidge",
     **SUCCESSORS,
 }
 

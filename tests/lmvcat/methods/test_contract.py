@@ -29,6 +29,7 @@ QUICK = {
     "mvl_iv": {"epochs": 2},
     "lrmmc": {"epochs": 3},
     "mvel": {"epochs": 2},
+    "kernel_ridge": {"epochs": 2},
     **TINY,
 }
 FOLD = lmvcat.make_fold(learnable_data(rows=240), view_missing=0.3, label_missing=0.3)

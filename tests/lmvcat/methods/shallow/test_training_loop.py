@@ -11,6 +11,7 @@ from tests.support import learnable_data
 
 FOLD = lmvcat.make_fold(learnable_data(rows=200), view_missing=0.3, label_missing=0.3)
 BASELINES = [name for name, path in REGISTERED.items() if ".shallow." in path or name == "c2ae"]
+BASELINES.remove("kernel_ridge")  # it has a closed form, and so no loop
 
 
 def scripted(qualities, **params):
