@@ -30,9 +30,15 @@ def find(files: list[File], request: Request) -> tuple[dict[str, File], Request]
 def applied(masks: dict[str, File], parts: Parts, request: Request) -> Parts:
     for option, file in masks.items():
         is_for_views = option == "view_mask"
-        target = parts.present() if is_for_views else parts.labels and parts.labels.values
-        if target is None:  # the data is read without labels
+        if is_for_views:
+            target = parts.present()
+        elif parts.labels is None:
             continue
+        elif (target := parts.labels.values).ndim == 1:
+            raise InputError(
+                f"{file.name} cannot mask labels that are text. Write ? for an unknown one, and "
+                f"add the option ignore={file.name}."
+            )
         with about(file.name):
             spare = {file.name: _matrix(file, parts)}
         mask = take_mask(
