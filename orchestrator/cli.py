@@ -141,7 +141,7 @@ def refit(
     assignments: Assignments = None,
     out: Out = RUNS,
     method: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="A baseline or an ablation instead.")
+        str | None, typer.Option(metavar="LABEL", help="A baseline, an ablation or an ensemble.")
     ] = None,
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME", help="Needed if the study has several.")

@@ -11,6 +11,7 @@ from lmvcat.data.built_in import is_at_hand, is_named
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator import tracking
 from orchestrator.engine import machine
+from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
 from orchestrator.planning.expansion import expand
@@ -163,6 +164,8 @@ def _with_shared(
     planner = planner if planner.finished else reuse.added_to(planner, copy=copy)
     for note in reuse.notes():
         display.say(note)
+    for note in planner.ensembles.news():
+        display.warn(note)
     return planner
 
 
@@ -185,6 +188,7 @@ def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
         for candidate in candidates.values():
             store.write_candidate(candidate)
     store.write_plan(planner.plan)
+    blend_ready(planner, keys, store)
 
 
 def _train(

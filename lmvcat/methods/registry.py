@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from lmvcat.contract.ensemble import Ensemble
 from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
 from lmvcat.errors import InputError, explained
@@ -87,6 +89,8 @@ def create(name: str, /, **params: Any) -> Method:
 
 def load_model(path: str | PathLike[str], method: str | type | None = None) -> Method:
     """Open a saved model. One of an unregistered class opens only if `method` names that class."""
+    if _is_ensemble(Path(path)):
+        return _load_ensemble(Path(path), method)
     if method is None:
         method = read_description(Path(path)).method
         if method not in REGISTERED:
@@ -95,6 +99,31 @@ def load_model(path: str | PathLike[str], method: str | type | None = None) -> M
                 f"trust it, name it: load_model(path, method='{method}'), or --method in a command."
             )
     return (find_method(method) if isinstance(method, str) else as_method(method)).load(path)
+
+
+def _is_ensemble(path: Path) -> bool:
+    with suppress(InputError):  # a method with a `save` of its own may write anything
+        return read_description(path).method == Ensemble.registered_name
+    return False
+
+
+def _load_ensemble(path: Path, method: str | type | None) -> Ensemble:
+    """`method` names the user's classes among its members, with commas between them."""
+    model = Ensemble.load(path)
+    names: list[str] = model.params.methods
+    own = list(dict.fromkeys(name for name in names if name not in REGISTERED))
+    given = [*map(str.strip, method.split(","))] if isinstance(method, str) else [method]
+    if own and (method is None or len(given) != len(own)):
+        raise InputError(
+            f"{path} has members that were saved by {' and '.join(own)}, and opening it would run "
+            f"that code. If you trust it, name it: load_model(path, method='{','.join(own)}'), "
+            "or --method in a command."
+        )
+    # By position only where a class has moved, and so has another name.
+    classes = dict(zip(own, own if {*own} == {*given} else given, strict=False))
+    folders = zip(model.member_folders(path), names, strict=True)
+    model.members = [load_model(folder, classes.get(name, name)) for folder, name in folders]
+    return model
 
 
 def _check_members(method: type[Method]) -> None:

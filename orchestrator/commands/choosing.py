@@ -13,7 +13,7 @@ from orchestrator.records.results import Results
 def choose_config(
     results: Results, dataset: str | None, label: str | None, condition: str | None
 ) -> Configuration:
-    """By default the main method, at the condition that hides least. `label` may be a variant."""
+    """By default the ensemble `best` or else the main method, at the condition that hides least."""
     plan, configs = results.plan, results.finals
     names = [entry.name for entry in plan.datasets]
     if dataset is None and len(names) > 1:
@@ -24,7 +24,10 @@ def choose_config(
     labels = {
         c.method if c.variant == FULL else c.variant: None for c in configs if c.dataset == dataset
     }
-    label = _among(label or plan.methods[0].label, list(labels), f"method on {dataset} called")
+    best = next((c.method for c in configs if c.members and c.method.lower() == "best"), None)
+    label = _among(
+        label or best or plan.methods[0].label, list(labels), f"method on {dataset} called"
+    )
     configs = [
         c
         for c in configs

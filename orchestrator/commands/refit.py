@@ -2,34 +2,35 @@
 
 import shlex
 import statistics
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
-
-import numpy as np
 
 from lmvcat.commands.saving import check_writable, save_model
 from lmvcat.commands.train import fit_with_progress
+from lmvcat.contract.ensemble import Ensemble
 from lmvcat.contract.method import Method
-from lmvcat.contract.thresholds import DEFAULT, tune_thresholds
+from lmvcat.contract.thresholds import write_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError, LmvcatError, explained
 from lmvcat.methods.registry import REGISTERED
-from lmvcat.metrics import METRIC_TITLES, evaluate
+from lmvcat.metrics import METRIC_TITLES
 from orchestrator.commands.as_run import copy_of_edited_code, method_as_run, source_as_run
 from orchestrator.commands.choosing import choose_config
+from orchestrator.commands.thresholds import (
+    blended_validation_scores,
+    thresholds_from,
+    validation_scores,
+)
 from orchestrator.engine.ambient import seeded_globally
-from orchestrator.records.formats import FULL, Configuration, Params, Record
+from orchestrator.records.ensembles import mean_weights, member_configs, weights_text
+from orchestrator.records.formats import FULL, Configuration, MethodEntry, Params, Record
 from orchestrator.records.results import Results
-from orchestrator.records.store import MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE, Store
+from orchestrator.records.store import Store
 from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
-
-_F1 = ("micro_f1", "macro_f1")
-Scored = tuple[np.ndarray, np.ndarray]  # scores, and the rows that they are for
 
 
 @dataclass(frozen=True)
@@ -50,32 +51,79 @@ def refit(store: Store, wish: Wish, to: Path) -> None:
     check_writable(to, "--to")
     if to.resolve().is_relative_to((store.folder / "trials").resolve()):
         raise InputError(f"{to} is among the study's records, which stay as they are. Change --to.")
-    entry = next(entry for entry in results.plan.methods if entry.label == config.method)
     dataset = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
     source = source_as_run(results.plan, dataset, wish.study, wish.overrides)
-    assert source.maker
-    data = source.maker.data
     display.say(_account(results, config))
-    with method_as_run(store, entry, wish.study) as method:
-        if method.revision != entry.revision:
-            raise InputError(
-                f"The study ran revision {entry.revision} of {entry.name}, and this is revision "
-                f"{method.revision}. Run the study again first."
-            )
-        validated = {r.key: _validation_scores(store, r, method, source) for r in records}
-        thresholds = _thresholds(store, {k: v for k, v in validated.items() if v}, data, display)
-        model = _train(method, records, data, results.plan.seed, display)
-        save_model(model, data, thresholds, to)
-    own = "" if entry.name in REGISTERED else f" --method {shlex.quote(entry.name)}"
-    if copy := copy_of_edited_code(store, entry, wish.study):
-        display.warn(
-            f"The model has {entry.name} as the study ran it, which differs from your files. To "
-            f"predict with that code, set PYTHONPATH={shlex.quote(str(copy))}."
-        )
+    refitter = _Refitter(results, source, wish.study, display)
+    (refitter.ensemble if config.members else refitter.single)(config, records, to)
+    names = ",".join(dict.fromkeys(refitter.own_classes))
+    own = f" --method {shlex.quote(names)}" if names else ""
     display.say(
         f"Saved. To use it: lmvcat predict {shlex.quote(str(to))} NEW_DATA --out labels.csv "
         f"--labels{own}"
     )
+
+
+class _Refitter:
+    def __init__(self, results: Results, source: Source, study: str, display: Display) -> None:
+        assert source.maker
+        self._results, self._source, self._study, self._display = results, source, study, display
+        self._store, self._data, self._seed = results.store, source.maker.data, results.plan.seed
+        self.own_classes: list[str] = []
+
+    def single(self, config: Configuration, records: list[Record], to: Path) -> None:
+        store, data, display = self._store, self._data, self._display
+        with self._method(config) as method:
+            validated = {r.key: validation_scores(store, r, method, self._source) for r in records}
+            thresholds = thresholds_from(store, validated, data, display)
+            save_model(_train(method, records, data, self._seed, display), data, thresholds, to)
+
+    def ensemble(self, config: Configuration, records: list[Record], to: Path) -> None:
+        """Each member gets the mean of its weights in the folds. One with none does not train."""
+        store, data, display = self._store, self._data, self._display
+        weights = mean_weights(self._results, config)
+        configs = dict(zip(weights, member_configs(self._results.plan, config), strict=True))
+        members = {label: member for label, member in configs.items() if weights[label]}
+        folds = {label: _finished_folds(self._results, m, display) for label, m in members.items()}
+        validated = {
+            record.key: blended_validation_scores(store, record, list(weights.values()))
+            for record in records
+            if all(member.params_of(record.fold) == member.params for member in members.values())
+        }
+        thresholds = thresholds_from(store, validated, data, display)
+        model = Ensemble(
+            weights={label: weights[label] for label in members},
+            methods=[self._entry(member).name for member in members.values()],
+        )
+        model.remember(data)
+        with model.saving(to) as folders:
+            for (label, member), folder in zip(members.items(), folders, strict=True):
+                display.say(f"Member {label}:")
+                with self._method(member) as method:
+                    trained = _train(method, folds[label], data, self._seed, display)
+                    save_model(trained, data, None, folder)
+        write_thresholds(to, thresholds)
+
+    def _entry(self, config: Configuration) -> MethodEntry:
+        return next(entry for entry in self._results.plan.methods if entry.label == config.method)
+
+    @contextmanager
+    def _method(self, config: Configuration) -> Iterator[type[Method]]:
+        entry = self._entry(config)
+        with method_as_run(self._store, entry, self._study) as method:
+            if method.revision != entry.revision:
+                raise InputError(
+                    f"The study ran revision {entry.revision} of {entry.name}, and this is "
+                    f"revision {method.revision}. Run the study again first."
+                )
+            yield method
+        if entry.name not in REGISTERED:
+            self.own_classes.append(entry.name)
+        if copy := copy_of_edited_code(self._store, entry, self._study):
+            self._display.warn(
+                f"The model has {entry.name} as the study ran it, which differs from your files. "
+                f"To predict with that code, set PYTHONPATH={shlex.quote(str(copy))}."
+            )
 
 
 def _finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
@@ -109,6 +157,8 @@ def _account(results: Results, config: Configuration) -> str:
             f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in config.point.items()
         )
         lines.append(f"{whose}: {', '.join(values)}")
+    if weights := mean_weights(results, config):
+        lines.append(f"Mean weights of the folds: {weights_text(weights)}")
     each = ", each with its own winner" if config.fold_searches else ""
     lines.append(f"Test scores there, over {figures['n']} fold(s){each}: {', '.join(scores)}")
     return "\n".join(lines)
@@ -142,63 +192,3 @@ def _train(
 
 def _diagnostics(records: list[Record], name: str) -> list[Any]:
     return [record.diagnostics[name] for record in records if name in record.diagnostics]
-
-
-def _stored_scores(store: Store, key: str, name: str) -> Scored | None:
-    path = store.trial_folder(key) / name
-    with suppress(OSError, ValueError, KeyError, BadZipFile), np.load(path) as arrays:
-        return arrays["scores"], arrays["rows"]
-    return None
-
-
-def _validation_scores(
-    store: Store, record: Record, method: type[Method], source: Source
-) -> Scored | None:
-    """The stored ones. Release 0.1.0 stored none, but a model that it kept can give them again."""
-    if (stored := _stored_scores(store, record.key, VALIDATION_FILE)) or not record.has_model:
-        return stored
-    assert source.maker
-    with suppress(LmvcatError):
-        layout = source.layout(record.condition, record.fold)
-        rows = layout.take(source.maker.data, layout.validation_rows)
-        model = method.load(store.trial_folder(record.key) / MODEL_FOLDER)
-        rows.read_as = model.read_as  # the digest has shown that these are its columns
-        scores = model.predict_scores(rows)
-        if abs(evaluate(scores, *rows.known_labels())["ap"] - record.validation["ap"]) < 1e-3:
-            return scores, layout.validation_rows
-    return None
-
-
-def _thresholds(
-    store: Store, validated: dict[str, Scored], data: Dataset, display: Display
-) -> np.ndarray | None:
-    if not validated:
-        display.warn(
-            "The study has neither validation predictions nor a kept model for these folds, so "
-            f"no thresholds are saved and `predict --labels` uses {DEFAULT}. To tune them, run it "
-            "again with another --out."
-        )
-        return None
-    labels, known = data.known_labels()
-    scores, rows = map(np.concatenate, zip(*validated.values(), strict=True))
-    n_again = sum(not (store.trial_folder(key) / VALIDATION_FILE).exists() for key in validated)
-    again = f" The study stored none for {n_again}, so its kept models gave them." * bool(n_again)
-    display.say(
-        f"Thresholds come from the validation predictions of {len(validated)} fold(s).{again}"
-    )
-    # One fold's validation rows are another's test rows, so each is scored with its own alone.
-    gains = []
-    for key, (own, own_rows) in validated.items():
-        if test := _stored_scores(store, key, PREDICTIONS_FILE):
-            tuned = tune_thresholds(own, labels[own_rows], known[own_rows])
-            truth = labels[test[1]], known[test[1]]
-            pair = (evaluate(test[0] > cut, *truth, metrics=_F1) for cut in (DEFAULT, tuned))
-            gains.append([[values[name] for name in _F1] for values in pair])
-    if gains:
-        before, after = np.mean(gains, axis=0)
-        changes = (
-            f"{METRIC_TITLES[name]} {a:.3f} (at {DEFAULT}: {b:.3f})"
-            for name, b, a in zip(_F1, before, after, strict=True)
-        )
-        display.say(f"Tuned within each fold, they give on its test rows: {', '.join(changes)}")
-    return tune_thresholds(scores, labels[rows], known[rows])

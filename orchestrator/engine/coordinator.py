@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from lmvcat.settings import SettingError, validate
 from lmvcat.training.method import TorchMethod
+from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.trial import Job, Outcome, packed
@@ -187,6 +188,11 @@ class Coordinator:
                 del self._samplers[trial.group.id]
                 self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
+        for note in self.planner.ensembles.news():  # of an old trial that another study had
+            self.store.write_plan(self.planner.plan)
+            self.listener.warn(note)
+        for blended in blend_ready(self.planner, self.keys, self.store):
+            self.listener.trial_ended(*blended)
         # An invalid point of a search is no fault of the method.
         is_valid = record.status != "failed" or self._is_valid(trial)
         if is_valid and self._failures.note(method := trial.group.method, record):

@@ -1,7 +1,6 @@
 """Running one trial, in whatever process is given it."""
 
 import copy
-import io
 import math
 import os
 import pickle
@@ -35,6 +34,7 @@ from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
 from orchestrator.records.formats import Curves, Record
+from orchestrator.records.predictions import scores_file
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE
 from orchestrator.study.sources import FoldMaker
 from orchestrator.study.user_code import UserCode
@@ -229,8 +229,8 @@ class Training:
         predictions = _predict(model, test)
         changes["test"] = _defined(evaluate(predictions, *test.known_labels()))
         files = {
-            PREDICTIONS_FILE: _scores_file(predictions, layout.test_rows),
-            VALIDATION_FILE: _scores_file(validated, layout.validation_rows),
+            PREDICTIONS_FILE: scores_file(predictions, layout.test_rows),
+            VALIDATION_FILE: scores_file(validated, layout.validation_rows),
         }
         if self._job.keep_model:
             if model.signature is None:
@@ -280,12 +280,6 @@ def _predict(model: Method, data: Dataset) -> np.ndarray:
     if scores.min() < 0 or scores.max() > 1:
         raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
     return scores
-
-
-def _scores_file(scores: np.ndarray, rows: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, scores=scores, rows=rows)
-    return buffer.getvalue()
 
 
 def _defined(scores: dict[str, float]) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Any
 from lmvcat.data.folds import Condition, no_train_ratio
 from lmvcat.errors import InputError
 from lmvcat.settings import by_field_name
+from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.overlap import (
     Overlap,
@@ -48,7 +49,7 @@ def expand(
     mapping = study.as_mapping()
     if study.file.tracking.uri:
         mapping["tracking"] = {"uri": redact(study.file.tracking.uri)}
-    return Plan(
+    plan = Plan(
         name=study.name,
         study=mapping,
         metric=study.metric,
@@ -58,6 +59,7 @@ def expand(
         searches=[search for own in expansion.searches.values() for search in own],
         configs=expansion.configs,
     )
+    return with_ensembles(plan, study.ensembles, warn)
 
 
 def _unheeded_ratios(source: Source) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from orchestrator.planning.ensembles import Blend, Ensembles
 from orchestrator.planning.keys import Keys
 from orchestrator.records.candidates import CandidateResult, result_of
 from orchestrator.records.digests import digest
@@ -55,9 +56,10 @@ class Planner:
         self._trials_left: dict[str, int] = {}  # by search id
         self._ended: dict[tuple[str, str], tuple[Search, list[CandidateResult]]] = {}  # id, method
         self._configs_of: dict[str | None, list[int]] = defaultdict(list)
+        self.ensembles = Ensembles(plan, self.records)
 
         for index, config in enumerate(plan.configs):
-            for search_id in {config.search, *config.fold_searches}:
+            for search_id in () if config.members else {config.search, *config.fold_searches}:
                 self._configs_of[search_id].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
@@ -69,6 +71,7 @@ class Planner:
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
             self._open(search, points[search.id] | stored)
         self._unlock(None)
+        self._advance_ensembles()
 
     def with_more(
         self, candidates: Mapping[str, Mapping[int, Candidate]], records: Mapping[str, Record]
@@ -94,7 +97,7 @@ class Planner:
             for trial in trials_of(search, candidate)
         ]
         for config in [] if self._search_only else self.plan.configs:
-            trials += trials_of(config)
+            trials += [] if config.members else trials_of(config)
         return [trial for trial in trials if trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
@@ -142,11 +145,19 @@ class Planner:
         for held in self._held.pop(record.key, []):
             self._search_trials[held.group.method].append(held)
         if not isinstance(trial.group, Search):
+            self.ensembles.note_record(record.key)
+            self._advance_ensembles()
             return False
         self._trials_left[trial.group.id] -= 1
         if self._trials_left[trial.group.id] == 0:
             self._unlock(trial.group.id)
+            self._advance_ensembles()
         return self._trials_left[trial.group.id] == 0
+
+    def take_blends(self) -> list[Blend]:
+        """The ensembles' folds that can be made now. They need no worker."""
+        blends, self.ensembles.ready = self.ensembles.ready, {}
+        return list(blends.values())
 
     def give_back(self, key: str) -> None:
         """Put a running trial at the front again, as when its worker died."""
@@ -221,10 +232,18 @@ class Planner:
         for index in self._configs_of[search_id]:
             # A new object, since snapshots in other threads hold the old one.
             self.plan.configs[index] = config = self._filled(self.plan.configs[index])
-            for trial in [] if self._search_only else trials_of(config):
-                if trial.key not in self.records and trial.key not in self._queued:
-                    self._queued.add(trial.key)
-                    self._config_trials[config.method].append(trial)
+            self._queue(config)
+            self.ensembles.note_keys(index)
+
+    def _queue(self, config: Configuration) -> None:
+        for trial in [] if self._search_only else trials_of(config):
+            if trial.key not in self.records and trial.key not in self._queued:
+                self._queued.add(trial.key)
+                self._config_trials[config.method].append(trial)
+
+    def _advance_ensembles(self) -> None:
+        for repeat in [] if self._search_only else self.ensembles.advance():
+            self._queue(repeat)
 
     def _filled(self, config: Configuration) -> Configuration:
         """With its parameters and keys, as far as its searches have winners."""

@@ -14,6 +14,7 @@ from lmvcat.data.splits import Split
 
 FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
+ENSEMBLE = "ensemble"  # in place of a method's name
 
 Stage = Literal["search", "sensitivity", "final"]
 Status = Literal["complete", "pruned", "diverged", "failed"]
@@ -156,6 +157,8 @@ class Configuration(BaseModel):
     # `fold_winners` reach up to the first fold that has no winner yet.
     fold_searches: list[str] = _added([])
     fold_winners: list[FoldWinner] = _added([])
+    members: list[tuple[str, str]] = _added([])  # of an ensemble: each one's method and variant
+    is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
     def params_of(self, fold: int) -> Params:
         return self.fold_winners[fold].params if self.fold_winners else self.params
@@ -196,7 +199,7 @@ class Plan(Stored):
     metric: str
     seed: int
     datasets: list[DatasetEntry]
-    methods: list[MethodEntry]  # the main method, then the baselines
+    methods: list[MethodEntry]  # the main method, the baselines, then the ensembles
     searches: list[Search]
     configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor

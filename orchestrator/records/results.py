@@ -53,7 +53,9 @@ class Trial:
 
     def keeps_model(self, plan: Plan) -> bool:
         keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
-        return self.stage == "final" and (keep == "all" or (keep == "first" and is_first))
+        is_trained = isinstance(self.group, Configuration) and not self.group.members
+        is_wanted = keep == "all" or (keep == "first" and is_first)
+        return self.stage == "final" and is_trained and is_wanted
 
     def __str__(self) -> str:
         group = self.group
@@ -145,7 +147,7 @@ class Results:
 
     @property
     def finals(self) -> list[Configuration]:
-        return [config for config in self.plan.configs if config.stage == "final"]
+        return [c for c in self.plan.configs if c.stage == "final" and not c.is_repeat]
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
         """Fold -> score of a complete trial: on test rows if final, else on validation."""

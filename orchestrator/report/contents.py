@@ -10,6 +10,7 @@ from orchestrator.report.folder import PAGE
 from orchestrator.report.page import render_page
 from orchestrator.report.tables import latex, plain
 from orchestrator.report.tables.differences import difference_tables
+from orchestrator.report.tables.ensembles import weight_tables
 from orchestrator.report.tables.scores import ablation_tables, method_tables, other_metric_tables
 from orchestrator.report.tables.tuning import (
     front_tables,
@@ -29,7 +30,7 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
 
     comparisons = compare(results)
     tables = {
-        "scores": [*method_tables(results), *ablation_tables(results)],
+        "scores": [*method_tables(results), *ablation_tables(results), *weight_tables(results)],
         "differences": difference_tables(results, comparisons),
         "search": [*search_tables(results), *winner_tables(results), *front_tables(results)],
         "sensitivity": sensitivity_tables(results),

@@ -9,6 +9,7 @@ from lmvcat.data.built_in import is_named
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from lmvcat.settings import Location, SettingError, by_field_name, validate
+from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.protocol import check_conditions, check_searches
@@ -27,6 +28,7 @@ class Study:
     datasets: list[DatasetSpec]  # each with its name filled in
     specs: list[MethodSpec]  # the main method, then the baselines
     text: StudyText
+    ensembles: list[Ensemble]
 
     @property
     def metric(self) -> str:
@@ -69,7 +71,7 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
             specs = read_specs(file, given.methods)
             datasets = _datasets(file, specs[0], given)
         check_searches(file, datasets, specs)
-        return Study(_name(text), file, datasets, specs, text)
+        return Study(_name(text), file, datasets, specs, text, read_ensembles(file, specs))
     except SettingError as error:
         raise text.located(error) from None
 

@@ -105,20 +105,20 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
             main.tuning = _tuning(main, file.search, file.search.model_fields_set)
             if main.tuning is None:
                 raise InputError(f"'{main.label}' has nothing left to search. Add a space.")
-    for label, spec, location in _labelled(file.ablations, "ablations", taken={FULL}):
+    for label, spec, location in labelled(file.ablations, "ablations", taken={FULL}):
         with place(*location):
             main.ablations.append(_ablation(main, label, spec or AblationSpec()))
     for label, grid in (file.sensitivity or {}).items():
         with place("sensitivity", label):
             main.grid_points += _grid_points(main, label, grid)
     specs = [main]
-    for label, spec, location in _labelled(file.baselines, "baselines", taken={main.label}):
+    for label, spec, location in labelled(file.baselines, "baselines", taken={main.label}):
         with place(*location):
             specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, given))
     return specs
 
 
-def _labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, Location]]:
+def labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, Location]]:
     seen = {label.lower() for label in taken}
     entries: list[Any] = listed(items or [])
     for index, item in enumerate(entries):

@@ -328,6 +328,11 @@ class BaselineSpec(Section):
     only: Only = Only()
 
 
+class EnsembleSpec(Section):
+    of: list[Text] | None = None
+    """The labels of its members. Default: the method and all baselines."""
+
+
 class Resources(Section):
     cpus: Annotated[float, Field(gt=0, strict=True)] | None = None
     """Cores for one trial."""
@@ -376,6 +381,8 @@ class StudyFile(Section):
     """Built-in names, or label: {params, only}."""
     baselines: Labelled[BaselineSpec] | None = None
     """Method names, or label: {method, params, search, only}."""
+    ensembles: Labelled[EnsembleSpec] | None = None
+    """label: {of}. A mean of the members' scores, weighted on each fold's validation rows."""
     sensitivity: dict[Label, dict[str, Any]] | None = None
     """Named grids around the winner: parameter -> values, and optionally `only`."""
     resources: Resources = Resources()

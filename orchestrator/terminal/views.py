@@ -10,6 +10,7 @@ from rich.text import Text
 
 from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS
 from orchestrator.records.activity import Activity
+from orchestrator.records.ensembles import mean_weights, member_labels, weights_text
 from orchestrator.records.formats import Plan, Search
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
@@ -45,6 +46,8 @@ def plan_table(plan: Plan) -> RenderableType:
             f"{n} ({k} points)" if k > 1 else n
             for n, k in Counter(c.variant for c in configs).items()
         ]
+        if members := member_labels(configs[0]):
+            names = [f"weights for {', '.join(members)}; no training"]
         what = f"{configs[0].folds} fold(s): {', '.join(names)}"
         table.add_row(*place_of_configs, what, str(sum(config.folds for config in configs)))
     return Group(table, Text(CONDITION_KEY))
@@ -108,6 +111,7 @@ def _value(value: object) -> str:
 def summary(results: Results) -> RenderableType:
     metrics = list(dict.fromkeys([results.plan.metric, *RANKING_METRICS]))
     tables: dict[str, Table] = {}
+    notes: dict[str, list[Text]] = defaultdict(list)
     is_short = False
     for config in results.finals:
         title = f"{config.dataset}, {config.condition}"
@@ -126,9 +130,11 @@ def summary(results: Results) -> RenderableType:
             else str(config.folds)
         )
         tables[title].add_row(config.method, config.variant, count, *cells)
-    parts = [
-        part for title, table in tables.items() for part in (Text(f"\n{title}", "bold"), table)
-    ]
+        if weights := mean_weights(results, config):
+            notes[title].append(Text(f"Mean weights of {config.method}: {weights_text(weights)}"))
+    parts: list[RenderableType] = []
+    for title, table in tables.items():
+        parts += [Text(f"\n{title}", "bold"), table, *notes[title]]
     legend = f"Test scores, mean (std) over n folds. {CONDITION_KEY}"
     return Group(*parts, Text(legend + (" * Fewer folds than asked for." if is_short else "")))
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmvcat.data.folds import Condition
+from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.search.winners import pareto_front
@@ -88,6 +89,8 @@ def parent_heading(group: Search | Configuration) -> Heading:
         what, params = _config_name(group), group.params
         if group.fold_searches:  # what the searches chose stands in each fold's own run
             params = {k: v for k, v in group.base.items() if k not in group.point} | group.overrides
+        if group.members:
+            params = {"members": ", ".join(member_labels(group))}
     ratios = group.condition.text(group.ratios if isinstance(group, Search) else (), "*")
     name = f"{what} · {group.dataset} {ratios}"
     texts = _texts(place | params)
@@ -126,6 +129,7 @@ def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
         statistics = results.statistics(group)
         n = statistics.pop("n")
         metrics = {prefix + name: value for name, value in statistics.items()} | {"n": n}
+        metrics |= {_weight_key(name): w for name, w in mean_weights(results, group).items()}
         failed = any(record.status != "complete" for record in records)
         return Outcome(len(records) == group.folds, failed, metrics, {"folds": str(group.folds)})
 
@@ -172,6 +176,15 @@ def record_points(record: Record) -> Points:
     return {
         (safe_key(name), 0): _number(value) for name, value in values.items() if value is not None
     }
+
+
+def weight_points(trial: Trial, record: Record) -> Points:
+    weights = weights_in(trial.group, record) if isinstance(trial.group, Configuration) else {}
+    return {(_weight_key(name), 0): weight for name, weight in weights.items()}
+
+
+def _weight_key(member: str) -> str:
+    return safe_key(f"weight.{member}")
 
 
 def curve_points(curves: Curves) -> Points:

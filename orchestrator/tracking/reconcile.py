@@ -98,6 +98,7 @@ class Pass:
             heading = layout.trial_heading(self._heading(trial.group), trial)
             curves = self._results.store.read_curves(trial.key)
             points = layout.curve_points(curves) | layout.record_points(record)
+            points |= layout.weight_points(trial, record)
             if run and (RECORD_TAG in run.tags or experiment.contradicts(run, points)):
                 experiment.delete(run)
                 run = None

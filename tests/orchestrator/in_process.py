@@ -4,6 +4,7 @@ from contextlib import suppress
 from unittest import mock
 
 from orchestrator.driver import keys_of, plan_of, plan_study
+from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupts
@@ -26,6 +27,7 @@ def prepare(lab, overrides=None, search_only=False):
     for source in keys.sources.values():
         source.read()
     planner = plan_study(plan_of(study, keys, store), keys, store, search_only=search_only)
+    blend_ready(planner, keys, store)
     return Coordinator(planner, keys, store, Deaf())
 
 

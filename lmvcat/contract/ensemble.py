@@ -1,0 +1,96 @@
+"""A weighted mean of several models' scores: choosing the weights, and saving the whole."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from lmvcat.atomic import remove, replacing
+from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.contract.saved import DESCRIPTION_FILE
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import InputError
+from lmvcat.metrics import evaluate
+from lmvcat.settings import Settings
+
+ROUNDS = 20
+_MEMBERS_FOLDER = "ensemble_members"
+
+
+def greedy_weights(
+    scores: Sequence[np.ndarray], labels: np.ndarray, known: np.ndarray, metric: str
+) -> np.ndarray:
+    """Add the member that most helps the running mean, with replacement, and keep the best round
+    (Caruana et al., 2004). A tie goes to the earlier member, and to the earlier round."""
+    counts, total = np.zeros(len(scores)), np.zeros(labels.shape)
+    rounds = []
+    for size in range(1, ROUNDS + 1):
+        means = ((total + own) / size for own in scores)
+        values = [evaluate(mean, labels, known, metrics=[metric])[metric] for mean in means]
+        chosen = int(np.nan_to_num(values).argmax())
+        counts[chosen] += 1
+        total += scores[chosen]
+        rounds.append((values[chosen], counts / size))
+    return max(rounds, key=lambda result: result[0])[1]
+
+
+def blended(weights: Iterable[float], scores: Iterable[np.ndarray]) -> np.ndarray:
+    terms = [w * np.asarray(own, np.float64) for w, own in zip(weights, scores, strict=True)]
+    return np.sum(terms, axis=0).clip(0, 1)  # rounding can pass 1
+
+
+class EnsembleParams(Settings):
+    weights: dict[str, float]
+    """Each member's label in its study, with its weight."""
+    methods: list[str]
+    """Each member's registered name, or its module:Class."""
+
+
+class Ensemble(Method):
+    """What `lmvcat-sweep refit` makes of a study's ensemble. `load_model` opens its members."""
+
+    registered_name = "ensemble"
+    Params = EnsembleParams
+    members: Sequence[Method] = ()
+
+    def fit(
+        self,
+        train: Dataset,
+        validation: Dataset | None = None,
+        *,
+        seed: int = 0,
+        on_epoch: EpochCallback | None = None,
+    ) -> Self:
+        raise InputError("An ensemble is trained by `lmvcat-sweep refit`, from its study.")
+
+    def predict_scores(self, data: Dataset) -> np.ndarray:
+        self.check(data)
+        scores = (member.predict_scores(data) for member in self.members)
+        return blended(self.params.weights.values(), scores)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"weights": np.array(list(self.params.weights.values()))}
+
+    def member_folders(self, folder: Path) -> list[Path]:
+        return self._numbered(folder / _MEMBERS_FOLDER)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with self.saving(Path(path)) as folders:
+            for member, folder in zip(self.members, folders, strict=True):
+                member.save(folder)
+
+    @contextmanager
+    def saving(self, folder: Path) -> Iterator[list[Path]]:
+        """Yields a path for each member. An earlier model stays whole until all are written."""
+        with replacing(folder / _MEMBERS_FOLDER) as temporary:
+            temporary.mkdir()
+            yield self._numbered(temporary)
+            remove(folder / DESCRIPTION_FILE)  # so that its weights never meet the new members
+            remove(folder / _MEMBERS_FOLDER)
+        super().save(folder)
+
+    def _numbered(self, folder: Path) -> list[Path]:
+        return [folder / str(number) for number in range(1, len(self.params.weights) + 1)]

@@ -1,0 +1,98 @@
+"""Thresholds for a refitted model, from the validation predictions of a study's folds."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from lmvcat.contract.ensemble import blended
+from lmvcat.contract.method import Method
+from lmvcat.contract.thresholds import DEFAULT, tune_thresholds
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import LmvcatError
+from lmvcat.metrics import METRIC_TITLES, evaluate
+from orchestrator.records.formats import Record
+from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.predictions import Scored, read_scores
+from orchestrator.records.store import MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE, Store
+from orchestrator.study.sources import Source
+from orchestrator.terminal.display import Display
+
+_F1 = ("micro_f1", "macro_f1")
+
+
+def validation_scores(
+    store: Store, record: Record, method: type[Method], source: Source
+) -> Scored | None:
+    """The stored ones. Release 0.1.0 stored none, but a model that it kept can give them again."""
+    if (stored := _stored(store, record.key, VALIDATION_FILE)) or not record.has_model:
+        return stored
+    assert source.maker
+    with suppress(LmvcatError):
+        layout = source.layout(record.condition, record.fold)
+        rows = layout.take(source.maker.data, layout.validation_rows)
+        model = method.load(store.trial_folder(record.key) / MODEL_FOLDER)
+        rows.read_as = model.read_as  # the digest has shown that these are its columns
+        scores = model.predict_scores(rows)
+        if abs(evaluate(scores, *rows.known_labels())["ap"] - record.validation["ap"]) < 1e-3:
+            return Scored(scores, layout.validation_rows)
+    return None
+
+
+def blended_validation_scores(store: Store, record: Record, weights: list[float]) -> Scored | None:
+    """An ensemble's fold under the final weights, since its own may give another scale."""
+    used = {n: weight for n, weight in enumerate(weights) if weight}
+    keys = (record.diagnostics["members"][n] for n in used)
+    members = [found for key in keys if (found := _stored(store, key, VALIDATION_FILE))]
+    if len(members) < len(used):
+        return None
+    return Scored(blended(used.values(), (own.scores for own in members)), members[0].rows)
+
+
+def thresholds_from(
+    store: Store, by_key: Mapping[str, Scored | None], data: Dataset, display: Display
+) -> np.ndarray | None:
+    validated = {key: scored for key, scored in by_key.items() if scored}
+    if not validated:
+        display.warn(
+            "The study has neither validation predictions nor a kept model for these folds, so "
+            f"no thresholds are saved and `predict --labels` uses {DEFAULT}. To tune them, run it "
+            "again with another --out."
+        )
+        return None
+    n_again = sum(not (store.trial_folder(key) / VALIDATION_FILE).exists() for key in validated)
+    again = f" The study stored none for {n_again}, so its kept models gave them." * bool(n_again)
+    display.say(
+        f"Thresholds come from the validation predictions of {len(validated)} fold(s).{again}"
+    )
+    labels, known = data.known_labels()
+    if gains := _gains(store, validated, labels, known):
+        display.say(f"Tuned within each fold, they give on its test rows: {gains}")
+    scores, rows = map(np.concatenate, zip(*validated.values(), strict=True))
+    return tune_thresholds(scores, labels[rows], known[rows])
+
+
+def _gains(
+    store: Store, validated: dict[str, Scored], labels: np.ndarray, known: np.ndarray
+) -> str:
+    """One fold's validation rows are another's test rows, so each is scored with its own alone."""
+    folds = []
+    for key, scored in validated.items():
+        if test := _stored(store, key, PREDICTIONS_FILE):
+            own = _stored(store, key, VALIDATION_FILE) or scored
+            tuned = tune_thresholds(own.scores, labels[own.rows], known[own.rows])
+            truth = labels[test.rows], known[test.rows]
+            pair = (evaluate(test.scores > cut, *truth, metrics=_F1) for cut in (DEFAULT, tuned))
+            folds.append([[values[name] for name in _F1] for values in pair])
+    if not folds:
+        return ""
+    return ", ".join(
+        f"{METRIC_TITLES[name]} {after:.3f} (at {DEFAULT}: {before:.3f})"
+        for name, before, after in zip(_F1, *np.mean(folds, axis=0), strict=True)
+    )
+
+
+def _stored(store: Store, key: str, name: str) -> Scored | None:
+    with suppress(*UNREADABLE):
+        return read_scores(store, key, name)
+    return None

@@ -1,0 +1,207 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lmvcat
+import orchestrator
+from lmvcat.cli import main as lmvcat_main
+from lmvcat.contract.ensemble import greedy_weights
+from lmvcat.contract.thresholds import read_thresholds, tune_thresholds
+from lmvcat.data.npz import save_dataset
+from orchestrator.cli import main
+from orchestrator.records.ensembles import mean_weights
+from orchestrator.records.predictions import read_scores
+from tests.orchestrator.commands.test_refit import FORMAT_1
+from tests.orchestrator.in_process import prepare, run, train
+
+BLEND = {"ensembles": {"blend": {"of": ["kernel_ridge", "DM2L", "prior"]}}}
+MEMBERS = {
+    "method": "kernel_ridge",
+    "params": {"gamma": 20},
+    "baselines": ["prior", {"dm2l": {"params": {"epochs": 1}, "search": None}}],
+    "conditions": {"view_missing": 0.5, "label_missing": 0.5},
+    "folds": 2,
+}
+MINE = """
+import numpy as np
+import lmvcat
+
+class Linear(lmvcat.Method):
+    class Params(lmvcat.Method.Params):
+        fault: str = ""
+
+    def fit(self, train, validation=None, *, seed=0, on_epoch=None):
+        if self.params.fault:
+            raise {"diverge": lmvcat.DivergedError, "fail": ValueError}[self.params.fault]("no")
+        self.arrays = {"w": np.linalg.lstsq(np.hstack(train.views), train.labels - 0.5)[0]}
+        return self
+
+    def predict_scores(self, data):
+        return 1 / (1 + np.exp(-np.hstack(data.views) @ self.arrays["w"]))
+"""
+
+
+def command(entry, *arguments, code=0):
+    with pytest.raises(SystemExit) as ended:
+        entry([*map(str, arguments)])
+    assert ended.value.code == code
+
+
+def test_greedy_weights_join_members_that_err_in_other_places():
+    labels, known = np.eye(2)[[0, 1] * 4], np.ones((8, 2), bool)
+    first, second = labels.copy(), labels.copy()
+    first[:2], second[2:4] = 0.6 - 0.2 * labels[:2], 0.6 - 0.2 * labels[2:4]
+    assert greedy_weights([1 - labels, first, second], labels, known, "ap").tolist() == [
+        0,
+        0.5,
+        0.5,
+    ]
+    assert greedy_weights([first, labels], labels, known, "ap").tolist() == [0, 1]
+
+
+def test_adding_an_ensemble_trains_nothing_and_scores_the_weighted_predictions(new_lab):
+    lab = new_lab(**MEMBERS)
+    run(lab)
+    results, jobs = run(lab, BLEND)
+    assert (jobs, results.complete) == ([], True)
+    assert results.summary[["method", "variant", "n"]].values[-1].tolist() == ["blend", "full", 2]
+    kernel, prior, dm2l, blend = results.finals
+    labels = lmvcat.load_dataset(lab.folder / "data.npz").labels
+    for fold, key in enumerate(blend.keys):
+        record, keys = results.records[key], [c.keys[fold] for c in (kernel, dm2l, prior)]
+        tests = [read_scores(lab.store, own, "predictions.npz") for own in keys]
+        scores = np.average([t.scores for t in tests], 0, record.diagnostics["weights"])
+        assert record.test == pytest.approx(lmvcat.evaluate(scores, labels[tests[0].rows]))
+        assert record.validation["ap"] >= max(results.records[k].validation["ap"] for k in keys)
+
+
+def test_a_folds_test_labels_change_no_weight(new_lab):
+    def blend_with_flipped(part):
+        lab = new_lab(**MEMBERS | BLEND | {"folds": 1})
+        data = lmvcat.load_dataset(lab.folder / "data.npz")
+        rows = getattr(lmvcat.make_fold(data, 0.5, 0.5).layout, part) if part else []
+        data.labels[rows] = 1 - data.labels[rows]
+        save_dataset(data, lab.folder / "data.npz")
+        results, _ = run(lab)
+        return results.records[results.finals[-1].keys[0]]
+
+    plain, test, validation = map(blend_with_flipped, (None, "test_rows", "validation_rows"))
+    assert np.count_nonzero(plain.diagnostics["weights"]) > 1
+    assert test.diagnostics["weights"] == plain.diagnostics["weights"]
+    assert test.test["ap"] != plain.test["ap"]
+    assert validation.diagnostics["weights"] != plain.diagnostics["weights"]
+
+
+def test_it_waits_for_each_folds_winner_and_resumes(new_lab):
+    search = {"trials": 2, "per_fold": True, "space": {"ridge": {"low": 0.1, "high": 9.0}}}
+    lab = new_lab(**MEMBERS | BLEND, search=search)
+    assert not train(prepare(lab), most=7)[0].complete
+    assert run(lab)[0].complete
+    assert lab.results().complete
+    assert run(lab)[1] == []
+
+
+def test_old_trials_run_again_once_and_keep_their_scores(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "old"))
+    lab = type("Lab", (), {"file": "study.yaml", "out": tmp_path / "old" / "stored"})
+    before, _ = run(lab)
+    stored = {path: path.read_bytes() for path in lab.out.glob("*/trials/*/record.json")}
+    command(main, "study.yaml", "ensembles=both", "--out=stored", "--dry-run")
+    said = " ".join("".join(capsys.readouterr()).split())
+    assert said.count("runs again for the ensembles") == 2
+    results, jobs = run(lab, {"ensembles": "both"})
+    members = {(c.method, c.variant): c for c in before.finals}
+    assert len(jobs) == sum(members[member].folds for member in results.finals[-1].members)
+    assert results.complete
+    pd.testing.assert_frame_equal(results.summary[:-1], before.summary)
+    assert all(path.read_bytes() == content for path, content in stored.items())
+    again, jobs = run(lab, {"ensembles": "both"})
+    assert (jobs, again.plan.configs) == ([], results.plan.configs)
+    command(main, "refit", "study.yaml", "--out=stored", "--to=model", "--method=both")
+
+
+def test_deleting_predictions_afterwards_trains_nothing(new_lab):
+    run(lab := new_lab(**MEMBERS | BLEND))
+    for path in lab.store.folder.glob("trials/*/validation.npz"):
+        path.unlink()
+    assert run(lab)[1] == []
+
+
+@pytest.mark.parametrize(("fault", "n_folds"), [("diverge", 2), ("fail", 0)])
+def test_a_diverged_member_gets_no_weight_and_a_failed_one_is_waited_for(new_lab, fault, n_folds):
+    lab = new_lab(
+        method="linear_member:Linear",
+        params={"fault": fault},
+        baselines="prior",
+        ensembles="blend",
+        folds=2,
+    )
+    (lab.folder / "linear_member.py").write_text(MINE)
+    results, _ = run(lab)
+    assert results.statistics(results.finals[-1])["n"] == n_folds
+    assert list(mean_weights(results, results.finals[-1]).values()) == [0, 1][:n_folds]
+
+
+@pytest.mark.parametrize(
+    ("ensembles", "said"),
+    [
+        ({"e": {"of": ["prior", "dm2"]}}, "Did you mean 'dm2l'"),
+        ({"e": {"of": ["prior", "Prior"]}}, "needs two members"),
+        ("prior", "is taken"),
+    ],
+)
+def test_what_is_refused(new_lab, ensembles, said):
+    with pytest.raises(lmvcat.InputError, match=said):
+        prepare(new_lab(**MEMBERS, ensembles=ensembles))
+
+
+def test_refit_and_predict(new_lab, monkeypatch, capsys):
+    baselines = [{"mine": {"method": "linear_member:Linear"}}]
+    lab = new_lab(**MEMBERS | {"baselines": baselines}, ensembles="best")
+    (lab.folder / "linear_member.py").write_text(MINE)
+    results, _ = run(lab)
+    monkeypatch.chdir(lab.folder)
+    monkeypatch.syspath_prepend(lab.folder)
+    for _ in range(2):  # the second replaces the first
+        command(main, "refit", "study.yaml", "--to=model")
+    assert "--method linear_member:Linear" in " ".join(capsys.readouterr().out.split())
+    with pytest.raises(lmvcat.InputError, match="would run that code"):
+        lmvcat.load_model("model")
+    model, data = (
+        lmvcat.load_model("model", "linear_member:Linear"),
+        lmvcat.load_dataset("data.npz"),
+    )
+    weights = list(mean_weights(results, results.finals[-1]).values())
+    assert [len(model.members[0].arrays["weights"]), len(model.members)] == [len(data), 2]
+    expected = np.average([member.predict_scores(data) for member in model.members], 0, weights)
+    model.save("copy")
+    command(
+        lmvcat_main, "predict", "copy", "data.npz", "--out=s.csv", "--method=linear_member:Linear"
+    )
+    np.testing.assert_allclose(pd.read_csv("s.csv").values[:, 1:], expected, rtol=1e-6)
+    stored = [[read_scores(lab.store, k, "validation.npz") for k in c.keys] for c in results.finals]
+    scores = np.average([np.vstack([s.scores for s in own]) for own in stored[:2]], 0, weights)
+    rows = np.concatenate([scored.rows for scored in stored[0]])
+    tuned = tune_thresholds(scores, data.labels[rows], data.label_mask[rows])
+    np.testing.assert_allclose(read_thresholds(lab.folder / "model", data.n_labels), tuned)
+
+
+@pytest.mark.slow
+def test_it_is_a_row_in_the_report_and_in_mlflow_with_its_weights(new_lab):
+    from mlflow import MlflowClient
+
+    lab = new_lab(**MEMBERS | BLEND)
+    results = orchestrator.run(lab.file, out=lab.out, in_process=True)
+    weights = mean_weights(results, results.finals[-1])
+    tables = lab.store.folder / "report" / "tables"
+    assert "blend" in (tables / "methods.md").read_text()
+    assert f"{weights['dm2l']:.3f}" in (tables / "ensembles.md").read_text()
+    client = MlflowClient(f"sqlite:///{lab.out}/mlflow.db")
+    experiment = client.get_experiment_by_name(results.plan.name).experiment_id
+    runs = client.search_runs([experiment], "tags.method = 'blend'")
+    logged = {(r.data.tags["kind"], r.data.tags.get("fold")): r.data.metrics for r in runs}
+    assert logged["summary", None]["weight.dm2l"] == weights["dm2l"]
+    first = results.records[results.finals[-1].keys[0]]
+    assert logged["trial", "0"]["weight.dm2l"] == first.diagnostics["weights"][1]
