@@ -4,25 +4,24 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
-from lmvcat.settings import SettingError, validate
 from lmvcat.training.method import TorchMethod
 from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
+from orchestrator.engine.samplers import Samplers
 from orchestrator.engine.trial import Job, Outcome, packed
 from orchestrator.planning.keys import Keys, training_seed
-from orchestrator.planning.planner import Planner
+from orchestrator.planning.planner import Planner, params_at
 from orchestrator.planning.reuse import Reuse
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import Curves, Params, Plan, Record, Search
+from orchestrator.records.formats import Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
-from orchestrator.search.sampling import SamplerAndPruner, watched_curve
+from orchestrator.search.sampling import watched_curve
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import Resources
 
@@ -34,7 +33,7 @@ class Coordinator:
 
     def __init__(self, planner: Planner, keys: Keys, store: Store, listener: Listener) -> None:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
-        self._samplers: dict[str, SamplerAndPruner] = {}
+        self._samplers = Samplers(planner, keys, store)
         self.checkpoints = CheckpointFolder(store)
         self._reuse = Reuse(keys, store)
         self._deaths: Counter[str] = Counter()
@@ -44,6 +43,7 @@ class Coordinator:
         self._results: Results | None = None  # None when it is out of date
         self._next_refresh = 0.0
         self._warned: set[str] = set()
+        self._has_refused: set[str] = set()  # methods
         self._failures = Failures()
         for trial, record in self.results().recorded:
             self._failures.note(trial.group.method, record)
@@ -58,12 +58,15 @@ class Coordinator:
     def take(self, methods: Iterable[str]) -> Job | None:
         """The next job for one of `methods`, if there is one."""
         methods = list(methods)
-        while trial := self.planner.next_trial(methods, self._propose):
+        while trial := self.planner.next_trial(methods, self._samplers.propose):
             job = job_of(trial, self.planner.plan, self.keys)
-            if trial.candidate:
-                self._sampler(trial.candidate.search)
+            if trial.candidate and not trial.repeat:
+                self._samplers[trial.candidate.search]  # built before this trial has a record
                 self.store.write_candidate(trial.candidate)
                 self._results = None
+            if refusal := self._refusal(trial):
+                self._record(Outcome(job.record.model_copy(update={"error": refusal})))
+                continue
             if duplicate := self.planner.duplicate_of(trial):
                 own = job.record.model_dump(include={"key", "candidate", "started"})
                 own |= {"copied_from": duplicate.key, "shared_from": None, "seconds": 0.0}
@@ -71,9 +74,9 @@ class Coordinator:
                 self._record(Outcome(copy, self.store.read_curves(duplicate.key)))
                 continue
             if shared := self._reuse.recorded_since(trial, job.keep_model):
-                if trial.candidate and not shared.copied_from:
+                if trial.candidate and not trial.repeat and not shared.copied_from:
                     curves = self.store.read_curves(trial.key)
-                    self._sampler(trial.candidate.search).observe(trial.candidate.number, curves)
+                    self._samplers[trial.candidate.search].observe(trial.candidate.number, curves)
                 self._finish(shared)
                 continue
             epochs = trial.params.get("epochs")
@@ -96,10 +99,10 @@ class Coordinator:
         if not shown.host and not outcome.finished:
             self.listener.trial_started(trial)
         shown.host, shown.epoch, shown.seconds = record.host, record.epochs, record.seconds
-        if isinstance(trial.group, Search) and trial.candidate:
+        if isinstance(trial.group, Search) and trial.candidate and not trial.repeat:
             # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
             # end meanwhile, keeps the result independent of timing.
-            sampler = self._sampler(trial.group.id)
+            sampler = self._samplers[trial.group.id]
             epoch = sampler.pruning_epoch(trial.candidate.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
@@ -182,10 +185,10 @@ class Coordinator:
         search_is_over = self.planner.finish(record)
         if isinstance(trial.group, Search) and trial.candidate:
             result = result_of(trial.group, trial.candidate, self.planner.records)
-            if result.status:
-                self._sampler(trial.group.id).tell(result)
+            if result.status and not trial.repeat:
+                self._samplers[trial.group.id].tell(result)
             if search_is_over:
-                del self._samplers[trial.group.id]
+                self._samplers.drop(trial.group)
                 self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
         for note in self.planner.ensembles.news():  # of an old trial that another study had
@@ -193,37 +196,24 @@ class Coordinator:
             self.listener.warn(note)
         for blended in blend_ready(self.planner, self.keys, self.store):
             self.listener.trial_ended(*blended)
-        # An invalid point of a search is no fault of the method.
-        is_valid = record.status != "failed" or self._is_valid(trial)
-        if is_valid and self._failures.note(method := trial.group.method, record):
+        if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
                 f"has succeeded. The other methods go on. Its error: {record.error}"
             )
 
-    def _is_valid(self, trial: Trial) -> bool:
-        spec = self.keys.specs[trial.group.method]
-        with suppress(SettingError), spec.code.importable() if spec.code else nullcontext():
-            validate(spec.method.Params, trial.params)
-            return True
-        return False
-
-    def _propose(self, search: Search, number: int) -> Params:
-        return self._sampler(search.id).propose(number)
-
-    def _sampler(self, search_id: str) -> SamplerAndPruner:
-        if search_id not in self._samplers:
-            search = self.planner.searches[search_id]
-            params, _ = self.keys.resolve(search.method, search.params)
-            self._samplers[search_id] = sampler = SamplerAndPruner(search, params.get("epochs"))
-            for result in self.planner.candidate_results(search):
-                first = result.candidate.keys[0]
-                # The pruner never saw a repeated point's curve, as that point did not train.
-                record = self.planner.records.get(first)
-                was_watched = search.pruner != "none" and record and not record.copied_from
-                curves: Curves = self.store.read_curves(first) if was_watched else {}
-                sampler.replay(result, curves)
-        return self._samplers[search_id]
+    def _refusal(self, trial: Trial) -> str | None:
+        """A sampler avoids invalid points, but a grid lists them, and a stored search may too."""
+        if not (isinstance(search := trial.group, Search) and trial.candidate):
+            return None
+        refusal = self.keys.refusal(search.method, params_at(search, trial.candidate.point))
+        if refusal and search.method not in self._has_refused:
+            self._has_refused.add(search.method)
+            self.listener.warn(
+                f"{search.method} refuses some points of its space. They count as pruned, and do "
+                f"not train. The first is candidate {trial.candidate.number}: {refusal}"
+            )
+        return refusal
 
 
 def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
@@ -237,7 +227,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         params=trial.params,
         condition=trial.condition,
         fold=trial.fold,
-        seed=training_seed(plan.seed, trial.fold),
+        seed=training_seed(plan.seed, trial.fold, trial.repeat),
         search=candidate.search if candidate else None,
         candidate=candidate.number if candidate else None,
         point=candidate.point if candidate else {},
@@ -250,7 +240,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         fold_digest=source.fold(trial.condition, trial.fold).digest,
         metric=plan.metric,
         keep_model=trial.keeps_model(plan),
-        prunable=isinstance(group, Search) and group.pruner != "none",
+        prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
         needs_torch=_needs_torch(keys.specs[group.method]),
         cpu_only=resources.gpus == 0,

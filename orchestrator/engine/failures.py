@@ -20,7 +20,7 @@ class Failures:
 
     def note(self, method: str, record: Record) -> bool:
         """Returns whether this record sets its method aside."""
-        if record.status in ("complete", "pruned"):
+        if record.status in ("complete", "pruned") and not record.is_invalid:
             self.note_success(method)
         if record.status != "failed" or method in self._working | self.set_aside:
             return False

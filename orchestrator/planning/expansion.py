@@ -26,6 +26,7 @@ from orchestrator.study.passwords import redact
 from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
 from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
+from orchestrator.study.space import nearest_value
 
 _BEFORE_TESTING = [name for name in vars(Condition()) if name != "test_view_missing"]
 
@@ -171,7 +172,6 @@ class _Expansion:
         place = (source.name, method_spec.label, variant, condition)
         if place not in self.searches:
             folds = list(range(source.folds)) if self.study.per_fold else [None]
-            self._count(tuning.budget * tuning.folds * len(folds))
             search = Search(
                 id="",
                 dataset=source.name,
@@ -186,11 +186,30 @@ class _Expansion:
                 metric=self.study.metric,
                 sampler=tuning.sampler,
                 pruner=tuning.pruner,
+                share=tuning.share,
+                confirm=tuning.confirm,
+                parallel=tuning.parallel,
             )
+            if tuning.sampler == "gp":
+                search.start = self._start_of(search)
+            self._count(search.trial_count * len(folds))
             self.searches[place] = [
                 self.keys.identified(search.model_copy(update={"fold": fold})) for fold in folds
             ]
         return self.searches[place]
+
+    def _start_of(self, search: Search) -> Params:
+        """The setting that would run with no search, as nearly as the space has it."""
+        own, _ = self.keys.resolve(search.method, search.params)
+        own = own | {name: getattr(search.condition, name) for name in search.ratios}
+        start = {name: nearest_value(axis, own.get(name)) for name, axis in search.space.items()}
+        self.notes += [
+            f"The space of {search.method} lacks its own {name}, {own.get(name)}, so the search "
+            f"starts from {value}, and may lose to the untuned method."
+            for name, value in start.items()
+            if value != own.get(name)
+        ]
+        return start
 
     def _search_condition(self, source: Source, final: Condition, tuning: Tuning) -> Condition:
         """Where to search for the parameters of the final trials at `final`."""

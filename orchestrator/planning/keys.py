@@ -13,6 +13,7 @@ from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec
+from orchestrator.study.schema import MAX_FOLDS
 from orchestrator.study.sources import FoldMaker, Source
 
 # Trials once ran without the value of a field that has an alias. This mark among the deciding
@@ -20,8 +21,8 @@ from orchestrator.study.sources import FoldMaker, Source
 ALIAS_MARK = "<aliases>"
 
 
-def training_seed(study_seed: int, fold: int) -> int:
-    return study_seed + fold
+def training_seed(study_seed: int, fold: int, repeat: int = 0) -> int:
+    return study_seed + fold + repeat * MAX_FOLDS
 
 
 class Keys:
@@ -47,9 +48,19 @@ class Keys:
                 if needs_field_names(type(model), resolved):
                     deciding[ALIAS_MARK] = True
         except SettingError:
-            # A point inside a valid space can still be invalid. Its trial fails with the cause.
+            # A point inside a valid space can still be invalid: see `refusal`.
             return params, params
         return resolved, deciding
+
+    def refusal(self, method: str, params: Params) -> str | None:
+        """Why the method would not take these parameters, if it would not."""
+        spec = self.specs[method]
+        try:
+            with spec.code.importable() if spec.code else nullcontext():
+                validate(spec.method.Params, params)
+        except SettingError as error:
+            return str(error)
+        return None
 
     def searches_an_alias(self, search: Search) -> bool:
         points = [
@@ -79,7 +90,8 @@ class Keys:
     def identified(self, search: Search) -> Search:
         """With its id. It also gets a seed that no data enters, unless it is a search of the kind
         that stored studies hold: those are seeded by their id, and must propose as they did."""
-        if search.fold is not None or not self.sources[search.dataset].is_usual(search.condition):
+        is_usual = self.sources[search.dataset].is_usual(search.condition)
+        if search.fold is not None or search.sampler == "gp" or not is_usual:
             seed = training_seed(self._seed, search.fold_numbers.start)
             search = search.model_copy(update={"seed": digest([seed, self._question(search)])})
         return search.model_copy(update={"id": self.of_search(search)})
@@ -100,7 +112,7 @@ class Keys:
         return {
             "params": {k: value for k, value in deciding.items() if k not in search.space},
             "space": {k: a.model_dump(exclude_defaults=True) for k, a in search.space.items()},
-            **search.model_dump(include={"metric", "sampler", "pruner"}),
+            **search.model_dump(include={"metric", "sampler", "pruner", "start", "share"}),
         }
 
     def _inputs(self, dataset: str, method: str, condition: Condition, fold: int) -> Params:

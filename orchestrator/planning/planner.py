@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from orchestrator.planning.ensembles import Blend, Ensembles
 from orchestrator.planning.keys import Keys
-from orchestrator.records.candidates import CandidateResult, result_of
+from orchestrator.planning.turns import Turns
+from orchestrator.records.candidates import CandidateResult, finalists, result_of
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import (
     Candidate,
@@ -17,11 +18,11 @@ from orchestrator.records.formats import (
     Record,
     Search,
 )
-from orchestrator.records.results import Results, Trial, trials_of
+from orchestrator.records.results import Results, Trial, repeats_of, trials_of
 from orchestrator.records.store import Store
 from orchestrator.search.winners import winner_at
 
-Proposer = Callable[[Search, int], Params]
+Proposer = Callable[[Search, int], Params | None]  # None while it is still thinking
 
 
 class Planner:
@@ -49,11 +50,11 @@ class Planner:
         self._queued: set[str] = set()
         # Each by method, since methods differ in the resources that they need.
         self._search_trials: dict[str, deque[Trial]] = defaultdict(deque)
-        self._unproposed: dict[str, deque[tuple[Search, deque[int]]]] = defaultdict(deque)
         self._config_trials: dict[str, deque[Trial]] = defaultdict(deque)
         self._first_at_point: dict[tuple[str, str], Candidate] = {}
         self._held: dict[str, list[Trial]] = defaultdict(list)  # by the key of their duplicate
         self._trials_left: dict[str, int] = {}  # by search id
+        self._repeats: dict[str, list[Trial]] = {}  # likewise, once its budget is spent
         self._ended: dict[tuple[str, str], tuple[Search, list[CandidateResult]]] = {}  # id, method
         self._configs_of: dict[str | None, list[int]] = defaultdict(list)
         self.ensembles = Ensembles(plan, self.records)
@@ -67,9 +68,11 @@ class Planner:
                 points[record.search][record.candidate] = record.point
         # Equal searches under two labels share their candidates, so the larger one does the work.
         self.searches = {s.id: s for s in sorted(plan.searches, key=lambda s: s.budget)}
+        self.turns = Turns(self.searches.values())
         for search in self.searches.values():
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
             self._open(search, points[search.id] | stored)
+        self.turns.go_on()
         self._unlock(None)
         self._advance_ensembles()
 
@@ -96,21 +99,21 @@ class Planner:
             for candidate in self.candidates[search.id].values()
             for trial in trials_of(search, candidate)
         ]
+        trials += [trial for repeats in self._repeats.values() for trial in repeats]
         for config in [] if self._search_only else self.plan.configs:
             trials += [] if config.members else trials_of(config)
         return [trial for trial in trials if trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
         """The methods that have a trial to hand out now."""
-        queues = (self._search_trials, self._unproposed, self._config_trials)
-        return list(dict.fromkeys(m for queue in queues for m, waiting in queue.items() if waiting))
+        searching = [method for method, trials in self._search_trials.items() if trials]
+        others = [method for method, trials in self._config_trials.items() if trials]
+        return list(dict.fromkeys([*searching, *self.turns.methods(), *others]))
 
     def count_ready(self, method: str) -> int:
         """How many of a method's trials could start now, given the workers."""
-        unproposed = sum(
-            len(numbers) * search.folds for search, numbers in self._unproposed[method]
-        )
-        return unproposed + len(self._search_trials[method]) + len(self._config_trials[method])
+        queued = len(self._search_trials[method]) + len(self._config_trials[method])
+        return queued + self.turns.count_trials(method)
 
     @property
     def finished(self) -> bool:
@@ -120,12 +123,11 @@ class Planner:
         """The next trial of one of `methods`, or None while they have nothing to start."""
         methods = list(methods)
         for method in methods:
-            while not self._search_trials[method] and self._unproposed[method]:
-                search, numbers = self._unproposed[method].popleft()
-                number = numbers.popleft()
-                if numbers:  # in turn, so that each search sees results before it proposes again
-                    self._unproposed[method].append((search, numbers))
-                self._add_candidate(search, number, propose(search, number))
+            while not self._search_trials[method] and (turn := self.turns.peek(method)):
+                if (point := propose(*turn)) is None:
+                    break
+                self.turns.pop(method)
+                self._add_candidate(*turn, point)
             if self._search_trials[method]:
                 return self._start(self._search_trials[method].popleft())
         for method in methods:
@@ -148,11 +150,13 @@ class Planner:
             self.ensembles.note_record(record.key)
             self._advance_ensembles()
             return False
-        self._trials_left[trial.group.id] -= 1
-        if self._trials_left[trial.group.id] == 0:
-            self._unlock(trial.group.id)
+        search = trial.group
+        if trial.candidate and not trial.repeat:
+            self.turns.trial_ended(search, trial.candidate.number)
+        self._trials_left[search.id] -= 1
+        if is_over := self._end_if_spent(search):
             self._advance_ensembles()
-        return self._trials_left[trial.group.id] == 0
+        return is_over
 
     def take_blends(self) -> list[Blend]:
         """The ensembles' folds that can be made now. They need no worker."""
@@ -171,7 +175,8 @@ class Planner:
 
     def snapshot(self, store: Store) -> Results:
         """The present state, which later steps leave untouched."""
-        plan = self.plan.model_copy(update={"configs": list(self.plan.configs)})
+        lists = {"searches": list(self.plan.searches), "configs": list(self.plan.configs)}
+        plan = self.plan.model_copy(update=lists)
         candidates = {search: dict(found) for search, found in self.candidates.items()}
         return Results(store, plan, candidates, dict(self.records))
 
@@ -183,15 +188,31 @@ class Planner:
         self._trials_left[search.id] = search.budget * search.folds
         for number in sorted(number for number in points if number < search.budget):
             self._add_candidate(search, number, points[number])
-        if numbers := deque(number for number in range(search.budget) if number not in points):
-            self._unproposed[search.method].append((search, numbers))
-        if self._trials_left[search.id] == 0:
+        self.turns.add(search, [number for number in range(search.budget) if number not in points])
+        self._end_if_spent(search)
+
+    def _end_if_spent(self, search: Search) -> bool:
+        if self._trials_left[search.id] == 0 and search.id not in self._repeats:
+            self._queue_repeats(search)
+        if is_spent := self._trials_left[search.id] == 0:
             self._unlock(search.id)
+        return is_spent
+
+    def _queue_repeats(self, search: Search) -> None:
+        repeats: dict[str, Trial] = {}
+        for index, own in enumerate(self.plan.searches):
+            if own.id == search.id and own.confirm:
+                results = self.candidate_results(own)
+                count = len(finalists(own, results))
+                self.plan.searches[index] = own.model_copy(update={"confirm": count})
+                repeats |= {t.key: replace(t, group=search) for t in repeats_of(own, results)}
+        self._repeats[search.id] = [t for key, t in repeats.items() if key not in self.records]
+        self._trials_left[search.id] = len(self._repeats[search.id])
+        self._search_trials[search.method] += self._repeats[search.id]
 
     def _candidate(self, search: Search, number: int, point: Params) -> Candidate:
         condition = replace(search.condition, **{name: point[name] for name in search.ratios})
-        written = search.params | _method_part(search, point)
-        params, deciding = self._keys.resolve(search.method, written)
+        params, deciding = self._keys.resolve(search.method, params_at(search, point))
         place = (search.dataset, search.method, condition, search.fold_numbers)
         keys = self._keys.of_trials("search", *place, deciding, (search.id, number))
         return Candidate(
@@ -212,13 +233,15 @@ class Planner:
             duplicate = self._duplicate_key(trial)
             if trial.key in self.records:
                 self._trials_left[search.id] -= 1
-            elif duplicate and duplicate not in self.records:
+                continue
+            self.turns.trial_queued(search, number)
+            if duplicate and duplicate not in self.records:
                 self._held[duplicate].append(trial)
             else:
                 self._search_trials[search.method].append(trial)
 
     def _duplicate_key(self, trial: Trial) -> str | None:
-        if trial.candidate is None:
+        if trial.candidate is None or trial.repeat:
             return None
         first = self._first_at_point[trial.candidate.search, digest(trial.candidate.point)]
         if first.number == trial.candidate.number:
@@ -273,6 +296,11 @@ class Planner:
         params, deciding = self._keys.resolve(config.method, config.base | point | config.overrides)
         place = (config.dataset, config.method, config.condition, folds)
         return params, self._keys.of_trials(config.stage, *place, deciding)
+
+
+def params_at(search: Search, point: Params) -> Params:
+    """The method's parameters at a point of a search, as they would be written."""
+    return search.params | _method_part(search, point)
 
 
 def _method_part(search: Search, point: Params) -> Params:

@@ -1,5 +1,6 @@
 """Warnings about settings that will have no effect."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from lmvcat.settings import by_field_name, suggest
@@ -44,6 +45,9 @@ def _searches(study: Study, plan: Plan) -> Iterator[str]:
         yield f"params_from takes the winners of '{file.params_from}' in place of the search."
     elif file.search and file.search.retune_ablations and not file.ablations:
         yield "search.retune_ablations has no effect, since the study has no ablations."
+    pools = Counter(search.pool for search in plan.searches if search.share)
+    if pools and max(pools.values()) == 1:
+        yield "search.share has no effect, since no two searches have the same rows and method."
     for search in plan.searches:
         if search.variant == FULL:
             yield from (

@@ -1,10 +1,11 @@
 """A candidate's result, from the records of its trials."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from orchestrator.records.formats import Candidate, Record, Search, Status
+from orchestrator.records.digests import digest
+from orchestrator.records.formats import REPEATS, Candidate, Record, Search, Status
 
 
 @dataclass(frozen=True)
@@ -12,17 +13,51 @@ class CandidateResult:
     candidate: Candidate
     status: Status | None  # None while one of its trials has no record
     score: float | None  # the mean validation score, of a complete candidate only
+    repeats: tuple[float | None, ...] = ()  # its scores with other seeds, once all are recorded
+
+    @property
+    def confirmed(self) -> float | None:
+        """The mean with other seeds. The first score stays out, since its luck picked this one."""
+        scores = [score for score in self.repeats if score is not None]
+        return math.fsum(scores) / REPEATS if len(scores) == REPEATS else None
+
+
+def repeat_keys(candidate: Candidate, repeat: int) -> list[str]:
+    """Repeat 0 is the candidate's first training."""
+    return [digest([key, "repeat", repeat]) for key in candidate.keys] if repeat else candidate.keys
+
+
+def finalists(search: Search, results: Iterable[CandidateResult]) -> list[CandidateResult]:
+    """The best different points, which `confirm` trains again. None until the budget is spent."""
+    ended = [result for result in results if result.status] if search.confirm else []
+    if len(ended) < search.budget:
+        return []
+    best: dict[str, CandidateResult] = {}
+    for result in sorted(ended, key=lambda r: (-(r.score or 0.0), r.candidate.number)):
+        if result.score is not None and len(best) < search.confirm:
+            best.setdefault(digest(result.candidate.point), result)
+    return list(best.values()) if len(best) > 1 else []
 
 
 def result_of(
     search: Search, candidate: Candidate, records: Mapping[str, Record]
 ) -> CandidateResult:
-    if any(key not in records for key in candidate.keys):
-        return CandidateResult(candidate, None, None)
-    found = [records[key] for key in candidate.keys]
+    status, score = _outcome(search, candidate.keys, records)
+    if not search.confirm or score is None:
+        return CandidateResult(candidate, status, score)
+    again = [_outcome(search, repeat_keys(candidate, n + 1), records) for n in range(REPEATS)]
+    repeats = tuple(own for _, own in again) if all(ended for ended, _ in again) else ()
+    return CandidateResult(candidate, status, score, repeats)
+
+
+def _outcome(
+    search: Search, keys: list[str], records: Mapping[str, Record]
+) -> tuple[Status | None, float | None]:
+    if any(key not in records for key in keys):
+        return None, None
+    found = [records[key] for key in keys]
     worst_first: tuple[Status, ...] = ("diverged", "failed", "pruned")
     for status in worst_first:
         if any(record.status == status for record in found):
-            return CandidateResult(candidate, status, None)
-    mean = math.fsum(record.validation[search.metric] for record in found) / len(found)
-    return CandidateResult(candidate, "complete", mean)
+            return status, None
+    return "complete", math.fsum(record.validation[search.metric] for record in found) / len(found)

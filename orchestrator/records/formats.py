@@ -15,6 +15,7 @@ from lmvcat.data.splits import Split
 FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
 ENSEMBLE = "ensemble"  # in place of a method's name
+REPEATS = 2  # how often `confirm` trains a candidate again
 
 Stage = Literal["search", "sensitivity", "final"]
 Status = Literal["complete", "pruned", "diverged", "failed"]
@@ -75,6 +76,11 @@ class Record(Stored):
     files: dict[str, int] = {}  # the other files in its folder -> bytes
 
     @property
+    def is_invalid(self) -> bool:
+        """The method refuses this point of a search, so it was pruned before it started."""
+        return self.status == "pruned" and self.error is not None
+
+    @property
     def has_model(self) -> bool:
         return any(name.startswith("model/") for name in self.files)
 
@@ -117,6 +123,20 @@ class Search(BaseModel):
     pruner: str
     fold: int | None = _added(None)  # set where it serves this fold alone, and is scored on it
     seed: str | None = _added(None)  # in place of the id, which hashes test rows too
+    start: Params | None = _added(None)  # candidate 0, where that is the method's own setting
+    share: bool = _added(False)
+    confirm: int = _added(0)  # lowered to the number of finalists, once they are known
+    parallel: int | None = _added(None)
+
+    @property
+    def trial_count(self) -> int:
+        return (self.budget + REPEATS * self.confirm) * self.folds
+
+    @property
+    def pool(self) -> tuple[object, ...]:
+        """Equal for the searches that learn from each other. They all use the same rows."""
+        split = (self.condition.train_ratio, self.condition.validation_ratio, self.fold)
+        return (self.dataset, self.method, self.variant, *split) if self.share else (self.id,)
 
     @property
     def fold_numbers(self) -> range:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
 from lmvcat.metrics import METRICS
-from orchestrator.records.candidates import CandidateResult, result_of
+from orchestrator.records.candidates import CandidateResult, finalists, repeat_keys, result_of
 from orchestrator.records.formats import (
     FULL,
+    REPEATS,
     Candidate,
     Configuration,
     Params,
@@ -36,6 +37,7 @@ class Trial:
     group: Search | Configuration
     fold: int
     candidate: Candidate | None = None  # of a search trial
+    repeat: int = 0  # above 0 where `confirm` trains that candidate with another seed
 
     @property
     def stage(self) -> Stage:
@@ -60,6 +62,7 @@ class Trial:
     def __str__(self) -> str:
         group = self.group
         what = f"candidate {self.candidate.number}" if self.candidate else group.variant
+        what += f" repeat {self.repeat}" if self.repeat else ""
         return f"{group.dataset} {self.condition}, {group.method} {what}, fold {self.fold}"
 
 
@@ -70,9 +73,21 @@ def trials_of(group: Search | Configuration, candidate: Candidate | None = None)
     return [Trial(key, group, fold, candidate) for fold, key in enumerate(keys, first)]
 
 
+def repeats_of(search: Search, results: list[CandidateResult]) -> list[Trial]:
+    """The trials that confirm a search's finalists."""
+    return [
+        Trial(key, search, fold, result.candidate, repeat)
+        for result in finalists(search, results)
+        for repeat in range(1, REPEATS + 1)
+        for fold, key in zip(
+            search.fold_numbers, repeat_keys(result.candidate, repeat), strict=True
+        )
+    ]
+
+
 def count_trials(plan: Plan) -> int:
     """The whole study's trials, counting those that wait for a winner."""
-    searching = sum(search.budget * search.folds for search in plan.searches)
+    searching = sum(search.trial_count for search in plan.searches)
     return searching + sum(config.folds for config in plan.configs)
 
 
@@ -111,12 +126,11 @@ class Results:
     @cached_property
     def planned(self) -> list[Trial]:
         """Every trial whose key is known yet, recorded or not: searches first, then configs."""
-        trials = [
-            trial
-            for search in self.plan.searches
-            for result in self.candidate_results(search)
-            for trial in trials_of(search, result.candidate)
-        ]
+        trials = []
+        for search in self.plan.searches:
+            results = self.candidate_results(search)
+            trials += [trial for result in results for trial in trials_of(search, result.candidate)]
+            trials += repeats_of(search, results)
         return trials + [trial for config in self.plan.configs for trial in trials_of(config)]
 
     @cached_property
@@ -139,8 +153,10 @@ class Results:
     def searches_complete(self) -> bool:
         """Every search has used its budget, with no failed trial, and has a winner."""
         for search in self.plan.searches:
-            statuses = [result.status for result in self.candidate_results(search)]
-            is_spent = len(statuses) == search.budget and not {None, "failed"} & set(statuses)
+            results = self.candidate_results(search)
+            again = [self.records.get(trial.key) for trial in repeats_of(search, results)]
+            statuses = {r.status if r else None for r in again} | {r.status for r in results}
+            is_spent = len(results) == search.budget and not {None, "failed"} & statuses
             if not is_spent or "complete" not in statuses:
                 return False
         return True
@@ -203,6 +219,7 @@ class Results:
                 "candidate": trial.candidate.number if trial.candidate else None,
                 **self._place(trial.group, trial.condition),
                 "fold": trial.fold,
+                "repeat": trial.repeat,
                 **{name: getattr(record, name) for name in _RECORD_COLUMNS},
                 **{f"param.{name}": value for name, value in trial.params.items()},
                 **{f"val.{name}": value for name, value in record.validation.items()},
@@ -213,6 +230,7 @@ class Results:
         params = sorted({f"param.{name}" for trial, _ in self.recorded for name in trial.params})
         scores = [f"{part}.{metric}" for part in ("val", "test") for metric in METRICS]
         columns = ["key", "stage", "candidate", *self._place_columns, "fold", *_RECORD_COLUMNS]
+        columns += ["repeat"] if any(search.confirm for search in self.plan.searches) else []
         frame = pd.DataFrame(rows, columns=[*columns, *params, *scores])
         return frame.astype({"candidate": "Int64"})
 

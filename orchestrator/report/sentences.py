@@ -7,6 +7,7 @@ from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
 from orchestrator.report.overlap import with_fixed_test_rows
+from orchestrator.report.search_warnings import search_warnings
 from orchestrator.report.significance import MIN_FOLDS, T_TEST
 from orchestrator.report.wording import (
     Names,
@@ -38,6 +39,7 @@ def findings(results: Results) -> list[str]:
         *_fronts(results),
         *fixed_rows_caveat(results, comparisons),
         *search_caveats(results, comparisons),
+        *search_warnings(results),
     ]
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
 from orchestrator.records.results import Results
 
@@ -19,23 +20,31 @@ def update_optuna_file(results: Results) -> None:
     def file_digest() -> str:
         return hashlib.sha256(database.read_bytes()).hexdigest()
 
-    states = {
-        search.id: digest(
-            [(s.candidate.keys, s.status, s.score) for s in results.candidate_results(search)]
-        )
+    ended = {
+        search.id: [result for result in results.candidate_results(search) if result.status]
         for search in results.plan.searches
     }
+    states = {id_: [len(own), _digest(own)] for id_, own in ended.items()}
     labels = [[s.dataset, s.method, s.variant] for s in results.plan.searches]
     try:
         stamp = json.loads((store.folder / _STAMP).read_bytes())
-        stored = stamp["states"] if stamp["file"] == file_digest() else {}
+        stored = stamp["written"] if stamp["file"] == file_digest() else {}
         if states == stored and labels == stamp["labels"]:
             return
+        still_true = {
+            id_
+            for id_, (count, written) in stored.items()
+            if id_ in ended and _digest(ended[id_][:count]) == written
+        }
     except (OSError, ValueError, KeyError, TypeError):
-        stored = {}
+        still_true = set()
 
     from orchestrator.search.optuna_studies import export_studies
 
-    export_studies(results, database, [id_ for id_ in states if stored.get(id_) == states[id_]])
-    stamp = {"file": file_digest(), "states": states, "labels": labels}
+    export_studies(results, database, still_true)
+    stamp = {"file": file_digest(), "written": states, "labels": labels}
     store.write_file(_STAMP, json.dumps(stamp).encode())
+
+
+def _digest(results: list[CandidateResult]) -> str:
+    return digest([(result.candidate.keys, result.status, result.score) for result in results])

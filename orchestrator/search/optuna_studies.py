@@ -1,12 +1,17 @@
 """Recorded searches as Optuna studies, in memory and in SQLite."""
 
+import json
 import shutil
+import sqlite3
 import tempfile
 import warnings
-from datetime import timedelta
+from collections.abc import Collection
+from contextlib import closing
+from datetime import UTC, timedelta
 from pathlib import Path
 
 import optuna
+from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial
 
 from orchestrator.records.candidates import CandidateResult
@@ -30,32 +35,73 @@ def optuna_study(results: Results, search: Search) -> optuna.Study:
     return study
 
 
-def export_studies(results: Results, database: Path, unchanged: list[str]) -> None:
-    """Bring a SQLite file up to date, keeping the studies of the `unchanged` search ids."""
+def export_studies(results: Results, database: Path, still_true: Collection[str]) -> None:
+    """Bring a SQLite file up to date. The searches that are `still_true` only gain trials."""
     with tempfile.TemporaryDirectory() as folder:
         temporary = Path(folder, database.name)
-        if unchanged:
+        if still_true:
             shutil.copyfile(database, temporary)
         storage = optuna.storages.RDBStorage(f"sqlite:///{temporary}")
         wanted = {_title(search): search for search in results.plan.searches}
+        kept = {}
         for stored in storage.get_all_studies():
             search = wanted.get(stored.study_name)
-            if search and search.id in unchanged and search.id == stored.user_attrs["search_id"]:
-                del wanted[stored.study_name]
+            if search and search.id in still_true and search.id == stored.user_attrs["search_id"]:
+                kept[stored.study_name] = storage.get_n_trials(
+                    storage.get_study_id_from_name(stored.study_name)
+                )
             else:
                 optuna.delete_study(study_name=stored.study_name, storage=storage)
-        for title, search in wanted.items():
-            study = optuna.create_study(
-                study_name=title, storage=storage, directions=directions_of(search)
-            )
-            study.set_user_attr("search_id", search.id)
-            with warnings.catch_warnings(
-                action="ignore", category=optuna.exceptions.ExperimentalWarning
-            ):
-                study.set_metric_names([f"validation {search.metric}", *search.ratios])
-            study.add_trials(optuna_study(results, search).get_trials(deepcopy=False))
+        for title in [title for title in wanted if title not in kept]:
+            _create(storage, title, wanted[title])
+        ids = {title: storage.get_study_id_from_name(title) for title in wanted}
         storage.engine.dispose()
+        with closing(sqlite3.connect(temporary)) as connection, connection:
+            for title, search in wanted.items():
+                ended = [result for result in results.candidate_results(search) if result.status]
+                for number in range(kept.get(title, 0), len(ended)):
+                    _insert(connection, ids[title], number, _frozen(results, search, ended[number]))
         results.store.write_file(database.name, temporary.read_bytes())
+
+
+def _create(storage: optuna.storages.RDBStorage, title: str, search: Search) -> None:
+    study = optuna.create_study(study_name=title, storage=storage, directions=directions_of(search))
+    study.set_user_attr("search_id", search.id)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        study.set_metric_names([f"validation {search.metric}", *search.ratios])
+
+
+def _insert(connection: sqlite3.Connection, study_id: int, number: int, trial: FrozenTrial) -> None:
+    """Into the tables that Optuna has made. Its own `add_trial` commits each trial by itself."""
+    times = [
+        time and time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+        for time in (trial.datetime_start, trial.datetime_complete)
+    ]
+    trial_id = connection.execute(
+        "INSERT INTO trials (number, study_id, state, datetime_start, datetime_complete) "
+        "VALUES (?, ?, ?, ?, ?)",
+        (number, study_id, trial.state.name, *times),
+    ).lastrowid
+    rows: dict[str, list[tuple[object, ...]]] = {
+        "trial_params (trial_id, param_name, param_value, distribution_json)": [
+            (name, axis.to_internal_repr(trial.params[name]), distribution_to_json(axis))
+            for name, axis in trial.distributions.items()
+        ],
+        "trial_values (trial_id, objective, value, value_type)": [
+            (index, value, "FINITE") for index, value in enumerate(trial.values or ())
+        ],
+        "trial_intermediate_values (trial_id, step, intermediate_value, intermediate_value_type)": [
+            (step, value, "FINITE") for step, value in trial.intermediate_values.items()
+        ],
+        'trial_user_attributes (trial_id, "key", value_json)': [
+            (name, json.dumps(value)) for name, value in trial.user_attrs.items()
+        ],
+    }
+    for table, own in rows.items():
+        marks = ", ?" * table.count(",")
+        connection.executemany(
+            f"INSERT INTO {table} VALUES (?{marks})", [(trial_id, *row) for row in own]
+        )
 
 
 def _frozen(results: Results, search: Search, result: CandidateResult) -> FrozenTrial:

@@ -1,12 +1,17 @@
 """Proposing and pruning candidates. Optuna's state is rebuilt from the store."""
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import optuna
+from optuna.trial import TrialState
 
 from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Curves, Params, Search
+from orchestrator.search.history import Attempt, best_and_latest
+from orchestrator.search.nearby import nearest_allowed
+from orchestrator.search.starts import TPE_RANDOM_STARTS
 from orchestrator.search.translation import (
     STATES,
     decoded,
@@ -18,10 +23,14 @@ from orchestrator.search.translation import (
 from orchestrator.study.space import grid_point
 
 # None of these may depend on the budget, or an extended search would differ from a straight one.
-RANDOM_STARTS = 8
 COMPLETE_BEFORE_PRUNING = 4
+SHARED_COMPLETE_BEFORE_PRUNING = 1  # a shared search has few candidates of its own
 WARM_UP_SHARE = 0.2  # of a method's `epochs`
 WARM_UP_EPOCHS = 3  # where it has no such parameter
+WHOLE_HISTORY, TRIM_EVERY = 200, 50  # results: Optuna sees all up to the first, and then a part
+
+# TPE passes over a failed trial, so a region that diverges would look unexplored.
+_TOLD = STATES | {"diverged": TrialState.PRUNED}
 
 
 def watched_curve(search: Search, curves: Curves) -> tuple[str, list[tuple[int, float]]]:
@@ -36,33 +45,49 @@ class SamplerAndPruner:
     """One search's sampler and pruner. A replay of its history leaves it as a live run would."""
 
     def __init__(self, search: Search, epochs: object) -> None:
-        self._search = search
+        self._search, self._epochs = search, epochs
         self._seed = search.seed or search.id
         self._distributions = distributions_of(search)
-        self._study = optuna.create_study(
-            study_name=self._seed,  # Hyperband picks brackets by this name
-            directions=directions_of(search),
-            pruner=_pruner(search, epochs),
-        )
-        self._trials: dict[int, optuna.Trial] = {}
+        self.history: dict[int, Attempt] = {}
+        self.shown: dict[int, Attempt] = {}  # what Optuna's study holds
+        self._trials: dict[int, optuna.Trial] = {}  # the running ones
         self._verdicts: dict[int, dict[int, bool]] = {}
+        self._ended = 0
+        self._rebuild()
 
-    def propose(self, number: int) -> Params:
-        if self._search.sampler == "grid":
-            point = grid_point(self._search.space, number)
-            self._add(number, point)
-            return point
-        # A sampler's random state is stored nowhere, so each candidate gets a seed of its own.
-        seed = int(digest([self._seed, number])[:8], 16)
+    def seed_of(self, number: int) -> int:
+        """A sampler's random state is stored nowhere, so each candidate gets a seed of its own."""
+        place = [str(self._search.condition)] if self._search.share else []
+        return int(digest([self._seed, number, *place])[:8], 16)
+
+    def propose(
+        self, number: int, is_valid: Callable[[Params], bool], point: Params | None = None
+    ) -> Params:
+        """`point` is the Gaussian process's choice. Without it, a `gp` search draws at random."""
+        search, seed = self._search, self.seed_of(number)
+        if search.sampler == "grid":
+            return self._add(number, grid_point(search.space, number))
+        if search.sampler == "gp":
+            point = point or (search.start if number == 0 else None) or self._drawn(seed)
+            tried = [attempt.point for attempt in self.history.values()]
+            new = nearest_allowed(
+                search.space, point, lambda p: p not in tried and is_valid(p), seed
+            )
+            return self._add(
+                number, new or nearest_allowed(search.space, point, is_valid, seed) or point
+            )
         self._study.sampler = (
             optuna.samplers.RandomSampler(seed)
-            if self._search.sampler == "random"
-            else optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_STARTS)
+            if search.sampler == "random"
+            else optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_RANDOM_STARTS)
         )
         self._trials[number] = trial = self._study.ask(self._distributions)
-        return {
-            name: decoded(axis, trial.params[name]) for name, axis in self._search.space.items()
-        }
+        asked = self._decoded(trial.params)
+        point = nearest_allowed(search.space, asked, is_valid, seed) or asked
+        self.history[number] = self.shown[number] = Attempt(point)
+        if point != asked:  # Optuna cannot change a trial's parameters
+            self._rebuild()
+        return point
 
     def replay(self, result: CandidateResult, curves: Curves) -> None:
         number = result.candidate.number
@@ -75,33 +100,83 @@ class SamplerAndPruner:
     def observe(self, number: int, curves: Curves) -> None:
         """Show the pruner the curves of a candidate whose fate is recorded already."""
         if self._search.pruner != "none":
-            for epoch, value in watched_curve(self._search, curves)[1]:
-                self._trials[number].report(value, epoch)
-                if self._search.pruner == "hyperband":  # it notes its rungs as it is asked
-                    self._trials[number].should_prune()
+            self.history[number].curve |= dict(watched_curve(self._search, curves)[1])
+            self._report(number)
 
     def pruning_epoch(self, number: int, curves: Curves) -> int | None:
         """The first epoch of these curves at which the candidate should stop, if any."""
         if self._search.pruner == "none":
             return None
         trial, verdicts = self._trials[number], self._verdicts.setdefault(number, {})
+        is_own_setting = number == 0 and self._search.start is not None  # the score to beat
         for epoch, value in watched_curve(self._search, curves)[1]:
             if epoch not in verdicts:
                 trial.report(value, epoch)
-                verdicts[epoch] = trial.should_prune()
+                self.history[number].curve[epoch] = value
+                verdicts[epoch] = trial.should_prune() and not is_own_setting
             if verdicts[epoch]:
                 return epoch
         return None
 
     def tell(self, result: CandidateResult) -> None:
-        assert result.status
-        self._verdicts.pop(result.candidate.number, None)
-        trial = self._trials.pop(result.candidate.number)
-        self._study.tell(trial, objectives_of(self._search, result), STATES[result.status])
+        number = result.candidate.number
+        self._verdicts.pop(number, None)
+        self.history[number].result = result
+        self._tell(result)
+        self._ended += 1
+        if self._ended > WHOLE_HISTORY and (self._ended - WHOLE_HISTORY) % TRIM_EVERY == 1:
+            self.shown = best_and_latest(self._search, self.shown)
+            self._rebuild()
 
-    def _add(self, number: int, point: Params) -> None:
-        self._study.enqueue_trial(encoded_point(self._search, point))
+    def _rebuild(self) -> None:
+        self._study = optuna.create_study(
+            study_name=self._seed,  # Hyperband picks brackets by this name
+            directions=directions_of(self._search),
+            pruner=_pruner(self._search, self._epochs),
+        )
+        for number, attempt in self.shown.items():
+            result = attempt.result
+            if result and result.status and self._search.pruner != "hyperband":
+                ended = optuna.trial.create_trial(
+                    state=_TOLD[result.status],
+                    values=objectives_of(self._search, result),
+                    params=encoded_point(self._search, attempt.point),
+                    distributions=self._distributions,
+                    intermediate_values=attempt.curve,
+                )
+                self._study.add_trial(ended)
+                continue
+            self._ask(number)
+            self._report(number)
+            if result:
+                self._tell(result)
+
+    def _add(self, number: int, point: Params) -> Params:
+        self.history[number] = self.shown[number] = Attempt(point)
+        self._ask(number)
+        return point
+
+    def _ask(self, number: int) -> None:
+        self._study.enqueue_trial(encoded_point(self._search, self.history[number].point))
         self._trials[number] = self._study.ask(self._distributions)
+
+    def _report(self, number: int) -> None:
+        for epoch, value in self.history[number].curve.items():
+            self._trials[number].report(value, epoch)
+            if self._search.pruner == "hyperband":  # it notes its rungs as it is asked
+                self._trials[number].should_prune()
+
+    def _tell(self, result: CandidateResult) -> None:
+        assert result.status
+        trial = self._trials.pop(result.candidate.number)
+        self._study.tell(trial, objectives_of(self._search, result), _TOLD[result.status])
+
+    def _drawn(self, seed: int) -> Params:
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+        return self._decoded(study.ask(self._distributions).params)
+
+    def _decoded(self, params: Params) -> Params:
+        return {name: decoded(axis, params[name]) for name, axis in self._search.space.items()}
 
 
 def _pruner(search: Search, epochs: object) -> optuna.pruners.BasePruner:
@@ -112,4 +187,5 @@ def _pruner(search: Search, epochs: object) -> optuna.pruners.BasePruner:
         first_rung = max(1, total // 9) if total else WARM_UP_EPOCHS
         return optuna.pruners.HyperbandPruner(first_rung, total or "auto")
     warm_up = max(2, round(WARM_UP_SHARE * total)) if total else WARM_UP_EPOCHS
-    return optuna.pruners.MedianPruner(COMPLETE_BEFORE_PRUNING, warm_up)
+    complete = SHARED_COMPLETE_BEFORE_PRUNING if search.share else COMPLETE_BEFORE_PRUNING
+    return optuna.pruners.MedianPruner(complete, warm_up)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from lmvcat.data.folds import Condition
-from orchestrator.records.candidates import CandidateResult
+from orchestrator.records.candidates import CandidateResult, finalists
 from orchestrator.records.formats import Search
 
 
@@ -13,8 +13,14 @@ def pareto_front(
 ) -> list[CandidateResult]:
     """The complete candidates that no other matches in the score and in every searched ratio.
 
-    They come best score first. With no ratio in the space, that is the winner alone.
+    They come best score first. With no ratio in the space, that is the winner alone: under
+    `confirm`, the finalist with the best mean over other seeds.
     """
+    candidate_results = list(candidate_results)
+    rivals = finalists(search, candidate_results)
+    confirmed = [result for result in rivals if result.confirmed is not None]
+    if confirmed and all(result.repeats for result in rivals):
+        return [max(confirmed, key=lambda r: (r.confirmed, -r.candidate.number))]
 
     def ratios(result: CandidateResult) -> list[float]:
         return [getattr(result.candidate.condition, name) for name in search.ratios]

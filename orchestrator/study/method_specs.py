@@ -26,8 +26,10 @@ from orchestrator.study.schema import (
 )
 from orchestrator.study.space import build_space, grid_size, resolve
 from orchestrator.study.user_code import UserCode, load_user_method
+from orchestrator.study.wide_space import wide_space
 
 DEFAULT_TRIALS = 20
+GP_PARALLEL = 4
 
 GivenMethods = dict[str, tuple[type[Method], UserCode]]  # as classes from Python, by name
 
@@ -40,6 +42,9 @@ class Tuning:
     folds: int
     sampler: str
     pruner: str
+    share: bool
+    confirm: int
+    parallel: int | None
 
     def without(self, names: Params) -> "Tuning | None":
         """The search of an ablation that sets `names`; None if it leaves nothing to tune."""
@@ -47,7 +52,7 @@ class Tuning:
         if set(space) <= set(RATIOS):
             return None
         budget = min(self.budget, grid_size(space)) if self.sampler == "grid" else self.budget
-        return replace(self, space=space, budget=budget)
+        return replace(self, space=space, budget=budget, confirm=min(self.confirm, budget))
 
 
 @dataclass(frozen=True)
@@ -112,9 +117,10 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
         with place("sensitivity", label):
             main.grid_points += _grid_points(main, label, grid)
     specs = [main]
+    is_wide = bool(file.search and file.search.space == "wide")
     for label, spec, location in labelled(file.baselines, "baselines", taken={main.label}):
         with place(*location):
-            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, given))
+            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, is_wide, given))
     return specs
 
 
@@ -137,7 +143,7 @@ def _method_spec(label: str | None, name: str, params: Params, given: GivenMetho
 
 
 def _baseline(
-    label: str, spec: BaselineSpec, main: Tuning | None, given: GivenMethods
+    label: str, spec: BaselineSpec, main: Tuning | None, is_wide: bool, given: GivenMethods
 ) -> MethodSpec:
     method_spec = _method_spec(
         label if spec.method else None, spec.method or label, spec.params, given
@@ -156,6 +162,9 @@ def _baseline(
         inherited["at"] = None if is_frontier else main.at
         # A default space has continuous ranges, which a grid cannot list.
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
+        inherited["share"] = main.share and own.get("sampler", "gp") == "gp"
+        inherited |= {"confirm": main.confirm, "parallel": main.parallel}
+        inherited["space"] = "wide" if is_wide else None
     with place("search"):
         search = validate(BaselineSearch, inherited | own)
         method_spec.tuning = _tuning(method_spec, search, set(own))
@@ -170,20 +179,21 @@ def _baseline(
 def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> Tuning | None:
     """`own` holds the keys that were written for this method, and not inherited."""
     with place("space"):
-        ranges = search.space or {
-            name: validate(Range, written)
-            for name, written in by_field_name(
-                method_spec.method.Params, method_spec.method.default_space(method_spec.params)
-            ).items()
-            if name not in method_spec.params
-        }
+        ranges = _ranges(method_spec, search)
         if not ranges:
             return None
         space = build_space(ranges, method_spec.method, method_spec.params)
         budget = search.trials or DEFAULT_TRIALS
         if search.sampler == "grid":
             budget = min(search.trials or grid_size(space), grid_size(space))
-    prunable = search.folds == 1 and not set(RATIOS) & set(space)
+    ratios = [name for name in RATIOS if name in space]
+    if search.share and search.sampler != "gp":
+        raise SettingError(("share",), "only the gp sampler can share results. Add `sampler: gp`.")
+    if search.confirm and ratios and "confirm" in own:
+        raise SettingError(
+            ("confirm",), f"a search over {ratios[0]} gives a front, not one winner. Drop this."
+        )
+    prunable = search.folds == 1 and not ratios
     tuning = Tuning(
         space=space,
         budget=budget,
@@ -191,9 +201,21 @@ def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> T
         folds=search.folds,
         sampler=search.sampler,
         pruner=search.pruner if prunable else "none",
+        share=search.share,
+        confirm=0 if ratios else min(search.confirm, budget),
+        parallel=search.parallel or (GP_PARALLEL if search.sampler == "gp" else None),
     )
     method_spec.remarks += _unused(method_spec.label, search, own, tuning)
     return tuning
+
+
+def _ranges(spec: MethodSpec, search: BaselineSearch) -> dict[str, Range]:
+    if isinstance(search.space, dict):
+        return search.space
+    method, params = spec.method, spec.params
+    own = wide_space(method, params) if search.space else method.default_space(params)
+    named = by_field_name(method.Params, own)
+    return {name: validate(Range, axis) for name, axis in named.items() if name not in params}
 
 
 def _written_ratios(at: ConditionGrid) -> dict[str, float]:
@@ -213,6 +235,10 @@ def _unused(label: str, search: BaselineSearch, own: set[str], tuning: Tuning) -
     if "pruner" in own and search.pruner != tuning.pruner:
         cause = "on several folds" if search.folds > 1 else "over a missing ratio"
         yield f"search.pruner of {label} has no effect, since a search {cause} prunes nothing."
+    if "parallel" in own and search.parallel and tuning.sampler in ("random", "grid"):
+        yield f"search.parallel of {label} has no effect, since `{tuning.sampler}` is not guided."
+    if "confirm" in own and search.confirm > tuning.budget:
+        yield f"search.confirm of {label} is above its {tuning.budget} candidates."
     for name in tuning.at or {}:
         if name in tuning.space:
             yield f"search.at.{name} of {label} has no effect, since that ratio is searched."

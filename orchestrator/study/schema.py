@@ -263,8 +263,21 @@ class Range(Section):
         return self
 
 
+def _as_choices(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError(f"write {{choices: {value}}}, or {{low: ..., high: ...}} for a range.")
+    return value
+
+
+Ranges = Annotated[dict[str, Annotated[Range, BeforeValidator(_as_choices)]], Field(min_length=1)]
+Space = Annotated[
+    Annotated[Literal["wide"], _lower, Tag("<plain>")] | Annotated[Ranges, Tag("<keys>")],
+    Discriminator(lambda value: "<plain>" if isinstance(value, str) else "<keys>"),
+]
+
+
 class BaselineSearch(Section):
-    """A baseline's search. What it leaves out comes from the study's search, except the space."""
+    """A baseline's search. What it leaves out comes from the study's search, except the ranges."""
 
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     """The total number of candidates for each search. Default: 20, or all of a grid."""
@@ -272,20 +285,21 @@ class BaselineSearch(Section):
     """Search at this condition only, and use the winner at every condition."""
     folds: FoldCount = 1
     """A candidate is scored by its mean over this many folds. Above 1, nothing is pruned."""
-    sampler: Annotated[Literal["tpe", "random", "grid"], _lower] = "tpe"
+    sampler: Annotated[Literal["tpe", "gp", "random", "grid"], _lower] = "tpe"
+    """`gp` starts from the method's own setting, and needs the fewest trials."""
     pruner: Annotated[
         Literal["median", "hyperband", "none"],
         _lower,
         BeforeValidator(lambda value: "none" if value is None else value),
     ] = "median"
-    space: (
-        Annotated[
-            dict[str, Annotated[Range, BeforeValidator(lambda v: _as_choices(v))]],
-            Field(min_length=1),
-        ]
-        | None
-    ) = None
-    """Parameter -> range. Default: the method's own space, less what `params` sets."""
+    space: Space | None = None
+    """Parameter -> range, or `wide`. Default: the method's own space, less what `params` sets."""
+    share: bool = False
+    """Conditions with the same rows learn from each other's results. It needs `sampler: gp`."""
+    confirm: Annotated[int, Field(strict=True, ge=0, le=MAX_TRIALS)] = 0
+    """This many of the best candidates train again with other seeds, and the best mean wins."""
+    parallel: Count | None = None
+    """The most guided candidates of one search at once. Default: 4 with `gp`, else no limit."""
 
     @model_validator(mode="after")
     def _one_condition(self) -> Self:
@@ -293,13 +307,9 @@ class BaselineSearch(Section):
             raise SettingError(("at",), "give one value for each ratio, not a list.")
         if self.at and self.at.test_view_missing is not None:
             raise SettingError(("at", "test_view_missing"), "a search sees no test rows. Drop it.")
+        if self.confirm == 1:
+            raise SettingError(("confirm",), "one candidate has no rival. Give 2 or more, or 0.")
         return self
-
-
-def _as_choices(value: Any) -> Any:
-    if isinstance(value, list):
-        raise ValueError(f"write {{choices: {value}}}, or {{low: ..., high: ...}} for a range.")
-    return value
 
 
 class SearchSpec(BaselineSearch):

@@ -70,6 +70,38 @@ def _is_integer(method: type[Method], name: str) -> bool:
     return "integer" in types and "number" not in types
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def nearest_value(axis: Dimension, value: Any) -> Any:
+    """`value` if the axis has it, and else what comes closest."""
+    if axis.choices:
+        if value in axis.choices:
+            return value
+        numbers = [choice for choice in axis.choices if is_number(choice) and is_number(value)]
+        return min(numbers, key=lambda choice: abs(choice - value), default=axis.choices[0])
+    assert axis.low is not None
+    assert axis.high is not None
+    value = min(max(value, axis.low), axis.high) if is_number(value) else axis.low
+    if axis.step:
+        value = round(axis.low + round((value - axis.low) / axis.step) * axis.step, 12)
+    return int(value) if axis.integer else float(value)
+
+
+def position(axis: Dimension, value: float) -> float:
+    """Where a value lies in a range, from 0 to 1."""
+    low, high, own = map(math.log if axis.log else float, (axis.low or 0, axis.high or 0, value))
+    return (own - low) / (high - low) if high > low else 0.5
+
+
+def value_at(axis: Dimension, place: float) -> Any:
+    """The inverse of `position`."""
+    low, high = map(math.log if axis.log else float, (axis.low or 0, axis.high or 0))
+    value = low + min(max(place, 0), 1) * (high - low)
+    return nearest_value(axis, math.exp(value) if axis.log else value)
+
+
 def _axis_size(name: str, axis: Dimension) -> int:
     if axis.choices:
         return len(axis.choices)

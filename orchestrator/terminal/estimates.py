@@ -25,7 +25,7 @@ def kind_of(group: Search | Configuration) -> Kind:
 def trials_left(results: Results) -> Counter[Kind]:
     left: Counter[Kind] = Counter()
     for search in results.plan.searches:
-        left[kind_of(search)] += search.budget * search.folds
+        left[kind_of(search)] += search.trial_count
     for config in results.plan.configs:
         left[kind_of(config)] += 0 if config.members else config.folds  # an ensemble trains nothing
     left.subtract(kind_of(trial.group) for trial, r in results.recorded if r.status != "failed")
@@ -37,7 +37,7 @@ def time_left(results: Results, activity: Activity) -> tuple[float | None, list[
     times: dict[tuple, list[float]] = defaultdict(list)
     for trial, record in results.recorded:
         kind = kind_of(trial.group)
-        if record.status in ("complete", "pruned") and not record.copied_from:
+        if record.status in ("complete", "pruned") and record.seconds:
             times[kind].append(record.seconds)
             if record.status == "complete":
                 times[kind.dataset, kind.method].append(record.seconds)

@@ -36,8 +36,9 @@ def plan_table(plan: Plan) -> RenderableType:
         count = search.folds * (1 + len(others))
         folds = f"{count} fold(s)" if search.fold is None else f"{count} search(es), one a fold"
         what = f"{search.budget} candidates x {folds}: {', '.join(search.space)}"
+        what += f"; the best {search.confirm} train again" if search.confirm else ""
         place = (dataset, condition, _method(search))
-        table.add_row("search", *place, what, str(search.budget * count))
+        table.add_row("search", *place, what, str(search.trial_count * (1 + len(others))))
     groups = defaultdict(list)
     for config in plan.configs:
         groups[config.stage, config.dataset, str(config.condition), config.method].append(config)

@@ -1,0 +1,127 @@
+"""Running a search on recorded curves: the product's own, and plain Optuna's beside it."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import optuna
+
+from benchmarks.curve_tables import Ratios, Run, Table
+from benchmarks.orchestration import random_data, write_study
+from orchestrator.driver import keys_of, plan_of, plan_study
+from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.trial import Job, Outcome
+from orchestrator.records.formats import Record
+from orchestrator.records.store import Store
+from orchestrator.study.loading import load_study
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One candidate. One that was pruned or diverged has no scores."""
+
+    epochs: int
+    validation: float | None = None
+    test: float | None = None
+
+
+Histories = dict[Ratios, list[Tried]]  # by condition, in the order of the candidates' numbers
+
+
+class _Silent:
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *arguments: None
+
+
+@contextmanager
+def coordinator_of(**keys: object) -> Iterator[Coordinator]:
+    """For a study's searches. Nothing trains, so any small data set will do."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
+        write_study(folder, random_data(60, [2, 2, 2], 3), folds=1, **keys)
+        study = load_study(Path(folder, "study.yaml"), {})
+        store = Store(Path(folder, "runs"), study.name)
+        own = keys_of(study, store)
+        for source in own.sources.values():
+            source.read()
+        planner = plan_study(plan_of(study, own, store), own, store, search_only=True)
+        yield Coordinator(planner, own, store, _Silent())
+
+
+def simulate(coordinator: Coordinator, run_of: Callable[[Record], Run], slots: int) -> int:
+    """Each busy slot reports one epoch a tick, and a proposal takes none. Returns the ticks."""
+    running: list[Iterator[Outcome]] = []
+    ticks = 0
+    while not coordinator.finished:
+        while len(running) < slots and (methods := coordinator.methods_with_work()):
+            if job := coordinator.take(methods):
+                running.append(_reports(job, run_of(job.record)))
+            else:
+                time.sleep(0.005)
+        running = [reports for reports in running if not coordinator.advance(next(reports))]
+        ticks += 1
+    return ticks
+
+
+def _reports(job: Job, run: Run) -> Iterator[Outcome]:
+    curve, score = list(enumerate(run["curve"], 1)), run["validation"]
+    for epoch in range(1, len(curve)):
+        yield Outcome(job.record.model_copy(update={"epochs": epoch}), {"ap": curve[:epoch]})
+    end = {"status": "complete", "validation": {"ap": score}} if score else {"status": "diverged"}
+    record = job.record.model_copy(update={"epochs": len(curve), **end})
+    yield Outcome(record, {"ap": curve}, finished=True)
+
+
+def ours(
+    table: Table, conditions: Sequence[Ratios], seed: int, slots: int = 1, **search: object
+) -> tuple[Histories, int]:
+    """With the ticks that it took."""
+
+    def ratios(record: Record) -> Ratios:
+        return record.condition.view_missing, record.condition.label_missing
+
+    with coordinator_of(
+        method=table.method,
+        params=table.params,
+        conditions=[{"view_missing": v, "label_missing": k} for v, k in conditions],
+        seed=seed,
+        search={"space": table.space, **search},
+    ) as coordinator:
+        ticks = simulate(coordinator, lambda r: table.run_at(ratios(r), r.point), slots)
+    histories: Histories = {condition: [] for condition in conditions}
+    for _, record in coordinator.results().recorded:
+        run = table.run_at(ratios(record), record.point)
+        scores = (run["validation"], run["test"]) if record.status == "complete" else ()
+        histories[ratios(record)].append(Tried(0 if record.copied_from else record.epochs, *scores))
+    return histories, ticks
+
+
+def plain(table: Table, condition: Ratios, seed: int, trials: int, guided: bool) -> list[Tried]:
+    """Optuna's TPE and median pruner at their defaults, or random search with no pruning."""
+    history: list[Tried] = []
+
+    def objective(trial: optuna.Trial) -> float:
+        point: dict[str, Any] = {
+            name: trial.suggest_categorical(name, axis["choices"])
+            if "choices" in axis
+            else trial.suggest_float(name, **axis)
+            for name, axis in table.space.items()
+        }
+        run = table.run_at(condition, point)
+        for epoch, value in enumerate(run["curve"], 1):
+            trial.report(value, epoch)
+            if guided and epoch < len(run["curve"]) and trial.should_prune():
+                history.append(Tried(epoch))
+                raise optuna.TrialPruned
+        history.append(Tried(len(run["curve"]), run["validation"], run["test"]))
+        return run["validation"] or float("nan")
+
+    sampler = optuna.samplers.TPESampler if guided else optuna.samplers.RandomSampler
+    optuna.create_study(direction="maximize", sampler=sampler(seed=seed)).optimize(
+        objective, trials
+    )
+    return history

@@ -1,0 +1,71 @@
+"""The samplers of a study's searches, each built from the store when it is first needed."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from orchestrator.planning.keys import Keys
+from orchestrator.planning.planner import Planner, params_at
+from orchestrator.records.formats import Curves, Params, Search
+from orchestrator.records.store import Store
+from orchestrator.search.sampling import SamplerAndPruner
+from orchestrator.search.starts import count_unguided
+from orchestrator.search.winners import distance
+
+
+class Samplers:
+    def __init__(self, planner: Planner, keys: Keys, store: Store) -> None:
+        self._planner, self._keys, self._store = planner, keys, store
+        self._built: dict[str, SamplerAndPruner] = {}
+        self._thread = ThreadPoolExecutor(1, "proposals")
+        self._thinking: dict[tuple[str, int], Future[Params]] = {}
+
+    def __getitem__(self, search_id: str) -> SamplerAndPruner:
+        if search_id not in self._built:
+            self._built[search_id] = self._replayed(self._planner.searches[search_id])
+        return self._built[search_id]
+
+    def drop(self, search: Search) -> None:
+        """For a search that has ended. Partners may still need its results."""
+        if not search.share:
+            self._built.pop(search.id, None)
+
+    def propose(self, search: Search, number: int) -> Params | None:
+        """A Gaussian process takes up to a second, which the reports of running trials must not
+        wait for. So it runs in a thread, and until it has answered this gives None."""
+        chosen, turn = None, (search.id, number)
+        if search.sampler == "gp" and turn not in self._thinking:
+            self._start_thinking(search, number)
+        if answer := self._thinking.get(turn):
+            if self._planner.running and not answer.done():
+                return None
+            chosen = self._thinking.pop(turn).result()
+
+        def is_valid(point: Params) -> bool:
+            return self._keys.refusal(search.method, params_at(search, point)) is None
+
+        return self[search.id].propose(number, is_valid, chosen)
+
+    def _start_thinking(self, search: Search, number: int) -> None:
+        from orchestrator.search import gaussian  # it loads torch
+
+        pool = self._planner.turns.pools[search.pool]
+        if number < count_unguided(search, len(pool)):
+            return
+        partners = [other for other in pool if other.id != search.id]
+        partners.sort(key=lambda other: distance(other.condition, search.condition))
+        taught_by = [search, *partners[: gaussian.MOST_PARTNERS]]
+        if seen := gaussian.observations([self[other.id].shown for other in taught_by]):
+            seed = self[search.id].seed_of(number)
+            answer = self._thread.submit(gaussian.most_promising, search, seen, seed)
+            self._thinking[search.id, number] = answer
+
+    def _replayed(self, search: Search) -> SamplerAndPruner:
+        params, _ = self._keys.resolve(search.method, search.params)
+        sampler = SamplerAndPruner(search, params.get("epochs"))
+        for result in self._planner.candidate_results(search):
+            first = result.candidate.keys[0]
+            # The pruner never saw a repeated point's curve, as that point did not train.
+            record = self._planner.records.get(first)
+            was_watched = search.pruner != "none" and record and not record.copied_from
+            curves: Curves = self._store.read_curves(first) if was_watched else {}
+            sampler.replay(result, curves)
+        return sampler

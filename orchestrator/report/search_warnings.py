@@ -1,0 +1,116 @@
+"""What a reader should know before trusting a search's winner."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean, stdev, variance
+from typing import Any
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.candidates import CandidateResult
+from orchestrator.records.formats import Dimension, Search
+from orchestrator.records.results import Results
+from orchestrator.report.wording import Names, grouped, listing
+from orchestrator.search.winners import pareto_front
+from orchestrator.study.space import grid_size, is_number, position
+
+EDGE = 0.05  # of a continuous range, at each end
+
+_Ended = list[tuple[Search, list[CandidateResult]]]
+
+
+def search_warnings(results: Results) -> Iterator[str]:
+    for name, searches in grouped(results.plan.searches, Names(results.plan).of).items():
+        found = [(search, results.candidate_results(search)) for search in searches]
+        ended = [(s, own) for s, own in found if sum(bool(r.status) for r in own) == s.budget]
+        yield from _shared(name, searches)
+        yield from _edges(results, name, ended)
+        yield from _small_gains(results, name, ended)
+
+
+def _shared(name: str, searches: list[Search]) -> Iterator[str]:
+    if sharing := [search for search in searches if search.share]:
+        # A lone one may hold candidates from a run that had more conditions.
+        is_lone = len({search.pool for search in sharing}) == len(sharing)
+        yield (
+            f"The search of {name} {'may have been' if is_lone else 'was'} shared between "
+            "conditions. Each winner was scored at its own condition, but easier ones, which see "
+            "views and labels that it hides, helped to propose it."
+        )
+
+
+def _edges(results: Results, name: str, ended: _Ended) -> Iterator[str]:
+    used = {(config.search, config.winner) for config in results.plan.configs}
+    hits: dict[str, set[str]] = {}
+    for search, candidates in ended:
+        for best in (result.candidate for result in pareto_front(search, candidates)):
+            if search.ratios and (search.id, best.number) not in used:
+                continue
+            for parameter, axis in search.space.items():
+                if parameter not in search.ratios and (end := _end(axis, best.point[parameter])):
+                    hits.setdefault(f"{parameter} at {end}", set()).add(search.id)
+    if hits:
+        places = listing(f"{where}{_how_many(len(ids), ended)}" for where, ids in hits.items())
+        yield (
+            f"The winner of {name} lies at the edge of its range, so a wider search.space may "
+            f"score higher: {places}."
+        )
+
+
+def _end(axis: Dimension, value: Any) -> str | None:
+    values = axis.choices or [axis.low, axis.high]
+    if not all(map(is_number, values)):
+        return None
+    low, high = min(values), max(values)
+    is_listed = axis.choices or axis.step or axis.integer
+    if is_listed and grid_size({"": axis}) < 3:  # each value is an edge
+        return None
+    place = {low: 0.0, high: 1.0}.get(value, 0.5) if axis.choices else position(axis, value)
+    if place <= EDGE and low != 0:  # nothing lies below no weight or no dropout
+        return f"the lower end, {low:g}"
+    return f"the upper end, {high:g}" if place >= 1 - EDGE else None
+
+
+def _small_gains(results: Results, name: str, ended: _Ended) -> Iterator[str]:
+    """Only a search that starts from the defaults knows their score."""
+    gains, noises, kept = [], [], 0
+    for search, candidates in ended:
+        first, front = candidates[0], pareto_front(search, candidates)
+        if search.start is None or search.ratios or first.score is None:
+            continue
+        gain = (front[0].score or 0.0) - first.score
+        if front[0].candidate.number == 0:
+            kept += 1
+        elif (noise := _noise(results, search, candidates)) is not None and gain < noise:
+            gains.append(gain)
+            noises.append(noise)
+    if kept:
+        count = _how_many(kept, ended)
+        yield f"The search of {name}{count} found nothing better than the defaults."
+    if gains:
+        yield (
+            f"The search of {name}{_how_many(len(gains), ended)} gained less than its noise over "
+            f"the defaults: {_span(gains)} in validation {METRIC_TITLES[results.plan.metric]}, "
+            f"where one setting's score has a standard deviation of {_span(noises)}."
+        )
+
+
+def _noise(results: Results, search: Search, candidates: list[CandidateResult]) -> float | None:
+    """Over seeds where `confirm` gives that, and else over the winner's folds."""
+    repeats = [[s or 0.0 for s in r.repeats] for r in candidates if r.confirmed is not None]
+    if repeats:
+        return math.sqrt(fmean(map(variance, repeats)))
+    for config in results.finals:
+        if config.variant == search.variant and search.id in (config.search, *config.fold_searches):
+            records = [results.records.get(key) for key in config.keys]
+            scores = [r.validation[search.metric] for r in records if r and r.status == "complete"]
+            if len(scores) > 1:
+                return stdev(scores) / math.sqrt(search.folds)
+    return None
+
+
+def _how_many(count: int, ended: _Ended) -> str:
+    return f" (in {count} of {len(ended)} searches)" if len(ended) > 1 else ""
+
+
+def _span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.3f}" for value in (min(values), max(values))))

@@ -1,0 +1,36 @@
+"""optuna.db only gains trials, and Optuna reads them as if it had written them."""
+
+import optuna
+
+from orchestrator.search import optuna_studies
+from orchestrator.search.optuna_file import update_optuna_file
+from tests.orchestrator.search.made_up import X, hill, searched
+
+
+def facts(study):
+    names = "number", "state", "values", "params", "distributions", "user_attrs"
+    more = "intermediate_values", "datetime_start", "datetime_complete"
+    return [{name: getattr(trial, name) for name in (*names, *more)} for trial in study.trials]
+
+
+def test_a_longer_search_adds_only_its_new_trials(new_lab, monkeypatch):
+    lab = new_lab(search={"trials": 9, "space": X | {"quirk": {"choices": ["a", "b"]}}})
+
+    def score(record):
+        return None if record.candidate == 2 else hill(record)
+
+    update_optuna_file(searched(lab, score))
+    inserted, insert = [], optuna_studies._insert
+    monkeypatch.setattr(optuna_studies, "_insert", lambda *a: inserted.append(a[2]) or insert(*a))
+    update_optuna_file(results := searched(lab, score, overrides={"search.trials": 12}))
+    assert inserted == [9, 10, 11]
+
+    stored = optuna.load_study(study_name=None, storage=f"sqlite:///{lab.store.folder}/optuna.db")
+    by_optuna = optuna.create_study(storage=f"sqlite:///{lab.folder}/own.db", direction="maximize")
+    by_optuna.add_trials(optuna_studies.optuna_study(results, results.plan.searches[0]).trials)
+    assert facts(stored) == facts(by_optuna)
+    assert {trial.state.name for trial in stored.trials} == {"COMPLETE", "PRUNED", "FAIL"}
+
+    update_optuna_file(searched(lab, score, overrides={"search.trials": 3}))
+    stored = optuna.load_study(study_name=None, storage=f"sqlite:///{lab.store.folder}/optuna.db")
+    assert len(stored.trials) == 3
