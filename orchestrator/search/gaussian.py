@@ -20,6 +20,7 @@ from orchestrator.search.translation import decoded, directions_of, distribution
 
 MOST_PARTNERS = 6
 _PARTNER_DISTANCE = 0.3  # under Optuna's prior, a correlation of about 0.9
+_LOCAL_SEARCHES = 3  # Optuna's 10 are most of a proposal's time, and it has no setting for them
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def most_promising(search: Search, seen: list[Observation], seed: int) -> Params
     space: dict[str, BaseDistribution] = {n: axis for n, axis in own.items() if not axis.single()}
     space |= dict.fromkeys(partners, FloatDistribution(0, 0, step=1))
     sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=1)
+    sampler._n_local_search = _LOCAL_SEARCHES
     found = sampler.sample_relative(study, study.get_trials(deepcopy=False)[-1], space)
     return {
         name: decoded(axis, found[name]) if name in found else seen[0].point[name]

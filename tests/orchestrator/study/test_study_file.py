@@ -90,7 +90,7 @@ def test_fault_14_the_same_study_however_it_is_saved_or_spelt(load, text):
         ("search: {space: {epochs: {low: 1, high: 2.5}}}", "whole number"),
         ("search: {space: {view_missing: {low: 0, high: 1}}}", "fraction from 0 to below 1"),
         ("search: {sampler: grid}", "a grid needs separate values"),
-        ("search: {sampler: tep}", r"expected 'tpe', 'random' or 'grid'"),
+        ("search: {sampler: tep}", r"expected 'tpe', 'gp', 'random' or 'grid'"),
         ("method: lmvact", r"s.yaml:2: method: .*Did you mean 'lmvcat'"),
         ("method: nowhere:Thing", r"Cannot import 'nowhere'"),
         ("ablations:\n- no_masks\n- no_cfomer", r"s.yaml:4: .*Did you mean 'no_cformer'"),
