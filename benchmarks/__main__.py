@@ -4,6 +4,15 @@ import subprocess
 import sys
 
 # A process each, since they set threads and the allocator differently.
-PARTS = ("model", "successors", "orchestration", "growth", "reading", "kernel_ridge")
+PARTS = (
+    "model",
+    "successors",
+    "orchestration",
+    "growth",
+    "reading",
+    "kernel_ridge",
+    "protocols",
+    "search",
+)
 
 sys.exit(max(subprocess.call([sys.executable, "-m", f"benchmarks.{part}"]) for part in PARTS))

@@ -1,5 +1,6 @@
 """Running a search on recorded curves: the product's own, and plain Optuna's beside it."""
 
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -52,22 +53,24 @@ def coordinator_of(**keys: object) -> Iterator[Coordinator]:
         yield Coordinator(planner, own, store, _Silent())
 
 
-def simulate(coordinator: Coordinator, run_of: Callable[[Record], Run], slots: int) -> int:
-    """Each busy slot reports one epoch a tick, and a proposal takes none. Returns the ticks."""
+def simulate(
+    coordinator: Coordinator, run_of: Callable[[Record], Run], slots: int, until: float = math.inf
+) -> None:
+    """Each busy slot reports one epoch a tick, and a proposal takes none.
+
+    It stops early once `until` trials are recorded.
+    """
     running: list[Iterator[Outcome]] = []
-    ticks = 0
-    while not coordinator.finished:
+    while not coordinator.finished and len(coordinator.planner.records) < until:
         while len(running) < slots and (methods := coordinator.methods_with_work()):
             if job := coordinator.take(methods):
-                running.append(_reports(job, run_of(job.record)))
+                running.append(reports(job, run_of(job.record)))
             else:
                 time.sleep(0.005)
-        running = [reports for reports in running if not coordinator.advance(next(reports))]
-        ticks += 1
-    return ticks
+        running = [own for own in running if not coordinator.advance(next(own))]
 
 
-def _reports(job: Job, run: Run) -> Iterator[Outcome]:
+def reports(job: Job, run: Run) -> Iterator[Outcome]:
     curve, score = list(enumerate(run["curve"], 1)), run["validation"]
     for epoch in range(1, len(curve)):
         yield Outcome(job.record.model_copy(update={"epochs": epoch}), {"ap": curve[:epoch]})
@@ -78,9 +81,7 @@ def _reports(job: Job, run: Run) -> Iterator[Outcome]:
 
 def ours(
     table: Table, conditions: Sequence[Ratios], seed: int, slots: int = 1, **search: object
-) -> tuple[Histories, int]:
-    """With the ticks that it took."""
-
+) -> Histories:
     def ratios(record: Record) -> Ratios:
         return record.condition.view_missing, record.condition.label_missing
 
@@ -91,13 +92,13 @@ def ours(
         seed=seed,
         search={"space": table.space, **search},
     ) as coordinator:
-        ticks = simulate(coordinator, lambda r: table.run_at(ratios(r), r.point), slots)
+        simulate(coordinator, lambda r: table.run_at(ratios(r), r.point), slots)
     histories: Histories = {condition: [] for condition in conditions}
     for _, record in coordinator.results().recorded:
         run = table.run_at(ratios(record), record.point)
         scores = (run["validation"], run["test"]) if record.status == "complete" else ()
         histories[ratios(record)].append(Tried(0 if record.copied_from else record.epochs, *scores))
-    return histories, ticks
+    return histories
 
 
 def plain(table: Table, condition: Ratios, seed: int, trials: int, guided: bool) -> list[Tried]:

@@ -51,3 +51,9 @@ def test_the_successors_study_runs_all_seven_and_searches_rates_that_suit_the_op
         "corel5k-successors", {"baselines": baselines, "search.trials": 2}
     ).specs
     assert adamw.tuning.space["learning_rate"].high <= sgd.tuning.space["learning_rate"].low
+
+
+def test_the_quick_study_differs_from_corel5k_only_in_how_it_searches():
+    quick, usual = (load_study(name, {}).as_mapping() for name in ("corel5k-quick", "corel5k"))
+    usual["search"] |= {"sampler": "gp", "share": True, "trials": usual["search"]["trials"] // 5}
+    assert quick == usual | {"name": "corel5k-quick"}

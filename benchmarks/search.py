@@ -1,0 +1,192 @@
+"""How good a winner each search finds, for how many epochs, on tables of real training curves.
+
+`python -m benchmarks.search [GROUP ...]`. A winner's loss is the table's best test AP at its
+condition minus its own, in points.
+"""
+
+import math
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import fmean, median, stdev
+from unittest import mock
+
+from benchmarks.curve_tables import CONDITIONS, TABLES, Run, Table
+from benchmarks.harness import Row, report
+from benchmarks.replay import Histories, Tried, coordinator_of, ours, plain, reports, simulate
+from lmvcat.allocator import keep_freed_memory
+from orchestrator.records.formats import Record
+
+SEEDS, SLOTS = 20, 16
+SHARED = {"sampler": "gp", "share": True, "trials": 8}
+ALONE = {"sampler": "gp", "trials": 20}
+
+
+class Searches:
+    """One kind of search on one table, once for each seed."""
+
+    def __init__(self, table: Table, run: Callable[[int], Histories], seeds: int = SEEDS) -> None:
+        self._best = {c: max(run["test"] or 0 for run in runs) for c, runs in table.runs.items()}
+        self._found = [run(seed) for seed in range(seeds)]
+
+    def losses(self, trials: int | None = None) -> list[float]:
+        """No proposal depends on the budget, so a search's start is a shorter search."""
+        return [
+            fmean(100 * (self._best[c] - _winners_score(own[:trials])) for c, own in found.items())
+            for found in self._found
+        ]
+
+    def epochs(self, trials: int | None = None) -> float:
+        histories = (own[:trials] for found in self._found for own in found.values())
+        return fmean(sum(tried.epochs for tried in own) for own in histories)
+
+    def row(self, title: str, trials: int | None = None) -> Row:
+        losses = self.losses(trials)
+        error = stdev(losses) / math.sqrt(len(losses))
+        detail = f"standard error {error:.2f}; {self.epochs(trials):.0f} epochs a condition"
+        title += f", {trials} trials" if trials else ""
+        return Row(f"  {title}", fmean(losses), "", detail=detail)
+
+    def against(self, other: "Searches", title: str, at_most: float) -> Row:
+        return Row(f"  {title}", fmean(self.losses()) / fmean(other.losses()), at_most=at_most)
+
+
+def _winners_score(history: list[Tried]) -> float:
+    return max(history, key=lambda tried: tried.validation or 0).test or 0
+
+
+def winners(table: Table) -> Iterator[Row]:
+    def by_optuna(guided: bool, seed: int) -> Histories:
+        seeds = enumerate(CONDITIONS, seed * len(CONDITIONS))
+        return {condition: plain(table, condition, own, 40, guided) for own, condition in seeds}
+
+    def shared(slots: int, seed: int) -> Histories:
+        return ours(table, CONDITIONS, seed, slots, **SHARED)
+
+    def alone(slots: int, seed: int, **search: object) -> Histories:
+        """The conditions take turns."""
+        return ours(table, [CONDITIONS[seed % len(CONDITIONS)]], seed, slots, **search)
+
+    every = {c: [Tried(0, r["validation"], r["test"]) for r in table.runs[c]] for c in CONDITIONS}
+    floor = Searches(table, lambda seed: every, seeds=1).losses()[0]
+    yield Row(f"{table}: loss with every point tried", floor, "")
+    kinds = {
+        "random": partial(by_optuna, False),
+        "plain Optuna": partial(by_optuna, True),
+        "gp": partial(alone, 1, **ALONE),
+        "gp, shared": partial(shared, 1),
+    }
+    found = {}
+    for (title, run), budgets in zip(
+        kinds.items(), ([8, 20, 40], [8, 20, 40], [1, 8, 20], [4, 8]), strict=True
+    ):
+        found[title] = Searches(table, run)
+        yield from (found[title].row(title, trials) for trials in budgets)
+    _, optuna, one, four = found.values()
+    yield four.against(optuna, "8 shared trials against plain Optuna's 40", 1)
+    yield Row("  Likewise: their epochs", four.epochs() / optuna.epochs(), at_most=0.333)
+    yield one.against(optuna, "20 trials alone against plain Optuna's 40", 1)
+    for title, run, on_one in (
+        ("gp", partial(alone, SLOTS, **ALONE), one),
+        ("gp, shared", partial(shared, SLOTS), four),
+    ):
+        many = Searches(table, run)
+        yield many.row(f"{title}, on {SLOTS} slots")
+        yield many.against(on_one, "Likewise, against one slot", 1.25)
+    for title, slots, search in (
+        ("on one slot", 1, {}),
+        (f"on {SLOTS} slots", SLOTS, {}),
+        (f"on {SLOTS} slots with parallel: 4", SLOTS, {"parallel": 4}),
+    ):
+        run = partial(alone, slots, trials=20, **search)
+        yield Searches(table, run, SEEDS * len(CONDITIONS)).row(f"tpe {title}", 20)
+
+
+def divergence() -> Iterator[Row]:
+    """Two fifths of the range diverge. The score is best at 0.01."""
+
+    def run_of(record: Record) -> Run:
+        x = record.point["alpha"]
+        score = 0.9 - abs(math.log10(x) + 2) / 10
+        return {"curve": [], "validation": None if x > 0.1 else score}
+
+    space = {"alpha": {"low": 1e-4, "high": 10, "log": True}}
+    for sampler in ("tpe", "gp"):
+        counts, search = [], {"trials": 40, "sampler": sampler, "space": space}
+        for seed in range(SEEDS):
+            with coordinator_of(method="imvwl", seed=seed, search=search) as coordinator:
+                simulate(coordinator, run_of, slots=1)
+            records = coordinator.results().records.values()
+            counts.append(sum(record.status == "diverged" for record in records))
+        detail = f"the most over {SEEDS} seeds; the mean is {fmean(counts):.1f}"
+        yield Row(f"Of 40 candidates, diverged under {sampler}", max(counts), "", None, 12, detail)
+
+
+def proposals() -> Iterator[Row]:
+    """In LMVCAT's wide space. The 200 results are of random points, with made-up scores."""
+    from orchestrator.search import gaussian
+
+    rng = random.Random(0)
+
+    def run_of(record: Record) -> Run:
+        score = 0.8 - abs(math.log10(record.point["learning_rate"]) + 3) / 10 + rng.gauss(0, 0.01)
+        return {"curve": [score * n / 10 for n in range(1, 11)], "validation": score}
+
+    for title, ratios, at_once in (("alone", [0], 1), ("shared, 4 at once", [0, 0.1, 0.2, 0.3], 4)):
+        search = {"sampler": "gp", "space": "wide", "share": at_once > 1, "trials": 250}
+        with coordinator_of(conditions={"view_missing": ratios}, search=search) as coordinator:
+            with mock.patch.object(gaussian, "most_promising", return_value=None):
+                simulate(coordinator, run_of, slots=1, until=200)
+            running, seconds, stalls = [], [], [0.0]
+            for _ in range(1 + 12):
+                start, job = time.process_time(), None
+                while job is None:
+                    before = time.thread_time()
+                    job = coordinator.take(coordinator.methods_with_work())
+                    stalls.append(time.thread_time() - before)
+                    time.sleep(0.02)
+                seconds.append(time.process_time() - start)
+                running.append(job)
+                if len(running) == at_once:
+                    job = running.pop(0)
+                    any(map(coordinator.advance, reports(job, run_of(job.record))))
+        seconds = seconds[1:]  # the first pays for imports
+        detail = f"the longest of 12, median {median(seconds):.2f}; {max(stalls):.2f} s in the loop"
+        yield Row(f"A proposal with 200 results, {title}", max(seconds), " s", None, 1, detail)
+
+
+def long_searches() -> Iterator[Row]:
+    """The coordinator's CPU time for a trial, with the median pruner."""
+    for sampler in ("tpe", "random"):
+        space = {"alpha": {"low": 0.001, "high": 1}}
+        search = {"sampler": sampler, "space": space, "trials": 2000}
+
+        def run_of(record: Record) -> Run:
+            score = 1 - abs(record.point["alpha"] - 0.5)
+            return {"curve": [score * n / 8 for n in range(1, 9)], "validation": score}
+
+        with coordinator_of(method="imvwl", search=search) as coordinator:
+            seconds = []
+            for until in (200, 1800, 2000):
+                start = time.process_time()
+                simulate(coordinator, run_of, slots=1, until=until)
+                seconds.append(time.process_time() - start)
+        detail = f"{5 * seconds[2]:.0f} against {5 * seconds[0]:.0f} CPU ms a trial"
+        title = f"{sampler}, last 200 of 2,000 against the first"
+        yield Row(title, seconds[2] / seconds[0], at_most=1.2, detail=detail)
+
+
+GROUPS = {
+    **{f"{t.method}-{t.dataset}": partial(winners, t) for t in TABLES},
+    "divergence": divergence,
+    "proposals": proposals,
+    "long_searches": long_searches,
+}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(GROUPS):
+        sys.exit(f"Name any of these groups, or none for all: {', '.join(GROUPS)}.")
+    keep_freed_memory()
+    sys.exit(not report(row for name in sys.argv[1:] or GROUPS for row in GROUPS[name]()))

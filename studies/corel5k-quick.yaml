@@ -1,0 +1,28 @@
+# corel5k.yaml with a fifth of its search trials: its seven conditions share a Gaussian process.
+name: corel5k-quick
+dataset: corel5k
+conditions:
+  - {view_missing: [0, 0.3, 0.5, 0.7], label_missing: 0.5, train_ratio: 0.7}
+  - {view_missing: 0.5, label_missing: [0, 0.3, 0.7], train_ratio: 0.7}
+folds: 10
+params: {preset: paper}
+search:
+  sampler: gp
+  share: true
+  trials: 8
+  space:
+    alpha: {low: 1e-2, high: 100, log: true}
+    beta: {low: 1e-3, high: 1, log: true}
+    gamma: {choices: [1, 2, 3, 4]}
+ablations:
+  - no_cformer
+  - no_graph_loss
+  - no_masks
+  - no_adaptive_fusion: &at_half {only: {view_missing: 0.5, label_missing: 0.5}}
+  - no_view_mask: *at_half
+  - no_label_mask: *at_half
+baselines: [prior]
+note_without_gpu: >-
+  No GPU was found. This study trains an 81-million-parameter model for 500 epochs a trial, which
+  takes hours a trial on a CPU and months in all. On a laptop, run
+  `lmvcat-sweep studies/corel5k-cpu.yaml` instead.
