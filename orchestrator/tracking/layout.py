@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmvcat.data.folds import Condition
+from orchestrator.records.candidates import finalists
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
 from orchestrator.records.results import Results, Trial
@@ -115,6 +116,9 @@ def trial_heading(parent: Heading, trial: Trial) -> Heading:
         assert trial.candidate
         place["candidate"] = trial.candidate.number
         what = f"{_searcher(group)} candidate {trial.candidate.number}"
+        if trial.repeat:
+            place["repeat"] = trial.repeat
+            what += f" repeat {trial.repeat}"
         what += f" fold {trial.fold}" if group.folds > 1 or group.fold is not None else ""
     # A sorted table shows no parents, so the name says it all. There is room left for a status.
     name = f"{what} · {group.dataset} {trial.condition}"[: _MAX_NAME - 20]
@@ -140,7 +144,9 @@ def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
     if front and front[0].score is not None:
         metrics[f"best.{group.metric}"] = front[0].score
         tags["best_candidates"] = ", ".join(str(s.candidate.number) for s in front)
-    return Outcome(len(candidate_results) == group.budget, not front, metrics, _texts(tags))
+    is_confirmed = all(result.repeats for result in finalists(group, candidate_results))
+    is_over = len(candidate_results) == group.budget and is_confirmed
+    return Outcome(is_over, not front, metrics, _texts(tags))
 
 
 def record_stamp(record: Record) -> str:

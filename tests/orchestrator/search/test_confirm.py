@@ -55,3 +55,18 @@ def test_with_too_few_scores_the_plan_shrinks(new_lab):
 def test_what_cannot_be_confirmed_is_refused(new_lab, search, words):
     with pytest.raises(InputError, match=words):
         load_study(new_lab(search=search).file, {})
+
+
+@pytest.mark.slow
+def test_a_real_driver_shares_and_confirms_on_two_workers(new_lab):
+    search = {"sampler": "gp", "share": True, "confirm": 2, "trials": 6, "pruner": "none"}
+    lab = new_lab(
+        conditions={"view_missing": [0, 0.3]}, search=search, resources={"max_concurrent": 2}
+    )
+    lab.run()
+    assert len(lab.starts()) == 2 * (6 + 2 * 2 + 2)
+    assert "was shared between" in (lab.store.folder / "report/index.html").read_text()
+    lab.assert_mlflow_mirrors_the_store()
+    assert sum("repeat" in run.data.tags for run in lab.mlflow()[1]) == 8
+    lab.run()
+    assert len(lab.starts()) == 24
