@@ -1,12 +1,13 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and its Python reference is true."""
 
 import re
 
 import pytest
 
+import lmvcat
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page):
@@ -36,3 +37,14 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# The `x` key\n[a](#the-x-key) [b](gone.md) [c](page.md#gone)\n")
     assert list(dead_links(page)) == ["gone.md", "page.md#gone"]
+
+
+def test_the_python_reference_has_every_public_name_and_its_example_runs(
+    tmp_path, monkeypatch, capsys
+):
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in lmvcat.__all__ if f"`lmvcat.{name}" not in page] == []
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, flags=re.S)[1], {})
+    assert float(capsys.readouterr().out) > 0.7
+    assert lmvcat.load_model("model").registered_name == "kernel_ridge"
