@@ -20,10 +20,10 @@ demo: $(READY)
 	$(BIN)/lmvcat-sweep studies/demo.yaml
 
 test: $(READY)
-	$(BIN)/pytest -m 'not slow and not cluster' --numprocesses 2
+	$(BIN)/pytest -m 'not slow and not cluster' --numprocesses 2 --dist worksteal
 
 test-slow: $(READY)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
