@@ -71,7 +71,9 @@ class GraphAttention(nn.Module):
         scores = functional.leaky_relu(own[:, None] + other, 0.2)  # c x c
         # A finite floor, so that a label with no neighbour attends to all alike.
         attention = self.dropout(torch.where(graph > 0, scores, -1e15).softmax(dim=1))
-        return torch.linalg.multi_dot([attention, vectors, self.weight.T])  # in the cheaper order
+        if vectors.shape[1] < len(self.weight):  # the cheaper order
+            return attention @ vectors @ self.weight.T
+        return attention @ (vectors @ self.weight.T)
 
 
 class Network(nn.Module):
