@@ -42,9 +42,9 @@ class Params(WideParams):
     """The length of a code; null makes it the number of labels."""
     temperature: float = Field(0.5, ge=0.02)
     """What the contrastive loss divides cosines by."""
-    contrast_weight: NonNegativeFloat = 1e-3
+    contrast_weight: NonNegativeFloat = 1e-4
     """The weight of the contrastive loss."""
-    reconstruction_weight: NonNegativeFloat = 0.1
+    reconstruction_weight: NonNegativeFloat = 0.01
     """The weight of the decoders' error."""
 
 
@@ -89,7 +89,7 @@ class DICNet(Successor):
         **Successor.search_space,
         "temperature": log_range(0.1, 1.0),
         "contrast_weight": log_range(1e-5, 0.1),
-        "reconstruction_weight": log_range(0.01, 1.0),
+        "reconstruction_weight": log_range(1e-3, 1.0),
     }
     ablations: ClassVar = {
         "no_contrast": {"contrast_weight": 0.0},

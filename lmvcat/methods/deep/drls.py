@@ -60,18 +60,19 @@ class Params(SuccessorParams):
     """If false, a view has only its shared code, and the second stage has no decoders."""
     label_graph: bool = True
     """If false, the head is linear, with no vectors for labels."""
-    pretrain_epochs: NonNegativeInt = 8
+    pretrain_epochs: NonNegativeInt = 2
     """The epochs of the first stage, which learns the shared codes without labels."""
-    shared_rate: PositiveFloat = 0.1
+    shared_rate: PositiveFloat = 1.0
     """In the second stage, the shared networks' learning rate over `learning_rate`."""
-    graph_rate: PositiveFloat = 10.0
+    graph_rate: PositiveFloat = 1.0
     """The graph network's learning rate over `learning_rate`."""
     pretrain_kl_weight: NonNegativeFloat = 0.1
     """In the first stage, the weight of the codes' divergence from the standard normal."""
-    disentangle_weight: NonNegativeFloat = 0.01
+    disentangle_weight: NonNegativeFloat = 1e-4
     """In the second, the weight of the decoders' error and of both codes' divergences."""
-    label_weight: NonNegativeFloat = 1e-3
+    label_weight: NonNegativeFloat = 1e-4
     """The weight of the losses on the labels' vectors."""
+    epochs: int = 16
 
 
 class GraphLayer(nn.Module):
@@ -159,7 +160,7 @@ class DRLS(Successor):
     search_space: ClassVar = {
         **Successor.search_space,
         "pretrain_kl_weight": log_range(0.01, 1.0),
-        "disentangle_weight": log_range(1e-3, 1.0),
+        "disentangle_weight": log_range(1e-5, 1.0),
         "label_weight": log_range(1e-5, 0.1),
     }
     ablations: ClassVar = {

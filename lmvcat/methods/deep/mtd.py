@@ -45,15 +45,15 @@ class Params(WideParams):
 
     width: PositiveInt = 256
     """The length of a code."""
-    span: Rate = 0.25
+    span: Rate = 0.1
     """The share of a view's features, all in one run, that training sets to 0."""
     private_channel: bool = True
     """If false, a view has only its shared code, and there is no contrastive loss."""
-    contrast_weight: NonNegativeFloat = 1e-4
+    contrast_weight: NonNegativeFloat = 1e-5
     """The weight of the loss that draws shared codes together and keeps private ones apart."""
     graph_weight: NonNegativeFloat = 1e-4
     """The weight of the loss that draws rows with the same labels together."""
-    reconstruction_weight: NonNegativeFloat = 0.1
+    reconstruction_weight: NonNegativeFloat = 0.01
     """The weight of the decoders' error."""
 
 
@@ -124,8 +124,8 @@ class MTD(Successor):
         **Successor.search_space,
         "span": {"low": 0.0, "high": 0.5},
         "graph_weight": log_range(1e-5, 1.0),
-        "contrast_weight": log_range(1e-5, 1e-2),
-        "reconstruction_weight": log_range(0.01, 1.0),
+        "contrast_weight": log_range(1e-6, 1e-2),
+        "reconstruction_weight": log_range(1e-3, 1.0),
     }
     ablations: ClassVar = {
         "no_span": {"span": 0.0},

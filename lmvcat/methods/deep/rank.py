@@ -49,17 +49,17 @@ class Params(WideParams):
     """The length of a code."""
     fusion: Literal["quality", "mean"] = "quality"
     """Whether views are weighed by their learned quality, or present ones averaged."""
-    mask_fusion: bool = False
+    mask_fusion: bool = True
     """Give an absent view no weight. If false, it has to learn a low quality."""
-    threshold: float = Field(0.0, ge=0, le=1)
+    threshold: float = Field(0.5, ge=0, le=1)
     """A label's loss takes in the labels that more than this share of its rows have."""
     ramp: float = Field(0.97, ge=0, le=1)
     """After t epochs, the loss that aligns a row's codes has the weight 1 - ramp ** t."""
-    graph_weight: NonNegativeFloat = 1.0
+    graph_weight: NonNegativeFloat = 0.01
     """The weight of the loss that makes rows' codes as alike as their labels."""
-    quality_weight: NonNegativeFloat = 1.0
+    quality_weight: NonNegativeFloat = 0.01
     """The weight of the loss that teaches the views' quality."""
-    reconstruction_weight: NonNegativeFloat = 0.1
+    reconstruction_weight: NonNegativeFloat = 0.01
     """The weight of the decoders' error."""
 
 
@@ -119,8 +119,8 @@ class RANK(Successor):
     search_space: ClassVar = {
         **Successor.search_space,
         "threshold": {"choices": [0.0, 0.25, 0.5, 1.0]},
-        "graph_weight": log_range(0.01, 10.0),
-        "reconstruction_weight": log_range(0.01, 1.0),
+        "graph_weight": log_range(1e-3, 10.0),
+        "reconstruction_weight": log_range(1e-3, 1.0),
     }
     ablations: ClassVar = {
         "no_reconstruction": {"reconstruction_weight": 0.0},

@@ -76,13 +76,14 @@ class Params(SuccessorParams):
     """What that quality is divided by."""
     distillation_weight: NonNegativeFloat = 1.0
     """The weight of the loss on each view's own scores."""
-    imitation: float = Field(0.1, ge=0, le=1)
+    imitation: float = Field(0.01, ge=0, le=1)
     """Within that loss, the share of the fused scores as the target; the rest is the labels'."""
     reconstruction_weight: NonNegativeFloat = 0.1
     """The weight of the decoders' error."""
     cross_views: bool = True
     """Decode a view from every present view's code, and not only from its own."""
     clip_norm: PositiveFloat | None = 0.01
+    learning_rate: float = 5e-3
 
     @model_validator(mode="after")
     def _whole_pieces(self) -> Self:

@@ -48,11 +48,11 @@ class Params(SuccessorParams):
     """The width of the hidden layers on the way to a code or a prototype."""
     decoder_hidden: PositiveInt = 128
     """The width of a decoder's hidden layer."""
-    reconstruction_weight: NonNegativeFloat = 1.0
+    reconstruction_weight: NonNegativeFloat = 0.01
     """The weight of the decoders' error."""
     prototype_weight: NonNegativeFloat = 1e-3
     """The weight of the loss that draws a code to the mean of its labels' prototypes."""
-    consistency_weight: NonNegativeFloat = 1.0
+    consistency_weight: NonNegativeFloat = 0.01
     """The weight of the divergence between the fused posterior and each view's."""
 
 
@@ -104,7 +104,7 @@ class SIP(Successor):
         **Successor.search_space,
         "prototype_weight": log_range(1e-3, 1.0),
         "consistency_weight": log_range(1e-3, 10.0),
-        "reconstruction_weight": log_range(0.1, 10.0),
+        "reconstruction_weight": log_range(1e-3, 10.0),
     }
     ablations: ClassVar = {
         "no_reconstruction": {"reconstruction_weight": 0.0},

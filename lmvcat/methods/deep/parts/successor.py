@@ -29,6 +29,7 @@ _PAPER = {
     "prior_bias": False,
     "schedule": "constant",
     "weight_decay": 0.0,
+    "weight_average": 0.0,
     "keep_epoch": "blend",
 }
 PAPER_SGD = {**_PAPER, "optimizer": "sgd", "learning_rate": 0.1}
@@ -49,10 +50,11 @@ class SuccessorParams(LoopParams):
     """Start the output biases at each label's log-odds among the known training labels."""
 
     scaling: Scaling = "power"
-    view_dropout: Rate = 0.3
+    view_dropout: Rate = 0.4
     learning_rate: float = 3e-3
     schedule: Literal["constant", "cosine"] = "cosine"
-    weight_decay: float = 0.1
+    weight_decay: float = 0.3
+    weight_average: Rate = 0.7
     batch_size: int = Field(128, ge=2)
     epochs: int = 20
 

@@ -7,6 +7,7 @@ _LOOP = {
     "width": 8,
     "schedule": "constant",
     "view_dropout": 0,
+    "weight_average": 0,
     "prior_bias": False,
     "device": "cpu",
 }
@@ -14,7 +15,7 @@ _WIDE = {**_LOOP, "max_hidden": 12, "inner_width": 12}
 _BLOCKS = {**_LOOP, "hidden": 12, "decoder_hidden": 6}
 TINY = {
     "dicnet": _WIDE,
-    "mtd": _WIDE,
+    "mtd": {**_WIDE, "span": 0.25},
     "aimnet": {**_LOOP, "heads": 2},
     "sip": _BLOCKS,
     "rank": _WIDE,
