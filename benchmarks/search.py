@@ -46,7 +46,7 @@ class Searches:
         losses = self.losses(trials)
         error = stdev(losses) / math.sqrt(len(losses))
         detail = f"standard error {error:.2f}; {self.epochs(trials):.0f} epochs a condition"
-        title += f", {trials} trials" if trials else ""
+        title += f", {trials} trial(s)" if trials else ""
         return Row(f"  {title}", fmean(losses), "", detail=detail)
 
     def against(self, other: "Searches", title: str, at_most: float) -> Row:
@@ -57,6 +57,11 @@ def _winners_score(history: list[Tried]) -> float:
     return max(history, key=lambda tried: tried.validation or 0).test or 0
 
 
+def alone(table: Table, slots: int, seed: int, **search: object) -> Histories:
+    """At one condition. They take turns over the seeds."""
+    return ours(table, [CONDITIONS[seed % len(CONDITIONS)]], seed, slots, **search)
+
+
 def winners(table: Table) -> Iterator[Row]:
     def by_optuna(guided: bool, seed: int) -> Histories:
         seeds = enumerate(CONDITIONS, seed * len(CONDITIONS))
@@ -65,17 +70,13 @@ def winners(table: Table) -> Iterator[Row]:
     def shared(slots: int, seed: int) -> Histories:
         return ours(table, CONDITIONS, seed, slots, **SHARED)
 
-    def alone(slots: int, seed: int, **search: object) -> Histories:
-        """The conditions take turns."""
-        return ours(table, [CONDITIONS[seed % len(CONDITIONS)]], seed, slots, **search)
-
     every = {c: [Tried(0, r["validation"], r["test"]) for r in table.runs[c]] for c in CONDITIONS}
     floor = Searches(table, lambda seed: every, seeds=1).losses()[0]
     yield Row(f"{table}: loss with every point tried", floor, "")
     kinds = {
         "random": partial(by_optuna, False),
         "plain Optuna": partial(by_optuna, True),
-        "gp": partial(alone, 1, **ALONE),
+        "gp": partial(alone, table, 1, **ALONE),
         "gp, shared": partial(shared, 1),
     }
     found = {}
@@ -89,19 +90,23 @@ def winners(table: Table) -> Iterator[Row]:
     yield Row("  Likewise: their epochs", four.epochs() / optuna.epochs(), at_most=0.333)
     yield one.against(optuna, "20 trials alone against plain Optuna's 40", 1)
     for title, run, on_one in (
-        ("gp", partial(alone, SLOTS, **ALONE), one),
+        ("gp", partial(alone, table, SLOTS, **ALONE), one),
         ("gp, shared", partial(shared, SLOTS), four),
     ):
         many = Searches(table, run)
         yield many.row(f"{title}, on {SLOTS} slots")
         yield many.against(on_one, "Likewise, against one slot", 1.25)
+
+
+def tpe_on_many_slots() -> Iterator[Row]:
+    table = TABLES[0]
     for title, slots, search in (
-        ("on one slot", 1, {}),
-        (f"on {SLOTS} slots", SLOTS, {}),
-        (f"on {SLOTS} slots with parallel: 4", SLOTS, {"parallel": 4}),
+        ("one slot", 1, {}),
+        (f"{SLOTS} slots", SLOTS, {}),
+        (f"{SLOTS} slots, parallel: 4", SLOTS, {"parallel": 4}),
     ):
-        run = partial(alone, slots, trials=20, **search)
-        yield Searches(table, run, SEEDS * len(CONDITIONS)).row(f"tpe {title}", 20)
+        run = partial(alone, table, slots, trials=20, **search)
+        yield Searches(table, run, 2 * SEEDS).row(f"tpe on {title}", 20)
 
 
 def divergence() -> Iterator[Row]:
@@ -180,6 +185,7 @@ def long_searches() -> Iterator[Row]:
 
 GROUPS = {
     **{f"{t.method}-{t.dataset}": partial(winners, t) for t in TABLES},
+    "tpe_on_many_slots": tpe_on_many_slots,
     "divergence": divergence,
     "proposals": proposals,
     "long_searches": long_searches,
