@@ -70,13 +70,13 @@ def looking() -> Iterator[Row]:
             for trial in range(1_000):
                 (out / f"other-{study}" / "trials" / f"{study:010}{trial:010}").mkdir(parents=True)
         keys, planner = unread_keys(load_study(folder / "study.yaml", {})), plan(folder)
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         found = Reuse(keys, donor).added_to(planner, copy=False).records
-        seconds = time.perf_counter() - start
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     if len(found) != 1_000:
         raise RuntimeError(f"Only {len(found)} of the 1,000 trials were found.")
     title = "Finding 1,000 trials in 100 studies of 1,000"
-    yield Row(title, seconds, " s", at_most=1, detail="wall time, with planning again")
+    yield Row(title, seconds, " s", at_most=1, detail=f"with planning again; {cpu:.2f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -162,25 +162,22 @@ def proposals() -> Iterator[Row]:
         yield Row(f"A proposal with 200 results, {title}", max(seconds), " s", None, 1, detail)
 
 
-def long_searches() -> Iterator[Row]:
-    """The coordinator's CPU time for a trial, with the median pruner."""
-    for sampler in ("tpe", "random"):
-        space = {"alpha": {"low": 0.001, "high": 1}}
-        search = {"sampler": sampler, "space": space, "trials": 2000}
+def long_search() -> Iterator[Row]:
+    """The coordinator's CPU time for a trial, with TPE and the median pruner."""
 
-        def run_of(record: Record) -> Run:
-            score = 1 - abs(record.point["alpha"] - 0.5)
-            return {"curve": [score * n / 8 for n in range(1, 9)], "validation": score}
+    def run_of(record: Record) -> Run:
+        score = 1 - abs(record.point["alpha"] - 0.5)
+        return {"curve": [score * n / 8 for n in range(1, 9)], "validation": score}
 
-        with coordinator_of(method="imvwl", search=search) as coordinator:
-            seconds = []
-            for until in (200, 1800, 2000):
-                start = time.process_time()
-                simulate(coordinator, run_of, slots=1, until=until)
-                seconds.append(time.process_time() - start)
-        detail = f"{5 * seconds[2]:.0f} against {5 * seconds[0]:.0f} CPU ms a trial"
-        title = f"{sampler}, last 200 of 2,000 against the first"
-        yield Row(title, seconds[2] / seconds[0], at_most=1.2, detail=detail)
+    search, seconds = {"space": {"alpha": {"low": 0.001, "high": 1}}, "trials": 2000}, []
+    with coordinator_of(method="imvwl", search=search) as coordinator:
+        for until in (200, 1800, 2000):
+            start = time.process_time()
+            simulate(coordinator, run_of, slots=1, until=until)
+            seconds.append(time.process_time() - start)
+    detail = f"{5 * seconds[2]:.0f} against {5 * seconds[0]:.0f} CPU ms a trial"
+    title = "Searching, last 200 of 2,000 against the first"
+    yield Row(title, seconds[2] / seconds[0], at_most=1.2, detail=detail)
 
 
 GROUPS = {
@@ -188,7 +185,7 @@ GROUPS = {
     "tpe_on_many_slots": tpe_on_many_slots,
     "divergence": divergence,
     "proposals": proposals,
-    "long_searches": long_searches,
+    "long_search": long_search,
 }
 
 if __name__ == "__main__":

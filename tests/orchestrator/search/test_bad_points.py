@@ -26,7 +26,7 @@ def test_a_region_that_diverges_is_avoided(new_lab, sampler):
     assert results.finals[0].point["x"] == pytest.approx(0.01, rel=0.5)
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "gp", "random"])
+@pytest.mark.parametrize("sampler", [*SAMPLERS, "random"])
 def test_a_sampler_proposes_only_valid_points(new_lab, sampler):
     lab = new_lab(**WIDTHS, search={"trials": 12, "sampler": sampler, "space": WIDTH})
     results = searched(lab, lambda record: record.params["width"] / 40)

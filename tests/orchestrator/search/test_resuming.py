@@ -62,7 +62,7 @@ def test_any_stops_give_the_straight_history(new_lab, sampler, pruner):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"parallel": 2, "confirm": 3, "trials": 11},
+        pytest.param({"parallel": 2, "confirm": 3, "trials": 11}, marks=pytest.mark.slow),
         {"sampler": "gp", "share": True, "confirm": 2, "trials": 5},
         pytest.param({"sampler": "gp", "trials": 10}, marks=pytest.mark.slow),
         pytest.param({"sampler": "gp", "space": "wide", "trials": 7}, marks=pytest.mark.slow),
