@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import tempfile
+import time
 import traceback
 import zlib
 from bdb import BdbQuit
@@ -30,6 +31,7 @@ from lmvcat.methods.registry import find_method
 from lmvcat.metrics import METRICS, evaluate
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
+from orchestrator.engine.analysis import breakdown, embedding_files, parameter_count
 from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
@@ -214,6 +216,7 @@ class Training:
         self._model = model = method(**record.params)
         model.supervision = self.supervision
         model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
+        training_seconds = self.seconds
         validated = _predict(model, validation).copy()  # a method may reuse its array
         scores = _defined(evaluate(validated, *validation.known_labels()))
         if record.stage == "search" and self._job.metric not in scores:
@@ -226,13 +229,18 @@ class Training:
             return changes, {}
         # The test rows are gathered only here, after everything has been learned and chosen.
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
+        clock = time.perf_counter()
         predictions = _predict(model, test)
+        changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
+        changes |= {"training_seconds": training_seconds, "parameters": parameter_count(model)}
+        changes["breakdown"] = breakdown(predictions, train, test)
         changes["test"] = _defined(evaluate(predictions, *test.known_labels()))
         files = {
             PREDICTIONS_FILE: scores_file(predictions, layout.test_rows),
             VALIDATION_FILE: scores_file(validated, layout.validation_rows),
         }
         if self._job.keep_model:
+            files |= embedding_files(model, train, test) if record.fold == 0 else {}
             if model.signature is None:
                 model.remember(train)
             try:

@@ -37,6 +37,14 @@ class Stored(BaseModel):
     format: int = FORMAT
 
 
+class Breakdown(BaseModel):
+    """A final trial's test scores on parts of the labels and rows. What is undefined is left out."""
+
+    by_label_frequency: dict[str, float]  # macro AUC, for each third of the labels
+    by_views: dict[int, float]  # AP, by the number of views that a row has
+    rows_by_views: dict[int, int]
+
+
 class Record(Stored):
     """One finished trial. It holds no label from the study file, so renaming costs nothing."""
 
@@ -57,12 +65,16 @@ class Record(Stored):
 
     validation: dict[str, float] = {}  # a pruned trial has only its best watched value
     test: dict[str, float] = {}  # complete final trials only; an undefined metric is left out
+    breakdown: Breakdown | None = _added(None)
     diagnostics: dict[str, Any] = {}
     error: str | None = None  # one line; the traceback is in log.txt
 
     epochs: int = 0
     started: datetime
     seconds: float = 0.0
+    training_seconds: float | None = _added(None)  # these three in final trials only
+    prediction_seconds: float | None = _added(None)  # for all its test rows
+    parameters: int | None = _added(None)
     attempts: int = 1
     host: str = ""
     process: int = 0
@@ -180,6 +192,8 @@ class Configuration(BaseModel):
     members: list[tuple[str, str]] = _added([])  # of an ensemble: each one's method and variant
     is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
+    predictions: str | None = _added(None)  # the path of an outside method's files
+
     def params_of(self, fold: int) -> Params:
         return self.fold_winners[fold].params if self.fold_winners else self.params
 
@@ -194,6 +208,7 @@ class DatasetEntry(BaseModel):
     view_names: list[str]
     n_labels: int
     fold_file: str | None = None
+    fold_file_digest: str | None = _added(None)  # of the folds that were read from it
     split: Split = _added("random")
     kfold_count: int | None = _added(None)
     test_rows_digest: str | None = _added(None)  # of the data's own test rows, under `given`

@@ -19,6 +19,7 @@ RECORD_FILE = "record.json"
 CURVES_FILE = "curves.json"
 PREDICTIONS_FILE = "predictions.npz"
 VALIDATION_FILE = "validation.npz"  # as PREDICTIONS_FILE; release 0.1.0 wrote none
+EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
 CODE_FOLDER = "code"

@@ -10,6 +10,7 @@ from orchestrator.records.formats import Configuration
 from orchestrator.records.labels import UNREADABLE, read_test_labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
+from orchestrator.report.joining import stored_entry
 
 RESAMPLES = 1000
 
@@ -44,7 +45,7 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
             rows, scores = arrays["rows"][order], arrays["scores"][order]
     except UNREADABLE:
         return None
-    entry = next(entry for entry in results.plan.datasets if entry.name == dataset)
+    entry = stored_entry(results, dataset)
     if (labels := read_test_labels(results.store, entry, rows)) is None:
         return None
     return evaluate_resamples(scores, *labels, _counts(len(rows)), results.plan.metric)

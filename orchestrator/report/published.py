@@ -68,9 +68,12 @@ class Quote:
     std: float | None
     miscopied: bool
     source: Source | None = None
+    cited: str = ""  # the source of a figure under `report.quoted`
 
     @property
     def row_name(self) -> str:
+        if self.cited:
+            return f"{self.name} [{self.cited}] (quoted)"
         if self.source is None:
             return f"{self.name} (quoted)"
         return (
@@ -85,7 +88,8 @@ def quotes(dataset: DatasetEntry, condition: Condition, *, ablations: bool) -> l
         quote
         for quote in (*_lmvcat_paper(), *_successors())
         if quote.dataset == catalogue
-        and quote.condition == condition
+        and quote.condition == condition.plain()
+        and not dataset.masks
         and (quote.table == _ABLATION_TABLE) == ablations
     ]
 

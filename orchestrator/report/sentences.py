@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
+from orchestrator.report.joining import joined
 from orchestrator.report.overlap import with_fixed_test_rows
 from orchestrator.report.search_warnings import search_warnings
 from orchestrator.report.significance import MIN_FOLDS, T_TEST
@@ -16,7 +17,7 @@ from orchestrator.report.wording import (
     grouped,
     listing,
     own_gaps,
-    p_value,
+    p_text,
     place_of,
     shared,
     signed,
@@ -30,6 +31,7 @@ FEW_FOLDS = 5
 
 def findings(results: Results) -> list[str]:
     """What the study shows so far, the most important first."""
+    results = joined(results)
     comparisons = compare(results)
     return [
         *_progress(results),
@@ -60,8 +62,8 @@ def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]
     caveats = []
     if ablations := sides.get(True):
         caveats.append(
-            "The search favours full over ablations that were not retuned: its parameters were "
-            f"chosen for full, and reused for {listing(names.of(c.config) for c in ablations)}."
+            "The search favours the full model over ablations that were not retuned: its "
+            f"parameters were reused for {listing(names.of(c.config) for c in ablations)}."
         )
     if baselines := sides.get(False):
         caveats.append(
@@ -133,11 +135,10 @@ def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[st
             assert c.adjusted_p is not None
             n = len(c.differences)
             fewer = f"; only {n} of {c.config.folds} folds" if n < c.config.folds else ""
-            p = f"= {p_value(c.adjusted_p)}".replace("= <", "< ")
             yield (
                 f"{label(c)} scores {c.verdict} than {'full' if c.is_ablation else names.main}: "
                 f"{signed(c.mean)} {title} (95% interval {signed(c.test.low)} to "
-                f"{signed(c.test.high)}; Holm-adjusted p {p}{fewer})."
+                f"{signed(c.test.high)}; Holm-adjusted {p_text(c.adjusted_p)}{fewer})."
             )
     else:
         for verdict in (Verdict.HIGHER, Verdict.LOWER):

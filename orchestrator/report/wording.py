@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import RANKING_METRICS
-from orchestrator.records.formats import FULL, Configuration, Plan, Search
+from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan, Search
 from orchestrator.report.departures import marks
+from orchestrator.report.parts import ABLATIONS
 from orchestrator.report.significance import LEVEL
 
 DATASET = "Data set"
@@ -40,15 +41,43 @@ class Names:
     """What the methods and variants of one study are called."""
 
     def __init__(self, plan: Plan) -> None:
-        uses = Counter(method.title for method in plan.methods)
+        self._plan = plan
+        plain = {
+            m.label: given_name(plan, m.label) or given_name(plan, m.title) or _title(m)
+            for m in plan.methods
+        }
+        uses = Counter(plain.values())
         self.titles = {}
         for m in plan.methods:
-            added = ", ".join([*([m.label] if uses[m.title] > 1 else []), *marks(plan, m)])
-            self.titles[m.label] = f"{m.title} ({added})" if added else m.title
+            title = plain[m.label]
+            added = ", ".join([*([m.label] if uses[title] > 1 else []), *marks(plan, m)])
+            self.titles[m.label] = f"{title} ({added})" if added else title
         self.main = self.titles[plan.methods[0].label]
 
     def of(self, group: Configuration | Search) -> str:
-        return self.titles[group.method] if group.variant == FULL else group.variant
+        return self.titles[group.method] if group.variant == FULL else self.variant(group.variant)
+
+    def variant(self, label: str) -> str:
+        built_in = "Full model" if label == FULL else ABLATIONS.get(label)
+        return given_name(self._plan, label) or built_in or label
+
+
+def _title(method: MethodEntry) -> str:
+    if method.title != method.name:
+        return method.title
+    return "Label prior" if method.name == "prior" else method.name.rpartition(":")[2]
+
+
+def given_name(plan: Plan, name: str) -> str | None:
+    """What `report.names` calls it."""
+    names = (plan.study.get("report") or {}).get("names", {})
+    others = (new for old, new in names.items() if old.casefold() == name.casefold())
+    return names.get(name) or next(others, None)
+
+
+def parameter_name(plan: Plan, name: str) -> str:
+    is_plain = re.fullmatch(r"[a-z0-9]+(_[a-z0-9]+)*", name)
+    return given_name(plan, name) or (name.replace("_", " ") if is_plain else name)
 
 
 def headline_metrics(plan: Plan) -> list[str]:
@@ -126,6 +155,10 @@ def p_value(p: float) -> str:
         return "<0.001"
     # 0.050 would not show on which side of the level it lies.
     return f"{p:.5f}" if round(p, 3) == LEVEL else f"{p:.3f}"
+
+
+def p_text(p: float) -> str:
+    return f"p = {p_value(p)}".replace("= <", "< ")
 
 
 def value_text(value: Any, digits: int = 6) -> str:

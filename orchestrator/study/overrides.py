@@ -30,6 +30,8 @@ def _set(node: Any, parts: list[str], value: Any, key: str, parent: str = "") ->
         node = [{item: {}} if item == head else item for item in listed(node)]
         found = [item for item in node if isinstance(item, dict) and head in item]
         _set(found[0] if found else _appended(node), parts, value, key)
+    elif parent == "names":  # a name may hold dots
+        node = (node if isinstance(node, dict) else {}) | {".".join(parts): value}
     elif isinstance(node, list):  # conditions.train_ratio=0.5 reaches every item
         node = [_set(item, parts, value, key, parent) for item in node]
     else:
@@ -81,6 +83,8 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
     anchor_folds(content)
     if "dataset" in content:
         content["dataset"] = dataset(content["dataset"])
+    if isinstance(report := content.get("report"), dict) and "quoted" in report:
+        report["quoted"] = anchored(report["quoted"])
     tracking = content.get("tracking")
     uri = tracking.get("uri") if isinstance(tracking, dict) else None
     if isinstance(tracking, dict) and isinstance(uri, str) and uri.startswith("sqlite:///"):

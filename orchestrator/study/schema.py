@@ -369,6 +369,21 @@ class Tracking(Section):
     """An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else SQLite under --out."""
 
 
+class ReportSpec(Section):
+    """How results are shown. None of it decides a result."""
+
+    metrics: OneOrMany[Annotated[Metric, _lower]] | None = None
+    """The metrics of the tables of test scores, and of the radar. Default: the usual six."""
+    names: dict[Text, Label] = Field(default_factory=dict)
+    """What to call a method, an ablation, a data set or a parameter."""
+    columns: Annotated[int, Field(strict=True, ge=1, le=2)] | None = None
+    """The paper's layout. Default: figures for two columns, and tables that fit either."""
+    quoted: Text | None = None
+    """A CSV file of published figures: dataset, method, metric, mean, std, source, and ratios."""
+    include: OneOrMany[FolderName] | None = None
+    """Other studies under the same --out, on the same folds, whose methods join the tables."""
+
+
 class StudyFile(Section):
     """A study for lmvcat-sweep."""
 
@@ -397,6 +412,7 @@ class StudyFile(Section):
     """Named grids around the winner: parameter -> values, and optionally `only`."""
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
+    report: ReportSpec = ReportSpec()
     keep_models: Annotated[Literal["first", "all", "none"], _lower] = "first"
     """Which final models to store. `first` keeps fold 0 of each full variant."""
     note_without_gpu: Text | None = None

@@ -161,6 +161,11 @@ class Source:
         assert self.maker
         return self.maker.data.digest()
 
+    @cached_property
+    def _fold_file_digest(self) -> str | None:
+        layouts = self.maker.from_file if self.maker else None
+        return digest([layout.digest() for layout in layouts]) if layouts else None
+
     def entry(self) -> DatasetEntry:
         data = self.maker.data if self.maker else None
         return DatasetEntry(
@@ -173,6 +178,7 @@ class Source:
             view_names=data.view_names if data else [],
             n_labels=data.n_labels if data else 0,
             fold_file=self.fold_file,
+            fold_file_digest=self._fold_file_digest if self.maker else None,
             split=self.split,
             kfold_count=self.folds if self.split == "kfold" else None,
             test_rows_digest=self.test_rows_digest if self.split == "given" else None,

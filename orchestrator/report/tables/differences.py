@@ -37,19 +37,19 @@ def difference_tables(results: Results, comparisons: list[Comparison]) -> list[T
         Column("Verdict", numeric=False),
     ]
     about = (
-        f"Test {metric} minus that of full {names.main}, paired by fold, as the mean over "
+        f"Test {metric} minus that of the full {names.main}, paired by fold, as the mean over "
         f"{fold_count(c.config for c in comparisons)}."
     )
     family = counted(family_size(comparisons), "comparison")
     notes = [
         f"{_how_tested(results, comparisons)} A difference is detected, and bold, where p is "
-        f"below {LEVEL} after Holm's correction over the study's {family}. The intervals have "
+        f"below {LEVEL} after Holm's correction over all {family}. The intervals have "
         "no such correction, so one may exclude zero without a detection.",
         *fixed_rows_caveat(results, comparisons),
         *search_caveats(results, comparisons),
         *fold_notes(rows),
     ]
-    return [Table("differences", "Differences from full", about, columns, rows, notes)]
+    return [Table("differences", f"Differences from {names.main}", about, columns, rows, notes)]
 
 
 def _how_tested(results: Results, comparisons: list[Comparison]) -> str:

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from itertools import groupby
 
-from orchestrator.report.tables.table import Cell, Column, Table
+from orchestrator.report.tables.fitting import BOTH_COLUMNS, ONE_COLUMN, Fitted, Lines, Part, ems, fit
+from orchestrator.report.tables.table import TICK, Cell, Column, Table
 from orchestrator.report.wording import code_point
 
-MAX_ROWS = 40  # of one float, which cannot break across pages
+_FLOATS_AT_ONCE = 8  # LaTeX can hold back only so many
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -32,6 +33,8 @@ _SYMBOLS = {
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\N{MINUS SIGN}": "$-$",
+    TICK: r"$\checkmark$",
+    "\N{SUPERSCRIPT TWO}": "$^2$",
     "±": r"$\pm$",
     "→": r"$\rightarrow$",
     "≤": r"$\leq$",
@@ -65,10 +68,25 @@ def escape(text: str) -> str:
     return re.sub(r"([-,])(?=\1)|(?<!\\)(')(?=')", r"\g<0>{}", "".join(map(_character, characters)))
 
 
-def to_latex(table: Table) -> str:
-    floats = [_float(table, body, first=index == 0) for index, body in enumerate(_parts(table))]
-    needs = "% Needs booktabs. With graphicx, a table that is too wide shrinks to fit.\n"
-    return needs + "\\clearpage\n".join(floats)
+def prose(text: str) -> str:
+    """Running text, in which a word as long as a line may break."""
+
+    def breakable(word: str) -> str:
+        size = 16 if word.isascii() else 3
+        pieces = [word[start : start + size] for start in range(0, len(word), size)]
+        return r"\hspace{0pt}".join(map(escape, pieces if ems(word) > 16 else [word]))
+
+    return " ".join(map(breakable, unicodedata.normalize("NFC", text).split()))
+
+
+def to_latex(table: Table, columns: int | None = None) -> str:
+    """With no `columns`, the file also holds a layout for a narrow page, and LaTeX chooses."""
+    fitted = fit(table, columns or 2)
+    text = _floats(table, fitted)
+    if columns is None and fitted.width > ONE_COLUMN:
+        narrow = _floats(table, fit(table, 1))
+        text = f"\\ifdim\\textwidth<{BOTH_COLUMNS}pt\n{narrow}\\else\n{text}\\fi\n"
+    return f"% Needs booktabs{' and amssymb' * ('checkmark' in text)}.\n{text}"
 
 
 def document(tables: list[Table]) -> str:
@@ -76,7 +94,7 @@ def document(tables: list[Table]) -> str:
     lines = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
-        r"\usepackage{booktabs,graphicx}",
+        r"\usepackage{amssymb,booktabs,graphicx}",
         r"\begin{document}",
         *(rf"\input{{{table.name}.tex}}\clearpage" for table in tables),
         r"\end{document}",
@@ -95,61 +113,71 @@ def _character(character: str) -> str:
     return f"{{{code_point(character)}}}"
 
 
-def _parts(table: Table) -> Iterator[list[str]]:
-    """The lines of the table's body, cut at a rule where possible into parts that fit a page."""
-    lines: list[str] = []
-    for block in table.blocks:
-        for start in range(0, len(block), MAX_ROWS):
-            rows = block[start : start + MAX_ROWS]
-            if lines and len(lines) + len(rows) > MAX_ROWS:
-                yield lines
-                lines = []
-            lines += [r"\midrule", *(_line(list(map(_cell, row, table.header))) for row in rows)]
-    yield lines
+def _floats(table: Table, fitted: Fitted) -> str:
+    return "".join(
+        "\\clearpage\n" * (index > 0 and index % _FLOATS_AT_ONCE == 0)
+        + _float(table, fitted, part, first=index == 0)
+        for index, part in enumerate(fitted.parts)
+    )
 
 
-def _float(table: Table, body: list[str], *, first: bool) -> str:
+def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
     caption = f"{table.title}. {table.caption}" if first else f"{table.title}, continued."
-    alignment = "".join("c" if column.numeric else "l" for column in table.header)
+    alignment = "".join("c" if column.numeric else "l" for column in part.columns)
+    style, kind = fitted.style, "table*" if fitted.is_wide else "table"
     lines = [
-        r"\begin{table}[htbp]",
-        r"\centering\small",
-        rf"\caption{{{escape(caption)}}}",
+        rf"\begin{{{kind}}}[!tp]",
+        *([] if first else [r"\addtocounter{table}{-1}"]),
+        rf"\caption{{{prose(caption)}}}",
         *([rf"\label{{tab:{table.name}}}"] if first else []),
-        r"\smallskip",
-        rf"\sbox0{{\begin{{tabular}}{{{alignment}}}",
+        rf"\smallskip\centering\fontsize{{{style.size}}}{{{style.line_height:g}}}\selectfont",
+        rf"\setlength{{\tabcolsep}}{{{style.padding:g}pt}}",
+        rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         r"\toprule",
-        *_spans(table),
-        _line([escape(column.title) for column in table.header]),
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}%",
-        r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
-        r"\usebox0",
+        *_spans(part),
+        _line([_stack(list(map(escape, h)), "b", c) for h, c in _headed(part)]),
     ]
-    if table.notes:
-        notes = escape(" ".join(table.notes))
-        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
-    return "\n".join([*lines, r"\end{table}"]) + "\n"
+    for block in part.blocks:
+        rows = [[_cell(*own, c) for own, c in zip(row, part.columns, strict=True)] for row in block]
+        gap = "\n" + r"\addlinespace[1.5pt]" + "\n" if style.stacked else "\n"
+        lines += [r"\midrule", gap.join(map(_line, rows))]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    if table.notes and first:
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{{prose(' '.join(table.notes))}}}")
+    return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
 
 
-def _spans(table: Table) -> list[str]:
+def _headed(part: Part) -> list[tuple[Lines, Column]]:
+    return list(zip(part.headings, part.columns, strict=True))
+
+
+def _spans(part: Part) -> list[str]:
     headings, rules, start = [], [], 1
-    for name, width in table.spans:
-        headings.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(name)}}}")
+    for name, run in groupby(column.group for column in part.columns):
+        width = len(list(run))
+        text = _stack(list(map(escape, part.groups.get(name, [""]))), "b", Column(name))
+        headings.append(rf"\multicolumn{{{width}}}{{@{{}}c@{{}}}}{{{text}}}")
         if name:
             rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
         start += width
-    return [_line(headings), " ".join(rules)] if headings else []
+    return [_line(headings), " ".join(rules)] if part.groups else []
 
 
 def _line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _cell(cell: Cell, column: Column) -> str:
-    text = escape(cell.text)
+def _stack(lines: Lines, position: str, column: Column) -> str:
+    if len(lines) == 1:
+        return lines[0]
+    body, side = r"\\".join(lines), "c" if column.numeric else "l"
+    return rf"\begin{{tabular}}[{position}]{{@{{}}{side}@{{}}}}{body}\end{{tabular}}"
+
+
+def _cell(cell: Cell, lines: Lines, column: Column) -> str:
+    texts = list(map(escape, lines))
     if column.numeric:
-        text = text.replace("-", "$-$") or "--"
-    text = rf"\textbf{{{text}}}" if cell.bold else text
-    return rf"{text}\textsuperscript{{{escape(cell.mark)}}}" if cell.mark else text
+        texts = [text.replace("-", "$-$") or "--" * column.dashes for text in texts]
+    if cell.bold or cell.second:
+        texts[0] = rf"\textbf{{{texts[0]}}}" if cell.bold else rf"\underline{{{texts[0]}}}"
+    return _stack(texts, "t", column)

@@ -14,7 +14,8 @@ def to_markdown(table: Table) -> str:
         return f"| {' | '.join(cells)} |"
 
     def written(cell: Cell, column: Column) -> str:
-        text = _escape(cell.text) or ("\N{EN DASH}" if column.numeric else "")
+        text = _escape(cell.text) or ("\N{EN DASH}" if column.numeric and column.dashes else "")
+        text = f"<u>{text}</u>" if cell.second else text
         return (f"**{text}**" if cell.bold else text) + _escape(_mark(cell))
 
     lines = [

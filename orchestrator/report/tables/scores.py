@@ -1,7 +1,7 @@
 """Test scores: methods by data sets, ablations, and the remaining metrics."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES, METRICS
@@ -10,6 +10,9 @@ from orchestrator.records.results import Results
 from orchestrator.report import published
 from orchestrator.report.departures import departure_notes
 from orchestrator.report.overlap import overlap_of
+from orchestrator.report.quoted import quoted_in
+from orchestrator.report.settings import chosen_metrics, threshold_notes
+from orchestrator.report.tables.ticks import ticks
 from orchestrator.report.tables.table import (
     Cell,
     Column,
@@ -18,7 +21,8 @@ from orchestrator.report.tables.table import (
     fold_notes,
     mean_cell,
     mean_text,
-    with_best_in_bold,
+    best_notes,
+    with_best_marked,
 )
 from orchestrator.report.wording import (
     Names,
@@ -32,10 +36,9 @@ from orchestrator.report.wording import (
 
 MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 
-_BOLD = "Bold marks this study's highest mean, whether or not its lead is detectable."
 _LADDER = (
-    "In the quoted rows, V is vformer_only, V+A is vformer_fusion, V+A+C is no_graph_loss, and "
-    "V+A+C+G is full."
+    "In the quoted rows, V is the VFormer, A adaptive fusion, C the CFormer and G the graph "
+    "loss."
 )
 _MISCOPIED = "sic"
 
@@ -50,15 +53,20 @@ class _Kind:
     label: Callable[[Configuration], str]
     quotes: Callable[[DatasetEntry, Condition], list[published.Quote]]
     quote_notes: tuple[str, ...] = ()
+    ticks: dict[str, dict[str, str]] = field(default_factory=dict)  # by part, then by variant
 
 
 def method_tables(results: Results) -> list[Table]:
+    def quotes(dataset: DatasetEntry, condition: Condition) -> list[published.Quote]:
+        built_in = published.quotes(dataset, condition, ablations=False)
+        return [*quoted_in(results).at(dataset.name, condition), *built_in]
+
     kind = _Kind(
         "methods",
         "Methods",
         "Method",
         Names(results.plan).of,
-        lambda dataset, condition: published.quotes(dataset, condition, ablations=False),
+        quotes,
     )
     return _tables(results, kind, [config for config in results.finals if config.variant == FULL])
 
@@ -67,30 +75,29 @@ def ablation_tables(results: Results) -> list[Table]:
     main = results.plan.methods[0]
     configs = [config for config in results.finals if config.method == main.label]
     ablated = {(config.dataset, config.condition) for config in configs if config.variant != FULL}
+    configs = [config for config in configs if (config.dataset, config.condition) in ablated]
+    names = Names(results.plan)
     kind = _Kind(
         "ablations",
-        f"Ablations of {Names(results.plan).main}",
+        f"Ablations of {names.main}",
         "Variant",
-        lambda config: config.variant,
+        lambda config: names.variant(config.variant),
         lambda dataset, condition: (
             published.quotes(dataset, condition, ablations=True) if main.name == "lmvcat" else []
         ),
         (_LADDER,),
+        ticks(results.plan, configs),
     )
-    return _tables(
-        results,
-        kind,
-        [config for config in configs if (config.dataset, config.condition) in ablated],
-    )
+    return _tables(results, kind, configs)
 
 
 def other_metric_tables(results: Results) -> list[Table]:
     names = Names(results.plan)
-    metrics = [metric for metric in METRICS if metric not in headline_metrics(results.plan)]
+    metrics = [metric for metric in METRICS if metric not in _metrics(results)]
     rows = [
         Row(
             place_of(*place),
-            [Cell(names.of(config)), *(_mean(results, config, metric) for metric in metrics)],
+            [Cell(names.of(config)), *(score_cell(results, config, metric) for metric in metrics)],
         )
         for place, configs in grouped(results.finals, lambda a: (a.dataset, a.condition)).items()
         for config in configs
@@ -99,8 +106,8 @@ def other_metric_tables(results: Results) -> list[Table]:
         return []
     columns = [Column("Method or variant", numeric=False)]
     columns += [Column(METRIC_TITLES[metric]) for metric in metrics]
-    about = _about(results, "scores", results.finals)
-    notes = [*fold_notes(rows), *own_gaps(results.plan, results.finals)]
+    about = about_scores(results, "scores", results.finals)
+    notes = [*threshold_notes(metrics), *fold_notes(rows), *own_gaps(results.plan, results.finals)]
     return [Table("other-metrics", "Other metrics", about, columns, rows, notes)]
 
 
@@ -109,7 +116,7 @@ def _tables(results: Results, kind: _Kind, configs: list[Configuration]) -> list
         return []
     used = {config.dataset for config in configs}
     datasets = [dataset for dataset in results.plan.datasets if dataset.name in used]
-    metrics = headline_metrics(results.plan)
+    metrics = _metrics(results)
     if len(datasets) <= MAX_SIDE_BY_SIDE:
         slots = [(dataset, metric) for dataset in datasets for metric in metrics]
         columns = [Column(METRIC_TITLES[metric], dataset.name) for dataset, metric in slots]
@@ -135,27 +142,34 @@ def _table(
         rows += _own_rows(results, kind, here, slots)
         studied = {config.dataset for config in here}
         found = [
-            [q for q in kind.quotes(dataset, condition.plain()) if q.metric == wanted]
-            if dataset.name in studied and not dataset.masks
+            [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
+            if dataset.name in studied
             else []
             for dataset, wanted in slots
         ]
-        rows += _quoted_rows(condition, found)
+        rows += _quoted_rows(condition, found, len(kind.ticks))
         quoted += [(slot[0], q) for slot, some in zip(slots, found, strict=True) for q in some]
-    notes = [_BOLD] if any(cell.bold for row in rows for cell in row.cells) else []
+    parts = [Column(part, dashes=False) for part in kind.ticks]
+    built_in = [(dataset, quote) for dataset, quote in quoted if not quote.cited]
+    preset = configs[0].params.get("preset") if built_in else None
     return Table(
         f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
         f"{kind.title}: {METRIC_TITLES[metric]}" if metric else kind.title,
-        _about(results, METRIC_TITLES[metric] if metric else "scores", configs),
-        [Column(kind.row_title, numeric=False), *columns],
+        about_scores(results, METRIC_TITLES[metric] if metric else "scores", configs),
+        [Column(kind.row_title, numeric=False), *parts, *columns],
         rows,
         [
-            *notes,
+            *["A tick marks each part that is on."] * bool(parts),
+            *best_notes(rows),
+            *threshold_notes([metric for _, metric in slots]),
             *fold_notes(rows),
             *own_gaps(results.plan, configs),
             *departure_notes(results.plan, {config.method for config in configs}),
-            *_quote_notes(kind, quoted, configs),
+            *outside_notes(results, configs),
+            *cited_notes([quote for _, quote in quoted if quote.cited]),
+            *_quote_notes(kind, built_in),
         ],
+        [f"This study starts from the {preset} preset."] * bool(preset),
     )
 
 
@@ -164,20 +178,24 @@ def _own_rows(
 ) -> list[Row]:
     """One condition's rows."""
     lines = [
-        (kind.label(same[0]), {config.dataset: config for config in same})
+        (_naming(kind, same[0]), {config.dataset: config for config in same})
         for same in grouped(configs, lambda config: (config.method, config.variant)).values()
     ]
     columns = [
-        with_best_in_bold([_mean(results, own.get(dataset.name), metric) for _, own in lines])
+        with_best_marked([score_cell(results, own.get(dataset.name), metric) for _, own in lines])
         for dataset, metric in slots
     ]
     return [
-        Row(place_of(None, configs[0].condition), [Cell(label), *cells])
+        Row(place_of(None, configs[0].condition), [*label, *cells])
         for (label, _), *cells in zip(lines, *columns, strict=True)
     ]
 
 
-def _quoted_rows(condition: Condition, found: list[list[published.Quote]]) -> list[Row]:
+def _naming(kind: _Kind, config: Configuration) -> list[Cell]:
+    return [Cell(kind.label(config)), *(Cell(own[config.variant]) for own in kind.ticks.values())]
+
+
+def _quoted_rows(condition: Condition, found: list[list[published.Quote]], gap: int) -> list[Row]:
     columns = [
         {q.row_name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED * q.miscopied) for q in some}
         for some in found
@@ -185,16 +203,28 @@ def _quoted_rows(condition: Condition, found: list[list[published.Quote]]) -> li
     return [
         Row(
             place_of(None, condition),
-            [Cell(name), *(column.get(name, Cell()) for column in columns)],
+            [Cell(name), *[Cell()] * gap, *(column.get(name, Cell()) for column in columns)],
             part="quoted",
         )
         for name in dict.fromkeys(name for column in columns for name in column)
     ]
 
 
-def _quote_notes(
-    kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]], configs: list[Configuration]
-) -> list[str]:
+def cited_notes(quotes: list[published.Quote]) -> list[str]:
+    note = (
+        "A figure marked as quoted is copied from the source in brackets. It does not come from "
+        "these folds, and is neither ranked nor tested."
+    )
+    return [note] if quotes else []
+
+
+def outside_notes(results: Results, configs: list[Configuration]) -> list[str]:
+    names = Names(results.plan)
+    who = listing(names.of(config) for config in configs if config.predictions)
+    return [f"The predictions of {who} were made by other code, and scored here."] if who else []
+
+
+def _quote_notes(kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]]) -> list[str]:
     if not quoted:
         return []
     numbers = sorted({str(quote.table) for _, quote in quoted if quote.table})
@@ -207,8 +237,6 @@ def _quote_notes(
         *(f"Source [{source.name}]: {source.described}." for source in sources),
         *kind.quote_notes,
     ]
-    if preset := configs[0].params.get("preset"):
-        notes.append(f"This study starts from the {preset} preset.")
     if doubted := sorted({quote.table for _, quote in quoted if quote.table and quote.miscopied}):
         reasons = "; ".join(published.DOUBTS[table] for table in doubted)
         notes.append(f"Figures marked {_MISCOPIED} are as printed, but look miscopied: {reasons}.")
@@ -222,13 +250,17 @@ def _quote_notes(
     return list(dict.fromkeys(notes))
 
 
-def _mean(results: Results, config: Configuration | None, metric: str) -> Cell:
+def _metrics(results: Results) -> list[str]:
+    return chosen_metrics(results.plan, headline_metrics(results.plan))
+
+
+def score_cell(results: Results, config: Configuration | None, metric: str) -> Cell:
     return (
         mean_cell(list(results.scores(config, metric).values()), config.folds) if config else Cell()
     )
 
 
-def _about(results: Results, what: str, configs: list[Configuration]) -> str:
+def about_scores(results: Results, what: str, configs: list[Configuration]) -> str:
     if all(config.folds == 1 for config in configs):
         return f"Test {what} on one fold; higher is better."
     return (

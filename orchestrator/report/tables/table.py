@@ -1,13 +1,15 @@
 """A table, apart from the format that it is written in. All its text is plain text."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
 from orchestrator.report.wording import UNSET, Place, setting, shared
 
+TICK = "\N{CHECK MARK}"
 FEWER_FOLDS = "A mark such as n=2 gives the number of folds behind a value, where some are lacking."
 
 
@@ -15,7 +17,8 @@ FEWER_FOLDS = "A mark such as n=2 gives the number of folds behind a value, wher
 class Cell:
     text: str = ""  # empty where there is no value
     bold: bool = False
-    mark: str = ""  # a superscript that a note explains
+    mark: str = ""  # a note explains it
+    second: bool = False  # underlined
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Column:
     title: str
     group: str = ""  # a heading over neighbouring columns
     numeric: bool = True
+    dashes: bool = True  # for the empty cells of a numeric column
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class Table:
     about: str
     columns: list[Column]
     rows: list[Row]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # for the paper's reader
+    remarks: list[str] = field(default_factory=list)  # for its author, so on the page alone
 
     @cached_property
     def common(self) -> Place:
@@ -64,6 +69,11 @@ class Table:
     @cached_property
     def header(self) -> list[Column]:
         return [*(Column(title, numeric=False) for title in self._leading), *self.columns]
+
+    @property
+    def naming_columns(self) -> int:
+        """How many of the header's first columns say what a row is."""
+        return len(self._leading) + 1
 
     @property
     def spans(self) -> list[tuple[str, int]]:
@@ -101,15 +111,26 @@ def fold_mark(n: int, folds: int) -> str:
     return f"n={n}" if n < folds else ""
 
 
-def with_best_in_bold(cells: Sequence[Cell]) -> list[Cell]:
+def with_best_marked(
+    cells: Sequence[Cell], *, lowest: bool = False, second: bool = True
+) -> list[Cell]:
     """Means that are equal as printed share the honour. One over fewer folds never gets it."""
     means = [float(cell.text.split()[0]) if cell.text else None for cell in cells]
-    known = [mean for mean in means if mean is not None]
-    best = max(known) if len(known) > 1 else float("nan")
+    known = sorted((mean for mean in means if mean is not None), reverse=not lowest)
+    best = known[0] if len(known) > 1 else math.nan
+    # Two that share the first place leave no second, and the last of two deserves no mark.
+    next_best = known[1] if second and len(known) > 2 and known[1] != best else math.nan
     return [
-        Cell(cell.text, mean == best and not cell.mark, cell.mark)
+        cell if cell.mark else replace(cell, bold=mean == best, second=mean == next_best)
         for cell, mean in zip(cells, means, strict=True)
     ]
+
+
+def best_notes(rows: Sequence[Row]) -> list[str]:
+    cells = [cell for row in rows for cell in row.cells]
+    second = " and the second underlined" * any(cell.second for cell in cells)
+    note = f"The best mean is bold{second}, which implies no test."
+    return [note] if any(cell.bold for cell in cells) else []
 
 
 def fold_notes(rows: Iterable[Row]) -> list[str]:

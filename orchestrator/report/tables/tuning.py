@@ -14,15 +14,17 @@ from orchestrator.report.tables.table import (
     Table,
     fold_notes,
     mean_cell,
-    with_best_in_bold,
+    with_best_marked,
 )
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
     counted,
     fold_count,
+    given_name,
     grouped,
     headline_metrics,
+    parameter_name,
     percent,
     place_of,
     place_of_search,
@@ -32,9 +34,9 @@ from orchestrator.report.wording import (
 from orchestrator.search.winners import pareto_front
 
 _OPTIMISTIC = (
-    "These scores were picked as the best on their own validation rows, so they are optimistic. "
-    "Do not report them as test scores."
+    "These scores were picked as the best on their own validation rows, so they are optimistic."
 )
+_NOT_TEST_SCORES = "Do not report these as test scores."
 _SAMPLERS = {"tpe": "TPE"}
 
 
@@ -61,7 +63,7 @@ def search_tables(results: Results) -> list[Table]:
     notes = [_OPTIMISTIC] if any(row.cells[-1].text for row in rows) else []
     if any(search.ratios for search in searches):
         notes.append("A search over missing ratios has a Pareto front in place of one best score.")
-    return [Table("searches", "Searches", about, columns, rows, notes)]
+    return [Table("searches", "Searches", about, columns, rows, notes, [_NOT_TEST_SCORES])]
 
 
 def winner_tables(results: Results) -> list[Table]:
@@ -114,7 +116,8 @@ def front_tables(results: Results) -> list[Table]:
         "The candidates whose validation score no other reaches with as much or more missing. "
         f"Each is scored on {counted(searches[0].folds, 'fold')}."
     )
-    return [Table("pareto-front", "Pareto front", about, columns, rows, [_OPTIMISTIC])]
+    notes, remarks = [_OPTIMISTIC], [_NOT_TEST_SCORES]
+    return [Table("pareto-front", "Pareto front", about, columns, rows, notes, remarks)]
 
 
 def sensitivity_tables(results: Results) -> list[Table]:
@@ -139,8 +142,9 @@ def _grid_table(results: Results, grid: Grid) -> Table:
     rows = []
     for configs in grid.settings:
         means = [
-            with_best_in_bold(
-                [mean_cell([*results.scores(c, m).values()], c.folds) for c in configs]
+            with_best_marked(
+                [mean_cell([*results.scores(c, m).values()], c.folds) for c in configs],
+                second=False,
             )
             for m in metrics
         ]
@@ -151,13 +155,13 @@ def _grid_table(results: Results, grid: Grid) -> Table:
             )
             for config, *cells in zip(configs, *means, strict=True)
         ]
-    columns = [Column(parameter, numeric=False) for parameter in grid.axes]
+    columns = [Column(parameter_name(results.plan, p), numeric=False) for p in grid.axes]
     columns += [Column(f"Validation {METRIC_TITLES[metric]}") for metric in metrics]
     every_config = [config for configs in grid.settings for config in configs]
     how = "as mean (standard deviation) over" if any(c.folds > 1 for c in every_config) else "on"
     about = (
         f"Validation scores of {Names(results.plan).main} {how} {fold_count(every_config)}, with "
-        "the other parameters as in full. Bold marks the highest; no difference is tested."
+        "the other parameters as in the full model. Bold marks the highest; no difference is tested."
     )
-    title = f"Sensitivity: {grid.name}"
+    title = f"Sensitivity: {given_name(results.plan, grid.name) or grid.name}"
     return Table(grid.file_name, title, about, columns, rows, fold_notes(rows))

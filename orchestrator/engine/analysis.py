@@ -1,0 +1,97 @@
+"""What the report needs of a final trial's data and model, so that it needs neither later."""
+
+import io
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from lmvcat.contract.method import Method, name_of
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import explained
+from lmvcat.metrics import evaluate
+from lmvcat.training.method import TorchMethod
+from orchestrator.records.formats import Breakdown
+from orchestrator.records.store import EMBEDDING_FILE
+
+logger = logging.getLogger("lmvcat")
+
+LABEL_GROUPS = ("rare", "middle", "frequent")
+EMBEDDED_ROWS = 500
+EMBEDDED_LABELS = 6
+_FEWEST_EMBEDDED = 20
+
+
+def parameter_count(model: Method) -> int | None:
+    """A network's weights, or else the numbers that the model stores."""
+    if isinstance(model, TorchMethod) and model.network is not None:
+        return sum(weight.numel() for weight in model.network.parameters())
+    arrays = getattr(model, "arrays", None)
+    sizes = [a.size for a in arrays.values() if isinstance(a, np.ndarray)] if arrays else []
+    return sum(sizes) or None
+
+
+def breakdown(scores: np.ndarray, train: Dataset, test: Dataset) -> Breakdown:
+    """Macro AUC, unlike AP, does not fall with a label's frequency by chance alone."""
+    labels, known = test.known_labels()
+
+    def score(metric: str, part: Any) -> float:
+        if not (labels[part] * known[part]).any():
+            return math.nan
+        return evaluate(scores[part], labels[part], known[part], metrics=[metric])[metric]
+
+    rarest_first = np.argsort(_positives(train), kind="stable")
+    thirds = zip(LABEL_GROUPS, np.array_split(rarest_first, len(LABEL_GROUPS)), strict=True)
+    by_frequency = {name: score("macro_auc", np.s_[:, own]) for name, own in thirds}
+    present = test.view_mask.sum(axis=1)
+    by_views = {int(n): score("ap", present == n) for n in np.unique(present)}
+    return Breakdown(
+        by_label_frequency={
+            name: value
+            for name, value in by_frequency.items()
+            if math.isfinite(value) and train.n_labels >= len(LABEL_GROUPS)
+        },
+        by_views={n: value for n, value in by_views.items() if math.isfinite(value)},
+        rows_by_views={n: int((present == n).sum()) for n in by_views},
+    )
+
+
+def embedding_files(model: Method, train: Dataset, test: Dataset) -> dict[str, bytes]:
+    """A t-SNE of test rows' fused codes, for a network whose output has `fused`."""
+    if not isinstance(model, TorchMethod) or len(test) < _FEWEST_EMBEDDED:
+        return {}
+    rows = np.sort(np.random.default_rng(0).permutation(len(test))[:EMBEDDED_ROWS])
+    shown = test.take(rows)
+    try:
+        fused: list[Any] = [getattr(output, "fused", None) for output in model.outputs(shown)]
+        if any(codes is None for codes in fused):
+            return {}
+        points = _t_sne(np.vstack([codes.float().cpu().flatten(1).numpy() for codes in fused]))
+    except Exception as error:  # a user's `fused` may be anything, and the scores are worth more
+        logger.warning("%s: no t-SNE is drawn. %s", name_of(type(model)), explained(error))
+        return {}
+    common = np.argsort(-_positives(train), kind="stable")[:EMBEDDED_LABELS]
+    labels, known = shown.known_labels()
+    has = (labels * known)[:, common] > 0
+    # A row with several of them shows its rarest, or the most frequent would hide the others.
+    groups = np.where(has, np.arange(len(common)), -1).max(axis=1)
+    order = np.argsort(points[:, 0])  # so that the file ties no label to a row of the data
+    buffer = io.BytesIO()
+    names = np.array([train.label_names[label] for label in common])
+    np.savez(buffer, points=points[order], groups=groups[order], names=names)
+    return {EMBEDDING_FILE: buffer.getvalue()}
+
+
+def _t_sne(codes: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    if not np.ptp(codes, axis=0).any():
+        raise ValueError("every row has the same fused code")
+    perplexity = min(30, (len(codes) - 1) // 3)
+    return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(codes)
+
+
+def _positives(data: Dataset) -> np.ndarray:
+    labels, known = data.known_labels()
+    return (labels * known).sum(axis=0, dtype=np.int64)

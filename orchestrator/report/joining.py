@@ -1,0 +1,200 @@
+"""A study's results as its report shows them: with the studies that it includes, and its names."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lmvcat.errors import InputError
+from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan
+from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.results import Results
+from orchestrator.records.store import PREDICTIONS_FILE, Store
+from orchestrator.report.settings import settings_of
+from orchestrator.report.wording import describe, given_name, listing, place_of
+from orchestrator.study.schema import listed
+
+
+class _JoinedStore(Store):
+    def __init__(self, own: Store) -> None:
+        super().__init__(own.out, own.name)
+        self.elsewhere: dict[str, Store] = {}  # by key
+
+    def trial_folder(self, key: str) -> Path:
+        other = self.elsewhere.get(key)
+        return other.trial_folder(key) if other else super().trial_folder(key)
+
+
+class Joined(Results):
+    """Included methods are baselines like any other, so Holm's correction counts them."""
+
+    def __init__(self, own: Results) -> None:
+        lists = {name: list(getattr(own.plan, name)) for name in ("methods", "searches", "configs")}
+        self._store, self._candidates = _JoinedStore(own.store), dict(own.candidates)
+        self._records = dict(own.records)
+        super().__init__(
+            self._store, own.plan.model_copy(update=lists), self._candidates, self._records
+        )
+        self.stored_datasets = own.plan.datasets  # under the names that their files have
+        self.remarks: list[str] = []  # for the author
+        self.included: dict[str, str] = {}  # a method's label -> its study
+        for name in dict.fromkeys(listed(settings_of(own.plan).include or [])):
+            try:
+                if name == own.store.name:
+                    raise InputError("a study cannot include itself.")
+                self._include(Results.load(Store(own.store.out, name)))
+            except InputError as error:
+                raise InputError(f"report.include: {error}") from None
+        self._rename_datasets()
+
+    def _include(self, other: Results) -> None:
+        name, names = other.store.name, _same_datasets(self.plan, other.plan)
+        main, labels = self.plan.methods[0].label, {m.label for m in self.plan.methods}
+        places: dict[object, list[Configuration]] = {}
+        for config in self.finals:
+            places.setdefault((config.dataset, config.condition.plain()), []).append(config)
+        entries = {entry.label: entry for entry in other.plan.methods}
+        label_of = {own: f"{own} ({name})" if own in labels else own for own in entries}
+        searches = {(s.id, s.method): s for s in other.plan.searches}
+        left_out, is_met = [], False
+        for config in other.finals:
+            where = describe(place_of(config.dataset, config.condition))
+            here = places.get((names.get(config.dataset), config.condition.plain()))
+            if not here:
+                left_out.append(f"({where})")
+                continue
+            is_met = True
+            if difference := self._difference(here[0], other, config):
+                raise InputError(
+                    f"'{name}' has other folds on {config.dataset}: {difference}. Run it with "
+                    "this study's folds, or give its scores under report.quoted."
+                )
+            if config.keys and any(config.keys == own.keys for own in here):
+                continue
+            label = label_of[config.method]
+            if config.variant != FULL:
+                full = [c.keys for c in other.finals if _is_full_of(c, config)]
+                is_ours = full == [c.keys for c in here if (c.method, c.variant) == (main, FULL)]
+                if not is_ours or any(own.variant == config.variant for own in here):
+                    left_out.append(f"{config.variant}, which is no new ablation of this model")
+                    continue
+                label = main
+            elif label not in self.included:
+                self.included[label] = name
+                entry = entries[config.method]
+                title = entry.title if label == entry.label else f"{entry.title} ({name})"
+                self.plan.methods.append(entry.model_copy(update={"label": label, "title": title}))
+            moved = {"dataset": here[0].dataset, "method": label}
+            self.plan.configs.append(
+                config.model_copy(update=moved | {"condition": here[0].condition, "members": []})
+            )
+            for search_id in dict.fromkeys([config.search, *config.fold_searches]):
+                search = searches.get((search_id or "", config.method))
+                if search and search.variant == config.variant:
+                    del searches[search.id, search.method]
+                    self.plan.searches.append(search.model_copy(update=moved))
+                    self._candidates.setdefault(search.id, other.candidates[search.id])
+        if not is_met:
+            raise InputError(
+                f"'{name}' shares no data set and condition with this study. It has "
+                f"{listing(left_out, 4)}. Run it at this study's conditions."
+            )
+        for key in other.records.keys() - self._records.keys():
+            self._records[key], self._store.elsewhere[key] = other.records[key], other.store
+        if left_out:
+            self.remarks.append(f"Left out of '{name}': {listing(left_out)}.")
+
+    def _difference(self, own: Configuration, other: Results, theirs: Configuration) -> str:
+        here, there = _entry(self.plan, own.dataset), _entry(other.plan, theirs.dataset)
+        facts = {
+            "the number of folds": (theirs.folds, own.folds),
+            "the split": (there.split, here.split),
+            "the data's own test rows": (there.test_rows_digest, here.test_rows_digest),
+            "the function for masks": (there.masks, here.masks),
+            "the code for masks": (there.masks_digest, here.masks_digest),
+        }
+        if there.fold_file_digest and here.fold_file_digest:
+            facts["the fold file's hash"] = there.fold_file_digest, here.fold_file_digest
+        else:
+            facts["the fold file"] = there.fold_file, here.fold_file
+        if not here.fold_file:
+            facts["the seed"] = other.plan.seed, self.plan.seed
+        found = [
+            f"{what} is {'none' if a is None else a} there and {'none' if b is None else b} here"
+            for what, (a, b) in facts.items()
+            if a != b
+        ]
+        pairs = enumerate(zip(_test_rows(self, own), _test_rows(other, theirs), strict=False))
+        by_rows = (f"fold {k} has other test rows" for k, (a, b) in pairs if a and b and a != b)
+        return "; ".join(found) or next(by_rows, "")
+
+    def _rename_datasets(self) -> None:
+        plan = self.plan
+        names = {d.name: given_name(plan, d.name) or d.name for d in plan.datasets}
+        if len(set(names.values())) < len(names):
+            raise InputError("report.names gives two data sets the same name. Change one.")
+        if any(old != new for old, new in names.items()):
+            plan.datasets = [d.model_copy(update={"name": names[d.name]}) for d in plan.datasets]
+            plan.configs = [c.model_copy(update={"dataset": names[c.dataset]}) for c in plan.configs]
+            plan.searches = [
+                s.model_copy(update={"dataset": names[s.dataset]}) for s in plan.searches
+            ]
+
+
+_JOINED: WeakKeyDictionary[Results, Joined] = WeakKeyDictionary()
+
+
+def joined(results: Results) -> Joined:
+    if isinstance(results, Joined):
+        return results
+    if results not in _JOINED:
+        _JOINED[results] = Joined(results)
+    return _JOINED[results]
+
+
+def stored_entry(results: Results, dataset: str) -> DatasetEntry:
+    """A data set of the report, as the study's files name it."""
+    shown = results.plan.datasets
+    stored = results.stored_datasets if isinstance(results, Joined) else shown
+    return next(entry for entry, own in zip(stored, shown, strict=True) if own.name == dataset)
+
+
+def _same_datasets(own: Plan, other: Plan) -> dict[str, str]:
+    """The other study's name for a data set -> ours."""
+    by_digest = {entry.digest: entry.name for entry in own.datasets}
+    by_name = {entry.name: entry for entry in own.datasets}
+    names = {}
+    for entry in other.datasets:
+        if namesake := by_name.get(entry.name):
+            if namesake.digest and namesake.digest != entry.digest:
+                raise InputError(
+                    f"'{other.name}' has other folds, since its {entry.name} is other data: "
+                    f"{_shape(entry)} there, and {_shape(namesake)} here. Run it on the same file."
+                )
+            names[entry.name] = entry.name
+        elif entry.digest in by_digest:
+            names[entry.name] = by_digest[entry.digest]
+    return names
+
+
+def _shape(entry: DatasetEntry) -> str:
+    return f"{entry.rows:,} rows, {entry.n_labels} labels and the hash {entry.digest[:8]}"
+
+
+def _entry(plan: Plan, dataset: str) -> DatasetEntry:
+    return next(entry for entry in plan.datasets if entry.name == dataset)
+
+
+def _is_full_of(full: Configuration, ablation: Configuration) -> bool:
+    same = all(getattr(full, k) == getattr(ablation, k) for k in ("dataset", "method", "condition"))
+    return same and full.variant == FULL
+
+
+def _test_rows(results: Results, config: Configuration) -> Iterator[set[int]]:
+    for key in config.keys:
+        try:
+            with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
+                yield set(arrays["rows"].tolist())
+        except UNREADABLE:
+            yield set()

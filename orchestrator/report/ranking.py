@@ -1,0 +1,103 @@
+"""Ranks of the methods, and Friedman's test across data sets."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lmvcat.data.folds import Condition
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.results import Results
+from orchestrator.report.significance import LEVEL
+from orchestrator.report.wording import grouped
+
+
+def printed_mean(results: Results, config: Configuration, metric: str) -> float | None:
+    """Rounded as in the tables, so that a reader finds the same ranks. None if a fold lacks it."""
+    scores = results.scores(config, metric).values()
+    return float(f"{statistics.fmean(scores):.3f}") if len(scores) == config.folds else None
+
+
+def mean_ranks(blocks: Sequence[Sequence[float]]) -> list[float]:
+    """Each block has a score for each method. The highest gets 1, and ties share their ranks."""
+    from scipy.stats import rankdata
+
+    return rankdata([[-score for score in block] for block in blocks], axis=1).mean(0).tolist()
+
+
+@dataclass(frozen=True)
+class Friedman:
+    statistic: float
+    p: float
+    critical_difference: float  # Nemenyi's
+    has_too_few: bool  # not even the same order on every data set could show a difference
+
+    @property
+    def is_detected(self) -> bool:
+        return self.p < LEVEL and not self.has_too_few
+
+
+def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
+    """With the correction for ties. For two methods it is the sign test, whose p is exact."""
+    from scipy.stats import binomtest, friedmanchisquare, studentized_range
+
+    n, k = len(blocks), len(blocks[0])
+    if all(len(set(block)) == 1 for block in blocks):
+        statistic, p = 0.0, 1.0
+    elif k == 2:
+        wins, losses = sum(a > b for a, b in blocks), sum(a < b for a, b in blocks)
+        statistic, p = (wins - losses) ** 2 / (wins + losses), binomtest(wins, wins + losses).pvalue
+    else:
+        statistic, p = friedmanchisquare(*zip(*blocks, strict=True))
+    q = studentized_range.ppf(1 - LEVEL, k, math.inf) / math.sqrt(2)
+    difference = float(q) * math.sqrt(k * (k + 1) / (6 * n))
+    log_smallest_p = -(n - 1) * math.lgamma(k + 1)
+    has_too_few = difference >= k - 1 or log_smallest_p >= math.log(LEVEL)
+    return Friedman(float(statistic), float(p), difference, has_too_few)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The methods at one condition, on the study's main metric."""
+
+    condition: Condition
+    datasets: list[str]
+    scores: dict[str, list[float]]  # by method, for those that have every data set
+    lacking: dict[str, list[str]]  # the other methods -> the data sets that they lack
+    ranks: dict[str, float]
+    test: Friedman
+
+    def record(self, method: str) -> tuple[int, int, int]:
+        """Its wins, ties and losses against every other method on every data set."""
+        gaps = [
+            own - theirs
+            for other, scores in self.scores.items()
+            if other != method
+            for own, theirs in zip(self.scores[method], scores, strict=True)
+        ]
+        return sum(g > 0 for g in gaps), sum(g == 0 for g in gaps), sum(g < 0 for g in gaps)
+
+
+def rankings(results: Results) -> list[Ranking]:
+    """One for each condition at which two methods have scores on the same two or more data sets."""
+    found = []
+    fulls = [config for config in results.finals if config.variant == FULL]
+    for condition, here in sorted(grouped(fulls, lambda config: config.condition).items()):
+        means: dict[str, dict[str, float]] = {config.method: {} for config in here}
+        for config in here:
+            if (mean := printed_mean(results, config, results.plan.metric)) is not None:
+                means[config.method][config.dataset] = mean
+        # A data set that only one method has compares nothing, and would unrank all the others.
+        datasets = [
+            entry.name
+            for entry in results.plan.datasets
+            if sum(entry.name in own for own in means.values()) > 1
+        ]
+        gaps = {method: [d for d in datasets if d not in own] for method, own in means.items()}
+        scores = {m: [own[d] for d in datasets] for m, own in means.items() if not gaps[m]}
+        if len(scores) > 1 and len(datasets) > 1:
+            blocks = list(zip(*scores.values(), strict=True))
+            ranks = dict(zip(scores, mean_ranks(blocks), strict=True))
+            lacking = {method: names for method, names in gaps.items() if names}
+            found.append(Ranking(condition, datasets, scores, lacking, ranks, friedman(blocks)))
+    return found

@@ -1,0 +1,205 @@
+"""Fitting a table to a page without shrinking it: smaller type, wrapped cells, then several floats.
+
+Widths are upper bounds for Computer Modern, which is wider than the Times of most templates.
+"""
+
+import math
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from orchestrator.report.tables.table import Cell, Column, Table
+
+# In points, from the article class on letter paper. Conference templates are no narrower.
+COLUMN, BOTH_COLUMNS, ONE_COLUMN, HEIGHT = 225, 465, 343, 535
+
+_STRETCH = {9: 1.03, 8: 1.065, 7: 1.14}  # small sizes of the font are drawn wider
+_BOLD = 1.16
+_EMS = {
+    character: width
+    for characters, width in {
+        "ijl.,:;!'|[]": 0.3,
+        " f-": 0.335,
+        "()rstI": 0.4,
+        "cez": 0.445,
+        "0123456789ago/*$J": 0.51,
+        "bdhknpquvxyS": 0.556,
+        "ABCDEFGHKLNOPQRTUVXYZw+=<>": 0.785,
+    }.items()
+    for character in characters
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    size: int  # of the type, in points
+    padding: float  # on each side of a cell
+    stacked: bool = False  # a standard deviation stands below its mean
+    wrap: int = 200  # the widest line of a text cell, in ems
+
+    @property
+    def line_height(self) -> float:
+        return 1.2 * self.size
+
+
+_ROOMY = (Style(9, 5), Style(8, 4), Style(7, 3))
+_TIGHT = (Style(8, 4, wrap=16), Style(8, 3, True, 16), Style(7, 2.5, True, 12))
+
+Lines = list[str]  # of one cell
+
+
+@dataclass(frozen=True)
+class Part:
+    """One float."""
+
+    columns: list[Column]
+    headings: list[Lines]
+    groups: dict[str, Lines]
+    blocks: list[list[list[tuple[Cell, Lines]]]]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    style: Style
+    is_wide: bool  # it spans both columns
+    width: float
+    parts: list[Part]
+
+
+def fit(table: Table, columns: int) -> Fitted:
+    """The first way that keeps the table whole. Failing that, its columns go into several parts."""
+    page = ONE_COLUMN if columns == 1 else BOTH_COLUMNS
+    ways = [(style, page) for style in (*_ROOMY[:2], _TIGHT[0], _ROOMY[2], *_TIGHT[1:])]
+    for style, room in [(style, COLUMN) for style in _ROOMY if columns == 2] + ways:
+        sheet = _Sheet(table, style)
+        # Long notes under a narrow table would leave no room for its rows.
+        if sheet.width(sheet.every) <= room and sheet.text_height(room) < HEIGHT / 2:
+            break
+    sets = list(sheet.column_sets(room))
+    parts = [part for own in sets for part in sheet.parts(own, room)]
+    return Fitted(style, room == BOTH_COLUMNS, max(map(sheet.width, sets)), parts)
+
+
+def ems(text: str) -> float:
+    return sum(_EMS.get(c) or _other_ems(c) for c in text)
+
+
+def _other_ems(character: str) -> float:
+    """What the font lacks is written as its code point."""
+    is_drawn = unicodedata.normalize("NFD", character)[0].isascii() and character < "\u0100"
+    return 1.05 if is_drawn or character in _ONE_GLYPH else 6.0
+
+
+_ONE_GLYPH = set("\N{CHECK MARK}\N{SUPERSCRIPT TWO}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ")  # noqa: RUF001
+
+
+def wrapped(text: str, limit: float) -> Lines:
+    """Broken at spaces, and inside a word only if that alone is too wide."""
+    lines = [""]
+    for word in text.split():
+        if lines[-1] and ems(f"{lines[-1]} {word}") > limit:
+            lines.append("")
+        for character in f" {word}" if lines[-1] else word:
+            if lines[-1] and ems(lines[-1] + character) > limit:
+                lines.append("")
+            lines[-1] += character
+    return lines
+
+
+class _Sheet:
+    """A table's cells in one style, broken into lines and measured."""
+
+    def __init__(self, table: Table, style: Style) -> None:
+        self.table, self.style, header = table, style, table.header
+        self.every = list(range(len(header)))
+        self.blocks = [
+            [[(cell, self._lines(cell, c)) for cell, c in zip(row, header, strict=True)] for row in b]
+            for b in table.blocks
+        ]
+        rows = [row for block in self.blocks for row in block]
+        body = [max((_cell_ems(*row[i]) for row in rows), default=0.0) for i in self.every]
+        self.headings = [
+            wrapped(column.title, max(own, min(_longest_word(column.title), style.wrap, 16), 3))
+            for column, own in zip(header, body, strict=True)
+        ]
+        self.ems = [max(own, *map(ems, h)) for own, h in zip(body, self.headings, strict=True)]
+        self.scale = style.size * _STRETCH[style.size]
+
+    def _lines(self, cell: Cell, column: Column) -> Lines:
+        mark = f"[{cell.mark}]" if cell.mark else ""
+        if not column.numeric:
+            return wrapped(f"{cell.text} {mark}", self.style.wrap)
+        if self.style.stacked:
+            return [*cell.text.replace(" (", "\n(").split("\n"), *filter(None, [mark])]
+        return [f"{cell.text} {mark}".strip()]
+
+    def width(self, columns: list[int]) -> float:
+        gaps = 2 * self.style.padding * (len(columns) - 1)
+        return self.scale * sum(self.ems[i] for i in columns) + gaps
+
+    def text_height(self, room: float) -> float:
+        """Of the caption, at 10 points, and the notes."""
+        table = self.table
+        caption = math.ceil(11 * ems(f"Table 10: {table.title}. {table.caption}") / room)
+        notes = math.ceil(1.1 * self.scale * ems(" ".join(table.notes)) / room)
+        return 12 * caption + self.style.line_height * notes + 25
+
+    def column_sets(self, room: float) -> Iterator[list[int]]:
+        """Each starts with the columns that name a row, and they share the rest about evenly."""
+        naming = self.every[: self.table.naming_columns]
+        while naming and self.width(naming) > room / 2 and self.width(self.every) > room:
+            naming = naming[1:]
+        rest = [i for i in self.every if i not in naming]
+        ends = list(accumulate(self.width([i]) + 2 * self.style.padding for i in rest))
+        for count in range(1, len(rest) + 1):
+            size = math.ceil(len(rest) / count)
+            sets = [[*naming, *rest[start : start + size]] for start in range(0, len(rest), size)]
+            if size == 1 or (ends[-1] <= count * room and max(map(self.width, sets)) <= room):
+                yield from (sorted(own) for own in sets)
+                return
+        yield naming
+
+    def parts(self, columns: list[int], room: float) -> Iterator[Part]:
+        """Cut at a rule where possible, since a float cannot break across pages."""
+        header = [self.table.header[i] for i in columns]
+        groups = {
+            name: wrapped(name, sum(self.ems[i] for i in columns if self._group(i) == name))
+            for name in dict.fromkeys(column.group for column in header if column.group)
+        }
+        part = Part(header, [self.headings[i] for i in columns], groups, [])
+        head = max(map(len, part.headings)) + max(map(len, groups.values()), default=0) + 2
+        lines = max(6, (HEIGHT - self.text_height(room)) / self.style.line_height - head)
+        used, leading = 0.0, self.table.naming_columns - 1
+        for block in self.blocks:
+            rows = [[row[i] for i in columns] for row in block]
+            heights = [max(len(own) for _, own in row) + 0.2 * self.style.stacked for row in rows]
+            if part.blocks and used + sum(heights) + 1 > lines:
+                yield part
+                part, used = replace(part, blocks=[]), 0.0
+            part.blocks.append([])
+            used += 0.7
+            for row, height in zip(rows, heights, strict=True):
+                if part.blocks[-1] and used + height > lines:
+                    yield part
+                    row = [  # the new float names its place again
+                        first if i < leading and not own[0].text else own
+                        for i, first, own in zip(columns, rows[0], row, strict=True)
+                    ]
+                    part, used = replace(part, blocks=[[]]), 0.7
+                part.blocks[-1].append(row)
+                used += max(len(own) for _, own in row) + 0.2 * self.style.stacked
+        yield part
+
+    def _group(self, index: int) -> str:
+        return self.table.header[index].group
+
+
+def _cell_ems(cell: Cell, lines: Lines) -> float:
+    # A minus sign is wider than the hyphen that stands for it.
+    widths = [ems(line) + 0.45 * line.count("-") * line[-1:].isdigit() for line in lines]
+    return max(widths[0] * (_BOLD if cell.bold else 1), *widths) + 0.45 * (lines[0][:2] == "[-")
+
+
+def _longest_word(text: str) -> float:
+    return max(map(ems, text.split()), default=0.0) + 1e-6

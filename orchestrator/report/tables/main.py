@@ -1,0 +1,82 @@
+"""The field's main table: data sets and metrics down, methods across."""
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.results import Results
+from orchestrator.report.departures import departure_notes
+from orchestrator.report.published import Quote
+from orchestrator.report.quoted import quoted_in
+from orchestrator.report.ranking import mean_ranks, printed_mean
+from orchestrator.report.settings import paper_metrics, threshold_notes
+from orchestrator.report.tables.scores import about_scores, cited_notes, outside_notes, score_cell
+from orchestrator.report.tables.table import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    best_notes,
+    fold_notes,
+    mean_text,
+    with_best_marked,
+)
+from orchestrator.report.wording import Names, grouped, own_gaps, place_of
+
+
+def main_tables(results: Results) -> list[Table]:
+    configs = [config for config in results.finals if config.variant == FULL]
+    if not any(results.statistics(config)["n"] for config in configs):
+        return []
+    plan, names, quoted = results.plan, Names(results.plan), quoted_in(results)
+    metrics, used = paper_metrics(plan), {config.method for config in configs}
+    main, *others = [method.label for method in plan.methods]
+    methods = [method for method in (*others, main) if method in used]  # ours goes last
+    places = grouped(configs, lambda config: (config.dataset, config.condition))
+    quotes = {place: [q for q in quoted.at(*place) if q.metric in metrics] for place in places}
+    every_quote = [quote for some in quotes.values() for quote in some]
+    cited = list(dict.fromkeys(quote.row_name for quote in every_quote))
+    rows, is_ranked = [], False
+    for place, here in places.items():
+        by_method = {config.method: config for config in here}
+        own = [by_method.get(method) for method in methods]
+        for metric in metrics:
+            cells = with_best_marked([score_cell(results, config, metric) for config in own])
+            theirs = [_quoted_cell(quotes[place], name, metric) for name in cited]
+            rows.append(Row(place_of(*place), [Cell(METRIC_TITLES[metric]), *theirs, *cells]))
+        if ranks := _ranks(results, here, metrics):
+            cells = [Cell(f"{ranks[m]:.2f}" if m in ranks else "") for m in methods]
+            cells = [*[Cell()] * len(cited), *with_best_marked(cells, lowest=True)]
+            rows.append(Row(place_of(*place), [Cell("Mean rank"), *cells]))
+            is_ranked = True
+    columns = [Column("Metric", numeric=False), *map(Column, cited)]
+    columns += [Column(names.titles[method]) for method in methods]
+    ranked = "Mean rank averages a method's ranks over the metrics above it; lower is better."
+    notes = [
+        *best_notes(rows),
+        *[ranked] * is_ranked,
+        *threshold_notes(metrics),
+        *fold_notes(rows),
+        *own_gaps(plan, configs),
+        *departure_notes(plan, used),
+        *outside_notes(results, configs),
+        *cited_notes(every_quote),
+    ]
+    about = about_scores(results, "scores", configs)
+    return [Table("main", "Comparison of methods", about, columns, rows, notes)]
+
+
+def _quoted_cell(quotes: list[Quote], name: str, metric: str) -> Cell:
+    found = (q for q in quotes if (q.row_name, q.metric) == (name, metric))
+    return next((Cell(mean_text(quote.mean, quote.std)) for quote in found), Cell())
+
+
+def _ranks(results: Results, configs: list[Configuration], metrics: list[str]) -> dict[str, float]:
+    """Of the methods that have every fold, on the metrics that all of those have."""
+    means = {
+        config.method: [printed_mean(results, config, metric) for metric in metrics]
+        for config in configs
+        if results.statistics(config)["n"] == config.folds
+    }
+    blocks = [block for block in zip(*means.values(), strict=True) if None not in block]
+    if len(means) < 2 or not blocks:
+        return {}
+    return dict(zip(means, mean_ranks(blocks), strict=True))

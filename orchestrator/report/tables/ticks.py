@@ -1,0 +1,34 @@
+"""Which parts of the model are on in each row of the ablation table."""
+
+from orchestrator.records.formats import FULL, Configuration, Plan
+from orchestrator.report.parts import parts_on
+from orchestrator.report.settings import settings_of
+from orchestrator.report.tables.table import TICK
+from orchestrator.report.wording import grouped
+
+
+def ticks(plan: Plan, configs: list[Configuration]) -> dict[str, dict[str, str]]:
+    """A part -> a variant -> its cell. A part is what a parameter's value takes away somewhere."""
+    method, names = plan.methods[0].name, settings_of(plan).names
+    variants = grouped(configs, lambda config: config.variant)
+    found: dict[str, dict[str, str]] = {}
+    for parameter in dict.fromkeys(name for config in configs for name in config.overrides):
+        states: dict[str, dict[str, set[bool]]] = {}
+        for config in configs:
+            # Until a search has its winner, only what the study writes is known.
+            known = [winner.params for winner in config.fold_winners] or [config.params]
+            for params in known:
+                value = (config.base | params | config.overrides).get(parameter, True)
+                for part, is_on in parts_on(method, parameter, value, names).items():
+                    states.setdefault(part, {}).setdefault(config.variant, set()).add(is_on)
+        for part, own in states.items():
+            column = {variant: _cell(own[variant]) for variant in variants}
+            switches = any(cell != column.get(FULL) for cell in column.values())
+            # Parameters that always go together, as a module and its loss do, are one part.
+            if switches and column not in found.values():
+                found[part] = column
+    return found
+
+
+def _cell(states: set[bool]) -> str:
+    return "varies" if len(states) > 1 else TICK if True in states else ""
