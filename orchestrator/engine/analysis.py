@@ -12,12 +12,11 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.errors import explained
 from lmvcat.metrics import evaluate
 from lmvcat.training.method import TorchMethod
-from orchestrator.records.formats import Breakdown
+from orchestrator.records.formats import LABEL_GROUPS, Breakdown
 from orchestrator.records.store import EMBEDDING_FILE
 
 logger = logging.getLogger("lmvcat")
 
-LABEL_GROUPS = ("rare", "middle", "frequent")
 EMBEDDED_ROWS = 500
 EMBEDDED_LABELS = 6
 _FEWEST_EMBEDDED = 20

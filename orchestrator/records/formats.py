@@ -37,6 +37,9 @@ class Stored(BaseModel):
     format: int = FORMAT
 
 
+LABEL_GROUPS = ("rare", "middle", "frequent")
+
+
 class Breakdown(BaseModel):
     """A final trial's test scores on parts of the labels and rows. What is undefined is left out."""
 

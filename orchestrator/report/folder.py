@@ -11,17 +11,19 @@ from filelock import FileLock
 from orchestrator.records import labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
+from orchestrator.report.joining import joined
+from orchestrator.report.quoted import quoted_file
 
 PAGE = "index.html"
 _MANIFEST = ".manifest.json"
-_GENERATED = ("tables/*.md", "tables/*.csv", "tables/*.tex", "figures/*.pdf", "figures/*.png")
+_GENERATED = ("tables/*.md", "tables/*.csv", "tables/*.tex", "figures/*.pdf", "figures/*.png", "figures/*.tex")
 
 
 class ReportFolder:
     def __init__(self, results: Results) -> None:
         self.store = results.store
         self.path = results.store.folder / "report"
-        self.fingerprint = _fingerprint(results)
+        self.fingerprint = _fingerprint(joined(results))
 
     def is_current(self, figures: bool) -> bool:
         try:
@@ -68,6 +70,8 @@ def _fingerprint(results: Results) -> str:
     for trial in results.planned:
         record = results.records.get(trial.key)
         digest.update((record.model_dump_json() if record else trial.key).encode())
+    if (quoted := quoted_file(results)) and quoted.is_file():
+        digest.update(quoted.read_bytes())
     for path in sorted((results.store.folder / labels.FOLDER).glob("*.npz")):
         digest.update(path.read_bytes())
     for path in sorted(Path(__file__).parent.rglob("*")):

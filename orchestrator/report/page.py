@@ -8,10 +8,16 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from lmvcat.yaml_text import to_yaml
-from orchestrator.records.formats import FULL
+from orchestrator.records.formats import FULL, Record
 from orchestrator.records.results import Results
-from orchestrator.records.store import LOG_FILE
-from orchestrator.report.comparisons import compare
+from orchestrator.records.store import EMBEDDING_FILE, LOG_FILE
+from orchestrator.report.comparisons import compare, full_configs
+from contextlib import suppress
+from lmvcat.metrics import METRICS
+from orchestrator.report.checks import check_settings
+from orchestrator.report.protocol import Protocol
+from orchestrator.report.ranking import rankings
+from orchestrator.report.settings import threshold_notes
 from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
 from orchestrator.report.provenance import provenance
 from orchestrator.report.sentences import findings, fixed_rows_caveat
@@ -23,9 +29,14 @@ if TYPE_CHECKING:
     from orchestrator.report.figures.canvas import Picture
 
 MAX_FAILURES = 50
+MAX_EMBEDDED_BYTES = 5_000_000
+_LOG_BYTES = 8_000
+_TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv;charset=utf-8"}
 _SECTIONS = {
     "scores": "Scores",
     "differences": "Differences",
+    "analysis": "Analysis",
+    "cost": "Cost",
     "search": "Search",
     "sensitivity": "Sensitivity",
     "training": "Training",
@@ -37,15 +48,16 @@ def render_page(
     results: Results,
     tables: dict[str, list[Table]],
     pictures: "dict[str, list[Picture]] | None",
+    protocol: Protocol,
+    written: dict[str, bytes],
 ) -> str:
-    """`pictures` is None where the figures were put off."""
+    """`pictures` is None where the figures were put off. `written` has the report's other files."""
     sections = [
         (key, title, tables.get(key, []), (pictures or {}).get(key, []))
         for key, title in _SECTIONS.items()
     ]
     failures = [
-        (trial, record, f"trials/{trial.key}/{LOG_FILE}" if LOG_FILE in record.files else None)
-        for trial, record in {t.key: (t, record) for t, record in results.failures}.values()
+        *{t.key: (t, record) for t, record in results.failures}.values()
     ]
     overlap = overlap_of(results, results.finals)
     environment = jinja2.Environment(
@@ -64,11 +76,56 @@ def render_page(
         corrected=not any(fixed_rows_caveat(results, compare(results))),
         min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
-        failures=failures[:MAX_FAILURES],
+        failures=[(t, r, _log(results, r)) for t, r in failures[:MAX_FAILURES]],
+        protocol=protocol,
+        remarks=[*check_settings(results), *_skipped(results)],
+        thresholds=threshold_notes(list(METRICS))[0],
+        files={name: _link(name, content) for name, content in written.items()},
         more_failures=len(failures[MAX_FAILURES:]),
         provenance=provenance(results),
         study=to_yaml(results.plan.study),
     )
+
+
+def _link(name: str, content: bytes) -> str | None:
+    """The file itself, so that the page can be sent alone. None if it is too large for that."""
+    kind = _TYPES.get(name.rpartition(".")[2], "text/plain;charset=utf-8")
+    is_small = len(content) <= MAX_EMBEDDED_BYTES
+    return f"data:{kind};base64,{b64encode(content).decode()}" if is_small else None
+
+
+def _log(results: Results, record: Record) -> str:
+    with suppress(OSError):
+        log = (results.store.trial_folder(record.key) / LOG_FILE).read_bytes()
+        return log[-_LOG_BYTES:].decode(errors="replace")
+    return ""
+
+
+def _skipped(results: Results) -> Iterator[str]:
+    """Why a table or a figure that a paper usually has is not here."""
+    fulls = [config for config in results.finals if config.variant == FULL]
+    names, records = Names(results.plan), results.records
+    older = [
+        names.of(config)
+        for config in fulls
+        if any(k in records and records[k].test and not records[k].breakdown for k in config.keys)
+    ]
+    if older:
+        yield (
+            "The figures by label frequency and by views present, and the t-SNE, leave out trials "
+            f"of {listing(older)}, which an earlier release stored without what those need. Run "
+            "the study under another --out to get them."
+        )
+    main = [records[k] for c in full_configs(results) for k in c.keys[:1] if k in records]
+    if any(r.breakdown for r in main) and not any(EMBEDDING_FILE in r.files for r in main):
+        yield (
+            "A t-SNE needs a kept model whose output has `fused`, as LMVCAT's has, and 20 test rows."
+        )
+    if len({config.method for config in fulls}) > 1 and not rankings(results):
+        yield (
+            "There are too few data sets to rank the methods across them: Friedman's test needs "
+            "at least two, on which the same methods have all their folds."
+        )
 
 
 def _winners(results: Results) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib
@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from orchestrator.report.wording import Place, code_point, describe, setting, shared, without
 
@@ -22,7 +23,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3
 BLUE, RED = COLOURS[:2]
 GREY = "#8a8a8a"
 DPI = 200
-TEXT_WIDTH = 7.0  # inches, across both columns of a paper
+TEXT_WIDTHS = {1: 5.0, 2: 7.0}  # inches, by the paper's number of columns
+MAX_HEIGHT = 6.5  # inches, which leaves a page room for the caption
 MAX_PANELS = 12  # in one file
 
 Look = dict[str, Any]  # the properties of a line and its marks
@@ -73,15 +75,16 @@ class Panel:
 class Layout:
     columns: int = 3
     width: float = 3.3  # of a panel, in inches, where the text's width allows
+    narrowest: float = 2.2
     height: float = 2.2
     legend: Sequence[tuple[str, Look]] = ()
-    same_x: bool = False  # one horizontal scale for all panels
 
 
 @contextmanager
-def paper_style() -> Iterator[None]:
+def paper_style(columns: int) -> Iterator[None]:
     """Ignores the user's matplotlibrc, and leaves their settings as they were."""
-    with style.context("default"), matplotlib.rc_context(_STYLE):
+    largest: dict[Any, Any] = {"figure.figsize": (TEXT_WIDTHS[columns], MAX_HEIGHT)}
+    with style.context("default"), matplotlib.rc_context(_STYLE | largest):
         yield
 
 
@@ -90,8 +93,13 @@ def pictures(
 ) -> list[Picture]:
     """The panels in one figure, or in several where there are many. No panel, no figure."""
     found = []
-    for number, start in enumerate(range(0, len(panels), MAX_PANELS), 1):
-        some = panels[start : start + MAX_PANELS]
+    text_width, height = matplotlib.rcParams["figure.figsize"]
+    columns = max(1, min(layout.columns, int(text_width / layout.narrowest)))
+    layout = replace(layout, columns=columns, height=min(layout.height, height))
+    rows = int((height - _legend(layout, text_width)[1]) / layout.height)
+    size = min(MAX_PANELS, columns * max(1, rows))
+    for number, start in enumerate(range(0, len(panels), size), 1):
+        some = panels[start : start + size]
         common = shared([panel.place for panel in some])
         figure = _figure(some, common, layout)
         found.append(
@@ -117,22 +125,36 @@ def label(text: str, limit: int = 36) -> str:
     return f"{line[: limit - tail - 1]}…{line[-tail:]}"
 
 
+def log_scale(axes: Axes) -> None:
+    """Its ticks are plain numbers, since labels here are never read as mathematics."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    steps = (1,) if high / low > 50 else (1, 2, 5) if high / low > 5 else range(1, 10)
+    axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6 if len(steps) == 1 else None))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _legend(layout: Layout, width: float) -> tuple[int, float]:
+    """Its number of columns, and its height."""
+    lengths = [len(label(name)) for name, _ in layout.legend]
+    columns = max(1, min(len(lengths), int(width / (0.5 + 0.058 * max(lengths, default=0)))))
+    return columns, 0.2 * math.ceil(len(lengths) / columns)
+
+
 def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> Figure:
-    columns = 2 if len(panels) == 4 else min(layout.columns, len(panels))
+    columns = min(layout.columns, 2 if len(panels) == 4 else len(panels))
     rows = math.ceil(len(panels) / columns)
-    width = min(TEXT_WIDTH, columns * layout.width)
+    width = min(matplotlib.rcParams["figure.figsize"][0], columns * layout.width)
     names = [label(name) for name, _ in layout.legend]
-    entry_width = 0.5 + 0.058 * max(map(len, names), default=0)
-    legend_columns = max(1, min(len(names), int(width / entry_width)))
-    legend_height = 0.2 * math.ceil(len(names) / legend_columns)
+    legend_columns, legend_height = _legend(layout, width)
     figure = Figure(
         figsize=(width, rows * layout.height + legend_height),
         dpi=DPI,
         layout=ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07),
     )
     for index, panel in enumerate(panels):
-        leader = figure.axes[0] if index and layout.same_x else None
-        axes = figure.add_subplot(rows, columns, index + 1, sharex=leader)
+        axes = figure.add_subplot(rows, columns, index + 1)
         panel.draw(axes)
         if own := without(panel.place, common):
             axes.set_title(_wrapped(own, int(14 * width / columns)))

@@ -40,7 +40,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     ]
     used = set(map(_outcome, comparisons))
     legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
-    height = 0.75 + 0.35 * (len(panels) > 1) + 0.3 * max(map(len, settings.values()))
+    height = 0.75 + 0.35 * (len(panels) > 1) + 0.21 * max(map(len, settings.values()))
     about = "Marks are mean differences, paired by fold, and dots single folds."
     if any(c.test for c in comparisons):
         tests = listing(c.test.name for c in comparisons if c.test)
@@ -50,10 +50,10 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
         )
     return pictures(
         f"forest-{kind}",
-        f"{kind.capitalize()} against full {Names(results.plan).main}",
+        f"{kind.capitalize()} against the full {Names(results.plan).main}",
         about,
         panels,
-        Layout(columns=2, width=4.6, height=height, legend=legend, same_x=True),
+        Layout(columns=2, width=4.6, narrowest=3.3, height=height, legend=legend),
     )
 
 
@@ -69,7 +69,7 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
         ticks.append(label(names.of(c.config), 30) + (f" (n={n})" if n < c.config.folds else ""))
     axes.set_yticks(range(len(ticks)), ticks)
     axes.set_ylim(len(ticks) - 0.4, -0.6)
-    axes.set_xlabel(f"Difference from full in test {METRIC_TITLES[results.plan.metric]}")
+    axes.set_xlabel(f"Difference in test {METRIC_TITLES[results.plan.metric]}")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -3,16 +3,18 @@
 import statistics
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import COLOURS, Layout, Look, Panel, Picture, pictures
+from orchestrator.report.figures.canvas import Layout, Look, Panel, Picture, pictures
+from orchestrator.report.figures.series import Looks, legend_of, looks_of, series
 from orchestrator.report.wording import (
     RATIO_TITLES,
-    Names,
     fold_count,
     grouped,
     headline_metrics,
@@ -23,43 +25,48 @@ from orchestrator.report.wording import (
 
 MAX_ROWS = 4  # with more settings, only the main metric is drawn
 MAX_TICKS = 8
-_MARKERS = "osD^vP<>X"
+_SPREAD = 0.5  # of the smallest step along the axis: the room that bars at one value share
 
-Looks = dict[tuple[str, str], Look]  # (method, variant) -> how its line is drawn
+Line = tuple[Sequence[tuple[float, list[float], int]], Look]  # (x, scores, folds asked for)
 
 
 def ratio_curves(results: Results) -> list[Picture]:
-    series = dict.fromkeys(map(_series, results.finals))
-    looks: Looks = {
-        (method, variant): {
-            "color": COLOURS[index % len(COLOURS)],
-            "marker": _MARKERS[index % len(_MARKERS)],
-            "linestyle": "-" if variant == FULL else "--",
-        }
-        for index, (method, variant) in enumerate(series)
-    }
+    looks = looks_of(results)
     return [picture for ratio in RATIO_TITLES for picture in _against(results, ratio, looks)]
 
 
-def draw_means(axes: Axes, points: Sequence[tuple[float, list[float], int]], look: Look) -> None:
-    """A line through (x, scores, folds asked for). A mean over fewer folds has a hollow mark."""
-    xs = [x for x, _, _ in points]
-    means = [statistics.fmean(scores) for _, scores, _ in points]
-    axes.plot(xs, means, **look)
-    for (x, scores, folds), mean in zip(points, means, strict=True):
-        if len(scores) > 1:
-            std = statistics.stdev(scores)
-            axes.plot([x, x], [mean - std, mean + std], "_-", c=look["color"], lw=0.7, mew=0.7)
-        if len(scores) < folds:
-            axes.plot(x, mean, markerfacecolor="white", zorder=3, **look)
+def draw_lines(axes: Axes, lines: Sequence[Line]) -> None:
+    """Lines with bars are moved apart, so that no bar hides another."""
+    xs = sorted({x for points, _ in lines for x, _, _ in points})
+    has_bars = any(len(scores) > 1 for points, _ in lines for _, scores, _ in points)
+    step = min((b - a for a, b in pairwise(xs)), default=1) * has_bars
+    gap = min(_SPREAD * step / len(lines), 0.03 * (xs[-1] - xs[0]))
+    for index, (points, look) in reversed(list(enumerate(lines))):  # the first ends up on top
+        shift = gap * (index - (len(lines) - 1) / 2)
+        look = look | {"linewidth": 0.8, "markersize": 3} if len(lines) > 4 else look
+        _draw_means(axes, [(x + shift, *rest) for x, *rest in points], look)
     axes.grid(axis="y")
 
 
+def _draw_means(axes: Axes, points: Sequence[Any], look: Look) -> None:
+    """A mean over fewer folds has a hollow mark."""
+    means = [statistics.fmean(scores) for _, scores, _ in points]
+    axes.plot([x for x, _, _ in points], means, **look)
+    for (x, scores, folds), mean in zip(points, means, strict=True):
+        if len(scores) > 1:
+            std = statistics.stdev(scores)
+            axes.plot([x, x], [mean - std, mean + std], color=look["color"], linewidth=0.7)
+        if len(scores) < folds:
+            axes.plot(x, mean, markerfacecolor="white", zorder=3, **look)
+
+
 def about_means(results: Results, configs: list[Configuration]) -> str:
-    """What `draw_means` shows of these configs."""
+    """What `draw_lines` shows of these configs."""
     if all(config.folds == 1 for config in configs):
         return "Each point is one fold."
     text = f"Points are means over {fold_count(configs)}, and bars one standard deviation."
+    if len(set(map(series, configs))) > 1:
+        text += " Methods at the same value stand side by side."
     if any(
         0 < len(results.scores(config, results.plan.metric)) < config.folds for config in configs
     ):
@@ -79,7 +86,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
     settings = {
         place: lines
         for place, here in grouped(scored, rest_of_place).items()
-        if (lines := [line for line in grouped(here, _series).values() if len(line) > 1])
+        if (lines := [line for line in grouped(here, series).values() if len(line) > 1])
     }
     drawn = [config for lines in settings.values() for line in lines for config in line]
     metrics = headline_metrics(results.plan)[: 3 if len(settings) <= MAX_ROWS else 1]
@@ -88,8 +95,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
         for place, lines in settings.items()
         for metric in metrics
     ]
-    names = Names(results.plan)
-    legend = [(names.of(own[0]), looks[key]) for key, own in grouped(drawn, _series).items()]
+    legend = legend_of(results, drawn, looks)
     return pictures(
         f"score-by-{ratio.replace('_', '-')}",
         f"Test scores against the fraction of {RATIO_TITLES[ratio].lower()}",
@@ -107,18 +113,17 @@ def _draw(
     looks: Looks,
     axes: Axes,
 ) -> None:
-    for line in reversed(lines):  # the main method ends up on top
+    drawn: list[Line] = []
+    for line in lines:
         points = [
             (100 * config.condition.value(ratio), list(scores.values()), config.folds)
             for config in line
             if (scores := results.scores(config, metric))
         ]
-        draw_means(axes, sorted(points), looks[_series(line[0])])
+        drawn += [(sorted(points), looks[series(line[0])])] if points else []
+    if drawn:
+        draw_lines(axes, drawn)
     ticks = sorted({100 * config.condition.value(ratio) for line in lines for config in line})
     if len(ticks) <= MAX_TICKS:
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set(xlabel=f"{RATIO_TITLES[ratio]} (%)", ylabel=f"Test {METRIC_TITLES[metric]}")
-
-
-def _series(config: Configuration) -> tuple[str, str]:
-    return config.method, config.variant

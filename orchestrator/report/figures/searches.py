@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.candidates import CandidateResult
-from orchestrator.records.formats import Search
+from orchestrator.records.formats import FULL, Search
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
     BLUE,
@@ -19,10 +19,11 @@ from orchestrator.report.figures.canvas import (
     Panel,
     Picture,
     label,
+    log_scale,
     pictures,
 )
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
-from orchestrator.report.wording import RATIO_TITLES, Names, Place, place_of_search
+from orchestrator.report.wording import RATIO_TITLES, Names, Place, grouped, parameter_name, place_of_search, value_text
 from orchestrator.search.winners import pareto_front
 
 _LOOKS: dict[str, Look] = {
@@ -57,6 +58,41 @@ def histories(results: Results) -> list[Picture]:
     )
 
 
+def parameter_scores(results: Results) -> list[Picture]:
+    """Of the main method's searches: at one condition for each data set, or they would be legion."""
+    main, panels = (results.plan.methods[0].label, FULL), []
+    own = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
+    for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
+        scored = [result for result in found if result.score is not None]
+        for name in search.space if len(scored) >= MIN_FOR_IMPORTANCE and not search.ratios else ():
+            draw = partial(_draw_parameter, search, name, parameter_name(results.plan, name), scored)
+            panels.append(Panel(place_of_search(search), draw))
+    return pictures(
+        "search-parameters",
+        f"Searched parameters of {Names(results.plan).main}",
+        "The validation score of each complete candidate, against one parameter while the others "
+        "vary too. A parameter that was searched on a log scale is drawn on one.",
+        panels,
+        Layout(width=2.6, height=1.9),
+    )
+
+
+def _draw_parameter(
+    search: Search, name: str, title: str, scored: list[CandidateResult], axes: Axes
+) -> None:
+    axis, values = search.space[name], [result.candidate.point[name] for result in scored]
+    if axis.choices:
+        texts = [value_text(choice) for choice in axis.choices]
+        values = [texts.index(text) if text in texts else None for text in map(value_text, values)]
+        axes.set_xticks(range(len(texts)), [label(text, max(4, 30 // len(texts))) for text in texts])
+        axes.set_xlim(-0.5, len(texts) - 0.5)
+    axes.plot(values, [result.score or 0.0 for result in scored], **_LOOKS["complete"])
+    if axis.log:
+        log_scale(axes)
+    axes.set(xlabel=label(title), ylabel=_score_title(search))
+    axes.grid(axis="y")
+
+
 def importances(results: Results) -> list[Picture]:
     panels, most = [], 0
     for search, candidate_results in _scored(results):
@@ -64,7 +100,8 @@ def importances(results: Results) -> list[Picture]:
         points = {repr(result.candidate.point) for result in scored}
         enough = len(points) >= MIN_FOR_IMPORTANCE and len({s.score for s in scored}) > 1
         if enough and len(search.space) > 1 and not search.ratios:
-            shares = _importance(results, search)
+            found = _importance(results, search).items()
+            shares = {parameter_name(results.plan, name): share for name, share in found}
             most = max(most, len(shares))
             panels.append(
                 Panel(_place(results, search), partial(_draw_shares, shares, len(scored)))

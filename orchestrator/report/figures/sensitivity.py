@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, label, pictures
-from orchestrator.report.figures.ratios import about_means, draw_means
+from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, label, log_scale, pictures
+from orchestrator.report.figures.ratios import about_means, draw_lines
 from orchestrator.report.grids import Grid, position, scored_grids
-from orchestrator.report.wording import fold_count, place_of
+from orchestrator.report.wording import fold_count, given_name, parameter_name, place_of
 
-MAX_LABELLED = 8  # values along an axis; beyond it, a surface's cells have no room for numbers
+MAX_LABELLED = 7  # values along an axis; beyond it, a surface's cells have no room for numbers
 
 Axis = tuple[str, list[str]]  # a parameter and its values
 
@@ -38,9 +38,8 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
         layout = Layout(columns=2, width=4.0, height=2.8)
     elif len(varied) == 1:
         draws = [partial(_draw_curve, varied[0])]
-        about = (
-            f"Validation scores, with values evenly spaced. {about_means(results, every_config)}"
-        )
+        spacing = "on a log scale" if _is_log(results, varied[0]) else "evenly spaced"
+        about = f"Validation scores, with values {spacing}. {about_means(results, every_config)}"
     else:
         draws = [partial(_draw_strip, axis) for axis in varied]
         about = (
@@ -53,29 +52,32 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
         for configs in grid.settings
         for draw in draws
     ]
-    return pictures(grid.file_name, f"Sensitivity: {grid.name}", about, panels, layout)
+    title = f"Sensitivity: {given_name(results.plan, grid.name) or grid.name}"
+    return pictures(grid.file_name, title, about, panels, layout)
 
 
 def _draw_curve(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
+    xs = _positions(results, axis)
     points = [
-        (_index(config, axis), scores, config.folds) for config, scores in _scored(results, configs)
+        (xs[_index(config, axis)], scores, config.folds)
+        for config, scores in _scored(results, configs)
     ]
-    draw_means(axes, sorted(points), {"color": BLUE, "marker": "o"})
-    _name_values(axes, axis)
+    draw_lines(axes, [(sorted(points), {"color": BLUE, "marker": "o"})])
+    _scale(results, axes, axis)
     axes.set_ylabel(_score_title(results))
 
 
 def _draw_strip(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
-    scored = _scored(results, configs)
+    scored, xs = _scored(results, configs), _positions(results, axis)
     axes.scatter(
-        [_index(config, axis) for config, _ in scored],
+        [xs[_index(config, axis)] for config, _ in scored],
         [statistics.fmean(scores) for _, scores in scored],
         s=12,
         edgecolors=BLUE,
         facecolors=[BLUE if len(scores) == config.folds else "white" for config, scores in scored],
         alpha=0.7,
     )
-    _name_values(axes, axis)
+    _scale(results, axes, axis)
     axes.set_ylabel(_score_title(results))
     axes.grid(axis="y")
 
@@ -98,11 +100,11 @@ def _draw_surface(
                 stars[row, column]
             )
             colour = "black" if mean > bright else "white"
-            size = 8.5 if means.shape[1] < 6 else 6.5
+            size = 8.5 if means.shape[1] < 6 else 7.7
             axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
-    _name_values(axes, across)
+    _name_values(results, axes, across)
     axes.set_yticks(range(len(up[1])), [label(value, 14) for value in up[1]])
-    axes.set_ylabel(label(up[0]))
+    axes.set_ylabel(label(parameter_name(results.plan, up[0])))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
 
@@ -120,13 +122,37 @@ def _index(config: Configuration, axis: Axis) -> int:
     return axis[1].index(position(config, axis[0]))
 
 
-def _name_values(axes: Axes, axis: Axis) -> None:
+def _is_log(results: Results, axis: Axis) -> bool:
+    """Whether a search draws this parameter in its logarithm, and a log scale can hold the values."""
+    parameter, values = axis
+    main = results.plan.methods[0].label
+    spaces = [search.space for search in results.plan.searches if search.method == main]
+    try:
+        is_positive = min(map(float, values)) > 0
+    except ValueError:
+        return False
+    return is_positive and any(parameter in space and space[parameter].log for space in spaces)
+
+
+def _positions(results: Results, axis: Axis) -> list[float]:
+    return list(map(float, axis[1] if _is_log(results, axis) else range(len(axis[1]))))
+
+
+def _scale(results: Results, axes: Axes, axis: Axis) -> None:
+    if _is_log(results, axis):
+        log_scale(axes)
+        axes.set_xlabel(label(parameter_name(results.plan, axis[0])))
+    else:
+        _name_values(results, axes, axis)
+
+
+def _name_values(results: Results, axes: Axes, axis: Axis) -> None:
     parameter, values = axis
     every = -(-len(values) // 12)
     ticks = [label(value, 14) for value in values[::every]]
     crowded = len(ticks) * max(map(len, ticks)) > 36
     axes.set_xticks(range(0, len(values), every), ticks, rotation=90 if crowded else 0)
-    axes.set(xlabel=label(parameter), xlim=(-0.5, len(values) - 0.5))
+    axes.set(xlabel=label(parameter_name(results.plan, parameter)), xlim=(-0.5, len(values) - 0.5))
 
 
 def _score_title(results: Results) -> str:

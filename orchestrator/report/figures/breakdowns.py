@@ -1,0 +1,113 @@
+"""Test scores by a label's frequency and by the views that a row has, and the fused codes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from orchestrator.records.formats import LABEL_GROUPS, Breakdown, Configuration
+from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.results import Results
+from orchestrator.records.store import EMBEDDING_FILE
+from orchestrator.report.figures.canvas import COLOURS, Layout, Panel, Picture, label, pictures
+from orchestrator.report.figures.ratios import Line, draw_lines
+from orchestrator.report.figures.series import legend_of, looks_of, methods_shown, series
+from orchestrator.report.wording import Names, place_of
+
+FEWEST_ROWS = 5  # of a fold, for a score by views
+_MARKERS = "osD^vP"
+_BARS = (
+    "Points are means over folds and bars one standard deviation, side by side so that none is "
+    "hidden. A hollow mark is a mean over fewer folds."
+)
+
+
+def by_label_frequency(results: Results) -> list[Picture]:
+    def scores(own: Breakdown) -> dict[int, float]:
+        return {LABEL_GROUPS.index(name): score for name, score in own.by_label_frequency.items()}
+
+    def finish(axes: Axes, _: list[int]) -> None:
+        axes.set_xticks(range(len(LABEL_GROUPS)), [name.capitalize() for name in LABEL_GROUPS])
+        axes.set(xlabel="Third of the labels", ylabel="Test macro AUC")
+
+    about = f"Labels are sorted by their known positives in each fold's training rows. {_BARS}"
+    return _plot(results, "label-frequency", "label frequency", about, scores, finish)
+
+
+def by_views(results: Results) -> list[Picture]:
+    def scores(own: Breakdown) -> dict[int, float]:
+        return {n: ap for n, ap in own.by_views.items() if own.rows_by_views[n] >= FEWEST_ROWS}
+
+    def finish(axes: Axes, counts: list[int]) -> None:
+        axes.set_xticks(counts[:: 1 + len(counts) // 12])
+        axes.set(xlabel="Views present in a test row", ylabel="Test AP")
+
+    about = f"A fold counts where it has {FEWEST_ROWS} or more such rows. {_BARS}"
+    return _plot(results, "views-present", "the number of views present", about, scores, finish)
+
+
+def _plot(
+    results: Results,
+    name: str,
+    title: str,
+    about: str,
+    scores: Callable[[Breakdown], dict[int, float]],
+    finish: Callable[[Axes, list[int]], None],
+) -> list[Picture]:
+    def draw(lines: list[Line], xs: list[int], axes: Axes) -> None:
+        draw_lines(axes, lines)
+        finish(axes, xs)
+
+    looks, panels, drawn = looks_of(results), [], []
+    for place, configs in methods_shown(results).items():
+        lines: list[Line] = []
+        shown: list[Configuration] = []
+        for config in configs:
+            records = [results.records[key] for key in config.keys if key in results.records]
+            folds = [scores(record.breakdown) for record in records if record.breakdown]
+            if own := sorted({x for fold in folds for x in fold}):
+                points = [(x, [fold[x] for fold in folds if x in fold], config.folds) for x in own]
+                lines.append((points, looks[series(config)]))
+                shown.append(config)
+        xs = sorted({int(x) for points, _ in lines for x, _, _ in points})
+        if len(xs) > 1:
+            panels.append(Panel(place_of(*place), partial(draw, lines, xs)))
+            drawn += shown
+    layout = Layout(columns=2, legend=legend_of(results, drawn, looks))
+    return pictures(f"score-by-{name}", f"Test scores by {title}", about, panels, layout)
+
+
+def embeddings(results: Results) -> list[Picture]:
+    panels, main = [], results.plan.methods[0].label
+    for place, configs in methods_shown(results).items():
+        for key in (config.keys[0] for config in configs if config.method == main):
+            try:
+                with np.load(results.store.trial_folder(key) / EMBEDDING_FILE) as arrays:
+                    stored = {name: arrays[name] for name in ("points", "groups", "names")}
+            except UNREADABLE:
+                continue
+            panels.append(Panel(place_of(*place), partial(_draw_embedding, stored)))
+    about = (
+        "t-SNE of up to 500 test rows of the first fold. A row is marked with the rarest that it "
+        "has of the most frequent labels. Distances between clusters carry no meaning."
+    )
+    title = f"Fused codes of {Names(results.plan).main}"
+    return pictures("t-sne", title, about, panels, Layout(columns=2, narrowest=3, height=2.9))
+
+
+def _draw_embedding(stored: dict[str, Any], axes: Axes) -> None:
+    marks, names = [], []
+    for group in np.unique(stored["groups"]):
+        look: dict[str, Any] = {"color": "#c4c4c4", "marker": "."}
+        if group >= 0:
+            look = {"color": COLOURS[group], "marker": _MARKERS[group]}
+        points = stored["points"][stored["groups"] == group]
+        marks += axes.plot(*points.T, linestyle="", markersize=3, markeredgewidth=0, **look)
+        names.append(label(str(stored["names"][group]), 14) if group >= 0 else "none of these")
+    spacing: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.5, "labelspacing": 0.2}
+    where: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
+    axes.legend(marks, names, fontsize=8.5, markerscale=1.6, **where, **spacing)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(True)

@@ -1,0 +1,51 @@
+"""How each method is drawn, the same in every figure."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from lmvcat.data.folds import Condition
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.results import Results
+from orchestrator.report.figures.canvas import COLOURS, Look
+from orchestrator.report.wording import Names, grouped
+
+_MARKERS = "osD^vP<>X"
+
+Looks = dict[tuple[str, str], Look]  # (method, variant) -> how its line is drawn
+
+
+def series(config: Configuration) -> tuple[str, str]:
+    return config.method, config.variant
+
+
+def looks_of(results: Results) -> Looks:
+    """Methods get the first colours. Where those run out, they repeat on dotted lines."""
+    every = sorted(dict.fromkeys(map(series, results.finals)), key=lambda own: own[1] != FULL)
+    return {
+        (method, variant): {
+            "color": COLOURS[index % len(COLOURS)],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "linestyle": "--" if variant != FULL else "-" if index < len(COLOURS) else ":",
+        }
+        for index, (method, variant) in enumerate(every)
+    }
+
+
+def legend_of(
+    results: Results, drawn: Iterable[Configuration], looks: Looks
+) -> list[tuple[str, Look]]:
+    names = Names(results.plan)
+    return [(names.of(own[0]), looks[key]) for key, own in grouped(drawn, series).items()]
+
+
+def methods_shown(results: Results) -> dict[tuple[str, Condition], list[Configuration]]:
+    """For each data set, the methods at the hardest of the conditions that have the most."""
+    fulls = [c for c in results.finals if c.variant == FULL and results.statistics(c)["n"]]
+    places = grouped(fulls, lambda config: (config.dataset, config.condition))
+    sizes = Counter({place: len(own) for place, own in places.items()})
+
+    def rank(place: tuple[str, Condition]) -> tuple[int, float]:
+        return sizes[place], place[1].view_missing + place[1].label_missing
+
+    chosen = (max(own, key=rank) for own in grouped(places, lambda place: place[0]).values())
+    return {place: places[place] for place in chosen}
