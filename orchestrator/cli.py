@@ -131,7 +131,8 @@ def report(
     """Write the tables, figures and page from what is recorded."""
     from orchestrator.commands import inspection
 
-    inspection.report(_store("report", study, assignments, out, cluster))
+    store = _store("report", study, assignments, out, cluster)
+    inspection.report(store, study, _overrides(assignments))
 
 
 @app.command()
@@ -251,6 +252,10 @@ def _store(
             _warn("With --cluster the tracker is the one that the study ran with.")
         if verb != "report" and out != RUNS:
             _warn(f"--out has no effect on `{verb} --cluster`, which fetches nothing.")
+        if verb == "report" and any(key.partition(".")[0] == "report" for key in overrides):
+            _warn(
+                "The head writes its report as the study ran. Once it is fetched, drop --cluster."
+            )
         from orchestrator.remote import ask_cluster
 
         raise typer.Exit(ask_cluster(verb, name, cluster, out, **options))

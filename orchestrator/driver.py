@@ -13,6 +13,7 @@ from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.interrupts import Interrupts
+from orchestrator.engine.outside import score_outside
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys, unread_keys
@@ -25,8 +26,9 @@ from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Curves, Plan, Record
 from orchestrator.records.labels import write_test_labels
 from orchestrator.records.results import Results, Trial, count_trials
-from orchestrator.records.store import Store, StoreError, collector_paused
+from orchestrator.records.store import Store, collector_paused
 from orchestrator.report import findings, write_report
+from orchestrator.report.checks import check_settings
 from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.kept_code import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
@@ -105,6 +107,7 @@ def run_study(
             _tidy(store, display)
             planner = _with_shared(planner, keys, store, display, copy=True)
             _bring_store_up_to_date(planner, keys, store)
+            score_outside([] if search_only else study.outside, planner, keys, store)
         for remark in remarks(study, plan):
             display.warn(remark)
         display.say(_headline(planner.snapshot(store)))
@@ -135,6 +138,8 @@ def plan_of(
 ) -> Plan:
     source_studies = read_source_studies(study.file.params_from, store.out, keys.sources)
     plan = expand(study, keys, source_studies, warn)
+    for note in check_settings(Results(store, plan, {}, {})):
+        warn(note)
     try:
         stored = store.read_plan()
     except LmvcatError:  # a first run, or a file that this run writes anew
@@ -218,7 +223,7 @@ def _train(
         mirror.update(results := coordinator.results())
         with display.phase("stopping"):
             mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
-            with contextlib.suppress(OSError, StoreError):
+            with contextlib.suppress(OSError, LmvcatError):
                 write_report(results, figures=False)
         raise
     return results

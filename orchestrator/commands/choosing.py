@@ -33,6 +33,8 @@ def choose_config(
         for c in configs
         if (c.dataset, c.method if c.variant == FULL else c.variant) == (dataset, label)
     ]
+    if configs[0].predictions:
+        raise InputError(f"{label} is a file of outside predictions, with no model to train.")
     asked = {} if condition is None else _ratios(condition)
     fitting = [
         config

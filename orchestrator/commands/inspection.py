@@ -1,12 +1,16 @@
 """The commands that work on a study as it was last run: status, report, sync, ui and stop."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from orchestrator import tracking
+from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.records.activity import running_driver, stop_driver
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.report import write_report
+from orchestrator.report.checks import check_settings
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
 from orchestrator.tracking.uris import is_server
@@ -38,10 +42,13 @@ def status(store: Store, *, follow: bool) -> bool:
     return results.complete
 
 
-def report(store: Store) -> None:
+def report(store: Store, study: str, overrides: Mapping[str, Any]) -> None:
     display = Display()
     with display.phase("writing the report"):
-        page = write_report(_load(store, display))
+        apply_report_edits(results := _load(store, display), study, overrides)
+        for warning in check_settings(results):
+            display.warn(warning)
+        page = write_report(results)
     display.say(f"Report: {page}")
 
 

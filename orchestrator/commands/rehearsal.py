@@ -77,7 +77,7 @@ def try_study(study: Study, out: Path) -> bool:
 def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
     """Each method's variants on each data set, where they have the most to train on."""
     largest: dict[tuple[str, str, str], Configuration] = {}
-    for config in (c for c in plan.configs if c.stage == "final" and not c.members):
+    for config in (c for c in plan.configs if c.stage == "final" and c.trains):
         place = config.dataset, config.method, config.variant
         rivals = [largest.get(place, config), config]
         largest[place] = max(rivals, key=lambda c: (c.n_train, -c.condition.view_missing))

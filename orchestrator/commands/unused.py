@@ -26,6 +26,8 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
     for key, value in overrides.items():
         _check(key, value)
     used = {"name"}
+    if verb in ("report", "export"):
+        used |= {key for key in overrides if key.partition(".")[0] == "report"}
     if verb in _USE_THE_TRACKER and tracking_uri(overrides):
         used |= {"tracking", "tracking.uri"}
     if unused := [key for key in overrides if key not in used]:

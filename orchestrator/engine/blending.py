@@ -11,6 +11,7 @@ import numpy as np
 from lmvcat.contract.ensemble import blended, greedy_weights
 from lmvcat.errors import explained
 from lmvcat.metrics import evaluate
+from orchestrator.engine.analysis import breakdown
 from orchestrator.planning.ensembles import Blend
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.planner import Planner
@@ -65,11 +66,14 @@ def _blend(
         ("test", PREDICTIONS_FILE, layout.test_rows),
     ):
         members = [read_scores(store, key, name).scores for key in usable]
-        truth = layout.take(source.maker.data, rows).known_labels()
+        truth = (held_out := layout.take(source.maker.data, rows)).known_labels()
         if part == "validation":
             weights[is_usable] = greedy_weights(members, *truth, metric)
         scores = blended(weights[is_usable], members)
         outcome[part] = {k: v for k, v in evaluate(scores, *truth).items() if math.isfinite(v)}
         files[name] = scores_file(scores, rows)
+    outcome["breakdown"] = breakdown(
+        scores, layout.take(source.maker.data, layout.train_rows), held_out
+    )
     sources = [record.key for record in blend.sources]
     return outcome | {"diagnostics": {"weights": weights.tolist(), "members": sources}}, files

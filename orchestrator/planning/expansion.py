@@ -9,6 +9,7 @@ from lmvcat.errors import InputError
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
+from orchestrator.planning.outside import with_outside
 from orchestrator.planning.overlap import (
     Overlap,
     Splits,
@@ -60,7 +61,7 @@ def expand(
         searches=[search for own in expansion.searches.values() for search in own],
         configs=expansion.configs,
     )
-    return with_ensembles(plan, study.ensembles, warn)
+    return with_ensembles(with_outside(plan, study.outside, keys, warn), study.ensembles, warn)
 
 
 def _unheeded_ratios(source: Source) -> Iterator[str]:

@@ -60,7 +60,7 @@ class Planner:
         self.ensembles = Ensembles(plan, self.records)
 
         for index, config in enumerate(plan.configs):
-            for search_id in () if config.members else {config.search, *config.fold_searches}:
+            for search_id in {config.search, *config.fold_searches} if config.trains else ():
                 self._configs_of[search_id].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
@@ -101,7 +101,7 @@ class Planner:
         ]
         trials += [trial for repeats in self._repeats.values() for trial in repeats]
         for config in [] if self._search_only else self.plan.configs:
-            trials += [] if config.members else trials_of(config)
+            trials += trials_of(config) if config.trains else []
         return [trial for trial in trials if trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:

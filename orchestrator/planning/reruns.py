@@ -17,11 +17,11 @@ def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
     digests = {entry.name: entry.digest for entry in stored.datasets}
     same_data = {e.name for e in plan.datasets if e.digest and digests.get(e.name) == e.digest}
     same_code = {entry.label for entry in plan.methods if entry in stored.methods}
-    before = {_place(config): config for config in stored.configs if not config.members}
+    before = {_place(config): config for config in stored.configs if config.trains}
     searches_before = {search.id: search for search in stored.searches}
     searches = {search.id: search for search in plan.searches}
     variants: dict[tuple[str, str], dict[str, None]] = {}
-    for config in (config for config in plan.configs if not config.members):
+    for config in (config for config in plan.configs if config.trains):
         old = before.get(_place(config))
         if old is None or config.dataset not in same_data or config.method not in same_code:
             continue

@@ -14,6 +14,7 @@ from lmvcat.data.splits import Split
 
 FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
+OUTSIDE = "outside"  # in place of a method's name
 ENSEMBLE = "ensemble"  # in place of a method's name
 REPEATS = 2  # how often `confirm` trains a candidate again
 
@@ -196,6 +197,10 @@ class Configuration(BaseModel):
     is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
     predictions: str | None = _added(None)  # the path of an outside method's files
+
+    @property
+    def trains(self) -> bool:
+        return not (self.members or self.predictions)
 
     def params_of(self, fold: int) -> Params:
         return self.fold_winners[fold].params if self.fold_winners else self.params

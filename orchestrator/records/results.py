@@ -55,7 +55,7 @@ class Trial:
 
     def keeps_model(self, plan: Plan) -> bool:
         keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
-        is_trained = isinstance(self.group, Configuration) and not self.group.members
+        is_trained = isinstance(self.group, Configuration) and self.group.trains
         is_wanted = keep == "all" or (keep == "first" and is_first)
         return self.stage == "final" and is_trained and is_wanted
 

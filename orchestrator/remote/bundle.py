@@ -11,12 +11,15 @@ from typing import Any
 
 from lmvcat.data import built_in
 from lmvcat.data.npz import save_dataset
+from lmvcat.data.reading import about
 from lmvcat.data.seed_folds import seed_files
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
 from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
 from orchestrator.study.loading import Study
+from orchestrator.study.overrides import outside_baselines
 from orchestrator.study.passwords import redact
+from orchestrator.study.side_tables import read_rows
 from orchestrator.study.sources import Source
 
 
@@ -41,6 +44,21 @@ class Bundle:
         content["dataset"] = list(map(self._pack_dataset, sources))
         if isinstance(content["folds"], dict) and content["folds"].get("file"):
             del content["folds"]  # each data set that uses this fold file now names it
+        for outside in study.outside:
+            pattern, files = outside.gathered(sources)
+            for source, condition in outside.places(sources):
+                for fold in range(source.folds):
+                    outside.scores(source, condition, fold)
+            folder = self._pack_folder(files)
+            outside_baselines(content)[outside.label]["predictions"] = _from_study_file(
+                folder / pattern
+            )
+        if quoted := study.file.report.quoted:
+            with about(f"report.quoted, {quoted}"):
+                read_rows(Path(quoted))
+            content["report"]["quoted"] = _from_study_file(
+                self._pack_file(Path(quoted), "quoted.csv")
+            )
         self.variables: dict[str, str] = {}  # for the driver's environment; no file may hold them
         if (uri := study.file.tracking.uri) and redact(uri) != uri:
             content["tracking"] = content["tracking"] | {"uri": redact(uri)}
@@ -94,10 +112,12 @@ class Bundle:
         return entry
 
     def _pack_seeds(self, path: Path) -> Path:
-        files = seed_files(path)
-        contents = repr([(file.name, built_in.blob_id(file)) for file in files])
+        return self._pack_folder({file.name: file for file in seed_files(path)})
+
+    def _pack_folder(self, files: dict[str, Path]) -> Path:
+        contents = repr([(name, built_in.blob_id(file)) for name, file in files.items()])
         folder = SENT_DATA / _short_hash(contents.encode())
-        self._data |= {folder / file.name: partial(shutil.copyfile, file) for file in files}
+        self._data |= {folder / name: partial(shutil.copyfile, f) for name, f in files.items()}
         return folder
 
     def _pack_file(self, file: Path, name: str) -> Path:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from orchestrator.records.results import Results
 from orchestrator.report.checks import check_settings
-from orchestrator.report.quoted import keep_copy
 from orchestrator.report.folder import PAGE, ReportFolder
+from orchestrator.report.quoted import keep_copy
 from orchestrator.report.sentences import findings
 
 __all__ = ["findings", "write_report"]

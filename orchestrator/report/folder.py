@@ -16,7 +16,14 @@ from orchestrator.report.quoted import quoted_file
 
 PAGE = "index.html"
 _MANIFEST = ".manifest.json"
-_GENERATED = ("tables/*.md", "tables/*.csv", "tables/*.tex", "figures/*.pdf", "figures/*.png", "figures/*.tex")
+_GENERATED = (
+    "tables/*.md",
+    "tables/*.csv",
+    "tables/*.tex",
+    "figures/*.pdf",
+    "figures/*.png",
+    "figures/*.tex",
+)
 
 
 class ReportFolder:

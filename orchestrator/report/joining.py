@@ -136,7 +136,9 @@ class Joined(Results):
             raise InputError("report.names gives two data sets the same name. Change one.")
         if any(old != new for old, new in names.items()):
             plan.datasets = [d.model_copy(update={"name": names[d.name]}) for d in plan.datasets]
-            plan.configs = [c.model_copy(update={"dataset": names[c.dataset]}) for c in plan.configs]
+            plan.configs = [
+                c.model_copy(update={"dataset": names[c.dataset]}) for c in plan.configs
+            ]
             plan.searches = [
                 s.model_copy(update={"dataset": names[s.dataset]}) for s in plan.searches
             ]

@@ -2,25 +2,25 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 import jinja2
 
+from lmvcat.metrics import METRICS
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL, Record
 from orchestrator.records.results import Results
 from orchestrator.records.store import EMBEDDING_FILE, LOG_FILE
-from orchestrator.report.comparisons import compare, full_configs
-from contextlib import suppress
-from lmvcat.metrics import METRICS
 from orchestrator.report.checks import check_settings
-from orchestrator.report.protocol import Protocol
-from orchestrator.report.ranking import rankings
-from orchestrator.report.settings import threshold_notes
+from orchestrator.report.comparisons import compare, full_configs
 from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
+from orchestrator.report.protocol import Protocol
 from orchestrator.report.provenance import provenance
+from orchestrator.report.ranking import rankings
 from orchestrator.report.sentences import findings, fixed_rows_caveat
+from orchestrator.report.settings import threshold_notes
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
 from orchestrator.report.tables.table import Table
 from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
@@ -40,7 +40,7 @@ _SECTIONS = {
     "search": "Search",
     "sensitivity": "Sensitivity",
     "training": "Training",
-    "metrics": "Other metrics",
+    "metrics": "More scores",
 }
 
 
@@ -56,9 +56,7 @@ def render_page(
         (key, title, tables.get(key, []), (pictures or {}).get(key, []))
         for key, title in _SECTIONS.items()
     ]
-    failures = [
-        *{t.key: (t, record) for t, record in results.failures}.values()
-    ]
+    failures = [*{t.key: (t, record) for t, record in results.failures}.values()]
     overlap = overlap_of(results, results.finals)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.formats import ENSEMBLE, FULL, Configuration, DatasetEntry, MethodEntry, Search
+from orchestrator.records.formats import (
+    ENSEMBLE,
+    FULL,
+    Configuration,
+    DatasetEntry,
+    MethodEntry,
+    Search,
+)
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
 from orchestrator.report.comparisons import Comparison, family_size
@@ -17,7 +24,15 @@ from orchestrator.report.sentences import fixed_rows_caveat
 from orchestrator.report.settings import paper_metrics, threshold_notes
 from orchestrator.report.significance import BOOTSTRAP, LEVEL, T_TEST
 from orchestrator.report.tables import latex
-from orchestrator.report.wording import Names, counted, describe, grouped, listing, percent, place_of
+from orchestrator.report.wording import (
+    Names,
+    counted,
+    describe,
+    grouped,
+    listing,
+    percent,
+    place_of,
+)
 
 _SPELLED = {
     "ap": "average precision (AP)",
@@ -147,9 +162,7 @@ class Protocol:
         for budget, own in grouped(plan.searches, _budget).items():
             yield f"Each search for {_every(map(self._names.of, own))} has {budget}. "
         searched = {(search.method, search.variant) for search in plan.searches}
-        fixed = [
-            c for c in results.finals if (c.method, c.variant) not in searched and c.params
-        ]
+        fixed = [c for c in results.finals if (c.method, c.variant) not in searched and c.params]
         if reused := [self._names.of(c) for c in fixed if c.variant != FULL and c.search]:
             yield f"The full model's parameters are reused for {_every(reused)}. "
         if untuned := [self._names.of(c) for c in fixed if c.variant == FULL]:
@@ -165,7 +178,9 @@ class Protocol:
     def _tests(self, comparisons: list[Comparison], is_ranked: bool) -> Iterator[Piece]:
         results, metrics = self._results, paper_metrics(self._results.plan)
         spelled = _every(_SPELLED.get(metric, METRIC_TITLES[metric]) for metric in metrics)
-        how = ", as mean and standard deviation over folds" * any(c.folds > 1 for c in results.finals)
+        how = ", as mean and standard deviation over folds" * any(
+            c.folds > 1 for c in results.finals
+        )
         yield f"We report {spelled} on test rows{how}. "
         yield from (f"{note} " for note in threshold_notes(metrics))
         used = {c.test.name for c in comparisons if c.test}

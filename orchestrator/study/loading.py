@@ -12,6 +12,7 @@ from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
+from orchestrator.study.outside import Outside, read_outside
 from orchestrator.study.protocol import check_conditions, check_searches
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudySource, StudyText
@@ -29,6 +30,7 @@ class Study:
     specs: list[MethodSpec]  # the main method, then the baselines
     text: StudyText
     ensembles: list[Ensemble]
+    outside: list[Outside]
 
     @property
     def metric(self) -> str:
@@ -71,7 +73,8 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
             specs = read_specs(file, given.methods)
             datasets = _datasets(file, specs[0], given)
         check_searches(file, datasets, specs)
-        return Study(_name(text), file, datasets, specs, text, read_ensembles(file, specs))
+        ensembles, outside = read_ensembles(file, specs), read_outside(file, datasets)
+        return Study(_name(text), file, datasets, specs, text, ensembles, outside)
     except SettingError as error:
         raise text.located(error) from None
 

@@ -119,6 +119,8 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
     specs = [main]
     is_wide = bool(file.search and file.search.space == "wide")
     for label, spec, location in labelled(file.baselines, "baselines", taken={main.label}):
+        if spec and spec.predictions:  # see `outside`
+            continue
         with place(*location):
             specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, is_wide, given))
     return specs

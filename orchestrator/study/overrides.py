@@ -59,6 +59,17 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
+def outside_baselines(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The baselines in a study's content that name a file of predictions, by label."""
+    items = [item for item in listed(content.get("baselines")) if isinstance(item, dict)]
+    return {
+        label: spec
+        for item in items
+        for label, spec in item.items()
+        if isinstance(spec, dict) and spec.get("predictions")
+    }
+
+
 def anchor_paths(content: dict[str, Any], base: Path) -> None:
     """Make each relative path in a study absolute, taking it from `base`."""
 
@@ -83,6 +94,8 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
     anchor_folds(content)
     if "dataset" in content:
         content["dataset"] = dataset(content["dataset"])
+    for spec in outside_baselines(content).values():
+        spec["predictions"] = anchored(spec["predictions"])
     if isinstance(report := content.get("report"), dict) and "quoted" in report:
         report["quoted"] = anchored(report["quoted"])
     tracking = content.get("tracking")

@@ -335,6 +335,8 @@ class BaselineSpec(Section):
     params: Params = Field(default_factory=dict)
     search: BaselineSearch | None = None
     """Default: its own space, with the study's budget. `null` switches its search off."""
+    predictions: Text | None = None
+    """Scores from other code, in place of a method: a CSV path with {fold}, counted from 0."""
     only: Only = Only()
 
 

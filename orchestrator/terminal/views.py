@@ -49,6 +49,8 @@ def plan_table(plan: Plan) -> RenderableType:
         ]
         if members := member_labels(configs[0]):
             names = [f"weights for {', '.join(members)}; no training"]
+        if configs[0].predictions:
+            names = ["outside predictions; no training"]
         what = f"{configs[0].folds} fold(s): {', '.join(names)}"
         table.add_row(*place_of_configs, what, str(sum(config.folds for config in configs)))
     return Group(table, Text(CONDITION_KEY))

@@ -8,6 +8,7 @@ from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupts
+from orchestrator.engine.outside import score_outside
 from orchestrator.records.store import Store
 from orchestrator.study.kept_code import keep_copies
 from orchestrator.study.loading import load_study
@@ -28,6 +29,7 @@ def prepare(lab, overrides=None, search_only=False):
         source.read()
     planner = plan_study(plan_of(study, keys, store), keys, store, search_only=search_only)
     blend_ready(planner, keys, store)
+    score_outside([] if search_only else study.outside, planner, keys, store)
     return Coordinator(planner, keys, store, Deaf())
 
 

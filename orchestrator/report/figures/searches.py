@@ -23,7 +23,15 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
-from orchestrator.report.wording import RATIO_TITLES, Names, Place, grouped, parameter_name, place_of_search, value_text
+from orchestrator.report.wording import (
+    RATIO_TITLES,
+    Names,
+    Place,
+    grouped,
+    parameter_name,
+    place_of_search,
+    value_text,
+)
 from orchestrator.search.winners import pareto_front
 
 _LOOKS: dict[str, Look] = {
@@ -65,7 +73,9 @@ def parameter_scores(results: Results) -> list[Picture]:
     for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]
         for name in search.space if len(scored) >= MIN_FOR_IMPORTANCE and not search.ratios else ():
-            draw = partial(_draw_parameter, search, name, parameter_name(results.plan, name), scored)
+            draw = partial(
+                _draw_parameter, search, name, parameter_name(results.plan, name), scored
+            )
             panels.append(Panel(place_of_search(search), draw))
     return pictures(
         "search-parameters",
@@ -84,7 +94,9 @@ def _draw_parameter(
     if axis.choices:
         texts = [value_text(choice) for choice in axis.choices]
         values = [texts.index(text) if text in texts else None for text in map(value_text, values)]
-        axes.set_xticks(range(len(texts)), [label(text, max(4, 30 // len(texts))) for text in texts])
+        axes.set_xticks(
+            range(len(texts)), [label(text, max(4, 30 // len(texts))) for text in texts]
+        )
         axes.set_xlim(-0.5, len(texts) - 0.5)
     axes.plot(values, [result.score or 0.0 for result in scored], **_LOOKS["complete"])
     if axis.log:

@@ -9,7 +9,15 @@ from matplotlib.axes import Axes
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, label, log_scale, pictures
+from orchestrator.report.figures.canvas import (
+    BLUE,
+    Layout,
+    Panel,
+    Picture,
+    label,
+    log_scale,
+    pictures,
+)
 from orchestrator.report.figures.ratios import about_means, draw_lines
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.wording import fold_count, given_name, parameter_name, place_of

@@ -6,7 +6,14 @@ from statistics import fmean
 from orchestrator.records.formats import FULL, Configuration, Params, Record
 from orchestrator.records.results import Results
 from orchestrator.report.tables.table import Cell, Column, Row, Table
-from orchestrator.report.wording import Names, grouped, listing, parameter_name, place_of, value_text
+from orchestrator.report.wording import (
+    Names,
+    grouped,
+    listing,
+    parameter_name,
+    place_of,
+    value_text,
+)
 
 
 def cost_tables(results: Results) -> list[Table]:

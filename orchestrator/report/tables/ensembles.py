@@ -13,7 +13,7 @@ def weight_tables(results: Results) -> list[Table]:
     for config in results.finals:
         weights = fold_weights(results, config).values()
         for (method, variant), own in zip(config.members, weights, strict=False):
-            member = names.titles[method] if variant == FULL else variant
+            member = names.titles[method] if variant == FULL else names.variant(variant)
             cells = [Cell(names.of(config)), Cell(member), mean_cell(own, config.folds)]
             rows.append(Row(place_of(config.dataset, config.condition), cells, config.method))
     if not rows:

@@ -114,7 +114,10 @@ class _Sheet:
         self.table, self.style, header = table, style, table.header
         self.every = list(range(len(header)))
         self.blocks = [
-            [[(cell, self._lines(cell, c)) for cell, c in zip(row, header, strict=True)] for row in b]
+            [
+                [(cell, self._lines(cell, c)) for cell, c in zip(row, header, strict=True)]
+                for row in b
+            ]
             for b in table.blocks
         ]
         rows = [row for block in self.blocks for row in block]

@@ -4,7 +4,15 @@ import re
 import unicodedata
 from itertools import groupby
 
-from orchestrator.report.tables.fitting import BOTH_COLUMNS, ONE_COLUMN, Fitted, Lines, Part, ems, fit
+from orchestrator.report.tables.fitting import (
+    BOTH_COLUMNS,
+    ONE_COLUMN,
+    Fitted,
+    Lines,
+    Part,
+    ems,
+    fit,
+)
 from orchestrator.report.tables.table import TICK, Cell, Column, Table
 from orchestrator.report.wording import code_point
 

@@ -12,18 +12,18 @@ from orchestrator.report.departures import departure_notes
 from orchestrator.report.overlap import overlap_of
 from orchestrator.report.quoted import quoted_in
 from orchestrator.report.settings import chosen_metrics, threshold_notes
-from orchestrator.report.tables.ticks import ticks
 from orchestrator.report.tables.table import (
     Cell,
     Column,
     Row,
     Table,
+    best_notes,
     fold_notes,
     mean_cell,
     mean_text,
-    best_notes,
     with_best_marked,
 )
+from orchestrator.report.tables.ticks import ticks
 from orchestrator.report.wording import (
     Names,
     fold_count,
@@ -37,8 +37,7 @@ from orchestrator.report.wording import (
 MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 
 _LADDER = (
-    "In the quoted rows, V is the VFormer, A adaptive fusion, C the CFormer and G the graph "
-    "loss."
+    "In the quoted rows, V is the VFormer, A adaptive fusion, C the CFormer and G the graph loss."
 )
 _MISCOPIED = "sic"
 
