@@ -42,7 +42,7 @@ LABEL_GROUPS = ("rare", "middle", "frequent")
 
 
 class Breakdown(BaseModel):
-    """A final trial's test scores on parts of the labels and rows. What is undefined is left out."""
+    """A final trial's test scores on parts of the labels and rows, where they are defined."""
 
     by_label_frequency: dict[str, float]  # macro AUC, for each third of the labels
     by_views: dict[int, float]  # AP, by the number of views that a row has

@@ -117,7 +117,8 @@ def _skipped(results: Results) -> Iterator[str]:
     main = [records[k] for c in full_configs(results) for k in c.keys[:1] if k in records]
     if any(r.breakdown for r in main) and not any(EMBEDDING_FILE in r.files for r in main):
         yield (
-            "A t-SNE needs a kept model whose output has `fused`, as LMVCAT's has, and 20 test rows."
+            "A t-SNE needs a kept model whose output has `fused`, as LMVCAT's has, and 20 test "
+            "rows."
         )
     if len({config.method for config in fulls}) > 1 and not rankings(results):
         yield (

@@ -111,7 +111,7 @@ class Protocol:
     def _folds(self, entry: DatasetEntry, configs: list[Configuration]) -> str:
         folds, conditions = configs[0].folds, list(dict.fromkeys(c.condition for c in configs))
         text = {
-            "random": f"e draw {counted(folds, 'random split')} (folds) of the rows",
+            "random": f"e draw {counted(folds, 'random split')} (folds)",
             "kfold": f"e use {folds}-fold cross-validation",
             "given": f"e test on the given test rows, with {counted(folds, 'draw')} (folds) of "
             "the validation rows and masks",
@@ -205,7 +205,8 @@ class Protocol:
 def _condition(condition: Condition) -> str:
     rows = f"{percent(condition.value('validation_ratio'))} for validation"
     if condition.train_ratio:
-        rows = f"{percent(condition.train_ratio)} of them for training, {rows} and the rest for testing"
+        training = f"{percent(condition.train_ratio)} of the rows for training"
+        rows = f"{training}, {rows} and the rest for testing"
     else:
         rows = rows.replace(" for", " of all rows for")
     rest = place_of(None, condition)

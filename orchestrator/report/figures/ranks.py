@@ -19,9 +19,9 @@ def critical_differences(results: Results, rankings: list[Ranking]) -> list[Pict
         return []
     titles = Names(results.plan).titles
     about = (
-        f"Mean rank by test {METRIC_TITLES[results.plan.metric]}, the best on the left. A bar joins "
-        "methods that cannot be told apart: their ranks differ by less than Nemenyi's critical "
-        "difference (CD), or Friedman's test detects no difference."
+        f"Mean rank by test {METRIC_TITLES[results.plan.metric]}, the best on the left. A bar "
+        "joins methods that cannot be told apart: their ranks differ by less than Nemenyi's "
+        "critical difference (CD), or Friedman's test detects no difference."
     )
     if len(rankings) == 1:
         about += f" {verdict_text(rankings[0])}"

@@ -131,7 +131,7 @@ def _index(config: Configuration, axis: Axis) -> int:
 
 
 def _is_log(results: Results, axis: Axis) -> bool:
-    """Whether a search draws this parameter in its logarithm, and a log scale can hold the values."""
+    """Whether a search draws this parameter in its logarithm, and its values are above 0."""
     parameter, values = axis
     main = results.plan.methods[0].label
     spaces = [search.space for search in results.plan.searches if search.method == main]

@@ -91,7 +91,7 @@ def _other_ems(character: str) -> float:
     return 1.05 if is_drawn or character in _ONE_GLYPH else 6.0
 
 
-_ONE_GLYPH = set("\N{CHECK MARK}\N{SUPERSCRIPT TWO}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ")  # noqa: RUF001
+_ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ")  # noqa: RUF001
 
 
 def wrapped(text: str, limit: float) -> Lines:

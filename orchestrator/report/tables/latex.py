@@ -42,7 +42,6 @@ _SYMBOLS = {
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\N{MINUS SIGN}": "$-$",
     TICK: r"$\checkmark$",
-    "\N{SUPERSCRIPT TWO}": "$^2$",
     "±": r"$\pm$",
     "→": r"$\rightarrow$",
     "≤": r"$\leq$",

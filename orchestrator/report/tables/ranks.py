@@ -73,7 +73,7 @@ def rank_tables(
 def verdict_text(ranking: Ranking) -> str:
     test, n, k = ranking.test, len(ranking.datasets), len(ranking.ranks)
     figures = (
-        f"Friedman's test over {counted(n, 'data set')} and {k} methods gives \N{GREEK SMALL LETTER CHI}\N{SUPERSCRIPT TWO} = "
+        f"Friedman's test over {counted(n, 'data set')} and {k} methods gives a chi-square of "
         f"{test.statistic:.2f} ({counted(k - 1, 'degree')} of freedom, {p_text(test.p)}), and "
         f"Nemenyi's critical difference at the level {LEVEL} is {test.critical_difference:.2f}."
     )

@@ -161,7 +161,7 @@ def _grid_table(results: Results, grid: Grid) -> Table:
     how = "as mean (standard deviation) over" if any(c.folds > 1 for c in every_config) else "on"
     about = (
         f"Validation scores of {Names(results.plan).main} {how} {fold_count(every_config)}, with "
-        "the other parameters as in the full model. Bold marks the highest; no difference is tested."
+        "the other parameters as in the full model. Bold marks the highest; nothing is tested."
     )
     title = f"Sensitivity: {given_name(results.plan, grid.name) or grid.name}"
     return Table(grid.file_name, title, about, columns, rows, fold_notes(rows))
