@@ -165,6 +165,19 @@ def refit(
 
 
 @app.command()
+def export(
+    study: StudyName,
+    to: Annotated[Path, typer.Option(metavar="FILE.zip", help="The archive to write.")],
+    assignments: Assignments = None,
+    out: Out = RUNS,
+) -> None:
+    """Pack a paper's supplement: the study, its code, folds, predictions, report and versions."""
+    from orchestrator.commands.export import export
+
+    export(_store("export", study, assignments, out, None), study, _overrides(assignments), to)
+
+
+@app.command()
 def sync(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:

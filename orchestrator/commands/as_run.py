@@ -14,7 +14,7 @@ from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.study.schema import DatasetSpec, StudyFile, listed
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.sources import Source
-from orchestrator.study.user_code import UserCode, load_user_method, on_path
+from orchestrator.study.user_code import UserCode, UserMasks, load_user_method, on_path
 
 
 def source_as_run(
@@ -60,6 +60,25 @@ def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type
     code = _code(store, entry, _roots(study))
     with code.running():
         yield code.find(entry.name)
+
+
+def masks_as_run(store: Store, entry: DatasetEntry) -> UserMasks | None:
+    if entry.masks is None:
+        return None
+    with on_path([store.folder / CODE_FOLDER / str(entry.masks_digest)]):
+        return UserMasks.load(entry.masks)
+
+
+def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
+    """The source of the user's methods and masks, by its path under an importable folder."""
+    found: dict[str, bytes] = {}
+    for entry in (entry for entry in plan.methods if entry.source_digest):
+        if not (_copy(store, entry) / "notebook.txt").exists():
+            found |= _code(store, entry, _roots(study)).files
+    for digest in (entry.masks_digest for entry in plan.datasets if entry.masks_digest):
+        files = _files(store.folder / CODE_FOLDER / digest)
+        found |= {name: path.read_bytes() for name, path in files.items()}
+    return found
 
 
 def copy_of_edited_code(store: Store, entry: MethodEntry, study: str) -> Path | None:

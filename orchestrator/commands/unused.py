@@ -28,6 +28,8 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
     used = {"name"}
     if verb in ("report", "export"):
         used |= {key for key in overrides if key.partition(".")[0] == "report"}
+    if verb == "export":  # where the data lies now
+        used |= {"dataset"}
     if verb in _USE_THE_TRACKER and tracking_uri(overrides):
         used |= {"tracking", "tracking.uri"}
     if unused := [key for key in overrides if key not in used]:

@@ -50,7 +50,7 @@ def expand(
         warn(note)
     mapping = study.as_mapping()
     if study.file.tracking.uri:
-        mapping["tracking"] = {"uri": redact(study.file.tracking.uri)}
+        mapping["tracking"] |= {"uri": redact(study.file.tracking.uri)}
     plan = Plan(
         name=study.name,
         study=mapping,

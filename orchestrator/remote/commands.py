@@ -149,18 +149,18 @@ class _RemoteStudy:
         from orchestrator.tracking import experiment_link
 
         uri = self.login.ask("tracker", name=self._name)
-        server = urlsplit(uri)
+        server, experiment = urlsplit(uri), self.login.ask("experiment", name=self._name)
         if server.hostname not in (LOOPBACK, "localhost"):
             if port:
                 _say("Warning: --port has no effect, since the tracking server has its own pages.")
-            _say(experiment_link(uri, self._name))
+            _say(experiment_link(uri, experiment))
             return 0
         port = free_port(port)
         head_port = server.port or (443 if server.scheme == "https" else 80)
         try:
             with self.login.tunnel(port, head_port) as ssh:
                 base_url = server._replace(netloc=f"{LOOPBACK}:{port}").geturl()
-                _say(experiment_link(base_url, self._name))
+                _say(experiment_link(base_url, experiment))
                 _say("Press Ctrl-C to close the tunnel.")
                 ssh.wait()
         except Interrupted:

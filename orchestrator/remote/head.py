@@ -79,6 +79,12 @@ def stop(name: str) -> bool:
     return True
 
 
+def experiment(name: str) -> str:
+    from orchestrator.tracking import uris
+
+    return uris.experiment_name(Store(RUNS, name).read_plan())
+
+
 def tracker(name: str) -> str:
     """The address of the MLflow server that shows the study, as the head reaches it."""
     from orchestrator.tracking import uris
@@ -95,7 +101,7 @@ def tracker(name: str) -> str:
 
 
 VERBS: dict[str, Callable[..., Any]] = {
-    verb.__name__: verb for verb in (look, start, follow, stop, tracker)
+    verb.__name__: verb for verb in (look, start, follow, stop, tracker, experiment)
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Trials' scores on resamples of the test rows that their folds share."""
 
+import io
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,20 @@ def resampled_differences(
     return means[np.isfinite(means)].tolist()  # a resample can leave an AUC undefined
 
 
+def resampled_files(results: Results) -> dict[str, bytes]:
+    """What the comparisons so far have used. An exported study holds these in place of labels."""
+    files = {}
+    for key, scores in _FOUND.get(results, {}).items():
+        if scores is not None:
+            np.save(buffer := io.BytesIO(), scores)
+            files[_file_name(results, key)] = buffer.getvalue()
+    return files
+
+
+def _file_name(results: Results, key: str) -> str:
+    return f"resampled/{key}.{results.plan.metric}.npy"
+
+
 def _resampled(results: Results, config: Configuration, fold: int) -> np.ndarray | None:
     found, key = _FOUND.setdefault(results, {}), config.keys[fold]
     if key not in found:
@@ -47,7 +62,10 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
         return None
     entry = stored_entry(results, dataset)
     if (labels := read_test_labels(results.store, entry, rows)) is None:
-        return None
+        try:
+            return np.load(results.store.folder / _file_name(results, key))
+        except UNREADABLE:
+            return None
     return evaluate_resamples(scores, *labels, _counts(len(rows)), results.plan.metric)
 
 

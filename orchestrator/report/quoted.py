@@ -138,7 +138,8 @@ def quoted_file(results: Results) -> Path | None:
 
 
 def keep_copy(results: Results) -> None:
-    if (written := settings_of(results.plan).quoted) and Path(written).is_file():
+    written = settings_of(results.plan).quoted
+    if written and Path(written).is_absolute() and Path(written).is_file():
         results.store.write_file(_copy_name(written), Path(written).read_bytes())
 
 

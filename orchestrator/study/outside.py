@@ -34,7 +34,7 @@ class Outside:
             yield from ((source, c) for c in source.conditions if self.only.matches(source.name, c))
 
     def path(self, dataset: str, condition: Condition, fold: int) -> Path:
-        return Path(_filled(self.pattern, dataset, condition, fold))
+        return Path(filled(self.pattern, dataset, condition, fold))
 
     def scores(self, source: Source, condition: Condition, fold: int) -> np.ndarray:
         """For the fold's test rows, in their order."""
@@ -53,7 +53,7 @@ class Outside:
         fields = "".join(f"-{{{name}}}" for name in dict.fromkeys(_FIELD.findall(self.pattern)))
         pattern = f"scores{fields}{Path(self.pattern).suffix}"
         return pattern, {
-            _filled(pattern, source.name, condition, fold): self.path(source.name, condition, fold)
+            filled(pattern, source.name, condition, fold): self.path(source.name, condition, fold)
             for source, condition in self.places(sources)
             for fold in range(source.folds)
         }
@@ -98,7 +98,7 @@ def _check(outside: Outside, sources: list[Source]) -> None:
             )
 
 
-def _filled(pattern: str, dataset: str, condition: Condition, fold: int) -> str:
+def filled(pattern: str, dataset: str, condition: Condition, fold: int) -> str:
     values = {name: f"{condition.value(name):g}" for name in vars(condition)}
     values |= {"dataset": dataset, "fold": str(fold)}
     return _FIELD.sub(lambda match: values[match[1]], pattern)

@@ -369,6 +369,8 @@ class Resources(Section):
 class Tracking(Section):
     uri: Text | None = None
     """An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else SQLite under --out."""
+    experiment: Annotated[Text, Field(max_length=500)] | None = None
+    """The MLflow experiment, which may hold slashes. Default: the study's name."""
 
 
 class ReportSpec(Section):

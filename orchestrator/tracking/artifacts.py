@@ -1,9 +1,9 @@
-"""A run's files: a trial's folder, its model as a pyfunc, and the report."""
+"""A run's files: a trial's folder, its logged model, and the report."""
 
 import posixpath
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
@@ -11,36 +11,37 @@ from urllib.request import url2pathname
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-import lmvcat
+from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Record
 from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import FILES_TAG
+from orchestrator.tracking.packaging import MODEL_DATA, instructions, write_wrapper
 from orchestrator.tracking.sync_stamp import file_sizes, folder_digest
 
-_LOADER = "orchestrator.tracking.pyfunc"  # every logged model names it, so it cannot move
-_MODEL_DATA = f"{MODEL_FOLDER}/data/"  # where MLflow puts the saved model's folder
 _REPORT = "report"
+_PLACE = ("dataset", "method", "variant", "fold", *vars(Condition()))
+_LARGE = 1_000_000  # bytes
 
 
-def has_trial_files(run: Run, record: Record, folder: Path) -> bool:
-    sizes = {
-        _MODEL_DATA + name if _is_model(name) else name: (folder / name).stat().st_size
-        for name in _files_to_log(record, folder)
-    }
-    return FILES_TAG in run.tags and _local_copies_are_whole(run, sizes)
+def has_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> bool:
+    own, saved = _files_to_log(record, folder)
+    if FILES_TAG not in run.tags or not _local_copies_are_whole(run.artifact_uri, own):
+        return False
+    return not saved or _has_model(experiment, run, saved)
 
 
-def log_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
+def log_trial_files(
+    experiment: Experiment, run: Run, record: Record, folder: Path, own_code: Path | None
+) -> None:
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
-    names = _files_to_log(record, folder)
-    for name in names:
-        if not _is_model(name):
+    own, saved = _files_to_log(record, folder)
+    for name, size in own.items():
+        with experiment.uploading(size) if size > _LARGE else nullcontext():
             repository.log_artifact(str(folder / name), posixpath.dirname(name) or None)
-    if any(map(_is_model, names)):
-        with tempfile.TemporaryDirectory() as scratch:
-            _wrap_model(folder / MODEL_FOLDER, Path(scratch))
-            repository.log_artifacts(scratch, MODEL_FOLDER)
+    if saved and not _has_model(experiment, run, saved):
+        experiment.models.delete(run.id)
+        _log_model(experiment, run, record, folder / MODEL_FOLDER, own_code)
     experiment.note_write(run)
     experiment.set_tag(run, FILES_TAG, "logged")
 
@@ -48,7 +49,7 @@ def log_trial_files(experiment: Experiment, run: Run, record: Record, folder: Pa
 def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
     digest = folder_digest(folder)
     sizes = {f"{_REPORT}/{name}": size for name, size in file_sizes(folder).items()}
-    if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run, sizes):
+    if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run.artifact_uri, sizes):
         return
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
     if FILES_TAG in run.tags:
@@ -56,34 +57,43 @@ def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
         # An earlier report's figures would mislead, but not every artifact store allows deleting.
         with suppress(MlflowException, NotImplementedError):
             repository.delete_artifacts(_REPORT)
-    repository.log_artifacts(str(folder), _REPORT)
+    with experiment.uploading(max(sizes.values(), default=0)):
+        repository.log_artifacts(str(folder), _REPORT)
     experiment.set_tag(run, FILES_TAG, digest)
 
 
-def _files_to_log(record: Record, folder: Path) -> list[str]:
-    """Curves are logged as metrics, and the user may have deleted files to save space."""
-    return [n for n in (RECORD_FILE, *record.files) if n != CURVES_FILE and (folder / n).is_file()]
+def _files_to_log(record: Record, folder: Path) -> tuple[dict[str, int], dict[str, int]]:
+    """The sizes of the run's files, and of its model's, by their names in MLflow.
+
+    Curves are logged as metrics, and the user may have deleted files to save space.
+    """
+    names = [n for n in (RECORD_FILE, *record.files) if n != CURVES_FILE and (folder / n).is_file()]
+    sizes = {name: (folder / name).stat().st_size for name in names}
+    saved = {name: sizes.pop(name) for name in names if name.startswith(f"{MODEL_FOLDER}/")}
+    return sizes, {MODEL_DATA + name.removeprefix(MODEL_FOLDER): n for name, n in saved.items()}
 
 
-def _is_model(name: str) -> bool:
-    return name.startswith(f"{MODEL_FOLDER}/")
+def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bool:
+    model = experiment.models.by_run.get(run.id)
+    return model is not None and _local_copies_are_whole(model.artifact_location, sizes)
 
 
-def _wrap_model(saved: Path, target: Path) -> None:
-    import mlflow.pyfunc
+def _log_model(
+    experiment: Experiment, run: Run, record: Record, saved: Path, own_code: Path | None
+) -> None:
+    place = {name: run.tags[name] for name in _PLACE if name in run.tags}
+    model = experiment.models.create(run.id, place, instructions(saved, record, run.id))
+    repository = get_artifact_repository(model.artifact_location, tracking_uri=experiment.uri)
+    with tempfile.TemporaryDirectory() as scratch, experiment.uploading(sum(record.files.values())):
+        write_wrapper(saved, record, own_code, Path(scratch))
+        repository.log_artifacts(scratch)
+        repository.log_artifacts(str(saved), MODEL_DATA)
+    experiment.models.finish(run.id, model)
 
-    mlflow.pyfunc.save_model(
-        str(target),
-        loader_module=_LOADER,
-        data_path=str(saved),
-        pip_requirements=[f"lmvcat=={lmvcat.__version__}"],
-        model_config={"method": ""},  # a caller can only set the keys that are saved
-    )
 
-
-def _local_copies_are_whole(run: Run, sizes: Mapping[str, int]) -> bool:
+def _local_copies_are_whole(uri: str, sizes: Mapping[str, int]) -> bool:
     """Artifacts on this disk cost nothing to check. Those on a server are trusted."""
-    place = urlparse(run.artifact_uri)
+    place = urlparse(uri)
     if place.scheme != "file":
         return True
     root = Path(url2pathname(place.path))

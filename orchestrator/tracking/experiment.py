@@ -1,19 +1,33 @@
 """One study's experiment, with an index of its runs so that unchanged ones cost no request."""
 
 import math
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mlflow import MlflowClient, entities
 
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import escaped
 from orchestrator.tracking.database import drop_connections
-from orchestrator.tracking.layout import IDENTITY_TAG, RECORD_TAG, Heading, Points
-from orchestrator.tracking.uris import ARTIFACTS_FOLDER, is_database, own_database
+from orchestrator.tracking.layout import (
+    IDENTITY_TAG,
+    NOTE_TAG,
+    RECORD_TAG,
+    STUDY_TAG,
+    Heading,
+    Points,
+)
+from orchestrator.tracking.logged_models import LoggedModels
+from orchestrator.tracking.uris import artifacts_folder, is_database, own_database
 
 _PAGE = 200
 _BATCH = 800  # MLflow takes 1000 entries, parameters and tags included
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+_UPLOAD_SECONDS = 120
+_SLOWEST_UPLOAD = 500_000  # bytes a second
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its GenAI pages
 
 
@@ -52,16 +66,45 @@ class Run:
 class Experiment:
     """After any error the index may be wrong: open the experiment again."""
 
-    def __init__(self, uri: str, store: Store, changed: set[str]) -> None:
+    def __init__(self, uri: str, store: Store, name: str, changed: set[str]) -> None:
         self.uri = escaped(uri)
         self.changed = changed  # the identities of the runs that were written to
         self.writes = 0
         self.runs: dict[str, Run] = {}
+        self.settled: dict[str, object] = {}  # a run's identity -> what it is known to show in full
+        self.is_uploading = False
+        self._study, self._name = store.name, name
         if is_database(uri):
             drop_connections(self.uri)
         self._client = MlflowClient(self.uri)
         found = self._find_or_create(store)
         self._id, self._tags = found.experiment_id, dict(found.tags)
+
+    @cached_property
+    def models(self) -> LoggedModels:
+        run_ids = {run.id for run in self.runs.values()}
+        return LoggedModels(self._client, self._id, self._study, run_ids)
+
+    @contextmanager
+    def uploading(self, size: int) -> Iterator[None]:
+        """A server may answer only when it has passed the file on. MLflow reads this each time."""
+        usual = os.environ.get(_TIMEOUT, str(_UPLOAD_SECONDS))
+        os.environ[_TIMEOUT] = str(max(int(usual), _UPLOAD_SECONDS) + size // _SLOWEST_UPLOAD)
+        self.is_uploading = True
+        try:
+            yield
+        finally:
+            os.environ[_TIMEOUT], self.is_uploading = usual, False
+
+    def set_note(self, text: str, start: str) -> None:
+        """The experiment's description, unless the user wrote one: ours begins with `start`."""
+        if (self._tags.get(NOTE_TAG) or start).startswith(start):
+            self.set_experiment_tags({NOTE_TAG: text})
+
+    def drop_experiment_tags(self, start: str, but: Collection[str]) -> None:
+        for name in [name for name in self._tags if name.startswith(start) and name not in but]:
+            self._client.delete_experiment_tag(self._id, name)
+            del self._tags[name]
 
     def set_experiment_tags(self, tags: Mapping[str, str]) -> None:
         for name, value in tags.items():
@@ -75,7 +118,7 @@ class Experiment:
         token = None
         while True:
             page = self._client.search_runs([self._id], max_results=_PAGE, page_token=token)
-            found |= {r.info.run_id: Run.of(r) for r in page if IDENTITY_TAG in r.data.tags}
+            found |= {r.info.run_id: Run.of(r) for r in page if self._is_ours(r.data.tags)}
             yield
             if not (token := page.token):
                 break
@@ -84,9 +127,13 @@ class Experiment:
                 self.delete(poorer)
             self.runs[run.identity] = run
 
+    def _is_ours(self, tags: Mapping[str, str]) -> bool:
+        """Release 0.1.0 named no study, and its experiment had the study's name."""
+        return IDENTITY_TAG in tags and tags.get(STUDY_TAG, self._name) == self._study
+
     def create(self, heading: Heading, tags: Mapping[str, str], started: int) -> Run:
         # One request creates and tags it, so no kill leaves a run that cannot be found again.
-        tags = {**heading.tags, **tags, IDENTITY_TAG: heading.identity}
+        tags = {**heading.tags, **tags, IDENTITY_TAG: heading.identity, STUDY_TAG: self._study}
         run = Run.of(self._client.create_run(self._id, started, tags, heading.name))
         self.runs[heading.identity] = run
         self.note_write(run)
@@ -95,6 +142,8 @@ class Experiment:
     def delete(self, run: Run) -> None:
         if run.status == "RUNNING":
             self.set_status(run, "KILLED")
+        if "models" in vars(self):
+            self.models.delete(run.id)  # otherwise it goes when the index is next read
         self._client.delete_run(run.id)
         del self.runs[run.identity]
         self.note_write(run)
@@ -174,17 +223,17 @@ class Experiment:
     def _find_or_create(self, store: Store) -> entities.Experiment:
         client = self._client
         # A server chooses the place itself. A database would choose ./mlruns.
-        artifacts = store.out.resolve() / ARTIFACTS_FOLDER / store.name
+        artifacts = artifacts_folder(store.out, self._name)
         location = artifacts.as_uri() if is_database(self.uri) else None
-        found = client.get_experiment_by_name(store.name)
+        found = client.get_experiment_by_name(self._name)
         if found and found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)  # it would block its name
         if found and own_database(self.uri, store.out) and found.artifact_location != location:
             # The folder was moved or copied, and MLflow cannot point an experiment elsewhere.
-            name = f"{store.name} (before move {found.experiment_id})"
+            name = f"{self._name} (before move {found.experiment_id})"
             client.rename_experiment(found.experiment_id, name)
             found = None
-        return found or client.get_experiment(client.create_experiment(store.name, location, _KIND))
+        return found or client.get_experiment(client.create_experiment(self._name, location, _KIND))
 
 
 def _worth(run: Run) -> tuple[bool, str, int, int]:

@@ -13,7 +13,7 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.candidates import finalists
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
-from orchestrator.records.results import Results, Trial
+from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.search.winners import pareto_front
 
 IDENTITY_TAG = "lmvcat.id"  # finds a run again; a run without it is not ours
@@ -21,6 +21,9 @@ RECORD_TAG = "lmvcat.record"  # written last: the run holds all of this record's
 FILES_TAG = "lmvcat.files"  # written after the artifacts
 PARENT_TAG = "mlflow.parentRunId"
 NAME_TAG = "mlflow.runName"
+STUDY_TAG = "study"  # several may share an experiment
+CURVES_TAG = "lmvcat.curves"  # of the records whose mean curves a run holds
+NOTE_TAG = "mlflow.note.content"
 SUPERSEDED_TAG = "superseded"
 
 # MLflow has no status for pruning, so the tag `status` tells it from an interruption.
@@ -63,6 +66,7 @@ class Live:
     curves: Curves
 
 
+PROGRESS = "Progress: "
 REPORT = Heading("report", "report", {}, {"kind": "report"})
 
 
@@ -134,13 +138,15 @@ def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
         n = statistics.pop("n")
         metrics = {prefix + name: value for name, value in statistics.items()} | {"n": n}
         metrics |= {_weight_key(name): w for name, w in mean_weights(results, group).items()}
+        tags_of_folds = {"folds": str(group.folds), "progress": f"{len(records)} of {group.folds}"}
         failed = any(record.status != "complete" for record in records)
-        return Outcome(len(records) == group.folds, failed, metrics, {"folds": str(group.folds)})
+        return Outcome(len(records) == group.folds, failed, metrics, tags_of_folds)
 
     candidate_results = [result for result in results.candidate_results(group) if result.status]
     front = pareto_front(group, candidate_results)
     metrics = {"candidates": float(len(candidate_results))}
     tags: dict[str, Any] = {"budget": group.budget}
+    tags["progress"] = f"{len(candidate_results)} of {group.budget}"
     if front and front[0].score is not None:
         metrics[f"best.{group.metric}"] = front[0].score
         tags["best_candidates"] = ", ".join(str(s.candidate.number) for s in front)
@@ -199,6 +205,26 @@ def curve_points(curves: Curves) -> Points:
         key = safe_key(f"curve.{name}")
         points |= {(key, epoch): _number(value) for epoch, value in curve}
     return points
+
+
+def mean_curve_points(folds: list[Curves]) -> Points:
+    """At the epochs that every fold reached, so that no point is a mean over fewer."""
+    first, *others = map(curve_points, folds)
+    return {
+        place: math.fsum([value, *(other[place] for other in others)]) / len(folds)
+        for place, value in first.items()
+        if all(place in other for other in others)
+    }
+
+
+def progress_text(results: Results, is_running: bool) -> str:
+    done, total = len(results.recorded), count_trials(results.plan)
+    state = (
+        "complete" if done == total and results.complete else "running" if is_running else "stopped"
+    )
+    return (
+        f"{PROGRESS}{done:,} of {total:,} trials recorded ({100 * done // max(total, 1)}%), {state}"
+    )
 
 
 def _searcher(search: Search) -> str:

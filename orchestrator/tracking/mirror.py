@@ -88,7 +88,7 @@ class Mirror:
         self._stop_at = begun + _HURRY_SHARE * patience if hurry else float("inf")
         self._closing.set()
         while self._thread.is_alive():
-            if self._tracker.preparing:
+            if self._tracker.is_busy:
                 self._progressed_at = time.monotonic()
             left = (begun if hurry else self._progressed_at) + patience - time.monotonic()
             if left <= 0:

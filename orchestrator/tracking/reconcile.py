@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from orchestrator.records.candidates import result_of
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import Configuration, Record, Search
-from orchestrator.records.results import Results, Trial
-from orchestrator.tracking import artifacts, layout
+from orchestrator.records.results import Results, Trial, trials_of
+from orchestrator.records.store import CODE_FOLDER
+from orchestrator.tracking import artifacts, candidates, layout
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (
+    CURVES_TAG,
     FILES_TAG,
     PARENT_TAG,
     RECORD_TAG,
@@ -16,7 +20,7 @@ from orchestrator.tracking.layout import (
     Live,
     now,
 )
-from orchestrator.tracking.saved_views import view_tags
+from orchestrator.tracking.saved_views import FURTHER_SEARCH_VIEWS, view_tags
 
 
 class Pass:
@@ -34,27 +38,34 @@ class Pass:
         self._last = last
         self._headings: dict[int, Heading] = {}  # by id(group), since groups cannot be hashed
         self._parents: dict[str, Run] = {}
+        self._winners = candidates.winners(results.plan)
         self._recorded = [(t, r) for t, r in results.recorded if t.key not in live]
+        # Only the last pass looks again at what is settled, so a trial's cost stays flat.
+        self._due = [
+            (trial, record)
+            for trial, record in self._recorded
+            if last or experiment.settled.get(self._identity(trial)) != self._state(trial, record)
+        ]
 
     def steps(self, report: Path | None = None) -> Iterator[None]:
         """The most urgent work first. Files go last, so trouble with them holds up no score."""
         yield from self._close_abandoned()
-        self._experiment.set_experiment_tags(view_tags(self._results.plan))
+        views = view_tags(self._results.plan)
+        self._experiment.set_experiment_tags(views)
+        self._experiment.drop_experiment_tags(FURTHER_SEARCH_VIEWS, but=views)
+        progress = layout.progress_text(self._results, is_running=not self._last)
+        self._experiment.set_note(progress, layout.PROGRESS)
         for live in self._live.values():
             self._write_live(live)
             yield
-        for trial, record in self._recorded:
+        for trial, record in self._due:
             self._write_record(trial, record)
             yield
         if self._last:
             yield from self._mark_superseded()
-        for trial, record in self._recorded:
-            run = self._experiment.runs[self._identity(trial)]
-            if FILES_TAG in run.tags and not self._last:
-                continue
-            folder = self._results.store.trial_folder(trial.key)
-            if not artifacts.has_trial_files(run, record, folder):
-                artifacts.log_trial_files(self._experiment, run, record, folder)
+        for trial, record in self._due:
+            self._write_files(trial, record)
+            self._experiment.settled[self._identity(trial)] = self._state(trial, record)
             yield
         if report and report.is_dir():
             self._write_report(report)
@@ -63,7 +74,7 @@ class Pass:
         """Close what a killed driver left RUNNING and, in the last pass, what this one did."""
         running = [run for run in self._experiment.runs.values() if run.status == "RUNNING"]
         if not self._last:
-            trials = [live.trial for live in self._live.values()] + [t for t, _ in self._recorded]
+            trials = [live.trial for live in self._live.values()] + [t for t, _ in self._due]
             in_use = {self._identity(trial) for trial in trials}
             in_use |= {heading.identity for heading in self._headings.values()}
             running = [run for run in running if run.identity not in in_use]
@@ -93,7 +104,7 @@ class Pass:
         experiment = self._experiment
         parent = self._parent(trial.group)
         started = int(record.started.timestamp() * 1000)
-        run = experiment.runs.get(self._identity(trial))
+        run, row = experiment.runs.get(self._identity(trial)), self._write_candidate(trial, parent)
         if run is None or run.tags.get(RECORD_TAG) != layout.record_stamp(record):
             heading = layout.trial_heading(self._heading(trial.group), trial)
             curves = self._results.store.read_curves(trial.key)
@@ -103,12 +114,51 @@ class Pass:
                 experiment.delete(run)
                 run = None
             run = run or experiment.create(heading, {PARENT_TAG: parent.id}, started)
-            experiment.log(run, heading, points, layout.record_tags(heading, record))
+            tags = {name: value for name, value in row.items() if value}
+            experiment.log(run, heading, points, tags | layout.record_tags(heading, record))
             run.history = None  # a large study's curves would fill the driver's memory
         ended = started + int(record.seconds * 1000)
         experiment.set_status(run, layout.RUN_STATUS[record.status], max(ended, run.started))
-        experiment.set_tag(run, PARENT_TAG, parent.id)
-        experiment.set_tag(run, SUPERSEDED_TAG, None)
+        for name, value in (row | {PARENT_TAG: parent.id, SUPERSEDED_TAG: None}).items():
+            experiment.set_tag(run, name, value)
+
+    def _write_candidate(self, trial: Trial, parent: Run) -> dict[str, str | None]:
+        """Write its row of the Search view. Where the trial's own run is that, return its tags."""
+        search, candidate, experiment = trial.group, trial.candidate, self._experiment
+        if not (isinstance(search, Search) and candidate and trial.key in candidate.keys):
+            return {}
+        result, above = result_of(search, candidate, self._results.records), self._heading(search)
+        row = candidates.row_tags(above, result, self._is_winner(trial))
+        if search.folds == 1 or result.score is None:
+            return row
+        heading = candidates.heading(above, search, result)
+        run = experiment.runs.get(heading.identity) or experiment.create(heading, {}, now())
+        mean = f"val.{search.metric}"
+        experiment.log(run, heading, {} if mean in run.metrics else {(mean, 0): result.score}, {})
+        for name, value in (row | {PARENT_TAG: parent.id, SUPERSEDED_TAG: None}).items():
+            experiment.set_tag(run, name, value)
+        experiment.set_status(run, "FINISHED")
+        return {}
+
+    def _write_files(self, trial: Trial, record: Record) -> None:
+        experiment, store = self._experiment, self._results.store
+        run, folder = experiment.runs[self._identity(trial)], store.trial_folder(trial.key)
+        if FILES_TAG in run.tags and not self._last:
+            return
+        if not artifacts.has_trial_files(experiment, run, record, folder):
+            methods = (m for m in self._results.plan.methods if m.label == trial.group.method)
+            code = next((m.source_digest for m in methods), None)
+            own_code = store.folder / CODE_FOLDER / code if code else None
+            artifacts.log_trial_files(experiment, run, record, folder, own_code)
+
+    def _state(self, trial: Trial, record: Record) -> object:
+        return record.started, self._is_winner(trial)
+
+    def _is_winner(self, trial: Trial) -> bool:
+        search, candidate = trial.group, trial.candidate
+        if not (candidate and isinstance(search, Search)):
+            return False
+        return (search.id, candidate.number) in self._winners
 
     def _parent(self, group: Search | Configuration) -> Run:
         heading = self._heading(group)
@@ -124,17 +174,31 @@ class Pass:
         # Statistics wait for the last fold: MLflow draws a metric with one point as a bar.
         metrics = outcome.metrics if finished or self._last else {}
         run = experiment.runs.get(heading.identity)
-        if run and metrics and not run.metrics.keys() <= metrics.keys():
-            experiment.delete(
-                run
-            )  # a standard deviation cannot be taken back when one fold is left
-            run = None
-        run = run or experiment.create(heading, {}, now())
-        points = {}
-        if metrics and metrics != run.metrics:
-            step = 1 + max((step for _, step in experiment.history(run)), default=-1)
+        averaged = self._averaged(group) if finished else []
+        stamp = digest(averaged)
+        held = {k: v for k, v in run.metrics.items() if not k.startswith("curve.")} if run else {}
+        has_curves = run and len(held) < len(run.metrics)
+        # Nothing can be taken back: not a curve, nor a standard deviation when one fold is left.
+        if run and (
+            (metrics and not held.keys() <= metrics.keys())
+            or (finished and has_curves and run.tags.get(CURVES_TAG) != stamp)
+        ):
+            experiment.delete(run)
+            run, held = None, {}
+        is_new, run = run is None, run or experiment.create(heading, {}, now())
+        points, tags = {}, outcome.tags
+        if metrics and metrics != held:
+            steps = (step for name, step in experiment.history(run) if name in held)
+            step = 1 + max(steps, default=-1)
             points = {(name, step): value for name, value in metrics.items()}
-        experiment.log(run, heading, points, outcome.tags)
+        if averaged and run.tags.get(CURVES_TAG) != stamp:
+            curves = list(map(self._results.store.read_curves, averaged))
+            points, tags = points | layout.mean_curve_points(curves), tags | {CURVES_TAG: stamp}
+        experiment.log(run, heading, points, tags)
+        run.history = None if finished else run.history
+        for trial in trials_of(group) if is_new else ():  # they may name the run that was replaced
+            if child := experiment.runs.get(self._identity(trial)):
+                experiment.set_tag(child, PARENT_TAG, run.id)
         if finished:
             experiment.set_status(run, "FAILED" if outcome.failed else "FINISHED")
         else:
@@ -142,8 +206,18 @@ class Pass:
         experiment.set_tag(run, SUPERSEDED_TAG, None)
         return run
 
+    def _averaged(self, group: Search | Configuration) -> list[str]:
+        """The trials whose mean curves a finished parent shows: those behind its statistics."""
+        keys = group.keys if isinstance(group, Configuration) else []
+        return [key for key in keys if self._results.records[key].status == "complete"]
+
     def _mark_superseded(self) -> Iterator[None]:
         included = {self._identity(trial) for trial in self._results.planned}
+        included |= {
+            candidates.identity(self._heading(trial.group), trial.candidate.number)
+            for trial in self._results.planned
+            if trial.candidate
+        }
         included |= {self._identity(live.trial) for live in self._live.values()}
         included |= {heading.identity for heading in (*self._headings.values(), layout.REPORT)}
         for identity, run in self._experiment.runs.items():

@@ -8,9 +8,10 @@ import lmvcat
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
 from orchestrator.tracking.layout import record_stamp
-from orchestrator.tracking.uris import ARTIFACTS_FOLDER, own_database
+from orchestrator.tracking.uris import artifacts_folder, experiment_name, own_database
 
 SYNC_STAMP_FILE = ".mlflow-receipt"
+_LAYOUT = 2  # raise it when the same records start to give other runs
 
 
 def has_sync_stamp(results: Results, uri: str, report: Path | None) -> bool:
@@ -46,11 +47,13 @@ def _state(results: Results, uri: str, report: Path | None) -> bytes | None:
     status = database.stat()
     state = [
         lmvcat.__version__,
+        _LAYOUT,
         results.plan.model_dump_json(exclude={"study", "provenance"}),
         [trial.key for trial in results.planned],
         [(trial.key, record_stamp(record)) for trial, record in results.recorded],
         report and folder_digest(report),
         (str(database), status.st_size, status.st_mtime_ns),
-        file_sizes(database.with_name(ARTIFACTS_FOLDER) / results.store.name),
+        experiment_name(results.plan),
+        file_sizes(artifacts_folder(results.store.out, experiment_name(results.plan))),
     ]
     return hashlib.sha256(repr(state).encode()).hexdigest().encode()

@@ -13,7 +13,7 @@ from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.sync_stamp import has_sync_stamp, write_sync_stamp
-from orchestrator.tracking.uris import own_database
+from orchestrator.tracking.uris import experiment_name, own_database
 
 if TYPE_CHECKING:
     from orchestrator.tracking.experiment import Experiment
@@ -58,6 +58,12 @@ class Tracker:
         self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
         self.just_opened = False
 
+    @property
+    def is_busy(self) -> bool:
+        """With one long step that is no stall. An upload has a time limit of its own."""
+        experiment = self.experiment
+        return self.preparing or bool(experiment and experiment.is_uploading)
+
     def steps(
         self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
     ) -> Iterator[bool]:
@@ -68,7 +74,9 @@ class Tracker:
         self.just_opened = self.experiment is None
         if self.experiment is None:
             self._prepare_database()
-            experiment = Experiment(self._uri, self._store, self.changed)
+            experiment = Experiment(
+                self._uri, self._store, experiment_name(results.plan), self.changed
+            )
             for page, _ in enumerate(experiment.read_runs(), start=1):
                 yield page > self._pages_seen
                 self._pages_seen = max(page, self._pages_seen)

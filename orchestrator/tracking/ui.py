@@ -30,9 +30,11 @@ def experiment_link(base_url: str, study_name: str) -> str:
 
 def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None]) -> None:
     """Serve until Ctrl-C or SIGTERM. A tracking server has its own UI, so it only gets a link."""
-    uri = passwords.with_password(uri)
+    uri, name = passwords.with_password(uri), store.name
+    with suppress(LmvcatError):  # a study that has yet to start
+        name = uris.experiment_name(store.read_plan())
     if uris.is_server(uri):
-        _say_link(uri, uri, store.name, say)
+        _say_link(uri, uri, name, say)
         return
     quieten_mlflow()
     port = free_port(port)
@@ -53,7 +55,7 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
             while server.poll() is None and not stopped.wait(0.2):
                 if not ready and (ready := answers(port, timeout=1)):
                     processes |= _descendants(processes)
-                    _say_link(f"http://{LOOPBACK}:{port}", uri, store.name, say)
+                    _say_link(f"http://{LOOPBACK}:{port}", uri, name, say)
                     say("Press Ctrl-C to stop.")
         finally:
             _end(processes | _descendants(processes))

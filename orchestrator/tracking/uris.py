@@ -5,7 +5,10 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from orchestrator.records.digests import digest
+from orchestrator.records.formats import Plan
 from orchestrator.study.passwords import with_password
+from orchestrator.study.schema import folder_name
 
 DATABASE_FILE = "mlflow.db"
 ARTIFACTS_FOLDER = "mlartifacts"
@@ -24,6 +27,18 @@ def default_uri(out: Path) -> str:
 
 def sqlite_uri(path: Path) -> str:
     return _SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F")
+
+
+def experiment_name(plan: Plan) -> str:
+    return (plan.study.get("tracking") or {}).get("experiment") or plan.name
+
+
+def artifacts_folder(out: Path, experiment: str) -> Path:
+    """Where a database's artifacts go. An experiment's name may be unfit for a folder."""
+    try:
+        return out.resolve() / ARTIFACTS_FOLDER / folder_name(experiment)
+    except ValueError:
+        return out.resolve() / ARTIFACTS_FOLDER / digest(experiment)
 
 
 def own_database(uri: str, out: Path) -> Path | None:

@@ -1,0 +1,109 @@
+"""What MLflow needs around a saved model, for it to load where lmvcat is not installed."""
+
+import io
+import shutil
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+
+import lmvcat
+from lmvcat.contract.saved import Signature, read_description
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import REGISTERED
+from orchestrator.records.formats import Record
+from orchestrator.records.store import MODEL_FOLDER
+from orchestrator.tracking import bundled_loader
+
+MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
+# All that the package lmvcat imports, but for its command line.
+REQUIREMENTS = (
+    *("chardet", "h5py", "joblib", "liac-arff", "mlflow", "numpy", "openpyxl", "pandas", "pooch"),
+    *("psutil", "pyarrow", "pydantic", "ruamel.yaml", "safetensors", "scikit-learn", "scipy"),
+    *("threadpoolctl", "torch"),
+)
+_LOADER = "lmvcat_model"
+
+
+def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Path) -> None:
+    """All but the saved model itself, which may be large and is uploaded from where it lies."""
+    import mlflow.pyfunc
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
+    described: dict[str, Any] = {}
+    if signature := _signature(saved):
+        # With inputs in the signature, MLflow would refuse all forms of input but one.
+        scores = TensorSpec(np.dtype(np.float32), (-1, len(signature.label_names)))
+        views = zip(signature.view_names, signature.view_dims, strict=True)
+        described["signature"] = ModelSignature(outputs=Schema([scores]))
+        described["input_example"] = {name: np.zeros((1, dim), np.float32) for name, dim in views}
+    with tempfile.TemporaryDirectory() as scratch:
+        empty, loader, archive = (
+            Path(scratch, name) for name in (MODEL_FOLDER, f"{_LOADER}.py", bundled_loader.ARCHIVE)
+        )
+        empty.mkdir()
+        shutil.copyfile(bundled_loader.__file__, loader)
+        archive.write_bytes(_library())
+        with ZipFile(archive, "a", ZIP_DEFLATED, strict_timestamps=False) as code:
+            for path in sorted(own_code.rglob("*.py")) if own_code else ():
+                code.write(path, path.relative_to(own_code or ""))
+        mlflow.pyfunc.save_model(
+            str(target),
+            loader_module=_LOADER,
+            data_path=str(empty),
+            code_paths=[str(loader), str(archive)],
+            pip_requirements=_requirements(record),
+            model_config={"method": ""},  # a caller can only set the keys that are saved
+            **described,
+        )
+    model = Model.load(str(target))
+    model.model_size_bytes += sum(path.stat().st_size for path in saved.rglob("*"))
+    model.save(str(target / "MLmodel"))
+
+
+def instructions(saved: Path, record: Record, run_id: str) -> str:
+    """In Markdown. An indented block keeps the user's names as text."""
+    signature = _signature(saved)
+    trust = "" if record.method in REGISTERED else f", model_config={ {'method': record.method}!r}"
+    views = zip(signature.view_names, signature.view_dims, strict=True) if signature else ()
+    example = ", ".join(f"{name!r}: np.zeros((1, {dim}))" for name, dim in views)
+    lines = [
+        "import mlflow, numpy as np",
+        f'model = mlflow.pyfunc.load_model("runs:/{run_id}/{MODEL_FOLDER}"{trust})',
+        f"scores = model.predict({f'{{{example}}}' if signature else 'views'})",
+    ]
+    return (
+        "Install this model's requirements.txt, which brings all that it needs"
+        f"{' but for what your own code imports' * bool(trust)}. Then:\n\n"
+        + "".join(f"    {line}\n" for line in lines)
+        + "\nThe scores are rows x labels. Leave out an absent view, or give it a row of NaN."
+    )
+
+
+def _signature(saved: Path) -> Signature | None:
+    try:
+        return read_description(saved).signature
+    except InputError:  # a method with a `save` of its own
+        return None
+
+
+def _requirements(record: Record) -> list[str]:
+    """Without a build's tag, such as +cpu, which only its own index knows."""
+    found = {name: record.versions.get(name) or version(name) for name in REQUIREMENTS}
+    return [f"{name}=={own.partition('+')[0]}" for name, own in found.items()]
+
+
+@cache
+def _library() -> bytes:
+    """One file, since each is a request of its own to a server."""
+    package, buffer = Path(lmvcat.__file__).parent, io.BytesIO()
+    with ZipFile(buffer, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(package.rglob("*.py")):
+            archive.write(path, path.relative_to(package.parent))
+        archive.write(Path(__file__).with_name("pyfunc.py"), f"{bundled_loader.PREDICTOR}.py")
+    return buffer.getvalue()
