@@ -144,7 +144,8 @@ class Protocol:
         yield ", all on the same folds. " if others else ". "
         if any(map(reference_of, plan.methods)):
             yield "The cited methods are reimplementations. "
-        yield from (f"{note} " for note in departure_notes(plan, set(configs)))
+        if departure_notes(plan, set(configs)):
+            yield "Words in brackets mark departures from a paper, and the tables explain them. "
         if outside := [titles[m.label] for m in others if configs[m.label][0].predictions]:
             yield f"The predictions of {_every(outside)} were made by other code, and scored here. "
         if blends := [titles[m.label] for m in others if m.name == ENSEMBLE]:

@@ -34,6 +34,8 @@ from orchestrator.report.wording import (
 )
 from orchestrator.search.winners import pareto_front
 
+MIN_FOR_SCATTER = 5  # complete candidates
+
 _LOOKS: dict[str, Look] = {
     "complete": {"marker": "o", "color": BLUE, "linestyle": "", "markersize": 3},
     "pruned": {"marker": "|", "color": GREY, "linestyle": "", "markersize": 6},
@@ -72,7 +74,7 @@ def parameter_scores(results: Results) -> list[Picture]:
     own = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
     for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]
-        for name in search.space if len(scored) >= MIN_FOR_IMPORTANCE and not search.ratios else ():
+        for name in search.space if len(scored) >= MIN_FOR_SCATTER and not search.ratios else ():
             draw = partial(
                 _draw_parameter, search, name, parameter_name(results.plan, name), scored
             )

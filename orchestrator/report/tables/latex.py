@@ -185,6 +185,8 @@ def _cell(cell: Cell, lines: Lines, column: Column) -> str:
     texts = list(map(escape, lines))
     if column.numeric:
         texts = [text.replace("-", "$-$") or "--" * column.dashes for text in texts]
-    if cell.bold or cell.second:
-        texts[0] = rf"\textbf{{{texts[0]}}}" if cell.bold else rf"\underline{{{texts[0]}}}"
+    if cell.bold:
+        texts[0] = rf"\textbf{{{texts[0]}}}"
+    elif cell.second:  # the mean alone: under brackets the line would touch the next row
+        texts[0] = re.sub(r"^\S+", lambda mean: rf"\underline{{{mean[0]}}}", texts[0])
     return _stack(texts, "t", column)
