@@ -20,7 +20,7 @@ def figure_latex(picture: "Picture") -> str:
     width = rf"\ifdim\linewidth<{picture.inches:.2f}in \linewidth\else{picture.inches:.2f}in\fi"
     lines = [
         "% Needs graphicx.",
-        rf"\begin{{{kind}}}[!tp]",
+        rf"\begin{{{kind}}}[tp]",
         rf"\centering\edef\reportfigure{{{_HERE} {picture.name}.pdf}}",
         rf"\includegraphics[width={width}]{{\reportfigure}}",
         rf"\caption{{{prose(f'{picture.title}. {picture.caption}')}}}",

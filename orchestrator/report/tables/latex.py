@@ -133,7 +133,7 @@ def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
     alignment = "".join("c" if column.numeric else "l" for column in part.columns)
     style, kind = fitted.style, "table*" if fitted.is_wide else "table"
     lines = [
-        rf"\begin{{{kind}}}[!tp]",
+        rf"\begin{{{kind}}}[tp]",
         *([] if first else [r"\addtocounter{table}{-1}"]),
         rf"\caption{{{prose(caption)}}}",
         *([rf"\label{{tab:{table.name}}}"] if first else []),

@@ -1,6 +1,8 @@
 """The page in headless Chromium."""
 
+import re
 import shutil
+from base64 import b64decode
 
 import pytest
 
@@ -45,14 +47,33 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, tab):
     assert tab.locator("h2").first.inner_text() == "Findings"
     assert tab.locator("#findings li").all_inner_texts() == findings(results)
     names = tab.locator("#table-ablations td:first-child").all_inner_texts()
-    assert names == ["full", *ODD_NAMES]
+    assert names == ["Full model", *ODD_NAMES]
     assert tab.locator("script").count() == 0
 
     widths = tab.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-    assert len(widths) == len(list(page.parent.glob("figures/*.png"))) == 9
+    assert len(widths) == len(list(page.parent.glob("figures/*.png"))) == 10
     assert min(widths) > 0
-    for link in tab.eval_on_selector_all("a", "links => links.map(a => a.getAttribute('href'))"):
-        assert tab.locator(link).count() if link[0] == "#" else (page.parent / link).is_file()
+    files = {path.name: path for path in page.parent.rglob("*.*")}
+    links = "links => links.map(a => [a.getAttribute('href'), a.download])"
+    for link, name in tab.eval_on_selector_all("a", links):
+        if link[0] == "#":
+            assert tab.locator(link).count()
+        else:
+            content = b64decode(link.partition(";base64,")[2])
+            assert content in [path.read_bytes() for path in page.parent.rglob(name)]
+    for text in ("LaTeX", "PDF", "summary.csv"):
+        with tab.expect_download() as download:
+            tab.get_by_role("link", name=text).first.click()
+        saved = download.value
+        assert saved.path().read_bytes() == files[saved.suggested_filename].read_bytes()
+    assert "threshold of 0.5" in tab.locator("#findings").inner_text()
 
-    tab.set_viewport_size({"width": 400, "height": 800})
-    assert tab.evaluate("document.documentElement.scrollWidth") <= 400
+    def brightness(style):
+        colour = tab.evaluate(f"getComputedStyle(document.body).{style}")
+        return sum(map(int, re.findall(r"\d+", colour))) / 3
+
+    assert brightness("backgroundColor") > 200 > 60 > brightness("color")
+    tab.emulate_media(color_scheme="dark")
+    assert brightness("backgroundColor") < 60 < 200 < brightness("color")
+    tab.set_viewport_size({"width": 360, "height": 800})
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 360

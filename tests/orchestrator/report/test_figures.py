@@ -7,6 +7,7 @@ from lmvcat.data.folds import Condition
 from orchestrator.report import write_report
 from orchestrator.report.comparisons import compare
 from orchestrator.report.figures import canvas, draw_figures
+from orchestrator.report.ranking import rankings
 from tests.orchestrator.report.support import ODD_NAMES, MadeUp, noisy, oddly_named, random_search
 
 
@@ -17,7 +18,7 @@ def draw(monkeypatch):
 
     def figures(study):
         results = study.written() if study.curves else study.results()
-        sections = draw_figures(results, compare(results)).values()
+        sections = draw_figures(results, compare(results), rankings(results)).values()
         return {picture.name: picture.pdf for section in sections for picture in section}
 
     return figures
@@ -43,7 +44,7 @@ def test_every_kind_renders_with_odd_names_whatever_the_users_style(tmp_path):
     folder = page.parent / "figures"
     assert {path.stem for path in folder.iterdir()} == {
         *("score-by-view-missing", "forest-ablations", "forest-baselines", "sensitivity-up"),
-        *("search-history", "parameter-importance", "pareto-front"),
+        *("search-history", "search-parameters", "parameter-importance", "pareto-front"),
         *("learning-curves", "view-weights"),
     }
     for path in folder.glob("*.png"):
@@ -83,7 +84,7 @@ def test_many_panels_continue_in_another_figure(tmp_path, draw):
     for number in range(13):
         study.search([{"alpha": 0.5}], [0.4], dataset=f"data {number}")
     panels = {name: len(figure.axes) for name, figure in draw(study).items()}
-    assert panels == {"search-history": 12, "search-history.2": 1}
+    assert panels == {"search-history": 6, "search-history.2": 6, "search-history.3": 1}
 
 
 def test_history_follows_the_best_validation_score(tmp_path, draw):
@@ -126,6 +127,39 @@ def test_a_grid_is_a_curve_a_surface_or_strips(tmp_path, draw):
     }
     assert (cells[1, 0], cells[0, 1], cells[0, 2]) == ("0.210", "0.120*", "0.130")
     assert [axes.get_xlabel() for axes in figures["sensitivity-strips"].axes] == [*axes, "mask"]
+
+
+def test_a_parameter_searched_on_a_log_scale_is_drawn_on_one(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    random_search(study, 8)
+    study.plan.searches[0].space["alpha"].log = True
+    study.grid("curve", {"alpha": [0.01, 1, 30]}, lambda alpha: [alpha / 100])
+    figures = draw(study)
+    scales = {axes.get_xlabel(): axes.get_xscale() for axes in figures["search-parameters"].axes}
+    assert scales == {"alpha": "log", "beta": "linear"}
+    (curve,) = figures["sensitivity-curve"].axes
+    assert curve.get_xscale() == "log"
+    assert has_line(curve, [0.01, 1, 30], [0.0001, 0.01, 0.3])
+
+
+def test_bars_stand_apart_and_a_forest_panel_holds_one_setting(tmp_path, draw):
+    study = MadeUp(tmp_path, report={"metrics": ["ap"]})
+    for ratio in (0.1, 0.5):
+        for method in ("lmvcat", "b", "c"):
+            study.config([0.2, 0.3, 0.4], method=method, condition=Condition(ratio))
+    figures = draw(study)
+    xs = [tuple(line.get_xdata()) for line in figures["score-by-view-missing"].axes[0].lines]
+    assert len({low for low, high in xs if low == high}) == 6
+    titles = [axes.get_title().split()[0] for axes in figures["forest-baselines"].axes]
+    assert titles == ["10%", "50%"]
+
+
+def test_an_older_folder_skips_what_needs_the_data_and_says_so(tmp_path):
+    study = MadeUp(tmp_path)
+    study.config([0.4])
+    page = write_report(study.results())
+    assert not list(page.parent.glob("figures/*"))
+    assert "an earlier release stored without" in page.read_text(encoding="utf-8")
 
 
 def test_curves_mark_the_epoch_kept_and_weights_name_their_views(tmp_path, draw):

@@ -41,4 +41,4 @@ def test_captions_fit_a_fold_files_test_rows(tmp_path, test_rows, caption, note,
     assert text.count(note) == 2  # under the findings, and under the differences
     assert ("overlap" in text) == (test_rows is RANDOM)
     assert ("for those test rows only" in differences) == is_fixed
-    assert text.count("for those test rows only") == 2 * is_fixed
+    assert text.count("for those test rows only") == 3 * is_fixed

@@ -181,7 +181,7 @@ def test_borrowed_winners_favour_full_too(tmp_path, settings, warned):
     study = MadeUp(tmp_path, **settings)
     study.config(FLAT)
     study.config(noisy(0.5, 3), "ablated")
-    assert ("favours full" in said(study)) == warned
+    assert ("favours the full model" in said(study)) == warned
 
 
 def test_a_large_study_still_has_few_findings(tmp_path):

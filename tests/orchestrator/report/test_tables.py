@@ -78,7 +78,7 @@ def test_a_mean_over_fewer_folds_is_marked_and_never_bold(tmp_path):
     study.config(["failed"] * 3, "broken")
     page = report(study)
     assert column(page, "ablations", "Variant", "toy AP") == {
-        "full": "0.400 (0.100)",
+        "Full model": "0.400 (0.100)",
         "lucky": "0.900 [n=1]",
         "broken": "",
     }

@@ -194,6 +194,10 @@ class StoredStudy:
         assert len(runs) <= 1
         return runs[0] if runs else None
 
+    def models(self):
+        experiment = self.client.get_experiment_by_name(self.store.name)
+        return self.client.search_logged_models([experiment.experiment_id])
+
     def artifacts(self, run, folder=None):
         return sorted(file.path for file in self.client.list_artifacts(run.info.run_id, folder))
 
