@@ -21,6 +21,8 @@ from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.saved_views import SUMMARY_VIEW, VIEW_TAG
 
 _TRAINING_PAGES = "workflowType=machine_learning"
+# MLflow drops a view that came by link as soon as the page loads again, and no link prevents it.
+_KEEPING_COLUMNS = "To keep these columns after Reload or Back, press 'Override my view' once."
 
 
 def experiment_link(base_url: str, study_name: str) -> str:
@@ -56,6 +58,7 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
                 if not ready and (ready := answers(port, timeout=1)):
                     processes |= _descendants(processes)
                     _say_link(f"http://{LOOPBACK}:{port}", uri, name, say)
+                    say(_KEEPING_COLUMNS)
                     say("Press Ctrl-C to stop.")
         finally:
             _end(processes | _descendants(processes))

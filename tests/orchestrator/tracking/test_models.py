@@ -1,5 +1,10 @@
 """Kept models, as MLflow's users load them."""
 
+import os
+import re
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -9,7 +14,12 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.prior import Prior
-from tests.orchestrator.tracking.support import model_files, study_in
+from orchestrator.tracking import sync
+from orchestrator.tracking.packaging import REQUIREMENTS
+from orchestrator.tracking.uris import default_uri
+from tests.orchestrator.in_process import run
+from tests.orchestrator.lab import Lab
+from tests.orchestrator.tracking.support import copy_empty_database, model_files, study_in
 from tests.support import learnable_data
 
 
@@ -81,3 +91,56 @@ def test_every_form_of_input_gives_the_same_scores_with_absent_views(model, data
 def test_unfitting_input_is_refused_with_its_cause(model, given, message):
     with pytest.raises(lmvcat.InputError, match=message):
         model.predict(given)
+
+
+def test_the_requirements_name_all_that_the_library_imports():
+    package, imported = Path(lmvcat.__file__).parent, set()
+    for path in set(package.rglob("*.py")) - {package / "cli.py", *package.glob("commands/*")}:
+        found = re.findall(r"^ *(?:import (\w+)|from (\w+)[\w.]* import )", path.read_text(), re.M)
+        imported |= set(map("".join, found))
+    providers = packages_distributions()
+    needed = {providers[name][0] for name in imported - {*sys.stdlib_module_names, "lmvcat"}}
+    assert {name.lower() for name in needed} <= set(REQUIREMENTS)
+
+
+def test_a_deleted_run_or_a_half_made_model_leaves_one_model(tmp_path, data):
+    study = study_in(tmp_path, folds=1)
+    study.record(study.results.planned[0], files=model_files(Prior().fit(data), data))
+    study.sync()
+    first = study.run_of("a1d0f0").info
+    study.client.create_logged_model(first.experiment_id, "model", first.run_id, {"study": "study"})
+    study.client.delete_run(first.run_id)
+    study.sync()
+    (model,) = study.models()
+    assert (model.status, model.source_run_id) == ("READY", study.run_of("a1d0f0").info.run_id)
+    assert model.params["dataset"] == "toy"
+
+
+WITHOUT_LMVCAT = """
+import importlib.util, os, sys, textwrap
+sys.path[:] = [p for p in sys.path if not os.path.isdir(os.path.join(p, "lmvcat"))]
+sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in repr(f).lower()]
+assert not importlib.util.find_spec("lmvcat") and not importlib.util.find_spec("orchestrator")
+exec(textwrap.dedent(sys.argv[1].split("\\n\\n")[1]))
+assert (scores == model.predict(model.input_example)).all()
+print(scores.shape, sys.modules["lmvcat"].__file__)
+"""
+
+
+@pytest.mark.slow
+def test_a_users_model_loads_by_its_own_lines_where_lmvcat_is_not_installed(tmp_path):
+    lab = Lab(tmp_path / "lab", folds=1)
+    results, _ = run(lab)
+    copy_empty_database(lab.out)
+    sync(results, uri := default_uri(lab.out), print)
+    client, runs = lab.mlflow()
+    (model,) = client.search_logged_models([runs[0].info.experiment_id])
+    done = subprocess.run(
+        [sys.executable, "-I", "-c", WITHOUT_LMVCAT, model.tags["mlflow.note.content"]],
+        env=os.environ | {"MLFLOW_TRACKING_URI": uri},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.startswith(f"(1, {results.plan.datasets[0].n_labels})"), done.stderr
+    assert "lmvcat_code.zip" in done.stdout

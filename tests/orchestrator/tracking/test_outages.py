@@ -2,16 +2,18 @@
 
 import os
 import subprocess
+import threading
 
 import pytest
 
 from lmvcat import LmvcatError
+from lmvcat.methods.prior import Prior
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.tracking import Mirror, experiment_link, redact, serve_ui, sync
 from tests.orchestrator.tracking.servers import PASSWORD, USER, Gate, mlflow_server, started
-from tests.orchestrator.tracking.support import StoredStudy, curves, runs_of, wait_for
-from tests.support import BIN
+from tests.orchestrator.tracking.support import StoredStudy, curves, model_files, runs_of, wait_for
+from tests.support import BIN, learnable_data
 
 pytestmark = pytest.mark.slow
 
@@ -153,3 +155,18 @@ def test_fault_06_and_18_a_driver_trains_on_while_the_server_hangs(gate, server_
     assert PASSWORD not in printed + str(runs)
     files = [path for path in out.rglob("*") if path.is_file()]
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
+
+
+def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
+    data = learnable_data(rows=6)
+    study.record(study.results.planned[0], files=model_files(Prior().fit(data), data))
+    monkeypatch.setenv(TIMEOUT, "5")
+    gate.hang_at = "weights.safetensors"
+    gate.set("hanging")
+    mirror = mirror_through(gate, study.finish())
+    (first_try,) = wait_for(lambda: list(gate.held))
+    threading.Timer(7, gate.set, ["open"]).start()
+    assert mirror.close(None, patience=5)
+    assert study.warnings == []
+    assert [model.model_id in first_try for model in study.models()] == [True]
+    assert os.environ[TIMEOUT] == "5"

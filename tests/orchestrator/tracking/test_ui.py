@@ -1,5 +1,6 @@
 """A real study with `lmvcat-sweep ui` open beside it, and what a user then does in MLflow."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 from types import SimpleNamespace
+from urllib.parse import quote
 from urllib.request import urlopen
 
 import numpy as np
@@ -33,8 +35,8 @@ name: watched
 dataset: digit_scenes
 conditions: {{view_missing: 0.5}}
 folds: 2
-params: {{width: 16, embedding_width: 16, feedforward_width: 16, vformer_layers: 1, epochs: 1}}
-search: {{trials: 2, pruner: none, space: {{alpha: {{low: 0.1, high: 10}}}}}}
+params: {{width: 16, embedding_width: 16, feedforward_width: 16, vformer_layers: 1, epochs: 2}}
+search: {{trials: 2, folds: 2, space: {{alpha: {{low: 0.1, high: 10}}}}}}
 ablations: ["{ODD}": {{params: {{alpha: 0}}}}]
 baselines: [held: {{method: "held:Held"}}]
 resources: {{max_concurrent: 1}}
@@ -91,6 +93,7 @@ def watched(tmp_path_factory):
             url = link.partition("/#")[0]
             (live,) = running_trials(url)
             curve = MlflowClient(url).get_metric_history(live.info.run_id, "curve.loss")
+            note = MlflowClient(url).get_experiment_by_name("watched").tags["mlflow.note.content"]
             release.touch()
             wait_for(lambda: runs_of(url, "watched") and driver.poll() is not None, seconds=900)
             yield SimpleNamespace(
@@ -100,6 +103,7 @@ def watched(tmp_path_factory):
                 ui=ui,
                 link=link,
                 url=url,
+                note=note,
                 live=live,
                 live_curve=curve,
             )
@@ -158,6 +162,44 @@ def test_the_link_opens_the_runs_and_two_variants_compare(watched, page):
 
     page.goto(watched.link.replace("=summary", "=search&compareRunsMode=CHART"))
     expect(page.locator(".parcoords .dimension")).to_contain_text(["alpha", "val.ap"])
+
+
+def test_the_search_view_lists_candidates_and_the_winner_first(watched, page):
+    page.goto(watched.link.replace("=summary", "=search"))
+    rows, winner = (
+        page.locator(".ag-pinned-left-cols-container .ag-row"),
+        watched.results.finals[0].winner,
+    )
+    expect(rows).to_have_count(2)
+    expect(rows.and_(page.locator("[row-index='0']"))).to_contain_text(f"candidate {winner} ·")
+    expect(page.locator(".ag-center-cols-container [row-index='0']")).to_contain_text("true")
+
+
+def test_the_models_tab_lists_each_kept_model_and_says_how_to_load_it(watched, page):
+    page.goto(watched.link.replace("/runs?", "/models?").replace("&viewStateShareKey=summary", ""))
+    links = page.get_by_role("link", name="model", exact=True)
+    expect(links).to_have_count(2)
+    links.first.click()
+    expect(page.get_by_text("mlflow.pyfunc.load_model").first).to_be_visible()
+
+
+def test_two_summaries_compare_with_their_mean_curves(watched, page):
+    runs = runs_of(watched.url, "watched", "tags.kind = 'summary' AND tags.method = 'lmvcat'")
+    ids = quote(json.dumps([run.info.run_id for run in runs]))
+    experiment = quote(json.dumps([runs[0].info.experiment_id]))
+    page.goto(f"{watched.url}/#/compare-runs?runs={ids}&experiments={experiment}")
+    page.get_by_role("link", name="curve.loss").first.click()
+    expect(page.locator(".scatterlayer .trace")).to_have_count(2)
+
+
+def test_progress_shows_and_the_columns_outlast_a_reload_once_the_view_is_kept(watched, page):
+    assert re.fullmatch(r"Progress: \d+ of 10 trials recorded \(\d+%\), running", watched.note)
+    page.goto(watched.link)
+    expect(page.get_by_text("Progress: 10 of 10 trials recorded").first).to_be_visible()
+    page.get_by_text("Override my view").first.click()
+    expect(page.get_by_text("was overridden").first).to_be_visible()
+    page.reload()
+    expect(page.locator(".ag-header-cell", has_text="ap.mean")).to_be_visible()
 
 
 def test_a_model_downloaded_in_a_new_process_gives_the_recorded_predictions(watched, tmp_path):
