@@ -33,7 +33,6 @@ from orchestrator.records.store import (
 )
 from orchestrator.report import write_report
 from orchestrator.report.bootstrap import resampled_files
-from orchestrator.report.checks import check_settings
 from orchestrator.report.comparisons import compare
 from orchestrator.report.joining import joined
 from orchestrator.report.quoted import quoted_file
@@ -54,9 +53,7 @@ def export(store: Store, study: str, overrides: Mapping[str, Any], to: Path) -> 
     if to.suffix.lower() != ".zip" or to.is_dir():
         raise InputError(f"--to is {to}. Name a file that ends in .zip.")
     display, results = Display(), Results.load(store)
-    apply_report_edits(results, study, overrides)
-    for warning in check_settings(results):
-        display.warn(warning)
+    apply_report_edits(results, study, overrides, display.warn)
     if not results.complete:
         display.warn("The study is incomplete, and its report says so.")
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,6 @@ from orchestrator.records.activity import running_driver, stop_driver
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.report import write_report
-from orchestrator.report.checks import check_settings
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
 from orchestrator.tracking.uris import is_server
@@ -45,9 +44,7 @@ def status(store: Store, *, follow: bool) -> bool:
 def report(store: Store, study: str, overrides: Mapping[str, Any]) -> None:
     display = Display()
     with display.phase("writing the report"):
-        apply_report_edits(results := _load(store, display), study, overrides)
-        for warning in check_settings(results):
-            display.warn(warning)
+        apply_report_edits(results := _load(store, display), study, overrides, display.warn)
         page = write_report(results)
     display.say(f"Report: {page}")
 

@@ -1,43 +1,51 @@
 """A stored study's `report` key, as its file and the overrides have it now."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, validate
 from orchestrator.records.results import Results
-from orchestrator.study.overrides import anchor_paths, apply_override
+from orchestrator.report.checks import check_settings
+from orchestrator.study.overrides import apply_override
 from orchestrator.study.schema import ReportSpec
 from orchestrator.study.source_text import StudyText, find_study, shipped_studies
 
 
-def apply_report_edits(results: Results, study: str, overrides: Mapping[str, Any]) -> None:
+def apply_report_edits(
+    results: Results, study: str, overrides: Mapping[str, Any], warn: Callable[[str], None]
+) -> None:
     """With no file, the overrides apply to the key as the study last ran with it."""
-    own = {key: value for key, value in overrides.items() if key.partition(".")[0] == "report"}
-    if _has_file(study):
-        text = StudyText(study, own)
-    else:
-        content = {"report": results.plan.study.get("report")}
-        text = StudyText(content, {})
-        text.content = content  # its paths stay as they were stored
-        for key, value in own.items():
-            apply_override(content, key, value)
-        if any(key in ("report", "report.quoted") for key in own):
-            anchor_paths(content, Path.cwd())
+    own = {k: v for k, v in overrides.items() if k.partition(".")[0] in ("report", "name")}
+    stored = results.plan.study.get("report") or {}
+    if not (text := _from_file(study, own, results.plan.name, warn)):
+        text = StudyText({"report": stored}, own)
+        if not {"report", "report.quoted"} & own.keys() and "quoted" in stored:
+            apply_override(text.content, "report.quoted", stored["quoted"])  # it may be relative
     try:
         spec = validate(ReportSpec, text.content.get("report") or {})
     except SettingError as error:
         raise text.located(error.under("report")) from None
-    settings = spec.model_dump(mode="json", exclude_unset=True)
-    if settings != (results.plan.study.get("report") or {}):
+    if (settings := spec.model_dump(mode="json", exclude_unset=True)) != stored:
         results.plan.study["report"] = settings
+    for warning in check_settings(results):
+        warn(warning)
 
 
-def _has_file(study: str) -> bool:
+def _from_file(
+    study: str, overrides: Mapping[str, Any], name: str, warn: Callable[[str], None]
+) -> StudyText | None:
     try:
         path = find_study(study)
     except InputError:
-        return False
+        return None
     # A shipped study is never edited, and the overrides that it ran with must stay.
-    return path not in shipped_studies().values() or path == Path(study)
+    if path in shipped_studies().values() and path != Path(study):
+        return None
+    try:
+        text = StudyText(path, overrides)
+    except InputError as error:
+        warn(f"{error} The report's settings stay as the study ran with them.")
+        return None
+    return text if str(text.content.get("name") or path.stem) == name else None

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
@@ -37,9 +38,16 @@ class Friedman:
         return self.p < LEVEL and not self.has_too_few
 
 
+@cache
+def _nemenyi(methods: int) -> float:
+    from scipy.stats import studentized_range
+
+    return float(studentized_range.ppf(1 - LEVEL, methods, math.inf)) / math.sqrt(2)
+
+
 def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
     """With the correction for ties. For two methods it is the sign test, whose p is exact."""
-    from scipy.stats import binomtest, friedmanchisquare, studentized_range
+    from scipy.stats import binomtest, friedmanchisquare
 
     n, k = len(blocks), len(blocks[0])
     if all(len(set(block)) == 1 for block in blocks):
@@ -49,8 +57,7 @@ def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
         statistic, p = (wins - losses) ** 2 / (wins + losses), binomtest(wins, wins + losses).pvalue
     else:
         statistic, p = friedmanchisquare(*zip(*blocks, strict=True))
-    q = studentized_range.ppf(1 - LEVEL, k, math.inf) / math.sqrt(2)
-    difference = float(q) * math.sqrt(k * (k + 1) / (6 * n))
+    difference = _nemenyi(k) * math.sqrt(k * (k + 1) / (6 * n))
     log_smallest_p = -(n - 1) * math.lgamma(k + 1)
     has_too_few = difference >= k - 1 or log_smallest_p >= math.log(LEVEL)
     return Friedman(float(statistic), float(p), difference, has_too_few)

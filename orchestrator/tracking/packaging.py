@@ -24,7 +24,7 @@ MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
 REQUIREMENTS = (
     *("chardet", "h5py", "joblib", "liac-arff", "mlflow", "numpy", "openpyxl", "pandas", "pooch"),
     *("psutil", "pyarrow", "pydantic", "ruamel.yaml", "safetensors", "scikit-learn", "scipy"),
-    *("threadpoolctl", "torch"),
+    *("threadpoolctl", "torch", "filelock", "rich"),
 )
 _LOADER = "lmvcat_model"
 

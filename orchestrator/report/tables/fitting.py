@@ -7,6 +7,7 @@ import math
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate
 
 from orchestrator.report.tables.table import Cell, Column, Table
@@ -81,6 +82,7 @@ def fit(table: Table, columns: int) -> Fitted:
     return Fitted(style, room == BOTH_COLUMNS, max(map(sheet.width, sets)), parts)
 
 
+@lru_cache(maxsize=4096)
 def ems(text: str) -> float:
     return sum(_EMS.get(c) or _other_ems(c) for c in text)
 
@@ -96,6 +98,8 @@ _ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ"
 
 def wrapped(text: str, limit: float) -> Lines:
     """Broken at spaces, and inside a word only if that alone is too wide."""
+    if ems(whole := " ".join(text.split())) <= limit:
+        return [whole]
     lines = [""]
     for word in text.split():
         if lines[-1] and ems(f"{lines[-1]} {word}") > limit:
