@@ -8,6 +8,7 @@ from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import (
     ENSEMBLE,
     FULL,
+    REPEATS,
     Configuration,
     DatasetEntry,
     MethodEntry,
@@ -78,7 +79,8 @@ class Protocol:
         return "".join(piece for piece in self._pieces if isinstance(piece, str)).strip()
 
     def latex(self) -> str:
-        runs, text = [], ""
+        runs: list[str] = []
+        text = ""
         for piece in self._pieces:
             if isinstance(piece, Cite):
                 runs, text = [*runs, _spaced(text), rf"~\cite{{{piece.key}}}"], ""
@@ -219,7 +221,11 @@ def _budget(search: Search) -> str:
     where = "one fold" if search.folds == 1 else counted(search.folds, "fold")
     sampler = _SAMPLERS.get(search.sampler, search.sampler)
     text = f"{counted(search.budget, 'candidate')} from {sampler}, scored on {where}"
-    return text + ("" if search.pruner == "none" else f", with {search.pruner} pruning")
+    text += "" if search.pruner == "none" else f", with {search.pruner} pruning"
+    text += ", and learns from the searches at the other ratios" * search.share
+    if search.confirm:
+        text += f"; its best {search.confirm} train again with {REPEATS} other seeds, which decide"
+    return text
 
 
 def _sizes(entry: DatasetEntry) -> str:

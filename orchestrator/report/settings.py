@@ -1,5 +1,7 @@
 """A study's `report` key, as the report reads it."""
 
+from typing import Any
+
 from orchestrator.records.formats import Plan
 from orchestrator.study.schema import ReportSpec, listed
 
@@ -12,7 +14,7 @@ def settings_of(plan: Plan) -> ReportSpec:
 
 def chosen_metrics(plan: Plan, default: list[str]) -> list[str]:
     """`report.metrics`, where it is set."""
-    chosen = settings_of(plan).metrics
+    chosen: Any = settings_of(plan).metrics
     return list(dict.fromkeys(listed(chosen))) if chosen else default
 
 

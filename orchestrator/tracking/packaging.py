@@ -62,7 +62,7 @@ def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Pa
             **described,
         )
     model = Model.load(str(target))
-    model.model_size_bytes += sum(path.stat().st_size for path in saved.rglob("*"))
+    model.model_size_bytes = sum(p.stat().st_size for p in (*saved.rglob("*"), *target.rglob("*")))
     model.save(str(target / "MLmodel"))
 
 

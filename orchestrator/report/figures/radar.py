@@ -55,6 +55,6 @@ def _draw(means: Means, metrics: list[str], looks: Looks, axes: Axes) -> None:
         axes.text(1.08 * x, 1.24 * y, text, ha=side, ma="center", va="center", size=8.5)
     for (config, _), own in reversed(list(zip(means, shares, strict=True))):
         points = (_INNER + (1 - _INNER) * own)[:, None] * rays
-        axes.plot(*points.T, **looks[series(config)] | {"linewidth": 0.9, "markersize": 3})
+        axes.plot(*points.T, linewidth=0.9, markersize=3, **looks[series(config)])
     axes.set(xlim=(-1.75, 1.75), ylim=(-1.45, 1.45), aspect="equal")
     axes.set_axis_off()

@@ -36,6 +36,7 @@ def test_each_trial_is_a_child_of_its_search_or_summary_row(tmp_path):
     assert search.data.metrics == {"candidates": 2, "best.ap": 0.5}
     assert summary.data.metrics == pytest.approx(
         {"n": 2, "ap.mean": 0.55, "ap.std": math.sqrt(0.005), "auc.mean": 0.8, "auc.std": 0}
+        | {"curve.ap": 0.03, "curve.loss": 1 / 3}
     )
     run = study.run_of("a1d0f1")
     assert run.info.run_name == "prior full fold 1 · toy 0.5 / 0.3 / 0.7"
@@ -72,7 +73,8 @@ def test_fault_06_sync_refills_deleted_runs_and_a_deleted_experiment(tmp_path):
     assert study.sync() == 0
 
 
-def test_the_statistics_follow_the_number_of_folds(tmp_path):
+def test_the_statistics_follow_the_number_of_folds(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.orchestrator.tracking.support.curves", lambda epochs: {})
     study = study_in(tmp_path).finish()
     study.sync()
     parent = summary_run(study)
