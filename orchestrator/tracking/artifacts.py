@@ -40,7 +40,6 @@ def log_trial_files(
         with experiment.uploading(size) if size > _LARGE else nullcontext():
             repository.log_artifact(str(folder / name), posixpath.dirname(name) or None)
     if saved and not _has_model(experiment, run, saved):
-        experiment.models.delete(run.id)
         _log_model(experiment, run, record, folder / MODEL_FOLDER, own_code)
     experiment.note_write(run)
     experiment.set_tag(run, FILES_TAG, "logged")
@@ -74,6 +73,8 @@ def _files_to_log(record: Record, folder: Path) -> tuple[dict[str, int], dict[st
 
 
 def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bool:
+    if experiment.models is None:
+        return FILES_TAG in run.tags
     model = experiment.models.by_run.get(run.id)
     return model is not None and _local_copies_are_whole(model.artifact_location, sizes)
 
@@ -82,13 +83,18 @@ def _log_model(
     experiment: Experiment, run: Run, record: Record, saved: Path, own_code: Path | None
 ) -> None:
     place = {name: run.tags[name] for name in _PLACE if name in run.tags}
-    model = experiment.models.create(run.id, place, instructions(saved, record, run.id))
-    repository = get_artifact_repository(model.artifact_location, tracking_uri=experiment.uri)
+    models, model = experiment.models, None
+    if models:
+        models.delete(run.id)
+        model = models.create(run.id, place, instructions(saved, record, run.id))
+    location = model.artifact_location if model else f"{run.artifact_uri}/{MODEL_FOLDER}"
+    repository = get_artifact_repository(location, tracking_uri=experiment.uri)
     with tempfile.TemporaryDirectory() as scratch, experiment.uploading(sum(record.files.values())):
         write_wrapper(saved, record, own_code, Path(scratch))
         repository.log_artifacts(scratch)
         repository.log_artifacts(str(saved), MODEL_DATA)
-    experiment.models.finish(run.id, model)
+    if models and model:
+        models.finish(run.id, model)
 
 
 def _local_copies_are_whole(uri: str, sizes: Mapping[str, int]) -> bool:

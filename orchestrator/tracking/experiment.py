@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from http import HTTPStatus
 
 from mlflow import MlflowClient, entities
+from mlflow.exceptions import MlflowException
 
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import escaped
@@ -81,9 +83,15 @@ class Experiment:
         self._id, self._tags = found.experiment_id, dict(found.tags)
 
     @cached_property
-    def models(self) -> LoggedModels:
+    def models(self) -> LoggedModels | None:
+        """None for a server from before MLflow 3, which has no such thing."""
         run_ids = {run.id for run in self.runs.values()}
-        return LoggedModels(self._client, self._id, self._study, run_ids)
+        try:
+            return LoggedModels(self._client, self._id, self._study, run_ids)
+        except MlflowException as error:
+            if error.get_http_status_code() != HTTPStatus.NOT_FOUND:
+                raise
+        return None
 
     @contextmanager
     def uploading(self, size: int) -> Iterator[None]:
@@ -142,7 +150,7 @@ class Experiment:
     def delete(self, run: Run) -> None:
         if run.status == "RUNNING":
             self.set_status(run, "KILLED")
-        if "models" in vars(self):
+        if "models" in vars(self) and self.models:
             self.models.delete(run.id)  # otherwise it goes when the index is next read
         self._client.delete_run(run.id)
         del self.runs[run.identity]

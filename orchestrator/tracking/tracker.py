@@ -53,6 +53,7 @@ class Tracker:
         self._store = store
         self._warn = warn
         self._pages_seen = 0
+        self._failures = 0  # since the last write
         self.experiment: Experiment | None = None
         self.changed: set[str] = set()
         self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
@@ -60,9 +61,9 @@ class Tracker:
 
     @property
     def is_busy(self) -> bool:
-        """With one long step that is no stall. An upload has a time limit of its own."""
+        """With one long step that is no stall. An upload has a time limit of its own, and two tries."""
         experiment = self.experiment
-        return self.preparing or bool(experiment and experiment.is_uploading)
+        return self.preparing or bool(experiment and experiment.is_uploading and self._failures < 2)
 
     def steps(
         self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
@@ -84,6 +85,7 @@ class Tracker:
         experiment = self.experiment
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
+            self._failures *= experiment.writes == writes
             yield experiment.writes > writes
             writes = experiment.writes
         if last and self.just_opened:  # an older index would miss what others have changed
@@ -94,7 +96,7 @@ class Tracker:
 
     def give_up_connection(self, error: Exception) -> str:
         """Returns the trouble as a sentence without the password."""
-        self.experiment = None
+        self.experiment, self._failures = None, self._failures + 1
         return f"Cannot write to MLflow at {redact(self._uri)} ({_cause(error, self._uri)})."
 
     def _prepare_database(self) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -67,6 +68,7 @@ class Gate:
         self.state, self.listener = "stopped", None
         self.held = []  # the paths of the requests that are hanging
         self.hang_at = ""  # only paths that end so hang
+        self.unknown = None  # requests whose method and path match this are not found
         self.released = threading.Event()
         self.set("open")
 
@@ -94,6 +96,8 @@ class _Forward(BaseHTTPRequestHandler):
             gate.released.wait()
         if gate.state == "failing":
             status, content = 503, b"down for maintenance"
+        elif gate.unknown and re.search(gate.unknown, f"{self.command} {self.path}"):
+            status, content = 404, b"not found"
         elif self.headers.get("Authorization") != f"Basic {login}":
             status, content = 401, b"who is there?"
         else:
@@ -109,7 +113,7 @@ class _Forward(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     def log_message(self, *args):
         pass

@@ -157,9 +157,26 @@ def test_fault_06_and_18_a_driver_trains_on_while_the_server_hangs(gate, server_
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
 
 
-def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
+def keep_a_model(study):
     data = learnable_data(rows=6)
     study.record(study.results.planned[0], files=model_files(Prior().fit(data), data))
+    return study.finish()
+
+
+def test_a_server_with_no_models_tab_gets_the_model_as_an_artifact(study, gate):
+    gate.unknown = "logged-models"
+    sync(keep_a_model(study).results, gate.uri, print)
+    assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
+
+
+def test_an_upload_that_keeps_failing_does_not_hold_the_driver(study, gate):
+    gate.unknown = "^PATCH .*logged-models"
+    assert not mirror_through(gate, keep_a_model(study)).close(None, patience=3)
+    assert_one_warning(study)
+
+
+def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
+    keep_a_model(study)
     monkeypatch.setenv(TIMEOUT, "5")
     gate.hang_at = "weights.safetensors"
     gate.set("hanging")
