@@ -61,7 +61,7 @@ class Tracker:
 
     @property
     def is_busy(self) -> bool:
-        """With one long step that is no stall. An upload has a time limit of its own, and two tries."""
+        """With a long step that is no stall. An upload has its own time limit, and two tries."""
         experiment = self.experiment
         return self.preparing or bool(experiment and experiment.is_uploading and self._failures < 2)
 
