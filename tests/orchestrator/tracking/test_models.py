@@ -136,7 +136,7 @@ def test_a_users_model_loads_by_its_own_lines_where_lmvcat_is_not_installed(tmp_
     client, runs = lab.mlflow()
     (model,) = client.search_logged_models([runs[0].info.experiment_id])
     done = subprocess.run(
-        [sys.executable, "-I", "-c", WITHOUT_LMVCAT, model.tags["mlflow.note.content"]],
+        [sys.executable, "-c", WITHOUT_LMVCAT, model.tags["mlflow.note.content"]],
         env=os.environ | {"MLFLOW_TRACKING_URI": uri},
         cwd=tmp_path,
         capture_output=True,
