@@ -120,9 +120,10 @@ WITHOUT_LMVCAT = """
 import importlib.util, os, sys, textwrap
 sys.path[:] = [p for p in sys.path if not os.path.isdir(os.path.join(p, "lmvcat"))]
 sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in repr(f).lower()]
-assert not importlib.util.find_spec("lmvcat") and not importlib.util.find_spec("orchestrator")
+assert not importlib.util.find_spec("lmvcat")
 exec(textwrap.dedent(sys.argv[1].split("\\n\\n")[1]))
 assert (scores == model.predict(model.input_example)).all()
+assert "orchestrator" not in sys.modules
 print(scores.shape, sys.modules["lmvcat"].__file__)
 """
 
