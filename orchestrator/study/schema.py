@@ -286,7 +286,7 @@ class BaselineSearch(Section):
     folds: FoldCount = 1
     """A candidate is scored by its mean over this many folds. Above 1, nothing is pruned."""
     sampler: Annotated[Literal["tpe", "gp", "random", "grid"], _lower] = "tpe"
-    """`gp` starts from the method's own setting, and needs the fewest trials."""
+    """`gp` is a Gaussian process that starts from the method's own setting."""
     pruner: Annotated[
         Literal["median", "hyperband", "none"],
         _lower,

@@ -51,7 +51,7 @@ params:  # sized for {n_train:,} training rows
 search:  # scored on validation rows only
   sampler: gp  # starts from the params above, so it never loses to them on those rows
   trials: 8  # 20 for a thorough search
-  # share: true  # with several conditions: they learn from each other, and 8 trials each will do
+  # share: true  # with several conditions: they learn from each other
   space:
 {textwrap.indent(_space(data, is_small), "    ")}
 
