@@ -22,7 +22,7 @@ from orchestrator.tracking.saved_views import SUMMARY_VIEW, VIEW_TAG
 
 _TRAINING_PAGES = "workflowType=machine_learning"
 # MLflow drops a view that came by link as soon as the page loads again, and no link prevents it.
-_KEEPING_COLUMNS = "To keep these columns after Reload or Back, press 'Override my view' once."
+_KEEPING_COLUMNS = "To keep these columns after Reload or Back, press 'Override saved view' once."
 
 
 def experiment_link(base_url: str, study_name: str) -> str:

@@ -189,14 +189,14 @@ def test_two_summaries_compare_with_their_mean_curves(watched, page):
     experiment = quote(json.dumps([runs[0].info.experiment_id]))
     page.goto(f"{watched.url}/#/compare-runs?runs={ids}&experiments={experiment}")
     page.get_by_role("link", name="curve.loss").first.click()
-    expect(page.locator(".scatterlayer .trace")).to_have_count(2)
+    expect(page.locator(".scatterlayer .trace")).to_have_count(4)  # each raw and smoothed
 
 
 def test_progress_shows_and_the_columns_outlast_a_reload_once_the_view_is_kept(watched, page):
     assert re.fullmatch(r"Progress: \d+ of 10 trials recorded \(\d+%\), running", watched.note)
     page.goto(watched.link)
     expect(page.get_by_text("Progress: 10 of 10 trials recorded").first).to_be_visible()
-    page.get_by_text("Override my view").first.click()
+    page.get_by_role("button", name="Override saved view").click()
     expect(page.get_by_text("was overridden").first).to_be_visible()
     page.reload()
     expect(page.locator(".ag-header-cell", has_text="ap.mean")).to_be_visible()
