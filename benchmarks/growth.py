@@ -53,7 +53,7 @@ def status(folder: Path) -> None:
 
 
 def write_report(folder: Path) -> None:
-    inspection.report(store_in(folder))
+    inspection.report(store_in(folder), str(folder / "study.yaml"), {})
 
 
 def fill_store(folder: Path, trials: int) -> Path:
