@@ -49,9 +49,7 @@ method: lmvcat
 params:  # sized for {n_train:,} training rows
 {textwrap.indent(to_yaml(_params(n_train, is_small)), "  ")}
 search:  # scored on validation rows only
-  sampler: gp  # starts from the params above, so it never loses to them on those rows
-  trials: 8  # 20 for a thorough search
-  # share: true  # with several conditions: they learn from each other
+  trials: 6  # raise it for a thorough search
   space:
 {textwrap.indent(_space(data, is_small), "    ")}
 

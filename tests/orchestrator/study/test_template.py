@@ -5,8 +5,6 @@ import pytest
 
 import lmvcat
 from lmvcat.data.npz import save_dataset
-from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import unread_keys
 from orchestrator.study.loading import load_study
 from orchestrator.study.sources import Source
 from orchestrator.study.template import study_template
@@ -63,13 +61,6 @@ def test_the_training_follows_the_number_of_rows(tmp_path, monkeypatch):
     assert (
         lmvcat.create("lmvcat", **few).params.width < lmvcat.create("lmvcat", **many).params.width
     )
-
-
-def test_the_search_starts_from_the_params(tmp_path, monkeypatch):
-    for rows in (99, 5000):
-        study, notes = loaded(tmp_path, monkeypatch, learnable_data(rows))[0], []
-        (search,) = expand(study, unread_keys(study), warn=notes.append).searches
-        assert (search.start["learning_rate"], notes) == (0.001, [])
 
 
 def test_data_that_cannot_be_studied_is_refused(tmp_path, monkeypatch):
