@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# One thread each: BLAS threads that spin would halve the other process's speed.
+IN_TWO := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo test test-slow test-cluster lint format bench gpu-check schema other-torch
 
@@ -20,10 +22,10 @@ demo: $(READY)
 	$(BIN)/lmvcat-sweep studies/demo.yaml
 
 test: $(READY)
-	$(BIN)/pytest -m 'not slow and not cluster' --numprocesses 2 --dist worksteal
+	$(IN_TWO) -m 'not slow and not cluster'
 
 test-slow: $(READY)
-	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
+	$(IN_TWO) -m slow
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster
