@@ -146,12 +146,18 @@ def test_fault_12_a_cluster_that_can_grow_is_waited_for_up_to_a_limit(new_lab):
     lab = new_lab(resources={"cpus": 4096, "wait_seconds": 4})
     launcher_file = "provider: {type: local, worker_ips: [127.0.0.2]}"
     (lab.folder / "ray_bootstrap_config.yaml").write_text(launcher_file)
-    program = (
-        "import pathlib, orchestrator\n"
-        "from orchestrator.engine.ray.connection import connect\n"
-        "with connect(None, pathlib.Path.cwd(), 0):\n"
-        "    orchestrator.run('study.yaml')\n"
-    )
+    # A process that only waits stands in for the autoscaler, so no worker is ever contacted.
+    program = """
+import pathlib, subprocess, sys, orchestrator
+from orchestrator.engine.ray.connection import connect
+with connect(None, pathlib.Path.cwd(), 0):
+    import ray
+    autoscaler = [sys.executable, "-c", "open(0).read()"]
+    autoscaler.append(f"--gcs-address={ray.get_runtime_context().gcs_address}")
+    autoscaler.append("--autoscaling-config=ray_bootstrap_config.yaml")
+    with subprocess.Popen(autoscaler, stdin=subprocess.PIPE):
+        orchestrator.run("study.yaml")
+"""
     done = subprocess.run(
         [sys.executable, "-c", program],
         cwd=lab.folder,
