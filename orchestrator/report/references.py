@@ -138,4 +138,6 @@ def reference_of(entry: MethodEntry | DatasetEntry) -> str | None:
 
 
 def bibliography(keys: list[str]) -> str:
-    return "\n".join(REFERENCES[key].bibtex(key) for key in keys)
+    """Never empty: MLflow uploads an empty file in chunks, which can hang a proxy."""
+    entries = (REFERENCES[key].bibtex(key) for key in keys)
+    return "\n".join(["% What protocol.tex cites.\n", *entries])
