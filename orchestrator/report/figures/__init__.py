@@ -4,6 +4,7 @@ from orchestrator.records.results import Results
 from orchestrator.report.comparisons import Comparison
 from orchestrator.report.figures.breakdowns import by_label_frequency, by_views, embeddings
 from orchestrator.report.figures.canvas import Picture, paper_style
+from orchestrator.report.figures.cost import score_by_time
 from orchestrator.report.figures.forest import forest_plots
 from orchestrator.report.figures.radar import radars
 from orchestrator.report.figures.ranks import critical_differences
@@ -25,6 +26,7 @@ def draw_figures(
                 *critical_differences(results, rankings),
                 *radars(results),
                 *ratio_curves(results),
+                *score_by_time(results),
             ],
             "analysis": [*by_label_frequency(results), *by_views(results), *embeddings(results)],
             "differences": forest_plots(results, comparisons),

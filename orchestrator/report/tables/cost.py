@@ -16,12 +16,20 @@ from orchestrator.report.wording import (
 )
 
 
+def trained_records(results: Results, config: Configuration) -> list[Record]:
+    """An ensemble and an outside method train nothing here, and have no device."""
+    records = [results.records[key] for key in config.keys if key in results.records]
+    return [record for record in records if record.test and record.device]
+
+
+def training_seconds(record: Record) -> float:
+    return record.seconds if record.training_seconds is None else record.training_seconds
+
+
 def cost_tables(results: Results) -> list[Table]:
     names, found = Names(results.plan), []
     for config in results.finals:
-        records = [results.records[key] for key in config.keys if key in results.records]
-        # An ensemble and an outside method train nothing here, and have no device.
-        if config.variant == FULL and (own := [r for r in records if r.test and r.device]):
+        if config.variant == FULL and (own := trained_records(results, config)):
             found.append((config, own))
     if not found:
         return []
@@ -29,7 +37,7 @@ def cost_tables(results: Results) -> list[Table]:
     devices = list(dict.fromkeys(record.device for record in every))
     measures: dict[str, Callable[[list[Record]], Cell]] = {
         "Parameters": lambda own: _cell((r.parameters for r in own), fmean, _whole),
-        "Training (s)": lambda own: _cell(map(_training_seconds, own), fmean, _digits),
+        "Training (s)": lambda own: _cell(map(training_seconds, own), fmean, _digits),
         "Prediction (s)": lambda own: _cell((r.prediction_seconds for r in own), fmean, _digits),
         "Peak memory (MB)": lambda own: _cell((r.peak_memory_mb for r in own), max, _whole),
     }
@@ -87,10 +95,6 @@ def parameter_tables(results: Results) -> list[Table]:
     columns = [Column("Parameter", numeric=False), *(Column(d, numeric=False) for d in datasets)]
     about = "The values chosen on validation rows for each data set, to three digits."
     return [Table("parameters", "Chosen parameters", about, columns, rows)] if rows else []
-
-
-def _training_seconds(record: Record) -> float:
-    return record.seconds if record.training_seconds is None else record.training_seconds
 
 
 def _cell(

@@ -180,3 +180,22 @@ def test_unusable_diagnostics_are_left_out(tmp_path, draw, weights):
     (key,) = study.config([0.4]).keys
     study.records[key].diagnostics = {"view_weights": weights}
     assert draw(study) == {}
+
+
+def test_score_against_time_averages_data_sets_and_charges_an_ensemble_its_members(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    methods = {"lmvcat": (0.6, 10), "quick": (0.5, 1), "slow": (0.4, 20), "blend": (0.7, None)}
+    for dataset, gain, factor in (("a", 0, 1), ("b", 0.2, 3)):
+        for method, (score, seconds) in methods.items():
+            members = [] if seconds else [("lmvcat", "full"), ("quick", "full")]
+            config = study.config([score + gain] * 2, "full", method, dataset, members=members)
+            for key in config.keys:
+                study.records[key].device = "cpu" if seconds else ""
+                study.records[key].training_seconds = factor * (seconds or 0)
+        study.config([0.9, None if gain else 0.9], "full", "unfinished", dataset)
+    figure = draw(study)["score-by-training-time"]
+    (axes,) = figure.axes
+    assert has_line(axes, [20, 2, 40, 22], [0.7, 0.6, 0.5, 0.8])
+    assert has_line(axes, [2, 20, 22], [0.6, 0.7, 0.8])  # the front
+    assert texts(axes.texts) == ["2", "3", "4", "1"]
+    assert texts(figure.legends[0].texts) == ["1. blend", "2. LMVCAT", "3. quick", "4. slow"]

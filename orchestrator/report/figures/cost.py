@@ -1,0 +1,102 @@
+"""Score against training time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+from matplotlib.axes import Axes
+
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.formats import FULL, Configuration, Record
+from orchestrator.records.results import Results
+from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, log_scale, pictures
+from orchestrator.report.tables.cost import trained_records, training_seconds
+from orchestrator.report.wording import Names, grouped, listing, place_of
+
+_FEWEST_METHODS = 3
+_SHORTEST = 0.01  # seconds; a log scale has no 0
+_NUMBER_OFFSETS = ((0, 6), (0, -7), (7, 0), (-7, 0), (6, 6), (-6, -7), (6, -7), (-6, 6))  # points
+
+
+@dataclass(frozen=True)
+class Point:
+    method: str
+    score: float
+    seconds: float
+
+
+def points_of(results: Results, configs: list[Configuration]) -> Iterator[Point]:
+    """Means over the data sets of one condition, for the methods that have every fold of each."""
+    n_datasets = len({config.dataset for config in configs})
+    for method, own in grouped(configs, lambda config: config.method).items():
+        scores = [results.scores(config, results.plan.metric).values() for config in own]
+        is_whole = all(len(s) == config.folds for s, config in zip(scores, own, strict=True))
+        parts = [_trained(results, config) for config in own]
+        if is_whole and len(own) == n_datasets and all(p and all(p) for p in parts):
+            seconds = (sum(fmean(map(training_seconds, records)) for records in p) for p in parts)
+            yield Point(method, fmean(map(fmean, scores)), fmean(seconds))
+
+
+def score_by_time(results: Results) -> list[Picture]:
+    fulls = [config for config in results.finals if config.variant == FULL]
+    found = []
+    for condition, here in sorted(grouped(fulls, lambda config: config.condition).items()):
+        if len(points := list(points_of(results, here))) >= _FEWEST_METHODS:
+            found.append((place_of(listing(c.dataset for c in here), condition), points))
+    best_first = sorted((p for _, points in found for p in points), key=lambda p: -p.score)
+    numbers = {m: n for n, m in enumerate(dict.fromkeys(p.method for p in best_first), 1)}
+    metric, titles = METRIC_TITLES[results.plan.metric], Names(results.plan).titles
+    devices = listing(r.device for config in fulls for r in trained_records(results, config))
+    about = (
+        f"Mean test {metric} against the mean time to train one fold, without any search. The line "
+        f"joins the methods that no quicker one beats. Trained on: {devices}."
+    )
+    if any(config.members for config in fulls):
+        about += " An ensemble takes the time of all its members."
+    legend = [(f"{n}. {titles[method]}", {"linestyle": "none"}) for method, n in numbers.items()]
+    is_crowded = len(numbers) > 10
+    return pictures(
+        "score-by-training-time",
+        "Score and training time",
+        about,
+        [Panel(place, partial(_draw, points, numbers, metric)) for place, points in found],
+        Layout(columns=1, width=7, height=3.2, legend=legend)
+        if is_crowded
+        else Layout(legend=legend),
+    )
+
+
+def _trained(results: Results, config: Configuration) -> list[list[Record]]:
+    """The records of a method, or of each member of an ensemble."""
+    members = config.members or [(config.method, config.variant)]
+    return [
+        trained_records(results, other)
+        for other in results.finals
+        if (other.dataset, other.condition) == (config.dataset, config.condition)
+        and (other.method, other.variant) in members
+    ]
+
+
+def _draw(points: list[Point], numbers: dict[str, int], metric: str, axes: Axes) -> None:
+    spots = {p.method: (max(p.seconds, _SHORTEST), p.score) for p in points}
+    front: list[tuple[float, float]] = []
+    for spot in sorted(spots.values(), key=lambda spot: (spot[0], -spot[1])):
+        if not front or spot[1] > front[-1][1]:
+            front.append(spot)
+    axes.plot(*zip(*front, strict=True), drawstyle="steps-post", color="#bbbbbb", linewidth=0.8)
+    axes.plot(*zip(*spots.values(), strict=True), "o", color=BLUE, markersize=3)
+    axes.margins(0.1)
+    log_scale(axes)
+    axes.set(xlabel="Training time (s)", ylabel=metric)
+    # Each number goes to the side of its dot that has the most room.
+    in_points = 72 / axes.figure.dpi
+    taken = [axes.transData.transform(spot) * in_points for spot in spots.values()]
+    for index, (method, spot) in enumerate(spots.items()):
+        others, own = taken[:index] + taken[index + 1 :], taken[index]
+        room = {o: min(math.dist(own + o, other) for other in others) for o in _NUMBER_OFFSETS}
+        offset = max(_NUMBER_OFFSETS, key=lambda o: min(room[o], 10))
+        taken.append(own + offset)
+        look = {"textcoords": "offset points", "ha": "center", "va": "center", "size": 7.5}
+        axes.annotate(str(numbers[method]), spot, offset, **look)  # type: ignore[arg-type]
