@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,12 @@ def is_storable(value: Any) -> bool:
 def pack(state: Any) -> bytes:
     leaves: list[Tensor] = []
     tree = json.dumps(_flatten(state, leaves)).encode()
-    # Copies, since safetensors refuses tensors that share memory.
-    tensors = {str(n): leaf.to("cpu", copy=True).contiguous() for n, leaf in enumerate(leaves)}
+    # safetensors refuses tensors that share memory. Copying all would cost a gigabyte for `paper`.
+    users = Counter(leaf.untyped_storage().data_ptr() for leaf in leaves)
+    tensors = {
+        str(n): leaf.to("cpu", copy=users[leaf.untyped_storage().data_ptr()] > 1).contiguous()
+        for n, leaf in enumerate(leaves)
+    }
     content = save(tensors | {_TREE: torch.frombuffer(bytearray(tree), dtype=torch.uint8)})
     del tensors
     return content + zlib.crc32(content).to_bytes(_CHECK_BYTES)
