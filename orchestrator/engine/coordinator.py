@@ -60,9 +60,9 @@ class Coordinator:
         methods = list(methods)
         while trial := self.planner.next_trial(methods, self._samplers.propose):
             job = job_of(trial, self.planner.plan, self.keys)
-            if trial.candidate and not trial.repeat:
-                self._samplers[trial.candidate.search]  # built before this trial has a record
-                self.store.write_candidate(trial.candidate)
+            if trial.proposal:
+                self._samplers[trial.proposal.search]  # built before this trial has a record
+                self.store.write_candidate(trial.proposal)
                 self._results = None
             if refusal := self._refusal(trial):
                 self._record(Outcome(job.record.model_copy(update={"error": refusal})))
@@ -74,9 +74,9 @@ class Coordinator:
                 self._record(Outcome(copy, self.store.read_curves(duplicate.key)))
                 continue
             if shared := self._reuse.recorded_since(trial, job.keep_model):
-                if trial.candidate and not trial.repeat and not shared.copied_from:
+                if trial.proposal and not shared.copied_from:
                     curves = self.store.read_curves(trial.key)
-                    self._samplers[trial.candidate.search].observe(trial.candidate.number, curves)
+                    self._samplers[trial.proposal.search].observe(trial.proposal.number, curves)
                 self._finish(shared)
                 continue
             epochs = trial.params.get("epochs")
@@ -99,11 +99,11 @@ class Coordinator:
         if not shown.host and not outcome.finished:
             self.listener.trial_started(trial)
         shown.host, shown.epoch, shown.seconds = record.host, record.epochs, record.seconds
-        if isinstance(trial.group, Search) and trial.candidate and not trial.repeat:
+        if isinstance(trial.group, Search) and trial.proposal:
             # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
             # end meanwhile, keeps the result independent of timing.
             sampler = self._samplers[trial.group.id]
-            epoch = sampler.pruning_epoch(trial.candidate.number, outcome.curves)
+            epoch = sampler.pruning_epoch(trial.proposal.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
         for warning in outcome.warnings:

@@ -27,11 +27,7 @@ def with_ensembles(plan: Plan, ensembles: Sequence[Ensemble], warn: Callable[[st
                 plan.configs.append(_beside(here[members[0]], label, members))
         if len(plan.configs) == n_before:
             warn(f"No two members of '{label}' run at the same place, so it does not run.")
-        plan.methods.append(
-            MethodEntry(
-                label=label, name=ENSEMBLE, title=label, revision=REVISION, source_digest=None
-            )
-        )
+        plan.methods.append(MethodEntry.untrained(label, ENSEMBLE, REVISION))
     return plan
 
 

@@ -19,11 +19,7 @@ def with_outside(
         label, places = outside.label, list(outside.places(list(keys.sources.values())))
         if not places:
             warn(f"`only` of {label} matches no data set and condition, so it is not scored.")
-        plan.methods.append(
-            MethodEntry(
-                label=label, name=OUTSIDE, title=label, revision=REVISION, source_digest=None
-            )
-        )
+        plan.methods.append(MethodEntry.untrained(label, OUTSIDE, REVISION))
         for source, condition in places:
             folds = [
                 {

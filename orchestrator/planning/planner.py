@@ -151,8 +151,8 @@ class Planner:
             self._advance_ensembles()
             return False
         search = trial.group
-        if trial.candidate and not trial.repeat:
-            self.turns.trial_ended(search, trial.candidate.number)
+        if trial.proposal:
+            self.turns.trial_ended(search, trial.proposal.number)
         self._trials_left[search.id] -= 1
         if is_over := self._end_if_spent(search):
             self._advance_ensembles()

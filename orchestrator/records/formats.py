@@ -5,7 +5,7 @@ migration.
 """
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -230,6 +230,11 @@ class MethodEntry(BaseModel):
     title: str  # its name in tables
     revision: int
     source_digest: str | None  # of a user's own method
+
+    @classmethod
+    def untrained(cls, label: str, kind: str, revision: int) -> Self:
+        """For a row that trains nothing: an ensemble, or outside predictions."""
+        return cls(label=label, name=kind, title=label, revision=revision, source_digest=None)
 
 
 class Plan(Stored):

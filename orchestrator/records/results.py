@@ -40,6 +40,11 @@ class Trial:
     repeat: int = 0  # above 0 where `confirm` trains that candidate with another seed
 
     @property
+    def proposal(self) -> Candidate | None:
+        """Its candidate, unless it is a repeat, of which no sampler or pruner hears."""
+        return None if self.repeat else self.candidate
+
+    @property
     def stage(self) -> Stage:
         return self.group.stage if isinstance(self.group, Configuration) else "search"
 
