@@ -17,7 +17,22 @@ from lmvcat.metrics import evaluate
 from lmvcat.settings import Settings
 
 ROUNDS = 20
+FEW_ROWS, RESAMPLES = 500, 8
 _MEMBERS_FOLDER = "ensemble_members"
+
+
+def ensemble_weights(
+    scores: Sequence[np.ndarray], labels: np.ndarray, known: np.ndarray, metric: str
+) -> np.ndarray:
+    """On few rows a greedy choice follows their noise, so it is averaged over resamples of them."""
+    if len(labels) >= FEW_ROWS:
+        return greedy_weights(scores, labels, known, metric)
+    resamples = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
+    each = [
+        greedy_weights([own[rows] for own in scores], labels[rows], known[rows], metric)
+        for rows in resamples
+    ]
+    return np.mean(each, axis=0)
 
 
 def greedy_weights(

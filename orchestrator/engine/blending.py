@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.contract.ensemble import blended, greedy_weights
+from lmvcat.contract.ensemble import blended, ensemble_weights
 from lmvcat.errors import explained
 from lmvcat.metrics import evaluate
 from orchestrator.engine.analysis import breakdown
@@ -68,7 +68,7 @@ def _blend(
         members = [read_scores(store, key, name).scores for key in usable]
         truth = (held_out := layout.take(source.maker.data, rows)).known_labels()
         if part == "validation":
-            weights[is_usable] = greedy_weights(members, *truth, metric)
+            weights[is_usable] = ensemble_weights(members, *truth, metric)
         scores = blended(weights[is_usable], members)
         outcome[part] = {k: v for k, v in evaluate(scores, *truth).items() if math.isfinite(v)}
         files[name] = scores_file(scores, rows)

@@ -7,7 +7,7 @@ import pytest
 import lmvcat
 import orchestrator
 from lmvcat.cli import main as lmvcat_main
-from lmvcat.contract.ensemble import greedy_weights
+from lmvcat.contract.ensemble import ensemble_weights, greedy_weights
 from lmvcat.contract.thresholds import read_thresholds, tune_thresholds
 from lmvcat.data.npz import save_dataset
 from orchestrator.cli import main
@@ -61,6 +61,19 @@ def test_greedy_weights_join_members_that_err_in_other_places():
     assert greedy_weights([first, labels], labels, known, "ap").tolist() == [0, 1]
 
 
+def test_a_lead_of_one_row_in_twenty_takes_all_the_weight_only_where_rows_are_many():
+    def weights(copies):
+        labels = np.eye(2)[[0, 1] * 10]
+        first, second = labels.copy(), labels.copy()
+        first[:2], second[2:5] = 1 - labels[:2], 1 - labels[2:5]
+        first, second, labels = (np.tile(a, (copies, 1)) for a in (first, second, labels))
+        return ensemble_weights([first, second], labels, np.ones_like(labels, bool), "ap")
+
+    assert weights(25).tolist() == [1, 0]
+    assert weights(1).min() > 0
+    assert weights(1).sum() == pytest.approx(1)
+
+
 def test_adding_an_ensemble_trains_nothing_and_scores_the_weighted_predictions(new_lab):
     lab = new_lab(**MEMBERS)
     run(lab)
@@ -74,7 +87,10 @@ def test_adding_an_ensemble_trains_nothing_and_scores_the_weighted_predictions(n
         tests = [read_scores(lab.store, own, "predictions.npz") for own in keys]
         scores = np.average([t.scores for t in tests], 0, record.diagnostics["weights"])
         assert record.test == pytest.approx(lmvcat.evaluate(scores, labels[tests[0].rows]))
-        assert record.validation["ap"] >= max(results.records[k].validation["ap"] for k in keys)
+        held_out = [read_scores(lab.store, own, "validation.npz") for own in keys]
+        truth = labels[held_out[0].rows]
+        weights = ensemble_weights([h.scores for h in held_out], truth, truth >= 0, "ap")
+        assert record.diagnostics["weights"] == weights.tolist()
 
 
 def test_a_folds_test_labels_change_no_weight(new_lab):
