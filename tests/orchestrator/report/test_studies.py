@@ -2,7 +2,7 @@
 
 import pytest
 
-from lmvcat.methods.registry import SUCCESSORS
+from lmvcat.methods.registry import REGISTERED, SUCCESSORS
 from orchestrator.report import published
 from orchestrator.study.loading import load_study
 from orchestrator.study.schema import listed
@@ -57,3 +57,20 @@ def test_the_quick_study_differs_from_corel5k_only_in_how_it_searches():
     quick, usual = (load_study(name, {}).as_mapping() for name in ("corel5k-quick", "corel5k"))
     usual["search"] |= {"sampler": "gp", "share": True, "trials": usual["search"]["trials"] // 5}
     assert quick == usual | {"name": "corel5k-quick"}
+
+
+def test_the_leaderboard_has_every_method_from_its_defaults_and_with_one_budget():
+    specs = load_study("leaderboard", {}).specs
+    plain, searched = ([s for s in specs if bool(s.tuning) == wanted] for wanted in (False, True))
+    assert sorted(spec.name for spec in plain) == sorted(REGISTERED)
+    assert sorted(spec.name for spec in searched) == sorted(set(REGISTERED) - {"prior"})
+    assert {(s.tuning.budget, s.tuning.sampler) for s in searched} == {(6, "gp")}
+    assert not any(spec.params for spec in specs)
+
+
+def test_the_best_study_hides_nothing_and_blends_all_its_methods():
+    study = load_study("best", {})
+    assert [(c.view_missing, c.label_missing) for c in conditions(study)] == [(0, 0)]
+    (ensemble,) = study.ensembles
+    assert ensemble.label == "best"
+    assert ensemble.members == [(spec.label, "full") for spec in study.specs]
