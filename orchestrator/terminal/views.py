@@ -64,7 +64,8 @@ def _counts(results: Results, activity: Activity | None) -> str:
         parts.append(f"{len(activity.running)} running")
         left, unknown = time_left(results, activity)
         if left is not None:
-            rest = f", and an unknown time for {', '.join(unknown)}" if unknown else ""
+            named = ", ".join(unknown) if len(unknown) <= 3 else f"{len(unknown)} methods"
+            rest = f", and an unknown time for {named}" if unknown else ""
             parts.append(f"about {duration(left)} left{rest}")
         elif unknown:
             parts.append("time left unknown")

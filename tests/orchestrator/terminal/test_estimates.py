@@ -14,3 +14,10 @@ def test_it_is_unknown_until_a_method_has_a_measured_trial(new_lab):
     results, _ = train(coordinator, most=1)
     results.recorded[0][1].seconds = 10
     assert "about 20 s left, and an unknown time for prior" in progress_line(results, activity)
+
+
+def test_many_methods_of_unknown_time_are_counted_and_not_named(new_lab):
+    coordinator = prepare(new_lab(folds=2, baselines=["prior", "dm2l", "naiml", "mvel"]))
+    results, _ = train(coordinator, most=1)
+    results.recorded[0][1].seconds = 10
+    assert "an unknown time for 4 methods" in progress_line(results, Activity())
