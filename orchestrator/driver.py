@@ -14,7 +14,7 @@ from orchestrator.engine import machine
 from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.outside import score_outside
-from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster
+from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster, is_connected
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys, unread_keys
 from orchestrator.planning.planner import Planner
@@ -81,6 +81,8 @@ def run_study(
     if in_process:
         _check_in_process(study, address, display)
     cluster = None if in_process else find_cluster(address)
+    if address and is_connected():
+        display.warn("The address is not used: this program is already connected to Ray.")
     uri = tracking.resolve_uri(study.file.tracking.uri, store.out)
     with Interrupts() as interrupts, contextlib.ExitStack() as stack:
 

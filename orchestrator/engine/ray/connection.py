@@ -50,6 +50,11 @@ class Connection:
     owned: bool  # we connected, so leaving frees all that we reserved
 
 
+def is_connected() -> bool:
+    """Whether the program that called us has started or joined a Ray. Does not import Ray."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 def find_cluster(address: str | None) -> str | None:
     """The cluster to join, or None to start a private Ray. Does not import Ray."""
     address = address or os.environ.get("RAY_ADDRESS")
@@ -113,7 +118,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
         import joblib
         import ray
 
-        if ray.is_initialized():  # by the program that called us
+        if is_connected():
             yield Connection(private=False, owned=False)
             return
         if cluster:

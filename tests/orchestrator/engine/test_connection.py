@@ -1,4 +1,4 @@
-"""Leaving a private Ray."""
+"""A study in a Ray that is already there, and leaving a private Ray."""
 
 import subprocess
 import sys
@@ -19,7 +19,8 @@ def make_garbage(worker, references):
         [[] for _ in range(2000)]
 
 with connect(None, pathlib.Path(), 0):
-    import gc, ray
+    import gc, orchestrator, ray
+    orchestrator.run({"dataset": "digit_scenes", "method": "prior", "folds": 1}, address="local")
     references = [ray.put(number) for number in range(2000)]
     gc.freeze()
     worker = ray._private.worker.global_worker
@@ -28,6 +29,7 @@ with connect(None, pathlib.Path(), 0):
 
 
 @pytest.mark.slow
-def test_another_threads_garbage_does_not_end_the_driver_as_ray_shuts_down(tmp_path):
+def test_a_callers_ray_is_used_with_a_warning_and_garbage_does_not_end_its_shutdown(tmp_path):
     ended = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True)
     assert ended.returncode == 0, ended.stderr
+    assert b"The address is not used" in ended.stdout + ended.stderr
