@@ -222,6 +222,8 @@ class DatasetEntry(BaseModel):
     test_rows_digest: str | None = _added(None)  # of the data's own test rows, under `given`
     masks: str | None = _added(None)  # the user's function, as module:function
     masks_digest: str | None = _added(None)  # of its source
+    views_absent: float = _added(0.0)  # the data's own gaps, as fractions
+    labels_unknown: float = _added(0.0)
 
 
 class MethodEntry(BaseModel):

@@ -103,6 +103,9 @@ class Protocol:
         yield "We evaluate on "
         yield from _series([d.name, *_cite(d), f" ({_sizes(d)})"] for d in datasets)
         yield ". "
+        if gaps := [f"{d.name} lacks {text}" for d in datasets if (text := _gaps(d))]:
+            yield f"Before anything is hidden, {'; '.join(gaps)}. "
+            yield "The missing ratios are fractions of what remains. "
         configs = grouped(self._results.finals, lambda config: config.dataset)
         used = [entry for entry in datasets if entry.name in configs]
         alike = grouped(used, lambda entry: self._folds(entry, configs[entry.name]))
@@ -231,6 +234,11 @@ def _budget(search: Search) -> str:
 def _sizes(entry: DatasetEntry) -> str:
     views = counted(len(entry.view_dims), "view")
     return f"{counted(entry.rows, 'row')}, {views}, {counted(entry.n_labels, 'label')}"
+
+
+def _gaps(entry: DatasetEntry) -> str:
+    shares = {"views": entry.views_absent, "labels": entry.labels_unknown}
+    return listing(f"{100 * part:.3g}% of its {what}" for what, part in shares.items() if part)
 
 
 def _cite(entry: DatasetEntry | MethodEntry) -> list[Cite]:

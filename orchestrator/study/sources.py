@@ -177,6 +177,8 @@ class Source:
             view_dims=data.view_dims if data else [],
             view_names=data.view_names if data else [],
             n_labels=data.n_labels if data else 0,
+            views_absent=float((~data.view_mask).mean()) if data else 0,
+            labels_unknown=float((~data.known_labels()[1]).mean()) if data else 0,
             fold_file=self.fold_file,
             fold_file_digest=self._fold_file_digest if self.maker else None,
             split=self.split,

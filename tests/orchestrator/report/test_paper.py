@@ -7,13 +7,16 @@ from xml.etree import ElementTree
 
 import pytest
 
+import lmvcat
 from lmvcat import InputError
 from lmvcat.data.folds import Condition
+from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED, find_method
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.parts import ABLATIONS
 from orchestrator.report.references import REFERENCES
+from tests.orchestrator.in_process import run
 from tests.orchestrator.report.support import (
     ODD_NAMES,
     MadeUp,
@@ -22,6 +25,7 @@ from tests.orchestrator.report.support import (
     read_table,
     table_text,
 )
+from tests.support import learnable_data
 
 METHODS = ["dm2l", "naiml", "c2ae", "dicnet", "aimnet", "sip", "scsd", "prior", "A" * 100]
 
@@ -118,6 +122,16 @@ def test_the_paragraph_states_the_protocol_and_cites_what_was_used(tmp_path):
     assert (
         cited == re.findall(r"@\w+\{(.*),", bib) == ["corel5k", "lmvcat", "dm2l", "nadeau-bengio"]
     )
+
+
+def test_the_paragraph_states_the_gaps_that_the_data_had_already(new_lab):
+    lab, data = new_lab(method="prior"), learnable_data(rows=100)
+    views, labels = [view.copy() for view in data.views], data.labels.astype(float)
+    views[0][:30], labels[:10, 0] = float("nan"), float("nan")
+    save_dataset(lmvcat.Dataset(views, labels), lab.folder / "data.npz")
+    page = write_report(run(lab)[0], figures=False)
+    text = page.with_name("protocol.tex").read_text()
+    assert r"data lacks 10\% of its views and 2\% of its labels" in text
 
 
 QUOTED = "Dataset;Method;Metric;Mean;Std;Source;view_missing\n"
