@@ -1,7 +1,7 @@
 # Every method on the same folds: from its defaults, and after a search with the same budget.
-# Add sets of your own with 'dataset=[emotions, yeast, 3sources, mine.mat]'.
+# Add sets of your own with 'dataset=[emotions, yeast, mine.mat]'.
 name: leaderboard
-dataset: [emotions, yeast, 3sources]
+dataset: [emotions, yeast]
 conditions: {view_missing: 0.3, label_missing: 0.5, train_ratio: 0.7}
 folds: 3
 seed: 2   # the defaults were chosen with seed 0

@@ -29,6 +29,8 @@ class Entry:
     """Git's id of the file, for those that can be downloaded."""
     is_small: bool = False
     """One of the three that are NAME.mat in SMALL_REPOSITORY."""
+    flaw: str = ""
+    """What is known to be wrong with the official file."""
 
 
 ENTRIES = {
@@ -39,7 +41,13 @@ ENTRIES = {
     "mirflickr": Entry(188_312_964),
     "emotions": Entry(356_648, "38656cb1f1a20e2312842d919e7648939353e6c4", is_small=True),
     "yeast": Entry(2_127_840, "3987f4b09d01fc6fdadf5f67e24c1018a7741d67", is_small=True),
-    "3sources": Entry(231_246, "e7a3c4b2eb2c8ad6efe404ada6aa3eacb1f9f07f", is_small=True),
+    "3sources": Entry(
+        231_246,
+        "e7a3c4b2eb2c8ad6efe404ada6aa3eacb1f9f07f",
+        is_small=True,
+        flaw="Its labels are unrelated to its features, so every method scores at chance. "
+        "To compare methods, give the path of another copy of the data set.",
+    ),
 }
 
 
@@ -79,6 +87,13 @@ def _cached(name: str) -> Path:
 
 def locate(name: str) -> Path:
     """The data set's file: under $LMVCAT_DATA, in the cache, or downloaded into the cache."""
+    entry, path = ENTRIES[name], _found_or_downloaded(name)
+    if entry.flaw and blob_id(path) == entry.blob_id:
+        logger.warning("The published %s is flawed. %s", path.name, entry.flaw)
+    return path
+
+
+def _found_or_downloaded(name: str) -> Path:
     entry, cached = ENTRIES[name], _cached(name)
     file_name = cached.name
     root = os.environ.get("LMVCAT_DATA")

@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from scipy.io import savemat
 
@@ -141,3 +142,14 @@ def test_the_pins_are_those_of_the_published_files(name):
     assert (
         built_in.blob_id(reference_file(f"data/small/{name}.mat")) == built_in.ENTRIES[name].blob_id
     )
+
+
+@pytest.mark.parametrize(("name", "is_flawed"), [("emotions", False), ("3sources", True)])
+def test_a_published_file_whose_labels_fit_no_feature_says_so(monkeypatch, caplog, name, is_flawed):
+    monkeypatch.setenv("LMVCAT_DATA", str(reference_file(f"data/small/{name}.mat").parent))
+    data = lmvcat.load_dataset(name)
+    assert ("every method scores at chance" in caplog.text) == is_flawed
+    features, pairs = np.hstack(data.views), np.triu_indices(len(data), 1)
+    features = (features - features.mean(0)) / (features.std(0) + 1e-9)
+    alike = [np.corrcoef(rows)[pairs] for rows in (features, data.labels)]
+    assert (np.corrcoef(alike)[0, 1] < 0.03) == is_flawed
