@@ -18,6 +18,7 @@ from lmvcat.settings import Settings
 
 ROUNDS = 20
 FEW_ROWS, RESAMPLES = 500, 8
+_TIE = 1e-12  # sums of the same terms differ by their rounding
 _MEMBERS_FOLDER = "ensemble_members"
 
 
@@ -39,17 +40,21 @@ def greedy_weights(
     scores: Sequence[np.ndarray], labels: np.ndarray, known: np.ndarray, metric: str
 ) -> np.ndarray:
     """Add the member that most helps the running mean, with replacement, and keep the best round
-    (Caruana et al., 2004). A tie goes to the earlier member, and to the earlier round."""
+    (Caruana et al., 2004). Members that tie share the round, so their order does not matter."""
+
+    def merit(mean: np.ndarray) -> float:
+        return float(np.nan_to_num(evaluate(mean, labels, known, metrics=[metric])[metric]))
+
     counts, total = np.zeros(len(scores)), np.zeros(labels.shape)
     rounds = []
     for size in range(1, ROUNDS + 1):
-        means = ((total + own) / size for own in scores)
-        values = [evaluate(mean, labels, known, metrics=[metric])[metric] for mean in means]
-        chosen = int(np.nan_to_num(values).argmax())
-        counts[chosen] += 1
-        total += scores[chosen]
-        rounds.append((values[chosen], counts / size))
-    return max(rounds, key=lambda result: result[0])[1]
+        merits = np.array([merit((total + own) / size) for own in scores])
+        chosen = np.flatnonzero(merits >= merits.max() - _TIE)
+        counts[chosen] += 1 / len(chosen)
+        total += np.mean([scores[member] for member in chosen], axis=0)
+        rounds.append((merit(total / size), counts / size))
+    best = max(value for value, _ in rounds)
+    return next(weights for value, weights in rounds if value >= best - _TIE)
 
 
 def blended(weights: Iterable[float], scores: Iterable[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ from orchestrator.records.results import Trial
 from orchestrator.records.store import PREDICTIONS_FILE, VALIDATION_FILE
 from orchestrator.study.ensembles import Ensemble
 
-REVISION = 2  # raise it when the same members start to give other weights
+REVISION = 3  # raise it when the same members start to give other weights
 
 
 def with_ensembles(plan: Plan, ensembles: Sequence[Ensemble], warn: Callable[[str], None]) -> Plan:

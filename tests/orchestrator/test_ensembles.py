@@ -221,3 +221,13 @@ def test_it_is_a_row_in_the_report_and_in_mlflow_with_its_weights(new_lab):
     assert logged["summary", None]["weight.dm2l"] == weights["dm2l"]
     first = results.records[results.finals[-1].keys[0]]
     assert logged["trial", "0"]["weight.dm2l"] == first.diagnostics["weights"][1]
+
+
+def test_the_order_of_the_members_changes_no_weight():
+    rng = np.random.default_rng(0)
+    labels = np.eye(4)[rng.integers(4, size=12)]
+    known = np.ones_like(labels, bool)
+    scores = [labels + noise * rng.random(labels.shape) for noise in (0.5, 0.9, 1.6, 3)]
+    weights = ensemble_weights(scores, labels, known, "ap")
+    assert weights[0] == weights[1] > weights[3]  # the first two are both always right
+    assert ensemble_weights(scores[::-1], labels, known, "ap")[::-1] == pytest.approx(weights)
