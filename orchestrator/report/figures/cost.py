@@ -2,22 +2,33 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL, Configuration, Record
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import BLUE, Layout, Panel, Picture, log_scale, pictures
+from orchestrator.report.figures.canvas import (
+    BLUE,
+    GREY,
+    Layout,
+    Panel,
+    Picture,
+    log_scale,
+    pictures,
+)
 from orchestrator.report.tables.cost import trained_records, training_seconds
 from orchestrator.report.wording import Names, grouped, listing, place_of
 
 _FEWEST_METHODS = 3
 _SHORTEST = 0.01  # seconds; a log scale has no 0
-_NUMBER_OFFSETS = ((0, 6), (0, -7), (7, 0), (-7, 0), (6, 6), (-6, -7), (6, -7), (-6, 6))  # points
+_DIRECTIONS = [np.array([math.sin(a), math.cos(a)]) for a in np.radians(range(0, 360, 30))]
+_DISTANCES = (7, 15, 23)  # from a dot to its number, in points
+_ROOM = 9  # points
 
 
 @dataclass(frozen=True)
@@ -56,15 +67,14 @@ def score_by_time(results: Results) -> list[Picture]:
     if any(config.members for config in fulls):
         about += " An ensemble takes the time of all its members."
     legend = [(f"{n}. {titles[method]}", {"linestyle": "none"}) for method, n in numbers.items()]
-    is_crowded = len(numbers) > 10
+    size = Layout(columns=1, width=7, height=3.6) if len(numbers) > 10 else Layout()
+    layout = replace(size, legend=legend)
     return pictures(
         "score-by-training-time",
         "Score and training time",
         about,
-        [Panel(place, partial(_draw, points, numbers, metric)) for place, points in found],
-        Layout(columns=1, width=7, height=3.2, legend=legend)
-        if is_crowded
-        else Layout(legend=legend),
+        [Panel(place, partial(_draw, points, numbers, metric, layout)) for place, points in found],
+        layout,
     )
 
 
@@ -79,7 +89,9 @@ def _trained(results: Results, config: Configuration) -> list[list[Record]]:
     ]
 
 
-def _draw(points: list[Point], numbers: dict[str, int], metric: str, axes: Axes) -> None:
+def _draw(
+    points: list[Point], numbers: dict[str, int], metric: str, layout: Layout, axes: Axes
+) -> None:
     spots = {p.method: (max(p.seconds, _SHORTEST), p.score) for p in points}
     front: list[tuple[float, float]] = []
     for spot in sorted(spots.values(), key=lambda spot: (spot[0], -spot[1])):
@@ -90,13 +102,29 @@ def _draw(points: list[Point], numbers: dict[str, int], metric: str, axes: Axes)
     axes.margins(0.1)
     log_scale(axes)
     axes.set(xlabel="Training time (s)", ylabel=metric)
-    # Each number goes to the side of its dot that has the most room.
-    in_points = 72 / axes.figure.dpi
-    taken = [axes.transData.transform(spot) * in_points for spot in spots.values()]
-    for index, (method, spot) in enumerate(spots.items()):
+    _number({numbers[method]: spot for method, spot in spots.items()}, layout, axes)
+
+
+def _number(spots: dict[int, tuple[float, float]], layout: Layout, axes: Axes) -> None:
+    """Each number goes to the nearest place that has room, with a line if that is not close."""
+    axes.autoscale_view()
+    size = 72 * (np.array([layout.width, layout.height]) - 0.7)  # less the ticks and titles
+    taken = list((axes.transScale + axes.transLimits).transform(list(spots.values())) * size)
+    offsets = [distance * direction for distance in _DISTANCES for direction in _DIRECTIONS]
+    for index, (number, spot) in enumerate(spots.items()):
         others, own = taken[:index] + taken[index + 1 :], taken[index]
-        room = {o: min(math.dist(own + o, other) for other in others) for o in _NUMBER_OFFSETS}
-        offset = max(_NUMBER_OFFSETS, key=lambda o: min(room[o], 10))
-        taken.append(own + offset)
-        look = {"textcoords": "offset points", "ha": "center", "va": "center", "size": 7.5}
-        axes.annotate(str(numbers[method]), spot, offset, **look)  # type: ignore[arg-type]
+        rooms = [min(_ROOM, *(math.dist(own + o, other) for other in others)) for o in offsets]
+        best = rooms.index(max(rooms))
+        taken.append(own + offsets[best])
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0}
+        axes.annotate(
+            str(number),
+            spot,
+            tuple(offsets[best]),
+            textcoords="offset points",
+            arrowprops=line if best >= len(_DIRECTIONS) else None,
+            bbox={"pad": 0, "fill": False, "linewidth": 0},
+            ha="center",
+            va="center",
+            size=7.5,
+        )

@@ -31,7 +31,7 @@ def critical_differences(results: Results, rankings: list[Ranking]) -> list[Pict
         "Critical difference",
         about,
         [Panel(place_of(None, r.condition), partial(_draw, titles, r)) for r in rankings],
-        Layout(columns=1, width=6.4, height=0.75 + 0.19 * rows + 0.25 * (len(rankings) > 1)),
+        Layout(columns=1, width=7, height=0.75 + 0.19 * rows + 0.25 * (len(rankings) > 1)),
     )
 
 
@@ -63,10 +63,10 @@ def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> None:
         row = _BAR * len(runs) + 0.8 + (index if is_left else k - 1 - index)
         edge = 1 - margin if is_left else k + margin
         axes.plot([rank, rank, edge], [0, row, row], color=GREY, linewidth=0.7)
-        text = f" {label(titles[method], 30)}: {rank:.2f} "
-        axes.text(edge, row, text, ha="right" if is_left else "left", va="center", size=9)
+        text = f" {label(titles[method])}: {rank:.2f} "
+        axes.text(edge, row, text, ha="right" if is_left else "left", va="center", size=8.5)
     axes.set(xlim=(1 - margin, k + margin), ylim=(_rows(ranking), 0), yticks=[])
-    axes.set_xticks(range(1, k + 1, 1 + k // 16))
+    axes.set_xticks(range(1, k + 1, 1 + k // 12))
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
     few = "; too few data sets to tell" * ranking.test.has_too_few
