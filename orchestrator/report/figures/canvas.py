@@ -114,7 +114,7 @@ def pictures(
     return found
 
 
-def label(text: str, limit: int = 40) -> str:
+def label(text: str, limit: int = 42) -> str:
     """One line, of bounded length, in characters that the font has."""
     font = font_manager.get_font(font_manager.findfont(_FONT))
     line = " ".join(text.split())

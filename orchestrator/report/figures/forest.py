@@ -38,6 +38,8 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     panels = [
         Panel(place_of(*place), partial(_draw, results, here)) for place, here in settings.items()
     ]
+    names = Names(results.plan)
+    longest = max(len(names.of(c.config)) for c in comparisons)
     used = set(map(_outcome, comparisons))
     legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
     height = 0.75 + 0.35 * (len(panels) > 1) + 0.21 * max(map(len, settings.values()))
@@ -50,10 +52,12 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
         )
     return pictures(
         f"forest-{kind}",
-        f"{kind.capitalize()} against the full {Names(results.plan).main}",
+        f"{kind.capitalize()} against the full {names.main}",
         about,
         panels,
-        Layout(columns=2, width=4.6, narrowest=3.3, height=height, legend=legend),
+        Layout(
+            columns=1 if longest > 30 else 2, width=4.6, narrowest=3.3, height=height, legend=legend
+        ),
     )
 
 
@@ -66,7 +70,7 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
         if c.test:
             axes.plot([c.test.low, c.test.high], [row, row], color=BLUE)
         axes.plot(c.mean, row, markersize=5, **_MARKS[_outcome(c)])
-        ticks.append(label(names.of(c.config), 30) + (f" (n={n})" if n < c.config.folds else ""))
+        ticks.append(label(names.of(c.config)) + (f" (n={n})" if n < c.config.folds else ""))
     axes.set_yticks(range(len(ticks)), ticks)
     axes.set_ylim(len(ticks) - 0.4, -0.6)
     axes.set_xlabel(f"Difference in test {METRIC_TITLES[results.plan.metric]}")
