@@ -17,6 +17,7 @@ from orchestrator.tracking.tracker import Tracker
 from orchestrator.tracking.uris import is_database
 
 _PASS_SECONDS = 2.0  # the least time between passes, so that each batch holds several epochs
+_BACKLOG = 20  # records that arrived during one pass
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0)
 _HURRY_SHARE = 0.7  # of the patience; the rest is for finishing the run in hand
 
@@ -133,6 +134,9 @@ class Mirror:
                 busy = time.thread_time() - begun
                 failures, pause = 0, min(max(_PASS_SECONDS, 4 * busy), 5 * _PASS_SECONDS)
                 pause = _PASS_SECONDS if self._tracker.just_opened else pause
+                # Records cost the same whenever they are written, so a backlog only delays the end.
+                if len((self._results or results).records) - len(results.records) >= _BACKLOG:
+                    pause = 0
 
     def _make_pass(self, results: Results, live: dict[str, Live], last: bool) -> bool:
         """Returns whether it got to the end."""
