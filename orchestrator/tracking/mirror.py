@@ -1,5 +1,6 @@
 """Copying a study to MLflow beside its driver."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from orchestrator.tracking.tracker import Tracker
 from orchestrator.tracking.uris import is_database
 
 _PASS_SECONDS = 2.0  # the least time between passes, so that each batch holds several epochs
-_BACKLOG = 20  # records that arrived during one pass
+_BACKLOG = 20  # records
 _RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0)
 _HURRY_SHARE = 0.7  # of the patience; the rest is for finishing the run in hand
 
@@ -102,8 +103,9 @@ class Mirror:
 
     def _follow(self) -> None:
         failures, pause, doubtful, checked = 0, 0.05, False, False
+        written = math.inf  # how many records the latest whole pass had
         while time.monotonic() < self._stop_at:
-            last = self._closing.wait(pause)
+            last = self._pause(pause, math.inf if failures else written)
             with self._lock:
                 results, live, news = self._results, dict(self._live), self._news
                 self._news = False
@@ -134,9 +136,17 @@ class Mirror:
                 busy = time.thread_time() - begun
                 failures, pause = 0, min(max(_PASS_SECONDS, 4 * busy), 5 * _PASS_SECONDS)
                 pause = _PASS_SECONDS if self._tracker.just_opened else pause
-                # Records cost the same whenever they are written, so a backlog only delays the end.
-                if len((self._results or results).records) - len(results.records) >= _BACKLOG:
-                    pause = 0
+                written = len(results.records)
+
+    def _pause(self, seconds: float, written: float) -> bool:
+        """Returns whether the mirror is closing. A backlog of records ends the pause, since they
+        cost the same whenever they are written, and would only delay the end of the run."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            is_behind = self._results and len(self._results.records) >= written + _BACKLOG
+            if is_behind or self._closing.wait(min(left, 0.2)):
+                break
+        return self._closing.is_set()
 
     def _make_pass(self, results: Results, live: dict[str, Live], last: bool) -> bool:
         """Returns whether it got to the end."""

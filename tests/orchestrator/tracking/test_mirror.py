@@ -149,3 +149,15 @@ def test_trouble_with_artifacts_holds_up_no_score(tmp_path):
     assert mirror.close(None, patience=PATIENCE)
     assert study.artifacts(study.run_of("a1d0f1")) == ["record.json"]
     assert len(study.warnings) == 1
+
+
+def test_a_backlog_of_records_ends_the_pause_between_passes(study, monkeypatch):
+    monkeypatch.setattr("orchestrator.tracking.mirror._PASS_SECONDS", 3600)
+    monkeypatch.setattr("orchestrator.tracking.mirror._BACKLOG", 1)
+    mirror = study.mirror()
+    wait_for(lambda: mirror._tracker.experiment)  # the first pass has taken its snapshot
+    study.record(study.results.planned[0], history=curves(3))
+    mirror.update(study.results)
+    wait_for(lambda: (run := study.run_of("a1d0f0")) and run.info.status == "FINISHED")
+    assert study.history(study.run_of("a1d0f0"), "curve.ap") == curves(3)["ap"]
+    assert mirror.close(None, patience=PATIENCE)
