@@ -181,10 +181,12 @@ def fold_count(configs: Iterable[Configuration]) -> str:
 
 
 def listing(items: Iterable[str], limit: int = 8) -> str:
-    """`a, b and c`, without repeats."""
+    """`a, b and c`, without repeats. Semicolons part names that have commas outside brackets."""
     names = list(dict.fromkeys(items))
     if len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
+    if len(names) > 2 and any(", " in re.sub(r"\(.*\)", "", name) for name in names):
+        return f"{'; '.join(names[:-1])}; and {names[-1]}"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

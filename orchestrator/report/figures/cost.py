@@ -67,7 +67,7 @@ def score_by_time(results: Results) -> list[Picture]:
     if any(config.members for config in fulls):
         about += " An ensemble takes the time of all its members."
     legend = [(f"{n}. {titles[method]}", {"linestyle": "none"}) for method, n in numbers.items()]
-    size = Layout(columns=1, width=7, height=3.6) if len(numbers) > 10 else Layout()
+    size = Layout(columns=1, width=7, height=3.3) if len(numbers) > 10 else Layout()
     layout = replace(size, legend=legend)
     return pictures(
         "score-by-training-time",
