@@ -14,4 +14,4 @@ baselines:
   - rank
 ensembles: best
 report:
-  names: {best: Best blend, kernel_wide: "Kernel ridge, wide", kernel_zscore: "Kernel ridge, z-scores"}
+  names: {best: Best blend, kernel_wide: Wide kernel ridge, kernel_zscore: Z-score kernel ridge}
