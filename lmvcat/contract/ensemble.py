@@ -49,7 +49,7 @@ def greedy_weights(
     rounds = []
     for size in range(1, ROUNDS + 1):
         merits = np.array([merit((total + own) / size) for own in scores])
-        chosen = np.flatnonzero(merits >= merits.max() - _TIE)
+        chosen = np.flatnonzero(merits >= merits.max() - _TIE).tolist()
         counts[chosen] += 1 / len(chosen)
         total += np.mean([scores[member] for member in chosen], axis=0)
         rounds.append((merit(total / size), counts / size))
