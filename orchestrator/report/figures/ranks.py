@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import matplotlib
 from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
@@ -58,12 +59,13 @@ def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> None:
     for index, (low, high) in enumerate(runs, 1):
         ends = [low - margin / 4, high + margin / 4]
         axes.plot(ends, [_BAR * index] * 2, color=BLUE, linewidth=2.5, zorder=3)
+    longest = int(6 * matplotlib.rcParams["figure.figsize"][0])  # names stand on both sides
     for index, method in enumerate(order):
         rank, is_left = ranking.ranks[method], index < half
         row = _BAR * len(runs) + 0.8 + (index if is_left else k - 1 - index)
         edge = 1 - margin if is_left else k + margin
         axes.plot([rank, rank, edge], [0, row, row], color=GREY, linewidth=0.7)
-        text = f" {label(titles[method])}: {rank:.2f} "
+        text = f" {label(titles[method], longest)}: {rank:.2f} "
         axes.text(edge, row, text, ha="right" if is_left else "left", va="center", size=8.5)
     axes.set(xlim=(1 - margin, k + margin), ylim=(_rows(ranking), 0), yticks=[])
     axes.set_xticks(range(1, k + 1, 1 + k // 12))
