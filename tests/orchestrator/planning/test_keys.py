@@ -7,6 +7,8 @@ import pytest
 
 import lmvcat
 from lmvcat.data.npz import save_dataset
+from lmvcat.methods.registry import SUCCESSORS
+from orchestrator.records.digests import digest
 from tests.orchestrator.in_process import planned_keys, prepare, run
 
 
@@ -30,6 +32,44 @@ def test_known_keys_never_change(new_lab, overrides, key):
     save_dataset(exact_data(), lab.folder / "data.npz")
     plan = prepare(lab, overrides).planner.plan
     assert (plan.searches[0].id if plan.searches else plan.configs[0].keys[0]) == key
+
+
+SECOND_RELEASE = {
+    "gp": ({"search": {"trials": 2, "sampler": "gp"}}, "eeff9e29ac758294e575"),
+    "share": ({"search": {"trials": 2, "sampler": "gp", "share": True}}, "f31cf3f5eca00ffe24dc"),
+    "per_fold": ({"search": {"trials": 2, "per_fold": True}}, "635a07aa88ec18e403c2"),
+    "wide": ({"search": {"trials": 2, "space": "wide"}}, "613e256419bd90fdcb7c"),
+    "at": ({"search": {"trials": 2, "at": {"view_missing": 0.1}}}, "e3a1d8a30c3077cbdb24"),
+    "kfold": ({"folds": {"count": 3, "split": "kfold"}}, "c66f60f23fb25400437b"),
+    "searched kfold": (
+        {"folds": {"count": 3, "split": "kfold"}, "search.trials": 2},
+        "56e1f767a6bc04532b6c",
+    ),
+    "given": ({"folds": {"count": 2, "split": "given"}}, "048459c5b33cad0c7c9f"),
+    "validation_ratio": ({"conditions.validation_ratio": 0.1}, "1f61f8c68a6136552b37"),
+    "test_view_missing": ({"conditions.test_view_missing": 0.1}, "d8e75a6c1e60286f7a00"),
+    "label_noise": ({"conditions.label_noise": 0.2}, "efa5aa4d503c2b52525a"),
+    "ensemble": (
+        {"baselines": ["prior", "kernel_ridge"], "ensembles": "best"},
+        "1a12857dd37f8f5f4294",
+    ),
+    "successors": (
+        {"method": "sip", "baselines": sorted({*SUCCESSORS} - {"sip"})},
+        "7c3b83e7a6f5d4880a49",
+    ),
+}
+
+
+@pytest.mark.parametrize(("overrides", "expected"), SECOND_RELEASE.values(), ids=SECOND_RELEASE)
+def test_the_keys_of_the_second_release_never_change(new_lab, overrides, expected):
+    lab = new_lab(method="lmvcat", conditions={"view_missing": 0.3, "label_missing": 0.5})
+    data = exact_data()
+    if "given" in str(overrides):
+        data = lmvcat.Dataset(data.views, data.labels, test_rows=np.arange(30, 40))
+    save_dataset(data, lab.folder / "data.npz")
+    plan = prepare(lab, overrides).planner.plan
+    ids = [[search.id, search.seed] for search in plan.searches]
+    assert digest([ids, [config.keys for config in plan.configs]]) == expected
 
 
 def test_paths_names_resources_and_spelling_stay_out(new_lab):

@@ -1,19 +1,14 @@
-"""The study folder: written once, read whole, and readable by every later release."""
+"""The study folder: written once, read whole."""
 
 import errno
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 import lmvcat
-from orchestrator.records.results import Results
-from orchestrator.records.store import Store, StoreError
-from orchestrator.report import write_report
+from orchestrator.records.store import StoreError
 from tests.orchestrator.in_process import prepare, run
-
-FORMAT_1 = Path(__file__).with_name("stored_format_1")
 
 
 def test_a_record_is_written_once_unless_it_failed(new_lab):
@@ -59,19 +54,3 @@ def test_fault_13_a_newer_format_is_refused_with_advice(new_lab, pattern):
     path.write_text(json.dumps({"format": 2, "all else": "has changed"}))
     with pytest.raises(lmvcat.InputError, match=r"has format 2.*Upgrade lmvcat"):
         prepare(lab)
-
-
-def test_a_study_of_format_1_opens_whole_and_needs_no_training(new_lab):
-    lab = new_lab()
-    shutil.copytree(FORMAT_1, lab.folder, dirs_exist_ok=True)
-    store = Store(lab.folder / "stored", "study")
-    results = Results.load(store)
-    assert results.complete
-    assert store.damaged == []
-    assert list(results.summary["ap.mean"]) == pytest.approx([0.47916667, 0.46527778])
-    assert write_report(results, figures=False).is_file()
-    model = lmvcat.load_model(store.trial_folder(results.finals[0].keys[0]) / "model")
-    assert model.predict_scores(lmvcat.load_dataset(lab.folder / "data.npz")).shape == (40, 3)
-
-    lab.out = store.out
-    assert prepare(lab).planner.finished

@@ -1,0 +1,98 @@
+"""What users stored with each release opens whole, and trains nothing again."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lmvcat
+from orchestrator.records.results import Results
+from orchestrator.report import write_report
+from tests.orchestrator.in_process import run
+from tests.orchestrator.records.releases import FIRST, SECOND, stored_lab
+
+RELEASES = pytest.mark.parametrize("release", [FIRST, SECOND], ids=["first", "second"])
+
+
+def assert_has_its_summary(lab, results):
+    write_report(results, figures=False)
+    stored = pd.read_csv(lab.folder / "summary.csv")
+    pd.testing.assert_frame_equal(lab.table("summary"), stored, check_exact=True)
+
+
+@RELEASES
+def test_a_stored_study_opens_whole(new_lab, release):
+    lab = stored_lab(new_lab, release)
+    results = Results.load(lab.store)
+    assert results.complete
+    assert lab.store.damaged == []
+    assert_has_its_summary(lab, results)
+
+
+@RELEASES
+def test_a_stored_study_resumes_with_nothing_trained(new_lab, release):
+    lab = stored_lab(new_lab, release)
+    before, outline = (
+        lab.record_files(),
+        json.loads((lab.store.folder / "outline.json").read_text()),
+    )
+    results, jobs = run(lab)
+    assert jobs == []
+    assert lab.record_files() == before
+    assert_has_its_summary(lab, results)
+    again = json.loads((lab.store.folder / "outline.json").read_text())
+    assert again["format"] == 1
+    for old, new in zip(outline["arms"], again["arms"], strict=True):
+        assert {name: new[name] for name in old} == {
+            **old,
+            **({"predictions": new["predictions"]} if "predictions" in old else {}),  # it has moved
+            "params": new["params"] | old["params"],  # a later release may add parameters
+        }
+
+
+@RELEASES
+def test_a_study_s_models_give_their_recorded_scores(new_lab, release, monkeypatch):
+    lab = stored_lab(new_lab, release)
+    monkeypatch.syspath_prepend(lab.folder)
+    data, results = lmvcat.load_dataset(lab.folder / "data.npz"), Results.load(lab.store)
+    split = {"train_ratio": 0.7} if release is FIRST else {"split": "kfold", "count": 2}
+    kept = [record for _, record in results.recorded if record.has_model]
+    assert len(kept) == (2 if release is FIRST else 3)
+    for record in kept:
+        hidden = record.condition.view_missing, record.condition.label_missing
+        test = lmvcat.make_fold(data, *hidden, **split).test
+        folder = lab.store.trial_folder(record.key)
+        scores = lmvcat.load_model(folder / "model", record.method).predict_scores(test)
+        assert scores == pytest.approx(np.load(folder / "predictions.npz")["scores"], abs=1e-5)
+    forget_the_user_s_modules()
+
+
+def test_a_saved_ensemble_gives_its_recorded_scores(new_lab, monkeypatch):
+    lab = stored_lab(new_lab, SECOND)
+    monkeypatch.syspath_prepend(lab.folder)
+    model = lmvcat.load_model(lab.folder / "ensemble", "ridge:Ridge")
+    rows = lmvcat.load_dataset(lab.folder / "data.npz").take(np.arange(4))
+    expected = np.array(json.loads((lab.folder / "ensemble_scores.json").read_text()))
+    assert model.predict_scores(rows) == pytest.approx(expected, abs=1e-5)
+    forget_the_user_s_modules()
+
+
+def test_the_released_fields_of_a_row_can_still_be_read(new_lab):
+    lab = stored_lab(new_lab, SECOND)
+    stored = json.loads((lab.store.folder / "outline.json").read_text())["arms"]
+    for arm, fields in zip(Results.load(lab.store).outline.arms, stored, strict=True):
+        for name in ("folds", "base", "overrides", "search", "winner", "point", "params", "keys"):
+            assert getattr(arm, name) == fields[name]
+        assert arm.fold_searches == fields.get("fold_searches", [])
+        assert [[own.winner, own.point, own.params] for own in arm.fold_winners] == [
+            list(own.values()) for own in fields.get("fold_winners", [])
+        ]
+        assert list(map(list, arm.members)) == fields.get("members", [])
+        assert arm.predictions == fields.get("predictions")
+
+
+def forget_the_user_s_modules():
+    for name in ("ridge", "squashing"):
+        sys.modules.pop(name, None)
