@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lmvcat.metrics import evaluate
     from lmvcat.training.method import TorchMethod
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LMVCAT",

@@ -18,7 +18,7 @@ from orchestrator.records.formats import FORMAT, Candidate, Curves, Plan, Record
 RECORD_FILE = "record.json"
 CURVES_FILE = "curves.json"
 PREDICTIONS_FILE = "predictions.npz"
-VALIDATION_FILE = "validation.npz"  # as PREDICTIONS_FILE; release 0.1.0 wrote none
+VALIDATION_FILE = "validation.npz"  # as PREDICTIONS_FILE; the first release wrote none
 EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"

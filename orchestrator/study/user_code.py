@@ -35,7 +35,7 @@ class UserCode:
         self.paths, self.roots = paths, roots
         self.files = {name: path.read_bytes() for name, path in paths.items()}
         self.digest = exact_digest(self.files)  # kept_code may put an earlier one in its place
-        self.released_digest = self.digest  # of the files that release 0.1.0 looked at
+        self.released_digest = self.digest  # of the files that the first release looked at
         self._reset()
 
     def _reset(self) -> None:

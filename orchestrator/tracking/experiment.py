@@ -136,7 +136,7 @@ class Experiment:
             self.runs[run.identity] = run
 
     def _is_ours(self, tags: Mapping[str, str]) -> bool:
-        """Release 0.1.0 named no study, and its experiment had the study's name."""
+        """The first release named no study, and its experiment had the study's name."""
         return IDENTITY_TAG in tags and tags.get(STUDY_TAG, self._name) == self._study
 
     def create(self, heading: Heading, tags: Mapping[str, str], started: int) -> Run:

@@ -63,7 +63,7 @@ def cost_tables(results: Results) -> list[Table]:
     remarks = ["Trials that ran side by side slow each other: see resources.max_concurrent."]
     if any(record.training_seconds is None for record in every):
         notes.append("Where no prediction time is given, the training time includes it.")
-        remarks.append("Trials from release 0.1.0 hold no parameter count and no prediction time.")
+        remarks.append("The first release stored no parameter count and no prediction time.")
     return [Table("cost", "Cost", about, columns, rows, notes, remarks)]
 
 
