@@ -1,7 +1,7 @@
 """Every released method and preset still trains as it did at its release.
 
-released_numbers.json was written once, by release 0.1.0. A change that moves these numbers must
-raise the method's `revision`, since stored trials are found by it.
+Each line of the two JSON files was written once, by released code. A change that moves these
+numbers must raise the method's `revision`, since stored trials are found by it.
 """
 
 import json
@@ -14,6 +14,7 @@ import lmvcat
 from tests.support import learnable_data
 
 RELEASED = json.loads(Path(__file__).with_name("released_numbers.json").read_text())
+PARAMS = json.loads(Path(__file__).with_name("released_params.json").read_text())
 FOLD = lmvcat.make_fold(learnable_data(120, view_dims=(12, 4, 5)), 0.3, 0.3)
 for part in (FOLD.train, FOLD.validation, FOLD.test):
     part.views[0] = np.abs(part.views[0])  # so that `power` scaling takes it for a histogram
@@ -39,3 +40,10 @@ def test_loss_curves_and_scores_are_the_released_ones(case):
         np.testing.assert_allclose(values, released["curves"][name], rtol=1e-4, err_msg=name)
     np.testing.assert_allclose(scores, released["scores"], atol=5e-4)
     assert best_epoch == released["best_epoch"]
+
+
+@pytest.mark.parametrize("case", PARAMS)
+def test_defaults_and_presets_are_the_released_ones(case):
+    method, _, preset = case.partition(" ")
+    params = lmvcat.create(method, **({"preset": preset} if preset else {})).params
+    assert params.model_dump(mode="json", include=set(PARAMS[case])) == PARAMS[case]
