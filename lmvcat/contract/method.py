@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import BaseModel
 
+from lmvcat.contract.own_code import OwnCode, own_code
 from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
@@ -21,6 +23,9 @@ from lmvcat.settings import Settings, validate
 logger = logging.getLogger("lmvcat")
 
 EpochCallback = Callable[[int, Mapping[str, float]], None]
+
+# Not an attribute, since a notebook class's attributes are in its trials' keys.
+_CODE: WeakKeyDictionary[type, OwnCode] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,20 @@ class NotInKey:
     """Marks a parameter that does not decide the result: `Annotated[str, NotInKey]`."""
 
 
+@dataclass(frozen=True)
+class _Undeclared:
+    """The value of a class attribute for a subclass that does not set it."""
+
+    value_for: Callable[[type["Method"]], Any]
+
+    def __get__(self, instance: object, owner: type["Method"]) -> Any:
+        return self.value_for(owner)
+
+
+def _by_default(value_for: Callable[[type["Method"]], Any]) -> Any:
+    return _Undeclared(value_for)
+
+
 class Method(ABC):
     """A way to learn labels from incomplete views.
 
@@ -53,6 +72,12 @@ class Method(ABC):
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """The default ranges, written as under `search.space` in a study."""
     uses_gpu: ClassVar[bool] = False
+    uses_torch: ClassVar[bool] = _by_default(lambda cls: "torch" in _code_of(cls).packages)
+    """Whether a GPU must be one that torch can use. By default, whether its code imports torch."""
+    epochs_parameter: ClassVar[str | None] = _by_default(
+        lambda cls: "epochs" if "epochs" in cls.Params.model_fields else None
+    )
+    """The parameter that bounds its epochs, for progress, pruning and `refit`, or None."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named overrides that a study can list under `ablations`."""
     title: ClassVar[str] = ""
@@ -68,6 +93,10 @@ class Method(ABC):
     """Where the last `fit` ran."""
     supervision: Supervision | None = None
     """Set by a study before `fit`, for checkpoints and for `lmvcat-sweep try`."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _CODE[cls] = own_code(cls)  # now, since its files may be edited while it trains
 
     def __init__(self, **params: Any) -> None:
         self.params: Any = validate(self.Params, params)
@@ -148,6 +177,7 @@ class Method(ABC):
             revision=self.revision,
             params=self.params.model_dump(mode="json"),
             signature=self.signature,
+            code_digest=_code_of(type(self)).digest,
         )
         write_model(Path(path), description, state, self.read_as)
 
@@ -167,10 +197,21 @@ class Method(ABC):
                 "differ. Train it again, or open it with the code that saved it.",
                 *(path, description.revision, saved_by, revision),
             )
+        if description.code_digest not in (None, _code_of(author).digest):
+            logger.warning(
+                "%s was saved by other code than '%s' and the modules that it imports now hold, so "
+                "its scores may be wrong. Train it again, or open it with the code that saved it. "
+                "A study keeps that under code/ in its folder: run from that copy's folder.",
+                *(path, name_of(author)),
+            )
         model = cls(**description.params)
         model.signature, model.read_as = description.signature, read_columns(Path(path))
         model.restore(state)
         return model
+
+
+def _code_of(method: type) -> OwnCode:
+    return _CODE.get(method, OwnCode())
 
 
 def name_of(method: type) -> str:

@@ -32,6 +32,8 @@ class Description(BaseModel):
     revision: int
     params: dict[str, Any]
     signature: Signature | None
+    code_digest: str | None = None
+    """Of a user's class and its modules. Where there is none, the file has no such field."""
 
 
 def write_model(
@@ -43,7 +45,8 @@ def write_model(
             atomic_write(folder / DESCRIPTION_FILE) as text,
             atomic_write(folder / ARRAYS_FILE) as weights,
         ):
-            text.write_text(description.model_dump_json(indent=1), encoding="utf-8")
+            absent = None if description.code_digest else {"code_digest"}
+            text.write_text(description.model_dump_json(indent=1, exclude=absent), encoding="utf-8")
             save_file({name: np.asarray(a, order="C") for name, a in arrays.items()}, weights)
             weights.chmod(text.stat().st_mode)  # safetensors ignores the umask
             write_columns(folder, read_as)

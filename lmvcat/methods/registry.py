@@ -141,6 +141,10 @@ def _check_members(method: type[Method]) -> None:
             str(method.revision).removesuffix(".0").lstrip("-").isdecimal(),
             "a whole number",
         ),
+        "epochs_parameter": (
+            not is_model or method.epochs_parameter in (None, *method.Params.model_fields),
+            "the name of one of its parameters, or None",
+        ),
         "search_space": (is_table(method.search_space), "a dict of ranges, by parameter"),
         "ablations": (is_table(method.ablations), "a dict of overrides, by name"),
     }

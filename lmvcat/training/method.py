@@ -25,6 +25,7 @@ class TorchMethod(Hooks):
 
     Params: ClassVar[type[LoopParams]] = LoopParams
     uses_gpu = True
+    uses_torch = True
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
         "weight_decay": {"low": 1e-4, "high": 1.0, "log": True},

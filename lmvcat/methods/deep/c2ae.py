@@ -16,6 +16,7 @@ class C2AE(SingleView):
     registered_name = "c2ae"
     title = "C2AE"
     Params = C2AEParams
+    uses_torch = True
     search_space: ClassVar = {
         "scaling": SCALINGS,
         "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True},
