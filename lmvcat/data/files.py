@@ -14,7 +14,7 @@ from lmvcat.data.infer.lists import spread_lists
 from lmvcat.data.infer.members import PLAIN_TEXT, Content, File, named_files
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
-from lmvcat.data.reading import Request, listed, natural_order
+from lmvcat.data.reading import NUMBERS_NEEDED, Request, listed, natural_order
 from lmvcat.errors import InputError
 
 _MATLAB = (".mat", ".h5", ".hdf5")
@@ -85,7 +85,7 @@ def open_folder(folder: Path, request: Request) -> list[File]:
     if len(files) == len(ignored):
         raise InputError(
             f"The folder has no {_FORMATS} file, but {listed(unread) or 'nothing'}. Name another, "
-            "or name its files with the options views and labels."
+            f"or name its files with the options views and labels. {NUMBERS_NEEDED}"
         )
     if unread := [name for name in unread if Path(name).name not in request.companions]:
         request.notes.append(f"Not read: {listed(unread, 100)}.")

@@ -12,6 +12,12 @@ from lmvcat.data.read_as import Feature, ReadAs
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.errors import InputError
 
+NUMBERS_NEEDED = (
+    "Views must be numeric features. Make them from raw text, images or sound with a pretrained "
+    "encoder, as docs/data.md shows under 'Raw text and images'."
+)
+NO_FEATURES = f"No file holds features. Add one file for each view. {NUMBERS_NEEDED}"
+
 
 @dataclass
 class Request:

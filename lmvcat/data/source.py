@@ -18,6 +18,7 @@ from lmvcat.data.infer.folder import from_folder
 from lmvcat.data.infer.leaks import warn_of_leaks
 from lmvcat.data.infer.lists import spread_lists
 from lmvcat.data.infer.one_table import from_table
+from lmvcat.data.infer.repeated_rows import warn_of_repeated_rows
 from lmvcat.data.read_as import Feature, ReadAs
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Request, about
@@ -67,6 +68,7 @@ def _read(path: Path, request: Request) -> Dataset:
     data = settled(lambda attempt: assemble(from_folder(files, attempt), attempt), request)
     _warn_of_idle_options(data, request)
     warn_of_leaks(data, request)
+    warn_of_repeated_rows(data, request)
     return data
 
 

@@ -37,6 +37,8 @@ class Table:
     declared_labels: list[int] | None = None
     may_be_numbered: bool = False
     """Whether the first row of data reads 0, 1, 2, as pandas' default header does."""
+    header_may_be_row: bool = False
+    """Whether the header was taken for one only because it counts up."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -6,14 +6,14 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.infer.labels import decoded
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import Feature, ReadAs
-from lmvcat.data.reading import Parts, Request
+from lmvcat.data.reading import NO_FEATURES, Parts, Request
 from lmvcat.errors import InputError
 
 
 def assemble(parts: Parts, request: Request) -> Dataset:
     options = request.options
     if not parts.views:
-        raise InputError("No file holds features. Add one file for each view.")
+        raise InputError(NO_FEATURES)
     # Four bytes a feature, and one more while they are checked.
     require_memory(5 * sum(view.shape[0] * view.shape[1] for view in parts.views), "The views")
     view_mask = parts.view_mask

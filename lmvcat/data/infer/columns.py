@@ -10,7 +10,7 @@ from lmvcat.data.infer.names import means_id, plain, words
 from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
 from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature
-from lmvcat.data.reading import Request, listed
+from lmvcat.data.reading import NUMBERS_NEEDED, Request, listed
 from lmvcat.errors import InputError
 
 _ENOUGH_ROWS = 8  # for distinct values to be no chance
@@ -120,10 +120,14 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
             "The option ignore leaves it out, and categorical codes its values."
         )
     if not kept:
-        raise InputError(
-            f"No column is left for features among {listed(table.names)}. If the cells were split "
-            "wrongly, add an option such as delimiter=';'."
-        )
+        first = " ".join(table.names if table.has_header else table.take(np.arange(1)).texts(0))
+        advice = NUMBERS_NEEDED
+        if len(table.names) == 1 or re.search(r"[;|\t]", first):
+            advice = (
+                f"If the cells were split wrongly, add an option such as delimiter=';'. {advice}"
+            )
+        titles = listed(name or number for number, name in enumerate(table.names, 1))
+        raise InputError(f"No column is left for features among {titles}. {advice}")
     return kept
 
 

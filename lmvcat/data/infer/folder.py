@@ -10,12 +10,13 @@ from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import mask_files, roles, splits
 from lmvcat.data.infer.columns import apply_column_options
+from lmvcat.data.infer.feature_lists import describes_columns
 from lmvcat.data.infer.members import PLAIN_TEXT, File, from_files, is_label_file, named_files
 from lmvcat.data.infer.names import words
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.sparse_rows import from_sparse_rows
 from lmvcat.data.infer.variables import is_fold_file
-from lmvcat.data.reading import Doubt, Parts, Request, about, listed, natural_order
+from lmvcat.data.reading import NO_FEATURES, Doubt, Parts, Request, about, listed, natural_order
 from lmvcat.errors import InputError
 
 # What a file may be called that has a number for each row, and yet is no view.
@@ -33,8 +34,10 @@ def from_folder(files: list[File], request: Request) -> Parts:
     files = [file for file in files if file not in lists or file in asked]
     if len(files) > 1:
         files = [file for file in files if file in asked or _may_hold_data(file, request)]
+        if options.views is None:
+            files = [f for f in files if f in asked or not describes_columns(f, files, request)]
     if not files:
-        raise InputError("None of the files holds features. Add one file for each view.")
+        raise InputError(NO_FEATURES)
     whole, marked = _by_part(files, request)
     whole = _alike(whole, marked, request)
     if marked:

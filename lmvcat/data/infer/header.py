@@ -14,6 +14,7 @@ from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import Request, shortened
 from lmvcat.errors import InputError
 
+LONGEST_CHANCE_COUNT = 5  # no row of data reads 0, 1, 2 for longer
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -35,8 +36,22 @@ def table_of(grid: Grid, name: str, request: Request) -> Table:
     table.has_header, table.decimal = header is not None, grid.decimal
     is_open = header is None and request.options.header is None and len(sample) > 1
     table.may_be_numbered = is_open and longest_count(sample[0][1]) > 0
+    if header is not None and request.options.header is None and _could_be_row(header[1], table):
+        table.header_may_be_row = True
+        request.notes.append(f"Line {header[0]} of {name} counts up, and is read as the header.")
     _drop_total(table, name, request)
     return table
+
+
+def _could_be_row(cells: list[str], table: Table) -> bool:
+    """Whether it has numbers, and words only where the rows have words too."""
+    if not cells[0] or _names_a_role(cells) or not any(map(is_number, filter(None, cells))):
+        return False
+    return all(is_number(name) or table.is_text(c) for c, name in enumerate(table.names))
+
+
+def _names_a_role(cells: list[str]) -> bool:
+    return any(cell.isalpha() and (means_id(cell) or means_labels(cell)) for cell in cells)
 
 
 def with_numbered_header(table: Table) -> Table:
@@ -74,7 +89,7 @@ def _find_header(sample: list[Record], stated: bool | None) -> Record | None:
 
 
 def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
-    if any(cell.isalpha() and (means_id(cell) or means_labels(cell)) for cell in cells):
+    if _names_a_role(cells):
         return True
     columns = [
         (cell, [value for value in rest if value.lower() not in MISSING])
@@ -106,7 +121,9 @@ def _is_numbered(columns: list[tuple[str, list[str]]]) -> bool:
     """pandas' default names, perhaps of several frames side by side, or beside named columns."""
     numbered = [(cell, rest) for cell, rest in columns if cell and is_number(cell)]
     longest = longest_count([cell for cell, _ in numbered])
-    return longest > 5 or (longest > 1 and any(_stands_out(*column) for column in numbered))
+    return longest > LONGEST_CHANCE_COUNT or (
+        longest > 1 and any(_stands_out(*column) for column in numbered)
+    )
 
 
 def longest_count(cells: list[str]) -> int:

@@ -13,7 +13,16 @@ from lmvcat.data.infer.roles import dense, is_binary
 from lmvcat.data.infer.row_matching import Member, labels_first, match_rows
 from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import CodedLabels, Doubt, Parts, Request, about, listed, shortened
+from lmvcat.data.reading import (
+    NO_FEATURES,
+    CodedLabels,
+    Doubt,
+    Parts,
+    Request,
+    about,
+    listed,
+    shortened,
+)
 from lmvcat.errors import InputError
 
 
@@ -41,7 +50,7 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
                 own = member.parts or _table_view(member, labels, request)
             present.append(_add_views(parts, own, member, n_rows, request))
     if not parts.views and labels is None:
-        raise InputError("No file holds features. Add one file for each view.")
+        raise InputError(NO_FEATURES)
     parts.view_mask = np.hstack(present)
     if parts.views and not parts.view_mask.any(axis=1).all():
         row = parts.view_mask.any(axis=1).argmin()
@@ -186,7 +195,10 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
     member.free = [column for column in member.free if column not in columns]
     if not columns or option is False:
         return None
-    return label_columns.read_labels(table, label_columns.without_repeats(table, columns), request)
+    kept = label_columns.without_repeats(table, columns)
+    if again := [table.title(column) for column in columns if column not in kept]:
+        request.notes.append(f"{member.name}: repeats of the labels are left out: {listed(again)}.")
+    return label_columns.read_labels(table, kept, request)
 
 
 def _columns_of_label_file(member: Member, request: Request) -> list[int]:

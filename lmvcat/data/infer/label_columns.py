@@ -73,6 +73,8 @@ def without_repeats(table: Table, columns: list[int]) -> list[int]:
         base = re.sub(r"\.\d+$|_[xy]$", "", name)
         is_pair = {f"{base}_x", f"{base}_y"} <= set(names) and f"{base}_z" not in names
         key = base if base in names or is_pair else name
+        if not name and table.is_binary(column):  # rare labels are often true in the same rows
+            key = f"column {column}"
         kept.setdefault((key, tuple(table.texts(column)) if len(columns) > 1 else ()), column)
     return list(kept.values())
 

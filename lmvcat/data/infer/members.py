@@ -7,7 +7,7 @@ from typing import Any, Literal
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import roles
-from lmvcat.data.infer.header import longest_count, with_numbered_header
+from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
 from lmvcat.data.infer.joined import join
 from lmvcat.data.infer.names import means_labels, mentions_labels, words
 from lmvcat.data.infer.one_table import from_table
@@ -64,6 +64,7 @@ def is_label_file(file: File) -> bool:
 
 
 def from_files(files: list[File], request: Request, *, needs_labels: bool = True) -> Parts:
+    _warn_of_headers(files, request)
     files = _with_headers(files, request)
     first, options = files[0], request.options
     is_one_of_several = bool(first.name) and first.stem in request.wanted
@@ -226,6 +227,26 @@ def _setting(files: list[File]) -> Setting:
     lies = Counter(s[0] == n_rows for s in shapes if n_rows in s and len(set(s) - {1}) == 2)
     lie = ("rows" if lies[True] else "columns") if len(lies) == 1 else None
     return Setting(needs_labels=False, n_rows=n_rows, lie=lie)
+
+
+def _warn_of_headers(files: list[File], request: Request) -> None:
+    """A short header such as 0, 1 may be a row, unless another file has as many rows without it."""
+    doubtful = {
+        file: table
+        for file in files
+        if isinstance(table := file.content, Table)
+        and table.header_may_be_row
+        and longest_count([name for name in table.names if name[:1].isdigit()])
+        <= LONGEST_CHANCE_COUNT
+    }
+    sure = {length for file in files if file not in doubtful for length in _lengths(file)}
+    for file, table in doubtful.items():
+        if not sure & _lengths(file):
+            request.warnings.append(
+                f"The first row of {file.name or 'the table'} ({listed(table.names)}) is read as "
+                "a header. If it is data, add the option header=false; header=true says that it "
+                "is not."
+            )
 
 
 def _with_headers(files: list[File], request: Request) -> list[File]:

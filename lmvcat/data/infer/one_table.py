@@ -6,7 +6,7 @@ import numpy as np
 
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer import label_columns
+from lmvcat.data.infer import label_columns, long_table
 from lmvcat.data.infer.selection import as_ranges, as_selection, by_prefix, select, select_views
 from lmvcat.data.reading import Doubt, Parts, Request, listed
 from lmvcat.errors import InputError
@@ -26,6 +26,8 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
         views = _checked_views(table, views, set(free), set(labels))
         free = _without(free, {column for columns in views.values() for column in columns})
     free, test_rows = roles.take_test_rows(table, free, request)
+    if not views:
+        long_table.refuse_long_table(table, free, labels)
     id_column = roles.find_id(table, request, free)
     free = _without(free, {id_column})
     if not labels and options.labels is None and needs_labels:
@@ -39,6 +41,8 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
         request.notes.append(f"View '{name}' is columns {listed([as_ranges(columns)])}.")
     if id_column is not None:
         request.notes.append(f"The rows are named by {table.title(id_column)}.")
+        if labels and options.labels is not False:
+            long_table.warn_of_repeated_ids(table, id_column, request)
 
     table.settle_decimal([column for columns in views.values() for column in columns])
     allow_gaps = options.missing_features is not None

@@ -141,8 +141,8 @@ def _ids(member: Member) -> dict[str, str]:
         if key in ids:
             raise InputError(
                 f"The id '{shortened(text)}' in {table.place(row, column)} is also in {table.unit} "
-                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample, or name "
-                "another column with the option id_column=NAME."
+                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample (pivot a long "
+                "table), or name another column with the option id_column=NAME."
             )
         ids[key] = text
     return ids

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lmvcat.data.infer import coded
-from lmvcat.data.infer.names import mentions_labels, plain
+from lmvcat.data.infer.names import means_views, mentions_labels, plain, words
 from lmvcat.data.infer.roles import dense, is_matrix
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import Parts, Request, listed
@@ -27,16 +28,19 @@ def part_called(word: str) -> str | None:
 
 
 def part_of_variable(name: str) -> tuple[str, str] | None:
-    """`Xtr1` is the part `train` of `X1`."""
+    """`Xtr1` is the part `train` of `X1`, and `text_test` the part `test` of `text`."""
+    found = []
     for part, spellings in PARTS.items():
         spellings = spellings.removesuffix("|dev")  # std_dev
         marker = rf"(?i)(?:^|(?<=\.))(?:{spellings})[_.]?|[_.]?(?:{spellings})(?=\d*$|_)"
-        base = re.sub(marker, "", name, count=1)
-        # `truth` starts with tr, but is no training part of `uth`.
-        is_apart = len(name) - len(base) > 3 or name.count("_") > base.count("_")
-        if base != name and (is_apart or _is_role(base)):
-            return part, base or "data"
-    return None
+        for match in re.finditer(marker, name):
+            base, word = name[: match.start()] + name[match.end() :], plain(match[0])
+            # `truth` starts with tr, but is no training part of `uth`.
+            if len(match[0]) > 3 or "_" in match[0] or _is_role(base):
+                # A whole word comes first: test_strain is no training part.
+                is_word = len(word) > 3 and sorted([word, *words(base)]) == sorted(words(name))
+                found.append((is_word, (part, base or "data")))
+    return max(found, key=lambda one: one[0])[1] if found else None
 
 
 def part_of_file(stem: str) -> tuple[str, str] | None:
@@ -56,7 +60,9 @@ def _is_role(name: str) -> bool:
 
 def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     parts = {name: parts[name] for name in PARTS if name in parts}
-    blocks, first = list(parts.values()), next(iter(parts.values()))
+    first = next(iter(parts.values()))
+    parts = {name: _paired(first, part, name, request) for name, part in parts.items()}
+    blocks = list(parts.values())
     widths = {name: [view.shape[1] for view in part.views] for name, part in parts.items()}
     if len({tuple(width) for width in widths.values()}) > 1:
         raise InputError(
@@ -83,8 +89,49 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     )
 
 
+def _paired(first: Parts, part: Parts, name: str, request: Request) -> Parts:
+    """The part, with its views in the order of the first part's."""
+    if (ordered := _in_order_of(first, part)) is not None:
+        return ordered
+    if len(part.views) == len(first.views):  # or else the widths tell what is wrong
+        own, known = (listed(p.view_names or ["with no names"]) for p in (part, first))
+        differ = f"The {name} part has the views {own}, but the first part has {known}."
+        if len(part.views) > 1 and _is_unnamed(first) == _is_unnamed(part):
+            raise InputError(f"{differ} Give each view the same name in every part.")
+        request.warnings.append(f"{differ} They are taken to be the same, in that order.")
+    return part
+
+
+def _in_order_of(first: Parts, part: Parts) -> Parts | None:
+    """None if their views' names differ."""
+    if first.view_names == part.view_names:
+        return part
+    wanted, own = _view_keys(first), _view_keys(part)
+    if len(set(own)) < len(own):
+        wanted, own = first.view_names or [], part.view_names or []
+    if sorted(wanted) != sorted(own) or len(set(own)) != len(part.views):
+        return None
+    order = [own.index(key) for key in wanted]
+    return replace(part, views=[part.views[n] for n in order], view_mask=part.present()[:, order])
+
+
+def _view_keys(parts: Parts) -> list[str]:
+    """Each view's name less its part. Of `X2` or `view_2`, only the number tells anything."""
+    keys = []
+    for number, name in enumerate(parts.view_names or ["X"] * len(parts.views), 1):
+        key = plain((part_of_variable(name) or ("", name))[1])
+        stem = key.rstrip("0123456789")
+        keys.append(key[len(stem) :] or str(number) if means_views(stem) else key)
+    return keys
+
+
+def _is_unnamed(parts: Parts) -> bool:
+    return all(key.isdigit() for key in _view_keys(parts))
+
+
 def rows_within(whole: Parts, part: Parts) -> np.ndarray | None:
     """Which rows of `whole` are those of `part`, if it has them all."""
+    part = _in_order_of(whole, part) or part
     rows: dict[bytes, list[int]] = defaultdict(list)
     for row, key in enumerate(_keys(whole)):
         rows[key].append(row)

@@ -127,7 +127,12 @@ def _marked(variables: Variables) -> dict[str, dict[str, str]]:
             found = "test", short[1] + short[2]
         if found:
             marked.setdefault(found[0], {})[found[1]] = name
-    return marked
+    # One order for all parts, which their view masks' columns then follow too.
+    order = [*marked.get("train", ()), *variables]
+    return {
+        part: {base: members[base] for base in [*order, *members] if base in members}
+        for part, members in marked.items()
+    }
 
 
 def _part(
