@@ -67,7 +67,7 @@ def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | N
 
 def fit_with_progress(model: Method, train: Dataset, validation: Dataset | None, seed: int) -> None:
     console = Console(stderr=True)
-    total = getattr(model.params, "epochs", None)
+    total = getattr(model.params, model.epochs_parameter) if model.epochs_parameter else None
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal

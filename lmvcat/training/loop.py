@@ -80,6 +80,8 @@ class Trainer:
         self._supervision = method.supervision or Supervision()
         self._steps = len(train.cuts(method.smallest_batch))
         self._seconds_cut = 0.0  # from the last epoch, by a rehearsal
+        is_users = "registered_name" not in vars(type(method))
+        self._inspector = Inspector(method) if is_users and not method.pretraining else None
 
     def run(self, checkpoints: Checkpoints, on_epoch: EpochCallback | None) -> int:
         if saved := checkpoints.resume(self.optimizer, self.result):
@@ -95,6 +97,8 @@ class Trainer:
                 break
             if not self._is_over():
                 checkpoints.save_if_due(self.optimizer, self.result, vars(self.progress))
+        if self._inspector:
+            self._inspector.report_weights_outside()
         best = self.progress.best_epoch
         if best < len(history):
             load_weights(self.result, self.progress.best_weights)
@@ -129,10 +133,7 @@ class Trainer:
 
     def _train_and_validate(self, epoch: int) -> dict[str, float]:
         method, progress = self.method, self.progress
-        is_users = "registered_name" not in vars(type(method))
-        inspector = (
-            Inspector(method) if is_users and epoch == 1 and not method.pretraining else None
-        )
+        inspector = self._inspector if epoch == 1 else None
         values = self.run_epoch(epoch, inspector)
         _require_finite(np.array(list(values.values())), epoch)
         with torch.no_grad():

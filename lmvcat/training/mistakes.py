@@ -12,6 +12,7 @@ from lmvcat.data.reading import listed
 from lmvcat.errors import InputError
 from lmvcat.training.batch import Batch, Rows, drop_views
 from lmvcat.training.devices import seeded
+from lmvcat.training.held import Reads, loose_tensors, put_back, weights_outside
 from lmvcat.training.hooks import Hooks
 from lmvcat.training.terms import logits_of
 
@@ -41,6 +42,8 @@ class Inspector:
         self._constant_terms: dict[str, bool] = {}
         self._has_idle_term = False
         self._ranges: list[Tensor] = []
+        self._outside: list[str] = []
+        self._loose = {name: _checksum(t) for name, t in loose_tensors(method).items()}
 
     def see_logits(self, logits: Tensor) -> None:
         step = logits.grad_fn
@@ -86,41 +89,75 @@ class Inspector:
                 "every output of the first epoch lay between 0 and 1, as probabilities do. forward "
                 "must return logits: remove its sigmoid or softmax."
             )
-        self._probe(rows)
+        self.report_weights_outside()
+        for probe in (self._probe_state, self._probe_scores):
+            try:
+                with put_back(method), seeded(0, rows.device):
+                    method.network.eval()
+                    probe(rows)
+            except Exception:  # a correct model may refuse a probe's made-up rows
+                logger.debug("A probe of %s failed.", name_of(type(method)), exc_info=True)
 
-    @torch.no_grad()
-    def _probe(self, rows: Rows) -> None:
+    def report_weights_outside(self) -> None:
+        """Also after the last epoch, since a teacher may be made late."""
+        if names := [n for n in weights_outside(self._method) if n not in self._outside]:
+            self._outside += names
+            self._warn(
+                f"the weights in {listed(names)} lie outside self.network, so they are neither "
+                "restored at the best epoch nor saved. Make them part of the module that build "
+                "returns, and reach them through self.network."
+            )
+
+    def _probe_state(self, rows: Rows) -> None:
+        loose = loose_tensors(self._method)
+        changed = {n: t for n, t in loose.items() if _checksum(t) != self._loose.get(n)}
+        if not changed:
+            return
+        with Reads() as reads:
+            self._method.forward(rows.take(np.arange(min(len(rows), _PROBE_ROWS)), 1))
+        if names := [name for name, tensor in changed.items() if id(tensor) in reads.ids]:
+            self._warn(
+                f"prediction uses {listed(names)}, which training changes, but which is neither "
+                "restored at the best epoch nor saved. Make it a buffer of the network, with "
+                "register_buffer."
+            )
+
+    def _probe_scores(self, rows: Rows) -> None:
         method, numbers = self._method, np.arange(min(len(rows), _PROBE_ROWS))
         # Some views are hidden, so that complete data shows the mistake too.
         shown = drop_views(rows.present[numbers], 0.5, np.random.default_rng(0))
-        plain, again, noisy = (Batch(rows, numbers, shown, 1) for _ in range(3))
-        method.network.eval()
-        with seeded(0, rows.device):
-            expected = logits_of(method.forward(plain))
-            if _differ(expected, logits_of(method.forward(again))):
-                self._warn(
-                    "its scores are random in prediction. Draw noise and dropout only while "
-                    "self.training is true."
-                )
-                return
-            noisy.views = [
-                torch.where(noisy.view_mask[:, [v]], view, 3 * torch.randn_like(view))
-                for v, view in enumerate(noisy.views)
-            ]
-            if _differ(expected, logits_of(method.forward(noisy))):
-                self._warn(
-                    "its scores change with an absent view's content, so it takes the zeros there "
-                    "for data. Leave absent views out with view_mask, unless that is meant."
-                )
-            few = Batch(rows, numbers[:2], shown[:2], 1)
-            if _differ(expected[:2], logits_of(method.forward(few))):
-                self._warn(
-                    "a row's scores depend on the other rows of its batch, so test rows would "
-                    "inform each other. In prediction, use only what was stored in training."
-                )
+        plain, again, filled = (Batch(rows, numbers, shown, 1) for _ in range(3))
+        expected = logits_of(method.forward(plain))
+        if _differ(expected, logits_of(method.forward(again))):
+            self._warn(
+                "its scores are random in prediction. Draw noise and dropout only while "
+                "self.training is true."
+            )
+            return
+        # Real rows, since noise may be no valid input, and a bad index spoils a GPU's process.
+        filled.views = [
+            torch.where(filled.view_mask[:, [v]], view, table[-1 - numbers % len(table)])
+            for v, (view, table) in enumerate(zip(filled.views, rows.tables, strict=True))
+        ]
+        if _differ(expected, logits_of(method.forward(filled))):
+            self._warn(
+                "its scores change with an absent view's content, so it takes the zeros there "
+                "for data. Leave absent views out with view_mask, unless that is meant."
+            )
+        few = Batch(rows, numbers[:2], shown[:2], 1)
+        if _differ(expected[:2], logits_of(method.forward(few))):
+            self._warn(
+                "a row's scores depend on the other rows of its batch, so test rows would "
+                "inform each other. In prediction, use only what was stored in training."
+            )
 
     def _warn(self, problem: str) -> None:
         logger.warning("%s: %s", name_of(type(self._method)), problem)
+
+
+def _checksum(tensor: Tensor) -> str:
+    """In place of a copy, which a large memory bank may leave no room for."""
+    return repr((tensor.shape, tensor.detach().sum().item()))
 
 
 def _differ(one: Tensor, other: Tensor) -> bool:

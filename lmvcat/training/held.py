@@ -1,0 +1,151 @@
+"""All that a method holds in its attributes, in or outside its network."""
+
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from lmvcat.errors import is_library_file
+from lmvcat.training.hooks import Hooks
+
+_PLAIN = (bool, int, float, str, bytes, type, type(None))
+_TORCH_TABLES = ("_modules", "_parameters", "_buffers")
+
+
+def held(method: Hooks) -> Iterator[tuple[str, Any]]:
+    """Each object once, under its shortest name. Those of other libraries are not looked into."""
+    waiting, seen = deque([("self", method)]), {id(method)}
+    while waiting:
+        name, value = waiting.popleft()
+        yield name, value
+        for step, part in _parts(value):
+            if not isinstance(part, _PLAIN) and id(part) not in seen:
+                seen.add(id(part))
+                waiting.append((name + step, part))
+
+
+def _parts(value: Any) -> Iterator[tuple[str, Any]]:
+    if _is_open(value):
+        for table in _TORCH_TABLES if isinstance(value, nn.Module) else ():
+            yield from ((f".{name}", part) for name, part in vars(value)[table].items())
+        yield from ((f".{name}", part) for name, part in vars(value).items())
+    elif isinstance(value, dict):
+        yield from ((f"[{key!r}]", part) for key, part in value.items())
+    elif isinstance(value, list | tuple | deque | set):
+        yield from ((f"[{index}]", part) for index, part in enumerate(value))
+
+
+def _is_open(value: Any) -> bool:
+    is_ours = isinstance(value, Hooks | nn.Module | SimpleNamespace)
+    return is_ours or (hasattr(value, "__dict__") and _is_users(type(value).__module__))
+
+
+@cache
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return not is_library_file(file) if file else module not in sys.stdlib_module_names
+
+
+def weights_outside(method: Hooks) -> list[str]:
+    """Modules and parameters that the method holds, and its network does not."""
+    inside = {*map(id, method.network.parameters()), *map(id, method.network.buffers())}
+    found: list[str] = []
+    for name, value in held(method):
+        if isinstance(value, nn.Module):
+            is_loss = isinstance(value, nn.modules.loss._Loss)  # its buffers are its settings
+            weights = [*value.parameters(), *(() if is_loss else value.buffers())]
+        else:
+            weights = [value] if isinstance(value, nn.Parameter) else []
+        is_named = name.startswith(("self.network.", *(f"{outer}." for outer in found)))
+        if not is_named and any(id(weight) not in inside for weight in weights):
+            found.append(name)
+    return found
+
+
+def loose_tensors(method: Hooks) -> dict[str, Tensor]:
+    """Those that are in no `state_dict`."""
+    everything = list(held(method))
+    kept = {
+        id(weight)
+        for _, module in everything
+        if isinstance(module, nn.Module)
+        for weight in module.state_dict(keep_vars=True).values()
+    }
+    return {n: value for n, value in everything if _is_dense(value) and id(value) not in kept}
+
+
+class Reads(TorchFunctionMode):
+    """Notes the tensors that torch's functions are given."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: set[int] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for given in (*args, *(kwargs or {}).values()):
+            self.ids.update(map(id, given if isinstance(given, list | tuple) else [given]))
+        return func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def put_back(method: Hooks) -> Iterator[None]:
+    """Undo whatever the block does to the method's weights, attributes and generators."""
+    with torch.no_grad(), ExitStack() as stack:
+        for _, value in held(method):
+            if undo := _undoing(vars(value) if _is_open(value) else value):
+                stack.callback(undo)
+        yield
+
+
+def _undoing(value: Any) -> Callable[[], Any] | None:
+    if _is_dense(value):
+        return partial(_refill_tensor, value, value.clone())
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        return partial(np.copyto, value, value.copy())
+    if isinstance(value, dict):
+        return partial(_refill_dict, value, dict(value))
+    if isinstance(value, list | deque | set):
+        return partial(_refill, value, "update" if isinstance(value, set) else "extend", [*value])
+    if isinstance(value, np.random.Generator):
+        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    if isinstance(value, np.random.RandomState):
+        return partial(value.set_state, value.get_state())
+    if isinstance(value, torch.Generator):
+        return partial(value.set_state, value.get_state())
+    if type(value) is random.Random:
+        return partial(value.setstate, value.getstate())
+    return None
+
+
+def _refill(container: Any, adder: str, content: Any) -> None:
+    container.clear()
+    getattr(container, adder)(content)
+
+
+def _refill_dict(table: dict[Any, Any], content: dict[Any, Any]) -> None:
+    for key in table.keys() - content.keys():
+        del table[key]
+    for key, value in content.items():
+        if key not in table or table[key] is not value:
+            table[key] = value
+
+
+def _refill_tensor(tensor: Tensor, content: Tensor) -> None:
+    if tensor.shape != content.shape:
+        tensor.data = content
+    elif not torch.equal(tensor, content):
+        tensor.data.copy_(content)
+
+
+def _is_dense(value: Any) -> bool:
+    is_tensor = isinstance(value, Tensor) and not nn.parameter.is_lazy(value)
+    return is_tensor and value.layout == torch.strided and not (value.is_meta or value.is_quantized)
