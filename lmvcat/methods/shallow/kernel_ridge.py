@@ -1,5 +1,6 @@
 """Kernel ridge regression on incomplete views, which fills the hidden labels and solves again."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Self
 
@@ -7,15 +8,16 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.data import memory
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.memory import require_memory
 from lmvcat.data.scaling import Scaling
 from lmvcat.errors import DivergedError, InputError
 from lmvcat.methods.shallow.numerics import Quadratic, softplus
-from lmvcat.methods.shallow.view_kernel import ViewKernel, blocks
+from lmvcat.methods.shallow.view_kernel import BLOCK, ViewKernel, blocks
 from lmvcat.metrics import RANKING_METRICS, evaluate
 from lmvcat.settings import Settings
 
+_FEWEST_LANDMARKS = 50  # that are worth advising
 _FILL_PENALTY = 10
 _FILL_STEPS = 60
 _JITTER = 0.01  # on the landmarks' own kernel, which centring makes singular
@@ -62,10 +64,7 @@ class KernelRidge(Method):
             raise InputError(f"seed must be 0 or more, not {seed}.")
         params, n_rows = self.params, len(train)
         landmarks = np.sort(np.random.default_rng(seed).permutation(n_rows)[: params.landmarks])
-        require_memory(
-            len(landmarks) * (4 * n_rows + 20 * len(landmarks)),
-            f"The kernel of {n_rows:,} rows and {len(landmarks):,} `landmarks`",
-        )
+        _require_memory(train, len(landmarks))
         kernel = ViewKernel.fit(train, landmarks, params.scaling, params.gamma)
         matrix = np.empty((n_rows, len(landmarks)), np.float32)
         for block in blocks(n_rows):
@@ -114,6 +113,38 @@ class KernelRidge(Method):
                 guesses = mean + left_out + explain_residuals(centred, known, left_out)
                 targets = np.where(known, centred, guesses.clip(0, 1) - mean)
             yield solver.solve(targets, self.params.ridge * self.params.second_ridge)
+
+
+def peak_bytes(train: Dataset, landmarks: int) -> float:
+    """About the most that `fit` holds at once, beside the data."""
+    n_rows, n_labels, block = len(train), train.n_labels, min(len(train), BLOCK)
+    present, dims = train.view_mask.sum(axis=0), np.array(train.view_dims, float)
+    points = 4 * dims * present * landmarks / n_rows  # each view's, which the model keeps
+    # A view's rows are copied to fit its scaler, while the points of the earlier views are held.
+    copies = dims * np.maximum(12 * present, 4 * present + 12 * np.minimum(present, block))
+    scaling = (points.cumsum() - points + copies).max()
+    scoring = 12 * (dims * np.minimum(present, block)).max() + 12 * block * landmarks
+    nystrom = max(28 * landmarks, 16 * landmarks + 24 * block)
+    solving = landmarks * (20 * landmarks if landmarks == n_rows else nystrom)
+    solving += n_labels * (64 * n_rows + 48 * n_labels)
+    return max(scaling, points.sum() + 4 * n_rows * landmarks + max(scoring, solving))
+
+
+def _require_memory(train: Dataset, landmarks: int) -> None:
+    free, needed = memory.free_bytes(), peak_bytes(train, landmarks)
+    if needed <= free:
+        return
+    most = bisect_right(range(1, landmarks), 0.9 * free, key=lambda n: peak_bytes(train, n))
+    if most >= _FEWEST_LANDMARKS:
+        fix = f"Use at most {most} landmarks"
+    else:
+        widest = train.view_names[np.argmax(train.view_dims)]
+        fix = f"Fewer would not do. Use fewer rows, labels or features ('{widest}' has the most)"
+    raise InputError(
+        f"kernel_ridge on {len(train):,} rows of {sum(train.view_dims):,} features with "
+        f"{landmarks:,} `landmarks` would need {needed / 1e9:,.1f} GB of memory, and "
+        f"{free / 1e9:,.1f} GB is free. {fix}, or a larger machine."
+    )
 
 
 def explain_residuals(centred: np.ndarray, known: np.ndarray, left_out: np.ndarray) -> np.ndarray:

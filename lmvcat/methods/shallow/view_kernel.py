@@ -9,11 +9,11 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler, Scaling
 from lmvcat.errors import InputError
 
-_BLOCK = 2048  # rows
+BLOCK = 2048  # rows
 
 
 def blocks(n_rows: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK) for start in range(0, n_rows, _BLOCK))
+    return (slice(start, start + BLOCK) for start in range(0, n_rows, BLOCK))
 
 
 class ViewKernel:

@@ -1,3 +1,6 @@
+import re
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -63,3 +66,30 @@ def test_a_kernel_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr("lmvcat.data.memory.free_bytes", lambda: 1000)
     with pytest.raises(lmvcat.InputError, match="`landmarks` would need"):
         lmvcat.create("kernel_ridge").fit(FOLD.train)
+
+
+@pytest.mark.parametrize(
+    ("shape", "fix"),
+    [((150, (4000, 20), 5), "Fewer would not do"), ((600, (6, 4), 5), r"at most (\d+) landmarks")],
+)
+def test_memory_is_counted_as_it_is_held_and_the_advice_works(shape, fix, monkeypatch):
+    data = learnable_data(*shape)
+    data.views[0] = np.abs(data.views[0])
+
+    def peak(**params):
+        tracemalloc.start()
+        try:
+            lmvcat.create("kernel_ridge", **params).fit(data)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    lmvcat.create("kernel_ridge").fit(FOLD.train)  # its imports are not the fit's
+    held = peak()
+    monkeypatch.setattr("lmvcat.data.memory.free_bytes", lambda: 1.5 * held)
+    peak()
+    monkeypatch.setattr("lmvcat.data.memory.free_bytes", lambda: 0.7 * held)
+    with pytest.raises(lmvcat.InputError, match=fix) as refusal:
+        peak()
+    for landmarks in re.search(fix, str(refusal.value)).groups():
+        assert peak(landmarks=int(landmarks)) < 0.7 * held
