@@ -1,10 +1,11 @@
 """Writing a file or a folder whole or not at all."""
 
+import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lmvcat.errors import InputError
@@ -14,22 +15,44 @@ TEMPORARIES = ".*.partial"
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = False) -> Iterator[Path]:
+def atomic_write(path: Path, *, durable: bool = False, tidy: bool = False) -> Iterator[Path]:
     """Yield a temporary path for a file or a folder, which becomes `path` if the block succeeds.
 
-    A durable one is on the disk when the block ends, so it outlives a power cut.
+    A durable one is on the disk when the block ends, so it outlives a power cut. A tidy one first
+    removes what killed tidy writers of `path` left, which takes a listing of its folder.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.parent / f".{path.name}.{secrets.token_hex(4)}.partial"
-    try:
+    with ExitStack() as stack:
+        temporary = _claim(path, stack) if tidy else _temporary(path)
+        stack.callback(remove, temporary)
         yield temporary
         for written in (*temporary.rglob("*"), temporary) if durable else ():
             _flush(written)
         temporary.replace(path)
         if durable:
             _flush(path.parent)
-    finally:
-        remove(temporary)
+
+
+def _temporary(path: Path) -> Path:
+    return path.parent / f".{path.name}.{secrets.token_hex(4)}.partial"
+
+
+def _claim(path: Path, stack: ExitStack) -> Path:
+    """A writer holds a lock beside its temporary, which the system frees however it ends."""
+    from filelock import FileLock
+
+    for lock in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.lock"):
+        with suppress(OSError, NotImplementedError):  # its writer is alive, or nobody can tell
+            with FileLock(lock, timeout=0):
+                remove(lock.with_suffix(".partial"))
+            remove(lock)
+    temporary = _temporary(path)
+    stack.callback(remove, lock := temporary.with_suffix(".lock"))
+    try:
+        stack.enter_context(FileLock(lock, timeout=0))
+    except (OSError, NotImplementedError):  # no locks here; a temporary with none is left alone
+        return _temporary(path)
+    return temporary
 
 
 @contextmanager
@@ -39,7 +62,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout
             yield path
         else:
-            with atomic_write(path) as temporary:
+            with atomic_write(path, tidy=True) as temporary:
                 yield temporary
     except OSError as error:
         raise InputError(

@@ -42,8 +42,8 @@ def write_model(
     try:
         # No file is replaced until all are written, so a full disk leaves an earlier model whole.
         with (
-            atomic_write(folder / DESCRIPTION_FILE) as text,
-            atomic_write(folder / ARRAYS_FILE) as weights,
+            atomic_write(folder / DESCRIPTION_FILE, tidy=True) as text,
+            atomic_write(folder / ARRAYS_FILE, tidy=True) as weights,
         ):
             absent = None if description.code_digest else {"code_digest"}
             text.write_text(description.model_dump_json(indent=1, exclude=absent), encoding="utf-8")
@@ -59,7 +59,7 @@ def write_model(
 
 def write_columns(folder: Path, read_as: ReadAs) -> None:
     if read_as:
-        with atomic_write(folder / COLUMNS_FILE) as temporary:
+        with atomic_write(folder / COLUMNS_FILE, tidy=True) as temporary:
             temporary.write_text(read_as.to_json(), encoding="utf-8")
     else:
         (folder / COLUMNS_FILE).unlink(missing_ok=True)  # an earlier model's
