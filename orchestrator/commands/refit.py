@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lmvcat.commands.saving import check_writable, save_model
 from lmvcat.commands.train import fit_with_progress
 from lmvcat.contract.ensemble import Ensemble
@@ -20,7 +22,9 @@ from lmvcat.metrics import METRIC_TITLES
 from orchestrator.commands.as_run import copy_of_edited_code, method_as_run, source_as_run
 from orchestrator.commands.choosing import choose_config
 from orchestrator.commands.thresholds import (
+    HeldOut,
     blended_validation_scores,
+    held_out_if_needed,
     thresholds_from,
     validation_scores,
 )
@@ -54,7 +58,8 @@ def refit(store: Store, wish: Wish, to: Path) -> None:
     dataset = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
     source = source_as_run(results.plan, dataset, wish.study, wish.overrides)
     display.say(_account(results, config))
-    refitter = _Refitter(results, source, wish.study, display)
+    held_out = held_out_if_needed(source, dataset, records[0], display)
+    refitter = _Refitter(results, source, wish.study, held_out, display)
     (refitter.ensemble if config.members else refitter.single)(config, records, to)
     names = ",".join(dict.fromkeys(refitter.own_classes))
     own = f" --method {shlex.quote(names)}" if names else ""
@@ -65,8 +70,16 @@ def refit(store: Store, wish: Wish, to: Path) -> None:
 
 
 class _Refitter:
-    def __init__(self, results: Results, source: Source, study: str, display: Display) -> None:
+    def __init__(
+        self,
+        results: Results,
+        source: Source,
+        study: str,
+        held_out: HeldOut | None,
+        display: Display,
+    ) -> None:
         assert source.maker
+        self._held_out = held_out
         self._results, self._source, self._study, self._display = results, source, study, display
         self._store, self._data, self._seed = results.store, source.maker.data, results.plan.seed
         self.own_classes: list[str] = []
@@ -74,8 +87,14 @@ class _Refitter:
     def single(self, config: Configuration, records: list[Record], to: Path) -> None:
         store, data, display = self._store, self._data, self._display
         with self._method(config) as method:
-            validated = {r.key: validation_scores(store, r, method, self._source) for r in records}
-            thresholds = thresholds_from(store, validated, data, display)
+            if held_out := self._held_out:
+                held_out.add(
+                    _train(method, records, held_out.train, self._seed, display, "the other")
+                )
+                thresholds: np.ndarray | None = held_out.thresholds()
+            else:
+                scored = {r.key: validation_scores(store, r, method, self._source) for r in records}
+                thresholds = thresholds_from(store, scored, data, display)
             save_model(_train(method, records, data, self._seed, display), data, thresholds, to)
 
     def ensemble(self, config: Configuration, records: list[Record], to: Path) -> None:
@@ -90,7 +109,8 @@ class _Refitter:
             for record in records
             if all(member.params_of(record.fold) == member.params for member in members.values())
         }
-        thresholds = thresholds_from(store, validated, data, display)
+        held_out = self._held_out
+        thresholds = None if held_out else thresholds_from(store, validated, data, display)
         model = Ensemble(
             weights={label: weights[label] for label in members},
             methods=[self._entry(member).name for member in members.values()],
@@ -100,9 +120,12 @@ class _Refitter:
             for (label, member), folder in zip(members.items(), folders, strict=True):
                 display.say(f"Member {label}:")
                 with self._method(member) as method:
+                    if held_out:
+                        part = held_out.train, self._seed, display, "the other"
+                        held_out.add(_train(method, folds[label], *part), weights[label])
                     trained = _train(method, folds[label], data, self._seed, display)
                     save_model(trained, data, None, folder)
-        write_thresholds(to, thresholds)
+        write_thresholds(to, held_out.thresholds() if held_out else thresholds)
 
     def _entry(self, config: Configuration) -> MethodEntry:
         return next(entry for entry in self._results.plan.methods if entry.label == config.method)
@@ -165,18 +188,23 @@ def _account(results: Results, config: Configuration) -> str:
 
 
 def _train(
-    method: type[Method], records: list[Record], data: Dataset, seed: int, display: Display
+    method: type[Method],
+    records: list[Record],
+    data: Dataset,
+    seed: int,
+    display: Display,
+    which: str = "all",
 ) -> Method:
     """No row validates, so what validation rows chose in the folds becomes a parameter."""
     params: Params = dict(records[0].params)
     fields, settled = method.Params.model_fields, ""
-    if (epochs := _diagnostics(records, "epoch_kept")) and "epochs" in fields:
-        params["epochs"] = max(1, statistics.median_high(epochs))
-        settled = f" for {params['epochs']} epoch(s); the folds kept {', '.join(map(str, epochs))}"
+    if (epochs := _diagnostics(records, "epoch_kept")) and (limit := method.epochs_parameter):
+        params[limit] = max(1, statistics.median_high(epochs))
+        settled = f" for {params[limit]} epoch(s); the folds kept {', '.join(map(str, epochs))}"
     if (views := _diagnostics(records, "view_kept")) and "view" in fields:
         view = statistics.mode(views)
         params["view"] = data.view_names.index(view) + 1 if view in data.view_names else None
-    display.say(f"Training on all {len(data):,} rows{settled}.")
+    display.say(f"Training on {which} {len(data):,} rows{settled}.")
     try:
         with seeded_globally(seed):
             model = method(**params)

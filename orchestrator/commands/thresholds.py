@@ -1,7 +1,8 @@
-"""Thresholds for a refitted model, from the validation predictions of a study's folds."""
+"""Thresholds for a refitted model, from a study's folds or from rows held out for them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from lmvcat.contract.ensemble import blended
 from lmvcat.contract.method import Method
 from lmvcat.contract.thresholds import DEFAULT, tune_thresholds
 from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.errors import LmvcatError
 from lmvcat.metrics import METRIC_TITLES, evaluate
-from orchestrator.records.formats import Record
+from orchestrator.records.formats import DatasetEntry, Record
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import Scored, read_scores
 from orchestrator.records.store import MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE, Store
@@ -19,6 +21,46 @@ from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
 
 _F1 = ("micro_f1", "macro_f1")
+
+
+class HeldOut:
+    """Stands in for folds with hidden views or hidden or wrong labels, whose models score on
+    another scale than one that trains on the data as it is."""
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        layout = draw_layout(data, Condition(), 0, seed)
+        self.train = layout.take(data, layout.train_rows)
+        rows = np.r_[layout.validation_rows, layout.test_rows]
+        self._truth = [array[rows] for array in data.known_labels()]
+        self._rows = replace(layout, label_mask=np.zeros_like(layout.label_mask)).take(data, rows)
+        self._scores = np.zeros((len(rows), data.n_labels))
+
+    def add(self, model: Method, weight: float = 1.0) -> None:
+        """A model that was trained on `train`, or one member of an ensemble."""
+        self._scores += weight * np.asarray(model.predict_scores(self._rows))
+
+    def thresholds(self) -> np.ndarray:
+        return tune_thresholds(self._scores, *self._truth)
+
+
+def held_out_if_needed(
+    source: Source, entry: DatasetEntry, record: Record, display: Display
+) -> HeldOut | None:
+    assert source.maker
+    data = source.maker.data
+    if not entry.masks:
+        layout = source.layout(record.condition, record.fold)
+        seen = np.r_[layout.train_rows, layout.validation_rows]
+        pairs = (layout.view_mask, data.view_mask), (layout.label_mask, data.label_mask)
+        if layout.flipped is None and all(np.array_equal(a[seen], b[seen]) for a, b in pairs):
+            return None
+    held_out = HeldOut(data, source.maker.seed)
+    display.say(
+        "The folds hid or changed part of the data, so their thresholds would not fit this model. "
+        f"They come from one more training, which holds {len(data) - len(held_out.train):,} rows "
+        "out."
+    )
+    return held_out
 
 
 def validation_scores(

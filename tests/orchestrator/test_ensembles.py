@@ -8,7 +8,6 @@ import lmvcat
 import orchestrator
 from lmvcat.cli import main as lmvcat_main
 from lmvcat.contract.ensemble import ensemble_weights, greedy_weights
-from lmvcat.contract.thresholds import read_thresholds, tune_thresholds
 from lmvcat.data.npz import save_dataset
 from orchestrator.cli import main
 from orchestrator.records.ensembles import mean_weights
@@ -197,11 +196,6 @@ def test_refit_and_predict(new_lab, monkeypatch, capsys):
         lmvcat_main, "predict", "copy", "data.npz", "--out=s.csv", "--method=linear_member:Linear"
     )
     np.testing.assert_allclose(pd.read_csv("s.csv").values[:, 1:], expected, rtol=1e-6)
-    stored = [[read_scores(lab.store, k, "validation.npz") for k in c.keys] for c in results.finals]
-    scores = np.average([np.vstack([s.scores for s in own]) for own in stored[:2]], 0, weights)
-    rows = np.concatenate([scored.rows for scored in stored[0]])
-    tuned = tune_thresholds(scores, data.labels[rows], data.label_mask[rows])
-    np.testing.assert_allclose(read_thresholds(lab.folder / "model", data.n_labels), tuned)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import lmvcat
-from lmvcat.contract.thresholds import read_thresholds, tune_thresholds
+from lmvcat.contract.thresholds import read_thresholds
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED
 from orchestrator.cli import main
@@ -64,12 +64,6 @@ def test_the_winner_of_the_condition_that_hides_least_trains_on_all_rows(new_lab
         expected = lmvcat.create("glocal", **config.params | settled).fit(data)
         model = lmvcat.load_model(lab.folder / "model")
         np.testing.assert_allclose(model.predict_scores(data), expected.predict_scores(data))
-        stored = [dict(np.load(lab.store.trial_folder(k) / "validation.npz")) for k in config.keys]
-        scores, rows = (np.concatenate([s[name] for s in stored]) for name in ("scores", "rows"))
-        first = lmvcat.evaluate(stored[0]["scores"], data.labels[stored[0]["rows"]])
-        assert first["ap"] == results.records[config.keys[0]].validation["ap"]
-        tuned = tune_thresholds(scores, data.labels[rows], data.label_mask[rows])
-        np.testing.assert_array_equal(read_thresholds(lab.folder / "model", data.n_labels), tuned)
     assert "did not run at '0.9'" in refit(lab.folder, "--condition=0.9", code=2)
     assert "Cannot read --condition" in refit(lab.folder, "--condition=easy", code=2)
     assert "glocal" in refit(lab.folder, "--method=glocl", code=2)
@@ -121,9 +115,5 @@ def test_code_and_data_are_those_that_ran(new_lab, refit):
 def test_a_study_of_the_first_release(tmp_path, refit):
     folder = shutil.copytree(FORMAT_1, tmp_path / "old")
     n_labels = lmvcat.load_dataset(folder / "data.npz").n_labels
-    assert "its kept models gave them" in refit(folder, "--out=stored")
+    refit(folder, "--out=stored")
     assert read_thresholds(folder / "model", n_labels) is not None
-    for model in folder.glob("stored/study/trials/*/model"):
-        shutil.rmtree(model)
-    assert "no thresholds are saved" in refit(folder, "--out=stored")
-    assert read_thresholds(folder / "model", n_labels) is None
