@@ -19,13 +19,13 @@ from benchmarks.harness import Row, report
 from benchmarks.orchestration import random_data, write_study
 from lmvcat.metrics import METRICS
 from orchestrator.commands import inspection
-from orchestrator.driver import plan_of, plan_study
 from orchestrator.engine import machine
-from orchestrator.planning.keys import unread_keys
 from orchestrator.planning.planner import Planner
+from orchestrator.preparing import prepare
 from orchestrator.records.formats import Record
 from orchestrator.records.store import Store
 from orchestrator.study.loading import load_study
+from orchestrator.terminal.display import Display
 
 LIMIT = 11
 
@@ -41,11 +41,8 @@ def store_in(folder: Path) -> Store:
 
 
 def plan(folder: Path) -> Planner:
-    study, store = load_study(folder / "study.yaml", {}), store_in(folder)
-    keys = unread_keys(study)
-    for source in keys.sources.values():
-        source.read()
-    return plan_study(plan_of(study, keys, store), keys, store, search_only=False)
+    study = load_study(folder / "study.yaml", {})
+    return prepare(study, folder / "runs", Display(), write=False).planner
 
 
 def status(folder: Path) -> None:

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 import lmvcat
-from benchmarks.growth import fill_store, plan
+from benchmarks.growth import fill_store
 from benchmarks.harness import Row, report
-from orchestrator.planning.keys import unread_keys
-from orchestrator.planning.reuse import Reuse
+from orchestrator.engine.reuse import Reuse
+from orchestrator.planning.expansion import expand
+from orchestrator.planning.keys import Keys
+from orchestrator.planning.planner import Planner
 from orchestrator.records.store import PREDICTIONS_FILE, Store
 from orchestrator.study.loading import load_study
 
@@ -69,7 +71,10 @@ def looking() -> Iterator[Row]:
         for study in range(99):
             for trial in range(1_000):
                 (out / f"other-{study}" / "trials" / f"{study:010}{trial:010}").mkdir(parents=True)
-        keys, planner = unread_keys(load_study(folder / "study.yaml", {})), plan(folder)
+        keys = Keys(study := load_study(folder / "study.yaml", {}))
+        for source in keys.sources.values():
+            source.read()
+        planner = Planner(plan := expand(study, keys), keys, {s.id: {} for s in plan.searches}, {})
         start, cpu = time.perf_counter(), time.process_time()
         found = Reuse(keys, donor).added_to(planner, copy=False).records
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu

@@ -14,12 +14,12 @@ import optuna
 
 from benchmarks.curve_tables import Ratios, Run, Table
 from benchmarks.orchestration import random_data, write_study
-from orchestrator.driver import keys_of, plan_of, plan_study
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.trial import Job, Outcome
+from orchestrator.preparing import prepare
 from orchestrator.records.formats import Record
-from orchestrator.records.store import Store
 from orchestrator.study.loading import load_study
+from orchestrator.terminal.display import Display
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,8 @@ def coordinator_of(**keys: object) -> Iterator[Coordinator]:
     with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
         write_study(folder, random_data(60, [2, 2, 2], 3), folds=1, **keys)
         study = load_study(Path(folder, "study.yaml"), {})
-        store = Store(Path(folder, "runs"), study.name)
-        own = keys_of(study, store)
-        for source in own.sources.values():
-            source.read()
-        planner = plan_study(plan_of(study, own, store), own, store, search_only=True)
-        yield Coordinator(planner, own, store, _Silent())
+        start = prepare(study, Path(folder, "runs"), Display(), write=True, search_only=True)
+        yield Coordinator(start.planner, start.keys, start.store, _Silent())
 
 
 def simulate(

@@ -7,33 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lmvcat.data.built_in import is_at_hand, is_named
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator import tracking
 from orchestrator.engine import machine
-from orchestrator.engine.blending import blend_ready
 from orchestrator.engine.interrupts import Interrupts
-from orchestrator.engine.outside import score_outside
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster, is_connected
-from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import Keys, unread_keys
-from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import remarks, remarks_on_resuming
-from orchestrator.planning.reruns import reruns
-from orchestrator.planning.reuse import Reuse
+from orchestrator.preparing import Prepared, prepare
 from orchestrator.records.activity import Activity, publish
-from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import Curves, Plan, Record
-from orchestrator.records.labels import write_test_labels
+from orchestrator.records.formats import Curves, Record
 from orchestrator.records.results import Results, Trial, count_trials
-from orchestrator.records.store import Store, collector_paused
+from orchestrator.records.store import Store
 from orchestrator.report import findings, write_report
-from orchestrator.report.checks import check_settings
 from orchestrator.search.optuna_file import update_optuna_file
-from orchestrator.study.kept_code import adopt_earlier_digests, keep_copies
+from orchestrator.study.code.patches import patched_by_the_caller
 from orchestrator.study.loading import Study
-from orchestrator.study.patches import patched_by_the_caller
-from orchestrator.study.source_studies import read_source_studies
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
 
@@ -47,24 +34,10 @@ _UPDATING_MLFLOW = "bringing MLflow up to date"
 
 def dry_run(study: Study, out: Path) -> None:
     """Print the plan. Nothing is written, downloaded or started."""
-    display, store = Display(), Store(out, study.name)
-    keys = keys_of(study, store)
-    has_run = any(store.out.glob("*/outline.json"))  # any study's trials may serve this one
-    for source in keys.sources.values():
-        path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
-        is_checked = source.masks or source.split == "given"
-        if not is_named(path) or ((is_needed or is_checked) and is_at_hand(path)):
-            source.read()
-        elif is_needed:
-            display.warn(
-                f"{source.name} is not on this machine yet, so its fold file and its recorded "
-                "trials are not counted."
-            )
-    plan = plan_of(study, keys, store, display.warn)
-    display.say(views.plan_table(plan))
-    for remark in remarks(study, plan):
-        display.warn(remark)
-    display.say(_headline(foreseen(plan, keys, store, display)))
+    display = Display()
+    results = prepare(study, out, display, write=False, download=False).results()
+    display.say(views.plan_table(results.plan))
+    display.say(_headline(results))
     _note_missing_gpu(study, display)
 
 
@@ -77,7 +50,6 @@ def run_study(
     in_process: bool = False,
 ) -> Results:
     display, store = Display(), Store(out, study.name)
-    keys = keys_of(study, store)
     if in_process:
         _check_in_process(study, address, display)
     cluster = None if in_process else find_cluster(address)
@@ -90,31 +62,13 @@ def run_study(
             stack.enter_context(store.lock())
             stack.callback(publish, store, None)
             publish(store, Activity(note="starting"))
+            clear_leftovers(store.folder)
 
-        # A second driver is refused before it reads the data, but bad data leaves no folder.
-        if is_known := store.folder.exists():
-            lock()
         if cluster is None:
             _note_missing_gpu(study, display)
-        for source in keys.sources.values():
-            with display.phase(f"reading {source.name}"):
-                source.read()
-        with display.phase("planning"):
-            plan = plan_of(study, keys, store, display.warn)
-            if not is_known:
-                lock()
-            clear_leftovers(store.folder)
-            planner = plan_study(plan, keys, store, search_only=search_only)
-            keep_copies(study, store)
-            _tidy(store, display)
-            planner = _with_shared(planner, keys, store, display, copy=True)
-            _bring_store_up_to_date(planner, keys, store)
-            score_outside([] if search_only else study.outside, planner, keys, store)
-        for remark in remarks(study, plan):
-            display.warn(remark)
-        display.say(_headline(planner.snapshot(store)))
-        if planner.finished:
-            results = planner.snapshot(store)
+        prepared = prepare(study, out, display, write=True, search_only=search_only, lock=lock)
+        display.say(_headline(results := prepared.results()))
+        if prepared.planner.finished:
             _write_views(results, display)
             try:
                 with display.phase(_UPDATING_MLFLOW):
@@ -123,96 +77,27 @@ def run_study(
                 display.warn(str(error))
         else:
             engine = _in_process if in_process else partial(_on_ray, cluster)
-            results = _train(study, planner, keys, store, display, uri, engine, interrupts)
+            results = _train(study, prepared, display, uri, engine, interrupts)
     show_outcome(results, display, search_only=search_only)
     return results
 
 
-def keys_of(study: Study, store: Store) -> Keys:
-    adopt_earlier_digests(study, store)
-    keys = unread_keys(study)
-    expand(study, keys)  # with no data read, so that a study past the limits is refused at once
-    return keys
-
-
-def plan_of(
-    study: Study, keys: Keys, store: Store, warn: Callable[[str], None] = lambda message: None
-) -> Plan:
-    source_studies = read_source_studies(study.file.params_from, store.out, keys.sources)
-    plan = expand(study, keys, source_studies, warn)
-    for note in check_settings(Results(store, plan, {}, {})):
-        warn(note)
-    try:
-        stored = store.read_plan()
-    except LmvcatError:  # a first run, or a file that this run writes anew
-        return plan
-    for note in (*reruns(stored, plan, keys), *remarks_on_resuming(stored, plan)):
-        warn(note)
-    return plan
-
-
-@collector_paused()
-def plan_study(plan: Plan, keys: Keys, store: Store, *, search_only: bool) -> Planner:
-    store.refuse_newer_format()
-    candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
-    return Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
-
-
-def foreseen(plan: Plan, keys: Keys, store: Store, display: Display) -> Results:
-    """What a run would start from. Nothing is written."""
-    planner = plan_study(plan, keys, store, search_only=False)
-    return _with_shared(planner, keys, store, display, copy=False).snapshot(store)
-
-
-def _with_shared(
-    planner: Planner, keys: Keys, store: Store, display: Display, *, copy: bool
-) -> Planner:
-    reuse = Reuse(keys, store)
-    planner = planner if planner.finished else reuse.added_to(planner, copy=copy)
-    for note in reuse.notes():
-        display.say(note)
-    for note in planner.ensembles.news():
-        display.warn(note)
-    return planner
-
-
-def _tidy(store: Store, display: Display) -> None:
-    for path in store.tidy():
-        cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
-        display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
-
-
-def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
-    for source in keys.sources.values():
-        if source.maker and len(rows := source.shared_test_rows()):
-            write_test_labels(store, source.entry(), source.maker.data, rows)
-    CheckpointFolder(store).tidy(planner.records, is_finished=planner.finished)
-    planner.plan.provenance = machine.provenance()
-    if planner.finished:  # nothing will train, so keep the account of the run that did
-        with contextlib.suppress(LmvcatError):
-            planner.plan.provenance = store.read_plan().provenance
-    for candidates in planner.candidates.values():
-        for candidate in candidates.values():
-            store.write_candidate(candidate)
-    store.write_plan(planner.plan)
-    blend_ready(planner, keys, store)
-
-
 def _train(
     study: Study,
-    planner: Planner,
-    keys: Keys,
-    store: Store,
+    prepared: Prepared,
     display: Display,
     uri: str,
     engine: Callable[["Coordinator", Study, Display, Interrupts], None],
     interrupts: Interrupts,
 ) -> Results:
+    store = prepared.store
     with display.phase("loading Optuna and MLflow"):
         from orchestrator.engine.coordinator import Coordinator
 
         mirror = tracking.Mirror(uri, store, display.warn)
-    coordinator = Coordinator(planner, keys, store, _Views(display, mirror, study))
+    coordinator = Coordinator(
+        prepared.planner, prepared.keys, store, _Views(display, mirror, study)
+    )
     try:
         engine(coordinator, study, display, interrupts)
         coordinator.checkpoints.tidy((), is_finished=True)

@@ -11,10 +11,12 @@ from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import validate
 from orchestrator.records.formats import DatasetEntry, MethodEntry, Plan
 from orchestrator.records.store import CODE_FOLDER, Store
+from orchestrator.study.code.loading import UserMasks, load_user_method
+from orchestrator.study.code.modules import UserCode, on_path
+from orchestrator.study.code.notebook import LISTING_FILE
 from orchestrator.study.schema import DatasetSpec, StudyFile, listed
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.sources import Source
-from orchestrator.study.user_code import UserCode, UserMasks, load_user_method, on_path
 
 
 def source_as_run(
@@ -73,7 +75,7 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     """The source of the user's methods and masks, by its path under an importable folder."""
     found: dict[str, bytes] = {}
     for entry in (entry for entry in plan.methods if entry.source_digest):
-        if not (_copy(store, entry) / "notebook.txt").exists():
+        if not (_copy(store, entry) / LISTING_FILE).exists():
             found |= _code(store, entry, _roots(study)).files
     for digest in (entry.masks_digest for entry in plan.datasets if entry.masks_digest):
         files = _files(store.folder / CODE_FOLDER / digest)
@@ -98,7 +100,7 @@ def _code(store: Store, entry: MethodEntry, roots: list[Path]) -> UserCode:
         # The source is the copy's, but a data file beside a module lies beside the original.
         code.paths = {name: _present(name, roots) or path for name, path in files.items()}
         return code
-    if (copy / "notebook.txt").exists():
+    if (copy / LISTING_FILE).exists():
         raise InputError(
             f"{entry.name} was a class in a notebook, so only its text is kept, in {copy}. Put it "
             "in a .py file, name it as module:Class, and run the study with that."

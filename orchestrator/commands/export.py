@@ -21,6 +21,7 @@ from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.commands.scrubbing import Scrubber
 from orchestrator.records.formats import Configuration, DatasetEntry, Plan
 from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.origins import Outside
 from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Results
 from orchestrator.records.store import (
@@ -103,17 +104,18 @@ class _Supplement:
             for condition in source.conditions:
                 layouts = [source.layout(condition, fold) for fold in range(source.folds)]
                 write_fold_file(folder / community_name(slug, condition), condition, layouts)
-        for config in self._plan.configs:
-            if config.predictions and config.dataset == entry.name:
-                self._add_predictions(config, source.maker.data.label_names)
+        for place, config in enumerate(self._plan.configs):
+            if isinstance(config.origin, Outside) and config.dataset == entry.name:
+                origin = Outside(self._add_predictions(config, source.data.label_names))
+                self._plan.configs[place] = config.model_copy(update={"origin": origin})
 
-    def _add_predictions(self, config: Configuration, label_names: list[str]) -> None:
+    def _add_predictions(self, config: Configuration, label_names: list[str]) -> str:
         """From the records, since the user's own files may have further columns."""
         conditions = [c.condition for c in self._plan.configs if c.method == config.method]
         varied = [k for k in vars(config.condition) if len({c.value(k) for c in conditions}) > 1]
         fields = "".join(f"-{{{name}}}" for name in ("dataset", *varied, "fold"))
-        config.predictions = f"predictions/{self._method_slugs[config.method]}{fields}.csv"
-        outside_baselines(self._study)[config.method]["predictions"] = config.predictions
+        pattern = f"predictions/{self._method_slugs[config.method]}{fields}.csv"
+        outside_baselines(self._study)[config.method]["predictions"] = pattern
         for fold, key in enumerate(config.keys):
             try:
                 scores, rows = read_scores(self._results.store, key, PREDICTIONS_FILE)
@@ -125,8 +127,9 @@ class _Supplement:
             writer.writerows(
                 [row + 1, *own] for row, own in zip(rows, scores.tolist(), strict=True)
             )
-            name = filled(config.predictions, config.dataset, config.condition, fold)
+            name = filled(pattern, config.dataset, config.condition, fold)
             self._write(name, text.getvalue().encode())
+        return pattern
 
     def finish(self, study: str) -> None:
         results, plan = self._results, self._plan

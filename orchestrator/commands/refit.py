@@ -107,7 +107,7 @@ class _Refitter:
         validated = {
             record.key: blended_validation_scores(store, record, list(weights.values()))
             for record in records
-            if all(member.params_of(record.fold) == member.params for member in members.values())
+            if all(_trained_the_winner(member, record) for member in members.values())
         }
         held_out = self._held_out
         thresholds = None if held_out else thresholds_from(store, validated, data, display)
@@ -153,7 +153,7 @@ def _finished_folds(results: Results, config: Configuration, display: Display) -
     """Those that trained the winner. With a search for each fold, that is fold 0's."""
     records = [results.records.get(key) for key in config.keys]
     complete = [record for record in records if record and record.status == "complete"]
-    alike = [record for record in complete if config.params_of(record.fold) == config.params]
+    alike = [record for record in complete if _trained_the_winner(config, record)]
     if not alike:
         raise InputError(
             f"No fold of {config.method} has finished with its winner at {config.condition}. Run "
@@ -162,6 +162,10 @@ def _finished_folds(results: Results, config: Configuration, display: Display) -
     if len(complete) < config.folds:
         display.warn(f"Only {len(complete)} of {config.folds} folds have finished.")
     return alike
+
+
+def _trained_the_winner(config: Configuration, record: Record) -> bool:
+    return config.fold_plans[record.fold].params == config.params
 
 
 def _account(results: Results, config: Configuration) -> str:
@@ -175,14 +179,14 @@ def _account(results: Results, config: Configuration) -> str:
     )
     lines = [f"{name} on {config.dataset}, from the condition {config.condition}."]
     if config.point:
-        whose = "Fold 0's winner" if config.fold_searches else "The winner"
+        whose = "Fold 0's winner" if 0 in config.winners else "The winner"
         values = (
             f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in config.point.items()
         )
         lines.append(f"{whose}: {', '.join(values)}")
     if weights := mean_weights(results, config):
         lines.append(f"Mean weights of the folds: {weights_text(weights)}")
-    each = ", each with its own winner" if config.fold_searches else ""
+    each = ", each with its own winner" if 0 in config.winners else ""
     lines.append(f"Test scores there, over {figures['n']} fold(s){each}: {', '.join(scores)}")
     return "\n".join(lines)
 

@@ -10,15 +10,14 @@ import joblib
 import psutil
 
 from lmvcat.allocator import keep_freed_memory
-from orchestrator import driver
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import job_of
 from orchestrator.engine.trial import FoldCache, Outcome, Stopped, Training
 from orchestrator.planning.keys import Keys
-from orchestrator.planning.remarks import remarks
+from orchestrator.preparing import prepare
 from orchestrator.records.formats import FULL, Configuration, Plan
+from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.results import Results, Trial
-from orchestrator.records.store import Store
 from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
 from orchestrator.study.loading import Study
 from orchestrator.terminal import views
@@ -40,14 +39,9 @@ class Glimpse:
 
 def try_study(study: Study, out: Path) -> bool:
     """Returns whether everything trained. Nothing is stored, and no score is shown."""
-    display, store = Display(), Store(out, study.name)
-    keys = driver.keys_of(study, store)
-    for source in keys.sources.values():
-        source.read()
-    plan = driver.plan_of(study, keys, store, display.warn)
-    for remark in remarks(study, plan):
-        display.warn(remark)
-    results = driver.foreseen(plan, keys, store, display)
+    display = Display()
+    prepared = prepare(study, out, display, write=False)
+    keys, plan, results = prepared.keys, prepared.planner.plan, prepared.results()
     keep_freed_memory()
     folds, glimpses, said = FoldCache(keys.fold_makers()), {}, set()
     with limited_threads(thread_count(study.file.resources.cpus)):
@@ -77,7 +71,7 @@ def try_study(study: Study, out: Path) -> bool:
 def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
     """Each method's variants on each data set, where they have the most to train on."""
     largest: dict[tuple[str, str, str], Configuration] = {}
-    for config in (c for c in plan.configs if c.stage == "final" and c.trains):
+    for config in (c for c in plan.configs if c.stage == "final" and isinstance(c.origin, Trained)):
         place = config.dataset, config.method, config.variant
         rivals = [largest.get(place, config), config]
         largest[place] = max(rivals, key=lambda c: (c.n_train, -c.condition.view_missing))
@@ -86,7 +80,7 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
 
 def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
     params, _ = keys.resolve(config.method, config.base | config.point | config.overrides)
-    trial = Trial("", config.model_copy(update={"params": params, "fold_winners": []}), 0)
+    trial = Trial("", config.model_copy(update={"fold_plans": [FoldPlan(params=params)]}), 0)
     job = replace(job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT)
     times: list[float] = []
 

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from lmvcat.training.method import TorchMethod
-from orchestrator.engine.blending import blend_ready
+from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
+from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
 from orchestrator.engine.trial import Job, Outcome, packed
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner, params_at
-from orchestrator.planning.reuse import Reuse
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
@@ -88,9 +88,6 @@ class Coordinator:
             self._most_at_once = max(self._most_at_once, len(self._running))
             return job
         return None
-
-    def method_of(self, job: Job) -> str:
-        return self.planner.running[job.record.key].group.method
 
     def advance(self, outcome: Outcome) -> bool:
         """Take a worker's report. Returns whether its trial is over."""
@@ -191,11 +188,11 @@ class Coordinator:
                 self._samplers.drop(trial.group)
                 self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
-        for note in self.planner.ensembles.news():  # of an old trial that another study had
+        for note in self.planner.news():  # of an old trial that another study had
             self.store.write_plan(self.planner.plan)
             self.listener.warn(note)
-        for blended in blend_ready(self.planner, self.keys, self.store):
-            self.listener.trial_ended(*blended)
+        for derived in derive_ready(self.planner, self.keys, self.store):
+            self.listener.trial_ended(*derived)
         if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
@@ -237,6 +234,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
     return Job(
         record=record,
         dataset=group.dataset,
+        method=group.method,
         fold_digest=source.fold(trial.condition, trial.fold).digest,
         metric=plan.metric,
         keep_model=trial.keeps_model(plan),
@@ -251,7 +249,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
 
 def _needs_torch(spec: MethodSpec) -> bool:
     """Another library may well work on a card that torch cannot use."""
-    sources = spec.code.files.values() if spec.code else ()
+    sources = spec.code.files.values()
     uses_it = any(re.search(rb"(import|from) torch\b", source) for source in sources)
     return uses_it or issubclass(spec.method, TorchMethod)
 

@@ -50,7 +50,7 @@ def _run(
     def is_late() -> bool:
         return training.seconds_left < 0 and not interrupts.is_deferring
 
-    code = coordinator.keys.specs[coordinator.method_of(job)].code
+    code = coordinator.keys.specs[job.method].code
     training = Training(job, folds, code, after_epoch, coordinator.checkpoints.read(job.record.key))
     with suppress(Stopped):
         after_epoch(None)  # shows it as running

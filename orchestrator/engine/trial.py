@@ -13,7 +13,6 @@ import traceback
 import zlib
 from bdb import BdbQuit
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,19 +26,18 @@ from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
-from lmvcat.methods.registry import find_method
-from lmvcat.metrics import METRICS, evaluate
+from lmvcat.metrics import METRICS
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
-from orchestrator.engine.analysis import breakdown, embedding_files, parameter_count
+from orchestrator.engine.analysis import embedding_files, parameter_count
 from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
+from orchestrator.engine.scoring import metrics_of, scored
 from orchestrator.records.formats import Curves, Record
-from orchestrator.records.predictions import scores_file
-from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, PREDICTIONS_FILE, VALIDATION_FILE
+from orchestrator.records.store import LOG_FILE, MODEL_FOLDER
+from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import FoldMaker
-from orchestrator.study.user_code import UserCode
 
 OUT_OF_MEMORY_FIX = (
     "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
@@ -54,6 +52,7 @@ class Job:
 
     record: Record  # with everything that is known before the trial starts
     dataset: str
+    method: str  # its label
     fold_digest: str
     metric: str
     keep_model: bool
@@ -125,7 +124,7 @@ class Training:
         self,
         job: Job,
         folds: FoldCache,
-        code: UserCode | None,
+        code: Code,
         after_epoch: Callable[[bytes | None], None],
         checkpoint: bytes | None = None,
     ) -> None:
@@ -179,11 +178,9 @@ class Training:
         lacked_gpu_memory = False
         try:
             parts = self._folds.get(self._job)
-            with self._code.running() if self._code else nullcontext():
+            with self._code.running():
                 record = self._job.record
-                method = (
-                    self._code.find(record.method) if self._code else find_method(record.method)
-                )
+                method = self._code.find(record.method)
                 with (
                     seeded_globally(record.seed),
                     collected_warnings(self._warnings),
@@ -202,7 +199,7 @@ class Training:
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
-        if self._code and self._code.uncopied:
+        if self._code.uncopied:
             outcome.warnings.append(
                 f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name, "
                 "so edits to that file run no trial again. Name it in an import statement."
@@ -218,27 +215,23 @@ class Training:
         model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
         training_seconds = self.seconds
         validated = _predict(model, validation).copy()  # a method may reuse its array
-        scores = _defined(evaluate(validated, *validation.known_labels()))
-        if record.stage == "search" and self._job.metric not in scores:
-            raise LmvcatError(
-                f"{self._job.metric} is undefined on these validation rows. Change search.metric."
-            )
-        changes: dict[str, Any] = {"status": "complete", "validation": scores}
-        changes["diagnostics"] = diagnostics_of(model, len(train.views))
+        changes: dict[str, Any] = {"diagnostics": diagnostics_of(model, len(train.views))}
         if record.stage != "final":
-            return changes, {}
+            scores = metrics_of(validated, validation)
+            if record.stage == "search" and self._job.metric not in scores:
+                raise LmvcatError(
+                    f"{self._job.metric} is undefined on these validation rows. Change "
+                    "search.metric."
+                )
+            return changes | {"status": "complete", "validation": scores}, {}
         # The test rows are gathered only here, after everything has been learned and chosen.
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
         clock = time.perf_counter()
         predictions = _predict(model, test)
         changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
         changes |= {"training_seconds": training_seconds, "parameters": parameter_count(model)}
-        changes["breakdown"] = breakdown(predictions, train, test)
-        changes["test"] = _defined(evaluate(predictions, *test.known_labels()))
-        files = {
-            PREDICTIONS_FILE: scores_file(predictions, layout.test_rows),
-            VALIDATION_FILE: scores_file(validated, layout.validation_rows),
-        }
+        fields, files = scored(layout, train, (test, predictions), (validation, validated))
+        changes |= fields
         if self._job.keep_model:
             files |= embedding_files(model, train, test) if record.fold == 0 else {}
             if model.signature is None:
@@ -288,10 +281,6 @@ def _predict(model: Method, data: Dataset) -> np.ndarray:
     if scores.min() < 0 or scores.max() > 1:
         raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
     return scores
-
-
-def _defined(scores: dict[str, float]) -> dict[str, float]:
-    return {name: value for name, value in scores.items() if math.isfinite(value)}
 
 
 def _model_files(model: Method, train: Dataset) -> dict[str, bytes]:

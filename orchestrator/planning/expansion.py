@@ -21,6 +21,7 @@ from orchestrator.planning.overlap import (
 )
 from orchestrator.planning.params_from import Winners
 from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
+from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec, Tuning, VariantSpec
 from orchestrator.study.passwords import redact
@@ -61,7 +62,7 @@ def expand(
         searches=[search for own in expansion.searches.values() for search in own],
         configs=expansion.configs,
     )
-    return with_ensembles(with_outside(plan, study.outside, keys, warn), study.ensembles, warn)
+    return with_ensembles(with_outside(plan, keys, warn), study.ensembles, warn)
 
 
 def _unheeded_ratios(source: Source) -> Iterator[str]:
@@ -73,6 +74,12 @@ def _unheeded_ratios(source: Source) -> Iterator[str]:
                 f"folds.masks gives {source.name} the same fold at {same} as at {condition}. Have "
                 "it read condition.view_missing and condition.label_missing."
             )
+
+
+def _waiting(fold_digest: str, search: Search | None) -> FoldPlan:
+    if search is None:
+        return FoldPlan(fold_digest)
+    return FoldPlan(fold_digest, search.id, has_own_search=search.fold is not None)
 
 
 class _Expansion:
@@ -120,20 +127,22 @@ class _Expansion:
             file_search = self.study.file.search
             folds = (file_search.folds if file_search else 1) if grid else source.folds
             self._count(folds)
+            at = condition.before_testing() if grid else condition
+            fold_plans = [
+                _waiting(fold_digest, searches[fold % len(searches)] if searches else None)
+                for fold, fold_digest in enumerate(source.fold_digests(at, folds))
+            ]
             self.configs.append(
                 Configuration(
                     stage="sensitivity" if grid else "final",
                     dataset=source.name,
                     method=method_spec.label,
                     variant=variant.label,
-                    condition=condition.before_testing() if grid else condition,
-                    folds=folds,
+                    condition=at,
                     n_train=facts.n_train,
                     n_test=facts.n_test,
-                    base=base,
-                    overrides=variant.overrides,
-                    search=searches[0].id if searches else None,
-                    fold_searches=[s.id for s in searches[:folds] if s.fold is not None],
+                    origin=Trained(base, variant.overrides),
+                    fold_plans=fold_plans,
                 )
             )
 

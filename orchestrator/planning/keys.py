@@ -4,7 +4,6 @@ Stored studies are found again by these, so the recipe never changes.
 """
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 
 from lmvcat.contract.method import deciding_params
 from lmvcat.data.folds import Condition
@@ -12,7 +11,6 @@ from lmvcat.settings import SettingError, has_aliases, needs_field_names, valida
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
-from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import MAX_FOLDS
 from orchestrator.study.sources import FoldMaker, Source
 
@@ -26,10 +24,14 @@ def training_seed(study_seed: int, fold: int, repeat: int = 0) -> int:
 
 
 class Keys:
-    def __init__(self, sources: Iterable[Source], specs: Iterable[MethodSpec], seed: int) -> None:
-        self.sources = {source.name: source for source in sources}
-        self.specs = {method_spec.label: method_spec for method_spec in specs}
-        self._seed = seed
+    """A study's data and methods by name, and the keys that follow from them."""
+
+    def __init__(self, study: Study) -> None:
+        sources = (Source(spec, study.file) for spec in study.datasets)
+        self.sources = {source.name: source for source in sources}  # unread
+        self.specs = {method_spec.label: method_spec for method_spec in study.specs}
+        self.outside = {spec.label: spec for spec in study.outside}
+        self._seed = study.file.seed
         self._methods = {
             label: method_spec.entry().model_dump(include={"name", "revision", "source_digest"})
             for label, method_spec in self.specs.items()
@@ -42,7 +44,7 @@ class Keys:
         """All of a method's parameters, and those of them that go into keys."""
         spec = self.specs[method]
         try:
-            with spec.code.importable() if spec.code else nullcontext():
+            with spec.code.importable():
                 model = validate(spec.method.Params, params)
                 resolved, deciding = model.model_dump(mode="json"), deciding_params(model)
                 if needs_field_names(type(model), resolved):
@@ -56,7 +58,7 @@ class Keys:
         """Why the method would not take these parameters, if it would not."""
         spec = self.specs[method]
         try:
-            with spec.code.importable() if spec.code else nullcontext():
+            with spec.code.importable():
                 validate(spec.method.Params, params)
         except SettingError as error:
             return str(error)
@@ -123,8 +125,3 @@ class Keys:
             "seed": training_seed(self._seed, fold),
             "method": self._methods[method],
         }
-
-
-def unread_keys(study: Study) -> Keys:
-    sources = [Source(spec, study.file) for spec in study.datasets]
-    return Keys(sources, study.specs, study.file.seed)

@@ -1,35 +1,26 @@
 """Where a study's outside predictions stand in its plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from lmvcat.data.dataset import digest_arrays
+from lmvcat.data.folds import Condition
 from orchestrator.planning.keys import Keys
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import FULL, OUTSIDE, Configuration, MethodEntry, Plan
-from orchestrator.study.outside import Outside
+from orchestrator.records.origins import FoldPlan, Outside
+from orchestrator.study.outside import OutsideSpec
+from orchestrator.study.sources import Source
 
 REVISION = 1  # raise it when the same scores start to give other records
 
 
-def with_outside(
-    plan: Plan, baselines: Sequence[Outside], keys: Keys, warn: Callable[[str], None]
-) -> Plan:
-    """A key hashes the scores themselves, so a changed file is scored again and a moved one not."""
-    for outside in baselines:
-        label, places = outside.label, list(outside.places(list(keys.sources.values())))
+def with_outside(plan: Plan, keys: Keys, warn: Callable[[str], None]) -> Plan:
+    for label, spec in keys.outside.items():
+        places = list(spec.places(list(keys.sources.values())))
         if not places:
             warn(f"`only` of {label} matches no data set and condition, so it is not scored.")
         plan.methods.append(MethodEntry.untrained(label, OUTSIDE, REVISION))
         for source, condition in places:
-            folds = [
-                {
-                    OUTSIDE: REVISION,
-                    "data": source.digest,
-                    "fold": [fold, source.fold(condition, fold).digest],
-                    "scores": digest_arrays(outside.scores(source, condition, fold)),
-                }
-                for fold in range(source.folds if source.maker else 0)
-            ]
             facts = source.fold(condition, 0)
             plan.configs.append(
                 Configuration(
@@ -38,14 +29,24 @@ def with_outside(
                     method=label,
                     variant=FULL,
                     condition=condition,
-                    folds=source.folds,
                     n_train=facts.n_train,
                     n_test=facts.n_test,
-                    base={},
-                    overrides={},
-                    search=None,
-                    keys=list(map(digest, folds)),
-                    predictions=outside.pattern,
+                    origin=Outside(spec.pattern),
+                    fold_plans=[_fold(spec, source, condition, k) for k in range(source.folds)],
                 )
             )
     return plan
+
+
+def _fold(spec: OutsideSpec, source: Source, condition: Condition, fold: int) -> FoldPlan:
+    """A key hashes the scores themselves, so a changed file is scored again and a moved one not."""
+    if source.maker is None:
+        return FoldPlan()
+    fold_digest = source.fold(condition, fold).digest
+    inputs = {
+        OUTSIDE: REVISION,
+        "data": source.digest,
+        "fold": [fold, fold_digest],
+        "scores": digest_arrays(spec.scores(source, condition, fold)),
+    }
+    return FoldPlan(fold_digest, key=digest(inputs))

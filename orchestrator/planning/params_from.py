@@ -26,7 +26,7 @@ class Winners:
             return None
         plan, what = self._studies[0].plan, f"{spec.label} on {source.name}"
         taken = _nearest(plan, source.name, spec.label, condition)
-        if taken and taken.fold_searches:
+        if taken and any(own.has_own_search for own in taken.fold_plans):
             raise InputError(
                 f"params_from: the study '{plan.name}' has a winner for each fold, and each has "
                 "seen the test rows of the others. Give this study the same search with per_fold: "

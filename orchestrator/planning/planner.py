@@ -3,8 +3,9 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import groupby
 
-from orchestrator.planning.ensembles import Blend, Ensembles
+from orchestrator.planning.ensembles import Ensembles
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.turns import Turns
 from orchestrator.records.candidates import CandidateResult, finalists, result_of
@@ -12,12 +13,12 @@ from orchestrator.records.digests import digest
 from orchestrator.records.formats import (
     Candidate,
     Configuration,
-    FoldWinner,
     Params,
     Plan,
     Record,
     Search,
 )
+from orchestrator.records.origins import Blended, Trained
 from orchestrator.records.results import Results, Trial, repeats_of, trials_of
 from orchestrator.records.store import Store
 from orchestrator.search.winners import winner_at
@@ -51,16 +52,17 @@ class Planner:
         # Each by method, since methods differ in the resources that they need.
         self._search_trials: dict[str, deque[Trial]] = defaultdict(deque)
         self._config_trials: dict[str, deque[Trial]] = defaultdict(deque)
+        self._derived: deque[Trial] = deque()
         self._first_at_point: dict[tuple[str, str], Candidate] = {}
         self._held: dict[str, list[Trial]] = defaultdict(list)  # by the key of their duplicate
         self._trials_left: dict[str, int] = {}  # by search id
         self._repeats: dict[str, list[Trial]] = {}  # likewise, once its budget is spent
         self._ended: dict[tuple[str, str], tuple[Search, list[CandidateResult]]] = {}  # id, method
         self._configs_of: dict[str | None, list[int]] = defaultdict(list)
-        self.ensembles = Ensembles(plan, self.records)
+        self._ensembles = Ensembles(plan, self.records)
 
         for index, config in enumerate(plan.configs):
-            for search_id in {config.search, *config.fold_searches} if config.trains else ():
+            for search_id in {own.search for own in config.fold_plans}:
                 self._configs_of[search_id].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
@@ -92,7 +94,7 @@ class Planner:
         )
 
     def unrecorded(self) -> list[Trial]:
-        """The trials with a key and no record, once for each place that they have."""
+        """The trials to train that have a key, once for each place that they have."""
         trials = [
             trial
             for search in self.searches.values()
@@ -101,8 +103,8 @@ class Planner:
         ]
         trials += [trial for repeats in self._repeats.values() for trial in repeats]
         for config in [] if self._search_only else self.plan.configs:
-            trials += trials_of(config) if config.trains else []
-        return [trial for trial in trials if trial.key not in self.records]
+            trials += trials_of(config)
+        return [trial for trial in trials if trial.trains and trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
         """The methods that have a trial to hand out now."""
@@ -117,6 +119,7 @@ class Planner:
 
     @property
     def finished(self) -> bool:
+        """Whether nothing is left to train."""
         return not self.running and not self.methods_with_work()
 
     def next_trial(self, methods: Iterable[str], propose: Proposer) -> Trial | None:
@@ -147,7 +150,7 @@ class Planner:
         for held in self._held.pop(record.key, []):
             self._search_trials[held.group.method].append(held)
         if not isinstance(trial.group, Search):
-            self.ensembles.note_record(record.key)
+            self._ensembles.note_record(record.key)
             self._advance_ensembles()
             return False
         search = trial.group
@@ -158,10 +161,13 @@ class Planner:
             self._advance_ensembles()
         return is_over
 
-    def take_blends(self) -> list[Blend]:
-        """The ensembles' folds that can be made now. They need no worker."""
-        blends, self.ensembles.ready = self.ensembles.ready, {}
-        return list(blends.values())
+    def next_derived(self) -> Trial | None:
+        """The next trial that needs no worker: an ensemble's fold, or one of outside scores."""
+        return self._start(self._derived.popleft()) if self._derived else None
+
+    def news(self) -> list[str]:
+        """What has to be done again, and has not been announced yet."""
+        return list(self._ensembles.repeats.news())
 
     def give_back(self, key: str) -> None:
         """Put a running trial at the front again, as when its worker died."""
@@ -253,49 +259,44 @@ class Planner:
         for search in (s for s in self.plan.searches if s.id == search_id):
             self._ended[search.id, search.method] = search, self.candidate_results(search)
         for index in self._configs_of[search_id]:
-            # A new object, since snapshots in other threads hold the old one.
-            self.plan.configs[index] = config = self._filled(self.plan.configs[index])
-            self._queue(config)
-            self.ensembles.note_keys(index)
+            config = self.plan.configs[index]
+            if isinstance(config.origin, Trained):
+                # A new object, since snapshots in other threads hold the old one.
+                self.plan.configs[index] = config = self._filled(config, config.origin)
+                self._ensembles.note_keys(index)
+            if not isinstance(config.origin, Blended):
+                self._queue(trials_of(config))
 
-    def _queue(self, config: Configuration) -> None:
-        for trial in [] if self._search_only else trials_of(config):
+    def _queue(self, trials: Iterable[Trial]) -> None:
+        for trial in [] if self._search_only else trials:
             if trial.key not in self.records and trial.key not in self._queued:
                 self._queued.add(trial.key)
-                self._config_trials[config.method].append(trial)
+                queue = self._config_trials[trial.group.method] if trial.trains else self._derived
+                queue.append(trial)
 
     def _advance_ensembles(self) -> None:
-        for repeat in [] if self._search_only else self.ensembles.advance():
-            self._queue(repeat)
+        self._queue(self._ensembles.advance())
 
-    def _filled(self, config: Configuration) -> Configuration:
-        """With its parameters and keys, as far as its searches have winners."""
-        if config.search is None:
-            params, keys = self._resolved(config, {}, range(config.folds))
-            return config.model_copy(update={"params": params, "keys": keys})
-        winners = list(config.fold_winners)
-        keys = config.keys[: len(winners)]
-        waited_for = (config.fold_searches or [config.search])[len(winners) :]
-        for fold, search_id in enumerate(waited_for, len(winners)):
-            ended = self._ended.get((search_id, config.method))
-            if not ended or not (best := winner_at(config.condition, *ended)):
-                break
-            point = _method_part(ended[0], best.candidate.point)
-            folds = [fold] if config.fold_searches else range(config.folds)
-            params, own_keys = self._resolved(config, point, folds)
-            winners.append(FoldWinner(winner=best.candidate.number, point=point, params=params))
-            keys += own_keys
-        if not winners:
-            return config
-        by_fold = winners if config.fold_searches else []
-        return config.model_copy(update=dict(winners[0]) | {"keys": keys, "fold_winners": by_fold})
-
-    def _resolved(
-        self, config: Configuration, point: Params, folds: Iterable[int]
-    ) -> tuple[Params, list[str]]:
-        params, deciding = self._keys.resolve(config.method, config.base | point | config.overrides)
-        place = (config.dataset, config.method, config.condition, folds)
-        return params, self._keys.of_trials(config.stage, *place, deciding)
+    def _filled(self, config: Configuration, origin: Trained) -> Configuration:
+        """With its parameters and keys, up to the first fold whose search has no winner."""
+        fold_plans = list(config.fold_plans)
+        waiting = range(len(config.keys), config.folds)
+        for search_id, group in groupby(waiting, lambda fold: fold_plans[fold].search):
+            winner, point, folds = None, {}, list(group)
+            if search_id:
+                ended = self._ended.get((search_id, config.method))
+                if not ended or not (best := winner_at(config.condition, *ended)):
+                    break
+                winner, point = best.candidate.number, _method_part(ended[0], best.candidate.point)
+            written = origin.base | point | origin.overrides
+            params, deciding = self._keys.resolve(config.method, written)
+            place = (config.dataset, config.method, config.condition, folds)
+            keys = self._keys.of_trials(config.stage, *place, deciding)
+            for fold, key in zip(folds, keys, strict=True):
+                fold_plans[fold] = replace(
+                    fold_plans[fold], winner=winner, point=point, params=params, key=key
+                )
+        return config.model_copy(update={"fold_plans": fold_plans})
 
 
 def params_at(search: Search, point: Params) -> Params:

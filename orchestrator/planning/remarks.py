@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lmvcat.settings import by_field_name, suggest
-from orchestrator.planning.keys import unread_keys
+from orchestrator.planning.keys import Keys
 from orchestrator.records.formats import FULL, Plan
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, Only, StudyFile, listed
@@ -61,7 +61,7 @@ def _ablations(study: Study, plan: Plan) -> Iterator[str]:
     main = study.specs[0]
     if study.file.params_from:
         return
-    keys = unread_keys(study)
+    keys = Keys(study)
     bases = [main.params | by_field_name(main.method.Params, d.params) for d in study.datasets]
     for ablation in main.ablations:
         is_searched = main.tuning and set(ablation.overrides) & set(main.tuning.space)

@@ -4,13 +4,26 @@ A new field needs a default that is true of older files. Any other change needs 
 migration.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
+from orchestrator.records.origins import FoldPlan, Origin
+from orchestrator.records.origins import Params as Params
+from orchestrator.records.outline import ReleasedFields, from_outline
 
 FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
@@ -20,7 +33,6 @@ REPEATS = 2  # how often `confirm` trains a candidate again
 
 Stage = Literal["search", "sensitivity", "final"]
 Status = Literal["complete", "pruned", "diverged", "failed"]
-Params = dict[str, Any]
 Curves = dict[str, list[tuple[int, float]]]  # name -> (epoch, value), as the method reported them
 StoredCondition = Annotated[
     Condition, PlainSerializer(lambda c: c.ratios() | {"train_ratio": c.train_ratio})
@@ -160,50 +172,51 @@ class Search(BaseModel):
         return range(self.fold or 0, (self.fold or 0) + self.folds)
 
 
-class FoldWinner(BaseModel):
-    """What one fold's own search chose."""
-
-    winner: int
-    point: Params
-    params: Params  # resolved
-
-
-class Configuration(BaseModel):
+class Configuration(BaseModel, ReleasedFields):
     """A variant at one condition, over several folds: a row of summary.csv, or a grid's point."""
+
+    model_config = ConfigDict(frozen=True)
 
     stage: Literal["sensitivity", "final"]
     dataset: str
     method: str  # the label of a MethodEntry
     variant: str  # FULL, an ablation's label, or a sensitivity grid's name
     condition: StoredCondition
-    folds: int
     n_train: int
     n_test: int
-    base: Params  # as written, under the winner's point
-    overrides: Params  # the ablation's, or the grid's point, over the winner's
-    search: (
-        str | None
-    )  # the search whose winner it takes; a config of another variant is not retuned
-    # The rest is empty until that search has a winner.
-    winner: int | None = None
-    point: Params = {}  # the winner's values for the method's parameters
-    params: Params = {}  # resolved
-    keys: list[str] = []  # one for each fold
-    # With a search for each fold, the fields above are those of fold 0, and `keys` and
-    # `fold_winners` reach up to the first fold that has no winner yet.
-    fold_searches: list[str] = _added([])
-    fold_winners: list[FoldWinner] = _added([])
-    members: list[tuple[str, str]] = _added([])  # of an ensemble: each one's method and variant
+    origin: Origin = Field(exclude=True)
+    fold_plans: list[FoldPlan] = Field(exclude=True)
     is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
-    predictions: str | None = _added(None)  # the path of an outside method's files
+    @model_validator(mode="before")
+    @classmethod
+    def _from_outline(cls, fields: Any) -> Any:
+        is_stored = isinstance(fields, dict) and "origin" not in fields
+        return fields | from_outline(fields) if is_stored else fields
+
+    @model_serializer(mode="wrap")
+    def _to_outline(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return serialize(self) | self.to_outline()
 
     @property
-    def trains(self) -> bool:
-        return not (self.members or self.predictions)
+    def searches(self) -> list[str]:
+        """The ids of those whose winners it takes."""
+        return list(dict.fromkeys(own.search for own in self.fold_plans if own.search))
 
-    def params_of(self, fold: int) -> Params:
-        return self.fold_winners[fold].params if self.fold_winners else self.params
+    @property
+    def winners(self) -> dict[int | None, FoldPlan]:
+        """What each search that has ended chose, by its own fold, or None if it serves all."""
+        return {
+            fold if own.has_own_search else None: own
+            for fold, own in enumerate(self.fold_plans)
+            if own.winner is not None
+        }
+
+    def with_keys(self, keys: Mapping[int, str]) -> Self:
+        fold_plans = list(self.fold_plans)
+        for fold, key in keys.items():
+            fold_plans[fold] = replace(fold_plans[fold], key=key)
+        return self.model_copy(update={"fold_plans": fold_plans})
 
 
 class DatasetEntry(BaseModel):

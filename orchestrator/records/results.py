@@ -21,6 +21,7 @@ from orchestrator.records.formats import (
     Search,
     Stage,
 )
+from orchestrator.records.origins import Trained
 from orchestrator.records.store import Store, collector_paused
 
 if TYPE_CHECKING:
@@ -38,11 +39,17 @@ class Trial:
     fold: int
     candidate: Candidate | None = None  # of a search trial
     repeat: int = 0  # above 0 where `confirm` trains that candidate with another seed
+    inputs: tuple[str, ...] = ()  # the keys of the trials whose predictions an ensemble blends
 
     @property
     def proposal(self) -> Candidate | None:
         """Its candidate, unless it is a repeat, of which no sampler or pruner hears."""
         return None if self.repeat else self.candidate
+
+    @property
+    def trains(self) -> bool:
+        """If not, the driver derives its record from scores that exist already."""
+        return isinstance(self.group, Search) or isinstance(self.group.origin, Trained)
 
     @property
     def stage(self) -> Stage:
@@ -51,7 +58,7 @@ class Trial:
     @property
     def params(self) -> Params:
         if isinstance(self.group, Configuration):
-            return self.group.params_of(self.fold)
+            return self.group.fold_plans[self.fold].params
         return (self.candidate or self.group).params
 
     @property
@@ -60,9 +67,8 @@ class Trial:
 
     def keeps_model(self, plan: Plan) -> bool:
         keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
-        is_trained = isinstance(self.group, Configuration) and self.group.trains
         is_wanted = keep == "all" or (keep == "first" and is_first)
-        return self.stage == "final" and is_trained and is_wanted
+        return self.stage == "final" and self.trains and is_wanted
 
     def __str__(self) -> str:
         group = self.group

@@ -9,6 +9,7 @@ import numpy as np
 from lmvcat.errors import InputError
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan
 from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.origins import Blended
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE, Store
 from orchestrator.report.settings import settings_of
@@ -85,12 +86,13 @@ class Joined(Results):
                 entry = entries[config.method]
                 title = entry.title if label == entry.label else f"{entry.title} ({name})"
                 self.plan.methods.append(entry.model_copy(update={"label": label, "title": title}))
+            origin = Blended([]) if isinstance(config.origin, Blended) else config.origin
             moved = {"dataset": here[0].dataset, "method": label}
             self.plan.configs.append(
-                config.model_copy(update=moved | {"condition": here[0].condition, "members": []})
+                config.model_copy(update=moved | {"condition": here[0].condition, "origin": origin})
             )
-            for search_id in dict.fromkeys([config.search, *config.fold_searches]):
-                search = searches.get((search_id or "", config.method))
+            for search_id in config.searches:
+                search = searches.get((search_id, config.method))
                 if search and search.variant == config.variant:
                     del searches[search.id, search.method]
                     self.plan.searches.append(search.model_copy(update=moved))

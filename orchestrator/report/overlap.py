@@ -61,9 +61,9 @@ def searches_saw_test_rows(results: Results) -> bool:
     """Whether a search that serves several folds has used rows that some of them test."""
     found = _by_place(results)
     return any(
-        c.search and not c.fold_searches and found[c.dataset, c.condition] is not Overlap.ALL
+        found[c.dataset, c.condition] is not Overlap.ALL
         for c in results.finals
-        if c.folds > 1
+        if 0 < len(c.searches) < c.folds
     )
 
 

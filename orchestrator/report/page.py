@@ -147,18 +147,18 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
             a.method,
             a.variant,
             a.search,
-            repr((a.base | a.point, a.fold_winners)),
+            repr((a.base, [(own.winner, own.point) for own in a.winners.values()])),
         ),
     )
     for own in same.values():
         config = own[0]
         places = [describe(without(place_of(a.dataset, a.condition), common)) for a in own]
         where = ", for " + listing((f"({place})" for place in places), 4) if any(places) else ""
-        by_fold = {
-            f", fold {k}, candidate {w.winner}": w.point for k, w in enumerate(config.fold_winners)
+        points = {
+            f"{'' if fold is None else f', fold {fold}'}, candidate {own.winner}": own.point
+            for fold, own in config.winners.items()
         }
-        number = "" if config.winner is None else f", candidate {config.winner}"
-        for which, point in (by_fold or {number: config.point}).items():
+        for which, point in (points or {"": {}}).items():
             params = config.base | point | config.overrides
             text = to_yaml({"method": methods[config.method], "params": params})
             yield names.of(config) + which + where, text

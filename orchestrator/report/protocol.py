@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import (
-    ENSEMBLE,
     FULL,
     REPEATS,
     Configuration,
@@ -14,6 +13,7 @@ from orchestrator.records.formats import (
     MethodEntry,
     Search,
 )
+from orchestrator.records.origins import Blended, Outside
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
 from orchestrator.report.comparisons import Comparison, family_size
@@ -140,6 +140,7 @@ class Protocol:
     def _methods(self) -> Iterator[Piece]:
         plan, titles = self._results.plan, self._names.titles
         configs = grouped(self._results.finals, lambda config: config.method)
+        origins = {label: own[0].origin for label, own in configs.items()}
         main, *others = plan.methods
         others = [method for method in others if method.label in configs]
         yield from ("We compare " if others else "The method is ", titles[main.label], *_cite(main))
@@ -151,9 +152,9 @@ class Protocol:
             yield "The cited methods are reimplementations. "
         if departure_notes(plan, set(configs)):
             yield "Words in brackets mark departures from a paper, and the tables explain them. "
-        if outside := [titles[m.label] for m in others if configs[m.label][0].predictions]:
+        if outside := [titles[m.label] for m in others if isinstance(origins[m.label], Outside)]:
             yield f"The predictions of {_every(outside)} were made by other code, and scored here. "
-        if blends := [titles[m.label] for m in others if m.name == ENSEMBLE]:
+        if blends := [titles[m.label] for m in others if isinstance(origins[m.label], Blended)]:
             yield f"The weights of {_every(blends)} are chosen on each fold's validation rows. "
 
     def _searches(self) -> Iterator[Piece]:

@@ -100,7 +100,7 @@ def _noise(results: Results, search: Search, candidates: list[CandidateResult]) 
     if repeats:
         return math.sqrt(fmean(map(variance, repeats)))
     for config in results.finals:
-        if config.variant == search.variant and search.id in (config.search, *config.fold_searches):
+        if config.variant == search.variant and search.id in config.searches:
             records = [results.records.get(key) for key in config.keys]
             scores = [r.validation[search.metric] for r in records if r and r.status == "complete"]
             if len(scores) > 1:

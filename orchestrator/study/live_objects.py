@@ -1,59 +1,24 @@
 """Classes, functions and data sets that a study is given as Python objects, as from a notebook."""
 
-import inspect
-import pickle
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 
 from lmvcat.contract.method import Method, name_of
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import REGISTERED, as_method
-from orchestrator.study.fingerprint import Fingerprint
-from orchestrator.study.user_code import UserCode, UserMasks, load_user_method
-
-
-class LiveCode(UserCode):
-    """A class with no file behind it. It reaches workers by value, with all that it uses."""
-
-    def __init__(self, cls: type) -> None:
-        import cloudpickle
-
-        super().__init__({}, [])
-        fingerprint = Fingerprint(cls)
-        self.digest = self.released_digest = fingerprint.digest
-        self.listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
-        # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
-        self._cls: type | None = cls
-        with ExitStack() as stack:
-            for module in fingerprint.modules:
-                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            try:
-                self.pickled = cloudpickle.dumps(cls)
-            except (pickle.PicklingError, TypeError) as error:
-                raise InputError(
-                    f"{cls.__name__} uses something that cannot be sent to a worker ({error}). "
-                    "Put the class in a .py file, and name it as module:Class."
-                ) from None
-
-    def find(self, name: str) -> type[Method]:
-        self._cls = getattr(self, "_cls", None) or pickle.loads(self.pickled)
-        return as_method(self._cls)
-
-
-def _source(function: Any) -> str:
-    with suppress(OSError, TypeError):
-        return f"# {function.__qualname__}\n{inspect.getsource(function.__code__)}"
-    return ""
+from orchestrator.study.code.fingerprint import Fingerprint
+from orchestrator.study.code.loading import UserMasks, load_user_method
+from orchestrator.study.code.modules import UserCode
+from orchestrator.study.code.notebook import LiveCode
+from orchestrator.study.code.protocol import Code
 
 
 class LiveObjects:
     """Takes the objects out of a study's content, and leaves a name in each one's place."""
 
     def __init__(self, content: dict[str, Any]) -> None:
-        self.methods: dict[str, tuple[type[Method], UserCode]] = {}
+        self.methods: dict[str, tuple[type[Method], Code]] = {}
         self.datasets: dict[str, Dataset] = {}
         self.masks: dict[str, UserMasks] = {}
         self._names: dict[type, str] = {}
@@ -76,7 +41,7 @@ class LiveObjects:
             return self._names[value]
         if callable(value):
             name = getattr(value, "__name__", type(value).__name__)
-            while self.masks.setdefault(name, UserMasks(name, value, None)).function is not value:
+            while self.masks.setdefault(name, UserMasks(name, value, Code())).function is not value:
                 name += "'"
             return name
         return value

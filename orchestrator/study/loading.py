@@ -9,15 +9,17 @@ from lmvcat.data.built_in import is_named
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from lmvcat.settings import Location, SettingError, by_field_name, validate
+from orchestrator.study.code.loading import UserMasks
+from orchestrator.study.code.modules import on_path
+from orchestrator.study.code.protocol import Code
 from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
-from orchestrator.study.outside import Outside, read_outside
+from orchestrator.study.outside import OutsideSpec, read_outside
 from orchestrator.study.protocol import check_conditions, check_searches
 from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
 from orchestrator.study.source_text import StudySource, StudyText
 from orchestrator.study.space import resolve
-from orchestrator.study.user_code import UserCode, UserMasks, on_path
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Study:
     specs: list[MethodSpec]  # the main method, then the baselines
     text: StudyText
     ensembles: list[Ensemble]
-    outside: list[Outside]
+    outside: list[OutsideSpec]
 
     @property
     def metric(self) -> str:
@@ -41,10 +43,10 @@ class Study:
         return bool(self.file.search and self.file.search.per_fold)
 
     @property
-    def codes(self) -> list[UserCode]:
-        """Of the user's own methods and masks."""
+    def codes(self) -> list[Code]:
+        """Of its methods and masks."""
         holders = [*self.specs, *(spec.masks for spec in self.datasets if spec.masks)]
-        return [holder.code for holder in holders if holder.code]
+        return [holder.code for holder in holders]
 
     def as_mapping(self) -> dict[str, Any]:
         """A study file that means the same from any folder."""

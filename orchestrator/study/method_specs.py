@@ -12,6 +12,8 @@ from lmvcat.errors import InputError
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import FULL, Dimension, MethodEntry, Params
+from orchestrator.study.code.loading import load_user_method
+from orchestrator.study.code.protocol import Code
 from orchestrator.study.schema import (
     MAX_TRIALS,
     RATIOS,
@@ -25,13 +27,12 @@ from orchestrator.study.schema import (
     listed,
 )
 from orchestrator.study.space import build_space, grid_size, resolve
-from orchestrator.study.user_code import UserCode, load_user_method
 from orchestrator.study.wide_space import wide_space
 
 DEFAULT_TRIALS = 20
 GP_PARALLEL = 4
 
-GivenMethods = dict[str, tuple[type[Method], UserCode]]  # as classes from Python, by name
+GivenMethods = dict[str, tuple[type[Method], Code]]  # as classes from Python, by name
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class MethodSpec:
     label: str
     name: str
     method: type[Method]
-    code: UserCode | None
+    code: Code
     params: Params
     only: Only = field(default_factory=Only)
     tuning: Tuning | None = None
@@ -84,7 +85,7 @@ class MethodSpec:
             name=self.name,
             title=(vars(self.method).get("title") if own_name else None) or self.label,
             revision=self.method.revision,
-            source_digest=self.code.digest if self.code else None,
+            source_digest=self.code.digest,
         )
 
 
@@ -140,7 +141,7 @@ def labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, 
 
 def _method_spec(label: str | None, name: str, params: Params, given: GivenMethods) -> MethodSpec:
     if name.lower() in REGISTERED:
-        return MethodSpec(label or name.lower(), name.lower(), find_method(name), None, params)
+        return MethodSpec(label or name.lower(), name.lower(), find_method(name), Code(), params)
     return MethodSpec(label or name, name, *(given.get(name) or load_user_method(name)), params)
 
 

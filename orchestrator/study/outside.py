@@ -22,7 +22,7 @@ _FIELD = re.compile(rf"\{{({'|'.join(_FIELDS)})\}}")
 
 
 @dataclass
-class Outside:
+class OutsideSpec:
     label: str
     pattern: str  # a path, with fields such as {fold}
     only: Only
@@ -59,7 +59,7 @@ class Outside:
         }
 
 
-def read_outside(file: StudyFile, datasets: list[DatasetSpec]) -> list[Outside]:
+def read_outside(file: StudyFile, datasets: list[DatasetSpec]) -> list[OutsideSpec]:
     found = []
     for label, spec, location in labelled(file.baselines, "baselines", set()):
         if spec and spec.predictions:
@@ -68,13 +68,13 @@ def read_outside(file: StudyFile, datasets: list[DatasetSpec]) -> list[Outside]:
                     raise SettingError(
                         (min(others),), "nothing trains for outside predictions. Drop this."
                     )
-                found.append(Outside(label, spec.predictions, spec.only))
+                found.append(OutsideSpec(label, spec.predictions, spec.only))
                 with place("predictions"):
                     _check(found[-1], [Source(dataset, file) for dataset in datasets])
     return found
 
 
-def _check(outside: Outside, sources: list[Source]) -> None:
+def _check(outside: OutsideSpec, sources: list[Source]) -> None:
     for name in re.findall(r"\{(\w*)\}", Path(outside.pattern).name):
         if name not in _FIELDS:
             raise InputError(f"{{{name}}} is no field of a path. {suggest(name, _FIELDS)}")

@@ -15,8 +15,8 @@ from lmvcat.data.splits import Parts, Split, split_rows
 from lmvcat.errors import InputError
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
+from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.schema import DatasetSpec, StudyFile
-from orchestrator.study.user_code import UserMasks
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,12 @@ class Source:
             self.conditions, self.folds = self._on_fold_file(condition), len(layouts)
         self.maker = FoldMaker(data, self._seed, layouts, self.split, self.folds)
 
+    @property
+    def data(self) -> Dataset:
+        """Once it is read."""
+        assert self.maker
+        return self.maker.data
+
     def _on_fold_file(self, stored: Condition) -> list[Condition]:
         """A study can only move the border between the file's validation and test rows."""
         ratios = dict.fromkeys(
@@ -121,6 +127,9 @@ class Source:
             sizes = len(layout.train_rows), len(layout.test_rows)
             self._facts[condition, index] = FoldFacts(layout.digest(), *sizes)
         return self._facts[condition, index]
+
+    def fold_digests(self, condition: Condition, count: int) -> list[str]:
+        return [self.fold(condition, index).digest for index in range(count)]
 
     def is_usual(self, condition: Condition) -> bool:
         """Whether a search here needs only the three usual ratios to get its folds."""
@@ -185,5 +194,5 @@ class Source:
             kfold_count=self.folds if self.split == "kfold" else None,
             test_rows_digest=self.test_rows_digest if self.split == "given" else None,
             masks=self.masks.name if self.masks else None,
-            masks_digest=self.masks.code.digest if self.masks and self.masks.code else None,
+            masks_digest=self.masks.code.digest if self.masks else None,
         )

@@ -13,12 +13,7 @@ WINNER_TAG = "winner"
 
 def winners(plan: Plan) -> set[tuple[str | None, int | None]]:
     """Each search that has ended, with its winner's number."""
-    found = {(config.search, config.winner) for config in plan.configs}
-    return found | {
-        (search, own.winner)
-        for config in plan.configs
-        for search, own in zip(config.fold_searches, config.fold_winners, strict=False)
-    }
+    return {(own.search, own.winner) for config in plan.configs for own in config.winners.values()}
 
 
 def row_tags(parent: Heading, result: CandidateResult, is_winner: bool) -> dict[str, str | None]:

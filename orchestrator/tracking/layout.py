@@ -92,7 +92,7 @@ def parent_heading(group: Search | Configuration) -> Heading:
         # The first key stands for the data, seed and method, and outlasts added folds.
         kind, source = "summary" if group.stage == "final" else "sensitivity", group.keys[0]
         what, params = _config_name(group), group.params
-        if group.fold_searches:  # what the searches chose stands in each fold's own run
+        if group.fold_plans[0].has_own_search:  # what each chose stands in its fold's run
             params = {k: v for k, v in group.base.items() if k not in group.point} | group.overrides
         if group.members:
             params = {"members": ", ".join(member_labels(group))}

@@ -1,16 +1,12 @@
 """The in-process engine with no MLflow and no report, for tests that need neither."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from unittest import mock
 
-from orchestrator.driver import keys_of, plan_of, plan_study
-from orchestrator.engine.blending import blend_ready
+from orchestrator import preparing
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupts
-from orchestrator.engine.outside import score_outside
-from orchestrator.records.store import Store
-from orchestrator.study.kept_code import keep_copies
 from orchestrator.study.loading import load_study
 from orchestrator.study.schema import Resources
 
@@ -20,17 +16,22 @@ class Deaf:
         return lambda *arguments: None
 
 
+class Heard(Deaf):
+    """In place of the terminal."""
+
+    def __init__(self):
+        self.notes, self.warnings = [], []
+        self.say, self.warn = self.notes.append, self.warnings.append
+
+    def phase(self, name):
+        return nullcontext()
+
+
 def prepare(lab, overrides=None, search_only=False):
-    study = load_study(lab.file, overrides or {})
-    store = Store(lab.out, study.name)
-    keys = keys_of(study, store)
-    keep_copies(study, store)
-    for source in keys.sources.values():
-        source.read()
-    planner = plan_study(plan_of(study, keys, store), keys, store, search_only=search_only)
-    blend_ready(planner, keys, store)
-    score_outside([] if search_only else study.outside, planner, keys, store)
-    return Coordinator(planner, keys, store, Deaf())
+    """The coordinator of a run that is about to train. Its listener has all that was said."""
+    study, heard = load_study(lab.file, overrides or {}), Heard()
+    start = preparing.prepare(study, lab.out, heard, write=True, search_only=search_only)
+    return Coordinator(start.planner, start.keys, start.store, heard)
 
 
 def run(lab, overrides=None, search_only=False):
@@ -53,7 +54,6 @@ def train(coordinator, most=None):
         jobs.extend([job] if job else [])
         return job
 
-    coordinator.store.write_plan(coordinator.planner.plan)
     with mock.patch.object(coordinator, "take", take_and_note), suppress(Enough):
         run_trials(coordinator, Resources(), Interrupts())
     assert most or coordinator.planner.finished

@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 from collections import Counter, deque
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from orchestrator.engine.ray.connection import Connection
 from orchestrator.engine.ray.last_words import hear
 from orchestrator.engine.ray.worker import SharedInputs, Worker, code_digest
 from orchestrator.engine.trial import Job
+from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import StudyFile
 
 
@@ -47,13 +49,13 @@ def run_trials(
     with tempfile.TemporaryDirectory(prefix="lmvcat-tune-", ignore_cleanup_errors=True) as folder:
         inputs = SharedInputs(
             makers=coordinator.keys.fold_makers(),
-            user_code={spec.name: spec.code for spec in specs.values() if spec.code},
+            codes={label: spec.code for label, spec in specs.items()},
             last_words=folder,
             code_digest=None if connection.private else code_digest(),
         )
         loop = _Loop(coordinator, capacity, interrupts, folder, leave_at_once=connection.owned)
         trainable = tune.with_resources(
-            tune.with_parameters(Worker, inputs=inputs), partial(_placement, list(inputs.user_code))
+            tune.with_parameters(Worker, inputs=inputs), partial(_placement, _markers(specs))
         )
         tuner = tune.Tuner(
             trainable,
@@ -86,12 +88,19 @@ def _gpu_users(coordinator: Coordinator) -> dict[str, bool]:
     return {label: spec.method.uses_gpu and label in off_cpu for label, spec in specs.items()}
 
 
-def _placement(user_methods: list[str], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+def _markers(specs: Mapping[str, MethodSpec]) -> dict[str, int]:
     """Tune reuses a worker for any equal request, and a user's code may have changed anything in
     its process. So each user's method asks for its own number of bytes, and gets its own workers.
     """
-    method = config["job"].record.method
-    marker = user_methods.index(method) + 1 if method in user_methods else 0
+    own = {
+        label: spec.code.digest and (spec.name, spec.code.digest) for label, spec in specs.items()
+    }
+    distinct = list(dict.fromkeys([None, *own.values()]))
+    return {label: distinct.index(code) for label, code in own.items()}
+
+
+def _placement(markers: dict[str, int], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    marker = markers[config["job"].method]
     return tune.PlacementGroupFactory(
         [{"CPU": config["cpus"], "GPU": config["gpus"], "memory": marker}]
     )
@@ -135,7 +144,7 @@ class _Loop:
             if self._leave_at_once and self.coordinator.finished:
                 raise _Finished
             self.capacity.survey()
-            running = [self.coordinator.method_of(job) for job, _ in self.in_flight.values()]
+            running = [job.method for job, _ in self.in_flight.values()]
             methods = [*self.coordinator.methods_with_work(), *set(running)]
             self.coordinator.refresh(self.capacity.check(methods))
         except Interrupted as interrupted:
@@ -170,7 +179,7 @@ class _PlanSearcher(Searcher):
             return Searcher.FINISHED
         if job is None:
             return Searcher.FINISHED if loop.coordinator.finished else None
-        request = requests[loop.coordinator.method_of(job)]
+        request = requests[job.method]
         if request.gpus:
             ready = 1 + sum(planner.count_ready(m) for m, other in requests.items() if other.gpus)
             request = loop.capacity.spread(request, ready, loop.cards_taken(), busy)
@@ -224,7 +233,7 @@ class _PlanScheduler(FIFOScheduler):
 
     def _enlarge(self, job: Job, request: ResourceRequest) -> bool:
         coordinator = self._loop.coordinator
-        method = coordinator.method_of(job)
+        method = job.method
         if fraction := self._loop.capacity.enlarge(method, request.gpus):
             coordinator.run_again(job, f"Out of GPU memory, so {method} now gets {fraction:g} GPU")
         return bool(fraction)

@@ -24,8 +24,8 @@ from lmvcat.errors import InputError
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.ray.last_words import LastWords
 from orchestrator.engine.trial import FoldCache, Job, Outcome, Stopped, Training
+from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import FoldMaker
-from orchestrator.study.user_code import UserCode
 
 REPORT_SECONDS = 0.5  # quick epochs travel together, since every report costs the driver's loop
 SILENCE_SECONDS = 5.0
@@ -36,7 +36,7 @@ class SharedInputs:
     """What every worker needs. It goes into the object store once."""
 
     makers: Mapping[str, FoldMaker]
-    user_code: Mapping[str, UserCode]  # by the method's name
+    codes: Mapping[str, Code]  # by the method's label
     last_words: str  # a folder, which each node makes for itself
     code_digest: str | None  # the driver's; None where workers run from the driver's own files
 
@@ -69,7 +69,7 @@ class Worker(tune.Trainable):
         sys.breakpointhook = _no_debugger
         if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._user_code, self._folder = inputs.user_code, inputs.last_words
+        self._codes, self._folder = inputs.codes, inputs.last_words
         self._last_words: LastWords | None = None
         self._gpu_is_checked = not config["gpus"]
         self._folds = FoldCache(inputs.makers)
@@ -100,7 +100,7 @@ class Worker(tune.Trainable):
         if self._device_is_broken:
             raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
         if self._run is None:
-            code = self._user_code.get(self._job.record.method)
+            code = self._codes[self._job.method]
             checkpoint = self._checkpoint and ray.get(self._checkpoint).tobytes()
             self._run = _Run(self._job, self._folds, code, checkpoint)
             self._last_words = LastWords(self._folder, self._job.record.key)
@@ -161,9 +161,7 @@ def _serve(runs: "SimpleQueue[_Run]") -> None:
 class _Run:
     """One trial, as the two threads see it."""
 
-    def __init__(
-        self, job: Job, folds: FoldCache, code: UserCode | None, checkpoint: bytes | None
-    ) -> None:
+    def __init__(self, job: Job, folds: FoldCache, code: Code, checkpoint: bytes | None) -> None:
         self._prunable = job.prunable
         self.training = Training(job, folds, code, self._after_epoch, checkpoint)
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()

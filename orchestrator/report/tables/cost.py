@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 
 from orchestrator.records.formats import FULL, Configuration, Params, Record
+from orchestrator.records.origins import Trained
 from orchestrator.records.results import Results
 from orchestrator.report.tables.table import Cell, Column, Row, Table
 from orchestrator.report.wording import (
@@ -17,9 +18,8 @@ from orchestrator.report.wording import (
 
 
 def trained_records(results: Results, config: Configuration) -> list[Record]:
-    """An ensemble and an outside method train nothing here, and have no device."""
-    records = [results.records[key] for key in config.keys if key in results.records]
-    return [record for record in records if record.test and record.device]
+    keys = config.keys if isinstance(config.origin, Trained) else []
+    return [record for key in keys if (record := results.records.get(key)) and record.test]
 
 
 def training_seconds(record: Record) -> float:
@@ -73,8 +73,8 @@ def parameter_tables(results: Results) -> list[Table]:
     searched = {(search.id, search.variant) for search in plan.searches}
 
     def chosen(config: Configuration) -> Params:
-        if (config.search, config.variant) in searched and not config.fold_searches:
-            return config.point
+        if (config.search, config.variant) in searched and None in config.winners:
+            return config.winners[None].point
         return config.base if plan.study.get("params_from") and config.variant == FULL else {}
 
     configs = [config for config in results.finals if chosen(config)]

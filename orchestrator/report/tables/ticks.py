@@ -16,8 +16,7 @@ def ticks(plan: Plan, configs: list[Configuration]) -> dict[str, dict[str, str]]
         states: dict[str, dict[str, set[bool]]] = {}
         for config in configs:
             # Until a search has its winner, only what the study writes is known.
-            known = [winner.params for winner in config.fold_winners] or [config.params]
-            for params in known:
+            for params in [own.params for own in config.winners.values()] or [config.params]:
                 value = (config.base | params | config.overrides).get(parameter, True)
                 for part, is_on in parts_on(method, parameter, value, names).items():
                     states.setdefault(part, {}).setdefault(config.variant, set()).add(is_on)

@@ -81,7 +81,8 @@ def winner_tables(results: Results) -> list[Table]:
             [Cell(str(fold)), Cell(str(own.winner)), Cell(point_text(own.point))],
         )
         for (dataset, condition, *_), config in configs.items()
-        for fold, own in enumerate(config.fold_winners)
+        for fold, own in config.winners.items()
+        if fold is not None
     ]
     columns = [Column("Fold"), Column("Candidate"), Column("Parameters, rounded", numeric=False)]
     about = "The winner of each fold's own search, chosen on that fold's validation rows."

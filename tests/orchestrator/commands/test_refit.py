@@ -76,7 +76,9 @@ def test_with_a_search_for_each_fold_it_is_that_of_fold_0(new_lab, refit):
     )
     config = run(lab)[0].finals[0]
     assert "Fold 0's winner" in refit(lab.folder)
-    assert lmvcat.load_model(lab.folder / "model").params.width == config.params_of(0)["width"]
+    assert (
+        lmvcat.load_model(lab.folder / "model").params.width == config.fold_plans[0].params["width"]
+    )
 
 
 def test_every_built_in_method_trains_with_no_validation_rows(new_lab, refit):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import unread_keys
+from orchestrator.planning.keys import Keys
 from orchestrator.planning.planner import Planner
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Record
@@ -81,7 +81,7 @@ def record_of(trial, status):
 
 def read(lab, overrides):
     study = load_study(lab.file, overrides)
-    keys = unread_keys(study)
+    keys = Keys(study)
     for source in keys.sources.values():
         source.read()
     return study, keys

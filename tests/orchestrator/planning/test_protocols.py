@@ -84,7 +84,7 @@ def fold_of(protocol, index):
 def choices(results, fold):
     """All that the search behind this fold proposed and found, and the winner."""
     config = results.finals[0]
-    wanted = config.fold_searches[fold] if config.fold_searches else config.search
+    wanted = config.fold_plans[fold].search
     search = next(search for search in results.plan.searches if search.id == wanted)
     found = [(r.candidate.point, r.status, r.score) for r in results.candidate_results(search)]
     return found, results.records[config.keys[fold]].params

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.cli import main
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import unread_keys
+from orchestrator.planning.keys import Keys
 from orchestrator.planning.remarks import remarks
 from orchestrator.study.loading import load_study
 from orchestrator.study.source_text import shipped_studies
@@ -48,7 +48,7 @@ def test_a_setting_with_no_effect_is_warned_of(new_lab, capsys, study, warning):
 def test_no_shipped_study_has_one():
     for path in shipped_studies().values():
         study, said = load_study(path, {}), []
-        plan = expand(study, unread_keys(study), warn=said.append)
+        plan = expand(study, Keys(study), warn=said.append)
         assert said + remarks(study, plan) == []
 
 

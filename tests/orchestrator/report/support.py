@@ -88,9 +88,7 @@ class MadeUp:
             variant=variant,
             condition=condition,
             folds=len(scores),
-            n_train=700,
-            n_test=150,
-            **defaults | fields,
+            **{"n_train": 700, "n_test": 150} | defaults | fields,
         )
         self.plan.configs.append(config)
         for fold, (key, score) in enumerate(zip(keys, scores, strict=True)):

@@ -31,7 +31,7 @@ def test_a_study_with_no_record_has_a_report(tmp_path):
     study = MadeUp(tmp_path)
     search = study.search([{"alpha": 0.1}], [None], budget=4)
     for variant in ("full", "ablated"):
-        study.config([None] * 3, variant, search=search).keys = []
+        study.config([None] * 3, variant, search=search, keys=[])
     study.grid("gamma", {"gamma": [1, 2]}, lambda _: [None])
     page = write_report(study.written())
     assert page == tmp_path / "made-up" / "report" / "index.html"

@@ -93,7 +93,8 @@ def test_cost_and_the_chosen_parameters(tmp_path):
     study = MadeUp(tmp_path)
     for dataset, alpha in {"a": 0.123456, "b": 20}.items():
         search = random_search(study, 4, dataset=dataset)
-        config = study.config([0.4] * 2, dataset=dataset, search=search, point={"alpha": alpha})
+        won = {"search": search, "winner": 0, "point": {"alpha": alpha}}
+        config = study.config([0.4] * 2, dataset=dataset, **won)
     for key, seconds in zip(config.keys, (10, 20), strict=True):
         costs = {"training_seconds": seconds, "prediction_seconds": seconds / 100}
         vars(study.records[key]).update(costs, parameters=1234567, peak_memory_mb=50 * seconds)

@@ -30,8 +30,8 @@ def simulated_study(folder, rng, condition, split, gain):
     folds = [draw_rows(data, condition, fold, 0, split, FOLDS) for fold in range(FOLDS)]
     study = MadeUp(folder)
     for variant, view in zip(("full", "other"), views, strict=True):
-        config = study.config([0.0] * FOLDS, variant)
-        config.n_train, _, config.n_test = map(len, folds[0])
+        sizes = {"n_train": len(folds[0][0]), "n_test": len(folds[0][2])}
+        config = study.config([0.0] * FOLDS, variant, **sizes)
         for key, (train, _, test) in zip(config.keys, folds, strict=True):
             scores = view[test] @ np.linalg.lstsq(view[train], data.labels[train])[0]
             study.records[key].test = lmvcat.evaluate(scores, data.labels[test], metrics=["ap"])
@@ -121,7 +121,7 @@ def test_reports_of_given_and_per_fold_studies(new_lab):
     results = run(lab.file, overrides={"search.per_fold": True}, out=lab.out, in_process=True)
     assert "disjoint test rows" in table_text(page, "methods")
     assert "flatter" not in page.read_text()
-    winners = [(str(k), str(w.winner)) for k, w in enumerate(results.finals[0].fold_winners)]
+    winners = [(str(k), str(w.winner)) for k, w in results.finals[0].winners.items()]
     assert [(row["Fold"], row["Candidate"]) for row in read_table(page, "winners")] == winners
     assert len(winners) == 3
     lab.assert_mlflow_mirrors_the_store()

@@ -12,7 +12,7 @@ from lmvcat.data.folds import Condition
 from lmvcat.yaml_text import Document, to_yaml
 from orchestrator import cli
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import unread_keys
+from orchestrator.planning.keys import Keys
 from orchestrator.records.results import count_trials
 from orchestrator.study.json_schema import study_schema
 from orchestrator.study.loading import load_study
@@ -44,7 +44,7 @@ def load(tmp_path):
 
 
 def plan(study):
-    return expand(study, unread_keys(study))
+    return expand(study, Keys(study))
 
 
 @pytest.mark.parametrize(

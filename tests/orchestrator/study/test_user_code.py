@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import lmvcat
-from orchestrator.study.code_files import without_comments
+from orchestrator.study.code.sources import without_comments
 from tests.orchestrator.in_process import planned_keys, prepare, run, train
 
 FREQUENCIES = """\

@@ -4,7 +4,7 @@ import pytest
 
 from lmvcat.methods.registry import REGISTERED
 from orchestrator.planning.expansion import expand
-from orchestrator.planning.keys import unread_keys
+from orchestrator.planning.keys import Keys
 from orchestrator.study.loading import load_study
 
 WIDE = {"space": "wide", "sampler": "gp"}
@@ -12,7 +12,7 @@ WIDE = {"space": "wide", "sampler": "gp"}
 
 def planned(lab, overrides=None):
     study, notes = load_study(lab.file, overrides or {}), []
-    return expand(study, unread_keys(study), warn=notes.append).searches, notes
+    return expand(study, Keys(study), warn=notes.append).searches, notes
 
 
 @pytest.mark.parametrize("method", sorted(set(REGISTERED) - {"prior"}))

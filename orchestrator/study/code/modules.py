@@ -3,45 +3,39 @@
 import importlib
 import linecache
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
-from lmvcat.contract.method import Method
-from lmvcat.data.own_masks import Masks, find_masks
-from lmvcat.errors import InputError
-from lmvcat.methods.registry import find_method
-from orchestrator.study.code_files import OURS, exact_digest, imports, reachable_files, root_of
-from orchestrator.study.patches import Patches
-
-T = TypeVar("T")
+from orchestrator.study.code.patches import Patches
+from orchestrator.study.code.protocol import Code
+from orchestrator.study.code.sources import OURS, exact_digest, imports, root_of
 
 
-class UserCode:
+class UserCode(Code):
     """A module, and the modules beside it that it imports.
 
     They are in `sys.modules` only inside `importable`, so studies and methods never share them.
     Each keeps its own `__file__`, for tracebacks, debuggers and data files that lie beside it.
     """
 
-    listing = ""  # the source as text, where it has no files
+    digest: str
 
     def __init__(self, paths: dict[str, Path], roots: list[Path]) -> None:
         self.paths, self.roots = paths, roots
         self.files = {name: path.read_bytes() for name, path in paths.items()}
-        self.digest = exact_digest(self.files)  # kept_code may put an earlier one in its place
+        self.digest = exact_digest(self.files)  # `kept` may put an earlier one in its place
         self.released_digest = self.digest  # of the files that the first release looked at
         self._reset()
 
     def _reset(self) -> None:
         self.uncopied: set[str] = set()  # modules beside these that no import statement names
         self._modules: dict[str, ModuleType] = {}
-        self._names = {_module_name(file): file for file in sorted(self.files, reverse=True)}
+        self._names = {module_name(file): file for file in sorted(self.files, reverse=True)}
         for name in list(self._names):
             while name := name.rpartition(".")[0]:
                 self._names.setdefault(name, "")  # a package with no __init__.py
@@ -75,10 +69,6 @@ class UserCode:
             self._import_what_it_may_patch()
         with self.importable(), self._patches.applied():
             yield
-
-    def find(self, name: str) -> type[Method]:
-        """Call it while `running`."""
-        return find_method(name)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         """Python's import hook."""
@@ -118,7 +108,7 @@ class _CopyLoader(SourceFileLoader):
         return code
 
 
-def _module_name(file: str) -> str:
+def module_name(file: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
@@ -130,58 +120,3 @@ def on_path(folders: list[Path]) -> Iterator[None]:
         yield
     finally:
         sys.path[:] = [entry for entry in sys.path if entry not in added]
-
-
-def load_user_method(name: str) -> tuple[type[Method], UserCode]:
-    """Copy the source behind `package.module:Class`, and import the class from that copy."""
-    advice = (
-        "Put the method in a .py file of its own, and name it as module:Class, or give "
-        "orchestrator.run the class itself."
-    )
-    return _load(name, find_method, advice)
-
-
-@dataclass(frozen=True)
-class UserMasks:
-    """The function behind `folds.masks`. Only the driver runs it."""
-
-    name: str
-    function: Masks
-    code: UserCode | None  # None for a function that was given from Python
-
-    @classmethod
-    def load(cls, name: str) -> "UserMasks":
-        advice = "Put the function in a .py file of its own, and name it as module:function."
-        return cls(name, *_load(name, find_masks, advice))
-
-    def __call__(self, *arguments: Any) -> Any:
-        with self.code.running() if self.code else nullcontext():
-            return self.function(*arguments)
-
-
-def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode]:
-    module = name.partition(":")[0]
-    importlib.invalidate_caches()
-    root = root_of(module.partition(".")[0]) if ":" in name and module != "__main__" else None
-    if module.partition(".")[0] in OURS:
-        return find(name), UserCode({}, [])
-    if root is None or not (beside := reachable_files([module], [root])):
-        if module != "__main__":
-            find(name)  # says what is wrong with the name
-        raise InputError(f"Workers cannot import '{module}'. {advice}")
-    roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
-    while True:
-        paths = reachable_files(modules, roots)
-        # A file that an installed module of the same name hides is never imported.
-        paths = {
-            file: path
-            for file, path in paths.items()
-            if root_of(_module_name(file).partition(".")[0]) in roots
-        }
-        code = UserCode(paths, roots)
-        with code.running():
-            found = find(name)
-        if code.uncopied <= set(modules):
-            code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
-            return found, code
-        modules += code.uncopied  # it imports these by computed names

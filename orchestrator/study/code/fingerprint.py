@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from lmvcat.errors import InputError, is_library_file
-from orchestrator.study.code_files import root_of
+from orchestrator.study.code.sources import root_of
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 _HIDE_WHAT_IS_USED = {"globals", "eval", "exec", "__import__", "get_ipython"}

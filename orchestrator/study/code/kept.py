@@ -1,17 +1,19 @@
 """The copies of users' code in study folders, each under the digest that its trials' keys hold."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from lmvcat.errors import LmvcatError
 from orchestrator.records.store import CODE_FOLDER, Store
-from orchestrator.study.code_files import Sources, without_comments
-from orchestrator.study.loading import Study
+from orchestrator.study.code.modules import UserCode
+from orchestrator.study.code.protocol import Code
+from orchestrator.study.code.sources import Sources, without_comments
 
 
-def adopt_earlier_digests(study: Study, store: Store) -> None:
+def adopt_earlier_digests(methods: Iterable[Code], store: Store) -> None:
     """Give code that has run before, but for its comments, the digest that it had then."""
-    codes = [spec.code for spec in study.specs if spec.code and spec.code.files]
+    codes = [code for code in methods if isinstance(code, UserCode) and code.files]
     last_run: list[str | None] = []
     with suppress(LmvcatError):
         last_run = [entry.source_digest for entry in store.read_plan().methods] if codes else []
@@ -29,14 +31,12 @@ def adopt_earlier_digests(study: Study, store: Store) -> None:
         code.digest = next(same, code.digest)
 
 
-def keep_copies(study: Study, store: Store) -> None:
-    for code in study.codes:
-        copy = Path(CODE_FOLDER, code.digest)
-        if code.listing:
-            store.write_file((copy / "notebook.txt").as_posix(), code.listing.encode())
-        elif _stripped(_read_copy(store.folder / copy)) != _stripped(code.files):
-            for name, source in code.files.items():
-                store.write_file((copy / name).as_posix(), source)
+def keep_copies(codes: Iterable[Code], store: Store) -> None:
+    for code in codes:
+        copy = f"{CODE_FOLDER}/{code.digest}"
+        if _stripped(_read_copy(store.folder / copy)) != _stripped(code.kept()):
+            for name, source in code.kept().items():
+                store.write_file(f"{copy}/{name}", source)
 
 
 def _read_copy(folder: Path) -> Sources:

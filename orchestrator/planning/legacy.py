@@ -1,12 +1,73 @@
-"""Naming the stored results that were wrong, and so run again. Their records stay."""
+"""All that exists only for older records: those that were wrong, and those that lack a file.
 
-from collections.abc import Iterator
+Such a trial runs again under another key, so that its record stays.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 from orchestrator.planning.keys import ALIAS_MARK, Keys
 from orchestrator.planning.overlap import Splits, overlap
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import Configuration, Plan, Search
+from orchestrator.records.formats import Configuration, Plan, Record, Search
+from orchestrator.records.origins import Trained
+from orchestrator.records.results import Trial, trials_of
+from orchestrator.records.store import PREDICTIONS_FILE, VALIDATION_FILE
 from orchestrator.study.schema import ConditionGrid
+
+
+class Repeats:
+    """The members of ensembles that train again, since their trials hold no predictions.
+
+    Those of one member form a configuration that no table shows. Members go by their index in
+    `plan.configs`.
+    """
+
+    def __init__(self, plan: Plan, records: Mapping[str, Record]) -> None:
+        self._plan, self._records = plan, records
+        plan.configs[:] = [config for config in plan.configs if not config.is_repeat]
+        self._keys: dict[int, dict[int, str]] = defaultdict(dict)  # by member and fold
+        self._index_of: dict[int, int] = {}
+        self._untold: Counter[int] = Counter()
+
+    def source(self, member: int, fold: int, is_blended: bool) -> str:
+        """The key of the trial that has, or will have, a member's predictions. Empty if unknown."""
+        key = first = self._plan.configs[member].fold_plans[fold].key or ""
+        while key in self._records and _lacks_predictions(self._records[key]):
+            again = digest({"repeat": key})
+            if is_blended and again not in self._records:
+                break
+            key = again
+        if key != first and self._keys[member].get(fold) != key:
+            self._keys[member][fold] = key
+            self._untold[member] += key not in self._records
+        return key
+
+    def trials(self, members: set[int]) -> Iterator[Trial]:
+        """Put these members' repeats into the plan."""
+        configs = self._plan.configs
+        for member in sorted(members & self._keys.keys()):
+            changes = {"variant": f"{configs[member].variant} (again)", "is_repeat": True}
+            repeat = configs[member].with_keys(self._keys[member]).model_copy(update=changes)
+            index = self._index_of.setdefault(member, len(configs))
+            configs[index : index + 1] = [repeat]
+            yield from trials_of(repeat)
+
+    def news(self) -> Iterator[str]:
+        """Those that have not been announced yet."""
+        untold, self._untold = +self._untold, Counter()
+        for member, count in untold.items():
+            config = self._plan.configs[member]
+            yield (
+                f"{config.method} on {config.dataset} at {config.condition} runs again for the "
+                f"ensembles ({config.variant}, {count} fold(s)): its trials hold no validation "
+                "predictions. The recorded scores stay."
+            )
+
+
+def _lacks_predictions(record: Record) -> bool:
+    has_both = {PREDICTIONS_FILE, VALIDATION_FILE} <= record.files.keys()
+    return record.status == "complete" and not has_both
 
 
 def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
@@ -17,11 +78,11 @@ def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
     digests = {entry.name: entry.digest for entry in stored.datasets}
     same_data = {e.name for e in plan.datasets if e.digest and digests.get(e.name) == e.digest}
     same_code = {entry.label for entry in plan.methods if entry in stored.methods}
-    before = {_place(config): config for config in stored.configs if config.trains}
+    before = {_place(config): config for config in stored.configs}
     searches_before = {search.id: search for search in stored.searches}
     searches = {search.id: search for search in plan.searches}
     variants: dict[tuple[str, str], dict[str, None]] = {}
-    for config in (config for config in plan.configs if config.trains):
+    for config in (config for config in plan.configs if isinstance(config.origin, Trained)):
         old = before.get(_place(config))
         if old is None or config.dataset not in same_data or config.method not in same_code:
             continue

@@ -7,8 +7,7 @@ import pytest
 
 import lmvcat
 from lmvcat.data.npz import save_dataset
-from orchestrator.driver import _bring_store_up_to_date, dry_run
-from orchestrator.planning.reuse import Reuse
+from orchestrator.driver import dry_run
 from orchestrator.records.results import Results
 from orchestrator.study.loading import load_study
 from tests.orchestrator.in_process import prepare, run, train
@@ -22,15 +21,6 @@ def no_flushing(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
 
 
-def with_shared(lab, overrides, search_only=False):
-    """As the driver starts: what it can take is in its store before anything trains."""
-    coordinator = prepare(lab, overrides, search_only)
-    reuse = Reuse(coordinator.keys, coordinator.store)
-    coordinator.planner = reuse.added_to(coordinator.planner, copy=True)
-    _bring_store_up_to_date(coordinator.planner, coordinator.keys, coordinator.store)
-    return coordinator
-
-
 def test_a_renamed_study_trains_only_what_is_new_and_stays_whole(new_lab, capsys):
     lab = new_lab(search={"trials": 8})
     first, _ = run(lab)
@@ -38,9 +28,9 @@ def test_a_renamed_study_trains_only_what_is_new_and_stays_whole(new_lab, capsys
     dry_run(load_study(lab.file, more), lab.out)
     assert "12 trials, 10 recorded, 2 to run" in capsys.readouterr().out
     assert not (lab.out / "other").exists()
-    assert len(with_shared(lab, more, search_only=True).store.read_records()) == 8
+    assert len(prepare(lab, more, search_only=True).store.read_records()) == 8
 
-    results, jobs = train(with_shared(lab, more))
+    results, jobs = train(prepare(lab, more))
     assert [job.record.params["depth"] for job in jobs] == [3, 3]
     assert results.summary[:1].equals(first.summary)
     assert {results.records[key].shared_from for key in first.records} == {"study"}
@@ -60,7 +50,7 @@ def test_a_search_goes_on_from_the_candidates_of_another_study(new_lab):
         trial = planner.next_trial(["toy_method:Toy"], lambda search, number: {"x": number / 4})
         lab.store.write_candidate(trial.candidate)
     run(lab)
-    results, jobs = train(with_shared(lab, OTHER | {"search.trials": 3}))
+    results, jobs = train(prepare(lab, OTHER | {"search.trials": 3}))
     assert [job.record.candidate for job in jobs if job.record.stage == "search"] == [2]
     assert results.trials["param.x"].tolist()[:2] == [0, 0.25]
 
@@ -68,7 +58,7 @@ def test_a_search_goes_on_from_the_candidates_of_another_study(new_lab):
 def test_two_drivers_side_by_side_share_as_they_go(new_lab):
     study = {"search": {"trials": 12}}
     lab, (straight, _) = new_lab(**study), run(new_lab(**study))
-    one, other = with_shared(lab, {}), with_shared(lab, OTHER)
+    one, other = prepare(lab, {}), prepare(lab, OTHER)
     trained = len(train(one, most=6)[1])
     results, jobs = train(other)
     assert trained + len(jobs) == 14
@@ -89,7 +79,7 @@ def test_failed_damaged_and_newer_records_are_passed_over(new_lab):
     (folders[3] / "predictions.npz").write_text("cut")
     (folders[4] / "predictions.npz").unlink()
     (lab.out / "mlflow.db").touch()
-    results, jobs = train(with_shared(lab, OTHER))
+    results, jobs = train(prepare(lab, OTHER))
     assert [job.record.fold for job in jobs] == [0, 1, 2, 3, 4]
     assert results.complete
 
@@ -98,11 +88,11 @@ def test_each_study_gets_the_models_that_it_asks_for(new_lab):
     lab = new_lab()
     run(lab)
     for keep, folds, models in (("none", [], 0), ("all", [1], 2)):
-        results, jobs = train(with_shared(lab, {"name": keep, "keep_models": keep}))
+        results, jobs = train(prepare(lab, {"name": keep, "keep_models": keep}))
         assert [job.record.fold for job in jobs] == folds
         assert len(list(results.store.folder.glob("trials/*/model"))) == models
     data = learnable_data(rows=200)
     save_dataset(
         lmvcat.Dataset(data.views, data.labels, label_names="abcde"), lab.folder / "data.npz"
     )
-    assert [job.record.fold for job in train(with_shared(lab, OTHER))[1]] == [0]
+    assert [job.record.fold for job in train(prepare(lab, OTHER))[1]] == [0]

@@ -1,0 +1,78 @@
+"""The rows that need no worker: ensembles, and outside scores. Nothing trains here."""
+
+import time
+import traceback
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+
+from lmvcat.contract.ensemble import blended, ensemble_weights
+from lmvcat.errors import explained
+from orchestrator.engine.scoring import Scored, scored
+from orchestrator.planning.keys import Keys, training_seed
+from orchestrator.planning.planner import Planner
+from orchestrator.records.formats import ENSEMBLE, OUTSIDE, Record
+from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.predictions import read_scores
+from orchestrator.records.results import Trial
+from orchestrator.records.store import LOG_FILE, PREDICTIONS_FILE, VALIDATION_FILE, Store
+from orchestrator.study.outside import OutsideSpec
+from orchestrator.study.sources import Source
+
+
+def derive_ready(planner: Planner, keys: Keys, store: Store) -> Iterator[tuple[Trial, Record]]:
+    """Record each such trial whose inputs are all there."""
+    while trial := planner.next_derived():
+        started, clock = datetime.now(UTC), time.monotonic()
+        source, outside = keys.sources[trial.group.dataset], keys.outside.get(trial.group.method)
+        if outside:
+            fields, files = _outside(trial, source, outside)
+        else:
+            members = [planner.records[key] for key in trial.inputs]
+            fields, files = _blend(trial, source, members, planner.plan.metric, store)
+            fields["seconds"] = round(time.monotonic() - clock, 3)
+        record = Record(
+            key=trial.key,
+            stage="final",
+            method=OUTSIDE if outside else ENSEMBLE,
+            params={},
+            condition=trial.condition,
+            fold=trial.fold,
+            seed=training_seed(planner.plan.seed, trial.fold),
+            started=started,
+            **fields,
+        )
+        planner.finish(record := store.write_record(record, {}, files))
+        yield trial, record
+
+
+def _outside(trial: Trial, source: Source, spec: OutsideSpec) -> Scored:
+    layout = source.layout(trial.condition, trial.fold)
+    train, test = (layout.take(source.data, rows) for rows in (layout.train_rows, layout.test_rows))
+    return scored(layout, train, (test, spec.scores(source, trial.condition, trial.fold)))
+
+
+def _blend(
+    trial: Trial, source: Source, members: list[Record], metric: str, store: Store
+) -> Scored:
+    """A member that diverged in this fold gets no weight."""
+    is_usable = np.array([record.status == "complete" for record in members])
+    try:
+        validated, tested = (
+            [read_scores(store, r.key, name).scores for r in members if r.status == "complete"]
+            for name in (VALIDATION_FILE, PREDICTIONS_FILE)
+        )
+    except UNREADABLE as error:
+        cause = f"A member's predictions cannot be read ({explained(error)}). Delete that file."
+        log = traceback.format_exc().encode(errors="replace")
+        return {"status": "failed", "error": cause}, {LOG_FILE: log}
+    layout = source.layout(trial.condition, trial.fold)
+    train, validation, test = (layout.take(source.data, rows) for rows in layout.parts)
+    weights = np.zeros(len(members))
+    weights[is_usable] = own = ensemble_weights(validated, *validation.known_labels(), metric)
+    fields, files = scored(
+        layout, train, (test, blended(own, tested)), (validation, blended(own, validated))
+    )
+    fields["diagnostics"] = {"weights": weights.tolist(), "members": list(trial.inputs)}
+    return fields, files

@@ -1,0 +1,133 @@
+"""The one start of a run, a dry run and `try`: from a study to the trials that it lacks."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from lmvcat.data.built_in import is_at_hand, is_named
+from lmvcat.errors import LmvcatError
+from orchestrator.engine import machine
+from orchestrator.engine.derived import derive_ready
+from orchestrator.engine.reuse import Reuse
+from orchestrator.planning.expansion import expand
+from orchestrator.planning.keys import Keys
+from orchestrator.planning.legacy import reruns
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.remarks import remarks, remarks_on_resuming
+from orchestrator.records.checkpoints import CheckpointFolder
+from orchestrator.records.formats import Plan
+from orchestrator.records.labels import write_test_labels
+from orchestrator.records.results import Results
+from orchestrator.records.store import Store, collector_paused
+from orchestrator.report.checks import check_settings
+from orchestrator.study.code.kept import adopt_earlier_digests, keep_copies
+from orchestrator.study.loading import Study
+from orchestrator.study.source_studies import read_source_studies
+from orchestrator.terminal.display import Display
+
+
+@dataclass(frozen=True)
+class Prepared:
+    keys: Keys
+    store: Store
+    planner: Planner
+
+    def results(self) -> Results:
+        return self.planner.snapshot(self.store)
+
+
+def prepare(
+    study: Study,
+    out: Path,
+    display: Display,
+    *,
+    write: bool,
+    search_only: bool = False,
+    download: bool = True,
+    lock: Callable[[], None] = lambda: None,
+) -> Prepared:
+    """With `write`, the store then has the plan and all that needs no training.
+
+    `lock` is called before anything is written. Without `download`, a named data set is read only
+    where it is at hand and the plan needs it.
+    """
+    store = Store(out, study.name)
+    adopt_earlier_digests((spec.code for spec in study.specs), store)
+    keys = Keys(study)
+    expand(study, keys)  # with no data read, so that a study past the limits is refused at once
+    # A second driver is refused before it reads the data, but bad data leaves no folder.
+    if is_known := store.folder.exists():
+        lock()
+    _read(study, keys, store, display, download)
+    with display.phase("planning"):
+        plan = _plan(study, keys, store, display)
+        if not is_known:
+            lock()
+        with collector_paused():
+            store.refuse_newer_format()
+            candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
+            planner = Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
+        if write:
+            keep_copies(study.codes, store)
+            _tidy(store, display)
+        reuse = Reuse(keys, store)
+        planner = planner if planner.finished else reuse.added_to(planner, copy=write)
+        for note in reuse.notes():
+            display.say(note)
+        for note in (*planner.news(), *remarks(study, plan)):
+            display.warn(note)
+        if write:
+            _bring_store_up_to_date(planner, keys, store)
+    return Prepared(keys, store, planner)
+
+
+def _read(study: Study, keys: Keys, store: Store, display: Display, download: bool) -> None:
+    has_run = any(store.out.glob("*/outline.json"))  # any study's trials may serve this one
+    for source in keys.sources.values():
+        path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
+        is_checked = source.masks or source.split == "given"
+        if download or not is_named(path) or ((is_needed or is_checked) and is_at_hand(path)):
+            with display.phase(f"reading {source.name}"):
+                source.read()
+        elif is_needed:
+            display.warn(
+                f"{source.name} is not on this machine yet, so its fold file and its recorded "
+                "trials are not counted."
+            )
+
+
+def _plan(study: Study, keys: Keys, store: Store, display: Display) -> Plan:
+    source_studies = read_source_studies(study.file.params_from, store.out, keys.sources)
+    plan = expand(study, keys, source_studies, display.warn)
+    for note in check_settings(Results(store, plan, {}, {})):
+        display.warn(note)
+    try:
+        stored = store.read_plan()
+    except LmvcatError:  # a first run, or a file that this run writes anew
+        return plan
+    for note in (*reruns(stored, plan, keys), *remarks_on_resuming(stored, plan)):
+        display.warn(note)
+    return plan
+
+
+def _tidy(store: Store, display: Display) -> None:
+    for path in store.tidy():
+        cost = "Its trial runs again" if path.parent.name == "trials" else "It is written again"
+        display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
+
+
+def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
+    for source in keys.sources.values():
+        if len(rows := source.shared_test_rows()):
+            write_test_labels(store, source.entry(), source.data, rows)
+    CheckpointFolder(store).tidy(planner.records, is_finished=planner.finished)
+    planner.plan.provenance = machine.provenance()
+    if planner.finished:  # nothing will train, so keep the account of the run that did
+        with contextlib.suppress(LmvcatError):
+            planner.plan.provenance = store.read_plan().provenance
+    for candidates in planner.candidates.values():
+        for candidate in candidates.values():
+            store.write_candidate(candidate)
+    store.write_plan(planner.plan)
+    list(derive_ready(planner, keys, store))

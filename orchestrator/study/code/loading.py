@@ -1,0 +1,72 @@
+"""From a name such as module:Class to the user's files behind it."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lmvcat.contract.method import Method
+from lmvcat.data.own_masks import Masks, find_masks
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import find_method
+from orchestrator.study.code.modules import UserCode, module_name
+from orchestrator.study.code.protocol import Code
+from orchestrator.study.code.sources import OURS, exact_digest, reachable_files, root_of
+
+T = TypeVar("T")
+
+
+def load_user_method(name: str) -> tuple[type[Method], UserCode]:
+    """Copy the source behind `package.module:Class`, and import the class from that copy."""
+    advice = (
+        "Put the method in a .py file of its own, and name it as module:Class, or give "
+        "orchestrator.run the class itself."
+    )
+    return _load(name, find_method, advice)
+
+
+@dataclass(frozen=True)
+class UserMasks:
+    """The function behind `folds.masks`. Only the driver runs it."""
+
+    name: str
+    function: Masks
+    code: Code  # with no digest, for a function that was given from Python
+
+    @classmethod
+    def load(cls, name: str) -> "UserMasks":
+        advice = "Put the function in a .py file of its own, and name it as module:function."
+        return cls(name, *_load(name, find_masks, advice))
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self.code.running():
+            return self.function(*arguments)
+
+
+def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode]:
+    module = name.partition(":")[0]
+    importlib.invalidate_caches()
+    root = root_of(module.partition(".")[0]) if ":" in name and module != "__main__" else None
+    if module.partition(".")[0] in OURS:
+        return find(name), UserCode({}, [])
+    if root is None or not (beside := reachable_files([module], [root])):
+        if module != "__main__":
+            find(name)  # says what is wrong with the name
+        raise InputError(f"Workers cannot import '{module}'. {advice}")
+    roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
+    while True:
+        paths = reachable_files(modules, roots)
+        # A file that an installed module of the same name hides is never imported.
+        paths = {
+            file: path
+            for file, path in paths.items()
+            if root_of(module_name(file).partition(".")[0]) in roots
+        }
+        code = UserCode(paths, roots)
+        with code.running():
+            found = find(name)
+        if code.uncopied <= set(modules):
+            code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
+            return found, code
+        modules += code.uncopied  # it imports these by computed names

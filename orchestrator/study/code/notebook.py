@@ -1,0 +1,54 @@
+"""The code of a class that was given from Python, as from a notebook."""
+
+import inspect
+import pickle
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from lmvcat.contract.method import Method
+from lmvcat.errors import InputError
+from lmvcat.methods.registry import as_method
+from orchestrator.study.code.fingerprint import Fingerprint
+from orchestrator.study.code.modules import UserCode
+
+LISTING_FILE = "notebook.txt"
+
+
+class LiveCode(UserCode):
+    """A class with no file behind it. It reaches workers by value, with all that it uses."""
+
+    def __init__(self, cls: type) -> None:
+        import cloudpickle
+
+        super().__init__({}, [])
+        fingerprint = Fingerprint(cls)
+        self.digest = self.released_digest = fingerprint.digest
+        self._listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
+        # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
+        self._cls: type | None = cls
+        with ExitStack() as stack:
+            for module in fingerprint.modules:
+                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            try:
+                self.pickled = cloudpickle.dumps(cls)
+            except (pickle.PicklingError, TypeError) as error:
+                raise InputError(
+                    f"{cls.__name__} uses something that cannot be sent to a worker ({error}). "
+                    "Put the class in a .py file, and name it as module:Class."
+                ) from None
+
+    def find(self, name: str) -> type[Method]:
+        self._cls = getattr(self, "_cls", None) or pickle.loads(self.pickled)
+        return as_method(self._cls)
+
+    def kept(self) -> Mapping[str, bytes]:
+        return {LISTING_FILE: self._listing.encode()}
+
+
+def _source(function: Any) -> str:
+    with suppress(OSError, TypeError):
+        return f"# {function.__qualname__}\n{inspect.getsource(function.__code__)}"
+    return ""

@@ -1,0 +1,34 @@
+"""What a study needs of the code behind a method, wherever that code lies."""
+
+from collections.abc import Mapping, Set
+from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
+
+from lmvcat.contract.method import Method
+from lmvcat.methods.registry import find_method
+
+
+class Code:
+    """As it stands, that of a built-in method. It travels to workers by pickle."""
+
+    digest: str | None = None
+    """What stands for it in trials' keys."""
+    files: Mapping[str, bytes] = MappingProxyType({})
+    """Its source, by each file's path under an importable folder."""
+    uncopied: Set[str] = frozenset()
+    """The user's modules that it has imported, but that are in no key."""
+
+    def importable(self) -> AbstractContextManager[None]:
+        """Inside, its parameters can be checked."""
+        return nullcontext()
+
+    def running(self) -> AbstractContextManager[None]:
+        """Inside, it can be found and trained."""
+        return self.importable()
+
+    def find(self, name: str) -> type[Method]:
+        return find_method(name)
+
+    def kept(self) -> Mapping[str, bytes]:
+        """The files of its copy in a study's folder."""
+        return self.files
