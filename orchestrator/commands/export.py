@@ -193,6 +193,7 @@ def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
     source, store = results.store, Store(out, results.store.name)
     content = plan.model_dump(mode="json")
     content["study"].pop("tracking", None)
+    content["provenance"].pop("host", None)
     store.write_plan(Plan.model_validate(scrubber.clean(content)))
     for candidates in results.candidates.values():
         for candidate in candidates.values():

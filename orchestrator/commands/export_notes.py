@@ -49,7 +49,8 @@ def versions(results: Results) -> str:
     for _, record in results.recorded:
         for name, version in record.versions.items():
             used.setdefault(name, {})[version] = None
-    lines = [f"# {name}: {value}" for name, value in results.plan.provenance.items()]
+    facts = results.plan.provenance.items()
+    lines = [f"# {name}: {value}" for name, value in facts if name != "host"]
     for name, (first, *others) in sorted(used.items()):
         line = f"{name}=={first.partition('+')[0]}"
         line += f"  # some trials had {', '.join(others)}" if others else ""

@@ -62,7 +62,8 @@ def test_an_export_rebuilds_its_report_and_repeats_its_scores(tmp_path, monkeypa
         archive.extractall(there := tmp_path / "elsewhere")
         for name in archive.namelist():
             assert not any(part in name for part in ("model", "test_labels", "data.npz", "log.txt"))
-            for secret in (str(tmp_path), "private place", "hunter2", f'"{socket.gethostname()}"'):
+            hosts = f'"{socket.gethostname()}"', f"host: {socket.gethostname()}"
+            for secret in (str(tmp_path), "private place", "hunter2", *hosts):
                 assert secret.encode() not in archive.read(name), name
     assert len(list(there.glob("folds/*.mat"))) == 1
     shutil.move(path, tmp_path / "data.npz")
