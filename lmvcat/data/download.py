@@ -1,35 +1,20 @@
 """Fetching a file so that only a whole and correct one is ever kept."""
 
+import shutil
 from collections.abc import Callable
+from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from filelock import FileLock
-from pooch import HTTPDownloader
 from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+from rich.progress import wrap_file
 
 from lmvcat.atomic import replacing
 from lmvcat.errors import InputError
 
 TIMEOUT_SECONDS = 20
-
-
-class _Bar:
-    """Rich's progress bar, with the interface that pooch drives."""
-
-    total = 0
-
-    def __init__(self, progress: Progress, name: str) -> None:
-        self._progress, self._task = progress, progress.add_task(name, total=None)
-
-    def update(self, count: int) -> None:
-        self._progress.update(self._task, total=self.total or None, advance=count)
-
-    def reset(self) -> None:
-        self._progress.reset(self._task)
-
-    def close(self) -> None:
-        self._progress.refresh()
 
 
 def download(url: str, path: Path, is_correct: Callable[[Path], bool]) -> None:
@@ -51,19 +36,18 @@ def download(url: str, path: Path, is_correct: Callable[[Path], bool]) -> None:
 
 
 def _fetch(url: str, temporary: Path, name: str) -> None:
-    columns = (
-        "Downloading {task.description}",
-        BarColumn(),
-        DownloadColumn(),
-        TimeRemainingColumn(),
-    )
-    with Progress(*columns, console=Console(stderr=True)) as progress, temporary.open("wb") as file:
-        fetch = HTTPDownloader(_Bar(progress, name), 1 << 16, timeout=TIMEOUT_SECONDS)
+    title, console = f"Downloading {name}", Console(stderr=True)
+    with temporary.open("wb") as file:
         try:
-            fetch(url, file, None)
-        except (OSError, ValueError) as error:  # those of `requests` among them
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            reason = f"HTTP status {status}" if status else type(error).__name__
+            with urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
+                size = int(reply.headers.get("Content-Length", 0))
+                with wrap_file(reply, size, description=title, console=console) as source:
+                    shutil.copyfileobj(source, file)
+            if file.tell() < size:
+                raise HTTPException(f"it has {size:,}")
+        except (OSError, ValueError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            reason = f"HTTP status {error.code}" if isinstance(error, HTTPError) else cause
             raise InputError(
                 f"The download of {url} failed after {file.tell():,} bytes ({reason})."
             ) from None

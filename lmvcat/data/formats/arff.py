@@ -1,13 +1,11 @@
 """ARFF files, dense or sparse, with the labels that MEKA's `-C n` or Mulan's XML file declares."""
 
-import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
-import arff
 import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
@@ -18,16 +16,11 @@ from lmvcat.errors import InputError
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _WORD = r"""[^\s,{}%'"][^\s,{}%]*+"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(.*)", re.IGNORECASE)
-# A quoted value, bare words, a comment or a row's weight, and space.
-_PIECE = re.compile(rf"({_QUOTED})|({_WORD}(?:\s++{_WORD})*+)|(%.*|,?\s*+(?<=.){{[^{{}}]*}})|\s+")
-_IS_STRICT = re.compile(r"[-+\w.?,]*[^,\s'\"%{}]|{\d+ [-+\w.?]+(?:, ?\d+ [-+\w.?]+)*+}")
-_TYPES = {
-    "numeric": "REAL",
-    "real": "REAL",
-    "integer": "REAL",
-    "string": "STRING",
-    "date": "STRING",
-}
+# A quoted value or bare words; what is skipped (a comment, a row's weight, space); or a mark.
+_PIECE = re.compile(rf"({_QUOTED}|{_WORD}(?:\s++{_WORD})*+)|%.*|,?\s*+(?<=.){{[^{{}}]*}}|\s+|(.)")
+_IS_PLAIN = re.compile(r"[-+\w.?,]+|{\d+ [-+\w.?]+(?:, ?\d+ [-+\w.?]+)*+}")
+_ESCAPES = {"t": "\t", "n": "\n", "r": "\r"}
+_TYPES = {"REAL": ("numeric", "real", "integer"), "STRING": ("string", "date")}
 
 Line = tuple[int, str]
 
@@ -64,83 +57,72 @@ def read_label_names(path: Path) -> list[str]:
 
 
 def _attribute(number: int, line: str) -> tuple[str, str | list[str]]:
-    """Its name, and REAL, STRING or its values. liac-arff would round an INTEGER's fraction."""
+    """Its name, and REAL, STRING or its values."""
     if (match := _ATTRIBUTE.fullmatch(line)) is None:
         raise _bad_line(number, f"should start with @attribute, not '{shortened(line)}'")
     name, kind = match[1], match[2]
     try:
-        if name[0] in "'\"":
-            name = next(_decoded(["STRING"], [_strict(name)]))[0] or ""
-        if (values := _strict(kind))[:1] + values[-1:] == "{}":
-            header = f"@relation r\n@attribute a {values}\n@data"
-            return name, [*dict.fromkeys(filter(None, arff.loads(header)["attributes"][0][1]))]
-        return name, next(_TYPES[known] for known in _TYPES if kind.lower().startswith(known))
-    except (arff.ArffException, ValueError, StopIteration):
+        name = _value(name) if name[0] in "'\"" else name
+        if kind.startswith("{"):
+            return name, [*dict.fromkeys(filter(None, map(_value, _cells(kind))))]
+        return name, next(known for known in _TYPES if kind.lower().startswith(_TYPES[known]))
+    except (ValueError, StopIteration):
         problem = f"has the type '{shortened(kind)}', not numeric, string or {{a,b}}"
         raise _bad_line(number, problem) from None
 
 
-def _strict(line: str, *, is_sparse: bool = False, width: int = 0) -> str:
-    """The line without what Weka takes and liac-arff does not: comments, weights, bare spaces."""
-    if _IS_STRICT.fullmatch(line):
-        return line
-    commas = _PIECE.sub("", line).count(",")
-    is_spaced = width > 1 and not commas and not is_sparse
-
-    def strict(piece: re.Match[str]) -> str:
-        quoted, bare, dropped = piece.groups()
-        if quoted:
-            known = re.sub(r"\\(.)", lambda m: m[0] if m[1] in "\\'\"tnr" else m[1], quoted)
-            return "?" if known[1:-1] == "?" else known
-        if not bare:
-            return "," if is_spaced and not dropped else ""
-        words = bare.split()
-        index = f"{words.pop(0)} " if is_sparse else ""
-        values = words if is_spaced or not words else [" ".join(words)]
-        return index + ",".join(re.sub(r".*[ '\"].*", lambda m: repr(m[0]), v) for v in values)
-
-    text = _PIECE.sub(strict, line)
-    if is_sparse:
-        return re.sub(r",}$", "}", text)
-    return text.removesuffix(",") if is_spaced or commas == width else text
+def _cells(line: str) -> list[str]:
+    """What stands between its commas, inside its braces if it starts with one."""
+    if _IS_PLAIN.fullmatch(line):
+        return line.strip("{}").split(",")
+    pieces = [piece for piece in _PIECE.findall(line) if any(piece)]
+    if line[0] == "{":
+        if pieces.pop()[1] != "}":
+            raise ValueError
+        del pieces[0]
+    cells: list[list[str]] = [[]]
+    for text, mark in pieces:
+        if mark == ",":
+            cells.append([])
+        elif mark:
+            raise ValueError
+        else:
+            cells[-1].append(text)
+    return [" ".join(cell) for cell in cells]
 
 
-def _decoded(types: list[str], rows: Any, *, is_sparse: bool = False) -> Iterator[Any]:
-    def lines() -> Iterator[str]:
-        yield "@relation r"
-        yield from (f"@attribute a{column} {kind}" for column, kind in enumerate(types))
-        yield "@data"
-        yield from rows
-
-    return arff.load(lines(), return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
-
-
-def _rows(lines: list[Line], width: int) -> Iterator[tuple[int, Any]]:
-    """Each row's line number, and its columns with their text, which is None for `?`."""
-    readers = {
-        is_sparse: _decoded(
-            ["STRING"] * width,
-            [_strict(x, is_sparse=is_sparse, width=width) for _, x in lines if _kind(x, is_sparse)],
-            is_sparse=is_sparse,
-        )
-        for is_sparse in (False, True)
-    }
-    for number, line in lines:
-        is_sparse = line[0] == "{"
-        try:
-            values = next(readers[is_sparse])
-        except (arff.ArffException, ValueError, StopIteration, csv.Error):
-            form = f"pairs of an index from 0 to {width - 1} and a value" if is_sparse else None
-            raise _bad_line(
-                number,
-                f"('{shortened(line)}') should have {form or f'{width} values'}, with every quote "
-                "and brace closed",
-            ) from None
-        yield number, values.items() if is_sparse else enumerate(values)
+def _value(cell: str) -> str:
+    """Its text, which is empty for `?`."""
+    if "'" in cell or '"' in cell:
+        if re.fullmatch(_QUOTED, cell):
+            text = re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), cell[1:-1])
+            return "" if text == "?" else text
+        if re.search(r"""(^|\s)['"]""", cell):
+            raise ValueError
+    return "" if cell == "?" else " ".join(cell.split())
 
 
-def _kind(line: str, is_sparse: bool) -> bool:
-    return (line[0] == "{") == is_sparse
+def _row(number: int, line: str, width: int) -> Iterable[tuple[int, str]]:
+    """Its columns, each with its text."""
+    is_sparse = line[0] == "{"
+    with suppress(ValueError):
+        cells = _cells(line)
+        if is_sparse:
+            pairs = (cell.split(maxsplit=1) for cell in (cells if cells[-1] else cells[:-1]))
+            values = {int(index): _value(text) for index, text in pairs}
+            if all(0 <= column < width for column in values):
+                return values.items()
+        else:
+            if len(cells) == 1 < width:  # Weka takes spaces for commas
+                cells = re.findall(rf"{_QUOTED}|\S+", cells[0])
+            if len(cells) == width or cells[width:] == [""]:
+                return enumerate([_value(cell) for cell in cells[:width]])
+    form = (
+        f"pairs of an index from 0 to {width - 1} and a value" if is_sparse else f"{width} values"
+    )
+    raise _bad_line(
+        number, f"('{shortened(line)}') should have {form}, with every quote and brace closed"
+    )
 
 
 def _table(attributes: list[tuple[str, str | list[str]]], lines: list[Line]) -> Table:
@@ -155,8 +137,8 @@ def _table(attributes: list[tuple[str, str | list[str]]], lines: list[Line]) -> 
         for column, (_, kind) in enumerate(attributes)
         if kind != "REAL" and column not in binary
     }
-    for row, (number, values) in enumerate(_rows(lines, len(attributes))):
-        for column, text in values:
+    for row, (number, line) in enumerate(lines):
+        for column, text in _row(number, line, len(attributes)):
             try:
                 if column not in texts:
                     numbers[row, column] = value = float(text or "nan")
@@ -165,7 +147,7 @@ def _table(attributes: list[tuple[str, str | list[str]]], lines: list[Line]) -> 
                 elif text and column in allowed and text not in allowed[column]:
                     raise ValueError
                 else:
-                    texts[column][row] = text or ""
+                    texts[column][row] = text
             except ValueError:
                 name, takes = attributes[column][0], listed(nominal.get(column, ["numbers"]))
                 problem = f"has '{shortened(text)}' for '{name}', which takes {takes}"
