@@ -14,12 +14,12 @@ def describes_columns(file: File, files: list[File], request: Request) -> bool:
         return False
     table = file.content.without_blank_rows()
     others = {f: f.content for f in files if f is not file and isinstance(f.content, Table)}
-    headers = {other: set(content.names) for other, content in others.items()}
+    headers = {other: _folded(content.names) for other, content in others.items()}
     for column, cells in enumerate(table.columns):
-        holders = [other for other, header in headers.items() if str(cells[0]) in header]
+        holders = [other for other, header in headers.items() if str(cells[0]).casefold() in header]
         if not holders or not table.is_text(column):
             continue
-        names = set(table.texts(column))
+        names = _folded(table.texts(column))
         known = names & set().union(*(headers[other] for other in others))
         if len(names) < max(len(table), 2) or 2 * len(known) <= len(names):
             continue
@@ -36,13 +36,17 @@ def describes_columns(file: File, files: list[File], request: Request) -> bool:
     return False
 
 
+def _folded(texts: list[str]) -> set[str]:
+    return {text.casefold() for text in texts}
+
+
 def _has_a_row_for_each(names: set[str], table: Table) -> bool:
     """As a matrix of similarities has, whose columns are named after the samples."""
     table = table.without_blank_rows()
     if len(table) == len(names) and not any(map(means_id, table.names)):
         return True
-    texts = (table.texts(c) for c in range(len(table.names)) if table.is_text(c))
-    return any(2 * len(names.intersection(cells)) > len(set(cells)) for cells in texts)
+    texts = (_folded(table.texts(c)) for c in range(len(table.names)) if table.is_text(c))
+    return any(2 * len(names & cells) > len(cells) for cells in texts)
 
 
 def _has_labels(file: File, request: Request) -> bool:

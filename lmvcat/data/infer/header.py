@@ -36,6 +36,12 @@ def table_of(grid: Grid, name: str, request: Request) -> Table:
     table.has_header, table.decimal = header is not None, grid.decimal
     is_open = header is None and request.options.header is None and len(sample) > 1
     table.may_be_numbered = is_open and longest_count(sample[0][1]) > 0
+    whole = [re.sub(r"(?i)\.0+(e\+0+)?$", "", cell) for cell in sample[0][1]]
+    if is_open and not table.may_be_numbered and longest_count(whole) > 2:  # 0.0, 1.0, 2.0
+        request.warnings.append(
+            f"The first row of {name} counts up from 0, and is read as data. If it is a header, "
+            "add the option header=true; header=false says that it is not."
+        )
     if header is not None and request.options.header is None and _could_be_row(header[1], table):
         table.header_may_be_row = True
         request.notes.append(f"Line {header[0]} of {name} counts up, and is read as the header.")

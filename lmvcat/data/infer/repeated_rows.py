@@ -45,7 +45,7 @@ def _beyond_chance(data: Dataset, rows: np.ndarray) -> np.ndarray:
     """Whether each row's values are too rare, feature by feature, for another row to match them."""
     surprise, needed = np.zeros(len(rows)), math.log(len(data) / _CHANCE)
     for view in data.views:
-        filled = view.any(axis=1)  # an absent view is all zero, declared or not
+        filled = np.asarray(view.any(axis=1))  # an absent view is all zero, declared or not
         for column in view.T:
             open_ = np.flatnonzero(filled[rows] & (surprise < needed))
             if not len(open_):

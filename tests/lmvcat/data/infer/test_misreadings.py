@@ -91,6 +91,12 @@ def test_a_header_that_may_be_a_row_is_not_taken_in_silence(tmp_path, caplog, fi
     assert "header=false" in caplog.text
 
 
+def test_nor_is_a_row_that_may_be_a_header(tmp_path, caplog):
+    np.savetxt(tmp_path / "d.csv", np.r_[[[0, 1, 2]], A], delimiter=",")
+    assert len(lmvcat.load_dataset(tmp_path)) == 31
+    assert "header=true" in caplog.text
+
+
 def test_a_header_that_is_long_or_that_another_file_confirms_gets_no_warning(tmp_path, caplog):
     pd.DataFrame(np.c_[A, B]).to_csv(tmp_path / "a.csv", index=False)
     lmvcat.load_dataset(tmp_path)
@@ -133,7 +139,7 @@ def test_ids_that_repeat_get_a_warning(tmp_path, caplog):
 
 
 SAMPLES = framed(A, "f").assign(Idx=range(1, 31), Class=CLASSES)
-COMPOUNDS = pd.DataFrame({"Idx": [1, 2, 3], "Name": ["f_0", "f_1", "f_2"], "Mass": [0.5, 1.5, 2.5]})
+COMPOUNDS = pd.DataFrame({"Idx": [1, 2, 3], "Name": ["F_0", "F_1", "f_2"], "Mass": [0.5, 1.5, 2.5]})
 
 
 @pytest.mark.parametrize("options", [{}, {"labels": "Class"}])
