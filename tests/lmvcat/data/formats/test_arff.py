@@ -5,20 +5,8 @@ import pytest
 
 import lmvcat
 from tests.lmvcat.data.data_files import assert_same, refusal
+from tests.lmvcat.data.samples import DENSE, HEADER, SPARSE
 
-HEADER = """\
-% a comment
-@RELATION 'songs: -C -2 -split 50'
-@attribute 'beats per minute' REAL
-@attribute\tkey\t{C, 'D, flat', E}  % a remark
-@attribute live {no,yes}
-@attribute "it's sad" {0,1}
-@attribute loud{0,1}
-
-@DATA
-"""
-DENSE = "1.5,C,no,1,0\n% between rows\n0, 'D, flat', yes, ?, 1, {2}\n-2\tE\tno\t0\t0\n"
-SPARSE = "{0 1.5,3 1}\n{1 'D, flat', 2 yes, 3 ?, 4 1}, {2}\n{ 0 -2, 1 E }\n"
 EXPECTED = lmvcat.Dataset(
     [[[1.5, 1, 0, 0, 0], [0, 0, 1, 0, 1], [-2, 0, 0, 1, 0]]], [[1, 0], [np.nan, 1], [0, 0]]
 )

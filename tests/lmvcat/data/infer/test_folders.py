@@ -6,13 +6,9 @@ import pytest
 
 import lmvcat
 from tests.lmvcat.data.data_files import assert_same, refusal
+from tests.lmvcat.data.samples import FILES
 
 NAN = np.nan
-FILES = {
-    "audio.csv": "id,f1,f2\n3,5,6.5\n1,1,2\n",
-    "text.tsv": "f1\tID\n0.5\t001\n0.25\t2.0\n0\t3\n",
-    "labels.csv": "id,sky,sea\n1,1,0\n2,0,?\n3,1,1\n",
-}
 EXPECTED = lmvcat.Dataset(
     [[[1, 2], [NAN, NAN], [5, 6.5]], [[0.5], [0.25], [0]]], [[1, 0], [0, NAN], [1, 1]]
 )

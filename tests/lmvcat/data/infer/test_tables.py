@@ -10,19 +10,13 @@ import pytest
 import lmvcat
 from lmvcat.data import memory
 from tests.lmvcat.data.data_files import assert_same, refusal
+from tests.lmvcat.data.samples import EUROPEAN, TEXT
 
-TEXT = """\
-id,img_1,img_2,txt_1,txt_2,label_sky,label_café
-a,1.5,-2,1234.5,0,1,0
-b,,,7,8.25,0,?
-c,0,0,-1,2,,1
-"""
 NAN = np.nan
 EXPECTED = lmvcat.Dataset(
     [[[1.5, -2], [NAN, NAN], [0, 0]], [[1234.5, 0], [7, 8.25], [-1, 2]]],
     [[1, 0], [0, NAN], [NAN, 1]],
 )
-EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from openpyxl import Workbook
 
 import lmvcat
 from tests.lmvcat.data.data_files import refusal
-from tests.lmvcat.data.formats.test_reader_fuzz import damaged
 from tests.lmvcat.data.layouts import framed, save_libsvm, save_vecs, save_xlsx
+from tests.lmvcat.data.samples import damaged
 
 RUNS = int(os.environ.get("LMVCAT_FUZZ_RUNS", "100"))
 MATRIX = np.arange(2.0, 20).reshape(6, 3)
