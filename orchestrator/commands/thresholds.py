@@ -51,7 +51,7 @@ def held_out_if_needed(
     if not entry.masks:
         layout = source.layout(record.condition, record.fold)
         seen = np.r_[layout.train_rows, layout.validation_rows]
-        pairs = (layout.view_mask, data.view_mask), (layout.label_mask, data.label_mask)
+        pairs = (layout.view_mask, data.view_mask), (layout.label_mask, data.known_labels()[1])
         if layout.flipped is None and all(np.array_equal(a[seen], b[seen]) for a, b in pairs):
             return None
     held_out = HeldOut(data, source.maker.seed)
