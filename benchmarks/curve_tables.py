@@ -12,7 +12,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import pooch
+import platformdirs
 
 import lmvcat
 from lmvcat.allocator import keep_freed_memory
@@ -63,7 +63,7 @@ class Table:
     def _cached(self, condition: Ratios) -> list[Run]:
         revision = lmvcat.create(self.method).revision
         name = digest([str(self), revision, self.params, list(self.levels.items()), condition])
-        path = Path(pooch.os_cache("lmvcat"), "curve-tables", f"{name}.json")
+        path = Path(platformdirs.user_cache_dir("lmvcat"), "curve-tables", f"{name}.json")
         if not path.exists():
             print(f"Training {self} at {condition}", file=sys.stderr, flush=True)
             fold = lmvcat.make_fold(lmvcat.load_dataset(self.dataset), *condition)

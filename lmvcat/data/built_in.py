@@ -80,9 +80,9 @@ def is_at_hand(name: str) -> bool:
 
 
 def _cached(name: str) -> Path:
-    import pooch
+    import platformdirs
 
-    return Path(pooch.os_cache("lmvcat")) / name / f"{file_stem(name)}.mat"
+    return Path(platformdirs.user_cache_dir("lmvcat")) / name / f"{file_stem(name)}.mat"
 
 
 def locate(name: str) -> Path:

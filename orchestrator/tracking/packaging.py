@@ -22,7 +22,7 @@ from orchestrator.tracking import bundled_loader
 MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
 # All that the package lmvcat imports, but for its command line.
 REQUIREMENTS = (
-    *("chardet", "h5py", "joblib", "liac-arff", "mlflow", "numpy", "openpyxl", "pandas", "pooch"),
+    *("chardet", "h5py", "joblib", "mlflow", "numpy", "openpyxl", "pandas", "platformdirs"),
     *("psutil", "pyarrow", "pydantic", "ruamel.yaml", "safetensors", "scikit-learn", "scipy"),
     *("threadpoolctl", "torch", "filelock", "rich"),
 )

@@ -12,7 +12,7 @@ def test_it_never_downloads(new_lab, monkeypatch, capsys, overrides):
     lab = new_lab(method="prior")
     run(lab)
     monkeypatch.delenv("LMVCAT_DATA", raising=False)
-    monkeypatch.setattr("pooch.os_cache", lambda name: lab.folder / "cache")
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: lab.folder / "cache")
     monkeypatch.setattr("lmvcat.data.download.download", lambda *_: pytest.fail("downloaded"))
     driver.dry_run(load_study(lab.file, {"dataset": "corel5k"} | overrides), lab.out)
     assert "corel5k is not on this machine yet" in capsys.readouterr().err

@@ -43,7 +43,7 @@ def server(tmp_path, monkeypatch):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     blob = hashlib.sha1(b"blob %d\0" % len(CONTENT) + CONTENT).hexdigest()
     monkeypatch.setitem(built_in.ENTRIES, "corel5k", built_in.Entry(len(CONTENT), blob))
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: tmp_path / "cache")
     monkeypatch.setenv("LMVCAT_MIRROR", f"http://127.0.0.1:{server.server_port}/data/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("LMVCAT_DATA", raising=False)
