@@ -21,6 +21,16 @@ METRIC_TITLES = {
 }
 METRICS = tuple(METRIC_TITLES)
 RANKING_METRICS = ("ap", "one_minus_rl", "auc")  # the paper's three, cheap enough for every epoch
+AMONG_LABELS = (*RANKING_METRICS, "one_minus_oe", "one_minus_cov")  # they rank each row's labels
+
+
+def default_metric(n_labels: int) -> str:
+    """What tells models apart. A single label has one ranking, whatever a model predicts."""
+    return "macro_auc" if n_labels == 1 else "ap"
+
+
+def epoch_metrics(n_labels: int) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*RANKING_METRICS, default_metric(n_labels)]))
 
 
 class _NonFiniteScores(InputError, DivergedError):

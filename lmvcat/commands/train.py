@@ -19,7 +19,7 @@ from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import find_method
-from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS, evaluate
+from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS, default_metric, evaluate
 from lmvcat.settings import validate
 
 
@@ -46,7 +46,8 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
         scores = evaluate(predicted, *validation.known_labels())
         if out.is_dir():
             write_thresholds(out, tune_thresholds(predicted, *validation.known_labels()))
-        figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in RANKING_METRICS)
+        shown = RANKING_METRICS if train.n_labels > 1 else ("macro_auc", "macro_f1")
+        figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in shown)
         print(f"Validation rows: {figures}")
     print(f"Saved. To use it: lmvcat predict {shlex.quote(str(out))} NEW_DATA --out scores.csv")
 
@@ -72,11 +73,11 @@ def fit_with_progress(model: Method, train: Dataset, validation: Dataset | None,
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("starting", total=total)
+        task, metric = bar.add_task("starting", total=total), default_metric(train.n_labels)
 
         def show(epoch: int, values: Mapping[str, float]) -> None:
             line = f"epoch {epoch}" + (f"/{total}" if total else "")
-            for key, title in (("loss", "loss"), ("ap", "validation AP")):
+            for key, title in (("loss", "loss"), (metric, f"validation {METRIC_TITLES[metric]}")):
                 line += f"  {title} {values[key]:.3f}" if key in values else ""
             bar.update(task, completed=epoch, description=line)
             # A log gets about twenty lines.

@@ -107,6 +107,11 @@ class Method(ABC):
         """`search_space`. Override it where a range depends on the parameters that a study sets."""
         return cls.search_space
 
+    @classmethod
+    def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
+        """Whether `fit` picks among its rounds by `default_metric`, also with a single label."""
+        return False
+
     @abstractmethod
     def fit(
         self,

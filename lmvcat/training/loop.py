@@ -16,7 +16,7 @@ from torch import Tensor
 from lmvcat.contract.method import EpochCallback
 from lmvcat.contract.supervision import Supervision
 from lmvcat.errors import DivergedError
-from lmvcat.metrics import RANKING_METRICS, evaluate
+from lmvcat.metrics import epoch_metrics, evaluate
 from lmvcat.training.batch import Rows, TrainingRows
 from lmvcat.training.checkpoints import Checkpoints
 from lmvcat.training.devices import tf32
@@ -148,7 +148,7 @@ class Trainer:
                 logits = predict_logits(method, self.validation.rows, n_labels, epoch)
             _require_finite(logits, epoch)
             truth = self.validation.labels, self.validation.known
-            values = evaluate(logits, *truth, metrics=RANKING_METRICS) | values
+            values = evaluate(logits, *truth, metrics=epoch_metrics(n_labels)) | values
         merit = self._merit(values)
         if merit is None:
             progress.best_epoch = epoch

@@ -1,7 +1,7 @@
 """The training loop that the comparison methods share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,7 @@ from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import DivergedError, InputError
 from lmvcat.methods.shallow.features import Arrays, Scaling, Views, apply_pca, learn_pca
-from lmvcat.metrics import RANKING_METRICS, evaluate
+from lmvcat.metrics import default_metric, epoch_metrics, evaluate
 from lmvcat.settings import Settings
 from lmvcat.spellings import PatienceOrZero
 
@@ -51,7 +51,7 @@ class _Run:
 
     solver: Solver
     weights: Arrays
-    ap: float = -np.inf
+    merit: float = -np.inf
     epoch: int = 0
 
 
@@ -68,6 +68,10 @@ class Baseline(Method):
     @abstractmethod
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         """Scores in [0, 1] from one iterate's weights."""
+
+    @classmethod
+    def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
+        return params.get("epochs") != 1
 
     def learn_preparation(self, train: Dataset, rng: np.random.Generator) -> Arrays:
         return learn_pca(train, self.params.scaling, self.params.components, rng)
@@ -93,15 +97,16 @@ class Baseline(Method):
         views = self.prepare(train, preparation)
         targets = np.where(known, 2.0 * labels - 1, 0).astype(np.float64)
         runs = [_Run(solver, {}) for solver in self.solvers(views, targets, rng)]
-        if validation is None:
-            self._advance(runs, None, on_epoch)
+        metric = default_metric(train.n_labels)
+        if validation is None or _has_one_class(validation):
+            self._advance(runs, None, metric, on_epoch)
             if len(runs) > 1:
                 for run in runs:
-                    run.ap = self._measure(run.weights, views, train)["ap"]
+                    run.merit = self._measure(run.weights, views, train)[metric]
         else:
             held_out = self._prepare_new(validation, preparation), validation
-            self._advance(runs, held_out, on_epoch)
-        best = max(runs, key=lambda run: run.ap)
+            self._advance(runs, held_out, metric, on_epoch)
+        best = max(runs, key=lambda run: run.merit)
         arrays = {**preparation, **best.weights, "epoch_kept": np.array(best.epoch)}
         # In the order that loading gives, since the order decides how products are rounded.
         self.arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -131,6 +136,7 @@ class Baseline(Method):
         self,
         runs: list[_Run],
         held_out: tuple[Views, Dataset] | None,
+        metric: str,
         on_epoch: EpochCallback | None,
     ) -> None:
         patience = self.params.patience or self.params.epochs
@@ -141,13 +147,13 @@ class Baseline(Method):
                     continue
                 weights, loss = self._next_iterate(run.solver, epoch)
                 values = {} if held_out is None else self._measure(weights, *held_out)
-                if held_out is None or values["ap"] > run.ap:
-                    run.weights, run.ap, run.epoch = weights, values.get("ap", 0), epoch
+                if held_out is None or values[metric] > run.merit:
+                    run.weights, run.merit, run.epoch = weights, values.get(metric, 0), epoch
                 reports.append({**values, "loss": float(loss)})
             if not reports:
                 return
             if on_epoch is not None:
-                on_epoch(epoch, max(reports, key=lambda values: values.get("ap", 0)))
+                on_epoch(epoch, max(reports, key=lambda values: values.get(metric, 0)))
 
     def _next_iterate(self, solver: Solver, epoch: int) -> Iterate:
         try:
@@ -164,13 +170,19 @@ class Baseline(Method):
         scores = self.scores(views, weights)
         if not np.isfinite(scores).all():
             raise self._diverged("in its scores")
-        return evaluate(scores, *data.known_labels(), metrics=RANKING_METRICS)
+        return evaluate(scores, *data.known_labels(), metrics=epoch_metrics(data.n_labels))
 
     def _diverged(self, where: str) -> DivergedError:
         return DivergedError(
             f"{self.title} reached NaN or infinity {where}. Move its parameters nearer to the "
             "defaults."
         )
+
+
+def _has_one_class(data: Dataset) -> bool:
+    """Then no metric can tell rounds apart."""
+    labels, known = data.known_labels()
+    return data.n_labels == 1 and np.ptp(labels[known]) == 0
 
 
 def _check_alike(train: Dataset, validation: Dataset) -> None:

@@ -1,7 +1,7 @@
 """Kernel ridge regression on incomplete views, which fills the hidden labels and solves again."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from lmvcat.data.scaling import Scaling
 from lmvcat.errors import DivergedError, InputError
 from lmvcat.methods.shallow.numerics import Quadratic, softplus
 from lmvcat.methods.shallow.view_kernel import BLOCK, ViewKernel, blocks
-from lmvcat.metrics import RANKING_METRICS, evaluate
+from lmvcat.metrics import default_metric, epoch_metrics, evaluate
 from lmvcat.settings import Settings
 
 _FEWEST_LANDMARKS = 50  # that are worth advising
@@ -51,6 +51,10 @@ class KernelRidge(Method):
         "ridge": {"low": 0.3, "high": 10.0, "log": True},
     }
 
+    @classmethod
+    def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
+        return params.get("epochs") != 1
+
     def fit(
         self,
         train: Dataset,
@@ -81,9 +85,11 @@ class KernelRidge(Method):
             values = {}
             if validation is not None:
                 scores = self.predict_scores(validation)
-                values = evaluate(scores, *validation.known_labels(), metrics=RANKING_METRICS)
-            if values.get("ap", best) >= best:
-                best, kept = values.get("ap", best), self.arrays
+                metrics = epoch_metrics(train.n_labels)
+                values = evaluate(scores, *validation.known_labels(), metrics=metrics)
+            merit = values.get(default_metric(train.n_labels), best)
+            if not merit < best:  # one that is undefined keeps the later solve too
+                best, kept = merit, self.arrays
             if on_epoch:
                 on_epoch(epoch, values)
         self.arrays = kept

@@ -1,6 +1,7 @@
 """Running a single-view method on every view, to keep the best."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class SingleView(Baseline):
     @abstractmethod
     def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:
         """Scores in [0, 1] from one view."""
+
+    @classmethod
+    def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
+        return params.get("view") is None or super().chooses_by_default_metric(params)
 
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
         # A stream for each view, so that a view trains alike alone and among its rivals.
