@@ -100,7 +100,7 @@ def _train(
     )
     try:
         engine(coordinator, study, display, interrupts)
-        coordinator.checkpoints.tidy((), is_finished=True)
+        coordinator.checkpoints.tidy((), is_finished=prepared.planner.is_whole)
         mirror.update(results := coordinator.results())
         publish(store, Activity(note="writing the report"))
         report = _write_views(results, display)

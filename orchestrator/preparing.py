@@ -14,10 +14,10 @@ from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.legacy import reruns
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import remarks, remarks_on_resuming
+from orchestrator.planning.remarks import remarks, remarks_on_names, remarks_on_resuming
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Plan
-from orchestrator.records.labels import write_test_labels
+from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store, collector_paused
 from orchestrator.report.checks import check_settings
@@ -53,7 +53,8 @@ def prepare(
     where it is at hand and the plan needs it.
     """
     store = Store(out, study.name)
-    adopt_earlier_digests((spec.code for spec in study.specs), store)
+    for note in adopt_earlier_digests((spec.code for spec in study.specs), store):
+        display.warn(note)
     keys = Keys(study)
     expand(study, keys)  # with no data read, so that a study past the limits is refused at once
     # A second driver is refused before it reads the data, but bad data leaves no folder.
@@ -75,7 +76,8 @@ def prepare(
         planner = planner if planner.finished else reuse.added_to(planner, copy=write)
         for note in reuse.notes():
             display.say(note)
-        for note in (*planner.news(), *remarks(study, plan)):
+        names = remarks_on_names(planner.snapshot(store), keys)
+        for note in (*planner.news(), *remarks(study, plan), *names):
             display.warn(note)
         if write:
             _bring_store_up_to_date(planner, keys, store)
@@ -119,9 +121,9 @@ def _tidy(store: Store, display: Display) -> None:
 
 def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
     for source in keys.sources.values():
-        if len(rows := source.shared_test_rows()):
-            write_test_labels(store, source.entry(), source.data, rows)
-    CheckpointFolder(store).tidy(planner.records, is_finished=planner.finished)
+        write_labels(store, source.entry(), source.data)
+    store.note_recorded(planner.records.keys() - store.ever_recorded())
+    CheckpointFolder(store).tidy(planner.records, is_finished=planner.is_whole)
     planner.plan.provenance = machine.provenance()
     if planner.finished:  # nothing will train, so keep the account of the run that did
         with contextlib.suppress(LmvcatError):

@@ -54,12 +54,31 @@ def source_as_run(
 _DATA_KEYS = ("dataset", "conditions", "folds", "seed")
 
 
+def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
+    """An older folder has no digest of each fold, but those of its fold file and its test rows."""
+    now = source.entry()
+    is_same = entry.fold_file_digest in (None, now.fold_file_digest) and (
+        entry.test_rows_digest in (None, now.test_rows_digest)
+    )
+    places = {c.condition: c for c in plan.configs if (c.dataset, c.stage) == (entry.name, "final")}
+    if not is_same or any(
+        own.fold_digest not in ("", source.fold(condition, fold).digest)
+        for condition, config in places.items()
+        for fold, own in enumerate(config.fold_plans)
+    ):
+        cause = entry.fold_file or entry.masks or f"the test rows of {source.spec.path}"
+        raise InputError(
+            f"The folds of '{entry.name}' are no longer those that the study ran on: {cause} "
+            "gives others now. Put the earlier file back, or run the study again."
+        )
+
+
 @contextmanager
 def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type[Method]]:
     if entry.name in REGISTERED:
         yield find_method(entry.name)
         return
-    code = _code(store, entry, _roots(study))
+    code = _code(store, entry, _roots(study, entry))
     with code.running():
         yield code.find(entry.name)
 
@@ -76,7 +95,7 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     found: dict[str, bytes] = {}
     for entry in (entry for entry in plan.methods if entry.source_digest):
         if not (_copy(store, entry) / LISTING_FILE).exists():
-            found |= _code(store, entry, _roots(study)).files
+            found |= _code(store, entry, _roots(study, entry)).files
     for digest in (entry.masks_digest for entry in plan.datasets if entry.masks_digest):
         files = _files(store.folder / CODE_FOLDER / digest)
         found |= {name: path.read_bytes() for name, path in files.items()}
@@ -87,7 +106,7 @@ def copy_of_edited_code(store: Store, entry: MethodEntry, study: str) -> Path | 
     """The folder with the code that ran, if the user's files now say something else."""
     copy = _copy(store, entry)
     for name, path in _files(copy).items():
-        now = _present(name, _roots(study))
+        now = _present(name, _roots(study, entry))
         if now is None or now.read_bytes() != path.read_bytes():
             return copy
     return None
@@ -123,8 +142,8 @@ def _files(copy: Path) -> dict[str, Path]:
     return {path.relative_to(copy).as_posix(): path for path in sorted(copy.rglob("*.py"))}
 
 
-def _roots(study: str) -> list[Path]:
-    return list(dict.fromkeys([Path(study).absolute().parent, Path.cwd()]))
+def _roots(study: str, entry: MethodEntry) -> list[Path]:
+    return list(dict.fromkeys([Path(study).absolute().parent, Path.cwd(), *map(Path, entry.roots)]))
 
 
 def _present(name: str, roots: list[Path]) -> Path | None:

@@ -21,18 +21,17 @@ def choose_config(
             f"The study has several data sets. Add --dataset with one of {', '.join(names)}."
         )
     dataset = _among(dataset or names[0], names, "data set")
-    labels = {
-        c.method if c.variant == FULL else c.variant: None for c in configs if c.dataset == dataset
+    rows = [(c.method, c.variant) for c in configs if c.dataset == dataset]
+    fulls = {method: (method, variant) for method, variant in rows if variant == FULL}
+    taken = {name.lower() for name in fulls}
+    labels = fulls | {
+        " ".join(row) if row[1].lower() in taken else row[1]: row for row in rows if row[1] != FULL
     }
     best = next((c.method for c in configs if c.members and c.method.lower() == "best"), None)
     label = _among(
         label or best or plan.methods[0].label, list(labels), f"method on {dataset} called"
     )
-    configs = [
-        c
-        for c in configs
-        if (c.dataset, c.method if c.variant == FULL else c.variant) == (dataset, label)
-    ]
+    configs = [c for c in configs if (c.dataset, c.method, c.variant) == (dataset, *labels[label])]
     if configs[0].predictions:
         raise InputError(f"{label} is a file of outside predictions, with no model to train.")
     asked = {} if condition is None else _ratios(condition)

@@ -3,7 +3,6 @@
 import csv
 import io
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -15,10 +14,16 @@ from lmvcat.data.fold_file import community_name, read_fold_file, write_fold_fil
 from lmvcat.errors import InputError
 from lmvcat.spreadsheet import as_text
 from lmvcat.yaml_text import to_yaml
-from orchestrator.commands.as_run import code_files_as_run, masks_as_run, source_as_run
+from orchestrator.commands.as_run import (
+    code_files_as_run,
+    masks_as_run,
+    require_same_folds,
+    source_as_run,
+)
 from orchestrator.commands.export_notes import readme, versions
 from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.commands.scrubbing import Scrubber
+from orchestrator.commands.unused import refuse_other_study
 from orchestrator.records.formats import Configuration, DatasetEntry, Plan
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Outside
@@ -29,6 +34,7 @@ from orchestrator.records.store import (
     CURVES_FILE,
     EMBEDDING_FILE,
     PREDICTIONS_FILE,
+    RECORDED_FILE,
     VALIDATION_FILE,
     Store,
 )
@@ -54,19 +60,25 @@ def export(store: Store, study: str, overrides: Mapping[str, Any], to: Path) -> 
     if to.suffix.lower() != ".zip" or to.is_dir():
         raise InputError(f"--to is {to}. Name a file that ends in .zip.")
     display, results = Display(), Results.load(store)
+    refuse_other_study("export", results.plan, overrides)
     apply_report_edits(results, study, overrides, display.warn)
     if not results.complete:
         display.warn("The study is incomplete, and its report says so.")
-    with tempfile.TemporaryDirectory() as scratch:
-        supplement = _Supplement(results, Path(scratch), display.warn)
+    with replacing(to) as temporary:
+        # It is laid out where the archive will be, so that the next export clears a killed one's.
+        temporary.mkdir()
+        supplement = _Supplement(results, temporary, display.warn)
         for entry in results.plan.datasets:
             with display.phase(f"writing the folds of {entry.name}"):
                 source = source_as_run(results.plan, entry, study, overrides)
                 source.masks = masks_as_run(store, entry)
+                require_same_folds(results.plan, entry, source)
                 supplement.add_dataset(entry, source)
         with display.phase("writing the records and the report"):
             supplement.finish(study)
-            _zip(supplement.root, to)
+            archive = _zipped(temporary)
+            shutil.rmtree(temporary)
+            temporary.write_bytes(archive)
     display.say(f"Wrote {to}. Its README.md says how to rebuild the report and repeat the study.")
 
 
@@ -164,6 +176,8 @@ class _Supplement:
             store.write_file(name, content)
         write_report(Results.load(store))
         (store.folder / "report.lock").unlink(missing_ok=True)
+        for log in self.root.glob(f"*/*/{RECORDED_FILE}"):
+            log.unlink()
         self._write("requirements.txt", versions(results).encode())
         self._write("README.md", readme(plan).encode())
 
@@ -194,6 +208,8 @@ def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
     content = plan.model_dump(mode="json")
     content["study"].pop("tracking", None)
     content["provenance"].pop("host", None)
+    for method in content["methods"]:
+        method.pop("roots", None)
     store.write_plan(Plan.model_validate(scrubber.clean(content)))
     for candidates in results.candidates.values():
         for candidate in candidates.values():
@@ -211,9 +227,10 @@ def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
     return store
 
 
-def _zip(root: Path, to: Path) -> None:
-    with replacing(to) as temporary, ZipFile(temporary, "w") as archive:
+def _zipped(root: Path) -> bytes:
+    with ZipFile(buffer := io.BytesIO(), "w") as archive:
         for path in sorted(path for path in root.rglob("*") if path.is_file()):
             member = ZipInfo(path.relative_to(root).as_posix())
             member.external_attr = 0o100644 << 16
             archive.writestr(member, path.read_bytes(), ZIP_DEFLATED)
+    return buffer.getvalue()

@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator import tracking
 from orchestrator.commands.report_edits import apply_report_edits
+from orchestrator.commands.unused import refuse_other_study
 from orchestrator.records.activity import running_driver, stop_driver
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
@@ -44,7 +45,8 @@ def status(store: Store, *, follow: bool) -> bool:
 def report(store: Store, study: str, overrides: Mapping[str, Any]) -> None:
     display = Display()
     with display.phase("writing the report"):
-        apply_report_edits(results := _load(store, display), study, overrides, display.warn)
+        refuse_other_study("report", (results := _load(store, display)).plan, overrides)
+        apply_report_edits(results, study, overrides, display.warn)
         page = write_report(results)
     display.say(f"Report: {page}")
 

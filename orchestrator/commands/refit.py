@@ -29,8 +29,14 @@ from orchestrator.commands.thresholds import (
     validation_scores,
 )
 from orchestrator.engine.ambient import seeded_globally
-from orchestrator.records.ensembles import mean_weights, member_configs, weights_text
+from orchestrator.records.ensembles import (
+    failed_members,
+    mean_weights,
+    member_configs,
+    weights_text,
+)
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Params, Record
+from orchestrator.records.metrics import is_constant
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.study.sources import Source
@@ -154,6 +160,8 @@ def _finished_folds(results: Results, config: Configuration, display: Display) -
     records = [results.records.get(key) for key in config.keys]
     complete = [record for record in records if record and record.status == "complete"]
     alike = [record for record in complete if _trained_the_winner(config, record)]
+    if not alike and (cause := failed_members(results, config)):
+        raise InputError(cause)
     if not alike:
         raise InputError(
             f"No fold of {config.method} has finished with its winner at {config.condition}. Run "
@@ -175,7 +183,7 @@ def _account(results: Results, config: Configuration) -> str:
         f"{title} {figures[f'{key}.mean']:.3f}"
         + (f" ± {figures[f'{key}.std']:.3f}" if f"{key}.std" in figures else "")
         for key, title in METRIC_TITLES.items()
-        if f"{key}.mean" in figures
+        if f"{key}.mean" in figures and not is_constant(results.plan, config.dataset, key)
     )
     lines = [f"{name} on {config.dataset}, from the condition {config.condition}."]
     if config.point:

@@ -11,7 +11,7 @@ import psutil
 
 from lmvcat.allocator import keep_freed_memory
 from orchestrator.engine.ambient import limited_threads, thread_count
-from orchestrator.engine.coordinator import job_of
+from orchestrator.engine.coordinator import about_variant, job_of
 from orchestrator.engine.trial import FoldCache, Outcome, Stopped, Training
 from orchestrator.planning.keys import Keys
 from orchestrator.preparing import prepare
@@ -60,7 +60,7 @@ def try_study(study: Study, out: Path) -> bool:
             for warning in filter(None, [*glimpse.outcome.warnings, record.error]):
                 if warning not in said:
                     said.add(warning)
-                    display.warn(warning)
+                    display.warn(about_variant(warning, config.variant))
     if any(g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()):
         display.say("Fix that before you run the study. A breakpoint() stops in this command.")
         return False
@@ -81,7 +81,9 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
 def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
     params, _ = keys.resolve(config.method, config.base | config.point | config.overrides)
     trial = Trial("", config.model_copy(update={"fold_plans": [FoldPlan(params=params)]}), 0)
-    job = replace(job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT)
+    job = replace(
+        job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT, is_alone=True
+    )
     times: list[float] = []
 
     def after_epoch(_: bytes | None) -> None:
@@ -96,8 +98,8 @@ def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) ->
         return Glimpse(
             outcome, outcome.record.seconds + (training.supervision.seconds_skipped or 0)
         )
-    outcome, epochs = training.so_far(), params.get("epochs")
-    if len(times) < 2 or not isinstance(epochs, int):
+    outcome, epochs = training.so_far(), keys.epochs(config.method, params)
+    if len(times) < 2 or epochs is None:
         return Glimpse(outcome, outcome.record.seconds, is_lower_bound=True)
     pace = (times[-1] - times[0]) / (len(times) - 1)
     return Glimpse(outcome, times[-1] + pace * max(epochs - len(times), 0))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from lmvcat.contract.thresholds import DEFAULT, tune_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.errors import LmvcatError
-from lmvcat.metrics import METRIC_TITLES, evaluate
+from lmvcat.metrics import METRIC_TITLES, default_metric, evaluate
 from orchestrator.records.formats import DatasetEntry, Record
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import Scored, read_scores
@@ -51,7 +52,7 @@ def held_out_if_needed(
     if not entry.masks:
         layout = source.layout(record.condition, record.fold)
         seen = np.r_[layout.train_rows, layout.validation_rows]
-        pairs = (layout.view_mask, data.view_mask), (layout.label_mask, data.known_labels()[1])
+        pairs: Any = (layout.view_mask, data.view_mask), (layout.label_mask, data.label_mask)
         if layout.flipped is None and all(np.array_equal(a[seen], b[seen]) for a, b in pairs):
             return None
     held_out = HeldOut(data, source.maker.seed)
@@ -76,7 +77,9 @@ def validation_scores(
         model = method.load(store.trial_folder(record.key) / MODEL_FOLDER)
         rows.read_as = model.read_as  # the digest has shown that these are its columns
         scores = model.predict_scores(rows)
-        if abs(evaluate(scores, *rows.known_labels())["ap"] - record.validation["ap"]) < 1e-3:
+        metric = default_metric(rows.n_labels)
+        found = evaluate(scores, *rows.known_labels(), metrics=[metric])[metric]
+        if abs(found - record.validation.get(metric, np.nan)) < 1e-3:
             return Scored(scores, layout.validation_rows)
     return None
 

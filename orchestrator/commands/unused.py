@@ -5,10 +5,13 @@ from typing import Any
 
 from lmvcat.errors import InputError
 from lmvcat.settings import UNKNOWN_KEY, SettingError, validate
+from orchestrator.records.formats import Plan
 from orchestrator.study.overrides import apply_override
 from orchestrator.study.schema import StudyFile
+from orchestrator.study.source_text import StudyText
 
 _USE_THE_TRACKER = ("sync", "ui")
+_DECIDE_NO_RESULT = ("resources", "tracking", "keep_models", "note_without_gpu")
 
 
 def tracking_uri(overrides: Mapping[str, Any]) -> str | None:
@@ -26,18 +29,36 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
     for key, value in overrides.items():
         _check(key, value)
     used = {"name"}
-    if verb in ("report", "export"):
-        used |= {key for key in overrides if key.partition(".")[0] == "report"}
-    if verb == "export":  # where the data lies now
-        used |= {"dataset"}
     if verb in _USE_THE_TRACKER and tracking_uri(overrides):
         used |= {"tracking", "tracking.uri"}
+    if verb in ("report", "export"):  # `refuse_other_study` judges these
+        used |= {key for key in overrides if key.partition(".")[0] not in _DECIDE_NO_RESULT}
     if unused := [key for key in overrides if key not in used]:
         return [
             f"`{verb}` works on the study as it last ran, so these overrides have no effect: "
             f"{', '.join(unused)}. To change the study, run it with them."
         ]
     return []
+
+
+def refuse_other_study(verb: str, plan: Plan, overrides: Mapping[str, Any]) -> None:
+    """The overrides that the study ran with may be repeated. Others would seem to have worked."""
+    own = ("name", "report", *_DECIDE_NO_RESULT, *["dataset"] * (verb == "export"))
+    asked = {key: value for key, value in overrides.items() if key.partition(".")[0] not in own}
+    sections = {key.partition(".")[0] for key in asked}
+
+    def meaning(overrides: Mapping[str, Any]) -> dict[str, Any]:
+        content = StudyText(plan.study, overrides).content
+        file = validate(StudyFile, {k: value for k, value in content.items() if value is not None})
+        return file.model_dump(include=sections)
+
+    before, after = (meaning({}), meaning(asked)) if asked else ({}, {})
+    differing = {section for section in sections if before[section] != after[section]}
+    if changed := [key for key in asked if key.partition(".")[0] in differing]:
+        raise InputError(
+            f"`{verb}` works on the study as it last ran, which was not with {', '.join(changed)} "
+            "as given here. Run the study with these overrides first: it trains only what is new."
+        )
 
 
 def _check(key: str, value: Any) -> None:

@@ -44,7 +44,8 @@ def breakdown(scores: np.ndarray, train: Dataset, test: Dataset) -> Breakdown:
     thirds = zip(LABEL_GROUPS, np.array_split(rarest_first, len(LABEL_GROUPS)), strict=True)
     by_frequency = {name: score("macro_auc", np.s_[:, own]) for name, own in thirds}
     present = test.view_mask.sum(axis=1)
-    by_views = {int(n): score("ap", present == n) for n in np.unique(present)}
+    # With one label, AP says nothing of the model.
+    by_views = {int(n): score("ap", present == n) for n in np.unique(present) if train.n_labels > 1}
     return Breakdown(
         by_label_frequency={
             name: value

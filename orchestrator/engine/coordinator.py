@@ -1,12 +1,10 @@
 """Between the planner and the engine: turns trials into jobs, and outcomes into records."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from lmvcat.training.method import TorchMethod
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
@@ -18,11 +16,10 @@ from orchestrator.planning.planner import Planner, params_at
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import Plan, Record, Search
+from orchestrator.records.formats import FULL, Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import watched_curve
-from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import Resources
 
 MAX_ATTEMPTS = 3
@@ -79,11 +76,10 @@ class Coordinator:
                     self._samplers[trial.proposal.search].observe(trial.proposal.number, curves)
                 self._finish(shared)
                 continue
-            epochs = trial.params.get("epochs")
             self._running[trial.key] = RunningTrial(
                 name=str(trial),
                 method=trial.group.method,
-                epochs=epochs if isinstance(epochs, int) else None,
+                epochs=self.keys.epochs(trial.group.method, trial.params),
             )
             self._most_at_once = max(self._most_at_once, len(self._running))
             return job
@@ -103,8 +99,8 @@ class Coordinator:
             epoch = sampler.pruning_epoch(trial.proposal.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
-        for warning in outcome.warnings:
-            self._warn_once(warning)
+        for warning in (own for own in outcome.warnings if own not in self._warned):
+            self._warn_once(about_variant(warning, trial.group.variant))
         if outcome.finished:
             self._record(outcome)
         else:
@@ -188,7 +184,7 @@ class Coordinator:
                 self._samplers.drop(trial.group)
                 self.store.write_plan(self.planner.plan)
         self.listener.trial_ended(trial, record)
-        for note in self.planner.news():  # of an old trial that another study had
+        for note in self.planner.news():
             self.store.write_plan(self.planner.plan)
             self.listener.warn(note)
         for derived in derive_ready(self.planner, self.keys, self.store):
@@ -229,29 +225,28 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         candidate=candidate.number if candidate else None,
         point=candidate.point if candidate else {},
         started=datetime.now(UTC),
-        names_digest=source.names_digest if trial.keeps_model(plan) else None,
+        names_digest=source.names_digest,
     )
     return Job(
         record=record,
         dataset=group.dataset,
         method=group.method,
         fold_digest=source.fold(trial.condition, trial.fold).digest,
-        metric=plan.metric,
+        metric=plan.metric_of(group.dataset),
         keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
-        needs_torch=_needs_torch(keys.specs[group.method]),
+        needs_torch=keys.specs[group.method].method.uses_torch,
+        is_alone=resources.max_concurrent == 1,
         cpu_only=resources.gpus == 0,
         checkpoint_seconds=resources.checkpoint_seconds,
         timeout=resources.timeout,
     )
 
 
-def _needs_torch(spec: MethodSpec) -> bool:
-    """Another library may well work on a card that torch cannot use."""
-    sources = spec.code.files.values()
-    uses_it = any(re.search(rb"(import|from) torch\b", source) for source in sources)
-    return uses_it or issubclass(spec.method, TorchMethod)
+def about_variant(warning: str, variant: str) -> str:
+    """What is amiss in the full model may be on purpose in an ablation."""
+    return warning if variant == FULL else f"In the variant '{variant}': {warning}"
 
 
 def _pruned(search: Search, outcome: Outcome, epoch: int) -> Outcome:

@@ -12,6 +12,7 @@ from lmvcat.errors import explained
 from orchestrator.engine.scoring import Scored, scored
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
+from orchestrator.records.ensembles import predictions_stamp
 from orchestrator.records.formats import ENSEMBLE, OUTSIDE, Record
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import read_scores
@@ -30,7 +31,8 @@ def derive_ready(planner: Planner, keys: Keys, store: Store) -> Iterator[tuple[T
             fields, files = _outside(trial, source, outside)
         else:
             members = [planner.records[key] for key in trial.inputs]
-            fields, files = _blend(trial, source, members, planner.plan.metric, store)
+            metric = planner.plan.metric_of(source.name)
+            fields, files = _blend(trial, source, members, metric, store)
             fields["seconds"] = round(time.monotonic() - clock, 3)
         record = Record(
             key=trial.key,
@@ -74,5 +76,9 @@ def _blend(
     fields, files = scored(
         layout, train, (test, blended(own, tested)), (validation, blended(own, validated))
     )
-    fields["diagnostics"] = {"weights": weights.tolist(), "members": list(trial.inputs)}
+    fields["diagnostics"] = {
+        "weights": weights.tolist(),
+        "members": list(trial.inputs),
+        "predictions": list(map(predictions_stamp, members)),
+    }
     return fields, files

@@ -24,7 +24,7 @@ def run_trials(coordinator: Coordinator, resources: Resources, interrupts: Inter
                 coordinator.refresh()
             if job is None:
                 return
-            _run(job, coordinator, folds, threads, interrupts)
+            _run(replace(job, is_alone=True), coordinator, folds, threads, interrupts)
 
 
 def _run(

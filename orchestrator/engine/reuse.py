@@ -13,6 +13,7 @@ from orchestrator.records.store import Store, collector_paused
 class Reuse:
     def __init__(self, keys: Keys, store: Store) -> None:
         self._keys, self._store, self._others = keys, store, OtherStudies(store)
+        self._once_had = store.ever_recorded()
         self._taken: dict[str, Record] = {}
 
     @collector_paused()
@@ -49,8 +50,13 @@ class Reuse:
             )
 
     def _take(self, trial: Trial, with_model: bool, copy: bool, now: bool = False) -> Record | None:
-        names = self._keys.sources[trial.group.dataset].names_digest if with_model else None
-        for shared in self._others.trials(trial.key, names, now=now):
+        if trial.key in self._once_had:  # it was deleted, so that it would run again
+            return None
+        names = self._keys.sources[trial.group.dataset].names_digest
+        may_read_names = bool(self._keys.specs[trial.group.method].code.digest)
+        for shared in self._others.trials(trial.key, names if with_model else None, now=now):
+            if may_read_names and shared.record.names_digest not in (None, names):
+                continue
             record = _in_place_of(trial, shared)
             if not copy:
                 return record

@@ -60,7 +60,7 @@ class Samplers:
 
     def _replayed(self, search: Search) -> SamplerAndPruner:
         params, _ = self._keys.resolve(search.method, search.params)
-        sampler = SamplerAndPruner(search, params.get("epochs"))
+        sampler = SamplerAndPruner(search, self._keys.epochs(search.method, params))
         for result in self._planner.candidate_results(search):
             first = result.candidate.keys[0]
             # The pruner never saw a repeated point's curve, as that point did not train.

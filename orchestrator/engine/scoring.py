@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.dataset import Dataset
+from lmvcat.data.dataset import Dataset, digest_arrays
 from lmvcat.data.folds import FoldLayout
 from lmvcat.metrics import evaluate
 from orchestrator.engine.analysis import breakdown
@@ -39,4 +39,5 @@ def scored(
         rows, scores = validation
         fields["validation"] = metrics_of(scores, rows)
         files[VALIDATION_FILE] = scores_file(scores, layout.validation_rows)
+    fields["predictions_digest"] = digest_arrays(test[1], validation and validation[1])[:20]
     return fields, files

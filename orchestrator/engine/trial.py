@@ -39,10 +39,7 @@ from orchestrator.records.store import LOG_FILE, MODEL_FOLDER
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import FoldMaker
 
-OUT_OF_MEMORY_FIX = (
-    "Run fewer trials at once (raise resources.gpus, or lower resources.max_concurrent), or use "
-    "a smaller params.batch_size."
-)
+_SIZES = ("batch_size", "landmarks")
 _GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
 
 
@@ -60,6 +57,7 @@ class Job:
     layout: bytes | None = field(default=None, repr=False)  # see `packed`
     needs_torch: bool = False
     cpu_only: bool = False
+    is_alone: bool = False  # no other trial runs beside it
     checkpoint_seconds: float | None = None
     rehearsal_seconds: float | None = None
     timeout: float | None = None
@@ -132,6 +130,7 @@ class Training:
         self._curves: Curves = {}
         self._epoch: int | None = None
         self._model: Method | None = None
+        self._device = ""  # once the model is gone
         self._warnings: list[str] = []
         self._started, self._stopwatch = datetime.now(UTC), Stopwatch()
         self.supervision = Supervision(
@@ -159,7 +158,7 @@ class Training:
             "seconds": self.seconds,
             "host": socket.gethostname(),
             "process": os.getpid(),
-            "device": device_of(self._model),
+            "device": device_of(self._model) or self._device,
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy"),
@@ -172,6 +171,7 @@ class Training:
         try:
             return self._outcome()
         finally:
+            self._device = device_of(self._model)
             self._model = None  # its memory is free before the next trial starts
 
     def _outcome(self) -> Outcome:
@@ -193,16 +193,16 @@ class Training:
             text = timeout_message(self._job.timeout or 0) + users_line(error)
             changes, files = {"status": "failed", "error": text}, {}
         except (Exception, SystemExit) as error:
-            lacked_gpu_memory = bool(re.search(_GPU_MEMORY_SIGNS, explained(error), re.IGNORECASE))
+            lacked_gpu_memory = _lacks_gpu_memory(error)
             status = "diverged" if isinstance(error, DivergedError) else "failed"
-            changes = {"status": status, "error": clean_text(_cause(error))}
+            changes = {"status": status, "error": clean_text(_cause(error, self._job))}
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
         if self._code.uncopied:
             outcome.warnings.append(
-                f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name, "
-                "so edits to that file run no trial again. Name it in an import statement."
+                f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name or "
+                "path, so edits to that file run no trial again. Import it at the top of a module."
             )
         return outcome
 
@@ -239,7 +239,7 @@ class Training:
             try:
                 files |= _model_files(model, train)
             except Exception as error:  # the scores are worth more than the model
-                changes["error"] = clean_text(f"The model was not kept. {_cause(error)}")
+                changes["error"] = clean_text(f"The model was not kept. {_cause(error, self._job)}")
                 files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
         return changes, files
 
@@ -293,11 +293,27 @@ def _model_files(model: Method, train: Dataset) -> dict[str, bytes]:
         return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
 
 
-def _cause(error: BaseException) -> str:
+def _cause(error: BaseException, job: Job) -> str:
     text = explained(error)
     if isinstance(error, LmvcatError):
         return text.removesuffix(users_line(error)) if isinstance(error, DivergedError) else text
     signs = ("outofmemory", "out of memory", "can't allocate memory")
     if isinstance(error, MemoryError) or any(sign in text.lower() for sign in signs):
-        return f"Out of memory. {OUT_OF_MEMORY_FIX} ({text})"
+        return f"Out of memory. {memory_advice(job, _lacks_gpu_memory(error))} ({text})"
     return text
+
+
+def _lacks_gpu_memory(error: BaseException) -> bool:
+    return bool(re.search(_GPU_MEMORY_SIGNS, explained(error), re.IGNORECASE))
+
+
+def memory_advice(job: Job, on_gpu: bool = False) -> str:
+    """Only what applies to this trial."""
+    sizes = [f"params.{name}" for name in _SIZES if name in job.record.params]
+    fixes = [f"lower {' or '.join(sizes)}"] if sizes else []
+    if not job.is_alone:
+        how = "raise resources.gpus" if on_gpu else "lower resources.max_concurrent"
+        fixes.append(f"run fewer trials at once ({how})")
+    fixes.append(f"use fewer features, or a {'card' if on_gpu else 'machine'} with more memory")
+    text = ", or ".join(fixes)
+    return f"{text[0].upper()}{text[1:]}."

@@ -1,10 +1,11 @@
 """Where a study's ensembles stand in its plan, and when each fold of one can be blended."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from orchestrator.planning.legacy import Repeats
 from orchestrator.records.digests import digest
+from orchestrator.records.ensembles import is_outdated
 from orchestrator.records.formats import ENSEMBLE, FULL, Configuration, MethodEntry, Plan, Record
 from orchestrator.records.origins import Blended, FoldPlan
 from orchestrator.records.results import Trial
@@ -50,7 +51,8 @@ class Ensembles:
 
     def __init__(self, plan: Plan, records: Mapping[str, Record]) -> None:
         self._plan, self._records = plan, records
-        self.repeats = Repeats(plan, records)
+        self._repeats = Repeats(plan, records)
+        self._untold: dict[str, Configuration] = {}  # by the key of a fold that is blended again
         self._members: dict[int, list[int]] = {}
         self._used_by: dict[int, list[int]] = defaultdict(list)
         self._waiting: dict[str, set[tuple[int, int]]] = defaultdict(set)  # ensembles and folds
@@ -77,20 +79,35 @@ class Ensembles:
         due, self._due = sorted(self._due), set()
         blends = [trial for index, fold in due if (trial := self._blend(index, fold))]
         members = {member for index, _ in due for member in self._members[index]}
-        return [*self.repeats.trials(members), *blends]
+        return [*self._repeats.trials(members), *blends]
+
+    def news(self) -> Iterator[str]:
+        """What is done again, and has not been announced yet."""
+        yield from self._repeats.news()
+        untold, self._untold = self._untold, {}
+        for place in dict.fromkeys((c.method, c.dataset, c.condition) for c in untold.values()):
+            yield (
+                "{} on {} at {} is blended again: a member has run again, with other scores. The "
+                "earlier records stay."
+            ).format(*place)
 
     def _blend(self, index: int, fold: int) -> Trial | None:
         configs, members = self._plan.configs, self._members[index]
         own_keys = [configs[member].fold_plans[fold].key for member in members]
-        key = digest({"ensemble": REVISION, "metric": self._plan.metric, "members": own_keys})
+        metric = self._plan.metric_of(configs[index].dataset)
+        key = first = digest({"ensemble": REVISION, "metric": metric, "members": own_keys})
+        while key in self._records and is_outdated(self._records[key], self._records):
+            key = digest({"repeat": key})  # its record stays
         if all(own_keys) and configs[index].fold_plans[fold].key != key:
             # A new object, since snapshots in other threads hold the old one.
             configs[index] = configs[index].with_keys({fold: key})
         is_done = key in self._records
-        inputs = [self.repeats.source(member, fold, is_done) for member in members]
+        inputs = [self._repeats.source(member, fold, is_done) for member in members]
         for missing in (own for own in inputs if own and own not in self._records):
             self._waiting[missing].add((index, fold))
         statuses = {self._records[own].status if own in self._records else None for own in inputs}
         if is_done or {None, "failed"} & statuses or "complete" not in statuses:
             return None
+        if key != first:
+            self._untold[key] = configs[index]
         return Trial(key, configs[index], fold, inputs=tuple(inputs))

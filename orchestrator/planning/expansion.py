@@ -52,12 +52,16 @@ def expand(
     mapping = study.as_mapping()
     if study.file.tracking.uri:
         mapping["tracking"] |= {"uri": redact(study.file.tracking.uri)}
+    entries = [source.entry() for source in keys.sources.values()]
+    metric = study.metric_for(min(entry.n_labels or 2 for entry in entries))  # one that suits all
+    for entry in entries:
+        entry.metric = own if (own := study.metric_for(entry.n_labels)) != metric else None
     plan = Plan(
         name=study.name,
         study=mapping,
-        metric=study.metric,
+        metric=metric,
         seed=study.file.seed,
-        datasets=[source.entry() for source in keys.sources.values()],
+        datasets=entries,
         methods=[method_spec.entry() for method_spec in study.specs],
         searches=[search for own in expansion.searches.values() for search in own],
         configs=expansion.configs,
@@ -193,7 +197,7 @@ class _Expansion:
                 ratios=ratios,
                 budget=tuning.budget,
                 folds=tuning.folds,
-                metric=self.study.metric,
+                metric=self.study.metric_for(source.n_labels),
                 sampler=tuning.sampler,
                 pruner=tuning.pruner,
                 share=tuning.share,

@@ -17,6 +17,8 @@ from orchestrator.study.sources import FoldMaker, Source
 # Trials once ran without the value of a field that has an alias. This mark among the deciding
 # parameters keeps their records from being found, and changes no other key.
 ALIAS_MARK = "<aliases>"
+# Likewise, a solver once chose its round by AP where a single label makes that a constant.
+ONE_LABEL_MARK = "<one label>"
 
 
 def training_seed(study_seed: int, fold: int, repeat: int = 0) -> int:
@@ -54,6 +56,11 @@ class Keys:
             return params, params
         return resolved, deciding
 
+    def epochs(self, method: str, params: Params) -> int | None:
+        """The most that a trial with these resolved parameters has, if the method says."""
+        value = params.get(self.specs[method].method.epochs_parameter or "")
+        return value if isinstance(value, int) else None
+
     def refusal(self, method: str, params: Params) -> str | None:
         """Why the method would not take these parameters, if it would not."""
         spec = self.specs[method]
@@ -75,6 +82,10 @@ class Keys:
             ALIAS_MARK in self.resolve(search.method, search.params | point)[1] for point in points
         )
 
+    def chose_by_a_constant(self, dataset: str, method: str, deciding: Params) -> bool:
+        has_one_label = self.sources[dataset].n_labels == 1
+        return has_one_label and self.specs[method].method.chooses_by_default_metric(deciding)
+
     def of_trials(
         self,
         stage: Stage,
@@ -87,6 +98,8 @@ class Keys:
     ) -> list[str]:
         """One key for each fold. `candidate` is a search's id and a number."""
         common = {"stage": stage, "params": deciding, "candidate": candidate}
+        if self.chose_by_a_constant(dataset, method, deciding):
+            common["params"] = deciding | {ONE_LABEL_MARK: True}
         return [digest(common | self._inputs(dataset, method, condition, fold)) for fold in folds]
 
     def identified(self, search: Search) -> Search:

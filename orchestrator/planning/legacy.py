@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from orchestrator.planning.keys import ALIAS_MARK, Keys
 from orchestrator.planning.overlap import Splits, overlap
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import Configuration, Plan, Record, Search
-from orchestrator.records.origins import Trained
+from orchestrator.records.formats import Configuration, MethodEntry, Plan, Record, Search
+from orchestrator.records.metrics import is_constant
+from orchestrator.records.origins import Blended, Trained
 from orchestrator.records.results import Trial, trials_of
 from orchestrator.records.store import PREDICTIONS_FILE, VALIDATION_FILE
 from orchestrator.study.schema import ConditionGrid
@@ -77,12 +78,12 @@ def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
     # Where the user has changed the data or the code, that is why trials run again.
     digests = {entry.name: entry.digest for entry in stored.datasets}
     same_data = {e.name for e in plan.datasets if e.digest and digests.get(e.name) == e.digest}
-    same_code = {entry.label for entry in plan.methods if entry in stored.methods}
+    same_code = {m.label for m in plan.methods if _code(m) in map(_code, stored.methods)}
     before = {_place(config): config for config in stored.configs}
     searches_before = {search.id: search for search in stored.searches}
     searches = {search.id: search for search in plan.searches}
     variants: dict[tuple[str, str], dict[str, None]] = {}
-    for config in (config for config in plan.configs if isinstance(config.origin, Trained)):
+    for config in plan.configs:
         old = before.get(_place(config))
         if old is None or config.dataset not in same_data or config.method not in same_code:
             continue
@@ -90,7 +91,7 @@ def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
             searches_before.get(old.search or ""),
             searches.get(config.search or ""),
         )
-        reason = _unread_alias(old, config, keys)
+        reason = _constant(stored, old, plan, config, keys) or _unread_alias(old, config, keys)
         if old_search and search and old_search.id != search.id:
             reason = next(_faults(old_search, search, config, keys), reason)
         if reason:
@@ -100,6 +101,29 @@ def reruns(stored: Plan, plan: Plan, keys: Keys) -> list[str]:
         f"{where} runs again ({', '.join(names)}): {reason}. The earlier records stay."
         for (where, reason), names in variants.items()
     ]
+
+
+def _code(entry: MethodEntry) -> tuple[object, ...]:
+    return entry.label, entry.name, entry.revision, entry.source_digest
+
+
+def _constant(
+    stored: Plan, old: Configuration, plan: Plan, new: Configuration, keys: Keys
+) -> str | None:
+    why = "AP, which is the same for every model where there is one label"
+    was_by_default = "metric" not in (stored.study.get("search") or {})
+    if was_by_default and is_constant(plan, old.dataset, stored.metric_of(old.dataset)):
+        if new.searches and old.searches:
+            return f"its search chose by {why}"
+        if isinstance(new.origin, Blended):
+            return f"its weights were chosen by {why}"
+    if old.keys and isinstance(new.origin, Trained) and old.origin == new.origin:
+        _, deciding = keys.resolve(old.method, old.base | old.point | old.overrides)
+        place = (old.stage, old.dataset, old.method, old.condition)
+        is_marked = keys.chose_by_a_constant(old.dataset, old.method, deciding)
+        if is_marked and old.keys[:1] != keys.of_trials(*place, [0], deciding):
+            return f"it chose its best round by {why}"
+    return None
 
 
 def _place(config: Configuration) -> tuple[object, ...]:
@@ -129,7 +153,7 @@ def _faults(old: Search, new: Search, config: Configuration, keys: Keys) -> Iter
 
 
 def _unread_alias(old: Configuration, new: Configuration, keys: Keys) -> str | None:
-    if not old.keys or old.base != new.base:
+    if not old.keys or old.base != new.base or old.method not in keys.specs:
         return None
     _, deciding = keys.resolve(old.method, old.base | old.point | old.overrides)
     place = (old.stage, old.dataset, old.method, old.condition)

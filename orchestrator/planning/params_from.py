@@ -97,6 +97,9 @@ class Winners:
             Splits(theirs, search.condition, search.folds), Splits(own, condition, source.folds)
         )
         if seen is None:
+            if source.maker and entry.digest != source.digest:
+                reason = "its data had other content, or its rows in another order"
+                self._cannot_compare(plan.name, source, reason)
             return None
         if plan.seed != self._seed and not has_fold_file and entry.split == source.split:
             return self._warn(

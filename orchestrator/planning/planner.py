@@ -167,7 +167,7 @@ class Planner:
 
     def news(self) -> list[str]:
         """What has to be done again, and has not been announced yet."""
-        return list(self._ensembles.repeats.news())
+        return list(self._ensembles.news())
 
     def give_back(self, key: str) -> None:
         """Put a running trial at the front again, as when its worker died."""
@@ -178,6 +178,11 @@ class Planner:
     def candidate_results(self, search: Search) -> list[CandidateResult]:
         candidates = sorted(self.candidates[search.id].items())
         return [result_of(search, c, self.records) for n, c in candidates if n < search.budget]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no trial of the study is left, not even one that this run leaves out."""
+        return self.finished and not self._search_only
 
     def snapshot(self, store: Store) -> Results:
         """The present state, which later steps leave untouched."""

@@ -1,11 +1,15 @@
 """Warnings about settings that will have no effect."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 from lmvcat.settings import by_field_name, suggest
 from orchestrator.planning.keys import Keys
 from orchestrator.records.formats import FULL, Plan
+from orchestrator.records.metrics import is_constant
+from orchestrator.records.results import Results
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import RATIOS, Only, StudyFile, listed
 
@@ -15,7 +19,16 @@ _TEXT_OPTIONS = ("header", "delimiter", "decimal")
 
 def remarks(study: Study, plan: Plan) -> list[str]:
     """Parts of the study file that will have no effect, which is seldom what was meant."""
-    checks = (_only, _searches, _ablations, _replaced_by_data_sets, _fold_files, _others)
+    checks = (
+        _only,
+        _searches,
+        _ablations,
+        _replaced_by_data_sets,
+        _fold_files,
+        _metrics,
+        _labels,
+        _others,
+    )
     return list(dict.fromkeys(note for check in checks for note in check(study, plan)))
 
 
@@ -97,6 +110,28 @@ def _fold_files(study: Study, plan: Plan) -> Iterator[str]:
             yield f"The fold file of {entry.name} sets the condition {found.pop()}."
 
 
+def _metrics(study: Study, plan: Plan) -> Iterator[str]:
+    named: list[tuple[str, Any]] = [("search.metric", study.named_metric)]
+    shown: Any = study.file.report.metrics
+    named += [("report.metrics", metric) for metric in listed(shown or [])]
+    for entry, (key, metric) in product(plan.datasets, named):
+        if metric and is_constant(plan, entry.name, metric):
+            is_replaced = key == "search.metric" and plan.metric_of(entry.name) != metric
+            yield (
+                f"{entry.name} has one label, so {metric} of {key} cannot tell models apart. "
+                + ("macro_auc takes its place." if is_replaced else "Use macro_auc there.")
+            )
+
+
+def _labels(study: Study, plan: Plan) -> Iterator[str]:
+    main, baselines = study.specs[0], {entry.label.lower() for entry in plan.methods}
+    for label in (own.label for own in main.ablations if own.label.lower() in baselines):
+        yield (
+            f"'{label}' names an ablation and a baseline. Ensembles and commands take it for the "
+            f"baseline, and '{main.label} {label}' for the ablation. Renaming one trains nothing."
+        )
+
+
 def _others(study: Study, plan: Plan) -> Iterator[str]:
     if study.file.resources.gpus and not any(spec.method.uses_gpu for spec in study.specs):
         yield "resources.gpus has no effect, since no method of the study has `uses_gpu`."
@@ -122,3 +157,28 @@ def remarks_on_resuming(stored: Plan, plan: Plan) -> list[str]:
         f"keep_models was '{before}', and '{now}' applies only to trials that have yet to run. "
         "Recorded trials neither gain nor lose a model."
     ]
+
+
+def remarks_on_names(results: Results, keys: Keys) -> Iterator[str]:
+    """The names of labels, views and columns reach a method and its model, but are in no key."""
+    own_code: dict[tuple[str, str], set[str]] = defaultdict(set)
+    models: dict[str, set[str]] = defaultdict(set)
+    for trial, record in results.recorded:
+        dataset, method = trial.group.dataset, trial.group.method
+        source = keys.sources[dataset]
+        if source.maker and record.names_digest not in (None, source.names_digest):
+            if keys.specs[method].code.digest:
+                own_code[dataset, method].add(trial.key)
+            if record.has_model:
+                models[dataset].add(trial.key)
+    changed = "has other names for its labels, views or columns than"
+    for (dataset, method), found in own_code.items():
+        yield (
+            f"{dataset} {changed} {len(found)} recorded trial(s) of {method} had. If that method "
+            "reads those names, raise its `revision`, so that they run again."
+        )
+    for dataset, found in models.items():
+        yield (
+            f"{dataset} {changed} {len(found)} kept model(s) have. `lmvcat-sweep refit` gives a "
+            "model with the present ones."
+        )

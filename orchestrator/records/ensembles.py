@@ -1,5 +1,6 @@
 """An ensemble's members and weights, as the views and `refit` read them."""
 
+from collections.abc import Mapping
 from statistics import fmean
 
 from orchestrator.records.formats import FULL, Configuration, Plan, Record
@@ -7,7 +8,48 @@ from orchestrator.records.results import Results
 
 
 def member_labels(ensemble: Configuration) -> list[str]:
-    return [method if variant == FULL else variant for method, variant in ensemble.members]
+    """An ablation goes by its own label, unless a baseline among them has that too."""
+    methods = {method for method, variant in ensemble.members if variant == FULL}
+    return [
+        method if variant == FULL else f"{method} {variant}" if variant in methods else variant
+        for method, variant in ensemble.members
+    ]
+
+
+def predictions_stamp(member: Record) -> str:
+    """Differs where a trial that ran again has other scores. Older records have only a time."""
+    return member.predictions_digest or member.started.isoformat()
+
+
+def is_outdated(blend: Record, records: Mapping[str, Record]) -> bool:
+    """Whether a trial that it blends has since been deleted, and run again to other scores."""
+    keys, stamps = blend.diagnostics.get("members", []), blend.diagnostics.get("predictions")
+    return any(
+        predictions_stamp(member) != stamps[index] if stamps else member.started > blend.started
+        for index, key in enumerate(keys)
+        if (member := records.get(key)) and member.status != "failed"
+    )
+
+
+def failed_members(results: Results, ensemble: Configuration) -> str | None:
+    """A sentence on those that keep it from being blended, if any do."""
+    members = member_configs(results.plan, ensemble) if ensemble.members else []
+    failing = {
+        (trial.group.dataset, trial.group.method, trial.group.variant)
+        for trial, record in results.failures
+        if record.status == "failed"
+    }
+    labels = [
+        f"'{label}'"
+        for label, own in zip(member_labels(ensemble), members, strict=True)
+        if (own.dataset, own.method, own.variant) in failing
+    ]
+    if not labels or results.statistics(ensemble)["n"] == ensemble.folds:
+        return None
+    return (
+        f"The ensemble {ensemble.method} waits for {' and '.join(labels)}, which failed on "
+        f"{ensemble.dataset}. Fix that, or list the other members under its `of`."
+    )
 
 
 def member_configs(plan: Plan, ensemble: Configuration) -> list[Configuration]:

@@ -77,10 +77,11 @@ class Record(Stored):
     point: Params = {}  # the candidate's, so that a lost candidate file can be written again
     copied_from: str | None = None  # the trial that had already scored the same point
     shared_from: str | None = _added(None)  # the study under the same --out that trained it
-    names_digest: str | None = _added(None)  # of the data's names, which only its model holds
+    names_digest: str | None = _added(None)  # of the data's names, which are in no key
 
     validation: dict[str, float] = {}  # a pruned trial has only its best watched value
     test: dict[str, float] = {}  # complete final trials only; an undefined metric is left out
+    predictions_digest: str | None = _added(None)  # of its stored scores
     breakdown: Breakdown | None = _added(None)
     diagnostics: dict[str, Any] = {}
     error: str | None = None  # one line; the traceback is in log.txt
@@ -237,6 +238,7 @@ class DatasetEntry(BaseModel):
     masks_digest: str | None = _added(None)  # of its source
     views_absent: float = _added(0.0)  # the data's own gaps, as fractions
     labels_unknown: float = _added(0.0)
+    metric: str | None = _added(None)  # what its searches and ensembles choose by; see `metric_of`
 
 
 class MethodEntry(BaseModel):
@@ -245,6 +247,7 @@ class MethodEntry(BaseModel):
     title: str  # its name in tables
     revision: int
     source_digest: str | None  # of a user's own method
+    roots: list[str] = _added([])  # the folders from which its modules were imported
 
     @classmethod
     def untrained(cls, label: str, kind: str, revision: int) -> Self:
@@ -259,13 +262,17 @@ class Plan(Stored):
 
     name: str
     study: dict[str, Any]  # as in study.yaml: any password in the tracking URI is removed
-    metric: str
+    metric: str  # what the report tests
     seed: int
     datasets: list[DatasetEntry]
     methods: list[MethodEntry]  # the main method, the baselines, then the ensembles
     searches: list[Search]
     configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
+
+    def metric_of(self, dataset: str) -> str:
+        """What searches and ensembles choose by, on this data set."""
+        return next((d.metric for d in self.datasets if d.name == dataset), None) or self.metric
 
     @property
     def arms(self) -> list[Configuration]:

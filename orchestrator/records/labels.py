@@ -1,6 +1,7 @@
-"""The labels of test rows that all folds share, kept so that the report needs no data."""
+"""Each data set's labels and names, kept so that stored predictions can be scored with no data."""
 
 import io
+from dataclasses import dataclass
 from zipfile import BadZipFile
 
 import numpy as np
@@ -8,26 +9,46 @@ import numpy as np
 from lmvcat.data.dataset import Dataset
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
-from orchestrator.records.store import Store
+from orchestrator.records.store import LABELS_FOLDER, Store
 
-FOLDER = "test_labels"
+_OLDER_FOLDER = "test_labels"  # it holds only the test rows that all folds share, and no names
 UNREADABLE = (OSError, ValueError, KeyError, EOFError, BadZipFile)  # what a damaged .npz raises
 
 
-def write_test_labels(store: Store, entry: DatasetEntry, data: Dataset, rows: np.ndarray) -> None:
-    """`rows` ascend."""
+@dataclass(frozen=True)
+class Labels:
+    values: np.ndarray  # bool, rows x labels
+    known: np.ndarray
+    names: list[str]
+    row_ids: list[str] | None
+
+
+def write_labels(store: Store, entry: DatasetEntry, data: Dataset) -> None:
     labels, known = data.known_labels()
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, rows=rows, labels=labels[rows] == 1, label_mask=known[rows])
-    store.write_file(_name(entry), buffer.getvalue())
+    arrays = {"labels": labels == 1, "label_mask": known, "names": np.array(data.label_names)}
+    arrays |= {"row_ids": np.array(data.row_ids)} if data.row_ids else {}
+    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    store.write_file(f"{LABELS_FOLDER}/{_name(entry)}", buffer.getvalue())
+
+
+def read_labels(store: Store, entry: DatasetEntry) -> Labels | None:
+    """None in an export, and in an older folder until its next run."""
+    try:
+        with np.load(store.folder / LABELS_FOLDER / _name(entry)) as arrays:
+            row_ids = arrays["row_ids"].tolist() if "row_ids" in arrays else None
+            return Labels(arrays["labels"], arrays["label_mask"], arrays["names"].tolist(), row_ids)
+    except UNREADABLE:
+        return None
 
 
 def read_test_labels(
     store: Store, entry: DatasetEntry, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """These rows' labels and label mask, if they are stored."""
+    if labels := read_labels(store, entry):
+        return labels.values[rows], labels.known[rows]
     try:
-        with np.load(store.folder / _name(entry)) as arrays:
+        with np.load(store.folder / _OLDER_FOLDER / _name(entry)) as arrays:
             if not np.isin(rows, arrays["rows"]).all():
                 return None
             places = arrays["rows"].searchsorted(rows)
@@ -37,4 +58,4 @@ def read_test_labels(
 
 
 def _name(entry: DatasetEntry) -> str:
-    return f"{FOLDER}/{digest([entry.name, entry.digest])}.npz"
+    return f"{digest([entry.name, entry.digest])}.npz"

@@ -45,6 +45,8 @@ class OtherStudies:
                 record = other.read_record(key)
             if record is None or record.status == "failed":
                 continue
+            if record.shared_from == self._store.name:  # this study had it, and the user deleted it
+                continue
             is_tested = (record.stage, record.status) == ("final", "complete")
             if is_tested and PREDICTIONS_FILE not in record.files:
                 continue

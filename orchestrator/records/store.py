@@ -3,8 +3,8 @@
 import gc
 import json
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +23,8 @@ EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
 CODE_FOLDER = "code"
+LABELS_FOLDER = "labels"
+RECORDED_FILE = "recorded.txt"  # the key of every trial that this study has ever had, a line each
 
 StoredT = TypeVar("StoredT", bound=Stored)
 
@@ -143,7 +145,19 @@ class Store:
                     raise StoreError(f"Trial {record.key} is already recorded, and stays as it is.")
                 replaced = folder.rename(folder.with_name(f".{record.key}.replaced"))
                 remove(replaced)
+        self.note_recorded([record.key] if record.status != "failed" else [])
         return record
+
+    def ever_recorded(self) -> set[str]:
+        """With these, a trial that the user has deleted can be told from one that is new."""
+        with suppress(OSError):
+            return set((self.folder / RECORDED_FILE).read_text("ascii", "replace").split())
+        return set()
+
+    def note_recorded(self, keys: Collection[str]) -> None:
+        if keys:
+            with self._writing(), (self.folder / RECORDED_FILE).open("a") as file:
+                file.writelines(f"{key}\n" for key in keys)
 
     def write_file(self, name: str, content: bytes) -> None:
         path = self.folder / name
@@ -158,7 +172,7 @@ class Store:
             "trials/.*",
             TEMPORARIES,
             f"searches/*/{TEMPORARIES}",
-            f"test_labels/{TEMPORARIES}",
+            f"*labels/{TEMPORARIES}",
             f"report/**/{TEMPORARIES}",
         ):
             for temporary in self.folder.glob(pattern):

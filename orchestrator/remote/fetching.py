@@ -9,7 +9,7 @@ from orchestrator.records.store import Store
 from orchestrator.remote.layout import RUNS
 from orchestrator.remote.ssh import Login
 
-_RECORDS = ["/trials/***", "/searches/***", "/code/***", "/test_labels/***", "/quoted/***"]
+_RECORDS = ["/trials/***", "/searches/***", "/code/***", "/*labels/***", "/quoted/***"]
 _VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]
 
 

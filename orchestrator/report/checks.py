@@ -24,4 +24,4 @@ def check_settings(results: Results) -> list[str]:
         for name in settings_of(plan).names
         if name.casefold() not in folded
     ]
-    return [*unused, *shown.remarks, *quoted.remarks]
+    return list(dict.fromkeys([*unused, *shown.remarks, *quoted.remarks]))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from orchestrator.records import labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
 from orchestrator.report.joining import joined
@@ -79,7 +78,7 @@ def _fingerprint(results: Results) -> str:
         digest.update((record.model_dump_json() if record else trial.key).encode())
     if (quoted := quoted_file(results)) and quoted.is_file():
         digest.update(quoted.read_bytes())
-    for path in sorted((results.store.folder / labels.FOLDER).glob("*.npz")):
+    for path in sorted(results.store.folder.glob("*labels/*.npz")):
         digest.update(path.read_bytes())
     for path in sorted(Path(__file__).parent.rglob("*")):
         if path.suffix in (".py", ".html", ".csv"):

@@ -108,6 +108,10 @@ class Joined(Results):
             self.remarks.append(f"Left out of '{name}': {listing(left_out)}.")
 
     def _difference(self, own: Configuration, other: Results, theirs: Configuration) -> str:
+        """Digests decide. The facts explain them, and stand in for them in an older folder."""
+        digests = [[fold.fold_digest for fold in side.fold_plans] for side in (own, theirs)]
+        if (is_known := all(map(all, digests))) and digests[0] == digests[1]:
+            return ""
         here, there = _entry(self.plan, own.dataset), _entry(other.plan, theirs.dataset)
         facts = {
             "the number of folds": (theirs.folds, own.folds),
@@ -129,7 +133,14 @@ class Joined(Results):
         ]
         pairs = enumerate(zip(_test_rows(self, own), _test_rows(other, theirs), strict=False))
         by_rows = (f"fold {k} has other test rows" for k, (a, b) in pairs if a and b and a != b)
-        return "; ".join(found) or next(by_rows, "")
+        if difference := "; ".join(found) or next(by_rows, "") or "its masks differ" * is_known:
+            return difference
+        if there.masks and all(digests[0]):
+            self.remarks.append(
+                f"'{other.store.name}' is too old to show that {there.masks} gave it the same "
+                "masks. Run it again, which trains nothing if they are."
+            )
+        return ""
 
     def _rename_datasets(self) -> None:
         plan = self.plan

@@ -1,5 +1,6 @@
 """The paragraph that states a study's data, protocol, budgets and tests to a paper's reader."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ from orchestrator.report.significance import BOOTSTRAP, LEVEL, T_TEST
 from orchestrator.report.tables import latex
 from orchestrator.report.wording import (
     Names,
+    chosen_by,
     counted,
     describe,
     grouped,
@@ -163,10 +165,19 @@ class Protocol:
             yield f"The parameters of {self._names.main} come from an earlier search. "
         elif not plan.searches:
             yield "No parameter was searched. "
-        if not plan.searches:
-            return
-        yield f"Parameters are chosen by {METRIC_TITLES[plan.metric]} on validation rows. "
-        for budget, own in grouped(plan.searches, _budget).items():
+        if plan.searches:
+            yield from self._budgets()
+        if searches_saw_test_rows(results):
+            yield (
+                "A search serves all folds, so rows that it used can be test rows in other folds, "
+                "which may favour tuned methods. "
+            )
+
+    def _budgets(self) -> Iterator[Piece]:
+        results, plan = self._results, self._results.plan
+        yield f"Parameters are chosen by {chosen_by(plan)} on validation rows. "
+        pools = Counter(search.pool for search in plan.searches)
+        for budget, own in grouped(plan.searches, lambda s: _budget(s, pools[s.pool])).items():
             yield f"Each search for {_every(map(self._names.of, own))} has {budget}. "
         searched = {(search.method, search.variant) for search in plan.searches}
         fixed = [c for c in results.finals if (c.method, c.variant) not in searched and c.params]
@@ -176,11 +187,6 @@ class Protocol:
             yield f"No search was run for {_every(untuned)}. "
         if any(search.fold is not None for search in plan.searches):
             yield "A fold's own search sees none of its test rows. "
-        if searches_saw_test_rows(results):
-            yield (
-                "A search serves all folds, so rows that it used can be test rows in other folds, "
-                "which may favour tuned methods. "
-            )
 
     def _tests(self, comparisons: list[Comparison], is_ranked: bool) -> Iterator[Piece]:
         results, metrics = self._results, paper_metrics(self._results.plan)
@@ -221,12 +227,12 @@ def _condition(condition: Condition) -> str:
     return f"{rows}, and with {describe(rest)}"
 
 
-def _budget(search: Search) -> str:
+def _budget(search: Search, pooled: int) -> str:
     where = "one fold" if search.folds == 1 else counted(search.folds, "fold")
     sampler = _SAMPLERS.get(search.sampler, search.sampler)
     text = f"{counted(search.budget, 'candidate')} from {sampler}, scored on {where}"
     text += "" if search.pruner == "none" else f", with {search.pruner} pruning"
-    text += ", and learns from the searches at the other ratios" * search.share
+    text += ", and learns from the searches at the other ratios" * (search.share and pooled > 1)
     if search.confirm:
         text += f"; its best {search.confirm} train again with {REPEATS} other seeds, which decide"
     return text

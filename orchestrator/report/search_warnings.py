@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from statistics import fmean, stdev, variance
 from typing import Any
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.results import Results
-from orchestrator.report.wording import Names, grouped, listing
+from orchestrator.report.wording import Names, chosen_by, grouped, listing
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import grid_size, is_number, position
 
@@ -89,7 +88,7 @@ def _small_gains(results: Results, name: str, ended: _Ended) -> Iterator[str]:
     if gains:
         yield (
             f"The search of {name}{_how_many(len(gains), ended)} gained less than its noise over "
-            f"the defaults: {_span(gains)} in validation {METRIC_TITLES[results.plan.metric]}, "
+            f"the defaults: {_span(gains)} in validation {chosen_by(results.plan)}, "
             f"where one setting's score has a standard deviation of {_span(noises)}."
         )
 

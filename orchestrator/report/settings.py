@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator.records.formats import Plan
+from orchestrator.records.metrics import usual_metrics
 from orchestrator.study.schema import ReportSpec, listed
 
 USUAL_METRICS = ["ap", "one_minus_hl", "one_minus_rl", "auc", "one_minus_oe", "one_minus_cov"]
@@ -20,7 +21,9 @@ def chosen_metrics(plan: Plan, default: list[str]) -> list[str]:
 
 def paper_metrics(plan: Plan) -> list[str]:
     """Those of the main table and the radar."""
-    return chosen_metrics(plan, list(dict.fromkeys([*USUAL_METRICS, plan.metric])))
+    return chosen_metrics(
+        plan, list(dict.fromkeys([*usual_metrics(plan, USUAL_METRICS), plan.metric]))
+    )
 
 
 def threshold_notes(metrics: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from lmvcat.data.folds import Condition
-from lmvcat.metrics import RANKING_METRICS
+from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan, Search
 from orchestrator.report.departures import marks
 from orchestrator.report.parts import ABLATIONS
@@ -80,9 +80,10 @@ def parameter_name(plan: Plan, name: str) -> str:
     return given_name(plan, name) or (name.replace("_", " ") if is_plain else name)
 
 
-def headline_metrics(plan: Plan) -> list[str]:
-    """The study's main metric, then the rest of the paper's three."""
-    return list(dict.fromkeys([plan.metric, *RANKING_METRICS]))
+def chosen_by(plan: Plan) -> str:
+    """The title of the metric of its searches and ensembles, or of each if the data sets differ."""
+    metrics = [plan.metric_of(entry.name) for entry in plan.datasets] or [plan.metric]
+    return " or ".join(dict.fromkeys(METRIC_TITLES[metric] for metric in metrics))
 
 
 def place_of(dataset: str | None, condition: Condition) -> Place:

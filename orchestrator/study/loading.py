@@ -8,6 +8,7 @@ from typing import Any
 from lmvcat.data.built_in import is_named
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
+from lmvcat.metrics import default_metric
 from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.code.modules import on_path
@@ -35,8 +36,14 @@ class Study:
     outside: list[OutsideSpec]
 
     @property
-    def metric(self) -> str:
-        return self.file.search.metric if self.file.search else "ap"
+    def named_metric(self) -> str | None:
+        search = self.file.search
+        return search.metric if search and "metric" in search.model_fields_set else None
+
+    def metric_for(self, n_labels: int) -> str:
+        """`auc` is undefined with one label, where the others of its kind are only constant."""
+        is_undefined = (self.named_metric, n_labels) == ("auc", 1)
+        return (None if is_undefined else self.named_metric) or default_metric(n_labels)
 
     @property
     def per_fold(self) -> bool:

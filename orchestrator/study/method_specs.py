@@ -86,6 +86,7 @@ class MethodSpec:
             title=(vars(self.method).get("title") if own_name else None) or self.label,
             revision=self.method.revision,
             source_digest=self.code.digest,
+            roots=list(map(str, self.code.roots)),
         )
 
 

@@ -1,7 +1,7 @@
 """Baselines that other code ran: their files of scores, checked against this study's folds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
 from orchestrator.study.method_specs import labelled, place
 from orchestrator.study.schema import DatasetSpec, Only, StudyFile
-from orchestrator.study.score_files import ScoreFile
+from orchestrator.study.score_files import read_score_file
 from orchestrator.study.sources import Source
 
 _FIELDS = ("dataset", "fold", *vars(Condition()))
@@ -27,7 +27,7 @@ class OutsideSpec:
     pattern: str  # a path, with fields such as {fold}
     only: Only
     _scores: dict[tuple[str, Condition, int], np.ndarray] = field(default_factory=dict)
-    _last: tuple[Path, Dataset, ScoreFile] | None = None  # one file may serve every fold
+    _last: tuple[Path, Dataset, Callable] | None = None  # one file may serve every fold
 
     def places(self, sources: list[Source]) -> Iterator[tuple[Source, Condition]]:
         for source in sources:
@@ -43,9 +43,9 @@ class OutsideSpec:
             path, data = self.path(source.name, condition, fold), source.maker.data
             with about(f"The predictions of {self.label} for fold {fold}, {path}"):
                 if not self._last or self._last[0] != path or self._last[1] is not data:
-                    self._last = path, data, ScoreFile(path, data)
+                    self._last = path, data, read_score_file(path, data)
                 rows = source.maker.rows(condition, fold)[2]
-                self._scores[source.name, condition, fold] = self._last[2].of(rows)
+                self._scores[source.name, condition, fold] = self._last[2](rows)
         return self._scores[source.name, condition, fold]
 
     def gathered(self, sources: list[Source]) -> tuple[str, dict[str, Path]]:

@@ -316,7 +316,7 @@ class SearchSpec(BaselineSearch):
     """An Optuna search for each data set and condition, scored on validation rows."""
 
     metric: Annotated[Metric, _lower] = "ap"
-    """What the search maximises, and what the report tests."""
+    """What the search maximises, and what the report tests. With one label: macro_auc."""
     retune_ablations: bool = False
     """Give each ablation a search of its own."""
     per_fold: bool = False
@@ -336,7 +336,7 @@ class BaselineSpec(Section):
     search: BaselineSearch | None = None
     """Default: its own space, with the study's budget. `null` switches its search off."""
     predictions: Text | None = None
-    """Scores from other code, in place of a method: a CSV path with {fold}, counted from 0."""
+    """Scores from other code, in place of a method: a .csv, .npy or .mat path with {fold}."""
     only: Only = Only()
 
 

@@ -1,7 +1,9 @@
-"""A file of scores, as `lmvcat predict` writes it: a row's id or number, and a column a label."""
+"""A file of scores from other code: a table with names, or a bare matrix."""
 
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,23 @@ import numpy as np
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.formats.numbers import parse_number
 from lmvcat.data.reading import listed, shortened
+from lmvcat.data.score_matrix import ARRAY_SUFFIXES, read_score_matrix, scores_of_rows
 from lmvcat.errors import InputError
 from lmvcat.spreadsheet import as_text
 from orchestrator.study.side_tables import read_rows
 
 
-class ScoreFile:
+def read_score_file(path: Path, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from row numbers to their scores. The file's other rows are not looked at."""
+    if path.suffix.lower() not in ARRAY_SUFFIXES or not path.is_file():
+        return _ScoreTable(path, data).of
+    matrix = read_score_matrix(path, len(data), data.n_labels)
+    return partial(scores_of_rows, matrix, logits_fix="put logits through a sigmoid")
+
+
+class _ScoreTable:
+    """As `lmvcat predict` writes it: a row's id or number, and a column for each label."""
+
     def __init__(self, path: Path, data: Dataset) -> None:
         header, rows = read_rows(path)
         self._data, self._columns = data, _label_columns(header, data.label_names)
@@ -33,7 +46,6 @@ class ScoreFile:
                 raise InputError(f"Line {line} repeats the row '{shortened(name)}'. Keep one.")
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        """Rows x labels. The file's other rows are not looked at."""
         if lacking := [self._names[row] for row in sorted(rows.tolist()) if row not in self._rows]:
             raise InputError(
                 f"It lacks {len(lacking):,} of the {len(rows):,} test rows: {listed(lacking)}. "

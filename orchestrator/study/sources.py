@@ -95,6 +95,10 @@ class Source:
         assert self.maker
         return self.maker.data
 
+    @property
+    def n_labels(self) -> int:
+        return self.data.n_labels if self.maker else 0
+
     def _on_fold_file(self, stored: Condition) -> list[Condition]:
         """A study can only move the border between the file's validation and test rows."""
         ratios = dict.fromkeys(
@@ -140,16 +144,6 @@ class Source:
         halved = split_rows(np.arange(len(self.maker.data)), condition.train_ratio)
         return len(halved[2]) == self.fold(condition, 0).n_test
 
-    def shared_test_rows(self) -> np.ndarray:
-        """The test rows of the conditions whose folds all have the same ones."""
-        found = [np.empty(0, np.int64)]
-        if self.maker and self.folds > 1 and (self.fold_file or self.split == "given"):
-            for condition in self.conditions:
-                tests = (np.sort(self.maker.rows(condition, k)[2]) for k in range(self.folds))
-                first = next(tests)
-                found += [first] if all(np.array_equal(first, rows) for rows in tests) else []
-        return np.unique(np.concatenate(found))
-
     @cached_property
     def names_digest(self) -> str:
         """Of what a saved model knows of the data beyond its content."""
@@ -185,7 +179,7 @@ class Source:
             rows=len(data) if data else 0,
             view_dims=data.view_dims if data else [],
             view_names=data.view_names if data else [],
-            n_labels=data.n_labels if data else 0,
+            n_labels=self.n_labels,
             views_absent=float((~data.view_mask).mean()) if data else 0,
             labels_unknown=float((~data.known_labels()[1]).mean()) if data else 0,
             fold_file=self.fold_file,

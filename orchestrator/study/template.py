@@ -10,6 +10,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
+from lmvcat.metrics import default_metric
 from lmvcat.settings import validate
 from lmvcat.yaml_text import to_yaml
 
@@ -50,6 +51,7 @@ params:  # sized for {n_train:,} training rows
 {textwrap.indent(to_yaml(_params(n_train, is_small)), "  ")}
 search:  # scored on validation rows only
   trials: 6  # raise it for a thorough search
+  metric: {default_metric(data.n_labels)}
   space:
 {textwrap.indent(_space(data, is_small), "    ")}
 

@@ -8,10 +8,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS
+from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.activity import Activity
-from orchestrator.records.ensembles import mean_weights, member_labels, weights_text
+from orchestrator.records.ensembles import failed_members, mean_weights, member_labels, weights_text
 from orchestrator.records.formats import Plan, Search
+from orchestrator.records.metrics import headline_metrics, is_constant
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
 from orchestrator.search.winners import pareto_front
@@ -113,7 +114,7 @@ def _value(value: object) -> str:
 
 
 def summary(results: Results) -> RenderableType:
-    metrics = list(dict.fromkeys([results.plan.metric, *RANKING_METRICS]))
+    metrics = headline_metrics(results.plan)
     tables: dict[str, Table] = {}
     notes: dict[str, list[Text]] = defaultdict(list)
     is_short = False
@@ -126,7 +127,8 @@ def summary(results: Results) -> RenderableType:
         for metric in metrics:
             mean, std = values.get(f"{metric}.mean"), values.get(f"{metric}.std")
             spread = "" if std is None else f" ({std:.3f})"
-            cells.append("-" if mean is None else f"{mean:.3f}{spread}")
+            is_idle = metric != metrics[0] and is_constant(results.plan, config.dataset, metric)
+            cells.append("-" if mean is None or is_idle else f"{mean:.3f}{spread}")
         is_short |= values["n"] < config.folds
         count = (
             f"{values['n']} of {config.folds} *"
@@ -157,7 +159,8 @@ def failures(results: Results, most: int | None = None) -> list[str]:
         if ended == search.budget and not pareto_front(search, candidate_results):
             place = f"{search.dataset} {_condition(search)}, {_method(search)}{_fold(search)}"
             lines.append(f"No candidate of the search for {place} completed, so it has no winner.")
-    return lines
+    held_up = (failed_members(results, config) for config in results.finals)
+    return [*lines, *dict.fromkeys(filter(None, held_up))]
 
 
 def _method(search: Search) -> str:

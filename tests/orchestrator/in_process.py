@@ -3,7 +3,10 @@
 from contextlib import nullcontext, suppress
 from unittest import mock
 
+import pytest
+
 from orchestrator import preparing
+from orchestrator.cli import main
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupts
@@ -62,3 +65,18 @@ def train(coordinator, most=None):
 
 def planned_keys(lab, overrides=None):
     return [trial.key for trial in prepare(lab, overrides).results().planned]
+
+
+def command(capsys, *arguments, expect=0):
+    """All that `lmvcat-sweep` prints, for a command that starts no engine."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ended:
+        main(list(map(str, arguments)))
+    said = "".join(capsys.readouterr())
+    assert ended.value.code == expect, said
+    return said
+
+
+def foreseen(lab, capsys, *overrides):
+    """What a dry run prints."""
+    return command(capsys, lab.file, *overrides, "--out", lab.out, "--dry-run")

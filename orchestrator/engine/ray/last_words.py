@@ -12,7 +12,6 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lmvcat.errors import is_library_file
-from orchestrator.engine.trial import OUT_OF_MEMORY_FIX
 
 _GRACE_SECONDS = 10  # past the limit, for a trial that never lets another thread run
 _ANSWER_SECONDS = 30
@@ -66,7 +65,8 @@ class Death:
             )
         return (
             "It was killed (SIGKILL), exited by itself or lost its node. The usual cause is "
-            f"running out of memory. {OUT_OF_MEMORY_FIX}"
+            "running out of memory. Run fewer trials at once (lower resources.max_concurrent), or "
+            "make the model smaller."
         )
 
     @property

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import Configuration
+from orchestrator.records.metrics import headline_metrics
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import Layout, Look, Panel, Picture, pictures
 from orchestrator.report.figures.series import Looks, legend_of, looks_of, series
@@ -17,7 +18,6 @@ from orchestrator.report.wording import (
     RATIO_TITLES,
     fold_count,
     grouped,
-    headline_metrics,
     own_gaps,
     place_of,
     without,

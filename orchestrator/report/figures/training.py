@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lmvcat.metrics import METRIC_TITLES, METRICS
 from orchestrator.records.formats import Configuration, Curves, Record
+from orchestrator.records.metrics import headline_metrics
 from orchestrator.records.results import Results
 from orchestrator.report.comparisons import full_configs
 from orchestrator.report.figures.canvas import (
@@ -24,7 +25,7 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.wording import Names, counted, grouped, headline_metrics, place_of
+from orchestrator.report.wording import Names, counted, grouped, place_of
 
 MAX_CURVES = 10  # folds in a panel
 

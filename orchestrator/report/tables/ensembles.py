@@ -1,11 +1,10 @@
 """The weights that each ensemble gave its members."""
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.ensembles import fold_weights
 from orchestrator.records.formats import FULL
 from orchestrator.records.results import Results
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_notes, mean_cell
-from orchestrator.report.wording import Names, place_of
+from orchestrator.report.wording import Names, chosen_by, place_of
 
 
 def weight_tables(results: Results) -> list[Table]:
@@ -20,7 +19,7 @@ def weight_tables(results: Results) -> list[Table]:
         return []
     about = (
         "Each member's weight, as mean (standard deviation) over the folds. A fold's weights are "
-        f"chosen greedily, for the {METRIC_TITLES[results.plan.metric]} of its validation rows."
+        f"chosen greedily, for the {chosen_by(results.plan)} of its validation rows."
     )
     columns = [Column("Ensemble", numeric=False), Column("Member", numeric=False), Column("Weight")]
     return [Table("ensembles", "Ensemble weights", about, columns, rows, fold_notes(rows))]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRIC_TITLES, METRICS
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
+from orchestrator.records.metrics import headline_metrics, informative, is_constant
 from orchestrator.records.results import Results
 from orchestrator.report import published
 from orchestrator.report.departures import departure_notes
@@ -28,7 +29,6 @@ from orchestrator.report.wording import (
     Names,
     fold_count,
     grouped,
-    headline_metrics,
     listing,
     own_gaps,
     place_of,
@@ -92,7 +92,9 @@ def ablation_tables(results: Results) -> list[Table]:
 
 def other_metric_tables(results: Results) -> list[Table]:
     names = Names(results.plan)
-    metrics = [metric for metric in METRICS if metric not in _metrics(results)]
+    metrics = [
+        metric for metric in informative(results.plan, METRICS) if metric not in _metrics(results)
+    ]
     rows = [
         Row(
             place_of(*place),
@@ -254,9 +256,11 @@ def _metrics(results: Results) -> list[str]:
 
 
 def score_cell(results: Results, config: Configuration | None, metric: str) -> Cell:
-    return (
-        mean_cell(list(results.scores(config, metric).values()), config.folds) if config else Cell()
-    )
+    plan = results.plan
+    is_named = metric in chosen_metrics(plan, [plan.metric]) or metric == plan.metric
+    if config is None or (is_constant(plan, config.dataset, metric) and not is_named):
+        return Cell()
+    return mean_cell(list(results.scores(config, metric).values()), config.folds)
 
 
 def about_scores(results: Results, what: str, configs: list[Configuration]) -> str:

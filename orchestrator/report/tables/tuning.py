@@ -5,6 +5,7 @@ from collections import Counter
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Search
+from orchestrator.records.metrics import headline_metrics
 from orchestrator.records.results import Results
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.tables.table import (
@@ -19,11 +20,11 @@ from orchestrator.report.tables.table import (
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
+    chosen_by,
     counted,
     fold_count,
     given_name,
     grouped,
-    headline_metrics,
     parameter_name,
     percent,
     place_of,
@@ -57,7 +58,7 @@ def search_tables(results: Results) -> list[Table]:
         *(Column(title, numeric=False) for title in ("Method or variant", "Sampler", "Pruner")),
         Column("Folds"),
         *(Column(title, "Candidates") for title in ("Budget", "Complete", "Pruned", "Failed")),
-        Column(f"Best validation {METRIC_TITLES[results.plan.metric]}"),
+        Column(f"Best validation {chosen_by(results.plan)}"),
     ]
     about = "Each search's budget, and what became of its candidates. Failed includes diverged."
     notes = [_OPTIMISTIC] if any(row.cells[-1].text for row in rows) else []
@@ -110,7 +111,7 @@ def front_tables(results: Results) -> list[Table]:
     if not rows:
         return []
     columns = [
-        *map(Column, (*titles, f"Validation {METRIC_TITLES[results.plan.metric]}", "Candidate")),
+        *map(Column, (*titles, f"Validation {chosen_by(results.plan)}", "Candidate")),
         Column("Parameters, rounded", numeric=False),
     ]
     about = (

@@ -54,19 +54,24 @@ def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode
         if module != "__main__":
             find(name)  # says what is wrong with the name
         raise InputError(f"Workers cannot import '{module}'. {advice}")
-    roots, modules = list(dict.fromkeys([root, Path.cwd()])), [module]
+    usual, modules = [root, Path.cwd()], [module]
+    homes: dict[str, Path] = {}  # of the packages that lie elsewhere
     while True:
-        paths = reachable_files(modules, roots)
-        # A file that an installed module of the same name hides is never imported.
+        roots = list(dict.fromkeys([*usual, *homes.values()]))
         paths = {
             file: path
-            for file, path in paths.items()
-            if root_of(module_name(file).partition(".")[0]) in roots
+            for file, path in reachable_files(modules, roots).items()
+            # A file that another module of the same name hides is never imported.
+            if (top := module_name(file).partition(".")[0]) in homes or root_of(top) in usual
         }
         code = UserCode(paths, roots)
         with code.running():
-            found = find(name)
-        if code.uncopied <= set(modules):
+            found, seen = find(name), code.imported_from()
+        copied = {module_name(file).partition(".")[0] for file in paths}
+        more = {k: home for k, home in seen.items() if home not in usual and k not in copied}
+        if code.uncopied <= set(modules) and more.keys() <= homes.keys():
             code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
+            code.elsewhere = {f for f in paths if module_name(f).partition(".")[0] in homes}
             return found, code
         modules += code.uncopied  # it imports these by computed names
+        homes |= more

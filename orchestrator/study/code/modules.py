@@ -3,21 +3,22 @@
 import importlib
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from orchestrator.study.code.patches import Patches
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import OURS, exact_digest, imports, root_of
+from orchestrator.study.code.sources import exact_digest, imports, users_root
 
 
 class UserCode(Code):
-    """A module, and the modules beside it that it imports.
+    """A module, and the user's other modules that it imports, wherever they lie.
 
     They are in `sys.modules` only inside `importable`, so studies and methods never share them.
     Each keeps its own `__file__`, for tracebacks, debuggers and data files that lie beside it.
@@ -30,10 +31,13 @@ class UserCode(Code):
         self.files = {name: path.read_bytes() for name, path in paths.items()}
         self.digest = exact_digest(self.files)  # `kept` may put an earlier one in its place
         self.released_digest = self.digest  # of the files that the first release looked at
+        self.elsewhere: set[str] = set()  # its files in neither its own folder nor the current one
         self._reset()
 
     def _reset(self) -> None:
-        self.uncopied: set[str] = set()  # modules beside these that no import statement names
+        self.uncopied: set[str] = set()  # the user's modules that no import statement names
+        self._first: list[str] = []
+        self._last: list[str] = []
         self._modules: dict[str, ModuleType] = {}
         self._names = {module_name(file): file for file in sorted(self.files, reverse=True)}
         for name in list(self._names):
@@ -54,13 +58,25 @@ class UserCode(Code):
         sys.modules.update(self._modules)
         sys.meta_path.insert(0, self)
         try:
-            with on_path(self.roots):
+            with on_path(self.roots), self._own_path():
                 yield
         finally:
             sys.meta_path.remove(self)
             names = [name for name in (*self._names, *self.uncopied) if name in sys.modules]
             self._modules = {name: sys.modules.pop(name) for name in names}
             sys.modules.update(hidden)
+
+    @contextmanager
+    def _own_path(self) -> Iterator[None]:
+        """What the code puts on `sys.path` serves it alone."""
+        outside = list(sys.path)
+        sys.path[:] = [*self._first, *outside, *self._last]
+        try:
+            yield
+        finally:
+            self._first = list(takewhile(lambda entry: entry not in outside, sys.path))
+            self._last = [e for e in sys.path if e not in outside and e not in self._first]
+            sys.path[:] = outside
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -80,11 +96,19 @@ class UserCode(Code):
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [str(root / place) for root in self.roots]
             return spec
-        for root in (root for root in self.roots if not root.name.endswith("-packages")):
-            is_there = (root / f"{place}.py").is_file() or (root / place / "__init__.py").is_file()
-            if is_there and place.parts[0] not in OURS and root_of(place.parts[0]) == root:
-                self.uncopied.add(name)
+        files = (f"{place}.py", place / "__init__.py")
+        if (root := users_root(place.parts[0])) and any((root / own).is_file() for own in files):
+            self.uncopied.add(name)
         return None
+
+    def imported_from(self) -> dict[str, Path]:
+        """The folder of each package of the user's that it has imported, or that it names.
+
+        Call it while `running`, since the code may have added folders to `sys.path`.
+        """
+        named = (name for file, source in self.files.items() for name in imports(file, source))
+        packages = {name.partition(".")[0] for name in (*self.uncopied, *named)}
+        return {package: root for package in sorted(packages) if (root := users_root(package))}
 
     def _import_what_it_may_patch(self) -> None:
         """A module can be put back, and torch seeded, only if it is loaded beforehand."""
@@ -100,6 +124,9 @@ class _CopyLoader(SourceFileLoader):
         super().__init__(name, path)
         self._source = source
 
+    def get_data(self, path: str) -> bytes:
+        return self._source
+
     def get_code(self, fullname: str) -> CodeType:
         code = self.source_to_code(self._source, self.path)
         # With no time stamp, tracebacks go on showing these lines after the file is edited.
@@ -113,7 +140,7 @@ def module_name(file: str) -> str:
 
 
 @contextmanager
-def on_path(folders: list[Path]) -> Iterator[None]:
+def on_path(folders: Iterable[Path]) -> Iterator[None]:
     added = [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
     sys.path += added
     try:

@@ -1,7 +1,8 @@
 """What a study needs of the code behind a method, wherever that code lies."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from types import MappingProxyType
 
 from lmvcat.contract.method import Method
@@ -15,6 +16,8 @@ class Code:
     """What stands for it in trials' keys."""
     files: Mapping[str, bytes] = MappingProxyType({})
     """Its source, by each file's path under an importable folder."""
+    roots: Sequence[Path] = ()
+    """The folders in which those files were found."""
     uncopied: Set[str] = frozenset()
     """The user's modules that it has imported, but that are in no key."""
 

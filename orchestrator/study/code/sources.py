@@ -4,11 +4,15 @@ import ast
 import hashlib
 import importlib.util
 import io
+import sys
 import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
+
+from lmvcat.errors import is_library_file
 
 OURS = ("lmvcat", "orchestrator")
 
@@ -52,6 +56,23 @@ def root_of(package: str) -> Path | None:
     return (
         Path(spec.origin).absolute().parent if spec and spec.origin and spec.has_location else None
     )
+
+
+def users_root(package: str) -> Path | None:
+    """The folder on `sys.path` that has this top-level name, unless it is a library's."""
+    if package in OURS or package in sys.stdlib_module_names or not PathFinder.find_spec(package):
+        return None
+    root = root_of(package)
+    return root if root and not _holds_a_library(root, package) else None
+
+
+@cache
+def _holds_a_library(root: Path, package: str) -> bool:
+    """Compiled code cannot be copied, so a library that was built in place counts too."""
+    if root.name.endswith("-packages") or any(root.glob("*.dist-info")):
+        return True
+    is_compiled = (path.suffix in (".so", ".pyd") for path in (root / package).rglob("*"))
+    return is_library_file(root / package) or any(is_compiled)
 
 
 def reachable_files(modules: Iterable[str], roots: Iterable[Path]) -> dict[str, Path]:

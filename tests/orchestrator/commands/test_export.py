@@ -61,7 +61,7 @@ def test_an_export_rebuilds_its_report_and_repeats_its_scores(tmp_path, monkeypa
     with ZipFile(tmp_path / "supplement.zip") as archive:
         archive.extractall(there := tmp_path / "elsewhere")
         for name in archive.namelist():
-            assert not any(part in name for part in ("model", "test_labels", "data.npz", "log.txt"))
+            assert not any(part in name for part in ("model", "labels", "data.npz", "log.txt"))
             hosts = f'"{socket.gethostname()}"', f"host: {socket.gethostname()}"
             for secret in (str(tmp_path), "private place", "hunter2", *hosts):
                 assert secret.encode() not in archive.read(name), name

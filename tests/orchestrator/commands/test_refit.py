@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import lmvcat
+from lmvcat.contract.saved import read_description
 from lmvcat.contract.thresholds import read_thresholds
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED
@@ -119,3 +120,12 @@ def test_a_study_of_the_first_release(tmp_path, refit):
     n_labels = lmvcat.load_dataset(folder / "data.npz").n_labels
     refit(folder, "--out=stored")
     assert read_thresholds(folder / "model", n_labels) is not None
+
+
+def test_a_model_that_is_refitted_after_an_edit_records_the_code_that_ran(new_lab, refit):
+    lab = new_lab(method="mine:Mine", folds=1)
+    (lab.folder / "mine.py").write_text(MINE)
+    kept = lab.store.trial_folder(run(lab)[0].finals[0].keys[0]) / "model"
+    (lab.folder / "mine.py").write_text(MINE.replace("0.25", "0.75"))
+    refit(lab.folder)
+    assert read_description(lab.folder / "model").code_digest == read_description(kept).code_digest

@@ -95,4 +95,4 @@ def test_each_study_gets_the_models_that_it_asks_for(new_lab):
     save_dataset(
         lmvcat.Dataset(data.views, data.labels, label_names="abcde"), lab.folder / "data.npz"
     )
-    assert [job.record.fold for job in train(prepare(lab, OTHER))[1]] == [0]
+    assert [job.record.fold for job in train(prepare(lab, OTHER))[1]] == [0, 1]  # it may read them

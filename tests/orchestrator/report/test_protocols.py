@@ -10,7 +10,7 @@ import lmvcat
 from lmvcat.data.folds import Condition, draw_rows
 from lmvcat.data.npz import save_dataset
 from orchestrator import run
-from orchestrator.records.labels import write_test_labels
+from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
 from orchestrator.report import write_report
 from orchestrator.report.comparisons import Verdict, compare
@@ -42,7 +42,7 @@ def simulated_study(folder, rng, condition, split, gain):
                 )
     study.plan.datasets[0].split = split
     if split == "given":
-        write_test_labels(study.store, study.plan.datasets[0], data, data.test_rows)
+        write_labels(study.store, study.plan.datasets[0], data)
     return study.results()
 
 
@@ -114,7 +114,7 @@ def test_reports_of_given_and_per_fold_studies(new_lab):
     assert not any(words in page.read_text() for words in ("flatter", "t-test", "70% training"))
     (lab.folder / "data.npz").rename(lab.folder / "moved.npz")
     assert compare(Results.load(lab.store))[0].test == compare(results)[0].test
-    shutil.rmtree(lab.store.folder / "test_labels")
+    shutil.rmtree(lab.store.folder / "labels")
     assert compare(Results.load(lab.store))[0].verdict == Verdict.NO_ROWS
 
     lab.edit(dataset="moved.npz", folds={"count": 3, "split": "kfold"})

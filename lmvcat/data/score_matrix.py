@@ -1,0 +1,51 @@
+"""Scores that other code saved as one matrix: a row for each row of the data, a column a label."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lmvcat.data.formats import numpy_files
+from lmvcat.errors import InputError
+
+ARRAY_SUFFIXES = (".npy", ".mat")
+
+
+def read_score_matrix(path: Path, n_rows: int, n_labels: int) -> np.ndarray:
+    """The values are not checked, since only some rows may be scored."""
+    matrix = _from_mat(path) if path.suffix.lower() == ".mat" else numpy_files.read_array(path)
+    matrix = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+    if matrix.dtype.kind not in "biuf":
+        raise InputError("It holds no matrix of numbers. Save the scores as one.")
+    if n_labels == 1 and matrix.shape in ((n_rows,), (1, n_rows)):
+        matrix = matrix.reshape(n_rows, 1)
+    if matrix.shape != (n_rows, n_labels):
+        is_turned = matrix.shape == (n_labels, n_rows)
+        fix = "Transpose it." if is_turned else "Score every row, in the data's order."
+        raise InputError(
+            f"Its shape is {' x '.join(map(str, matrix.shape)) or 'one number'}, but the data has "
+            f"{n_rows:,} rows and {n_labels:,} labels. {fix}"
+        )
+    return matrix.astype(np.float64)
+
+
+def scores_of_rows(matrix: np.ndarray, rows: np.ndarray, logits_fix: str) -> np.ndarray:
+    scores = matrix[rows]
+    if (wrong := np.argwhere(~((scores >= 0) & (scores <= 1)))).size:
+        row, label = wrong[0]
+        value = scores[row, label]
+        fix = "Give it a score." if np.isnan(value) else f"Give scores from 0 to 1: {logits_fix}."
+        raise InputError(
+            f"Row {rows[row] + 1}, which is scored, has {value:g} in column {label + 1}. {fix}"
+        )
+    return scores
+
+
+def _from_mat(path: Path) -> object:
+    from lmvcat.data.formats import matlab
+
+    variables = matlab.read_variables(path)
+    if "scores" not in variables and len(variables) > 1:
+        raise InputError(
+            f"It holds {', '.join(variables)}. Save the scores alone, or call them `scores`."
+        )
+    return variables.get("scores", next(iter(variables.values())))

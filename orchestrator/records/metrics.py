@@ -1,0 +1,30 @@
+"""Which metrics say something about a study's data, and so are shown."""
+
+from collections.abc import Iterable
+
+from lmvcat.metrics import AMONG_LABELS, RANKING_METRICS
+from orchestrator.records.formats import Plan
+
+_OF_ONE_LABEL = ("macro_auc", "one_minus_hl", "macro_f1")
+
+
+def is_constant(plan: Plan, dataset: str, metric: str) -> bool:
+    """Whether every model has the same score there."""
+    has_one_label = any(d.name == dataset and d.n_labels == 1 for d in plan.datasets)
+    return has_one_label and metric in AMONG_LABELS
+
+
+def informative(plan: Plan, metrics: Iterable[str]) -> list[str]:
+    """These, less those that are constant on every data set."""
+    names = [entry.name for entry in plan.datasets] or [""]
+    return [m for m in dict.fromkeys(metrics) if not all(is_constant(plan, d, m) for d in names)]
+
+
+def usual_metrics(plan: Plan, usual: Iterable[str]) -> list[str]:
+    """`usual`, or their counterparts where every data set has one label."""
+    return list(dict.fromkeys(usual if informative(plan, ["ap"]) else _OF_ONE_LABEL))
+
+
+def headline_metrics(plan: Plan) -> list[str]:
+    """The study's main metric, then the rest of the paper's three."""
+    return list(dict.fromkeys([plan.metric, *usual_metrics(plan, RANKING_METRICS)]))
