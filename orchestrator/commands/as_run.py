@@ -14,9 +14,11 @@ from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.study.code.loading import UserMasks, load_user_method
 from orchestrator.study.code.modules import UserCode, on_path
 from orchestrator.study.code.notebook import LISTING_FILE
-from orchestrator.study.schema import DatasetSpec, StudyFile, listed
+from orchestrator.study.data_keys import DatasetSpec
+from orchestrator.study.schema import StudyFile
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.sources import Source
+from orchestrator.study.values import listed
 
 
 def source_as_run(

@@ -47,8 +47,8 @@ from orchestrator.report.settings import settings_of
 from orchestrator.report.wording import slugs
 from orchestrator.study.outside import filled
 from orchestrator.study.overrides import outside_baselines
-from orchestrator.study.schema import listed
 from orchestrator.study.sources import Source
+from orchestrator.study.values import listed
 from orchestrator.terminal.display import Display
 
 # Not a model, which may hold training rows, and not a log, which is full of paths.

@@ -9,7 +9,7 @@ from lmvcat.settings import SettingError, validate
 from orchestrator.records.results import Results
 from orchestrator.report.checks import check_settings
 from orchestrator.study.overrides import apply_override
-from orchestrator.study.schema import ReportSpec
+from orchestrator.study.report_keys import ReportSpec
 from orchestrator.study.source_text import StudyText, find_study, shipped_studies
 
 

@@ -22,6 +22,11 @@ EMBEDDED_LABELS = 6
 _FEWEST_EMBEDDED = 20
 
 
+def cost_fields(model: Method, test: Dataset) -> dict[str, Any]:
+    """Of a final trial's record."""
+    return {"parameters": parameter_count(model)}
+
+
 def parameter_count(model: Method) -> int | None:
     """A network's weights, or else the numbers that the model stores."""
     if isinstance(model, TorchMethod) and model.network is not None:

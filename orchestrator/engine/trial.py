@@ -29,7 +29,7 @@ from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
 from lmvcat.metrics import METRICS
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
-from orchestrator.engine.analysis import embedding_files, parameter_count
+from orchestrator.engine.analysis import cost_fields, embedding_files
 from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
@@ -229,7 +229,7 @@ class Training:
         clock = time.perf_counter()
         predictions = _predict(model, test)
         changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
-        changes |= {"training_seconds": training_seconds, "parameters": parameter_count(model)}
+        changes |= {"training_seconds": training_seconds, **cost_fields(model, test)}
         fields, files = scored(layout, train, (test, predictions), (validation, validated))
         changes |= fields
         if self._job.keep_model:

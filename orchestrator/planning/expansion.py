@@ -22,13 +22,14 @@ from orchestrator.planning.overlap import (
 from orchestrator.planning.params_from import Winners
 from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
 from orchestrator.records.origins import FoldPlan, Trained
+from orchestrator.study.data_keys import Only
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec, Tuning, VariantSpec
 from orchestrator.study.passwords import redact
-from orchestrator.study.schema import MAX_TRIALS, RATIOS, Only
 from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
 from orchestrator.study.space import nearest_value
+from orchestrator.study.values import MAX_TRIALS, RATIOS
 
 _BEFORE_TESTING = [name for name in vars(Condition()) if name != "test_view_missing"]
 

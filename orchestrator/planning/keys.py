@@ -11,8 +11,8 @@ from lmvcat.settings import SettingError, has_aliases, needs_field_names, valida
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search, Stage
 from orchestrator.study.loading import Study
-from orchestrator.study.schema import MAX_FOLDS
 from orchestrator.study.sources import FoldMaker, Source
+from orchestrator.study.values import MAX_FOLDS
 
 # Trials once ran without the value of a field that has an alias. This mark among the deciding
 # parameters keeps their records from being found, and changes no other key.

@@ -14,7 +14,7 @@ from orchestrator.records.metrics import is_constant
 from orchestrator.records.origins import Blended, Trained
 from orchestrator.records.results import Trial, trials_of
 from orchestrator.records.store import PREDICTIONS_FILE, VALIDATION_FILE
-from orchestrator.study.schema import ConditionGrid
+from orchestrator.study.data_keys import ConditionGrid
 
 
 class Repeats:

@@ -10,8 +10,10 @@ from orchestrator.planning.keys import Keys
 from orchestrator.records.formats import FULL, Plan
 from orchestrator.records.metrics import is_constant
 from orchestrator.records.results import Results
+from orchestrator.study.data_keys import Only
 from orchestrator.study.loading import Study
-from orchestrator.study.schema import RATIOS, Only, StudyFile, listed
+from orchestrator.study.schema import StudyFile
+from orchestrator.study.values import RATIOS, listed
 
 _ARRAY_FILES = (".mat", ".npz", ".npy", ".h5", ".hdf5")
 _TEXT_OPTIONS = ("header", "delimiter", "decimal")

@@ -21,6 +21,7 @@ from pydantic import (
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
+from orchestrator.records.cost import Cost
 from orchestrator.records.origins import FoldPlan, Origin
 from orchestrator.records.origins import Params as Params
 from orchestrator.records.outline import ReleasedFields, from_outline
@@ -92,6 +93,7 @@ class Record(Stored):
     training_seconds: float | None = _added(None)  # these three in final trials only
     prediction_seconds: float | None = _added(None)  # for all its test rows
     parameters: int | None = _added(None)
+    cost: Cost | None = _added(None)
     attempts: int = 1
     host: str = ""
     process: int = 0

@@ -14,7 +14,7 @@ from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE, Store
 from orchestrator.report.settings import settings_of
 from orchestrator.report.wording import describe, given_name, listing, place_of
-from orchestrator.study.schema import listed
+from orchestrator.study.values import listed
 
 
 class _JoinedStore(Store):

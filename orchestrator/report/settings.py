@@ -4,7 +4,8 @@ from typing import Any
 
 from orchestrator.records.formats import Plan
 from orchestrator.records.metrics import usual_metrics
-from orchestrator.study.schema import ReportSpec, listed
+from orchestrator.study.report_keys import ReportSpec
+from orchestrator.study.values import listed
 
 USUAL_METRICS = ["ap", "one_minus_hl", "one_minus_rl", "auc", "one_minus_oe", "one_minus_cov"]
 

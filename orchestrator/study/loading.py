@@ -13,14 +13,16 @@ from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.code.modules import on_path
 from orchestrator.study.code.protocol import Code
+from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, place, read_specs
 from orchestrator.study.outside import OutsideSpec, read_outside
 from orchestrator.study.protocol import check_conditions, check_searches
-from orchestrator.study.schema import DatasetSpec, StudyFile, folder_name, listed
+from orchestrator.study.schema import StudyFile
 from orchestrator.study.source_text import StudySource, StudyText
 from orchestrator.study.space import resolve
+from orchestrator.study.values import folder_name, listed
 
 
 @dataclass(frozen=True)

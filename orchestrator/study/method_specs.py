@@ -14,19 +14,10 @@ from lmvcat.settings import Location, SettingError, by_field_name, suggest, vali
 from orchestrator.records.formats import FULL, Dimension, MethodEntry, Params
 from orchestrator.study.code.loading import load_user_method
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.schema import (
-    MAX_TRIALS,
-    RATIOS,
-    AblationSpec,
-    BaselineSearch,
-    BaselineSpec,
-    ConditionGrid,
-    Only,
-    Range,
-    StudyFile,
-    listed,
-)
+from orchestrator.study.data_keys import ConditionGrid, Only
+from orchestrator.study.schema import AblationSpec, BaselineSearch, BaselineSpec, Range, StudyFile
 from orchestrator.study.space import build_space, grid_size, resolve
+from orchestrator.study.values import MAX_TRIALS, RATIOS, listed
 from orchestrator.study.wide_space import wide_space
 
 DEFAULT_TRIALS = 20

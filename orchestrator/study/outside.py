@@ -12,8 +12,9 @@ from lmvcat.data.folds import Condition
 from lmvcat.data.reading import about
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
+from orchestrator.study.data_keys import DatasetSpec, Only
 from orchestrator.study.method_specs import labelled, place
-from orchestrator.study.schema import DatasetSpec, Only, StudyFile
+from orchestrator.study.schema import StudyFile
 from orchestrator.study.score_files import read_score_file
 from orchestrator.study.sources import Source
 

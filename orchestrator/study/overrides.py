@@ -7,7 +7,7 @@ from typing import Any
 
 from lmvcat.data.built_in import is_named
 from lmvcat.errors import InputError
-from orchestrator.study.schema import listed
+from orchestrator.study.values import listed
 
 
 def apply_override(content: dict[str, Any], key: str, value: Any) -> None:

@@ -2,8 +2,10 @@
 
 from lmvcat.data.folds import DEFAULT_COUNT, no_train_ratio
 from lmvcat.settings import Location, SettingError
+from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.method_specs import MethodSpec
-from orchestrator.study.schema import DatasetSpec, StudyFile, listed
+from orchestrator.study.schema import StudyFile
+from orchestrator.study.values import listed
 
 
 def check_conditions(file: StudyFile, spec: DatasetSpec, location: Location) -> None:

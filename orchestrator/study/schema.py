@@ -1,237 +1,36 @@
 """The keys of a study file. Their descriptions also go into the JSON Schema for editors."""
 
-import math
-import re
-import unicodedata
-from dataclasses import replace
-from itertools import product
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Discriminator,
     Field,
     Tag,
-    WithJsonSchema,
     model_validator,
 )
 
-from lmvcat.data.folds import DEFAULT_COUNT, Condition
-from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.splits import Split
-from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
+from lmvcat.data.folds import DEFAULT_COUNT
+from lmvcat.settings import SettingError
 from lmvcat.spellings import from_percent
-
-MAX_TRIALS = 100_000
-MAX_FOLDS = 1_000
-RATIOS = ("view_missing", "label_missing")
-
-T = TypeVar("T")
-
-
-def listed(value: T | list[T]) -> list[T]:
-    return value if isinstance(value, list) else [value]
-
-
-def _share(value: float) -> float:
-    if not 0 <= value < 1:
-        raise ValueError(
-            f"expected a fraction from 0 to below 1, such as 0.5 or 50%; got {value:g}."
-        )
-    return value + 0.0  # -0.0 would hash differently
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
-
-
-def _label(value: str) -> str:
-    has_controls = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in value)
-    if not value.strip() or len(value) > 100 or has_controls:
-        raise ValueError("a name needs 1 to 100 characters on one line, with no control codes.")
-    return value
-
-
-def folder_name(value: str) -> str:
-    reserved = re.match(r"mlflow\.db|mlartifacts$", value, re.IGNORECASE)
-    if reserved or re.search(r"[/\\]|^\.", _label(value)) or len(value.encode()) > 200:
-        raise ValueError(
-            f"'{value}' cannot name a folder under --out. Choose a short name with no slash and no "
-            "leading dot, other than mlflow.db and mlartifacts."
-        )
-    return value
-
-
-_lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-Ratio = Annotated[
-    float,
-    Field(strict=True),
-    BeforeValidator(from_percent),
-    AfterValidator(_share),
-    WithJsonSchema(
-        {"type": ["number", "string"], "minimum": 0, "exclusiveMaximum": 1, "pattern": "%$"}
-    ),
-]
-Count = Annotated[int, Field(strict=True, ge=1)]
-FoldCount = Annotated[Count, Field(le=MAX_FOLDS)]
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Label = Annotated[Text, AfterValidator(_label)]
-FolderName = Annotated[Text, AfterValidator(folder_name)]
-Params = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
-Metric = Literal[
-    "ap",
-    "one_minus_rl",
-    "auc",
-    "one_minus_hl",
-    "one_minus_oe",
-    "one_minus_cov",
-    "macro_auc",
-    "macro_f1",
-    "micro_f1",
-]
-
-# The form of a value picks its type, so that a fault is reported against that form alone.
-_by_list = Discriminator(lambda value: "<many>" if isinstance(value, list) else "<one>")
-_by_mapping = Discriminator(lambda v: "<keys>" if isinstance(v, dict | Settings) else "<plain>")
-OneOrMany = Annotated[
-    Annotated[T, Tag("<one>")] | Annotated[list[T], Field(min_length=1), Tag("<many>")], _by_list
-]
-NameOr = Annotated[Annotated[Text, Tag("<plain>")] | Annotated[T, Tag("<keys>")], _by_mapping]
-Labelled = Annotated[
-    Annotated[NameOr[dict[Label, T | None]], Tag("<one>")]
-    | Annotated[list[NameOr[dict[Label, T | None]]], Tag("<many>")],
-    _by_list,
-]
-
-
-class Section(Settings):
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, values: Any) -> Any:
-        if not isinstance(values, dict | cls):
-            raise ValueError(f"expected keys and values ({', '.join(cls.model_fields)}).")
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise SettingError((key,), f"{UNKNOWN_KEY} {suggest(key, cls.model_fields)}")
-        return values
-
-
-class ConditionGrid(Section):
-    """Missing ratios and a training ratio. Lists of values make a grid."""
-
-    view_missing: OneOrMany[Ratio] = 0.0
-    """The fraction of each view's rows to hide, in every part of a fold."""
-    label_missing: OneOrMany[Ratio] = 0.0
-    """The fraction of each label's training positives and negatives to hide."""
-    train_ratio: OneOrMany[Ratio] = 0.7
-    """The fraction of rows to train on. Not with the splits `kfold` and `given`."""
-    validation_ratio: OneOrMany[Ratio] | None = None
-    """The fraction of all rows to validate on. Default: half of those that do not train, or 0.15
-    with the splits `kfold` and `given`."""
-    test_view_missing: OneOrMany[Ratio] | None = None
-    """Replaces view_missing for the test rows alone."""
-    label_noise: OneOrMany[Ratio] | None = None
-    """The fraction of each label's known training positives that turn negative. As many negatives
-    turn positive."""
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        for name in ("train_ratio", "validation_ratio"):
-            if 0 in listed(getattr(self, name)):
-                raise SettingError((name,), "must be above 0.")
-        if math.prod(map(len, self._axes())) > MAX_TRIALS:
-            raise ValueError(f"this grid has over {MAX_TRIALS:,} conditions; list fewer values.")
-        return self
-
-    def _axes(self) -> list[list[Any]]:
-        return [listed(getattr(self, name)) for name in vars(Condition())]
-
-    def expand(self, split: Split = "random") -> list[Condition]:
-        conditions = [Condition(*values) for values in product(*self._axes())]
-        return [c if split == "random" else replace(c, train_ratio=None) for c in conditions]
-
-
-class Only(Section):
-    """Limits something to some data sets and conditions. A key that is left out matches all."""
-
-    dataset: OneOrMany[Text] | None = None
-    view_missing: OneOrMany[Ratio] | None = None
-    label_missing: OneOrMany[Ratio] | None = None
-    train_ratio: OneOrMany[Ratio] | None = None
-    validation_ratio: OneOrMany[Ratio] | None = None
-    test_view_missing: OneOrMany[Ratio] | None = None
-    label_noise: OneOrMany[Ratio] | None = None
-
-    def matches(self, dataset: str, condition: Condition) -> bool:
-        if self.dataset and dataset.lower() not in [name.lower() for name in listed(self.dataset)]:
-            return False
-        wanted = {name: getattr(self, name) for name in vars(condition)}
-        return all(v is None or condition.value(k) in listed(v) for k, v in wanted.items())
-
-
-class FoldSpec(Section):
-    """How the folds are drawn, or a file that holds them."""
-
-    file: Text | None = None
-    """Folds in the community's format. The file also sets the condition."""
-    count: FoldCount | None = None
-    """How many folds. Default: 5, or all of a file's."""
-    split: Annotated[Split, _lower] = "random"
-    """With `kfold` each row is tested once. `given` tests on the data's own test rows."""
-    masks: Text | None = None
-    """module:function, where function(data, condition, rng) returns (view_mask, label_mask)."""
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        if self.file and (self.masks or self.split != "random"):
-            key = "masks" if self.masks else "split"
-            raise SettingError(
-                (key,), "a fold file fixes the rows and masks. Drop this, or `file`."
-            )
-        if self.split == "kfold" and self.count == 1:
-            raise SettingError(("count",), "kfold needs 2 folds or more.")
-        return self
-
-
-Folds = Annotated[
-    Annotated[FoldCount, Tag("<plain>")] | Annotated[FoldSpec, Tag("<keys>")], _by_mapping
-]
-
-
-class DatasetSpec(ReaderOptions, Section):
-    """A data set, with options for its reader and settings of its own."""
-
-    path: Text
-    """A file, a folder, or a built-in name."""
-    name: Label | None = None
-    """Its name in tables and in `only`. Default: the file's stem."""
-    params: Params = Field(default_factory=dict)
-    """Overrides the study's `params` for this data set."""
-    conditions: OneOrMany[ConditionGrid] | None = None
-    """Replaces the study's `conditions` for this data set."""
-    folds: Folds | None = None
-    """Replaces the study's `folds` for this data set."""
-
-    _masks: Any = None  # the function that its folds name, loaded
-    _data: Any = None  # a Dataset that was given from Python, in place of a file
-
-    @property
-    def data(self) -> Any:
-        return self._data
-
-    @property
-    def masks(self) -> Any:
-        return self._masks
-
-    def holding(self, data: Any, masks: Any = None) -> Self:
-        held = self.model_copy()
-        held._data, held._masks = data, masks
-        return held
-
-    def options(self) -> dict[str, Any]:
-        return self.model_dump(include=set(ReaderOptions.model_fields), exclude_none=True)
-
+from orchestrator.study.data_keys import ConditionGrid, DatasetSpec, Folds, FoldSpec, Only
+from orchestrator.study.report_keys import ReportSpec
+from orchestrator.study.values import (
+    MAX_TRIALS,
+    Count,
+    FoldCount,
+    FolderName,
+    Label,
+    Labelled,
+    Metric,
+    NameOr,
+    OneOrMany,
+    Params,
+    Section,
+    Text,
+    any_case,
+    listed,
+)
 
 Bound = Annotated[float, Field(strict=True), BeforeValidator(from_percent)]
 
@@ -271,7 +70,7 @@ def _as_choices(value: Any) -> Any:
 
 Ranges = Annotated[dict[str, Annotated[Range, BeforeValidator(_as_choices)]], Field(min_length=1)]
 Space = Annotated[
-    Annotated[Literal["wide"], _lower, Tag("<plain>")] | Annotated[Ranges, Tag("<keys>")],
+    Annotated[Literal["wide"], any_case, Tag("<plain>")] | Annotated[Ranges, Tag("<keys>")],
     Discriminator(lambda value: "<plain>" if isinstance(value, str) else "<keys>"),
 ]
 
@@ -285,11 +84,11 @@ class BaselineSearch(Section):
     """Search at this condition only, and use the winner at every condition."""
     folds: FoldCount = 1
     """A candidate is scored by its mean over this many folds. Above 1, nothing is pruned."""
-    sampler: Annotated[Literal["tpe", "gp", "random", "grid"], _lower] = "tpe"
+    sampler: Annotated[Literal["tpe", "gp", "random", "grid"], any_case] = "tpe"
     """`gp` is a Gaussian process that starts from the method's own setting."""
     pruner: Annotated[
         Literal["median", "hyperband", "none"],
-        _lower,
+        any_case,
         BeforeValidator(lambda value: "none" if value is None else value),
     ] = "median"
     space: Space | None = None
@@ -315,7 +114,7 @@ class BaselineSearch(Section):
 class SearchSpec(BaselineSearch):
     """An Optuna search for each data set and condition, scored on validation rows."""
 
-    metric: Annotated[Metric, _lower] = "ap"
+    metric: Annotated[Metric, any_case] = "ap"
     """What the search maximises, and what the report tests. With one label: macro_auc."""
     retune_ablations: bool = False
     """Give each ablation a search of its own."""
@@ -373,21 +172,6 @@ class Tracking(Section):
     """The MLflow experiment, which may hold slashes. Default: the study's name."""
 
 
-class ReportSpec(Section):
-    """How results are shown. None of it decides a result."""
-
-    metrics: OneOrMany[Annotated[Metric, _lower]] | None = None
-    """The metrics of the tables of test scores, and of the radar. Default: the usual six."""
-    names: dict[Text, Label] = Field(default_factory=dict)
-    """What to call a method, an ablation, a data set or a parameter."""
-    columns: Annotated[int, Field(strict=True, ge=1, le=2)] | None = None
-    """The paper's layout. Default: figures for two columns, and tables that fit either."""
-    quoted: Text | None = None
-    """A CSV file of published figures: dataset, method, metric, mean, std, source, and ratios."""
-    include: OneOrMany[FolderName] | None = None
-    """Other studies under the same --out, on the same folds, whose methods join the tables."""
-
-
 class StudyFile(Section):
     """A study for lmvcat-sweep."""
 
@@ -417,7 +201,7 @@ class StudyFile(Section):
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
     report: ReportSpec = ReportSpec()
-    keep_models: Annotated[Literal["first", "all", "none"], _lower] = "first"
+    keep_models: Annotated[Literal["first", "all", "none"], any_case] = "first"
     """Which final models to store. `first` keeps fold 0 of each full variant."""
     note_without_gpu: Text | None = None
     """Printed at the start where no GPU is found."""

@@ -16,7 +16,8 @@ from lmvcat.errors import InputError
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
 from orchestrator.study.code.loading import UserMasks
-from orchestrator.study.schema import DatasetSpec, StudyFile
+from orchestrator.study.data_keys import DatasetSpec
+from orchestrator.study.schema import StudyFile
 
 
 @dataclass(frozen=True)

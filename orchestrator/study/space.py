@@ -8,7 +8,9 @@ from typing import Any
 from lmvcat.contract.method import Method
 from lmvcat.settings import SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import Dimension, Params
-from orchestrator.study.schema import RATIOS, ConditionGrid, Range
+from orchestrator.study.data_keys import ConditionGrid
+from orchestrator.study.schema import Range
+from orchestrator.study.values import RATIOS
 
 RATIO_STEP = 0.05
 _CORNERS_CHECKED = 256

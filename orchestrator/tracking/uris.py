@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Plan
 from orchestrator.study.passwords import with_password
-from orchestrator.study.schema import folder_name
+from orchestrator.study.values import folder_name
 
 DATABASE_FILE = "mlflow.db"
 ARTIFACTS_FOLDER = "mlartifacts"

@@ -5,7 +5,7 @@ import pytest
 from lmvcat.methods.registry import REGISTERED, SUCCESSORS
 from orchestrator.report import published
 from orchestrator.study.loading import load_study
-from orchestrator.study.schema import listed
+from orchestrator.study.values import listed
 from tests.orchestrator.report.support import MadeUp
 
 
