@@ -12,6 +12,7 @@ from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster, is_connected
+from orchestrator.engine.ray.named_cards import check_named_cards
 from orchestrator.preparing import Prepared, prepare
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Record
@@ -35,7 +36,9 @@ _UPDATING_MLFLOW = "bringing MLflow up to date"
 def dry_run(study: Study, out: Path) -> None:
     """Print the plan. Nothing is written, downloaded or started."""
     display = Display()
-    results = prepare(study, out, display, write=False, download=False).results()
+    prepared = prepare(study, out, display, write=False, download=False)
+    check_named_cards(prepared.planner, study.file.resources, display.warn, refuse=False)
+    results = prepared.results()
     display.say(views.plan_table(results.plan))
     display.say(_headline(results))
     _note_missing_gpu(study, display)
@@ -76,6 +79,8 @@ def run_study(
             except LmvcatError as error:
                 display.warn(str(error))
         else:
+            if not in_process:
+                check_named_cards(prepared.planner, study.file.resources, display.warn)
             engine = _in_process if in_process else partial(_on_ray, cluster)
             results = _train(study, prepared, display, uri, engine, interrupts)
     show_outcome(results, display, search_only=search_only)
