@@ -112,11 +112,15 @@ def predict(
     top: Annotated[
         int | None, typer.Option(metavar="K", min=1, help="Write the names of the K best labels.")
     ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N."),
+    ] = None,
 ) -> None:
     """Score every label for each row of DATA. Rows may lack views, and need no labels."""
     from lmvcat.commands.predict import write_scores
 
-    write_scores(model, data, out, method, assignments or [], labels=labels, top=top)
+    write_scores(model, data, out, method, assignments or [], labels=labels, top=top, device=device)
 
 
 @app.command()

@@ -35,12 +35,13 @@ def write_scores(
     *,
     labels: bool = False,
     top: int | None = None,
+    device: str | None = None,
 ) -> None:
     if labels and top:
         raise InputError("Give --labels or --top, not both.")
     given = sort_assignments(assignments, {})["dataset"]
     refuse_overwriting(out, source)
-    model, trained_on = load_model(model_path, method), read_columns(model_path)
+    model, trained_on = load_model(model_path, method, device=device), read_columns(model_path)
     options = validate(ReaderOptions, {"labels": False, **trained_on.options()} | given)
     data = read_source(source, options, trained_on.features).data
     signature = model.signature

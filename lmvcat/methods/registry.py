@@ -1,6 +1,7 @@
 """Finding a method by its name."""
 
 import inspect
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -15,7 +16,10 @@ from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
 from lmvcat.errors import InputError, explained
 from lmvcat.settings import suggest
+from lmvcat.training.method import TorchMethod, opening_on
 from lmvcat.training.plain_module import is_module_class, method_of_module
+
+logger = logging.getLogger("lmvcat")
 
 # These import torch with their module, so nothing may import one that a user has not named.
 SUCCESSORS = {
@@ -87,8 +91,15 @@ def create(name: str, /, **params: Any) -> Method:
     return find_method(name)(**params)
 
 
-def load_model(path: str | PathLike[str], method: str | type | None = None) -> Method:
-    """Open a saved model. One of an unregistered class opens only if `method` names that class."""
+def load_model(
+    path: str | PathLike[str], method: str | type | None = None, *, device: str | None = None
+) -> Method:
+    """Open a saved model. One of an unregistered class opens only if `method` names that class.
+
+    `device` takes the place of the one that it was trained with.
+    """
+    if device is not None:
+        return _load_on(device, path, method)
     if _is_ensemble(Path(path)):
         return _load_ensemble(Path(path), method)
     if method is None:
@@ -99,6 +110,15 @@ def load_model(path: str | PathLike[str], method: str | type | None = None) -> M
                 f"trust it, name it: load_model(path, method='{method}'), or --method in a command."
             )
     return (find_method(method) if isinstance(method, str) else as_method(method)).load(path)
+
+
+def _load_on(device: str, path: str | PathLike[str], method: str | type | None) -> Method:
+    with opening_on(device):
+        model = load_model(path, method)
+    members = model.members if isinstance(model, Ensemble) else [model]
+    if not any(isinstance(member, TorchMethod) for member in members):
+        logger.warning("The device has no effect on %s, which is not on the training loop.", path)
+    return model
 
 
 def _is_ensemble(path: Path) -> bool:

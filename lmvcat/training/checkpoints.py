@@ -13,6 +13,7 @@ from lmvcat.contract.method import deciding_params, name_of
 from lmvcat.contract.supervision import Supervision
 from lmvcat.training.batch import TrainingRows
 from lmvcat.training.hooks import Hooks
+from lmvcat.training.optimizers import load_state
 from lmvcat.training.packed_state import is_storable, pack, unpack
 from lmvcat.training.weights import load_weights, set_buffer
 
@@ -65,9 +66,10 @@ class Checkpoints:
             "network": _network_state(method.network),
             "average": None if result is method.network else _network_state(result),
             "generators": self._generators(),
+            "on_card": self._train.device.type != "cpu",
         }
         if is_storable(state):
-            supervision.save_checkpoint(pack(state))
+            supervision.save_checkpoint(pack(state, self._train.device))
         else:
             logger.warning(
                 "%s: its optimiser or extra state holds more than tensors and plain values, so it "
@@ -82,11 +84,12 @@ class Checkpoints:
         state, self._state, method = self._state, None, self._method
         if state is None:
             return None
-        _restore_attributes(method, state["method"])
-        _restore_network(method.network, state["network"])
+        on_card = state.get("on_card", False)
+        _restore_attributes(method, state["method"], on_card)
+        _restore_network(method.network, state["network"], on_card)
         if state["average"]:
-            _restore_network(result, state["average"])
-        optimizer.load_state_dict(state["optimizer"])
+            _restore_network(result, state["average"], on_card)
+        load_state(optimizer, state["optimizer"])
         own, python, numpy, on_cpu, on_gpu = state["generators"]
         self._train.rng.bit_generator.state = own
         random.setstate(python)
@@ -113,9 +116,9 @@ def _network_state(network: nn.Module) -> dict[str, Any]:
     }
 
 
-def _restore_network(network: nn.Module, state: dict[str, Any]) -> None:
+def _restore_network(network: nn.Module, state: dict[str, Any], on_card: bool) -> None:
     for name, attributes in state["modules"].items():
-        _restore_attributes(network.get_submodule(name), attributes)
+        _restore_attributes(network.get_submodule(name), attributes, on_card)
     # A buffer may have been None until the first step.
     for name in state["weights"].keys() - network.state_dict().keys():
         set_buffer(network, name, state["weights"][name])
@@ -144,11 +147,13 @@ def _attributes(owner: object) -> dict[str, dict[str, Any]]:
     return {"values": values, "generators": generators}
 
 
-def _restore_attributes(owner: object, saved: dict[str, dict[str, Any]]) -> None:
+def _restore_attributes(owner: object, saved: dict[str, dict[str, Any]], on_card: bool) -> None:
+    """Only a checkpoint that was taken `on_card` knows which tensors belong on the CPU."""
     for name, value in saved["values"].items():
         present = getattr(owner, name, None)
-        is_placed = isinstance(present, torch.Tensor) and isinstance(value, torch.Tensor)
-        vars(owner)[name] = value.to(present) if is_placed else value
+        if not on_card and isinstance(present, torch.Tensor) and isinstance(value, torch.Tensor):
+            value = value.to(present.device)
+        vars(owner)[name] = value
     for name, state in saved["generators"].items():
         generator: Any = getattr(owner, name)
         if isinstance(generator, torch.Generator):

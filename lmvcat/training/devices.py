@@ -1,5 +1,6 @@
 """Choosing a device, and borrowing torch's global settings for the length of a fit."""
 
+import logging
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,9 @@ import torch
 from torch import Tensor
 
 from lmvcat.errors import InputError
+from lmvcat.training import gpus
+
+logger = logging.getLogger("lmvcat")
 
 
 def is_available(name: str) -> bool:
@@ -18,6 +22,26 @@ def is_available(name: str) -> bool:
 
 
 def choose_device(name: str) -> torch.device:
+    """A card that torch lists may still be too old for its build, so it is tried."""
+    device = _named(name)
+    if device.type == "cuda" and (problem := gpus.trouble(device.index)):
+        raise InputError(f"Torch cannot use {device}: {problem}\nOr set device to cpu.")
+    return device
+
+
+def device_for_saved(name: str) -> torch.device:
+    """A model that was trained with `device: name` must open on any machine."""
+    device = _named(name if is_available(name) else "auto")
+    if device.type == "cuda" and (failure := gpus.failure_on(device.index)):
+        logger.warning(
+            "The model opens on the CPU, since %s fails: %s. `lmvcat doctor` says more.",
+            *(device, failure),
+        )
+        return torch.device("cpu")
+    return device
+
+
+def _named(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not is_available(name):
@@ -44,15 +68,15 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators, and put them back afterwards."""
-    gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as stack:
+    cards = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(cards, device_type="cuda"), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         random.seed(seed)
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
+        for card in cards:
+            torch.cuda.default_generators[card].manual_seed(seed)
         yield
 
 
@@ -60,10 +84,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 def tf32(enabled: bool) -> Iterator[None]:
     matmul = torch.backends.cuda.matmul
     before = matmul.fp32_precision
-    if enabled:
-        matmul.fp32_precision = "tf32"
+    # The older switch sets the newer one too. Where the two disagree, reading the older raises.
+    if switches := enabled and before != "tf32":
+        matmul.allow_tf32 = True
     try:
         yield
     finally:
-        if enabled:
+        if switches:
+            matmul.allow_tf32 = False
             matmul.fp32_precision = before

@@ -1,6 +1,7 @@
 """Whether torch can train on this machine's cards, and if not, what to install."""
 
 import csv
+import re
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 INDEX = "https://download.pytorch.org/whl"
+_FULL = r"out of memory|_STATUS_ALLOC_FAILED"
+_TAKEN = "busy or unavailable"
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,21 @@ class Build:
     cuda: int
     oldest_driver: int
     capabilities: tuple[float, float]
+    last_torch: tuple[int, int] | None = None  # where its index has ended
+
+    def requirement(self, torch_version: str) -> str:
+        """This torch in this build, or else the build's last."""
+        version = torch_version.partition("+")[0]
+        if self.last_torch and tuple(map(int, version.split(".")[:2])) > self.last_torch:
+            return "torch=={}.{}.*".format(*self.last_torch)
+        return f"torch=={version}"
 
     def suits(self, card: Card) -> bool:
         low, high = self.capabilities
         return card.driver_release >= self.oldest_driver and low <= (card.capability or low) <= high
 
 
-BUILDS = (Build("cu130", 13, 580, (7.5, 99)), Build("cu126", 12, 525, (5.0, 9.0)))
+BUILDS = (Build("cu130", 13, 580, (7.5, 99)), Build("cu126", 12, 525, (5.0, 9.0), (2, 14)))
 
 
 def find_cards() -> list[Card]:
@@ -89,17 +100,23 @@ def advice(cards: list[Card], torch_version: str, torch_cuda: str | None) -> str
             f"{found} This torch should suit them. Check CUDA_VISIBLE_DEVICES, and in nvidia-smi, "
             "whether another program holds the card."
         )
-    wanted = f"torch=={torch_version.partition('+')[0]}"
+    wanted = suitable[0].requirement(torch_version)
     command = [sys.executable, "-m", "pip", "install", "--force-reinstall", wanted]
     command += ["--index-url", f"{INDEX}/{suitable[0].name}"]
     has = f"is built for CUDA {torch_cuda}" if torch_cuda else "is built without CUDA"
     return f"{found} This torch {has}. Run: {shlex.join(command)}"
 
 
-def trouble() -> str | None:
-    """With the first visible card, and its fix. None if torch can train on it."""
+def trouble(index: int = 0) -> str | None:
+    """With that card, and its fix. None if torch can train on it, now or once it has room."""
     import torch
 
-    if failure := failure_on(0):
-        return f"{failure}. {advice(find_cards(), torch.__version__, torch.version.cuda)}"
-    return None
+    failure = failure_on(index)
+    if not failure or re.search(_FULL, failure):
+        return None
+    if _TAKEN in failure:
+        return (
+            f"{failure}. The card serves one process at a time, and another has it. In a study, "
+            "resources.gpus=1 gives each trial a whole card. CUDA_VISIBLE_DEVICES chooses others."
+        )
+    return f"{failure}. {advice(find_cards(), torch.__version__, torch.version.cuda)}"

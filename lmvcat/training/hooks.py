@@ -65,6 +65,9 @@ class Hooks(Method):
         """Epochs of a first stage with no validation, whose epoch of lowest loss is kept."""
         return 0
 
+    def after_step(self, batch: "Batch") -> None:
+        """Called without gradients after each step of the optimiser, in pretraining too."""
+
     def after_epoch(self, train: "TrainingRows") -> None:
         """Called without gradients after an epoch's last step, before it is validated."""
 

@@ -1,6 +1,8 @@
 """A torch module behind the Method contract."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +11,24 @@ from lmvcat.contract.method import EpochCallback
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
 from lmvcat.errors import InputError
+from lmvcat.settings import validate
 from lmvcat.training.hooks import Hooks
 from lmvcat.training.params import LoopParams
 
 if TYPE_CHECKING:
     from lmvcat.training.batch import Rows
+
+_OPENING_ON: ContextVar[str | None] = ContextVar("opening_on", default=None)
+
+
+@contextmanager
+def opening_on(device: str) -> Iterator[None]:
+    """Saved models open on this device and touch no other, whatever class's `load` opens them."""
+    token = _OPENING_ON.set(validate(LoopParams, {"device": device}).device)
+    try:
+        yield
+    finally:
+        _OPENING_ON.reset(token)
 
 
 class TorchMethod(Hooks):
@@ -104,10 +119,11 @@ class TorchMethod(Hooks):
         return {} if self.network is None else {"epoch_kept": self.epoch_kept}
 
     def state(self) -> dict[str, np.ndarray]:
+        from lmvcat.training.weights import as_arrays
+
         if self.network is None:
             return {}
-        weights = self.network.state_dict().items()
-        arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in weights}
+        arrays = {f"network.{name}": array for name, array in as_arrays(self.network).items()}
         for view, scaler in enumerate(self.scalers):
             arrays |= {f"scaler.{view}.{k}": np.asarray(a) for k, a in scaler._asdict().items()}
         return arrays | {"epoch_kept": np.array(self.epoch_kept)}
@@ -115,7 +131,7 @@ class TorchMethod(Hooks):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         import torch
 
-        from lmvcat.training.devices import choose_device, is_available, seeded
+        from lmvcat.training.devices import choose_device, device_for_saved, seeded
         from lmvcat.training.weights import load_weights
 
         mismatch = InputError(
@@ -138,9 +154,9 @@ class TorchMethod(Hooks):
             self.epoch_kept = int(state["epoch_kept"])
         except (KeyError, RuntimeError, AttributeError):  # torch's word for a wrong shape or name
             raise mismatch from None
-        # A model trained on a GPU must open on a laptop.
-        name = self.params.device if is_available(self.params.device) else "auto"
-        self.network = network.to(choose_device(name))
+        asked = _OPENING_ON.get()
+        device = choose_device(asked) if asked else device_for_saved(self.params.device)
+        self.network = network.to(device)
 
     def _rows(self, data: Dataset) -> "Rows":
         from lmvcat.training.batch import Rows

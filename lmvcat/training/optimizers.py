@@ -22,9 +22,29 @@ def make_optimizer(groups: list[dict[str, Any]], params: LoopParams) -> torch.op
     )
     shared: dict[str, Any] = {"weight_decay": params.weight_decay, "fused": fused}
     if params.optimizer == "sgd":
-        return torch.optim.SGD(groups, params.learning_rate, params.momentum, **shared)
+        sgd = torch.optim.SGD(groups, params.learning_rate, params.momentum, **shared)
+        sgd.register_step_pre_hook(_start_momenta)
+        return sgd
     adam = torch.optim.AdamW if params.optimizer == "adamw" else torch.optim.Adam
     return adam(groups, params.learning_rate, (params.momentum, 0.999), **shared)
+
+
+def _start_momenta(sgd: torch.optim.Optimizer, *_: object) -> None:
+    """The fused step needs all of a group's momenta or none, but a first gradient may come late."""
+    for group in sgd.param_groups:
+        for weight in group["params"] if sgd.state and group["momentum"] else ():
+            if weight.grad is not None and "momentum_buffer" not in sgd.state[weight]:
+                sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+
+
+def load_state(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """A fused step walks a weight and its state through memory together, so their strides agree."""
+    optimizer.load_state_dict(saved)
+    for weight, state in optimizer.state.items():
+        for name, value in state.items() if isinstance(weight, torch.Tensor) else ():
+            is_alike = isinstance(value, torch.Tensor) and value.shape == weight.shape
+            if is_alike and value.stride() != weight.stride():
+                state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
 def scheduled(rate: float, schedule: str, step: int, steps_an_epoch: int, epochs: int) -> float:

@@ -11,6 +11,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 _TREE = "tree"
+_KEPT_ON_CPU = "kept_on_cpu"
 _CHECK_BYTES = 4
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set}
 
@@ -27,7 +28,8 @@ def is_storable(value: Any) -> bool:
     return True
 
 
-def pack(state: Any) -> bytes:
+def pack(state: Any, device: torch.device) -> bytes:
+    """`device` is the fit's. Beside a card, a tensor that is on the CPU is there on purpose."""
     leaves: list[Tensor] = []
     tree = json.dumps(_flatten(state, leaves)).encode()
     # safetensors refuses tensors that share memory. Copying all would cost a gigabyte for `paper`.
@@ -36,13 +38,14 @@ def pack(state: Any) -> bytes:
         str(n): leaf.to("cpu", copy=users[leaf.untyped_storage().data_ptr()] > 1).contiguous()
         for n, leaf in enumerate(leaves)
     }
+    tensors[_KEPT_ON_CPU] = torch.tensor([leaf.is_cpu and device.type != "cpu" for leaf in leaves])
     content = save(tensors | {_TREE: torch.frombuffer(bytearray(tree), dtype=torch.uint8)})
     del tensors
     return content + zlib.crc32(content).to_bytes(_CHECK_BYTES)
 
 
 def unpack(packed: bytes, device: torch.device) -> Any:
-    """What was packed, with its tensors on `device`, or None if the bytes are torn."""
+    """What was packed, on `device` but for what was kept on the CPU. None if the bytes are torn."""
     content = packed[:-_CHECK_BYTES]
     if not content or zlib.crc32(content).to_bytes(_CHECK_BYTES) != packed[-_CHECK_BYTES:]:
         return None
@@ -75,7 +78,8 @@ def _unflatten(node: Any, tensors: dict[str, Tensor], device: torch.device) -> A
         return node
     kind, content, *details = node
     if kind == "tensor":
-        return tensors[str(content)].to(device, copy=True)
+        stays = _KEPT_ON_CPU in tensors and tensors[_KEPT_ON_CPU][content]
+        return tensors[str(content)].to("cpu" if stays else device, copy=True)
     if kind == "array":
         array = np.frombuffer(tensors[str(content)].numpy().tobytes(), details[0])
         return array[0] if details[1] is None else array.reshape(details[1]).copy()

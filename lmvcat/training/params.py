@@ -1,5 +1,6 @@
 """The loop's own parameters. Imports no torch, so that a study file is checked at once."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -64,7 +65,7 @@ class LoopParams(Settings):
         """`epochs: int = 100` changes the default, and keeps the limits and the description."""
         super().__pydantic_init_subclass__(**keywords)
         base = next(base for base in cls.__mro__[1:] if issubclass(base, LoopParams))
-        named_again = vars(cls).get("__annotations__", {}).keys() & base.model_fields.keys()
+        named_again = inspect.get_annotations(cls).keys() & base.model_fields.keys()
         for name in named_again:
             field, inherited = cls.model_fields[name], base.model_fields[name]
             field.description = field.description or inherited.description

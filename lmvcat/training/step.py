@@ -53,4 +53,6 @@ def take_step(
     optimizer.step()
     method.network.zero_grad()  # also of parameters that no group holds
     optimizer.zero_grad()
+    with torch.no_grad():
+        method.after_step(batch)
     return {name: loss.detach() for name, loss in losses.items()}

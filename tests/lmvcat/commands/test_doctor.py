@@ -34,6 +34,13 @@ def test_the_fix_fits_the_driver_and_the_cards(driver, cards, torch_cuda, fix):
     assert fix in advice(found, "2.13.0+any", torch_cuda)
 
 
+@pytest.mark.parametrize(
+    ("installed", "advised"), [("2.14.1+cu130", "torch==2.14.1 "), ("2.16.0", "'torch==2.14.*' ")]
+)
+def test_the_advised_build_exists(installed, advised):
+    assert advised in advice([Card(0, "Tesla V100", "580.65", 7.0, 16000)], installed, "13.0")
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize(
     ("answer", "code", "said"),

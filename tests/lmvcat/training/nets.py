@@ -1,5 +1,6 @@
 """Users' models, for the loop's tests."""
 
+import copy
 import random
 from collections import deque
 
@@ -41,7 +42,7 @@ class Restless(lmvcat.TorchMethod):
 
     def setup(self, train):
         super().setup(train)
-        self.network.bank = torch.zeros(len(train))
+        self.network.bank = torch.zeros(len(train), device=train.device)
         self.recent = deque(maxlen=3)
 
     def pretraining_epochs(self):
@@ -60,6 +61,35 @@ class Restless(lmvcat.TorchMethod):
         target = network.bank[batch.rows, None] + sum(self.recent) + noise
         terms = {} if self.pretraining else super().losses(output, batch)
         return terms | {"pull": (0.01, (output - target).square().mean())}
+
+
+class Transposed(Net):
+    """Has a weight that is not contiguous."""
+
+    def __init__(self, view_dims, n_labels):
+        super().__init__(view_dims, n_labels)
+        self.head[2].weight = nn.Parameter(torch.randn(8, n_labels).T)
+
+
+class Taught(lmvcat.TorchMethod):
+    """Has a teacher inside its network: a moving average of the student, step by step."""
+
+    def build(self, view_dims, n_labels):
+        student = Net(view_dims, n_labels)
+        teacher = copy.deepcopy(student).requires_grad_(False)
+        return nn.ModuleDict({"student": student, "teacher": teacher})
+
+    def forward(self, batch):
+        return self.network.student(batch.views, batch.view_mask)
+
+    def losses(self, output, batch):
+        target = self.network.teacher(batch.views, batch.view_mask)
+        return super().losses(output, batch) | {"agreement": (output - target).square().mean()}
+
+    def after_step(self, batch):
+        pairs = self.network.teacher.parameters(), self.network.student.parameters()
+        for mean, latest in zip(*pairs, strict=True):
+            mean.lerp_(latest, 0.1)
 
 
 def fit(model, on_epoch=None, supervision=None, **params):

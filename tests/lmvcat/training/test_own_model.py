@@ -10,7 +10,7 @@ from examples.agreeing import Agreeing
 from lmvcat.contract.method import deciding_params
 from lmvcat.methods.registry import as_method
 from tests.lmvcat.methods.lmvcat.networks import TINY
-from tests.lmvcat.training.nets import FOLD, Net, Restless, fit
+from tests.lmvcat.training.nets import FOLD, Net, Restless, Taught, fit
 
 
 def scores(model, **params):
@@ -120,3 +120,46 @@ def test_lmvcats_parts_can_be_replaced():
     assert not output.view_codes[absent].any()
     assert output.fused.equal(output.view_codes.masked_fill(absent[:, :, None], -np.inf).amax(1))
     assert "view_weights" not in model.diagnostics()
+
+
+def test_after_step_moves_a_teacher_once_a_step_and_the_probes_leave_it(caplog):
+    students, steps = [], []
+
+    class Watched(Taught):
+        def setup(self, train):
+            super().setup(train)
+            students.append(self.network.student.head[2].weight.detach().clone())
+
+        def after_step(self, batch):
+            super().after_step(batch)
+            steps.append((batch.epoch, len(batch), torch.is_grad_enabled()))
+            students.append(self.network.student.head[2].weight.clone())
+
+    model = fit(Watched, keep_epoch="last")
+    assert steps == [(epoch, rows, False) for epoch in (1, 2, 3) for rows in (32, 32, 20)]
+    assert not torch.equal(students[0], students[1])
+    mean = students[0]
+    for latest in students[1:]:
+        mean = mean.lerp(latest, 0.1)
+    assert torch.equal(model.network.teacher.head[2].weight, mean)
+    assert caplog.text == ""
+
+
+def test_sgd_takes_a_weight_whose_first_gradient_comes_late():
+    class Late(lmvcat.TorchMethod):
+        def build(self, view_dims, n_labels):
+            network = Net(view_dims, n_labels)
+            network.late = nn.Parameter(torch.ones(3))
+            return network
+
+        def losses(self, output, batch):
+            late = float(batch.epoch > 1), self.network.late.square().sum()
+            return super().losses(output, batch) | {"late": late}
+
+    class Unfused(Late):
+        def make_optimizer(self):
+            return torch.optim.SGD(self.network.parameters(), 0.02, 0.9, weight_decay=0.01)
+
+    ours, plain = (fit(m, optimizer="sgd", keep_epoch="last").network for m in (Late, Unfused))
+    assert ours.late.max() < 0.9
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.training.devices import to_device
+
 _KMEANS_ROUNDS = 10
 _BLOCK = 2**20  # dot products at a time; all at once would take hundreds of MB
 
@@ -44,7 +46,7 @@ class Codebook(nn.Module):
         if self.training and not self.is_started:
             count = len(fixed)
             drawn = torch.randperm(count)[:size] if count >= size else torch.randint(count, (size,))
-            self.entries = spherical_kmeans(fixed, fixed[drawn.to(fixed.device)])
+            self.entries = spherical_kmeans(fixed, fixed[to_device(drawn.numpy(), fixed.device)])
             self.is_started = True
         chosen = nearest(fixed, self.entries)
         found = self.entries.index_select(0, chosen)
