@@ -75,7 +75,8 @@ def reset_peak_memory() -> None:
     if cuda := _cuda():
         gc.collect()
         cuda.empty_cache()  # the card is shared, and the last trial may have been larger
-        cuda.reset_peak_memory_stats()
+        for card in range(cuda.device_count()):
+            cuda.reset_peak_memory_stats(card)
 
 
 def peak_memory_mb() -> float:
@@ -88,5 +89,7 @@ def peak_memory_mb() -> float:
 
 
 def peak_gpu_memory_mb() -> float | None:
-    cuda = _cuda()
-    return round(cuda.max_memory_allocated() / 2**20, 1) if cuda else None
+    """On whichever cards the trial used."""
+    if cuda := _cuda():
+        return round(sum(map(cuda.max_memory_allocated, range(cuda.device_count()))) / 2**20, 1)
+    return None

@@ -21,7 +21,7 @@ from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.engine.ray.capacity import Capacity, Growth, ResourceRequest
 from orchestrator.engine.ray.connection import Connection
 from orchestrator.engine.ray.last_words import hear
-from orchestrator.engine.ray.worker import SharedInputs, Worker, code_digest
+from orchestrator.engine.ray.worker import SPOILED, SharedInputs, Worker, code_digest
 from orchestrator.engine.trial import Job
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import StudyFile
@@ -250,6 +250,8 @@ class _PlanScheduler(FIFOScheduler):
         try:
             if death.timed_out:
                 loop.coordinator.fail(job, timeout_message(job.timeout or 0) + death.place, log)
+            elif SPOILED in log:  # this trial never began, so it loses no attempt
+                loop.coordinator.run_again(job, SPOILED)
             else:
                 loop.coordinator.lose(job, death.cause, log)
         except LmvcatError as error:

@@ -29,6 +29,7 @@ from orchestrator.study.sources import FoldMaker
 
 REPORT_SECONDS = 0.5  # quick epochs travel together, since every report costs the driver's loop
 SILENCE_SECONDS = 5.0
+SPOILED = "An earlier trial's CUDA error spoiled a worker"
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Worker(tune.Trainable):
         if self._refusal:
             return {"refusal": self._refusal}
         if self._device_is_broken:
-            raise RuntimeError("An earlier CUDA error spoiled this process, so it is replaced.")
+            raise RuntimeError(SPOILED)
         if self._run is None:
             code = self._codes[self._job.method]
             checkpoint = self._checkpoint and ray.get(self._checkpoint).tobytes()
@@ -136,7 +137,7 @@ def _gpu_refusal() -> str | None:
     if problem := trouble():
         return (
             f"A trial holds a GPU on {socket.gethostname()}, but torch cannot train on it: "
-            f"{problem}\n`lmvcat doctor` there says more. resources.gpus=0 trains on CPUs."
+            f"{problem}\n`lmvcat doctor` there says more. Meanwhile, resources.gpus=0 uses CPUs."
         )
     return None
 

@@ -36,6 +36,8 @@ class Odd(lmvcat.Method):
                 pass
         if quirk == "curve":
             on_epoch(1, {"loss": "low"})
+        if quirk == "spoil":
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
         if quirk == "surrogate":
             raise ValueError("\udc80")
         self.device_name = {"object": object(), "nothing": None}.get(quirk, "cpu")
@@ -76,3 +78,9 @@ class Hungry(Odd):
 
     def diagnostics(self):
         return {"fraction": self.fraction}
+
+
+class Crowded(Hungry):
+    """A torch method, so its worker tries the card first."""
+
+    uses_torch = True

@@ -121,6 +121,28 @@ def test_a_trial_out_of_gpu_memory_gets_more_and_its_method_keeps_that(odd):
 
 
 @pytest.mark.slow
+def test_a_card_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from lmvcat.training import gpus\n"
+        "gpus.failure_on = lambda index: 'CUDA error: out of memory'\n"
+    )
+    resources = {"gpus": 0.5, "cpus": 2}
+    lab = odd(method="odd_method:Crowded", params={"x": 1}, folds=2, resources=resources)
+    lab.variables["PYTHONPATH"] = f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
+    assert "now gets 1 GPU" in with_cards(lab, 1).run()
+    assert [record.status for record in lab.results().records.values()] == ["complete"] * 2
+
+
+@pytest.mark.slow
+def test_a_cuda_error_costs_the_next_trial_no_attempt(odd):
+    lab = odd("none", params={"quirk": "spoil"})
+    output = lab.run(expect=1)
+    assert "CUDA error spoiled a worker" in output
+    assert "A worker died" not in output
+    assert by_quirk(lab.results())["none"].status == "complete"
+
+
+@pytest.mark.slow
 def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
     import torch
 
