@@ -8,7 +8,9 @@ import json
 import multiprocessing
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from importlib.util import find_spec
@@ -27,7 +29,7 @@ from lmvcat.errors import explained
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.training.batch import TrainingRows
 from lmvcat.training.devices import describe, seeded, tf32
-from lmvcat.training.gpus import find_cards, trouble
+from lmvcat.training.gpus import failure_on, find_cards, trouble
 from lmvcat.training.step import compute_losses, take_step
 
 ROOT = Path(__file__).parent.parent
@@ -88,13 +90,37 @@ def first_losses(name: str, device: torch.device) -> dict[str, float]:
     return {term: value.item() for term, value in losses.items()}
 
 
-def agreement(device: torch.device) -> dict:
+def agreement(name: str, device: torch.device) -> dict:
+    on_cpu, on_device = (first_losses(name, d) for d in (torch.device("cpu"), device))
+    agrees = np.allclose([*on_device.values()], [*on_cpu.values()], AGREEMENT, 1e-5)
+    return {"passed": agrees, "cpu": on_cpu, "device": on_device}
+
+
+def round_trip(name: str, device: torch.device) -> dict:
+    """How far the scores of a fit lie from its own after resuming, and after saving and opening."""
+    kind, data, saved = find_method(name), random_rows(24, (12, 9, 14), 7), []
+    params = {"device": str(device), "epochs": 2, "keep_epoch": "last"}
+    params |= {"pretrain_epochs": 1} if "pretrain_epochs" in kind.Params.model_fields else {}
+    straight, resumed = kind(**params), kind(**params)
+    straight.supervision = Supervision(saved.append, 0)
+    scores = straight.fit(data, data).predict_scores(data)
+    resumed.supervision = Supervision(saved.append, 0, saved.pop())
+    saved.clear()
+    models = {"resumed": resumed.fit(data, data)}
+    with tempfile.TemporaryDirectory() as folder:
+        straight.save(folder)
+        models["opened"] = lmvcat.load_model(folder)
+        models["opened_on_cpu"] = lmvcat.load_model(folder, device="cpu")
+    gaps = {how: float(abs(m.predict_scores(data) - scores).max()) for how, m in models.items()}
+    started_over = bool(saved)
+    return {"passed": max(gaps.values()) <= AGREEMENT and not started_over, **gaps}
+
+
+def for_each_method(check: Callable[[str, torch.device], dict], device: torch.device) -> dict:
     found = {}
     for name in (n for n in REGISTERED if issubclass(find_method(n), lmvcat.TorchMethod)):
         try:
-            on_cpu, on_device = (first_losses(name, d) for d in (torch.device("cpu"), device))
-            agrees = np.allclose([*on_device.values()], [*on_cpu.values()], AGREEMENT, 1e-5)
-            found[name] = {"passed": agrees, "cpu": on_cpu, "device": on_device}
+            found[name] = check(name, device)
         except Exception as error:
             found[name] = {"passed": False, "error": explained(error)}
     return found
@@ -210,12 +236,13 @@ def main() -> bool:
     parser.add_argument("--tiny", action="store_true", help="tiny sizes, on the CPU")
     options = parser.parse_args()
     deadline = time.monotonic() + 7 * 60
-    if not options.tiny and (problem := trouble()):
+    if not options.tiny and (problem := trouble() or failure_on(0)):
         sys.exit(f"Torch cannot train on a GPU here: {problem}")
     device = torch.device("cpu" if options.tiny else "cuda:0")
     found = {"torch": torch.__version__, "cuda": torch.version.cuda, "device": describe(device)}
     found |= {"tiny": options.tiny, "cards": list(map(asdict, find_cards()))}
-    parts = {"cuda_tests": cuda_tests, "agreement": partial(agreement, device)}
+    by_method = {c.__name__: partial(for_each_method, c, device) for c in (agreement, round_trip)}
+    parts = {"cuda_tests": cuda_tests, **by_method}
     for count in (1, 2) if options.tiny else (1, 2, 4, 8):
         parts[f"steps_a_second_in_{count}"] = partial(throughput, device, count, options.tiny)
     if options.data:
@@ -228,7 +255,9 @@ def main() -> bool:
             found[name] = {"error": explained(error)}
         torch.cuda.empty_cache()
         options.out.write_text(json.dumps(found, indent=1))  # after each, in case one crashes
-    checks = {name: found[name] for name in parts} | found["agreement"]
+    checks = {name: found[name] for name in parts}
+    for part in by_method:
+        checks |= {f"{part} of {n}": check for n, check in found[part].items() if n != "error"}
     failed = [n for n, check in checks.items() if "error" in check or check.get("passed") is False]
     print(f"Wrote {options.out}. {'Failed: ' + ', '.join(failed) if failed else 'All passed'}.")
     return not failed

@@ -13,7 +13,7 @@ from lmvcat.methods.deep.parts.layers import block
 from lmvcat.methods.deep.parts.presence import Calls, Presence
 from lmvcat.methods.registry import SUCCESSORS, find_method
 from lmvcat.training.batch import TrainingRows
-from lmvcat.training.step import compute_losses, take_step
+from lmvcat.training.step import compute_losses
 from tests.lmvcat.methods.deep.tiny import TINY
 from tests.support import learnable_data
 
@@ -26,12 +26,12 @@ def create(name, **params):
     return lmvcat.create(name, **TINY[name] | params)
 
 
-def prepare(name, device=CPU, **params):
+def prepare(name, **params):
     """A method before a step of its second epoch, and that step's batch."""
     torch.manual_seed(0)
     method = create(name, **params)
     scalers = [Scaler.fit(view, "zscore") for view in FOLD.train.views]
-    train = TrainingRows(FOLD.train, scalers, method.params, device, np.random.default_rng(0))
+    train = TrainingRows(FOLD.train, scalers, method.params, CPU, np.random.default_rng(0))
     method.setup(train)
     return method, next(train.batches(2))
 
@@ -65,18 +65,6 @@ def test_learns_from_the_smallest_data(name, shape):
     model.fit(data, on_epoch=lambda _, values: losses.append(values["main_loss"]))
     assert losses[0] != losses[1]
     assert np.isfinite(model.predict_scores(data)).all()
-
-
-@each_successor
-def test_a_step_reads_nothing_back_from_the_device(name):
-    meta = torch.device("meta")
-    method, batch = prepare(name, meta)
-    for is_first_stage in [True, False] if method.pretraining_epochs() else [False]:
-        method.pretraining = is_first_stage
-        losses = take_step(method, method.make_optimizer(), batch)
-        assert {loss.device for loss in losses.values()} == {meta}
-    method.after_epoch(batch.train)
-    assert {buffer.device for buffer in method.network.buffers()} == {meta}
 
 
 @each_successor

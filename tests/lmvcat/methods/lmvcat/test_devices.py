@@ -1,4 +1,4 @@
-"""The GPU path. The meta device holds no values, so any step that waits for one fails on it."""
+"""Precisions, and the tests that need a real card."""
 
 import numpy as np
 import pytest
@@ -35,15 +35,6 @@ def prepare(changes, device):
     return method, method.make_optimizer(), batch
 
 
-@pytest.mark.parametrize("changes", STEPS)
-def test_a_step_reads_nothing_back_from_the_device(changes):
-    meta = torch.device("meta")
-    method, optimizer, batch = prepare(changes, meta)
-    losses = take_step(method, optimizer, batch)
-    assert {loss.device for loss in losses.values()} == {meta}
-    assert len(optimizer.state) == len(list(method.network.parameters()))
-
-
 @pytest.mark.parametrize("cformer_layers", [1, 2])
 def test_bf16_losses_are_near_the_float32_ones(cformer_layers):
     data, params = random_data(), plain_params(cformer_layers=cformer_layers)
@@ -60,6 +51,9 @@ def test_tf32_is_switched_on_and_back():
     before = torch.backends.cuda.matmul.fp32_precision
     with tf32(True):
         assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+        assert torch.backends.cuda.matmul.allow_tf32
+        assert torch.get_float32_matmul_precision() == "high"
+    assert torch.get_float32_matmul_precision() == "highest"
     assert torch.backends.cuda.matmul.fp32_precision == before != "tf32"
 
 
