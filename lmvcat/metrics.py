@@ -1,6 +1,9 @@
-"""The nine metrics, defined as in the LMVCAT authors' evaluation. Higher is better for all."""
+"""Metrics. Higher is better for all.
 
-from collections.abc import Sequence
+The usual nine are defined as in the LMVCAT authors' evaluation, and the others as in scikit-learn.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lmvcat.errors import DivergedError, InputError
 
-METRIC_TITLES = {
+_USUAL = {
     "ap": "AP",
     "one_minus_rl": "1-RL",
     "auc": "AUC",
@@ -19,7 +22,16 @@ METRIC_TITLES = {
     "macro_f1": "Macro F1",
     "micro_f1": "Micro F1",
 }
-METRICS = tuple(METRIC_TITLES)
+METRIC_TITLES = _USUAL | {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "class_f1": "Class F1",
+    "macro_ap": "Macro AP",
+    "one_minus_brier": "1-Brier",
+}
+METRICS = tuple(_USUAL)
+ALL_METRICS = tuple(METRIC_TITLES)
+CLASS_METRICS = ("accuracy", "balanced_accuracy", "class_f1")  # they need one class a row
 RANKING_METRICS = ("ap", "one_minus_rl", "auc")  # the paper's three, cheap enough for every epoch
 AMONG_LABELS = (*RANKING_METRICS, "one_minus_oe", "one_minus_cov")  # they rank each row's labels
 
@@ -48,11 +60,20 @@ def evaluate(
 
     With `label_mask` (true = known), only known entries are ranked and counted. A metric that the
     labels leave undefined, such as an AUC with one class, is NaN.
+
+    `accuracy`, `balanced_accuracy`, `class_f1`, `macro_ap` and `one_minus_brier` come on request.
+    The first three take a row's highest score as its class, or cut a single label at 0.5, and
+    count the rows whose class is known.
     """
-    if unknown := [name for name in metrics if name not in METRICS]:
-        raise InputError(f"Unknown metric '{unknown[0]}'. Choose from {', '.join(METRICS)}.")
+    if unknown := [name for name in metrics if name not in ALL_METRICS]:
+        raise InputError(f"Unknown metric '{unknown[0]}'. Choose from {', '.join(ALL_METRICS)}.")
     scorer = _Scorer(*_checked(scores, labels, label_mask))
-    return {name: float(getattr(scorer, name)()) for name in metrics}
+    once = _Resampler(scorer, np.ones((1, len(scorer.scores))))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {
+            name: float(getattr(scorer, name)() if name in METRICS else getattr(once, name)()[0])
+            for name in metrics
+        }
 
 
 def evaluate_resamples(
@@ -86,7 +107,7 @@ def _checked(
 
 
 class _Scorer:
-    """One method for each metric. All arrays are rows x labels unless they say otherwise."""
+    """A method for each of the usual nine. Arrays are rows x labels unless they say otherwise."""
 
     def __init__(self, scores: np.ndarray, true: np.ndarray, known: np.ndarray) -> None:
         self.scores, self.true, self.known = scores, true, known
@@ -107,6 +128,17 @@ class _Scorer:
     @cached_property
     def predicted(self) -> np.ndarray:
         return (self.scores > 0.5) & self.known
+
+    @cached_property
+    def classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's true and its chosen class, rows x classes. Neither, if it has no truth."""
+        if self.scores.shape[1] == 1:
+            return np.hstack([~self.true, self.true]), np.hstack([~self.predicted, self.predicted])
+        is_blank = (self.n_true == 0) & self.known.all(axis=1)
+        are_classes = self.n_true.max() <= 1 and not is_blank.any()
+        counted = (self.n_true[:, None] == 1) & are_classes
+        chosen = self.scores.argmax(axis=1)[:, None] == self.ranks - 1
+        return self.true & counted, chosen & counted
 
     def row_precisions(self) -> np.ndarray:
         precisions = (self.hits * self.hits_so_far / self.ranks).sum(axis=1)
@@ -169,7 +201,7 @@ class _Scorer:
 
 
 class _Resampler:
-    """The same metrics with each row counted as often as it is drawn, so no row is ranked twice."""
+    """Every metric, with each row counted as often as it is drawn, so no row is ranked twice."""
 
     def __init__(self, rows: _Scorer, counts: np.ndarray) -> None:
         self.rows, self.counts = rows, counts
@@ -196,18 +228,64 @@ class _Resampler:
         return 1 - self._mean(wrong) / self._mean(self.rows.n_known)
 
     def macro_auc(self) -> np.ndarray:
-        by_row, areas = np.ascontiguousarray(self.counts.T), []  # rows x resamples
-        columns = (self.rows.scores.T, self.rows.true.T, self.rows.known.T)
+        areas = []
+        for positives, higher, tied, n_negatives in self._steps():
+            beaten = n_negatives - higher - tied / 2
+            areas.append((positives * beaten).sum(axis=0) / (positives.sum(axis=0) * n_negatives))
+        return self._mean_of_defined(areas)
+
+    def macro_ap(self) -> np.ndarray:
+        areas = []
+        for positives, higher, tied, _ in self._steps():
+            found = positives.cumsum(axis=0)
+            precisions = found / np.maximum(found + higher + tied, 1)
+            areas.append((positives * precisions).sum(axis=0) / found[-1])
+        return self._mean_of_defined(areas)
+
+    def _steps(self) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each label, at each score that a positive has, from the highest: the positives, the
+        negatives above it and those at it (steps x resamples), and then all negatives.
+
+        Rows are summed between the steps first, since most labels have few positives.
+        """
+        from scipy.sparse import csr_array
+
+        by_row = np.ascontiguousarray(self.counts.T, np.float32)  # whole numbers stay exact
+        columns = (-self.rows.scores.T, self.rows.true.T, self.rows.known.T)
         for scores, true, known in zip(*columns, strict=True):
-            negatives = np.flatnonzero(known & ~true)
-            negatives = negatives[scores[negatives].argsort()]
-            below = np.zeros((len(negatives) + 1, by_row.shape[1]))
-            np.cumsum(by_row[negatives], axis=0, out=below[1:])
-            beaten = below[scores[negatives].searchsorted(scores[true], "left")]
-            reached = below[scores[negatives].searchsorted(scores[true], "right")]
-            pairs = by_row[true].sum(axis=0) * below[-1]
-            areas.append((by_row[true] * (beaten + reached) / 2).sum(axis=0) / pairs)
-        return np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
+            if not len(steps := np.unique(scores[true])):
+                continue
+            rows, scores = np.flatnonzero(known), scores[known]
+            # Three bins a step: the negatives before it, those at it, and its positives.
+            step = steps.searchsorted(scores)
+            bins = 3 * step + (steps.searchsorted(scores, "right") > step) + true[known]
+            shape = 3 * len(steps) + 1, len(by_row)
+            sums = csr_array((np.ones(len(rows), np.float32), (bins, rows)), shape) @ by_row
+            before, tied, positives = (sums[n:-1:3].astype(np.float64) for n in range(3))
+            reached = (before + tied).cumsum(axis=0)
+            yield positives, reached - tied, tied, reached[-1] + sums[-1]
+
+    def accuracy(self) -> np.ndarray:
+        hits, true, _ = self._class_counts()
+        return hits.sum(axis=1) / true.sum(axis=1)
+
+    def balanced_accuracy(self) -> np.ndarray:
+        hits, true, _ = self._class_counts()
+        return self._mean_of_defined((hits / true).T)
+
+    def class_f1(self) -> np.ndarray:
+        hits, true, chosen = self._class_counts()
+        return self._mean_of_defined((2 * hits / (true + chosen)).T)
+
+    def _class_counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        true, chosen = self.rows.classes
+        return self.counts @ (true & chosen), self.counts @ true, self.counts @ chosen
+
+    def one_minus_brier(self) -> np.ndarray:
+        """Undefined for scores that are no probabilities."""
+        rows = self.rows
+        errors = np.where((rows.scores < 0) | (rows.scores > 1), np.nan, rows.scores - rows.true)
+        return 1 - self._mean((errors**2).sum(axis=1, where=rows.known)) / self._mean(rows.n_known)
 
     def macro_f1(self) -> np.ndarray:
         hits, total = self._f1_parts()
@@ -221,6 +299,10 @@ class _Resampler:
     def _f1_parts(self) -> tuple[np.ndarray, np.ndarray]:
         predicted, true = self.rows.predicted, self.rows.true
         return self.counts @ (predicted & true), self.counts @ predicted + self.counts @ true
+
+    def _mean_of_defined(self, by_label: ArrayLike) -> np.ndarray:
+        values = np.reshape(by_label, (-1, len(self.counts)))
+        return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
 
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return self.counts @ values / self.counts.sum(axis=1)
