@@ -1,5 +1,6 @@
 """`lmvcat folds`."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from lmvcat.commands.arguments import Simulation, refuse_overwriting, sort_assig
 from lmvcat.data.built_in import file_stem, is_named
 from lmvcat.data.condition import OPTIONAL_RATIOS
 from lmvcat.data.fold_file import community_name, further_cells, ratios_in_name, write_fold_file
+from lmvcat.data.fold_warnings import deducible_classes, without_positives
 from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ratio
 from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
@@ -19,6 +21,8 @@ from lmvcat.errors import InputError
 from lmvcat.settings import validate
 from lmvcat.spellings import from_percent
 
+logger = logging.getLogger("lmvcat")
+
 
 class FoldSettings(Simulation):
     folds: int = Field(DEFAULT_COUNT, ge=1, le=1000)
@@ -27,6 +31,7 @@ class FoldSettings(Simulation):
     label_noise: float | None = Field(None, ge=0, lt=1)
     split: Split = "random"
     masks: str | None = None
+    stratify: bool = False
 
     _percents = field_validator(*OPTIONAL_RATIOS, mode="before")(from_percent)
 
@@ -42,7 +47,7 @@ class FoldSettings(Simulation):
 def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     # As a study spells them.
     assignments = [
-        re.sub(r"^folds\.(?=split|masks)|(?<=^folds)\.count", "", a) for a in assignments
+        re.sub(r"^folds\.(?=split|masks|stratify)|(?<=^folds)\.count", "", a) for a in assignments
     ]
     given = sort_assignments(assignments, {"conditions": FoldSettings})
     settings = validate(FoldSettings, given["conditions"])
@@ -50,6 +55,9 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     masks = find_masks(settings.masks) if settings.masks else None
     stem = file_stem(source.lower()) if is_named(source) else Path(source).absolute().stem
     remarks = [settings.split] * (settings.split != "random") + ["own_masks"] * bool(masks)
+    remarks += ["stratified"] * settings.stratify + ["grouped"] * bool(
+        given["dataset"].get("groups")
+    )
     usual_name = community_name(stem, condition, *remarks)
     out = out / usual_name if out.is_dir() else out
     if ratios_in_name(out.name) not in (None, ratios_in_name(usual_name)):
@@ -60,13 +68,17 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
     refuse_overwriting(out, source)
     data = load_dataset(source, **given["dataset"])
     require_memory(4 * settings.folds * len(data) * (data.n_labels + 8), f"{settings.folds} folds")
-    layouts = [
-        draw_layout(data, condition, index, settings.seed, settings.split, settings.folds, masks)
-        for index in range(settings.folds)
-    ]
+    how = settings.seed, settings.split, settings.folds, masks, settings.stratify
+    layouts = [draw_layout(data, condition, index, *how) for index in range(settings.folds)]
+    seen = [layout.training_labels(data) for layout in layouts]
+    for warning in (
+        *without_positives(data, seen, can_stratify=not settings.stratify),
+        *deducible_classes(seen, condition.label_missing),
+    ):
+        logger.warning("%s", warning)
     write_fold_file(out, condition, layouts)
     print(f"Wrote {len(layouts)} folds of {len(data):,} rows at {condition} to {out}")
-    if cells := further_cells(condition):
+    if cells := further_cells(condition, layouts):
         print(f"To get these folds, other code must also read {', '.join(cells)}.")
     elif ratios_in_name(out.name) is None:
         print(f"Code that takes the ratios from the file's name expects {usual_name}")

@@ -30,6 +30,8 @@ def _facts(reading: Reading) -> dict[str, Any]:
         "view_names": data.view_names,
         "label_names": data.label_names,
         "label_positives": [] if labels is None else (labels == 1).sum(axis=0).tolist(),
+        "task": data.task if data.n_labels else None,
+        "groups": len(set(data.groups)) if data.groups else None,
         "digest": data.digest(),
         "notes": reading.notes,
     }
@@ -39,7 +41,8 @@ def _as_text(facts: dict[str, Any]) -> str:
     names = [shortened(name) for name in facts["view_names"]]
     width = max(map(len, names))
     lines = [
-        f"samples  {facts['samples']:,}",
+        f"samples  {facts['samples']:,}"
+        + (f", in {facts['groups']:,} groups" if facts["groups"] else ""),
         f"views    {len(names)}, {facts['view_missing']:.1%} missing",
     ]
     for name, dim, missing in zip(
@@ -53,6 +56,13 @@ def _as_text(facts: dict[str, Any]) -> str:
             f"{sum(facts['label_positives']) / facts['samples']:.2f} known positives a row",
             f"  {listed(f'{name} ({count:,})' for name, count in counts)}",
         ]
+        lines += ["  Each row has one class."] * (facts["task"] == "classes")
+        pairs = zip(facts["label_names"], facts["label_positives"], strict=True)
+        if never := [name for name, count in pairs if not count]:
+            lines.append(f"  True in no row, so never learned: {listed(never)}.")
     else:
-        lines.append("labels   none; if there are some, name them with the option labels=NAME")
+        lines.append(
+            "labels   none; if there are some, name them with the option labels=NAME, or with "
+            "their column's number"
+        )
     return "\n".join([*lines, f"digest   {facts['digest'][:12]}", "", *facts["notes"]])

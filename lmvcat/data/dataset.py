@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from lmvcat.data.gaps import feature_means, filled, find_gaps
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
+
+Task = Literal["binary", "classes", "labels"]
 
 
 class Dataset:
@@ -27,6 +29,9 @@ class Dataset:
             They hold `read_as.means`.
         test_rows: the rows that a pre-split file sets aside for testing, as ascending row numbers
             from 0, or None. It may be given as such numbers, or as one bool for each row.
+        groups: each row's subject, as text, or None. No split parts the rows of one subject.
+        task: `binary` for one yes/no label, `classes` where each row has one of several labels,
+            and else `labels`. It is decided once, so `take` keeps it.
 
     A view's row that is all NaN is absent, and a NaN label is unknown, with or without a mask.
     The arrays passed in are never changed, and are copied only where they have to be.
@@ -44,6 +49,7 @@ class Dataset:
         row_ids: Sequence[str] | None = None,
         read_as: ReadAs | None = None,
         test_rows: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> None:
         if getattr(views, "ndim", 1) == 2 or len(views) == 0:
             raise InputError("views must be a list with one rows x features matrix for each view.")
@@ -63,6 +69,8 @@ class Dataset:
         self.label_names = _names(None if labels is None else label_names, self.n_labels, "label")
         self.row_ids = None if row_ids is None else _names(row_ids, len(self), "row")
         self.test_rows = None if test_rows is None else _test_rows(test_rows, len(self))
+        self.groups = None if groups is None else _groups(groups, len(self))
+        self.task = _task(self.labels, self.label_mask)
 
     def __len__(self) -> int:
         return len(self.view_mask)
@@ -77,6 +85,13 @@ class Dataset:
     @property
     def n_labels(self) -> int:
         return 0 if self.labels is None else self.labels.shape[1]
+
+    def group_numbers(self) -> np.ndarray | None:
+        """Each row's group, numbered from 0 in the order of first appearance."""
+        if self.groups is None:
+            return None
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(name, len(numbers)) for name in self.groups], "<i8")
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Labels (zero where unknown) and their mask. Refuses data with nothing to learn from."""
@@ -103,7 +118,7 @@ class Dataset:
             view[~has_view] = 0  # in place, which saves the constructor a second copy
         for number, gaps in self.gaps.items():
             views[number][gaps[rows] & present[rows, number, None]] = np.nan
-        return Dataset(
+        part = Dataset(
             views,
             None if self.labels is None else self.labels[rows],
             present[rows],
@@ -113,7 +128,10 @@ class Dataset:
             row_ids=None if self.row_ids is None else [self.row_ids[row] for row in rows],
             read_as=self.read_as,
             test_rows=None if self.test_rows is None else np.isin(rows, self.test_rows),
+            groups=None if self.groups is None else np.array(self.groups, object)[rows],
         )
+        part.task = self.task
+        return part
 
     def with_means_of(self, rows: np.ndarray, view_mask: np.ndarray | None = None) -> ReadAs:
         """`read_as`, with the means of what is visible in `rows` as the values of empty cells."""
@@ -148,7 +166,8 @@ class Dataset:
     def digest(self) -> str:
         """A hash of the content. Names, `test_rows` and the file's format play no part."""
         gaps = [part for n, cells in self.gaps.items() for part in (np.array([n], "<i8"), cells)]
-        return digest_arrays(*self.views, self.view_mask, self.labels, self.label_mask, *gaps)
+        masked = self.view_mask, self.labels, self.label_mask
+        return digest_arrays(*self.views, *masked, *gaps, self.group_numbers())
 
 
 def digest_arrays(*arrays: np.ndarray | None) -> str:
@@ -166,6 +185,34 @@ def _names(names: Sequence[str] | None, count: int, kind: str) -> list[str]:
     if len(names) != count:
         raise InputError(f"There are {count} {kind}s but {len(names)} {kind} names; give one each.")
     return [str(name) for name in names]
+
+
+def _groups(values: ArrayLike, n_rows: int) -> list[str]:
+    groups = np.asarray(values, object)
+    if groups.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"groups must hold one name or number for each of the {n_rows} rows, and has the "
+            f"shape {groups.shape}."
+        )
+    names = [str(group) for group in groups.ravel()]
+    for row, (group, name) in enumerate(zip(groups.ravel(), names, strict=True), 1):
+        if not name or (not isinstance(group, str) and name in ("None", "nan", "<NA>", "NaT")):
+            raise InputError(
+                f"Row {row} has no group. Give every row one; a row that stands alone gets a name "
+                "of its own."
+            )
+    return names
+
+
+def _task(labels: np.ndarray | None, known: np.ndarray | None) -> Task:
+    if labels is None or known is None:
+        return "labels"
+    if labels.shape[1] == 1:
+        return "binary"
+    n_true, is_whole = labels.sum(axis=1), known.all(axis=1)
+    return (
+        "classes" if is_whole.any() and n_true[is_whole].all() and n_true.max() == 1 else "labels"
+    )
 
 
 def _test_rows(values: ArrayLike, n_rows: int) -> np.ndarray | None:

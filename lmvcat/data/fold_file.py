@@ -20,7 +20,7 @@ from scipy.io import savemat
 from lmvcat.atomic import replacing
 from lmvcat.data.condition import OPTIONAL_RATIOS, Condition
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.folds import FoldLayout
+from lmvcat.data.folds import FoldLayout, refuse_parted_groups
 from lmvcat.data.formats.matlab import read_variables
 from lmvcat.data.seed_folds import read_seed_folds
 from lmvcat.data.splits import Parts, split_rows
@@ -52,9 +52,12 @@ def community_name(stem: str, condition: Condition, *remarks: str) -> str:
     return "_".join(parts) + ".mat"
 
 
-def further_cells(condition: Condition) -> list[str]:
+def further_cells(condition: Condition, layouts: Sequence[FoldLayout] = ()) -> list[str]:
     """The cells that code must read beside the usual three, to get these folds."""
     lists_rows = condition.train_ratio is None or condition.validation_ratio is not None
+    for layout in () if lists_rows else layouts:  # whole groups may not meet the ratio
+        usual = split_rows(np.concatenate(layout.parts), condition.value("train_ratio"))
+        lists_rows |= list(map(len, usual)) != list(map(len, layout.parts))
     return [*(_PARTS if lists_rows else ()), *([_FLIPS] if condition.label_noise else ())]
 
 
@@ -65,7 +68,7 @@ def ratios_in_name(name: str) -> tuple[float, ...] | None:
 
 
 def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayout]) -> None:
-    names = [*_CELLS, *further_cells(condition)]
+    names = [*_CELLS, *further_cells(condition, layouts)]
     cells = {name: np.empty((1, len(layouts)), dtype=object) for name in names}
     for index, layout in enumerate(layouts):
         label_mask = np.zeros(layout.label_mask.shape, np.uint8)
@@ -106,6 +109,7 @@ def read_fold_file(
         layouts = []
         for index, (view_mask, label_mask, order) in enumerate(stored[:count]):
             train, validation, test = _parts(variables, condition, index, order)
+            refuse_parted_groups(data, (train, validation, test), f"Fold {index + 1}")
             visible = known.copy()
             visible[train] &= label_mask[train]
             flipped = None

@@ -1,5 +1,6 @@
 """Seeded splits, with simulated missing views and labels, and wrong labels."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -7,16 +8,21 @@ import numpy as np
 
 from lmvcat.data.condition import DEFAULT_TRAIN_RATIO, Condition
 from lmvcat.data.dataset import Dataset, digest_arrays
+from lmvcat.data.dealing import deal
+from lmvcat.data.fold_warnings import TrainingLabels, deducible_classes, without_positives
 from lmvcat.data.hiding import flip_labels, hide_labels, hide_views
 from lmvcat.data.own_masks import Masks, own_masks
+from lmvcat.data.reading import shortened
 from lmvcat.data.splits import Parts, Split, around_test_rows, kfold_test_rows, shuffled, split_rows
 from lmvcat.errors import InputError
 
 __all__ = ["Condition", "Fold", "FoldLayout", "draw_layout", "draw_rows", "make_fold", "split_rows"]
 
 # Separate random streams keep a fold's split the same at every missing ratio.
-_SPLIT, _VIEWS, _LABELS, _NOISE, _KFOLD, _OWN_MASKS = range(6)
+_SPLIT, _VIEWS, _LABELS, _NOISE, _KFOLD, _OWN_MASKS, _DEAL, _DEAL_KFOLD = range(8)
 DEFAULT_COUNT = 5
+
+logger = logging.getLogger("lmvcat")
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,9 @@ class FoldLayout:
         if self.flipped is not None and part.labels is not None:
             part.labels = np.where(self.flipped[rows], 1 - part.labels, part.labels)
         return part.filled_like(data.with_means_of(self.train_rows, self.view_mask))
+
+    def training_labels(self, data: Dataset) -> TrainingLabels:
+        return TrainingLabels.of(data, self.train_rows, self.label_mask)
 
     def digest(self) -> str:
         rows = (part.astype("<i8") for part in self.parts)
@@ -70,25 +79,39 @@ def make_fold(
     split: Split = "random",
     count: int = DEFAULT_COUNT,
     masks: Masks | None = None,
+    stratify: bool = False,
 ) -> Fold:
     """Split `data`, hide views in every part, and hide or flip labels in the training part.
 
     The missing ratios are fractions of what `data` has, so they add to whatever it lacks already.
     `train_ratio` (0.7 by default) belongs to the random split, and `count` to `kfold`.
     `masks(data, condition, rng)` returns a view mask and a label mask in place of the uniform draw.
+    `stratify` gives each part its share of every class or label. The data's groups stay whole.
     """
     if train_ratio is None and split == "random":
         train_ratio = DEFAULT_TRAIN_RATIO
     condition = Condition(
         view_missing, label_missing, train_ratio, validation_ratio, test_view_missing, label_noise
     )
-    layout = draw_layout(data, condition, index, seed, split, count, masks)
+    layout = draw_layout(data, condition, index, seed, split, count, masks, stratify)
+    seen = [layout.training_labels(data)]
+    for warning in (
+        *without_positives(data, seen, can_stratify=not stratify),
+        *deducible_classes(seen, label_missing),
+    ):
+        logger.warning("%s", warning)
     train, validation, test = (layout.take(data, rows) for rows in layout.parts)
     return Fold(train, validation, test, layout)
 
 
 def draw_rows(
-    data: Dataset, condition: Condition, index: int, seed: int, split: Split, count: int
+    data: Dataset,
+    condition: Condition,
+    index: int,
+    seed: int,
+    split: Split,
+    count: int,
+    stratify: bool = False,
 ) -> Parts:
     if index < 0 or seed < 0:
         raise InputError(f"index and seed must be 0 or more, not {index} and {seed}.")
@@ -96,12 +119,27 @@ def draw_rows(
         raise InputError(f"split must be random, kfold or given, not '{split}'.")
     rows = np.arange(len(data))
     order = shuffled(rows, _stream(_SPLIT, index, seed))
+    # The plain split says how large the parts are to be, also where their rows are then dealt.
+    is_dealt, rng = stratify or data.groups is not None, _stream(_DEAL, index, seed)
     if split == "random":
-        return split_rows(order, condition.value("train_ratio"), condition.validation_ratio)
+        parts = split_rows(order, condition.value("train_ratio"), condition.validation_ratio)
+        if not is_dealt:
+            return parts
+        sizes = list(map(len, parts))
+        train, validation, test = deal(
+            data, order, sizes, rng, stratify=stratify, served_first=(0, 2, 1)
+        )
+        return train, validation, test
     if condition.train_ratio is not None:
         raise InputError(no_train_ratio(split))
     if split == "kfold":
-        test = kfold_test_rows(shuffled(rows, _stream(_KFOLD, 0, seed)), count, index)
+        shared = shuffled(rows, _stream(_KFOLD, 0, seed))
+        test = kfold_test_rows(shared, count, index)
+        if is_dealt:
+            sizes = list(map(len, np.array_split(rows, count)))
+            test = deal(data, shared, sizes, _stream(_DEAL_KFOLD, 0, seed), stratify=stratify)[
+                index
+            ]
     elif data.test_rows is None:
         raise InputError(
             "the split `given` needs data with test rows of its own, and this has none. Use a "
@@ -109,7 +147,27 @@ def draw_rows(
         )
     else:
         test = data.test_rows
-    return around_test_rows(order, test, condition.value("validation_ratio"))
+        others = np.setdiff1d(rows, test)
+        refuse_parted_groups(data, (others, others[:0], test), "The data's own split")
+    train, validation, _ = around_test_rows(order, test, condition.value("validation_ratio"))
+    if is_dealt:
+        rest, sizes = np.r_[train, validation], [len(train), len(validation)]
+        train, validation = deal(data, rest, sizes, rng, stratify=stratify, served_first=(0, 1))
+    return train, validation, test
+
+
+def refuse_parted_groups(data: Dataset, parts: Parts, what: str) -> None:
+    if data.groups is None:
+        return
+    sides: dict[str, str] = {}
+    for side, rows in zip(("training", "validation", "test"), parts, strict=True):
+        for group in (data.groups[row] for row in rows):
+            if sides.setdefault(group, side) != side:
+                raise InputError(
+                    f"{what} parts the group '{shortened(group)}': it has {sides[group]} and "
+                    f"{side} rows, so scores would be too high. Use the split `random` or "
+                    "`kfold`, which keep groups whole, or leave out the option groups."
+                )
 
 
 def no_train_ratio(split: Split) -> str:
@@ -127,12 +185,13 @@ def draw_layout(
     split: Split = "random",
     count: int = DEFAULT_COUNT,
     masks: Masks | None = None,
+    stratify: bool = False,
 ) -> FoldLayout:
     labels, known = data.known_labels()
     for name in ("label_missing", "label_noise"):
         if not 0 <= condition.value(name) < 1:
             raise InputError(f"{name} must be from 0 to below 1, not {condition.value(name)}.")
-    train, validation, test = draw_rows(data, condition, index, seed, split, count)
+    train, validation, test = draw_rows(data, condition, index, seed, split, count, stratify)
 
     def gaps(key: str) -> tuple[np.ndarray, np.ndarray]:
         """With views missing at this ratio, and always from the same random numbers."""

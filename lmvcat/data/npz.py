@@ -22,6 +22,8 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
         arrays["row_ids"] = data.row_ids
     if data.test_rows is not None:
         arrays["test_rows"] = data.test_rows
+    if data.groups is not None:
+        arrays["row_groups"] = data.groups
     if data.read_as:
         arrays["read_as"] = data.read_as.to_json()
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:

@@ -19,6 +19,8 @@ class ReaderOptions(Settings):
     """The views: variables, files of a folder, or columns. Give a list, or name: selection."""
     labels: Selection | Literal[False] | None = None
     """The labels: a variable, a file, or columns. `false` reads the data without labels."""
+    groups: str | int | Literal[False] | None = None
+    """The column, variable or file with each row's subject. No split parts a subject's rows."""
     label_coding: Literal["binary", "signed", "classes", "tags"] | None = None
     """binary: 0 is no, -1 unknown. signed: -1 is no, 0 unknown. classes: one a row. tags: lists."""
     label_names: str | list[str] | None = None

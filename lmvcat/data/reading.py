@@ -90,6 +90,7 @@ class Parts:
     """Each view's columns, where a table names them."""
     stored: ReadAs = field(default_factory=ReadAs)
     """How the data was first read, in a file that `save_dataset` wrote."""
+    groups: list[str] | None = None
 
     def __len__(self) -> int:
         return (self.views[0] if self.labels is None else self.labels.values).shape[0]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.folds import Condition, FoldLayout
+from lmvcat.data.folds import Condition, FoldLayout, refuse_parted_groups
 from lmvcat.data.formats.matlab import read_variables
 from lmvcat.data.infer.roles import dense, is_matrix
 from lmvcat.data.reading import about, listed, natural_order
@@ -68,6 +68,7 @@ def _layout(variables: dict[str, Any], data: Dataset) -> FoldLayout:
             "none may be empty. Use folds that were made for this data."
         )
     train, validation, test = rows = [part.astype(np.int64) - first for part in rows]
+    refuse_parted_groups(data, (train, validation, test), "It")
     view_mask, label_mask = data.view_mask.copy(), data.known_labels()[1].copy()
     for part, numbers in zip(_PARTS, rows, strict=True):
         view_mask[numbers] &= _mask(variables, f"mask_{part}", (len(numbers), len(data.views)))

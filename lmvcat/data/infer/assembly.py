@@ -3,6 +3,7 @@
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
+from lmvcat.data.infer.groups import spelled_alike
 from lmvcat.data.infer.labels import decoded
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import Feature, ReadAs
@@ -14,6 +15,11 @@ def assemble(parts: Parts, request: Request) -> Dataset:
     options = request.options
     if not parts.views:
         raise InputError(NO_FEATURES)
+    if options.groups and parts.groups is None:
+        raise InputError(
+            f"The option groups names '{options.groups}', which is no column, variable or file "
+            "that was read. Check its spelling, and that every part of the data has it."
+        )
     # Four bytes a feature, and one more while they are checked.
     require_memory(5 * sum(view.shape[0] * view.shape[1] for view in parts.views), "The views")
     view_mask = parts.view_mask
@@ -36,6 +42,7 @@ def assemble(parts: Parts, request: Request) -> Dataset:
         row_ids=parts.row_ids,
         read_as=read_as,
         test_rows=parts.test_rows,
+        groups=None if parts.groups is None else spelled_alike(parts.groups),
     )
     features = parts.features or _still_true(parts.stored.features, data)
     data.read_as = data.read_as.model_copy(update={"features": features})

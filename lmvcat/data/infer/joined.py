@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.infer import coded, label_columns
+from lmvcat.data.infer import coded, groups, label_columns
 from lmvcat.data.infer import columns as roles
 from lmvcat.data.infer.labels import decoded
-from lmvcat.data.infer.names import mentions_labels
+from lmvcat.data.infer.names import id_key, mentions_labels
 from lmvcat.data.infer.roles import dense, is_binary
 from lmvcat.data.infer.row_matching import Member, labels_first, match_rows
 from lmvcat.data.infer.selection import items_of, matches
@@ -33,6 +33,7 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
     for member in members:
         if member.parts is None:
             member.free = roles.apply_column_options(member.table, request, strict=False)
+            _set_groups_aside(member, request)
     try:
         row_ids = match_rows(members, request)
     except InputError:
@@ -41,8 +42,9 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
         raise
     n_rows = max(member.rows.max() for member in members) + 1
     test_rows = _test_rows(members, n_rows, request)
+    subjects = _groups(members, row_ids, n_rows, request)
     labels = _labels(members, n_rows, request, needs_labels)
-    parts = Parts([], [], labels, row_ids=row_ids, test_rows=test_rows)
+    parts = Parts([], [], labels, row_ids=row_ids, test_rows=test_rows, groups=subjects)
     present = [np.empty((n_rows, 0), bool)]
     for member in members:
         if member.view_name is not None:
@@ -63,6 +65,44 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
                 "Give it one, check how its id is spelled, or remove it."
             )
     return parts
+
+
+def _set_groups_aside(member: Member, request: Request) -> None:
+    """Before ids are looked for, so that a subject's id that repeats is not taken for the row's."""
+    table = member.table.without_blank_rows()
+    member.group_column = column = groups.named(request.options.groups, table.names)
+    if column in member.free and not roles.could_be_id(table, column):
+        member.free.remove(column)
+
+
+def _groups(
+    members: list[Member], row_ids: list[str] | None, n_rows: int, request: Request
+) -> list[str] | None:
+    """Take the groups out of the members that have them. All of those must agree."""
+    found: dict[int, str] = {}
+    holders = []
+    for member in members:
+        own = member.parts.groups if member.parts else None
+        if member.group_column is not None:
+            member.free = [column for column in member.free if column != member.group_column]
+            with about(member.name):
+                own = groups.read_column(member.table, member.group_column)
+        holders += [member.name] * bool(own)
+        for row, name in zip(member.rows.tolist(), own or (), strict=False):
+            if id_key(found.setdefault(row, name)) != id_key(name):
+                raise InputError(
+                    f"{listed(holders)} differ in a row's group: '{shortened(found[row])}' or "
+                    f"'{shortened(name)}'. Make them agree."
+                )
+    if not holders:
+        return None
+    if lacking := [row_ids[r] if row_ids else r + 1 for r in range(n_rows) if r not in found]:
+        raise InputError(
+            f"{len(lacking):,} rows are not in {listed(holders)}, so they have no group: "
+            f"{listed(lacking, 3)}. Add them there, or remove them."
+        )
+    request.notes.append(f"The groups are in {listed(holders)}.")
+    return [found[row] for row in range(n_rows)]
 
 
 def _several_sets(members: list[Member]) -> InputError:
@@ -193,6 +233,8 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
     else:
         columns = [c for item in items_of(option, table.names) for c in matches(item, table.names)]
     member.free = [column for column in member.free if column not in columns]
+    if option is not False:
+        groups.warn_of_subjects(table, {member.id_column, *columns}, request)
     if not columns or option is False:
         return None
     kept = label_columns.without_repeats(table, columns)

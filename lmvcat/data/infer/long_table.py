@@ -3,6 +3,7 @@
 from collections import Counter
 
 from lmvcat.data.formats.table import Table
+from lmvcat.data.infer.groups import advice
 from lmvcat.data.infer.names import means_id
 from lmvcat.data.reading import Request, shortened
 from lmvcat.errors import InputError
@@ -38,11 +39,12 @@ def refuse_long_table(table: Table, free: list[int], labels: list[int]) -> None:
 
 def warn_of_repeated_ids(table: Table, column: int, request: Request) -> None:
     for name, count in Counter(filter(None, table.texts(column))).most_common(1):
-        if count > 1:
+        if count > 1 and request.options.groups is None:
             request.warnings.append(
                 f"Ids repeat in {table.title(column)}: '{shortened(name)}' names {count:,} rows. "
                 "Each row is read as a sample of its own, so a fold may test on an id that it "
-                f"trained on. Is the table long, with a line for each sample and feature? {PIVOT}."
+                f"trained on. {advice(table, column)} Is the table long, with a line for each "
+                f"sample and feature? {PIVOT}."
             )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer import roles
+from lmvcat.data.infer import groups, roles
 from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
 from lmvcat.data.infer.joined import join
 from lmvcat.data.infer.names import means_labels, mentions_labels, words
@@ -163,6 +163,8 @@ def _member(file: File, view_name: str | None, setting: Setting, request: Reques
             role = "X" if view_name else "labels"
             content = {role if name == only else name: value for name, value in content.items()}
         own = {key: _among(getattr(options, key), content) for key in _NAMING_VARIABLES}
+        if options.groups and groups.named(options.groups, [*content]) is None:
+            own["groups"] = None
         scratch = replace(request.with_options(views=None, **own), notes=[])
         parts = from_variables(content, scratch, replace(setting, has_views=bool(view_name)))
         told = [note for note in scratch.notes if only is None or " read from " not in note]

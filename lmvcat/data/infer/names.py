@@ -11,6 +11,10 @@ _VIEWS = re.compile(r"xs?|data|dataset|datamvml|(multi)?views?|fea|feats?|featur
 _IDS = re.compile(
     r"ids?|rowids?|uu?id|key|index|idx|name|sample|instance|filename|file|path|unnamed0|"
 )
+_SUBJECTS = re.compile(
+    r"(subject|subj|patient|participant|donor|individual|person|animal|mouse|speaker)"
+    r"(id|no|nr|number|code|name)?"
+)
 
 
 def words(name: str) -> list[str]:
@@ -34,6 +38,17 @@ def mentions_labels(name: str) -> bool:
 
 def means_views(name: str) -> bool:
     return bool(_VIEWS.fullmatch(plain(name)))
+
+
+def means_subject(name: str) -> bool:
+    is_id = words(name)[-1:] == ["id"] and not mentions_labels(name)
+    return is_id or bool(_SUBJECTS.fullmatch(plain(name)))
+
+
+def id_key(text: str) -> str:
+    """The same for 7, 007 and 7.0."""
+    number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
+    return number[1].lstrip("0") or "0" if number else " ".join(text.split())
 
 
 def means_id(name: str) -> bool:

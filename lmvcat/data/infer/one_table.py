@@ -6,7 +6,7 @@ import numpy as np
 
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer import label_columns, long_table
+from lmvcat.data.infer import groups, label_columns, long_table
 from lmvcat.data.infer.selection import as_ranges, as_selection, by_prefix, select, select_views
 from lmvcat.data.reading import Doubt, Parts, Request, listed
 from lmvcat.errors import InputError
@@ -15,6 +15,8 @@ from lmvcat.errors import InputError
 def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> Parts:
     table, options = table.without_blank_rows(), request.options
     free = roles.apply_column_options(table, request, strict=True)
+    group_column = groups.column_of(table, request)
+    free = _without(free, {group_column})
     views = _stated_views(table, request)
     in_views = {column for columns in views.values() for column in columns}
     labels = _label_columns(table, _without(free, in_views), request)
@@ -57,6 +59,10 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
     if labels and options.labels is not False:
         request.notes.append(f"The labels are columns {listed([as_ranges(labels)])}.")
         parts.labels = label_columns.read_labels(table, labels, request)
+        groups.warn_of_subjects(table, {id_column, *labels}, request)
+    if group_column is not None:
+        request.notes.append(f"The groups are {table.title(group_column)}.")
+        parts.groups = groups.read_column(table, group_column)
     parts.row_ids = None if id_column is None else table.texts(id_column)
     parts.features = roles.named_features(table, views)
     return parts
@@ -121,12 +127,12 @@ def _checked_views(
 
 
 def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
-    groups = by_prefix(table.names, features) if table.has_header else {}
-    strays = [columns[0] for columns in groups.values() if len(columns) == 1]
-    if len(groups) - len(strays) < 2:
+    found = by_prefix(table.names, features) if table.has_header else {}
+    strays = [columns[0] for columns in found.values() if len(columns) == 1]
+    if len(found) - len(strays) < 2:
         return {"features": features}
     if strays:
-        kept = {n or "view": as_selection(c, table.names) for n, c in groups.items() if len(c) > 1}
+        kept = {n or "view": as_selection(c, table.names) for n, c in found.items() if len(c) > 1}
         rest = as_selection(strays, table.names)
         raise Doubt(
             f"Some columns form groups ({listed(kept)}) and some do not "
@@ -137,4 +143,4 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
                 {"views": {"all": as_selection(features, table.names)}},
             ],
         )
-    return groups
+    return found

@@ -1,13 +1,12 @@
 """Matching the rows of several files, on an id column or by position."""
 
-import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer.names import plain
+from lmvcat.data.infer.names import id_key, plain
 from lmvcat.data.reading import Parts, Request, about, listed, shortened
 from lmvcat.errors import InputError
 
@@ -24,6 +23,7 @@ class Member:
     """What a file of matrices holds. These are kept whole, and its table has its ids at most."""
     free: list[int] = field(default_factory=list)
     id_column: int | None = None
+    group_column: int | None = None
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """Where each of its rows goes in the data set."""
 
@@ -134,9 +134,7 @@ def _ids(member: Member) -> dict[str, str]:
     assert column is not None
     ids: dict[str, str] = {}
     for row, text in enumerate(table.texts(column)):
-        number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
-        key = number[1].lstrip("0") or "0" if number else " ".join(text.split())
-        if not key:
+        if not (key := id_key(text)):
             raise InputError(f"There is no id in {table.place(row, column)}. Add it.")
         if key in ids:
             raise InputError(

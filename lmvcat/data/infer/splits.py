@@ -74,6 +74,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     require_memory(16 * sum(sizes) * sum(view.shape[1] for view in first.views), "The views")
     pieces = zip(*(part.views for part in blocks), strict=True)
     ids = [name for part in blocks for name in part.row_ids or ()]
+    groups = [name for part in blocks for name in part.groups or ()]
     request.notes.append(
         f"The parts {listed(f'{name} ({len(part):,} rows)' for name, part in parts.items())} are "
         "joined in that order."
@@ -86,6 +87,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
         ids if len(set(ids)) == sum(sizes) else None,  # each part may count its rows anew
         np.repeat([name == "test" for name in parts], sizes),
         first.features,
+        groups=groups if len(groups) == sum(sizes) else None,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from lmvcat.data.formats.numbers import MISSING
-from lmvcat.data.infer import roles, splits
+from lmvcat.data.infer import groups, roles, splits
 from lmvcat.data.infer.coded import as_cells
 from lmvcat.data.infer.masks import take_mask
 from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
@@ -148,6 +148,7 @@ def _part(
 
 def _block(spare: Variables, request: Request, setting: Setting) -> Parts:
     options = request.options
+    subjects = groups.take_variable(spare, request)
     label_name = roles.find_labels(spare, options)
     view_names = roles.find_views(spare, label_name, options) if setting.has_views else []
     if not view_names and not label_name:
@@ -170,7 +171,9 @@ def _block(spare: Variables, request: Request, setting: Setting) -> Parts:
         _refuse_unnamed_labels(spare, view_names, n_rows, request)
     for used in filter(None, (*view_names, label_name)):
         del spare[used]
-    parts = Parts(turned_views, list(views))
+    if subjects is not None and len(subjects) != n_rows:
+        raise InputError(f"There are {len(subjects):,} groups for {n_rows:,} rows. Give one each.")
+    parts = Parts(turned_views, list(views), groups=subjects)
     if views:
         parts.view_mask = take_mask(spare, "view_mask", (n_rows, len(views)), lie, request)
     if turned_labels:
