@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from lmvcat.data.dataset import Task
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
 from orchestrator.records.cost import Cost
@@ -240,6 +241,9 @@ class DatasetEntry(BaseModel):
     masks_digest: str | None = _added(None)  # of its source
     views_absent: float = _added(0.0)  # the data's own gaps, as fractions
     labels_unknown: float = _added(0.0)
+    task: Task | None = _added(None)  # None until the data is read, and in an older folder
+    n_groups: int | None = _added(None)
+    stratify: bool = _added(False)
     metric: str | None = _added(None)  # what its searches and ensembles choose by; see `metric_of`
 
 
