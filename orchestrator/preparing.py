@@ -77,7 +77,8 @@ def prepare(
         for note in reuse.notes():
             display.say(note)
         names = remarks_on_names(planner.snapshot(store), keys)
-        for note in (*planner.news(), *remarks(study, plan), *names):
+        of_folds = [note for source in keys.sources.values() for note in source.warnings()]
+        for note in (*planner.news(), *remarks(study, plan), *of_folds, *names):
             display.warn(note)
         if write:
             _bring_store_up_to_date(planner, keys, store)
@@ -88,7 +89,7 @@ def _read(study: Study, keys: Keys, store: Store, display: Display, download: bo
     has_run = any(store.out.glob("*/outline.json"))  # any study's trials may serve this one
     for source in keys.sources.values():
         path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
-        is_checked = source.masks or source.split == "given"
+        is_checked = source.masks or source.stratify or source.split == "given"
         if download or not is_named(path) or ((is_needed or is_checked) and is_at_hand(path)):
             with display.phase(f"reading {source.name}"):
                 source.read()

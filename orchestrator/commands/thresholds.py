@@ -28,8 +28,8 @@ class HeldOut:
     """Stands in for folds with hidden views or hidden or wrong labels, whose models score on
     another scale than one that trains on the data as it is."""
 
-    def __init__(self, data: Dataset, seed: int) -> None:
-        layout = draw_layout(data, Condition(), 0, seed)
+    def __init__(self, data: Dataset, seed: int, stratify: bool = False) -> None:
+        layout = draw_layout(data, Condition(), 0, seed, stratify=stratify)
         self.train = layout.take(data, layout.train_rows)
         rows = np.r_[layout.validation_rows, layout.test_rows]
         self._truth = [array[rows] for array in data.known_labels()]
@@ -55,7 +55,7 @@ def held_out_if_needed(
         pairs: Any = (layout.view_mask, data.view_mask), (layout.label_mask, data.label_mask)
         if layout.flipped is None and all(np.array_equal(a[seen], b[seen]) for a, b in pairs):
             return None
-    held_out = HeldOut(data, source.maker.seed)
+    held_out = HeldOut(data, source.maker.seed, source.stratify)
     display.say(
         "The folds hid or changed part of the data, so their thresholds would not fit this model. "
         f"They come from one more training, which holds {len(data) - len(held_out.train):,} rows "

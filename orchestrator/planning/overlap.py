@@ -55,8 +55,13 @@ def on_split_of(final: Condition, search: Condition) -> Condition:
 
 
 def maker_of(source: Source, seed: int) -> FoldMaker:
-    """A seeded split depends on the number of rows alone, so unread data can have a stand-in."""
-    return source.maker or FoldMaker(_stand_in(), seed, None, source.split, source.folds)
+    """A plain split depends on the number of rows alone, so unread data can have a stand-in.
+
+    Classes and groups move rows between the parts, so a stand-in shows less than the data may.
+    """
+    return source.maker or FoldMaker(
+        _stand_in(), seed, None, source.split, source.folds, source.stratify
+    )
 
 
 def overlap(search: Splits, final: Splits) -> Overlap | None:

@@ -1,5 +1,6 @@
 """Taking another study's winners, unless its search has seen this study's test rows."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 from lmvcat.data.folds import Condition
@@ -88,7 +89,16 @@ class Winners:
         if entry.test_rows_digest not in (None, source.test_rows_digest):
             return self._cannot_compare(plan.name, source, "its test rows are not at hand")
         if not entry.fold_file:
-            theirs = FoldMaker(own.data, plan.seed, None, entry.split, entry.kfold_count or 0)
+            if (entry.n_groups or entry.stratify) and source.maker is None:
+                return self._cannot_compare(
+                    plan.name, source, "the data is not read before the run"
+                )
+            if entry.n_groups not in (None, source.entry().n_groups):
+                return self._cannot_compare(plan.name, source, "its rows were in other groups")
+            data = copy.copy(own.data)
+            data.groups = data.groups if entry.n_groups else None
+            count = entry.kfold_count or 0
+            theirs = FoldMaker(data, plan.seed, None, entry.split, count, entry.stratify)
         elif source.name in study.file_folds:
             theirs = study.file_folds[source.name]
         else:
@@ -101,7 +111,9 @@ class Winners:
                 reason = "its data had other content, or its rows in another order"
                 self._cannot_compare(plan.name, source, reason)
             return None
-        if plan.seed != self._seed and not has_fold_file and entry.split == source.split:
+        ours = source.split, source.stratify, source.entry().n_groups
+        is_alike = (entry.split, entry.stratify, entry.n_groups) == ours
+        if plan.seed != self._seed and not has_fold_file and is_alike:
             return self._warn(
                 f"params_from: '{plan.name}' has another seed, so its search on {source.name} used "
                 "rows that are test rows here, as any other fold does. Scores are a little "
@@ -110,6 +122,9 @@ class Winners:
         folds = f"the fold file {entry.fold_file}" if entry.fold_file else "seeded folds"
         if entry.split != "random":
             folds = f"{entry.kfold_count or 'the'} folds of the split `{entry.split}`"
+        if not entry.fold_file and entry.stratify != source.stratify:
+            folds += f", stratify: {str(entry.stratify).lower()}"
+        folds += ", no groups" * (not entry.n_groups and bool(own.data.groups))
         raise InputError(
             f"params_from: the search of '{plan.name}' for {search.method} on {source.name} has "
             f"seen {seen} at {condition}, so the scores would be too high. Split the rows as it "

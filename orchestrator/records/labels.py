@@ -21,12 +21,15 @@ class Labels:
     known: np.ndarray
     names: list[str]
     row_ids: list[str] | None
+    groups: np.ndarray | None = None  # each row's, numbered from 0: no subject's name is kept
 
 
 def write_labels(store: Store, entry: DatasetEntry, data: Dataset) -> None:
     labels, known = data.known_labels()
     arrays = {"labels": labels == 1, "label_mask": known, "names": np.array(data.label_names)}
     arrays |= {"row_ids": np.array(data.row_ids)} if data.row_ids else {}
+    if (groups := data.group_numbers()) is not None:
+        arrays["groups"] = groups
     np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
     store.write_file(f"{LABELS_FOLDER}/{_name(entry)}", buffer.getvalue())
 
@@ -36,7 +39,8 @@ def read_labels(store: Store, entry: DatasetEntry) -> Labels | None:
     try:
         with np.load(store.folder / LABELS_FOLDER / _name(entry)) as arrays:
             row_ids = arrays["row_ids"].tolist() if "row_ids" in arrays else None
-            return Labels(arrays["labels"], arrays["label_mask"], arrays["names"].tolist(), row_ids)
+            names, groups = arrays["names"].tolist(), arrays.get("groups")
+            return Labels(arrays["labels"], arrays["label_mask"], names, row_ids, groups)
     except UNREADABLE:
         return None
 

@@ -116,6 +116,7 @@ class Joined(Results):
         facts = {
             "the number of folds": (theirs.folds, own.folds),
             "the split": (there.split, here.split),
+            "stratify": (there.stratify, here.stratify),
             "the data's own test rows": (there.test_rows_digest, here.test_rows_digest),
             "the function for masks": (there.masks, here.masks),
             "the code for masks": (there.masks_digest, here.masks_digest),

@@ -94,11 +94,13 @@ class FoldSpec(Section):
     """With `kfold` each row is tested once. `given` tests on the data's own test rows."""
     masks: Text | None = None
     """module:function, where function(data, condition, rng) returns (view_mask, label_mask)."""
+    stratify: bool = False
+    """Gives each part its share of every class, or of each row's rarest label."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.file and (self.masks or self.split != "random"):
-            key = "masks" if self.masks else "split"
+        if self.file and (self.masks or self.stratify or self.split != "random"):
+            key = "masks" if self.masks else "stratify" if self.stratify else "split"
             raise SettingError(
                 (key,), "a fold file fixes the rows and masks. Drop this, or `file`."
             )

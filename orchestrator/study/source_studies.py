@@ -33,6 +33,8 @@ def _file_folds(plan: Plan, own: dict[str, Source]) -> dict[str, FoldMaker]:
 
             count = max((s.folds for s in plan.searches if s.dataset == entry.name), default=1)
             with suppress(InputError):
-                _, layouts = read_fold_file(Path(entry.fold_file), maker.data, count)
-                makers[entry.name] = replace(maker, from_file=layouts)
+                stored, layouts = read_fold_file(Path(entry.fold_file), maker.data, count)
+                makers[entry.name] = replace(
+                    maker, from_file=layouts, file_validation_ratio=stored.validation_ratio
+                )
     return makers

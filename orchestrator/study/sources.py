@@ -1,6 +1,7 @@
 """A study's data sets, with their conditions and folds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,7 +9,15 @@ import numpy as np
 
 from lmvcat.data.built_in import is_named
 from lmvcat.data.dataset import Dataset, digest_arrays
-from lmvcat.data.folds import DEFAULT_COUNT, Condition, FoldLayout, draw_layout, draw_rows
+from lmvcat.data.fold_warnings import TrainingLabels, deducible_classes, without_positives
+from lmvcat.data.folds import (
+    DEFAULT_COUNT,
+    Condition,
+    FoldLayout,
+    draw_layout,
+    draw_rows,
+    refuse_parted_groups,
+)
 from lmvcat.data.loading import load_dataset
 from lmvcat.data.own_masks import Masks
 from lmvcat.data.splits import Parts, Split, split_rows
@@ -29,16 +38,20 @@ class FoldMaker:
     from_file: list[FoldLayout] | None = None
     split: Split = "random"
     count: int = DEFAULT_COUNT
+    stratify: bool = False
+    file_validation_ratio: float | None = None  # the one that the fold file was written with
 
     def rows(self, condition: Condition, index: int) -> Parts:
         if self.from_file is None:
-            return draw_rows(self.data, condition, index, self.seed, self.split, self.count)
+            return draw_rows(
+                self.data, condition, index, self.seed, self.split, self.count, self.stratify
+            )
         return self.layout(condition, index).parts
 
     def layout(self, condition: Condition, index: int, masks: Masks | None = None) -> FoldLayout:
         if self.from_file is None:
             return draw_layout(
-                self.data, condition, index, self.seed, self.split, self.count, masks
+                self.data, condition, index, self.seed, self.split, self.count, masks, self.stratify
             )
         if index >= len(self.from_file):
             raise InputError(
@@ -46,10 +59,15 @@ class FoldMaker:
                 "Lower search.folds, or raise folds.count."
             )
         layout = self.from_file[index]
-        if condition.train_ratio is None or condition.validation_ratio is None:
+        if condition.train_ratio is None or condition.validation_ratio in (
+            None,
+            self.file_validation_ratio,
+        ):
             return layout
         order = np.concatenate(layout.parts)
         _, validation, test = split_rows(order, condition.train_ratio, condition.validation_ratio)
+        parts = layout.train_rows, validation, test
+        refuse_parted_groups(self.data, parts, "On this fold file, validation_ratio")
         return replace(layout, validation_rows=validation, test_rows=test)
 
 
@@ -58,6 +76,7 @@ class FoldFacts:
     digest: str = ""
     n_train: int = 0
     n_test: int = 0
+    labels: TrainingLabels = field(default_factory=TrainingLabels)
 
 
 class Source:
@@ -72,6 +91,7 @@ class Source:
         folds = file.folds_of(spec)
         self.fold_file, self.split, self.count = folds.file, folds.split, folds.count
         self.folds = folds.count or (1 if folds.file else DEFAULT_COUNT)
+        self.stratify = folds.stratify
         self.masks: UserMasks | None = spec.masks
         asked = dict.fromkeys(c for grid in file.grids_of(spec) for c in grid.expand(self.split))
         distinct: dict[Condition, Condition] = {}
@@ -82,13 +102,16 @@ class Source:
 
     def read(self) -> None:
         data = self.spec.data or load_dataset(self.spec.path, **self.spec.options())
-        layouts = None
+        layouts, ratio = None, None
         if self.fold_file:
             from lmvcat.data.fold_file import read_fold_file
 
             condition, layouts = read_fold_file(Path(self.fold_file), data, self.count)
             self.conditions, self.folds = self._on_fold_file(condition), len(layouts)
-        self.maker = FoldMaker(data, self._seed, layouts, self.split, self.folds)
+            ratio = condition.validation_ratio
+        self.maker = FoldMaker(
+            data, self._seed, layouts, self.split, self.folds, self.stratify, ratio
+        )
 
     @property
     def data(self) -> Dataset:
@@ -130,8 +153,24 @@ class Source:
                     "again. Draw only from the `rng` that it is given."
                 )
             sizes = len(layout.train_rows), len(layout.test_rows)
-            self._facts[condition, index] = FoldFacts(layout.digest(), *sizes)
+            labels = layout.training_labels(self.data)
+            self._facts[condition, index] = FoldFacts(layout.digest(), *sizes, labels)
         return self._facts[condition, index]
+
+    def warnings(self) -> Iterator[str]:
+        """About the folds that have been planned."""
+        if self.maker is None:
+            return
+        planned = {
+            condition: [facts.labels for (at, _), facts in self._facts.items() if at == condition]
+            for condition in self.conditions
+        }
+        folds = [labels for own in planned.values() for labels in own]
+        can_stratify = not (self.stratify or self.fold_file)
+        notes = list(without_positives(self.data, folds, can_stratify=can_stratify))
+        for ratio, own in {c.label_missing: own for c, own in planned.items()}.items():
+            notes += deducible_classes(own, ratio)
+        yield from (f"{self.name}: {note}" for note in notes)
 
     def fold_digests(self, condition: Condition, count: int) -> list[str]:
         return [self.fold(condition, index).digest for index in range(count)]
@@ -139,6 +178,8 @@ class Source:
     def is_usual(self, condition: Condition) -> bool:
         """Whether a search here needs only the three usual ratios to get its folds."""
         if self.masks or condition.train_ratio is None or condition.label_noise:
+            return False
+        if self.stratify or (self.maker and self.data.groups):
             return False
         if self.maker is None or condition.validation_ratio is None:
             return True
@@ -186,6 +227,9 @@ class Source:
             fold_file=self.fold_file,
             fold_file_digest=self._fold_file_digest if self.maker else None,
             split=self.split,
+            stratify=self.stratify,
+            task=data.task if data else None,
+            n_groups=len(set(data.groups)) if data and data.groups else None,
             kfold_count=self.folds if self.split == "kfold" else None,
             test_rows_digest=self.test_rows_digest if self.split == "given" else None,
             masks=self.masks.name if self.masks else None,
