@@ -21,7 +21,7 @@ def download(url: str, path: Path, is_correct: Callable[[Path], bool]) -> None:
     """Processes that ask at the same time wait for one another, and fetch the file once."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
+        with FileLock(path.with_name(f".{path.name}.lock")):
             if path.is_file() and is_correct(path):
                 return
             with replacing(path) as temporary:

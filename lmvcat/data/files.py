@@ -3,15 +3,16 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from lmvcat.data.formats import arff, libsvm, numpy_files, vecs
+from lmvcat.data.formats import annotated, arff, libsvm, numpy_files, vecs
 from lmvcat.data.formats.delimited import parse_grid
 from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
 from lmvcat.data.infer.header import table_of
 from lmvcat.data.infer.lists import spread_lists
 from lmvcat.data.infer.members import PLAIN_TEXT, Content, File, named_files
+from lmvcat.data.infer.named_matrices import from_annotated, from_clusters
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, listed, natural_order
@@ -22,13 +23,17 @@ _PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".tab")
 _EXCEL = (".xlsx", ".xlsm")
 _LIBSVM = (".svm", ".libsvm", ".svmlight")
+_ANNDATA = (".h5ad", ".h5mu")
+_ON_DEMAND = (*_ANNDATA, ".mtx", ".clist")
+"""Beside files that are a data set without them, these are read only where an option names one."""
 _KINDS: dict[str, Literal["table", "whole", "loose"]] = {
-    **dict.fromkeys((*_TEXT, *_PARQUET), "table"),
+    **dict.fromkeys((*_TEXT, *_PARQUET, *_ON_DEMAND), "table"),
     **dict.fromkeys((*_MATLAB, ".npz", ".arff"), "whole"),
     **dict.fromkeys((*PLAIN_TEXT, ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
 }
 _FORMATS = (
-    "MATLAB, NumPy, ARFF, CSV, TSV, Excel (.xlsx), Parquet, LIBSVM or INRIA's .hvecs or .fvec"
+    "MATLAB, NumPy, ARFF, CSV, TSV, Excel (.xlsx), Parquet, AnnData (.h5ad, .h5mu), Matrix Market "
+    "(.mtx), LIBSVM or INRIA's .hvecs or .fvec"
 )
 _TABLE_OPTIONS = {"id_column", "categorical", "ignore", "labels"}
 _ARRAY_OPTIONS = {"samples_in", "view_mask", "label_mask", "ignore", "labels"}
@@ -42,6 +47,8 @@ def open_file(path: Path, request: Request) -> list[File]:
     if suffix in _EXCEL:
         sheets = _sheets(path, request)
         return sheets if len(sheets) > 1 else [File("", stem, "table", sheets[0].content)]
+    if suffix in _ANNDATA:
+        return _modalities(path, "", request)
     content = _content(path, request)
     if found := part_of_file(stem):
         others = [p for p in path.parent.iterdir() if p != path and _is_other_part(p, *found)]
@@ -59,7 +66,13 @@ def _is_other_part(path: Path, part: str, base: str) -> bool:
     return found is not None and found[0] != part and found[1] == base
 
 
-def open_folder(folder: Path, request: Request) -> list[File]:
+def has_files_on_demand(path: Path) -> bool:
+    return path.is_dir() and any(
+        stem_and_suffix(p)[1] in _ON_DEMAND for p in _listing(path).values()
+    )
+
+
+def open_folder(folder: Path, request: Request, *, on_demand: bool = False) -> list[File]:
     options = request.options
     listing = _listing(folder)
     names = [file.name for file in listing]
@@ -70,6 +83,7 @@ def open_folder(folder: Path, request: Request) -> list[File]:
             listing[File(item, stem_and_suffix(path)[0], "loose", {})] = path
     ignored = named_files(options.ignore, list(listing))
     named = named_files(asked, list(listing))
+    on_demand = on_demand or any(stem_and_suffix(listing[f])[1] in _ON_DEMAND for f in named)
     files, unread = [], []
     for file, path in listing.items():
         suffix = stem_and_suffix(path)[1]
@@ -78,6 +92,8 @@ def open_folder(folder: Path, request: Request) -> list[File]:
             is_known, file.stem = True, re.sub(r"\.t$", ".test", file.stem + suffix)
         if file in ignored:
             files.append(file)  # unopened, so that its name still means a file
+        elif suffix in _ON_DEMAND and not on_demand:
+            request.warnings.append(f"{file.name} is not read. The option views can name it.")
         elif not is_known or "maskratio" in path.name.lower():
             unread.append(file.name)
         else:
@@ -118,6 +134,8 @@ def _entries(folder: Path) -> list[Path]:
 
 def _opened(file: File, path: Path, request: Request) -> list[File]:
     try:
+        if stem_and_suffix(path)[1] in _ANNDATA:
+            return _modalities(path, file.name, request)
         if stem_and_suffix(path)[1] not in _EXCEL:
             file.content = _content(path, request, is_named=True)
         elif len(sheets := _sheets(path, request)) == 1:
@@ -132,6 +150,44 @@ def _opened(file: File, path: Path, request: Request) -> list[File]:
     except OSError as error:
         file.content = InputError(f"It cannot be read ({error.strerror}).")
     return [file]
+
+
+def _modalities(path: Path, name: str, request: Request) -> list[File]:
+    """A view for each `X`, and a sheet of samples for each `obs`. `name` is that in a folder."""
+    stem, suffix = stem_and_suffix(path)
+    matrices, sheets = annotated.read_anndata(path, suffix)
+    request.fitting |= {"labels", "ignore"}
+    files = []
+    for key, matrix in matrices.items():
+        parts = from_annotated(matrix, key or stem, request, is_alone=not name and not key)
+        files.append(File("/".join(filter(None, (name, key))) or "X", key or stem, "table", parts))
+    for key, table in sheets.items():
+        files.append(File("/".join(filter(None, (name, key, "obs"))), "obs", "sheet", table))
+    return files
+
+
+def _matrix_market(path: Path, request: Request) -> Content:
+    """NAME.docs has the ids of its columns, which are then samples. NAME.terms names its rows."""
+    matrix, stem = annotated.read_matrix_market(path), stem_and_suffix(path)[0]
+    if not path.with_name(f"{stem}.docs").is_file():
+        request.fitting |= _ARRAY_OPTIONS
+        return {"": matrix}
+    names: list[Any] = []
+    for suffix, axis, what in ((".docs", 1, "columns"), (".terms", 0, "rows")):
+        if not (beside := path.with_name(stem + suffix)).is_file():
+            names.append(None)
+            continue
+        request.companions.add(beside.name)
+        names.append(
+            [line.strip() for line in read_text(beside, request).splitlines() if line.strip()]
+        )
+        if len(names[-1]) != matrix.shape[axis]:
+            raise InputError(
+                f"It has {matrix.shape[axis]:,} {what}, but {beside.name} has {len(names[-1]):,} "
+                "lines. Give it one for each."
+            )
+    request.fitting |= {"labels", "ignore"}
+    return from_annotated(annotated.Annotated(matrix.T, *names), stem, request, is_alone=False)
 
 
 def _sheets(path: Path, request: Request) -> list[File]:
@@ -154,6 +210,10 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     if suffix in (*_MATLAB, ".npz", ".npy", *vecs.TYPES):
         request.fitting |= _ARRAY_OPTIONS
         return _arrays(path, suffix)
+    if suffix == ".mtx":
+        return _matrix_market(path, request)
+    if suffix == ".clist":
+        return from_clusters(annotated.parse_clusters(read_text(path, request)))
     if suffix in _PARQUET:
         from lmvcat.data.formats import parquet  # pyarrow is slow to import
 

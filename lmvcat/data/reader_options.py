@@ -30,13 +30,13 @@ class ReaderOptions(Settings):
     label_mask: str | None = None
     """The variable or file that holds 1 where a label is known and 0 where it is not."""
     samples_in: Literal["rows", "columns"] | None = None
-    """Which way the matrices lie, where their shapes allow both."""
+    """Which way the matrices or tables lie. With `columns`, a table's header has the ids."""
     zero_rows: Literal["data", "missing"] | None = None
     """Whether a view's all-zero row is data (the default) or an absent view."""
     missing_features: Literal["mean"] | None = None
     """mean: an empty cell takes its feature's mean over each fold's training rows."""
     id_column: str | int | Literal[False] | None = None
-    """The column that names the rows and joins files. `false` joins them by position."""
+    """The column, or file, that names the rows and joins files. `false` joins them by position."""
     ignore: Selection | None = None
     """Columns, variables or files to leave out."""
     categorical: Selection | None = None

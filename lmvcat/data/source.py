@@ -10,13 +10,15 @@ from typing import Any
 from lmvcat.data.built_in import NAMES, is_named, locate
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.digit_scenes import digit_scenes
-from lmvcat.data.files import FORMAT_OPTIONS, open_file, open_folder
+from lmvcat.data.files import FORMAT_OPTIONS, has_files_on_demand, open_file, open_folder
 from lmvcat.data.formats.text import read_text
 from lmvcat.data.infer.assembly import assemble
-from lmvcat.data.infer.doubts import settled
+from lmvcat.data.infer.doubts import offered, settled
 from lmvcat.data.infer.folder import from_folder
+from lmvcat.data.infer.hints import offers
 from lmvcat.data.infer.leaks import warn_of_leaks
 from lmvcat.data.infer.lists import spread_lists
+from lmvcat.data.infer.members import File
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.infer.repeated_rows import warn_of_repeated_rows
 from lmvcat.data.read_as import Feature, ReadAs
@@ -64,12 +66,29 @@ def _read(path: Path, request: Request) -> Dataset:
     if isinstance(option := request.options.label_names, str):
         names = _label_names(option, path if path.is_dir() else path.parent, request)
         request = request.with_options(label_names=names)
-    files = (open_folder if path.is_dir() else open_file)(path, request)
-    data = settled(lambda attempt: assemble(from_folder(files, attempt), attempt), request)
+    try:
+        data = _from_files((open_folder if path.is_dir() else open_file)(path, request), request)
+    except InputError:
+        if not has_files_on_demand(path):
+            raise
+        request.notes.clear()
+        request.warnings.clear()
+        data = _from_files(open_folder(path, request, on_demand=True), request)
     _warn_of_idle_options(data, request)
     warn_of_leaks(data, request)
     warn_of_repeated_rows(data, request)
     return data
+
+
+def _from_files(files: list[File], request: Request) -> Dataset:
+    def read(attempt: Request) -> Dataset:
+        return assemble(from_folder(files, attempt), attempt)
+
+    try:
+        return settled(read, request)
+    except InputError as error:
+        error.args = (f"{error}{offered(read, request, offers(files, request.options))}",)
+        raise
 
 
 def _warn_of_idle_options(data: Dataset, request: Request) -> None:

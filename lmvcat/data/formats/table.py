@@ -39,6 +39,10 @@ class Table:
     """Whether the first row of data reads 0, 1, 2, as pandas' default header does."""
     header_may_be_row: bool = False
     """Whether the header was taken for one only because it counts up."""
+    id_column: int | None = None
+    """The column that is known to name the rows."""
+    across: str = "column"
+    """What a column is in the file: a row, if the table was turned."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -63,7 +67,7 @@ class Table:
 
     def title(self, column: int) -> str:
         name = self.names[column] if self.has_header else ""
-        return f"column '{shortened(name)}'" if name else f"column {column + 1}"
+        return f"{self.across} '{shortened(name)}'" if name else f"{self.across} {column + 1}"
 
     def texts(self, column: int) -> list[str]:
         values = self.columns[column]

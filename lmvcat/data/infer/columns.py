@@ -21,6 +21,8 @@ def find_id(table: Table, request: Request, free: list[int]) -> int | None:
     option = request.options.id_column
     if option is False:
         return None
+    if table.id_column is not None:
+        return table.id_column
     if option is not None:
         return select(option, table.names, "id_column")[0]
     nominal = [column for column in free if _is_nominal_id(table, column)]

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +23,26 @@ class _Fit:
     choice: Choice
     digest: str
     outcome: str
+
+
+@dataclass
+class Offer:
+    reason: str
+    choices: list[Choice]
+
+
+def offered(read: Callable[[Request], Dataset], request: Request, offers: Iterable[Offer]) -> str:
+    """Lines for the end of a refusal, with the offered options under which the data does read."""
+    text = ""
+    for offer in offers:
+        lines = []
+        for choice in offer.choices[:_MOST_TRIES]:
+            with suppress(InputError):
+                data = settled(read, _fresh(request, request.options.model_copy(update=choice)))
+                lines.append(f"  {as_arguments(choice)}  gives {_outcome(data)}")
+        if lines:
+            text += "\n".join(["", f"{offer.reason} Add the reader options of one line:", *lines])
+    return text
 
 
 def settled(read: Callable[[Request], Dataset], request: Request) -> Dataset:

@@ -28,7 +28,7 @@ def describes_columns(file: File, files: list[File], request: Request) -> bool:
         said = f"{file.name} lists the columns of {holders[0].name} in its {table.title(column)}"
         if not request.wanted and not any(_has_labels(f, request) for f in files if f is not file):
             raise InputError(
-                f"{said}. If those are samples, save that table with a row for each sample. "
+                f"{said}. If those are samples, add the option samples_in=columns. "
                 f"If they are features, add the option ignore={file.name}."
             )
         request.warnings.append(f"{said}, so its rows are no samples, and it is left out.")

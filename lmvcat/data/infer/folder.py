@@ -14,7 +14,9 @@ from lmvcat.data.infer.feature_lists import describes_columns
 from lmvcat.data.infer.members import PLAIN_TEXT, File, from_files, is_label_file, named_files
 from lmvcat.data.infer.names import words
 from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.sheets import with_sheets
 from lmvcat.data.infer.sparse_rows import from_sparse_rows
+from lmvcat.data.infer.turning import with_samples_in_rows
 from lmvcat.data.infer.variables import is_fold_file
 from lmvcat.data.reading import NO_FEATURES, Doubt, Parts, Request, about, listed, natural_order
 from lmvcat.errors import InputError
@@ -29,8 +31,11 @@ def from_folder(files: list[File], request: Request) -> Parts:
     options = request.options
     masks, request = mask_files.find(files, request)
     files = [file for file in files if file not in masks.values()]
+    files, request = with_samples_in_rows(files, request)
+    files, request = with_sheets(files, request)
     lists = [file for file in files if splits.is_index_list(file.stem)] if len(files) > 1 else []
     asked = [*named_files(options.views, files), *named_files(options.labels, files)]
+    asked += [file for file in files if file.kind == "sheet"]
     files = [file for file in files if file not in lists or file in asked]
     if len(files) > 1:
         files = [file for file in files if file in asked or _may_hold_data(file, request)]

@@ -181,7 +181,9 @@ def _labels(
     members: list[Member], n_rows: int, request: Request, needs_labels: bool
 ) -> CodedLabels | None:
     """Take the labels out of the members that have them. All of those must agree."""
-    has_file = any(member.view_name is None for member in members)
+    has_file = any(
+        m.view_name is None and (not m.is_sheet or m.table.declared_labels) for m in members
+    )
     holders: list[tuple[Member, CodedLabels]] = []
     for member in labels_first(members):
         with about(member.name):
@@ -224,7 +226,9 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
     declared = label_columns.declared_labels(
         table, request.with_options(labels=None) if has_file else request
     )
-    if member.view_name is None:
+    if member.is_sheet:
+        columns = table.declared_labels or []
+    elif member.view_name is None:
         columns = _columns_of_label_file(member, request)
     elif declared is not None or has_file:
         columns = declared or []

@@ -9,6 +9,7 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, roles
 from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
 from lmvcat.data.infer.joined import join
+from lmvcat.data.infer.matrix_columns import as_table
 from lmvcat.data.infer.names import means_labels, mentions_labels, words
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.infer.row_matching import Member
@@ -26,8 +27,9 @@ Content = Table | roles.Variables | SparseRows | Parts | InputError
 class File:
     name: str
     stem: str
-    kind: Literal["table", "whole", "loose"]
-    """By its type: a table, a file that often is a data set, or one that may be no data at all."""
+    kind: Literal["table", "whole", "loose", "sheet"]
+    """A table, a file that often is a data set, one that may be no data at all, or a sheet of
+    samples, which is no view."""
     content: Content
     """An error is raised only if the file turns out to be needed."""
     full_stem: str = ""
@@ -53,6 +55,8 @@ def named_files(selection: object, files: list[File]) -> list[File]:
 
 def is_label_file(file: File) -> bool:
     said = set(words(file.stem))
+    if isinstance(file.content, Parts) and not file.content.views:
+        return True
     if isinstance(file.content, dict):
         names = [name for name in file.content if roles.holds_data(name, file.content)]
         if names and all(mentions_labels(roles.short_name(name)) for name in names):
@@ -93,6 +97,8 @@ def _alone(file: File, request: Request, needs_labels: bool) -> Parts:
     if isinstance(content, Table):
         return from_table(content.copy(), request, needs_labels=needs_labels)
     if isinstance(content, dict):
+        if (table := as_table(content, request)) is not None:
+            return from_table(table, request, needs_labels=needs_labels)
         if list(content) != [""]:
             return from_variables(content, request, Setting(needs_labels))
         parts = from_variables({"X": content[""]}, request, Setting(needs_labels))
@@ -107,6 +113,8 @@ def _alone(file: File, request: Request, needs_labels: bool) -> Parts:
 def _roles(files: list[File], request: Request) -> list[tuple[File, str | None]]:
     """The files to read, each with its view's name, or None for the labels."""
     options = request.options
+    sheets = [file for file in files if file.kind == "sheet"]
+    files = [file for file in files if file not in sheets]
     views = _named_views(files, request)
     others = [file for file in files if file not in views.values()]
     if options.labels:
@@ -132,7 +140,8 @@ def _roles(files: list[File], request: Request) -> list[tuple[File, str | None]]
             )
         views[file.stem] = file
     named: list[tuple[File, str | None]] = [(file, name) for name, file in views.items()]
-    return named + [(file, None) for file in label_files if options.labels is not False]
+    label_files = [] if options.labels is False else label_files
+    return named + [(file, None) for file in (*label_files, *sheets)]
 
 
 def _named_views(files: list[File], request: Request) -> dict[str, File]:
@@ -155,7 +164,7 @@ def _member(file: File, view_name: str | None, setting: Setting, request: Reques
     if isinstance(content, InputError):
         raise InputError(str(content))
     if isinstance(content, Table):
-        return Member(file.name, content.copy(), view_name)
+        return Member(file.name, content.copy(), view_name, is_sheet=file.kind == "sheet")
     if isinstance(content, dict):
         data = [name for name in content if roles.holds_data(name, content)]
         only = data[0] if len(data) == 1 else next(iter(content)) if len(content) == 1 else None

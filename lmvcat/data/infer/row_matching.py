@@ -18,12 +18,13 @@ class Member:
     name: str
     table: Table
     view_name: str | None
-    """None for a file of labels."""
+    """None for a file of labels, or a sheet of samples."""
     parts: Parts | None = None
     """What a file of matrices holds. These are kept whole, and its table has its ids at most."""
     free: list[int] = field(default_factory=list)
     id_column: int | None = None
     group_column: int | None = None
+    is_sheet: bool = False
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """Where each of its rows goes in the data set."""
 
@@ -118,8 +119,27 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
         _join_by_position(members)  # a mere count cannot say which rows a shorter file lacks
     first = members[0]
     assert first.id_column is not None
-    request.notes.append(f"The files are joined on {first.table.title(first.id_column)}.")
-    return row_ids
+    is_column = first.parts is None and first.table.across == "column"
+    on = "the samples' ids" if not is_column else first.table.title(first.id_column)
+    request.notes.append(f"The files are joined on {on}.")
+    return _without_unmeasured(members, row_ids, request)
+
+
+def _without_unmeasured(members: list[Member], row_ids: list[str], request: Request) -> list[str]:
+    """A sheet lists all samples of a study, and the views that are read may have only some."""
+    kept = np.unique(np.concatenate([m.rows for m in members if not m.is_sheet] or [[]]))
+    if len(kept) in (0, len(row_ids)):
+        return row_ids
+    gone = [row_ids[row] for row in np.setdiff1d(np.arange(len(row_ids)), kept)]
+    request.warnings.append(
+        f"{len(gone):,} rows of {listed(m.name for m in members if m.is_sheet)} are in no view, "
+        f"and are left out: {listed(gone, 3)}."
+    )
+    for member in members:
+        stays = np.isin(member.rows, kept)
+        member.table = member.table.take(stays) if member.is_sheet else member.table
+        member.rows = kept.searchsorted(member.rows[stays])
+    return [row_ids[row] for row in kept]
 
 
 def _is_row_count(member: Member) -> bool:

@@ -1,0 +1,138 @@
+"""Sheets of samples: files that are no view, and give only the labels, groups or ids asked for."""
+
+from dataclasses import replace
+
+from lmvcat.data.formats.table import Table
+from lmvcat.data.infer import groups, label_columns
+from lmvcat.data.infer.columns import has_fractions
+from lmvcat.data.infer.members import File, is_label_file, named_files
+from lmvcat.data.infer.names import means_labels
+from lmvcat.data.infer.selection import as_selection, items_of, matches
+from lmvcat.data.reader_options import Selection
+from lmvcat.data.reading import Doubt, Request, listed
+from lmvcat.errors import InputError
+
+
+def with_sheets(files: list[File], request: Request) -> tuple[list[File], Request]:
+    """The files, in which each sheet declares its labels. A sheet that gives nothing is gone."""
+    options = request.options
+    if len(files) < 2:
+        return files, request
+    views = named_files(options.views, files)
+    label_files = named_files(options.labels, files) if options.labels else []
+    if not options.labels:
+        label_files = [
+            f for f in files if f not in views and f.kind != "sheet" and is_label_file(f)
+        ]
+    spare = {
+        file: file.content
+        for file in files
+        if isinstance(file.content, Table)
+        and file not in (*views, *label_files)
+        and (views or file.kind == "sheet")
+    }
+    read = [f for f in files if f not in spare and (not views or f in (*views, *label_files))]
+    names = [name for file in read for name in _names(file)]
+    columns = {} if label_files else _label_columns(spare, read, request)
+    sheets = {file: replace(spare[file], declared_labels=own) for file, own in columns.items()}
+    if groups.named(options.groups, names) is None:
+        for file, table in spare.items():
+            if groups.named(options.groups, table.names) is not None:
+                sheets.setdefault(file, replace(table, declared_labels=[]))
+    for file in _file_named(options.groups, files):
+        if groups.named(options.groups, _names(file)) is None or file not in sheets:
+            sheets[file] = _as_list(file, str(options.groups), "groups")
+    for file in _file_named(options.id_column, files):
+        if groups.named(options.id_column, [n for f in files for n in _names(f)]) is None:
+            sheets[file] = replace(_as_list(file, "id", "id_column"), id_column=0)
+            request = request.with_options(id_column=None)
+    kept = [file for file in files if file in sheets or file.kind != "sheet"]
+    return [
+        replace(f, kind="sheet", content=sheets[f]) if f in sheets else f for f in kept
+    ], request
+
+
+def _names(file: File) -> list[str]:
+    content = file.content
+    return (
+        content.names
+        if isinstance(content, Table)
+        else [*content]
+        if isinstance(content, dict)
+        else []
+    )
+
+
+def _file_named(option: object, files: list[File]) -> list[File]:
+    return named_files([option], files)[:1] if isinstance(option, str) else []
+
+
+def _label_columns(
+    spare: dict[File, Table], read: list[File], request: Request
+) -> dict[File, list[int]]:
+    """The files that are read anyway come first, unless only a feature's name starts alike."""
+    option, names = request.options.labels, [name for file in read for name in _names(file)]
+    if option is None and not any(map(means_labels, names)):
+        return _unnamed_labels({f: t for f, t in spare.items() if f.kind == "sheet"}, request)
+    if not option or any(_has_labels(file, option) for file in read):
+        return {}
+    picks = {f: [matches(i, t.names) for i in items_of(option, t.names)] for f, t in spare.items()}
+    found = {
+        file: list(dict.fromkeys(column for pick in own for column in pick))
+        for file, own in picks.items()
+        if all(own)
+    }
+    exact = {f: c for f, c in found.items() if groups.named(option, spare[f].names) is not None}
+    is_in_views = any(matches(item, names) for item in items_of(option, names))
+    return exact or ({} if is_in_views else found)
+
+
+def _has_labels(file: File, option: Selection) -> bool:
+    names, table = _names(file), file.content
+    columns = [column for item in items_of(option, names) for column in matches(item, names)]
+    if not isinstance(table, Table) or groups.named(option, names) is not None:
+        return bool(columns)
+    return any(table.is_text(column) or table.is_binary(column) for column in columns)
+
+
+def _unnamed_labels(sheets: dict[File, Table], request: Request) -> dict[File, list[int]]:
+    found = {f: label_columns.find_labels(t, _beside_id(t)) for f, t in sheets.items()}
+    if any(found.values()):
+        return {file: columns for file, columns in found.items() if columns}
+    offers = [name for table in sheets.values() for name in likely_labels(table)]
+    if offers and not request.wanted:
+        raise Doubt(
+            f"Nothing says which column of {listed(f.name for f in sheets)} holds the labels.",
+            [{"labels": name} for name in (*dict.fromkeys(offers), False)],
+        )
+    return {}
+
+
+def likely_labels(table: Table) -> list[str]:
+    """What selects each column that has a few values, none of them a fraction."""
+    table = table.without_blank_rows()
+    return [
+        name if (name := table.names[column]) else as_selection([column], table.names)
+        for column in _beside_id(table)
+        if 1 < len(set(table.texts(column))) <= len(table) / 2 and not has_fractions(table, column)
+    ]
+
+
+def _beside_id(table: Table) -> list[int]:
+    return [column for column in range(len(table.names)) if column != table.id_column]
+
+
+def _as_list(file: File, name: str, option: str) -> Table:
+    """A file of one column, perhaps after the rows' ids, with that column called `name`."""
+    content = file.content
+    if isinstance(content, InputError):
+        raise InputError(f"{file.name}: {content}")
+    if isinstance(content, dict) and len(content) == 1:
+        content = groups.as_column(file.name, *content.values())
+    if not isinstance(content, Table) or len(content.names) > 1 + (option == "groups"):
+        raise InputError(
+            f"The option {option} names {file.name}, which has more than that one column. Name "
+            "the column, and name the views with the option views."
+        )
+    key = 0 if len(content.names) > 1 else None
+    return replace(content, names=[*content.names[:-1], name], declared_labels=[], id_column=key)

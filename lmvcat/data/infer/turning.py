@@ -1,0 +1,138 @@
+"""Tables with a column for each sample, as the option samples_in=columns declares them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from lmvcat.data.formats.table import TEXT, Table
+from lmvcat.data.infer import groups
+from lmvcat.data.infer.columns import could_be_id
+from lmvcat.data.infer.members import File, is_label_file, named_files
+from lmvcat.data.infer.names import id_key
+from lmvcat.data.infer.selection import items_of
+from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import Request, listed
+from lmvcat.errors import InputError
+
+
+def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File], Request]:
+    """A table that lists the samples of another's header has them in rows, and is their sheet."""
+    options = request.options
+    tables = tables_of(files)
+    if options.samples_in != "columns" or not tables:
+        return files, request
+    views = named_files(options.views, files)
+    listings = sample_listings(tables)
+    named = [*items_of(options.labels or None, []), options.groups]
+    in_rows = {
+        file
+        for file, table in tables.items()
+        if file not in views and any(groups.named(n, table.names) is not None for n in named)
+    }
+    sheets = {sheet: column for (sheet, _), column in listings.items()}
+    if in_rows & {listed_file for _, listed_file in listings}:  # a list of the sheet's columns
+        sheets = {sheet: column for (sheet, of), column in listings.items() if of not in in_rows}
+    to_turn = [file for file in tables if file not in in_rows and file not in sheets]
+    if any(isinstance(file.content, dict) for file in files):  # the option may be for the arrays
+        to_turn = [file for file in to_turn if any(file is of for _, of in listings)]
+    samples = {id_key(text) for f, column in sheets.items() for text in tables[f].texts(column)}
+    unused = items_of(options.ignore, [name for table in tables.values() for name in table.names])
+    found: dict[File, File] = {}
+    for file in sorted(to_turn, key=is_label_file):
+        table = tables[file]
+        sizes = {len(f.content) for f in found.values() if isinstance(f.content, Table)}
+        is_labels = is_label_file(file) or file in named_files(options.labels, files)
+        if is_labels and len(table) in sizes and len(table.names) not in sizes:
+            continue  # it has a row for each sample already
+        unused = [item for item in unused if not item or item not in table.names]
+        try:
+            found[file] = replace(file, content=_turned(table, file.name, samples, request))
+        except InputError as error:
+            found[file] = replace(file, content=error)
+    if not found:
+        return files, request
+    request.fitting.add("samples_in")
+    for file in in_rows | sheets.keys():
+        key = sheets.get(file) if options.id_column is None else None
+        is_labels = is_label_file(file) and not options.labels
+        is_kept = is_labels or file in (*views, *named_files(options.labels, files))
+        content = replace(tables[file], id_column=key)
+        found[file] = replace(file, content=content, kind="table" if is_kept else "sheet")
+    return [found.get(file, file) for file in files], request.with_options(ignore=unused or None)
+
+
+def tables_of(files: list[File]) -> dict[File, Table]:
+    return {
+        file: file.content.without_blank_rows()
+        for file in files
+        if isinstance(file.content, Table) and file.kind != "sheet" and not file.content.is_arff
+    }
+
+
+def sample_listings(tables: dict[File, Table]) -> dict[tuple[File, File], int]:
+    """For a sheet and a table, the sheet's column that has most of the table's header."""
+    headers = {f: set(map(id_key, t.names[1:])) - {""} for f, t in tables.items() if t.has_header}
+    found = {}
+    for sheet, table in tables.items():
+        others = {file: header for file, header in headers.items() if file is not sheet}
+        for column in range(len(table.names)) if others else ():
+            if not could_be_id(table.only(column, np.arange(min(len(table), 50))), 0):
+                continue
+            ids = set(map(id_key, table.texts(column)))
+            for file, header in others.items():
+                is_apart = 2 * len(header & headers.get(sheet, set())) <= len(header)
+                n_shared = len(ids & header)
+                if is_apart and n_shared > max(1, min(len(header), len(ids)) / 2):
+                    found[sheet, file] = column  # the last, since row numbers come first
+    return found
+
+
+def _turned(table: Table, name: str, samples: set[str], request: Request) -> Table:
+    if any(column.dtype == object for column in table.columns):
+        raise InputError("Its cells hold lists, so samples_in=columns cannot turn it. Drop that.")
+    if not table.has_header and request.options.header is None:
+        first = [str(column[0]) for column in table.columns[1:]]
+        if all(map(str.isdigit, first)) and len(set(first)) == len(first) > 2:
+            raise InputError(
+                f"Its first row ({listed(first, 3)}) may be the samples' ids, or a feature. Add "
+                "the option header=true or header=false."
+            )
+    has_names = _starts_with_names(table, samples)
+    ignored = items_of(request.options.ignore, table.names)
+    kept = [c for c in range(has_names, len(table.names)) if table.names[c] not in ignored]
+    if text := [column for column in kept if table.is_text(column) and len(table) > 2]:
+        request.warnings.append(
+            f"{name or 'The table'} has text, and so no sample, in "
+            f"{listed(map(table.title, text))}. The option ignore=NAME drops that quietly."
+        )
+    if not (kept := [column for column in kept if column not in text]):
+        raise InputError("No column holds a sample's numbers. Drop the option samples_in=columns.")
+    require_memory(32 * len(table) * len(kept), "Its cells")
+    is_numeric = all(table.columns[column].dtype.kind in "biuf" for column in kept)
+    cells = np.array(
+        [table.columns[c] if is_numeric else table.texts(c) for c in kept],
+        np.float64 if is_numeric else TEXT,
+    )
+    names, columns = table.texts(0) if has_names else [""] * len(table), list(cells.T)
+    if table.has_header:
+        names, columns = ["", *names], [np.array([table.names[c] for c in kept], TEXT), *columns]
+    request.notes.append(f"{name or 'The table'} has a column for each sample, and was turned.")
+    return Table(
+        names,
+        columns,
+        np.array(kept) + 1,
+        "column",
+        has_header=has_names,
+        decimal=table.decimal,
+        id_column=0 if table.has_header else None,
+        across="row",
+    )
+
+
+def _starts_with_names(table: Table, samples: set[str]) -> bool:
+    """Numbers may name features, so the header tells whether the first column is a sample."""
+    if table.is_text(0) or not table.has_header:
+        return table.is_text(0)
+    first, *others = (re.sub(r"\d+", "0", name) for name in table.names)
+    return id_key(table.names[0]) not in samples and first not in others
