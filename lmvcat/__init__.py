@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from lmvcat.data.folds import Fold, make_fold
     from lmvcat.data.loading import load_dataset
     from lmvcat.errors import DivergedError, InputError, LmvcatError
+    from lmvcat.methods.checks import check_method
     from lmvcat.methods.lmvcat.method import LMVCAT
     from lmvcat.methods.registry import create, load_model
     from lmvcat.metrics import evaluate
@@ -25,6 +26,7 @@ __all__ = [
     "LmvcatError",
     "Method",
     "TorchMethod",
+    "check_method",
     "create",
     "evaluate",
     "load_dataset",
@@ -42,6 +44,7 @@ _HOMES = {
     "Method": "contract.method",
     "LMVCAT": "methods.lmvcat.method",
     "TorchMethod": "training.method",
+    "check_method": "methods.checks",
     "create": "methods.registry",
     "evaluate": "metrics",
     "load_dataset": "data.loading",
