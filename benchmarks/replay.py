@@ -46,7 +46,7 @@ def coordinator_of(**keys: object) -> Iterator[Coordinator]:
         write_study(folder, random_data(60, [2, 2, 2], 3), folds=1, **keys)
         study = load_study(Path(folder, "study.yaml"), {})
         start = prepare(study, Path(folder, "runs"), Display(), write=True, search_only=True)
-        yield Coordinator(start.planner, start.keys, start.store, _Silent())
+        yield Coordinator(start.planner, start.keys, start.store, start.numbering, _Silent())
 
 
 def simulate(

@@ -17,11 +17,13 @@ def run(
     *,
     address: str | None = None,
     in_process: bool = False,
+    note: str | None = None,
 ) -> "Results":
     """Run what a study still lacks, as `lmvcat-sweep` does.
 
     `study` is a file, or its keys as a dict, in which `dataset` may be a `lmvcat.Dataset` and
     `method` a class. `in_process` runs one trial at a time in this process, with no Ray.
+    `note` says what is new in this version of the method.
     `overrides` has dotted keys, such as `{"search.trials": 8}`. The result has `summary` and
     `trials` (the DataFrames behind summary.csv and results.csv) and `complete`. Bad input raises
     `lmvcat.InputError`, and Ctrl-C or SIGTERM raises `KeyboardInterrupt` after a clean stop.
@@ -32,4 +34,4 @@ def run(
     from orchestrator.study.loading import load_study
 
     loaded = load_study(study, overrides or {})
-    return run_study(loaded, Path(out), address=address, in_process=in_process)
+    return run_study(loaded, Path(out), address=address, in_process=in_process, note=note)

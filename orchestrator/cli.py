@@ -58,6 +58,9 @@ def run(
         str | None, typer.Option(help="A Ray head's HOST:PORT, or `local` for a private Ray.")
     ] = None,
     cluster: Cluster = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What is new in this version of the method.")
+    ] = None,
 ) -> None:
     """Run what a study still lacks. Run it again to resume or extend it."""
     from orchestrator.study.loading import load_study
@@ -69,7 +72,7 @@ def run(
     loaded = load_study(study, _overrides(assignments))
     if dry_run:
         given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
-        given["--in-process"] = in_process
+        given |= {"--in-process": in_process, "--note": note}
         for option in filter(given.get, given):
             _warn(
                 f"{option} has no effect on --dry-run, which shows the whole study against the "
@@ -80,7 +83,7 @@ def run(
     if cluster and not dry_run:
         from orchestrator.remote import run_on_cluster
 
-        raise typer.Exit(run_on_cluster(loaded, cluster, out, search_only=search_only))
+        raise typer.Exit(run_on_cluster(loaded, cluster, out, search_only=search_only, note=note))
 
     from orchestrator import driver
 
@@ -89,7 +92,7 @@ def run(
         return
     try:
         results = driver.run_study(
-            loaded, out, address=address, search_only=search_only, in_process=in_process
+            loaded, out, address=address, search_only=search_only, in_process=in_process, note=note
         )
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
@@ -121,7 +124,7 @@ def status(
     from orchestrator.commands import inspection
 
     store = _store("status", study, assignments, out, cluster, follow=follow)
-    raise typer.Exit(0 if inspection.status(store, follow=follow) else 1)
+    raise typer.Exit(0 if inspection.status(store, follow=follow, study=study) else 1)
 
 
 @app.command()
@@ -133,6 +136,22 @@ def report(
 
     store = _store("report", study, assignments, out, cluster)
     inspection.report(store, study, _overrides(assignments))
+
+
+@app.command()
+def history(
+    study: StudyName,
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[vA vB]", help="Two versions to compare.")
+    ] = None,
+    out: Out = RUNS,
+) -> None:
+    """List the versions of the main method, or show what changed between two."""
+    from orchestrator.commands.history import history
+
+    assignments = [argument for argument in arguments or [] if "=" in argument]
+    versions = [argument for argument in arguments or [] if "=" not in argument]
+    history(_store("history", study, assignments, out, None), versions)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmvcat.errors import InputError, LmvcatError
+from lmvcat.metrics import METRIC_TITLES
 from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupts
@@ -16,6 +17,7 @@ from orchestrator.engine.ray.named_cards import check_named_cards
 from orchestrator.preparing import Prepared, prepare
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Record
+from orchestrator.records.history import History
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store
 from orchestrator.report import findings, write_report
@@ -51,6 +53,7 @@ def run_study(
     address: str | None = None,
     search_only: bool = False,
     in_process: bool = False,
+    note: str | None = None,
 ) -> Results:
     display, store = Display(), Store(out, study.name)
     if in_process:
@@ -69,7 +72,9 @@ def run_study(
 
         if cluster is None:
             _note_missing_gpu(study, display)
-        prepared = prepare(study, out, display, write=True, search_only=search_only, lock=lock)
+        prepared = prepare(
+            study, out, display, write=True, search_only=search_only, note=note, lock=lock
+        )
         display.say(_headline(results := prepared.results()))
         if prepared.planner.finished:
             _write_views(results, display)
@@ -101,7 +106,7 @@ def _train(
 
         mirror = tracking.Mirror(uri, store, display.warn)
     coordinator = Coordinator(
-        prepared.planner, prepared.keys, store, _Views(display, mirror, study)
+        prepared.planner, prepared.keys, store, prepared.numbering, _Views(display, mirror, study)
     )
     try:
         engine(coordinator, study, display, interrupts)
@@ -214,6 +219,8 @@ def show_outcome(results: Results, display: Display, *, search_only: bool = Fals
         display.say(views.summary(results))
         for finding in findings(results):
             display.say(finding)
+    for sentence in History(store, results.plan).news(METRIC_TITLES[results.plan.metric]):
+        display.say(sentence)
     for failure in views.failures(results, most=3):
         display.say(failure)
     if any(record.status == "failed" for _, record in results.failures):

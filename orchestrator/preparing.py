@@ -9,6 +9,7 @@ from lmvcat.data.built_in import is_at_hand, is_named
 from lmvcat.errors import LmvcatError
 from orchestrator.engine import machine
 from orchestrator.engine.derived import derive_ready
+from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
@@ -20,10 +21,12 @@ from orchestrator.records.formats import Plan
 from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store, collector_paused
+from orchestrator.records.versions import first_result, read_versions
 from orchestrator.report.checks import check_settings
 from orchestrator.study.code.kept import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
 from orchestrator.study.source_studies import read_source_studies
+from orchestrator.study.versions import with_versions
 from orchestrator.terminal.display import Display
 
 
@@ -32,6 +35,7 @@ class Prepared:
     keys: Keys
     store: Store
     planner: Planner
+    numbering: Numbering
 
     def results(self) -> Results:
         return self.planner.snapshot(self.store)
@@ -45,6 +49,7 @@ def prepare(
     write: bool,
     search_only: bool = False,
     download: bool = True,
+    note: str | None = None,
     lock: Callable[[], None] = lambda: None,
 ) -> Prepared:
     """With `write`, the store then has the plan and all that needs no training.
@@ -53,8 +58,10 @@ def prepare(
     where it is at hand and the plan needs it.
     """
     store = Store(out, study.name)
-    for note in adopt_earlier_digests((spec.code for spec in study.specs), store):
-        display.warn(note)
+    for warning in adopt_earlier_digests((spec.code for spec in study.specs), store):
+        display.warn(warning)
+    codes, versions = study.codes, read_versions(store)
+    study = with_versions(study, store, versions)
     keys = Keys(study)
     expand(study, keys)  # with no data read, so that a study past the limits is refused at once
     # A second driver is refused before it reads the data, but bad data leaves no folder.
@@ -70,19 +77,25 @@ def prepare(
             candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
             planner = Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
         if write:
-            keep_copies(study.codes, store)
+            keep_copies(codes, store)
             _tidy(store, display)
         reuse = Reuse(keys, store)
         planner = planner if planner.finished else reuse.added_to(planner, copy=write)
-        for note in reuse.notes():
-            display.say(note)
+        for line in reuse.notes():
+            display.say(line)
         names = remarks_on_names(planner.snapshot(store), keys)
-        of_folds = [note for source in keys.sources.values() for note in source.warnings()]
-        for note in (*planner.news(), *remarks(study, plan), *of_folds, *names):
-            display.warn(note)
+        of_folds = [own for source in keys.sources.values() for own in source.warnings()]
+        for warning in (*planner.news(), *remarks(study, plan), *of_folds, *names):
+            display.warn(warning)
+        numbering = Numbering(store, plan, keys, versions, note)
+        if numbering.is_new and versions:
+            display.say(
+                f"This is a new version of {study.specs[0].label}: {numbering.version.name}."
+            )
+        prepared = Prepared(keys, store, planner, numbering)
         if write:
-            _bring_store_up_to_date(planner, keys, store)
-    return Prepared(keys, store, planner)
+            _bring_store_up_to_date(prepared)
+    return prepared
 
 
 def _read(study: Study, keys: Keys, store: Store, display: Display, download: bool) -> None:
@@ -120,7 +133,8 @@ def _tidy(store: Store, display: Display) -> None:
         display.warn(f"{path} was damaged, and is now in {store.folder / 'damaged'}. {cost}.")
 
 
-def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
+def _bring_store_up_to_date(prepared: Prepared) -> None:
+    planner, keys, store = prepared.planner, prepared.keys, prepared.store
     for source in keys.sources.values():
         write_labels(store, source.entry(), source.data)
     store.note_recorded(planner.records.keys() - store.ever_recorded())
@@ -132,5 +146,5 @@ def _bring_store_up_to_date(planner: Planner, keys: Keys, store: Store) -> None:
     for candidates in planner.candidates.values():
         for candidate in candidates.values():
             store.write_candidate(candidate)
-    store.write_plan(planner.plan)
+    prepared.numbering.write(has_result=first_result(prepared.results()) is not None)
     list(derive_ready(planner, keys, store))

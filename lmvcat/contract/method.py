@@ -78,6 +78,8 @@ class Method(ABC):
         lambda cls: "epochs" if "epochs" in cls.Params.model_fields else None
     )
     """The parameter that bounds its epochs, for progress, pruning and `refit`, or None."""
+    reports_epochs: ClassVar[bool] = True
+    """Whether `fit` calls `on_epoch`. If not, its searches prune nothing."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named overrides that a study can list under `ablations`."""
     title: ClassVar[str] = ""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 
-from lmvcat.contract.source import imported_names, source_digest
+from lmvcat.contract.source import imported_names, source_digest, source_digests
 from lmvcat.errors import is_library_file
 
 
@@ -26,7 +26,7 @@ def own_code(cls: type) -> OwnCode:
     installed = None if home in ("lmvcat", "__main__") else home  # own, even if installed
     waiting = [base.__module__ for base in cls.__mro__ if base.__module__ in sys.modules]
     specs: dict[str, ModuleSpec | None] = {}
-    digests: set[str] = set()
+    sources: list[bytes] = []
     packages: set[str] = set()
     while waiting:
         parts, path = waiting.pop().split("."), None
@@ -36,15 +36,15 @@ def own_code(cls: type) -> OwnCode:
             if not spec or (spec.origin and parts[0] != installed and _is_library(spec)):
                 break
             if is_new and (source := _source(spec)):
-                digest, names = _read(source, spec.parent or "")
-                digests.add(digest)
+                content, names = _read(source, spec.parent or "")
+                sources.append(content)
                 packages.update(imported.partition(".")[0] for imported in names)
                 waiting += names
             if not (path := list(spec.submodule_search_locations or ())):
                 break
-    if not digests:
+    if not sources:
         return OwnCode()
-    joined = " ".join(sorted(digests - {source_digest(b"")}))
+    joined = " ".join(sorted({*source_digests(sources)} - {source_digest(b"")}))
     return OwnCode(hashlib.sha256(joined.encode()).hexdigest(), frozenset(packages))
 
 
@@ -71,6 +71,6 @@ def _source(spec: ModuleSpec) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _read(source: str, package: str) -> tuple[str, tuple[str, ...]]:
+def _read(source: str, package: str) -> tuple[bytes, tuple[str, ...]]:
     content = f"\n\n{source}".encode()  # below line 2, a line that names an encoding is a comment
-    return source_digest(content), tuple(imported_names(content, package))
+    return content, tuple(imported_names(content, package))

@@ -3,24 +3,66 @@
 import ast
 import hashlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib.util import resolve_name
 from itertools import groupby
 from typing import Any
 
 _INERT_FIELDS = ("kind", "type_comment", "type_ignores")
+DECLARATIONS = frozenset({"title", "ablations", "search_space"})  # only a study reads these
+READ_DOCSTRINGS = frozenset({"__doc__", "getdoc", "getsource"})
+_HOLD_DATA = ("Enum", "Flag", "NamedTuple", "TypedDict", "BaseModel", "Params", "Settings")
 
 
-def source_digest(source: bytes) -> str:
-    """Blind to comments, docstrings and formatting, and the same on every version of Python.
+def source_digests(sources: Sequence[bytes]) -> list[str]:
+    """One for each module of a user's code, blind to what cannot change a result.
 
-    Saved models hold it, so its values never change.
+    That is comments, formatting, docstrings and the class attributes that only a study reads. One
+    of the last two counts as soon as any of the modules may read it.
     """
+    read = frozenset[str]().union(*map(_inert_names_read, sources))
+    return [source_digest(source, read) for source in sources]
+
+
+@lru_cache(maxsize=1024)
+def source_digest(source: bytes, read: frozenset[str] = frozenset()) -> str:
+    """It is the same on every version of Python. Saved models hold it, so it never changes."""
     tree = _parse(source)
     if tree is None:
         return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
-    return hashlib.sha256("\n".join(_words(tree)).encode()).hexdigest()
+    _drop_declarations(tree, DECLARATIONS - read)
+    words = _words(tree, keep_docstrings=bool(read & READ_DOCSTRINGS))
+    return hashlib.sha256("\n".join(words).encode()).hexdigest()
+
+
+@lru_cache(maxsize=1024)
+def _inert_names_read(source: bytes) -> frozenset[str]:
+    tree = _parse(source) or ast.Module([], [])
+    _drop_declarations(tree, DECLARATIONS)
+    fields = ("id", "attr", "name", "value")  # a name, an attribute, an import, or text for getattr
+    words = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
+    return (DECLARATIONS | READ_DOCSTRINGS) & {word for word in words if isinstance(word, str)}
+
+
+def _drop_declarations(tree: ast.Module, names: frozenset[str]) -> None:
+    """A class whose attributes are its data, such as an Enum or a dataclass, has none."""
+    for node in tree.body:
+        if not isinstance(node, ast.ClassDef) or node.decorator_list or not node.bases:
+            continue
+        if not any(ast.unparse(base).endswith(_HOLD_DATA) for base in node.bases):
+            node.body = [line for line in node.body if _declared(line) not in names]
+
+
+def _declared(line: ast.stmt) -> str | None:
+    """The attribute that this line sets, if it does nothing else."""
+    if not isinstance(line, ast.Assign | ast.AnnAssign):
+        return None
+    targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+    acting = (node for node in ast.walk(line) if isinstance(node, ast.Call | ast.NamedExpr))
+    is_pure = all(ast.unparse(node).startswith("dict(") for node in acting)
+    return getattr(targets[0], "id", None) if is_pure and len(targets) == 1 else None
 
 
 def imported_names(source: bytes, package: str) -> Iterator[str]:
@@ -34,13 +76,13 @@ def imported_names(source: bytes, package: str) -> Iterator[str]:
                 yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def _parse(source: bytes) -> ast.AST | None:
+def _parse(source: bytes) -> ast.Module | None:
     with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         return ast.parse(source)
     return None
 
 
-def _words(tree: ast.AST) -> Iterator[str]:
+def _words(tree: ast.AST, keep_docstrings: bool) -> Iterator[str]:
     """The tree in prefix order. Empty fields are left out, since new versions add such fields."""
     waiting: list[Any] = [tree]
     while waiting:
@@ -49,7 +91,9 @@ def _words(tree: ast.AST) -> Iterator[str]:
             item = _normal_f_string(item)
         if isinstance(item, ast.AST):
             fields = {
-                name: [*filter(_acts, value)] if isinstance(value, list) else value
+                name: [*filter(_acts, value)]
+                if isinstance(value, list) and not keep_docstrings
+                else value
                 for name, value in sorted(ast.iter_fields(item))
                 if name not in _INERT_FIELDS
             }

@@ -7,12 +7,12 @@ from typing import Any
 
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
-from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import validate
 from orchestrator.records.formats import DatasetEntry, MethodEntry, Plan
 from orchestrator.records.store import CODE_FOLDER, Store
-from orchestrator.study.code.loading import UserMasks, load_user_method
-from orchestrator.study.code.modules import UserCode, on_path
+from orchestrator.study.code.kept import code_as_run, edited_files
+from orchestrator.study.code.loading import UserMasks
+from orchestrator.study.code.modules import on_path
 from orchestrator.study.code.notebook import LISTING_FILE
 from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.schema import StudyFile
@@ -77,10 +77,7 @@ def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
 
 @contextmanager
 def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type[Method]]:
-    if entry.name in REGISTERED:
-        yield find_method(entry.name)
-        return
-    code = _code(store, entry, _roots(study, entry))
+    code = code_as_run(store, entry, folders_of(study))
     with code.running():
         yield code.find(entry.name)
 
@@ -95,58 +92,27 @@ def masks_as_run(store: Store, entry: DatasetEntry) -> UserMasks | None:
 def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     """The source of the user's methods and masks, by its path under an importable folder."""
     found: dict[str, bytes] = {}
-    for entry in (entry for entry in plan.methods if entry.source_digest):
-        if not (_copy(store, entry) / LISTING_FILE).exists():
-            found |= _code(store, entry, _roots(study, entry)).files
-    for digest in (entry.masks_digest for entry in plan.datasets if entry.masks_digest):
-        files = _files(store.folder / CODE_FOLDER / digest)
-        found |= {name: path.read_bytes() for name, path in files.items()}
+    for entry in _present_methods(plan):
+        if LISTING_FILE not in store.code_files(entry.source_digest):
+            found |= code_as_run(store, entry, folders_of(study)).files
+    for dataset in plan.datasets:
+        found |= store.read_code(dataset.masks_digest)
     return found
 
 
-def copy_of_edited_code(store: Store, entry: MethodEntry, study: str) -> Path | None:
-    """The folder with the code that ran, if the user's files now say something else."""
-    copy = _copy(store, entry)
-    for name, path in _files(copy).items():
-        now = _present(name, _roots(study, entry))
-        if now is None or now.read_bytes() != path.read_bytes():
-            return copy
-    return None
+def edit_warnings(store: Store, plan: Plan, study: str) -> Iterator[str]:
+    for entry in _present_methods(plan):
+        if files := edited_files(store, entry, folders_of(study)):
+            yield (
+                f"The code of {entry.label} has changed since the last run ({', '.join(files)}), "
+                "so these are the scores of the earlier code. Run the study again."
+            )
 
 
-def _code(store: Store, entry: MethodEntry, roots: list[Path]) -> UserCode:
-    copy = _copy(store, entry)
-    if files := _files(copy):
-        code = UserCode(files, roots)
-        # The source is the copy's, but a data file beside a module lies beside the original.
-        code.paths = {name: _present(name, roots) or path for name, path in files.items()}
-        return code
-    if (copy / LISTING_FILE).exists():
-        raise InputError(
-            f"{entry.name} was a class in a notebook, so only its text is kept, in {copy}. Put it "
-            "in a .py file, name it as module:Class, and run the study with that."
-        )
-    with on_path(roots):
-        code = load_user_method(entry.name)[1]
-    if entry.source_digest not in (code.digest, code.released_digest):
-        raise InputError(
-            f"{entry.name} has been edited since the study ran, and the study has no copy of it. "
-            "Put the earlier code back, or run the study again."
-        )
-    return code
+def folders_of(study: str) -> list[Path]:
+    return [Path(study).absolute().parent, Path.cwd()]
 
 
-def _copy(store: Store, entry: MethodEntry) -> Path:
-    return store.folder / CODE_FOLDER / str(entry.source_digest)
-
-
-def _files(copy: Path) -> dict[str, Path]:
-    return {path.relative_to(copy).as_posix(): path for path in sorted(copy.rglob("*.py"))}
-
-
-def _roots(study: str, entry: MethodEntry) -> list[Path]:
-    return list(dict.fromkeys([Path(study).absolute().parent, Path.cwd(), *map(Path, entry.roots)]))
-
-
-def _present(name: str, roots: list[Path]) -> Path | None:
-    return next((root / name for root in roots if (root / name).is_file()), None)
+def _present_methods(plan: Plan) -> list[MethodEntry]:
+    """An earlier version's files have the same names, and lie only in the study's own copy."""
+    return [*plan.methods[:1], *(entry for entry in plan.methods[1:] if not entry.version)]

@@ -24,7 +24,8 @@ from orchestrator.commands.export_notes import readme, versions
 from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.commands.scrubbing import Scrubber
 from orchestrator.commands.unused import refuse_other_study
-from orchestrator.records.formats import Configuration, DatasetEntry, Plan
+from orchestrator.records.formats import Configuration, DatasetEntry, Plan, Record
+from orchestrator.records.history import History
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Outside
 from orchestrator.records.predictions import read_scores
@@ -36,8 +37,10 @@ from orchestrator.records.store import (
     PREDICTIONS_FILE,
     RECORDED_FILE,
     VALIDATION_FILE,
+    VERSIONS_FOLDER,
     Store,
 )
+from orchestrator.records.versions import Version
 from orchestrator.report import write_report
 from orchestrator.report.bootstrap import resampled_files
 from orchestrator.report.comparisons import compare
@@ -168,7 +171,9 @@ class _Supplement:
                 _copy(other, other.plan, self.root / out, scrubber)
         # With the candidates that were proposed, a search repeats whatever its trials' timing.
         for folder in (
-            own for name in ("searches", CODE_FOLDER) if (own := store.folder / name).exists()
+            own
+            for name in ("searches", CODE_FOLDER, VERSIONS_FOLDER)
+            if (own := store.folder / name).exists()
         ):
             shutil.copytree(folder, self.root / "repeat" / store.name / folder.name)
         compare(shown := joined(results))
@@ -203,7 +208,7 @@ def _others(results: Results) -> list[Results]:
 
 
 def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
-    """The records that the study now has."""
+    """The records that the study now has. Of other versions it gets the scores, but no note."""
     source, store = results.store, Store(out, results.store.name)
     content = plan.model_dump(mode="json")
     content["study"].pop("tracking", None)
@@ -211,11 +216,22 @@ def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
     for method in content["methods"]:
         method.pop("roots", None)
     store.write_plan(Plan.model_validate(scrubber.clean(content)))
-    for candidates in results.candidates.values():
-        for candidate in candidates.values():
-            store.write_candidate(scrubber.cleaned(candidate))
-    for record in {record.key: record for _, record in results.recorded}.values():
-        names = [name for name in record.files if name in _TRIAL_FILES]
+    candidates = dict(results.candidates)
+    own = {record.key: record for _, record in results.recorded}
+    earlier: dict[str, Record] = {}  # only to say how the versions compare
+    history = History(source, results.plan)
+    for version in history.versions.values():
+        for stage in ("final", "search"):
+            earlier |= {f.record.key: f.record for f in history.folds(version, stage).values()}
+        searches = (search.id for place in version.runs.places for search in place.searches)
+        candidates |= {id_: source.read_candidates(id_) for id_ in searches}
+        version.definition.method.roots, version.runs.note = [], ""
+        parts = scrubber.cleaned(version.definition), scrubber.cleaned(version.runs)
+        Version(version.number, *parts).write(store)
+    for candidate in (candidate for some in candidates.values() for candidate in some.values()):
+        store.write_candidate(scrubber.cleaned(candidate))
+    for record in (earlier | own).values():
+        names = [name for name in record.files if name in _TRIAL_FILES and record.key in own]
         files = {name: (source.trial_folder(record.key) / name).read_bytes() for name in names}
         placeless = record.model_copy(update={"host": "", "process": 0})
         store.write_record(scrubber.cleaned(placeless), {}, files)

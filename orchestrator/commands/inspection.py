@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator import tracking
+from orchestrator.commands.as_run import edit_warnings
 from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.commands.unused import refuse_other_study
 from orchestrator.records.activity import running_driver, stop_driver
@@ -16,7 +17,7 @@ from orchestrator.terminal.display import Display
 from orchestrator.tracking.uris import is_server
 
 
-def status(store: Store, *, follow: bool) -> bool:
+def status(store: Store, *, follow: bool, study: str = "") -> bool:
     """Returns whether the study is complete."""
     display = Display()
     with display.live():
@@ -39,6 +40,8 @@ def status(store: Store, *, follow: bool) -> bool:
     display.say(views.summary(results))
     for failure in views.failures(results):
         display.say(failure)
+    for warning in edit_warnings(store, results.plan, study):
+        display.warn(warning)
     return results.complete
 
 
@@ -48,6 +51,8 @@ def report(store: Store, study: str, overrides: Mapping[str, Any]) -> None:
         refuse_other_study("report", (results := _load(store, display)).plan, overrides)
         apply_report_edits(results, study, overrides, display.warn)
         page = write_report(results)
+    for warning in edit_warnings(store, results.plan, study):
+        display.warn(warning)
     display.say(f"Report: {page}")
 
 

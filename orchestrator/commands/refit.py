@@ -14,13 +14,13 @@ from lmvcat.commands.saving import check_writable, save_model
 from lmvcat.commands.train import fit_with_progress
 from lmvcat.contract.ensemble import Ensemble
 from lmvcat.contract.method import Method
+from lmvcat.contract.seeding import seeded_globally
 from lmvcat.contract.thresholds import write_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError, LmvcatError, explained
 from lmvcat.methods.registry import REGISTERED
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.commands.as_run import copy_of_edited_code, method_as_run, source_as_run
-from orchestrator.commands.choosing import choose_config
+from orchestrator.commands.as_run import folders_of, method_as_run, source_as_run
 from orchestrator.commands.thresholds import (
     HeldOut,
     blended_validation_scores,
@@ -28,7 +28,7 @@ from orchestrator.commands.thresholds import (
     thresholds_from,
     validation_scores,
 )
-from orchestrator.engine.ambient import seeded_globally
+from orchestrator.records.choosing import choose_config
 from orchestrator.records.ensembles import (
     failed_members,
     mean_weights,
@@ -38,7 +38,8 @@ from orchestrator.records.ensembles import (
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Params, Record
 from orchestrator.records.metrics import is_constant
 from orchestrator.records.results import Results
-from orchestrator.records.store import Store
+from orchestrator.records.store import CODE_FOLDER, Store
+from orchestrator.study.code.kept import edited_files
 from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
 
@@ -56,7 +57,7 @@ class Wish:
 
 def refit(store: Store, wish: Wish, to: Path) -> None:
     display, results = Display(), Results.load(store)
-    config = choose_config(results, wish.dataset, wish.method, wish.condition)
+    config = choose_config(results.plan, wish.dataset, wish.method, wish.condition)
     records = _finished_folds(results, config, display)
     check_writable(to, "--to")
     if to.resolve().is_relative_to((store.folder / "trials").resolve()):
@@ -148,7 +149,8 @@ class _Refitter:
             yield method
         if entry.name not in REGISTERED:
             self.own_classes.append(entry.name)
-        if copy := copy_of_edited_code(self._store, entry, self._study):
+        if edited_files(self._store, entry, folders_of(self._study)):
+            copy = self._store.folder / CODE_FOLDER / str(entry.source_digest)
             self._display.warn(
                 f"The model has {entry.name} as the study ran it, which differs from your files. "
                 f"To predict with that code, set PYTHONPATH={shlex.quote(str(copy))}."

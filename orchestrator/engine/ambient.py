@@ -1,18 +1,16 @@
-"""What a trial would otherwise inherit from those before it: imports, threads, random states."""
+"""What a trial would otherwise inherit from those before it: imports, threads, warnings."""
 
 import builtins
 import logging
 import os
-import random
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 from unittest import mock
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 
@@ -45,20 +43,6 @@ class Stopwatch:
         self._start = monotonic()
         with mock.patch.object(builtins, "__import__", untimed_import):
             yield
-
-
-@contextmanager
-def seeded_globally(seed: int) -> Iterator[None]:
-    """For a method that draws from Python's, NumPy's or torch's global generator."""
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        random.seed(seed)
-        np.random.seed(seed)
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.manual_seed(seed)
-        yield
 
 
 def thread_count(cpus: float | None) -> int:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.listener import Listener
+from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
 from orchestrator.engine.trial import Job, Outcome, packed
@@ -28,8 +29,11 @@ MAX_ATTEMPTS = 3
 class Coordinator:
     """Every method is called from the engine's one loop. The store is written first, always."""
 
-    def __init__(self, planner: Planner, keys: Keys, store: Store, listener: Listener) -> None:
+    def __init__(
+        self, planner: Planner, keys: Keys, store: Store, numbering: Numbering, listener: Listener
+    ) -> None:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
+        self._numbering = numbering
         self._samplers = Samplers(planner, keys, store)
         self.checkpoints = CheckpointFolder(store)
         self._reuse = Reuse(keys, store)
@@ -182,10 +186,13 @@ class Coordinator:
                 self._samplers[trial.group.id].tell(result)
             if search_is_over:
                 self._samplers.drop(trial.group)
-                self.store.write_plan(self.planner.plan)
+                self._numbering.write()
+        is_main = trial.group.method == self.planner.plan.methods[0].label
+        if self._numbering.is_new and is_main and record.status == "complete":
+            self._numbering.write(has_result=True)
         self.listener.trial_ended(trial, record)
         for note in self.planner.news():
-            self.store.write_plan(self.planner.plan)
+            self._numbering.write()
             self.listener.warn(note)
         for derived in derive_ready(self.planner, self.keys, self.store):
             self.listener.trial_ended(*derived)

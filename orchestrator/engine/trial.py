@@ -22,13 +22,14 @@ import numpy as np
 
 from lmvcat.contract.method import Method
 from lmvcat.contract.saved import write_columns
+from lmvcat.contract.seeding import seeded_globally
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
 from lmvcat.metrics import METRICS
 from orchestrator.engine import machine
-from orchestrator.engine.ambient import Stopwatch, collected_warnings, seeded_globally
+from orchestrator.engine.ambient import Stopwatch, collected_warnings
 from orchestrator.engine.analysis import cost_fields, embedding_files
 from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted

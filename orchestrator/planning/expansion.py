@@ -6,6 +6,7 @@ from typing import Any
 
 from lmvcat.data.folds import Condition, no_train_ratio
 from lmvcat.errors import InputError
+from lmvcat.metrics import default_metric
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
@@ -24,11 +25,12 @@ from orchestrator.records.formats import FULL, Configuration, Params, Plan, Sear
 from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.study.data_keys import Only
 from orchestrator.study.loading import Study
-from orchestrator.study.method_specs import MethodSpec, Tuning, VariantSpec
+from orchestrator.study.method_specs import MethodSpec, VariantSpec
 from orchestrator.study.passwords import redact
 from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
 from orchestrator.study.space import nearest_value
+from orchestrator.study.tuning import Tuning
 from orchestrator.study.values import MAX_TRIALS, RATIOS
 
 _BEFORE_TESTING = [name for name in vars(Condition()) if name != "test_view_missing"]
@@ -54,9 +56,13 @@ def expand(
     if study.file.tracking.uri:
         mapping["tracking"] |= {"uri": redact(study.file.tracking.uri)}
     entries = [source.entry() for source in keys.sources.values()]
-    metric = study.metric_for(min(entry.n_labels or 2 for entry in entries))  # one that suits all
+    metric = _metric(
+        study.named_metric, min(entry.n_labels or 2 for entry in entries)
+    )  # one that suits all
     for entry in entries:
-        entry.metric = own if (own := study.metric_for(entry.n_labels)) != metric else None
+        entry.metric = (
+            own if (own := _metric(study.named_metric, entry.n_labels)) != metric else None
+        )
     plan = Plan(
         name=study.name,
         study=mapping,
@@ -79,6 +85,12 @@ def _unheeded_ratios(source: Source) -> Iterator[str]:
                 f"folds.masks gives {source.name} the same fold at {same} as at {condition}. Have "
                 "it read condition.view_missing and condition.label_missing."
             )
+
+
+def _metric(named: str | None, n_labels: int) -> str:
+    """`auc` is undefined with one label, where the others of its kind are only constant."""
+    is_undefined = (named, n_labels) == ("auc", 1)
+    return (None if is_undefined else named) or default_metric(n_labels)
 
 
 def _waiting(fold_digest: str, search: Search | None) -> FoldPlan:
@@ -107,11 +119,12 @@ class _Expansion:
 
     def add(self, source: Source, condition: Condition, method_spec: MethodSpec) -> None:
         """One method's configs at one condition, and the searches that they wait for."""
-        is_main = method_spec is self.study.specs[0]
-        own_params = source.spec.params if is_main else {}
+        is_main = method_spec is self.study.specs[0] or bool(method_spec.version)
+        own_params = method_spec.dataset_params.get(source.name, {})
         base = method_spec.params | by_field_name(method_spec.method.Params, own_params)
         tuning = method_spec.tuning
-        if taken := self.winners.take(source, condition, method_spec, required=is_main):
+        lender = method_spec.borrows_as and replace(method_spec, label=method_spec.borrows_as)
+        if lender and (taken := self.winners.take(source, condition, lender, required=is_main)):
             self.notes += [
                 f"{name} of {method_spec.label} is under params too; the winner of "
                 f"'{self.study.file.params_from}' decides it."
@@ -186,7 +199,7 @@ class _Expansion:
         condition = replace(condition, **{k: max(a.choices or [a.high]) for k, a in axes.items()})
         place = (source.name, method_spec.label, variant, condition)
         if place not in self.searches:
-            folds = list(range(source.folds)) if self.study.per_fold else [None]
+            folds = list(range(source.folds)) if tuning.per_fold else [None]
             search = Search(
                 id="",
                 dataset=source.name,
@@ -198,7 +211,7 @@ class _Expansion:
                 ratios=ratios,
                 budget=tuning.budget,
                 folds=tuning.folds,
-                metric=self.study.metric_for(source.n_labels),
+                metric=_metric(tuning.metric, source.n_labels),
                 sampler=tuning.sampler,
                 pruner=tuning.pruner,
                 share=tuning.share,
@@ -252,7 +265,7 @@ class _Expansion:
                     f"{outcome}. Add it to search.at to choose."
                 )
         at = replace(final, **ratios)
-        folds = source.folds if self.study.per_fold else tuning.folds
+        folds = source.folds if tuning.per_fold else tuning.folds
         place = (source.name, split_of(at), split_of(final), folds)
         if place not in self._overlaps:
             maker = maker_of(source, self.study.file.seed)

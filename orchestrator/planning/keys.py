@@ -109,7 +109,12 @@ class Keys:
         if search.fold is not None or search.sampler == "gp" or not is_usual:
             seed = training_seed(self._seed, search.fold_numbers.start)
             search = search.model_copy(update={"seed": digest([seed, self._question(search)])})
-        return search.model_copy(update={"id": self.of_search(search)})
+        changes = {"id": self.of_search(search)}
+        if self.specs[search.method].code.digest:  # a user's method, which changes from day to day
+            changes["draws"] = digest(
+                ["draws", training_seed(self._seed, search.fold_numbers.start)]
+            )
+        return search.model_copy(update=changes)
 
     def of_search(self, search: Search) -> str:
         inputs = [

@@ -186,7 +186,7 @@ class Planner:
 
     def snapshot(self, store: Store) -> Results:
         """The present state, which later steps leave untouched."""
-        lists = {"searches": list(self.plan.searches), "configs": list(self.plan.configs)}
+        lists = {own: list(getattr(self.plan, own)) for own in ("methods", "searches", "configs")}
         plan = self.plan.model_copy(update=lists)
         candidates = {search: dict(found) for search, found in self.candidates.items()}
         return Results(store, plan, candidates, dict(self.records))

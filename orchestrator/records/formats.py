@@ -155,6 +155,7 @@ class Search(BaseModel):
     pruner: str
     fold: int | None = _added(None)  # set where it serves this fold alone, and is scored on it
     seed: str | None = _added(None)  # in place of the id, which hashes test rows too
+    draws: str | None = _added(None)  # in place of both, so that versions meet the same luck
     start: Params | None = _added(None)  # candidate 0, where that is the method's own setting
     share: bool = _added(False)
     confirm: int = _added(0)  # lowered to the number of finalists, once they are known
@@ -254,6 +255,7 @@ class MethodEntry(BaseModel):
     revision: int
     source_digest: str | None  # of a user's own method
     roots: list[str] = _added([])  # the folders from which its modules were imported
+    version: int | None = _added(None)  # of the main method, or of an earlier version's rows
 
     @classmethod
     def untrained(cls, label: str, kind: str, revision: int) -> Self:
@@ -275,6 +277,11 @@ class Plan(Stored):
     searches: list[Search]
     configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
+
+    @property
+    def finals(self) -> list[Configuration]:
+        """The rows of summary.csv."""
+        return [c for c in self.configs if c.stage == "final" and not c.is_repeat]
 
     def metric_of(self, dataset: str) -> str:
         """What searches and ensembles choose by, on this data set."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
 from lmvcat.metrics import METRICS
 from orchestrator.records.candidates import CandidateResult, finalists, repeat_keys, result_of
+from orchestrator.records.choosing import AnyCondition, named_config
 from orchestrator.records.formats import (
     FULL,
     REPEATS,
@@ -22,6 +23,7 @@ from orchestrator.records.formats import (
     Stage,
 )
 from orchestrator.records.origins import Trained
+from orchestrator.records.predictions import scores_frame
 from orchestrator.records.store import Store, collector_paused
 
 if TYPE_CHECKING:
@@ -174,7 +176,19 @@ class Results:
 
     @property
     def finals(self) -> list[Configuration]:
-        return [c for c in self.plan.configs if c.stage == "final" and not c.is_repeat]
+        return self.plan.finals
+
+    def predictions(
+        self,
+        method: str | None = None,
+        variant: str = FULL,
+        fold: int = 0,
+        dataset: str | None = None,
+        condition: AnyCondition = None,
+    ) -> "pd.DataFrame":
+        """One fold's test scores: a row for each id, or number from 1, and a column a label."""
+        config = named_config(self.plan, dataset, method, variant, condition)
+        return scores_frame(self.store, self.plan, config, fold)
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
         """Fold -> score of a complete trial: on test rows if final, else on validation."""

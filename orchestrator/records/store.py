@@ -23,6 +23,7 @@ EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
 CODE_FOLDER = "code"
+VERSIONS_FOLDER = "versions"
 LABELS_FOLDER = "labels"
 RECORDED_FILE = "recorded.txt"  # the key of every trial that this study has ever had, a line each
 
@@ -112,6 +113,27 @@ class Store:
                 self.damaged.append(path)
         return dict(sorted(candidates.items()))
 
+    def read_candidate(self, search_id: str, number: int) -> Candidate | None:
+        return self.read_file(Candidate, f"searches/{search_id}/{number}.json")
+
+    def read_file(self, kind: type[StoredT], name: str) -> StoredT | None:
+        """None where it is missing or damaged."""
+        return _parse(kind, self.folder / name)
+
+    def code_files(self, digest: str | None) -> dict[str, Path]:
+        """The kept copy of a user's code, by each file's path within it."""
+        folder = self.folder / CODE_FOLDER / str(digest)
+        return {
+            path.relative_to(folder).as_posix(): path
+            for path in sorted(folder.rglob("*"))
+            if path.is_file() and "__pycache__" not in path.parts and not path.match(TEMPORARIES)
+        }
+
+    def read_code(self, digest: str | None) -> dict[str, bytes]:
+        with suppress(OSError):  # another study's folder may be deleted at any moment
+            return {name: path.read_bytes() for name, path in self.code_files(digest).items()}
+        return {}
+
     def read_curves(self, key: str) -> Curves:
         try:
             content = json.loads((self.trial_folder(key) / CURVES_FILE).read_bytes())
@@ -173,6 +195,7 @@ class Store:
             TEMPORARIES,
             f"searches/*/{TEMPORARIES}",
             f"*labels/{TEMPORARIES}",
+            f"{VERSIONS_FOLDER}/*/{TEMPORARIES}",
             f"report/**/{TEMPORARIES}",
         ):
             for temporary in self.folder.glob(pattern):

@@ -15,7 +15,9 @@ from lmvcat.data.reading import about
 from lmvcat.data.seed_folds import seed_files
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
-from orchestrator.remote.layout import CATALOGUE, SENT_DATA, SENT_STUDIES, STUDY_FILE
+from orchestrator.records.store import Store
+from orchestrator.remote.layout import CATALOGUE, KEPT, SENT_DATA, SENT_STUDIES, STUDY_FILE
+from orchestrator.remote.versions import kept_files
 from orchestrator.study.loading import Study
 from orchestrator.study.overrides import outside_baselines
 from orchestrator.study.passwords import redact
@@ -26,7 +28,8 @@ from orchestrator.study.sources import Source
 class Bundle:
     """Everything is named by its content, so sending never changes what a running study reads."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, store: Store | None = None) -> None:
+        """With `store`, the study's versions go too, so that both sides number them alike."""
         if (study.file.tracking.uri or "").startswith("sqlite:"):
             raise InputError(
                 "tracking.uri names a file on this machine, which the head cannot write to. Add "
@@ -35,6 +38,7 @@ class Bundle:
         self._data: dict[Path, Callable[[Path], object]] = {}  # its place -> how to write it
         self._built_in: list[Path] = []
         self._code = study.code_files()
+        self._versions = kept_files(store) if store else {}
 
         # Read here as the driver will read them, so that a fault names the user's own files.
         sources = [Source(spec, study.file) for spec in study.datasets]
@@ -82,7 +86,8 @@ class Bundle:
         (folder / CATALOGUE).mkdir(parents=True)
         for path in set(self._built_in):
             (folder / CATALOGUE / path.name).symlink_to(Path("..", _from_study_file(path)))
-        for name, source in self._code.items():
+        kept = {f"{KEPT}/{name}": content for name, content in self._versions.items()}
+        for name, source in (self._code | kept).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(source)
         (folder / STUDY_FILE).write_text(self._study_text, encoding="utf-8")

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from orchestrator.study.loading import Study
 
 
-def run_on_cluster(study: "Study", cluster: Path, out: Path, *, search_only: bool) -> int:
+def run_on_cluster(
+    study: "Study", cluster: Path, out: Path, *, search_only: bool, note: str | None = None
+) -> int:
     """Start the study on the head, or find it running there. Follow it, and fetch its folder."""
     remote, started = _RemoteStudy(read_login(cluster), study.name, out), False
     try:
         with Interrupts():
-            remote.start(study, search_only=search_only)
+            remote.start(study, search_only=search_only, note=note)
             started = True
             code = remote.login.show(head_command("follow", name=study.name))
             if code != 2 and remote.look()["has_run"]:
@@ -78,17 +80,18 @@ class _RemoteStudy:
     def look(self, data_files: list[str] | None = None) -> dict[str, Any]:
         return self.login.ask("look", name=self._name, data_files=data_files)
 
-    def start(self, study: "Study", *, search_only: bool) -> None:
+    def start(self, study: "Study", *, search_only: bool, note: str | None = None) -> None:
         from orchestrator.records.store import Store
         from orchestrator.remote.bundle import Bundle
 
         state = self.look()  # before the data is read, which can take minutes
         if not state["running"]:
             self._check_head(state)
-        bundle = Bundle(study)
+        bundle = Bundle(study, Store(self._out, self._name))
         with Store(self._out, self._name).lock():
             pass  # refuse now, not hours later, a folder that cannot take the results
-        request = {"bundle": bundle.id, "search_only": search_only}
+        request: dict[str, Any] = {"bundle": bundle.id, "search_only": search_only}
+        request |= {} if note is None else {"note": note}
         if state["running"]:
             running = state["request"]
         else:

@@ -10,6 +10,8 @@ from orchestrator.remote.layout import RUNS
 from orchestrator.remote.ssh import Login
 
 _RECORDS = ["/trials/***", "/searches/***", "/code/***", "/*labels/***", "/quoted/***"]
+_RECORDS += ["/versions/", "/versions/*/", "/versions/*/version.json"]
+_RUNS_OF_VERSIONS = ["/versions/", "/versions/*/", "/versions/*/runs.json"]
 _VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]
 
 
@@ -25,6 +27,7 @@ def fetch(login: Login, store: Store) -> Path | None:
     with FileLock(store.folder / ".fetch.lock"), store.lock():
         keeping = ["--backup", f"--backup-dir={store.folder / aside}", "--delay-updates"]
         login.download(source, store.folder, *keeping, *_only(_RECORDS))
+        login.download(source, store.folder, *_only(_RUNS_OF_VERSIONS))
         login.download(source, store.folder, "--delete", *_only(_VIEWS))
     has_files = any(path.is_file() for path in (store.folder / aside).rglob("*"))
     return store.folder / aside if has_files else None

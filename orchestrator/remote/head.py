@@ -13,7 +13,10 @@ from orchestrator.records.store import Store
 from orchestrator.remote import mlflow_server
 from orchestrator.remote.background import Background
 from orchestrator.remote.fingerprints import source_fingerprints
-from orchestrator.remote.layout import CATALOGUE, JOBS, RUNS, SENT_STUDIES, STUDY_FILE
+from orchestrator.remote.layout import CATALOGUE, JOBS, KEPT, RUNS, SENT_STUDIES, STUDY_FILE
+from orchestrator.remote.versions import take_versions
+from orchestrator.study.source_text import StudyText
+from orchestrator.study.values import listed
 
 _OPENING_LINES, _RECENT_LINES = 8, 20  # of what a driver wrote before we came back
 _ONLY_TRUE_HERE = (b"Report: ", b"MLflow: ")
@@ -42,8 +45,12 @@ def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
     command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
     if request["search_only"]:
         command.append("--search-only")
+    if "note" in request:
+        command.append(f"--note={request['note']}")
     with job.deciding():
         if not job.running:
+            named = StudyText(folder / STUDY_FILE, {}).content.get("versions") or []
+            take_versions(Store(folder, KEPT), Store(RUNS, name), list(map(str, listed(named))))
             job.start(
                 command, variables | {"LMVCAT_DATA": str(folder / CATALOGUE)}, request=request
             )

@@ -13,3 +13,4 @@ SENT_STUDIES = Path("sent/studies")
 # In a sent study's folder, beside the user's code.
 STUDY_FILE = "study.yaml"
 CATALOGUE = "catalogue-data"  # its LMVCAT_DATA
+KEPT = "kept-versions"  # beside a sent study: the versions that the sender's folder has

@@ -46,7 +46,7 @@ class SamplerAndPruner:
 
     def __init__(self, search: Search, epochs: object) -> None:
         self._search, self._epochs = search, epochs
-        self._seed = search.seed or search.id
+        self._seed = search.draws or search.seed or search.id
         self._distributions = distributions_of(search)
         self.history: dict[int, Attempt] = {}
         self.shown: dict[int, Attempt] = {}  # what Optuna's study holds

@@ -8,7 +8,6 @@ from typing import Any
 from lmvcat.data.built_in import is_named
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
-from lmvcat.metrics import default_metric
 from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.code.modules import on_path
@@ -39,17 +38,12 @@ class Study:
 
     @property
     def named_metric(self) -> str | None:
-        search = self.file.search
-        return search.metric if search and "metric" in search.model_fields_set else None
-
-    def metric_for(self, n_labels: int) -> str:
-        """`auc` is undefined with one label, where the others of its kind are only constant."""
-        is_undefined = (self.named_metric, n_labels) == ("auc", 1)
-        return (None if is_undefined else self.named_metric) or default_metric(n_labels)
+        return self.file.search.named_metric if self.file.search else None
 
     @property
-    def per_fold(self) -> bool:
-        return bool(self.file.search and self.file.search.per_fold)
+    def folders(self) -> list[Path]:
+        """Where a user's own modules are looked for."""
+        return _folders(self.text)
 
     @property
     def codes(self) -> list[Code]:
@@ -78,16 +72,21 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
     try:
         # A key with nothing under it, as when its lines are commented out, has its default.
         written = {key: value for key, value in text.content.items() if value is not None}
-        with on_path([text.path.parent.absolute(), Path.cwd()]):  # for a user's own method
+        with on_path(_folders(text)):
             given = LiveObjects(written)
             file = validate(StudyFile, written)
             specs = read_specs(file, given.methods)
             datasets = _datasets(file, specs[0], given)
+        specs[0].dataset_params = {str(spec.name): spec.params for spec in datasets}
         check_searches(file, datasets, specs)
         ensembles, outside = read_ensembles(file, specs), read_outside(file, datasets)
         return Study(_name(text), file, datasets, specs, text, ensembles, outside)
     except SettingError as error:
         raise text.located(error) from None
+
+
+def _folders(text: StudyText) -> list[Path]:
+    return [text.path.parent.absolute(), Path.cwd()]
 
 
 def stored_name(study: str, overrides: Mapping[str, Any], out: Path) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -11,40 +11,24 @@ from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
-from orchestrator.records.formats import FULL, Dimension, MethodEntry, Params
+from orchestrator.records.formats import FULL, MethodEntry, Params
 from orchestrator.study.code.loading import load_user_method
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.data_keys import ConditionGrid, Only
-from orchestrator.study.schema import AblationSpec, BaselineSearch, BaselineSpec, Range, StudyFile
-from orchestrator.study.space import build_space, grid_size, resolve
+from orchestrator.study.data_keys import Only
+from orchestrator.study.schema import (
+    AblationSpec,
+    BaselineSearch,
+    BaselineSpec,
+    Range,
+    SearchSpec,
+    StudyFile,
+)
+from orchestrator.study.space import build_space, resolve
+from orchestrator.study.tuning import Tuning, check_search, tuning_of, unused_keys
 from orchestrator.study.values import MAX_TRIALS, RATIOS, listed
 from orchestrator.study.wide_space import wide_space
 
-DEFAULT_TRIALS = 20
-GP_PARALLEL = 4
-
 GivenMethods = dict[str, tuple[type[Method], Code]]  # as classes from Python, by name
-
-
-@dataclass(frozen=True)
-class Tuning:
-    space: dict[str, Dimension]
-    budget: int
-    at: dict[str, float] | None  # only the ratios that are written
-    folds: int
-    sampler: str
-    pruner: str
-    share: bool
-    confirm: int
-    parallel: int | None
-
-    def without(self, names: Params) -> "Tuning | None":
-        """The search of an ablation that sets `names`; None if it leaves nothing to tune."""
-        space = {name: axis for name, axis in self.space.items() if name not in names}
-        if set(space) <= set(RATIOS):
-            return None
-        budget = min(self.budget, grid_size(space)) if self.sampler == "grid" else self.budget
-        return replace(self, space=space, budget=budget, confirm=min(self.confirm, budget))
 
 
 @dataclass(frozen=True)
@@ -68,13 +52,18 @@ class MethodSpec:
     ablations: list[VariantSpec] = field(default_factory=list)
     grid_points: list[VariantSpec] = field(default_factory=list)  # labelled with their grid's name
     remarks: list[str] = field(default_factory=list)  # on settings of its search with no effect
+    dataset_params: dict[str, Params] = field(default_factory=dict)  # over `params`, as written
+    borrows_as: str | None = None  # its label in the study of `params_from`, if that applies
+    title: str | None = None  # where neither its class nor its label gives it
+    version: int | None = None  # of an earlier version
 
     def entry(self) -> MethodEntry:
         own_name = self.label.lower() == self.name.lower()
         return MethodEntry(
             label=self.label,
             name=self.name,
-            title=(vars(self.method).get("title") if own_name else None) or self.label,
+            title=self.title or (own_name and vars(self.method).get("title")) or self.label,
+            version=self.version,
             revision=self.method.revision,
             source_digest=self.code.digest,
             roots=list(map(str, self.code.roots)),
@@ -100,7 +89,7 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
         resolve(main.method, main.params)
     if file.search and not file.params_from:
         with place("search"):
-            main.tuning = _tuning(main, file.search, file.search.model_fields_set)
+            main.tuning = _tuning(main, file.search, file.search.model_fields_set, file.search)
             if main.tuning is None:
                 raise InputError(f"'{main.label}' has nothing left to search. Add a space.")
     for label, spec, location in labelled(file.ablations, "ablations", taken={FULL}):
@@ -110,12 +99,13 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
         with place("sensitivity", label):
             main.grid_points += _grid_points(main, label, grid)
     specs = [main]
-    is_wide = bool(file.search and file.search.space == "wide")
     for label, spec, location in labelled(file.baselines, "baselines", taken={main.label}):
         if spec and spec.predictions:  # see `outside`
             continue
         with place(*location):
-            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, is_wide, given))
+            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, file.search, given))
+    for own in specs if file.params_from else ():
+        own.borrows_as = own.label
     return specs
 
 
@@ -138,7 +128,11 @@ def _method_spec(label: str | None, name: str, params: Params, given: GivenMetho
 
 
 def _baseline(
-    label: str, spec: BaselineSpec, main: Tuning | None, is_wide: bool, given: GivenMethods
+    label: str,
+    spec: BaselineSpec,
+    main: Tuning | None,
+    common: SearchSpec | None,
+    given: GivenMethods,
 ) -> MethodSpec:
     method_spec = _method_spec(
         label if spec.method else None, spec.method or label, spec.params, given
@@ -159,10 +153,10 @@ def _baseline(
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
         inherited["share"] = main.share and own.get("sampler", "gp") == "gp"
         inherited |= {"confirm": main.confirm, "parallel": main.parallel}
-        inherited["space"] = "wide" if is_wide else None
+        inherited["space"] = "wide" if common and common.space == "wide" else None
     with place("search"):
         search = validate(BaselineSearch, inherited | own)
-        method_spec.tuning = _tuning(method_spec, search, set(own))
+        method_spec.tuning = _tuning(method_spec, search, set(own), common)
     if spec.search and method_spec.tuning is None:
         method_spec.remarks.append(
             f"`search` of {method_spec.label} has no effect, since it has nothing left to search. "
@@ -171,36 +165,16 @@ def _baseline(
     return method_spec
 
 
-def _tuning(method_spec: MethodSpec, search: BaselineSearch, own: set[str]) -> Tuning | None:
-    """`own` holds the keys that were written for this method, and not inherited."""
+def _tuning(
+    spec: MethodSpec, search: BaselineSearch, own: set[str], common: SearchSpec | None
+) -> Tuning | None:
     with place("space"):
-        ranges = _ranges(method_spec, search)
-        if not ranges:
+        if not (ranges := _ranges(spec, search)):
             return None
-        space = build_space(ranges, method_spec.method, method_spec.params)
-        budget = search.trials or DEFAULT_TRIALS
-        if search.sampler == "grid":
-            budget = min(search.trials or grid_size(space), grid_size(space))
-    ratios = [name for name in RATIOS if name in space]
-    if search.share and search.sampler != "gp":
-        raise SettingError(("share",), "only the gp sampler can share results. Add `sampler: gp`.")
-    if search.confirm and ratios and "confirm" in own:
-        raise SettingError(
-            ("confirm",), f"a search over {ratios[0]} gives a front, not one winner. Drop this."
-        )
-    prunable = search.folds == 1 and not ratios
-    tuning = Tuning(
-        space=space,
-        budget=budget,
-        at=_written_ratios(search.at) if search.at else None,
-        folds=search.folds,
-        sampler=search.sampler,
-        pruner=search.pruner if prunable else "none",
-        share=search.share,
-        confirm=0 if ratios else min(search.confirm, budget),
-        parallel=search.parallel or (GP_PARALLEL if search.sampler == "gp" else None),
-    )
-    method_spec.remarks += _unused(method_spec.label, search, own, tuning)
+        space = build_space(ranges, spec.method, spec.params)
+        tuning = tuning_of(spec.method, space, search, common)
+    check_search(search, own, space)
+    spec.remarks += unused_keys(spec.label, search, own, tuning)
     return tuning
 
 
@@ -211,32 +185,6 @@ def _ranges(spec: MethodSpec, search: BaselineSearch) -> dict[str, Range]:
     own = wide_space(method, params) if search.space else method.default_space(params)
     named = by_field_name(method.Params, own)
     return {name: validate(Range, axis) for name, axis in named.items() if name not in params}
-
-
-def _written_ratios(at: ConditionGrid) -> dict[str, float]:
-    return {k: ratio for k, ratio in at.expand()[0].ratios().items() if k in at.model_fields_set}
-
-
-def _unused(label: str, search: BaselineSearch, own: set[str], tuning: Tuning) -> Iterator[str]:
-    if tuning.sampler == "grid":
-        size = grid_size(tuning.space)
-        if tuning.budget < size:
-            yield (
-                f"The grid of {label} has {size} points, but search.trials lets only the first "
-                f"{tuning.budget} run. Set `trials: {size}` in its search for all of them."
-            )
-        elif "trials" in own and (search.trials or 0) > size:
-            yield f"The grid of {label} has {size} points, so no more of search.trials run."
-    if "pruner" in own and search.pruner != tuning.pruner:
-        cause = "on several folds" if search.folds > 1 else "over a missing ratio"
-        yield f"search.pruner of {label} has no effect, since a search {cause} prunes nothing."
-    if "parallel" in own and search.parallel and tuning.sampler in ("random", "grid"):
-        yield f"search.parallel of {label} has no effect, since `{tuning.sampler}` is not guided."
-    if "confirm" in own and search.confirm > tuning.budget:
-        yield f"search.confirm of {label} is above its {tuning.budget} candidates."
-    for name in tuning.at or {}:
-        if name in tuning.space:
-            yield f"search.at.{name} of {label} has no effect, since that ratio is searched."
 
 
 def _ablation(main: MethodSpec, label: str, spec: AblationSpec) -> VariantSpec:

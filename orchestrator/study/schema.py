@@ -121,6 +121,10 @@ class SearchSpec(BaselineSearch):
     per_fold: bool = False
     """Give each fold a search of its own, which sees none of its test rows. Baselines too."""
 
+    @property
+    def named_metric(self) -> str | None:
+        return self.metric if "metric" in self.model_fields_set else None
+
 
 class AblationSpec(Section):
     params: Params = Field(default_factory=dict)
@@ -190,6 +194,8 @@ class StudyFile(Section):
     params_from: FolderName | None = None
     """Another study under the same --out, whose winners stand in for a search."""
     search: SearchSpec | None = None
+    versions: OneOrMany[Text] | None = None
+    """Earlier versions of the main method, such as v1, to show as rows."""
     ablations: Labelled[AblationSpec] | None = None
     """Built-in names, or label: {params, only}."""
     baselines: Labelled[BaselineSpec] | None = None

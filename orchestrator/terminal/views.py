@@ -29,7 +29,7 @@ def duration(seconds: float) -> str:
 
 
 def plan_table(plan: Plan) -> RenderableType:
-    table = _table("stage", "data set", "condition", "method", "what", "trials")
+    table = plain_table("stage", "data set", "condition", "method", "what", "trials")
     searches = defaultdict(list)
     for search in plan.searches:
         searches[search.dataset, _condition(search), search.method, search.variant].append(search)
@@ -121,7 +121,9 @@ def summary(results: Results) -> RenderableType:
     for config in results.finals:
         title = f"{config.dataset}, {config.condition}"
         if title not in tables:
-            tables[title] = _table("method", "variant", "n", *(METRIC_TITLES[m] for m in metrics))
+            tables[title] = plain_table(
+                "method", "variant", "n", *(METRIC_TITLES[m] for m in metrics)
+            )
         values = results.statistics(config)
         cells = []
         for metric in metrics:
@@ -175,7 +177,7 @@ def _condition(search: Search) -> str:
     return search.condition.text(search.ratios)
 
 
-def _table(*columns: str) -> Table:
+def plain_table(*columns: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")

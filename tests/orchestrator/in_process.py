@@ -30,16 +30,18 @@ class Heard(Deaf):
         return nullcontext()
 
 
-def prepare(lab, overrides=None, search_only=False):
+def prepare(lab, overrides=None, search_only=False, note=None, out=None):
     """The coordinator of a run that is about to train. Its listener has all that was said."""
     study, heard = load_study(lab.file, overrides or {}), Heard()
-    start = preparing.prepare(study, lab.out, heard, write=True, search_only=search_only)
-    return Coordinator(start.planner, start.keys, start.store, heard)
+    start = preparing.prepare(
+        study, out or lab.out, heard, write=True, search_only=search_only, note=note
+    )
+    return Coordinator(start.planner, start.keys, start.store, start.numbering, heard)
 
 
-def run(lab, overrides=None, search_only=False):
+def run(lab, overrides=None, search_only=False, out=None):
     """Returns the results, and the jobs that trained."""
-    return train(prepare(lab, overrides, search_only))
+    return train(prepare(lab, overrides, search_only, out=out))
 
 
 class Enough(KeyboardInterrupt):

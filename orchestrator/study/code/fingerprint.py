@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from lmvcat.contract.method import Method
+from lmvcat.contract.source import DECLARATIONS, READ_DOCSTRINGS
 from lmvcat.errors import InputError, is_library_file
+from lmvcat.training.plain_module import is_module_class
 from orchestrator.study.code.sources import root_of
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
@@ -115,7 +118,7 @@ class Fingerprint:
             yield cls.__module__
             return
         yield self._of(cls.__bases__)
-        members = {k: v for k, v in vars(cls).items() if not k.startswith(_BOOKKEEPING)}
+        members = self._members(cls)
         if issubclass(cls, BaseModel):
             members |= {
                 name: (f.annotation, f.default, f.default_factory, f.metadata, f.validation_alias)
@@ -125,6 +128,9 @@ class Fingerprint:
                 found = getattr(cls.__pydantic_decorators__, validators).items()
                 members[validators] = [(name, repr(validator.info)) for name, validator in found]
         yield from self._named(members)
+
+    def _members(self, cls: type) -> dict[str, Any]:
+        return {k: v for k, v in vars(cls).items() if not k.startswith(_BOOKKEEPING)}
 
     def _function_parts(self, function: FunctionType) -> Iterator[str]:
         yield function.__name__
@@ -201,3 +207,40 @@ def _is_filled(cell: Any) -> bool:
         return cell.cell_contents is not cell
     except ValueError:
         return False
+
+
+class Meaning(Fingerprint):
+    """Blind to docstrings and to what only a study reads, unless the code may read that too."""
+
+    def __init__(self, root: type, functions: list[FunctionType]) -> None:
+        self._read = {word for own in functions for word in _words(own.__code__)}
+        super().__init__(root)
+
+    def _members(self, cls: type) -> dict[str, Any]:
+        is_model = issubclass(cls, Method) or is_module_class(cls)
+        inert = DECLARATIONS - self._read if is_model else ()
+        members = {k: v for k, v in super()._members(cls).items() if k not in inert}
+        return members | ({"__doc__": cls.__doc__} if self._read & READ_DOCSTRINGS else {})
+
+    def _parts(self, value: Any) -> Iterator[str]:
+        if type(value) is not CodeType or self._read & READ_DOCSTRINGS:
+            yield from super()._parts(value)
+            return
+        # A docstring is a constant that no instruction loads, but it moves the others' numbers.
+        steps = [
+            (
+                step.opname,
+                value.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval,
+            )
+            for step in dis.get_instructions(value)
+        ]
+        shape = value.co_argcount, value.co_kwonlyargcount, value.co_varnames, value.co_freevars
+        yield self._of((steps, shape, value.co_flags & 0xFFFF, value.co_exceptiontable))
+
+
+def _words(code: CodeType) -> Iterator[object]:
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _words(step.argval)
+        elif isinstance(step.argval, str):
+            yield step.argval

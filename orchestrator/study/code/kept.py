@@ -1,66 +1,121 @@
 """The copies of users' code in study folders, each under the digest that its trials' keys hold."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from lmvcat.errors import LmvcatError
-from orchestrator.records.formats import MethodEntry
+from lmvcat.errors import InputError
+from orchestrator.records.formats import MethodEntry, Plan
 from orchestrator.records.store import CODE_FOLDER, Store
-from orchestrator.study.code.modules import UserCode
+from orchestrator.study.code.loading import load_user_method
+from orchestrator.study.code.modules import UserCode, on_path
+from orchestrator.study.code.notebook import LISTING_FILE
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import Sources, without_comments
+from orchestrator.study.code.sources import meaning
 
 
 def adopt_earlier_digests(methods: Iterable[Code], store: Store) -> Iterator[str]:
-    """Give code that has run before, but for its comments, the digest that it had then.
+    """Give code that has run before, but for inert edits, the digest that it had then.
 
     Yields a warning where that cannot be known for sure.
     """
-    codes = [code for code in methods if isinstance(code, UserCode) and code.files]
-    entries: list[MethodEntry] = []
-    with suppress(LmvcatError):
-        entries = store.read_plan().methods if codes else []
+    codes = [code for code in methods if code.kept()]
+    plan = store.read_file(Plan, "outline.json") if codes else None
+    entries = [entry for entry in (plan.methods if plan else ()) if entry.source_digest]
     last_run = [entry.source_digest for entry in entries]
     for code in codes:
-        own = store.folder / CODE_FOLDER
-        if code.released_digest in last_run and not (own / code.released_digest).exists():
-            code.digest = code.released_digest  # it ran before copies were kept
-            continue
-        wanted = _stripped(code.files)
-        # An entry with no roots is of a release that followed no module into another folder.
-        for entry in (e for e in entries if e.source_digest and not e.roots and code.elsewhere):
-            kept = _stripped(_read_copy(own / str(entry.source_digest)))
-            if kept and kept.items() <= wanted.items() and not code.elsewhere & kept.keys():
-                code.digest = str(entry.source_digest)
+        if isinstance(code, UserCode) and (entry := _of_an_older_release(code, entries, store)):
+            code.digest = str(entry.source_digest)
+            if lacking := sorted(code.elsewhere):
                 yield (
-                    f"The recorded trials of {entry.label} have no copy of "
-                    f"{', '.join(sorted(wanted.keys() - kept.keys()))}. Later edits count. If it "
-                    "has been edited since they ran, raise the method's `revision`."
+                    f"The recorded trials of {entry.label} have no copy of {', '.join(lacking)}. "
+                    "Later edits count. If it has been edited since they ran, raise the method's "
+                    "`revision`."
                 )
-        if code.digest in last_run:
-            continue
-        copies = sorted(
-            store.out.glob(f"*/{CODE_FOLDER}/[!.]*/"),
-            key=lambda copy: (copy.parent != own, copy.name not in last_run, copy),
-        )
-        same = (copy.name for copy in copies if _stripped(_read_copy(copy)) == wanted)
-        code.digest = next(same, code.digest)
+        elif code.digest not in last_run:
+            code.digest = next(_digests_of_equals(code, store, last_run), code.digest)
+
+
+def _of_an_older_release(
+    code: UserCode, entries: list[MethodEntry], store: Store
+) -> MethodEntry | None:
+    """The first release kept no copy, and the second followed no module into another folder."""
+    for entry in (entry for entry in entries if not entry.roots):
+        kept = store.read_code(entry.source_digest)
+        if not kept and entry.source_digest == code.released_digest:
+            return entry
+        is_part = kept and code.elsewhere and kept.keys() <= code.files.keys() - code.elsewhere
+        if is_part and meaning(kept) == meaning({name: code.files[name] for name in kept}):
+            return entry
+    return None
+
+
+def _digests_of_equals(code: Code, store: Store, last_run: list[str | None]) -> Iterator[str]:
+    """This study's first, and among those its last run's, and then that of the very same text."""
+    copies = sorted(
+        store.out.glob(f"*/{CODE_FOLDER}/[!.]*/"),
+        key=lambda copy: (
+            copy.parents[1] != store.folder,
+            copy.name not in last_run,
+            copy.name != code.digest,
+            copy,
+        ),
+    )
+    wanted = meaning(code.kept())
+    for copy in copies:
+        holder = Store(store.out, copy.parents[1].name)
+        has_its_files = holder.code_files(copy.name).keys() == code.kept().keys()
+        if copy.name == code.digest or (
+            has_its_files and meaning(holder.read_code(copy.name)) == wanted
+        ):
+            yield copy.name
 
 
 def keep_copies(codes: Iterable[Code], store: Store) -> None:
+    """A copy follows inert edits, so that it has the ablations that the study may now name."""
     for code in codes:
-        copy = f"{CODE_FOLDER}/{code.digest}"
-        if _stripped(_read_copy(store.folder / copy)) != _stripped(code.kept()):
-            for name, source in code.kept().items():
-                store.write_file(f"{copy}/{name}", source)
+        for name, source in code.kept().items():
+            store.write_file(f"{CODE_FOLDER}/{code.digest}/{name}", source)
 
 
-def _read_copy(folder: Path) -> Sources:
-    with suppress(OSError):  # another study's folder may be deleted at any moment
-        return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.py")}
-    return {}
+def code_as_run(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> Code:
+    """Whatever has been edited since. `folders` are where the user's own files now lie."""
+    if entry.source_digest is None:
+        return Code()
+    roots, files = _roots(entry, folders), store.code_files(entry.source_digest)
+    if LISTING_FILE in files:
+        raise InputError(
+            f"{entry.name} was a class in a notebook, so only its text is kept, in "
+            f"{files[LISTING_FILE]}. Put it in a .py file, name it as module:Class, and run the "
+            "study with that."
+        )
+    if files:
+        code = UserCode(files, roots)
+        # The source is the copy's, but a data file beside a module lies beside the original.
+        code.paths = {name: _present(name, roots) or path for name, path in files.items()}
+    else:
+        with on_path(roots):
+            code = load_user_method(entry.name)[1]
+        if entry.source_digest not in (code.digest, code.released_digest):
+            raise InputError(
+                f"{entry.name} has been edited since the study ran, and the study has no copy of "
+                "it. Put the earlier code back, or run the study again."
+            )
+    code.digest = entry.source_digest
+    return code
 
 
-def _stripped(files: Sources) -> Sources:
-    return {name: without_comments(source) for name, source in files.items()}
+def edited_files(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> list[str]:
+    """Those that now say something else than when the study ran. Nothing is imported for it."""
+    kept, roots = store.read_code(entry.source_digest), _roots(entry, folders)
+    found = {name: _present(name, roots) for name in kept if name.endswith(".py")}
+    before = meaning(kept)
+    now = meaning(kept | {name: path.read_bytes() for name, path in found.items() if path})
+    return [name for name in before if before[name] != now[name]]
+
+
+def _roots(entry: MethodEntry, folders: Sequence[Path]) -> list[Path]:
+    return list(dict.fromkeys([*folders, *map(Path, entry.roots)]))
+
+
+def _present(name: str, roots: list[Path]) -> Path | None:
+    return next((root / name for root in roots if (root / name).is_file()), None)

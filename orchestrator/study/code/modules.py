@@ -5,6 +5,7 @@ import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from itertools import takewhile
@@ -56,6 +57,9 @@ class UserCode(Code):
     def importable(self) -> Iterator[None]:
         hidden = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
         sys.modules.update(self._modules)
+        for module in self._modules.values():  # another version's lines may be under its path
+            if isinstance(loader := getattr(module, "__loader__", None), _CopyLoader):
+                linecache.cache[loader.path] = loader.lines
         sys.meta_path.insert(0, self)
         try:
             with on_path(self.roots), self._own_path():
@@ -124,14 +128,18 @@ class _CopyLoader(SourceFileLoader):
         super().__init__(name, path)
         self._source = source
 
+    @cached_property
+    def lines(self) -> Any:
+        """With no time stamp, tracebacks go on showing these after the file is edited."""
+        lines = decode_source(self._source).splitlines(keepends=True)
+        return len(self._source), None, lines, self.path
+
     def get_data(self, path: str) -> bytes:
         return self._source
 
     def get_code(self, fullname: str) -> CodeType:
         code = self.source_to_code(self._source, self.path)
-        # With no time stamp, tracebacks go on showing these lines after the file is edited.
-        lines = decode_source(self._source).splitlines(keepends=True)
-        linecache.cache[self.path] = (len(self._source), None, lines, self.path)
+        linecache.cache[self.path] = self.lines
         return code
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import as_method
-from orchestrator.study.code.fingerprint import Fingerprint
+from orchestrator.study.code.fingerprint import Fingerprint, Meaning
 from orchestrator.study.code.modules import UserCode
+from orchestrator.study.code.sources import MEANING_FILE
 
 LISTING_FILE = "notebook.txt"
 
@@ -24,6 +25,7 @@ class LiveCode(UserCode):
         super().__init__({}, [])
         fingerprint = Fingerprint(cls)
         self.digest = self.released_digest = fingerprint.digest
+        self._meaning = Meaning(cls, fingerprint.functions).digest
         self._listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
         # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
         self._cls: type | None = cls
@@ -45,7 +47,7 @@ class LiveCode(UserCode):
         return as_method(self._cls)
 
     def kept(self) -> Mapping[str, bytes]:
-        return {LISTING_FILE: self._listing.encode()}
+        return {LISTING_FILE: self._listing.encode(), MEANING_FILE: self._meaning.encode()}
 
 
 def _source(function: Any) -> str:

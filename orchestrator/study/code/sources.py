@@ -3,18 +3,18 @@
 import ast
 import hashlib
 import importlib.util
-import io
 import sys
-import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from lmvcat.contract.source import source_digests
 from lmvcat.errors import is_library_file
 
 OURS = ("lmvcat", "orchestrator")
+MEANING_FILE = "meaning.digest"  # in the copy of code that has no source to compare
 
 Sources = Mapping[str, bytes]  # a path under an importable folder -> its content
 
@@ -27,23 +27,13 @@ def exact_digest(files: Sources) -> str:
     return hasher.hexdigest()
 
 
-def without_comments(source: bytes) -> bytes:
-    """The source less its comments, blank lines and trailing spaces. Strings stay whole."""
-    try:
-        text = importlib.util.decode_source(source)
-        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
-    except (SyntaxError, UnicodeError, tokenize.TokenError):
-        return source
-    lines = text.split("\n")
-    ends = {t.start[0] for t in tokens if t.type in (tokenize.NL, tokenize.NEWLINE)}
-    cuts = {t.start[0]: t.start[1] for t in tokens if t.type == tokenize.COMMENT}
-    kept = []
-    for number, line in enumerate(lines, 1):
-        if number not in ends and number < len(lines):  # inside a string
-            kept.append(line)
-        elif code := line[: cuts.get(number)].rstrip():
-            kept.append(code)
-    return "\n".join(kept).encode()
+def meaning(files: Sources) -> dict[str, str]:
+    """Equal for two copies of some code that no result can tell apart."""
+    if MEANING_FILE in files:
+        return {MEANING_FILE: files[MEANING_FILE].decode()}
+    modules = {name: source for name, source in files.items() if name.endswith(".py")}
+    digests = dict(zip(modules, source_digests(list(modules.values())), strict=True))
+    return {name: digests.get(name) or exact_digest({name: own}) for name, own in files.items()}
 
 
 def root_of(package: str) -> Path | None:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import lmvcat
-from orchestrator.study.code.sources import without_comments
+from orchestrator.study.code.sources import meaning
 from tests.orchestrator.in_process import planned_keys, prepare, run, train
 
 FREQUENCIES = """\
@@ -92,7 +92,7 @@ def test_comments_and_blank_lines_cost_no_trial_also_in_a_released_folder(own):
 
 @pytest.mark.parametrize("other", [b'a = """\n# x\n"""', b'a = """\n\n\n"""', b'a = """\n \n"""'])
 def test_the_inside_of_a_string_is_no_comment(other):
-    assert without_comments(b'a = """\n\n"""') != without_comments(other)
+    assert meaning({"m.py": b'a = """\n\n"""'}) != meaning({"m.py": other})
 
 
 def test_a_patch_serves_its_own_method_and_no_other(own):

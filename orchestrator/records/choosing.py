@@ -2,25 +2,21 @@
 
 import math
 import re
+from collections.abc import Mapping
 
 from lmvcat.data.condition import USUAL_RATIOS, Condition
 from lmvcat.errors import InputError
 from lmvcat.settings import suggest
-from orchestrator.records.formats import FULL, Configuration
-from orchestrator.records.results import Results
+from orchestrator.records.formats import FULL, Configuration, Plan
+
+AnyCondition = str | Mapping[str, float] | Condition | None
 
 
 def choose_config(
-    results: Results, dataset: str | None, label: str | None, condition: str | None
+    plan: Plan, dataset: str | None, label: str | None, condition: str | None
 ) -> Configuration:
     """By default the ensemble `best` or else the main method, at the condition that hides least."""
-    plan, configs = results.plan, results.finals
-    names = [entry.name for entry in plan.datasets]
-    if dataset is None and len(names) > 1:
-        raise InputError(
-            f"The study has several data sets. Add --dataset with one of {', '.join(names)}."
-        )
-    dataset = _among(dataset or names[0], names, "data set")
+    dataset, configs = _dataset(plan, dataset, "Add --dataset with"), plan.finals
     rows = [(c.method, c.variant) for c in configs if c.dataset == dataset]
     fulls = {method: (method, variant) for method, variant in rows if variant == FULL}
     taken = {name.lower() for name in fulls}
@@ -34,7 +30,45 @@ def choose_config(
     configs = [c for c in configs if (c.dataset, c.method, c.variant) == (dataset, *labels[label])]
     if configs[0].predictions:
         raise InputError(f"{label} is a file of outside predictions, with no model to train.")
-    asked = {} if condition is None else _ratios(condition)
+    return min(_at(configs, condition), key=_hidden)
+
+
+def named_config(
+    plan: Plan, dataset: str | None, method: str | None, variant: str, condition: AnyCondition
+) -> Configuration:
+    """The one row that these name. The method is by default the main one."""
+    dataset = _dataset(plan, dataset, "Give dataset as")
+    configs = [config for config in plan.finals if config.dataset == dataset]
+    method = _among(method or plan.methods[0].label, [c.method for c in configs], "method")
+    configs = [config for config in configs if config.method == method]
+    variant = _among(variant, [config.variant for config in configs], f"variant of {method} called")
+    found = _at([config for config in configs if config.variant == variant], condition)
+    exact = [c for c in found if c.condition.plain().ratios().keys() <= _asked(condition).keys()]
+    if len(found := exact or found) > 1:
+        known = " or ".join(f"'{config.condition}'" for config in found)
+        raise InputError(f"{method} ran at several conditions. Give condition as {known}.")
+    return found[0]
+
+
+def _dataset(plan: Plan, name: str | None, how: str) -> str:
+    names = [entry.name for entry in plan.datasets]
+    if name is None and len(names) > 1:
+        raise InputError(f"The study has several data sets. {how} one of {', '.join(names)}.")
+    return _among(name or names[0], names, "data set")
+
+
+def _asked(condition: AnyCondition) -> Mapping[str, float]:
+    if isinstance(condition, Condition):
+        return condition.ratios()
+    if isinstance(condition, str):
+        return _ratios(condition)
+    for name in (name for name in condition or {} if name not in vars(Condition())):
+        raise InputError(f"A condition has no '{name}'. {suggest(name, vars(Condition()))}")
+    return condition or {}
+
+
+def _at(configs: list[Configuration], condition: AnyCondition) -> list[Configuration]:
+    asked, label, dataset = _asked(condition), configs[0].method, configs[0].dataset
     fitting = [
         config
         for config in configs
@@ -43,7 +77,7 @@ def choose_config(
     if not fitting:
         known = " or ".join(f"'{config.condition}'" for config in configs)
         raise InputError(f"{label} did not run at '{condition}' on {dataset}. Give {known}.")
-    return min(fitting, key=_hidden)
+    return fitting
 
 
 def _among(name: str, names: list[str], what: str) -> str:
@@ -67,8 +101,8 @@ def _ratios(text: str) -> dict[str, float]:
         name = match and (match[1] or [*USUAL_RATIOS, ""][min(position, len(USUAL_RATIOS))])
         if not match or name not in vars(Condition()):
             raise InputError(
-                f"Cannot read --condition '{text}'. Write view_missing/label_missing/train_ratio, "
-                "such as 0.5/0.5/0.7, or name ratios, such as view_missing=0.5,label_noise=0.2."
+                f"Cannot read the condition '{text}'. Write its ratios as the tables do, such as "
+                "0.5/0.5/0.7, or name them, such as view_missing=0.5,label_noise=0.2."
             )
         ratios[str(name)] = float(match[2]) / (100 if match[3] else 1)
     return ratios
