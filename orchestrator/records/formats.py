@@ -245,6 +245,7 @@ class DatasetEntry(BaseModel):
     task: Task | None = _added(None)  # None until the data is read, and in an older folder
     n_groups: int | None = _added(None)
     stratify: bool = _added(False)
+    warning: str | None = _added(None)  # what is known to be wrong with a named data set
     metric: str | None = _added(None)  # what its searches and ensembles choose by; see `metric_of`
 
 
