@@ -7,9 +7,10 @@ from typing import Any
 
 from lmvcat.data.built_in import is_named
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.folds import Condition, draw_layout
+from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
+from lmvcat.data.splits import Split
 from lmvcat.metrics import default_metric
 from lmvcat.settings import validate
 from lmvcat.yaml_text import to_yaml
@@ -24,7 +25,10 @@ def study_template(source: str, options: dict[str, Any]) -> str:
     reading = read_source(source, validate(ReaderOptions, options))
     data = reading.data
     condition, why = _condition(data)
-    n_train = len(draw_layout(data, condition, 0, 0).train_rows)
+    count = min(DEFAULT_COUNT, len(set(data.groups or range(len(data)))))
+    split: Split = "kfold" if _is_cohort(data) else "random"
+    layout = draw_layout(data, condition, 0, 0, split, count, stratify=_is_cohort(data))
+    n_train = len(layout.train_rows)
     location = source.lower() if is_named(source) else os.path.abspath(os.path.expanduser(source))
     views = ", ".join(f"{n} ({d:,})" for n, d in zip(data.view_names, data.view_dims, strict=True))
     understood = [
@@ -32,6 +36,8 @@ def study_template(source: str, options: dict[str, Any]) -> str:
         *reading.notes,
     ]
     is_small = n_train <= _SMALL_ROWS and data.n_labels <= _SMALL_LABELS
+    metric = "macro_auc" if data.task == "classes" else default_metric(data.n_labels)
+    per_fold = "\n  per_fold: true  # so that no search sees its fold's test rows"
     return f"""\
 # Save this as a .yaml file and run: lmvcat-sweep FILE.yaml
 # After any edit, run the same command again. Finished trials are kept.
@@ -42,8 +48,7 @@ def study_template(source: str, options: dict[str, Any]) -> str:
 conditions:
   view_missing: {condition.view_missing:g}
   label_missing: {condition.label_missing:g}
-  train_ratio: {condition.train_ratio:g}  # the other rows are halved into validation and test
-folds: 3  # enough for a first look; papers use 10
+{_folds(data, count)}
 seed: 0
 
 method: lmvcat
@@ -51,7 +56,7 @@ params:  # sized for {n_train:,} training rows
 {textwrap.indent(to_yaml(_params(n_train, is_small)), "  ")}
 search:  # scored on validation rows only
   trials: 6  # raise it for a thorough search
-  metric: {default_metric(data.n_labels)}
+  metric: {metric}{per_fold * (_is_cohort(data) and is_small)}
   space:
 {textwrap.indent(_space(data, is_small), "    ")}
 
@@ -65,7 +70,23 @@ def _comment(sentences: list[str]) -> str:
     return "\n".join(f"# {line}" for text in printable for line in textwrap.wrap(text, 98))
 
 
+def _is_cohort(data: Dataset) -> bool:
+    return data.task != "labels" or data.groups is not None
+
+
+def _folds(data: Dataset, count: int) -> str:
+    if not _is_cohort(data):
+        return (
+            f"  train_ratio: {_TRAIN_RATIO:g}  # the other rows are halved into validation and test"
+            "\nfolds: 3  # enough for a first look; papers use 10"
+        )
+    why = "each row is tested once" + ", and each group stays whole" * bool(data.groups)
+    return f"folds: {{count: {count}, split: kfold, stratify: true}}  # {why}"
+
+
 def _condition(data: Dataset) -> tuple[Condition, str]:
+    if _is_cohort(data):
+        return Condition(0, 0, None), "Nothing is hidden: the data is studied as it is."
     views_missing, labels_missing = (~data.view_mask).mean(), (~data.known_labels()[1]).mean()
     if views_missing or labels_missing:
         return Condition(0, 0, _TRAIN_RATIO), (

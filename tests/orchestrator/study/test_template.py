@@ -1,5 +1,6 @@
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -42,6 +43,25 @@ def test_only_complete_data_gets_gaps_and_only_feasible_ones(
     assert [str(found) for found in source.conditions] == [condition]
     assert source.digest == data.digest()
     assert source.fold(source.conditions[0], 0).n_test > 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "groups", "metric", "count"),
+    [
+        (np.eye(3)[np.arange(120) % 3], None, "macro_auc", 5),
+        (np.arange(120)[:, None] % 2, np.arange(120) // 30, "macro_auc", 4),
+        (learnable_data().labels, np.arange(120) // 3, "ap", 5),
+    ],
+)
+def test_a_cohort_gets_stratified_folds_and_nothing_hidden(
+    tmp_path, monkeypatch, labels, groups, metric, count
+):
+    data = lmvcat.Dataset(learnable_data().views, labels, groups=groups)
+    study, source = loaded(tmp_path, monkeypatch, data)
+    assert (source.split, source.folds, source.stratify) == ("kfold", count, True)
+    assert (study.file.search.metric, study.per_fold) == (metric, True)
+    assert [str(found) for found in source.conditions] == ["0 / 0"]
+    assert source.digest == data.digest()
 
 
 def test_options_are_kept_and_names_stay_in_comments(tmp_path, monkeypatch):
