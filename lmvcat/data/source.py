@@ -7,7 +7,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from lmvcat.data.built_in import NAMES, is_named, locate
+from lmvcat.data.built_in import ENTRIES, NAMES, is_named, locate
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.digit_scenes import digit_scenes
 from lmvcat.data.files import FORMAT_OPTIONS, has_files_on_demand, open_file, open_folder
@@ -50,7 +50,9 @@ def read_source(
         return Reading(digit_scenes(), ["The scenes are constructed from handwritten digits."])
     try:
         path = locate(text.lower()) if by_name else _existing(text)
-        request = Request(options, wanted or {})
+        needed = ENTRIES[text.lower()].options if by_name else {}
+        unset = {name: value for name, value in needed.items() if getattr(options, name) is None}
+        request = Request(options, wanted or {}).with_options(**unset)
         with about(path):
             data = _read(path, request)
     except OSError as error:

@@ -99,7 +99,11 @@ class Bundle:
         if (name := spec.path.lower()) in built_in.ENTRIES and built_in.is_named(spec.path):
             # It goes as it is, under its name, so that the report can quote published figures.
             file = built_in.locate(name)
-            self._built_in.append(self._pack_file(file, file.name.lower()))
+            if file.is_dir():
+                files = {f"{name}/{one}": file / one for one in built_in.files_of(name)}
+                self._built_in.append(self._pack_folder(files) / name)
+            else:
+                self._built_in.append(self._pack_file(file, file.name.lower()))
             if isinstance(spec.label_names, str):
                 entry["label_names"] = data.label_names
         elif source.entry().catalogue is None:

@@ -128,6 +128,7 @@ REFERENCES = {
     "emotions": Reference("Trohidis, others", 2008),
     "yeast": Reference("Elisseeff, Weston", 2001),
     "3sources": Reference("Greene, Cunningham", 2009),
+    "3sources_full": Reference("Greene, Cunningham", 2009),
 }
 
 

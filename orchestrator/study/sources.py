@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lmvcat.data.built_in import is_named
+from lmvcat.data.built_in import flaw_of, is_named
 from lmvcat.data.dataset import Dataset, digest_arrays
 from lmvcat.data.fold_warnings import TrainingLabels, deducible_classes, without_positives
 from lmvcat.data.folds import (
@@ -217,6 +217,7 @@ class Source:
             name=self.name,
             source=self.spec.path,
             catalogue=self.spec.path.lower() if is_named(self.spec.path) else None,
+            warning=flaw_of(self.spec.path) if data and is_named(self.spec.path) else None,
             digest=self.digest,
             rows=len(data) if data else 0,
             view_dims=data.view_dims if data else [],

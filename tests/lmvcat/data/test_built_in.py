@@ -26,6 +26,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         status, body, length = self.server.reply
+        if self.server.files:
+            body = self.server.files.get(self.path, b"")
+            status, length = 200 if body else 404, len(body)
         self.send_response(status)
         if length:
             self.send_header("Content-Length", str(length))
@@ -40,6 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.reply = [], (200, CONTENT, len(CONTENT))
+    server.files = {}
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     blob = hashlib.sha1(b"blob %d\0" % len(CONTENT) + CONTENT).hexdigest()
     monkeypatch.setitem(built_in.ENTRIES, "corel5k", built_in.Entry(len(CONTENT), blob))
@@ -99,6 +103,50 @@ def test_a_damaged_cache_is_fetched_again(server, tmp_path):
     assert len(server.requests) == 2
 
 
+def test_copies_are_tried_in_turn_until_one_has_the_checksum(server, tmp_path, monkeypatch, caplog):
+    name, home = "pascal07_six_view.mat", f"http://127.0.0.1:{server.server_port}"
+    entry = replace(
+        built_in.ENTRIES["pascal07"],
+        folders=tuple(f"{home}/{place}" for place in ("gone", "other", "good", "spare")),
+        sha256={name: hashlib.sha256(CONTENT).hexdigest()},
+    )
+    monkeypatch.setitem(built_in.ENTRIES, "pascal07", entry)
+    monkeypatch.delenv("LMVCAT_MIRROR")
+    server.files = {f"/other/{name}": CONTENT + b" "}
+    assert all(said in refusal("pascal07") for said in ("HTTP status 404", "checksum"))
+    assert kept(tmp_path) == []
+    server.files[f"/good/{name}"] = CONTENT
+    assert_same(lmvcat.load_dataset("pascal07"), DATA)
+    assert server.requests[-1] == f"/good/{name}"
+    assert not caplog.text
+
+
+def test_a_copy_that_was_saved_in_the_cache_by_hand_stays(server, tmp_path, caplog):
+    (folder := tmp_path / "cache/pascal07").mkdir(parents=True)
+    (folder / "pascal07_six_view.mat").write_bytes(CONTENT)
+    assert_same(lmvcat.load_dataset("pascal07"), DATA)
+    assert "differs from the official file" in caplog.text
+    assert server.requests == []
+
+
+def test_the_full_3sources_is_a_folder_of_checked_files(server, monkeypatch):
+    files = {"3sources.overlap.clist": "sport: 1,2\ntech: 2,10\n"}
+    for name, ids in {"bbc": "1\n2\n", "guardian": "10\n2\n", "reuters": "2\n1\n"}.items():
+        matrix = "%%MatrixMarket matrix coordinate real general\n3 2 2\n1 1 4\n3 2 5\n"
+        files |= {f"3sources_{name}.docs": ids, f"3sources_{name}.mtx": matrix}
+    server.files = {f"/data/{name}": text.encode() for name, text in files.items()}
+    assert "checksum" in refusal("3sources_full")
+    entry = built_in.ENTRIES["3sources_full"]
+    sums = {name: hashlib.sha256(files[name].encode()).hexdigest() for name in entry.sha256}
+    monkeypatch.setitem(built_in.ENTRIES, "3sources_full", replace(entry, sha256=sums))
+    data = lmvcat.load_dataset("3sources_full")
+    assert data.view_names == ["bbc", "guardian", "reuters"]
+    assert data.labels.tolist() == [[1, 0], [1, 1], [0, 1]]
+    assert data.views[1].tolist() == [[0, 0, 0], [0, 0, 5], [4, 0, 0]]
+    assert data.view_mask.sum(axis=1).tolist() == [2, 3, 1]
+    assert built_in.is_at_hand("3sources_full")
+
+
 @pytest.mark.parametrize("name", [n for n, e in built_in.ENTRIES.items() if not e.is_small])
 def test_offline_the_message_gives_name_source_and_place(server, tmp_path, name):
     server.shutdown()
@@ -149,6 +197,7 @@ def test_a_published_file_whose_labels_fit_no_feature_says_so(monkeypatch, caplo
     monkeypatch.setenv("LMVCAT_DATA", str(reference_file(f"data/small/{name}.mat").parent))
     data = lmvcat.load_dataset(name)
     assert ("every method scores at chance" in caplog.text) == is_flawed
+    assert bool(built_in.flaw_of(name)) == is_flawed
     features, pairs = np.hstack(data.views), np.triu_indices(len(data), 1)
     features = (features - features.mean(0)) / (features.std(0) + 1e-9)
     alike = [np.corrcoef(rows)[pairs] for rows in (features, data.labels)]

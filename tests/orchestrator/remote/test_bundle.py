@@ -57,6 +57,31 @@ def test_a_table_with_options_arrives_as_the_same_data(laptop, tmp_path):
     assert meaning(load_study(sent / STUDY_FILE, {})) == here
 
 
+def test_groups_and_stratify_travel(laptop, tmp_path):
+    data = learnable_data()
+    np.savez(laptop / "g.npz", X=data.views[0], Y=data.labels, who=np.arange(len(data)) // 4)
+    study = study_in(laptop, "dataset: {path: g.npz, groups: who}\nfolds: {stratify: true}")
+    here, sent = meaning(study), send(study, tmp_path / "head")
+    laptop.rename(tmp_path / "out of reach")
+    assert meaning(load_study(sent / STUDY_FILE, {})) == here
+    assert (here[1]["n_groups"], here[1]["stratify"]) == (30, True)
+
+
+def test_a_catalogue_folder_stays_one(laptop, tmp_path, monkeypatch):
+    ids = [str(row) for row in range(20)]
+    (laptop / "3sources.overlap.clist").write_text(f"a: {','.join(ids)}\nb: {','.join(ids[::2])}")
+    for name, view in zip(("bbc", "guardian", "reuters"), learnable_data(20).views, strict=True):
+        scipy.io.mmwrite(laptop / f"3sources_{name}.mtx", view.T)
+        (laptop / f"3sources_{name}.docs").write_text("\n".join(ids))
+    monkeypatch.setenv("LMVCAT_DATA", str(laptop))
+    study = study_in(laptop, "dataset: 3sources_full")
+    here, sent = meaning(study), send(study, tmp_path / "head")
+    laptop.rename(tmp_path / "out of reach")
+    monkeypatch.setenv("LMVCAT_DATA", str(sent / CATALOGUE))
+    monkeypatch.setattr("lmvcat.data.download.download", lambda *_: pytest.fail("downloaded"))
+    assert meaning(load_study(sent / STUDY_FILE, {})) == here
+
+
 def test_a_fold_file_travels(laptop, tmp_path):
     condition = Condition(0.3, 0.5, 0.7)
     layouts = [draw_layout(learnable_data(), condition, index, 9) for index in range(3)]
