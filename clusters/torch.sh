@@ -16,6 +16,13 @@ from_index() {
         --index-url "$index/$1" --constraint constraints.txt torch
 }
 
+# CUDA 12's and 13's packages write the same files, so pip would take one's for the other's.
+drop_nvidia() {
+    local found
+    found=$(pip list --format=freeze | grep -io '^nvidia[-_][^=]*') || return 0
+    pip uninstall --quiet --yes $found
+}
+
 case $wanted in
     "")
         wanted=pypi
@@ -31,8 +38,8 @@ case $wanted in
         fi
         ;;
     "$installed") ;;
-    pypi) [ -z "$installed" ] || pip uninstall --quiet --yes torch ;;
-    cpu | cu126) from_index "$wanted" ;;
+    pypi) [ -z "$installed" ] || { pip uninstall --quiet --yes torch; drop_nvidia; } ;;
+    cpu | cu126) from_index "$wanted"; drop_nvidia ;;
     *)
         echo "LMVCAT_TORCH is '$wanted'. Set it to pypi, cu126 or cpu." >&2
         exit 2

@@ -69,6 +69,16 @@ def test_a_machine_with_no_card_gets_the_cpu_build_and_a_setting_changes_it(inst
     assert install(LMVCAT_TORCH="pypi")[0] == "2.13.0"
 
 
+def test_another_build_leaves_none_of_nvidias_packages(install, tmp_path):
+    publish(tmp_path / "wheels", "nvidia_nccl_cu13", "2.0")
+    (wheel,) = tmp_path.glob("wheels/*/*.whl")
+    install(LMVCAT_TORCH="pypi")
+    for build in ("cu126", "pypi"):
+        subprocess.run([tmp_path / ".venv/bin/pip", "install", "--no-index", wheel], check=True)
+        assert install(LMVCAT_TORCH=build)[1].returncode == 0
+        assert list(tmp_path.glob(".venv/lib/*/site-packages/nvidia*")) == []
+
+
 @pytest.mark.parametrize("cause", ["card", "own index", "closed index"])
 def test_otherwise_the_usual_build_is_installed(install, tmp_path, cause):
     variables = {}
