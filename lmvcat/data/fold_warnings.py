@@ -44,7 +44,7 @@ def without_positives(
         yield (
             f"{which} no training positive for {len(labels):,} label(s), which no method can "
             f"then learn: {listed((data.label_names[label] for label in labels), 5)}."
-            + " With stratify, rare labels go to training first."
+            + " The setting stratify spreads rare labels over the parts."
             * bool(can_stratify and has_some)
         )
 

@@ -127,7 +127,7 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
 
 def _without_unmeasured(members: list[Member], row_ids: list[str], request: Request) -> list[str]:
     """A sheet lists all samples of a study, and the views that are read may have only some."""
-    kept = np.unique(np.concatenate([m.rows for m in members if not m.is_sheet] or [[]]))
+    kept = np.unique([row for m in members if not m.is_sheet for row in m.rows.tolist()])
     if len(kept) in (0, len(row_ids)):
         return row_ids
     gone = [row_ids[row] for row in np.setdiff1d(np.arange(len(row_ids)), kept)]
