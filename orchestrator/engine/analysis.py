@@ -1,8 +1,10 @@
 """What the report needs of a final trial's data and model, so that it needs neither later."""
 
+import copy
 import io
 import logging
 import math
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.errors import explained
 from lmvcat.metrics import evaluate
 from lmvcat.training.method import TorchMethod
+from orchestrator.engine import machine
+from orchestrator.records.cost import Cost
 from orchestrator.records.formats import LABEL_GROUPS, Breakdown
 from orchestrator.records.store import EMBEDDING_FILE
 
@@ -20,11 +24,49 @@ logger = logging.getLogger("lmvcat")
 EMBEDDED_ROWS = 500
 EMBEDDED_LABELS = 6
 _FEWEST_EMBEDDED = 20
+_COUNTED_ROWS = 128
+
+_trials_started = 0
+
+
+def note_trial() -> None:
+    """Call it as a trial starts. What one leaves in the process counts in the next one's peak."""
+    global _trials_started
+    _trials_started += 1
 
 
 def cost_fields(model: Method, test: Dataset) -> dict[str, Any]:
     """Of a final trial's record."""
-    return {"parameters": parameter_count(model)}
+    cost = Cost(peak_memory_mb=machine.peak_memory_mb() if _trials_started == 1 else None)
+    if isinstance(model, TorchMethod) and model.network is not None:
+        weights = model.network.parameters()
+        cost.trainable_parameters = sum(own.numel() for own in weights if own.requires_grad)
+        with suppress(Exception):  # a user's network may do anything, and its scores are worth more
+            cost.flops_per_row = _flops_per_row(model, test) or None
+    return {"parameters": parameter_count(model), "cost": cost}
+
+
+def _flops_per_row(model: TorchMethod, test: Dataset) -> float:
+    """On a copy, since a forward pass may change a network."""
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from lmvcat.training.devices import seeded
+
+    twin, rows = copy.copy(model), test.take(np.arange(min(len(test), _COUNTED_ROWS)))
+    twin.network = copy.deepcopy(model.network)
+    fused = torch.backends.mha
+    with ExitStack() as stack:
+        stack.enter_context(seeded(0, next(twin.network.parameters()).device))
+        # The counter cannot see into fused attention.
+        stack.callback(fused.set_fastpath_enabled, fused.get_fastpath_enabled())
+        fused.set_fastpath_enabled(False)
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        counter = stack.enter_context(FlopCounterMode(display=False))
+        for _ in twin.outputs(rows):
+            pass
+    return counter.get_total_flops() / len(rows)
 
 
 def parameter_count(model: Method) -> int | None:

@@ -2,10 +2,20 @@
 
 from collections.abc import Iterable
 
-from lmvcat.metrics import AMONG_LABELS, RANKING_METRICS
+from lmvcat.metrics import AMONG_LABELS, METRIC_TITLES, METRICS, RANKING_METRICS
 from orchestrator.records.formats import Plan
 
 _OF_ONE_LABEL = ("macro_auc", "one_minus_hl", "macro_f1")
+
+
+def metrics_of(plan: Plan) -> list[str]:
+    """All that the study's trials record."""
+    return list(METRICS)
+
+
+def metric_title(plan: Plan, metric: str) -> str:
+    """Its name in tables, figures and sentences."""
+    return METRIC_TITLES.get(metric, metric)
 
 
 def is_constant(plan: Plan, dataset: str, metric: str) -> bool:

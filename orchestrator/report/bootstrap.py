@@ -20,7 +20,7 @@ _FOUND: WeakKeyDictionary[Results, dict[str, np.ndarray | None]] = WeakKeyDictio
 
 def resampled_differences(
     results: Results, config: Configuration, full: Configuration, folds: list[int]
-) -> list[float] | None:
+) -> np.ndarray | None:
     """The mean difference over `folds`, for each resample. None where a file for it is gone."""
     differences = []
     for fold in folds:
@@ -28,8 +28,7 @@ def resampled_differences(
         if own is None or reference is None:
             return None
         differences.append(own - reference)
-    means = np.mean(differences, axis=0)
-    return means[np.isfinite(means)].tolist()  # a resample can leave an AUC undefined
+    return np.mean(differences, axis=0)
 
 
 def resampled_files(results: Results) -> dict[str, bytes]:

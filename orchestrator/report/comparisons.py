@@ -1,27 +1,38 @@
 """Each ablation and baseline against the full method, on the study's main metric."""
 
-import statistics
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
 
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import resampled_differences
+from orchestrator.report.caching import once
+from orchestrator.report.joining import joined
 from orchestrator.report.overlap import Overlap, overlap_of
+from orchestrator.report.settings import settings_of
 from orchestrator.report.significance import (
     LEVEL,
     MIN_FOLDS,
+    Estimate,
     PairedTest,
-    bootstrap_test,
-    corrected_t_test,
+    bootstrapped,
+    corrected,
     holm,
 )
+from orchestrator.report.wording import grouped
 
 
 class Verdict(StrEnum):
     LOWER = "lower"
     HIGHER = "higher"
-    UNDETECTED = "no detectable difference"
+    TOO_WIDE = "interval too wide"
+    CORRECTED = "lost to the correction"
+    EQUAL = "equal on every fold"
     TOO_FEW = "too few folds to tell"
     NO_SPREAD = "no spread to test against"
     NO_ROWS = "no stored rows to resample"
@@ -29,26 +40,23 @@ class Verdict(StrEnum):
     NO_SCORES = "no paired scores"
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Judged:
+    """A difference from the full method, and its test."""
+
     config: Configuration
     full: Configuration
-    differences: list[float]  # config minus full, on the folds that both have
-    test: PairedTest | None
+    mean: float = 0.0  # config minus full
+    paired: int = 0  # folds that both have
+    test: PairedTest | None = None
     adjusted_p: float | None = None
+    is_same: bool = False  # both share their trials
+    is_equal: bool = False  # on every fold
     lacks_rows: bool = False  # it needs the bootstrap, and a file for that is gone
 
     @property
     def is_ablation(self) -> bool:
         return self.config.method == self.full.method
-
-    @property
-    def is_same(self) -> bool:
-        return bool(self.config.keys) and self.config.keys == self.full.keys
-
-    @property
-    def mean(self) -> float:
-        return statistics.fmean(self.differences)
 
     @property
     def is_detected(self) -> bool:
@@ -58,37 +66,73 @@ class Comparison:
     def verdict(self) -> Verdict:
         if self.is_same:
             return Verdict.SAME
-        if not self.differences:
-            return Verdict.NO_SCORES
-        if len(self.differences) < MIN_FOLDS:
-            return Verdict.TOO_FEW
+        if self.paired < MIN_FOLDS:
+            return Verdict.TOO_FEW if self.paired else Verdict.NO_SCORES
         if self.lacks_rows:
             return Verdict.NO_ROWS
         if self.is_detected:
             return Verdict.LOWER if self.mean < 0 else Verdict.HIGHER
-        return Verdict.UNDETECTED if self.test or not any(self.differences) else Verdict.NO_SPREAD
+        if self.is_equal:
+            return Verdict.EQUAL
+        if self.test is None:
+            return Verdict.NO_SPREAD
+        return Verdict.CORRECTED if self.test.p < LEVEL else Verdict.TOO_WIDE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Judged):
+    """Within one setting: a data set at a condition."""
+
+    folds: list[int]
+    differences: list[float]
+    is_resampled: bool = False
+
+
+J = TypeVar("J", bound=Judged)
 
 
 def compare(results: Results) -> list[Comparison]:
-    """The study's comparisons, with Holm's correction over all of them."""
+    """Those that are shown."""
+    shown = joined(results)
+    return [own for own in every_comparison(shown.whole) if shown.shows(own.config)]
+
+
+@once
+def every_comparison(results: Results) -> list[Comparison]:
     fulls = {(config.dataset, config.condition): config for config in full_configs(results)}
     comparisons = [
         _pair(results, config, full)
         for config in results.finals
         if (full := fulls.get((config.dataset, config.condition))) and config is not full
     ]
-    # One that cannot be tested yet still counts, or an unfinished study would be judged leniently.
-    family = [index for index, comparison in enumerate(comparisons) if not comparison.is_same]
-    tests = [comparisons[index].test for index in family]
-    adjusted = holm([test.p if test else 1.0 for test in tests])
-    for index, test, p in zip(family, tests, adjusted, strict=True):
-        if test:
-            comparisons[index] = replace(comparisons[index], adjusted_p=p)
-    return comparisons
+    is_apart = settings_of(results.plan).family == "setting"
+    families = grouped(comparisons, lambda c: id(c.full) if is_apart else None)
+    return [own for family in families.values() for own in with_holm(family)]
 
 
-def family_size(comparisons: list[Comparison]) -> int:
-    return sum(not comparison.is_same for comparison in comparisons)
+def with_holm(family: list[J]) -> list[J]:
+    """One with no test yet still counts, or an unfinished study would be judged leniently."""
+    adjusted = iter(holm([own.test.p if own.test else 1.0 for own in family if not own.is_same]))
+    ps = [None if own.is_same else next(adjusted) for own in family]
+    return [replace(o, adjusted_p=p) if o.test else o for o, p in zip(family, ps, strict=True)]
+
+
+def family_size(family: Iterable[Judged]) -> int:
+    return sum(not own.is_same for own in family)
+
+
+def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[int]) -> Estimate:
+    """Of the mean difference over settings with the same splits, which is taken within a fold."""
+    by_fold = [dict(zip(c.folds, c.differences, strict=True)) for c in settings]
+    differences = [fmean(own[fold] for own in by_fold) for fold in folds]
+    if not settings[0].is_resampled:
+        return corrected(differences, fmean(c.config.n_test / c.config.n_train for c in settings))
+    every = [resampled_differences(results, c.config, c.full, folds) for c in settings]
+    means = np.mean([own for own in every if own is not None], axis=0)
+    means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
+    if min(len(means), n_test := settings[0].config.n_test) < 2:
+        return Estimate(fmean(differences), 0.0, 1.0, ())
+    return bootstrapped(differences, means.tolist(), n_test)
 
 
 def full_configs(results: Results) -> list[Configuration]:
@@ -97,7 +141,7 @@ def full_configs(results: Results) -> list[Configuration]:
     return [config for config in results.finals if (config.method, config.variant) == (main, FULL)]
 
 
-def untuned(results: Results, comparisons: list[Comparison]) -> list[Comparison]:
+def untuned(results: Results) -> list[Comparison]:
     """Those in which `full` has a search's winner and the other side had no search of its own."""
     searches = {(search.id, search.method, search.variant) for search in results.plan.searches}
     borrowed = bool(results.plan.study.get("params_from"))
@@ -108,18 +152,28 @@ def untuned(results: Results, comparisons: list[Comparison]) -> list[Comparison]
         # A baseline may have no parameters to tune, or may have borrowed a winner too.
         return c.is_ablation or (bool(c.config.params) and not (borrowed and c.config.base))
 
-    return [c for c in comparisons if (c.full.search or borrowed) and lacks_tuning(c)]
+    return [c for c in compare(results) if (c.full.search or borrowed) and lacks_tuning(c)]
 
 
 def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
     own, reference = (results.scores(side, results.plan.metric) for side in (config, full))
     folds = [fold for fold in own if fold in reference]
     differences = [own[fold] - reference[fold] for fold in folds]
-    if len(folds) >= MIN_FOLDS and overlap_of(results, [config]) is Overlap.ALL:
-        if (resampled := resampled_differences(results, config, full, folds)) is not None:
-            test = bootstrap_test(differences, resampled, config.n_test)
-            return Comparison(config, full, differences, test)
-        if any(d.split == "given" for d in results.plan.datasets if d.name == config.dataset):
-            return Comparison(config, full, differences, None, lacks_rows=True)
-    test = corrected_t_test(differences, config.n_train, config.n_test)
-    return Comparison(config, full, differences, test)
+    pair = Comparison(
+        config=config,
+        full=full,
+        mean=fmean(differences or [0.0]),
+        paired=len(folds),
+        is_same=bool(config.keys) and config.keys == full.keys,
+        is_equal=not any(differences),
+        folds=folds,
+        differences=differences,
+    )
+    if len(folds) < MIN_FOLDS:
+        return pair
+    if overlap_of(results, [config]) is Overlap.ALL:
+        if resampled_differences(results, config, full, folds) is not None:
+            pair = replace(pair, is_resampled=True)
+        elif any(d.split == "given" for d in results.plan.datasets if d.name == config.dataset):
+            return replace(pair, lacks_rows=True)
+    return replace(pair, test=estimate_of(results, [pair], folds).test())

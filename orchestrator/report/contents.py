@@ -1,39 +1,29 @@
-"""Which files a report has, and which section of the page shows each."""
+"""Which files a report has, and which an export needs to rebuild it."""
 
+import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lmvcat.spreadsheet import as_text
 from orchestrator.records.results import Results
-from orchestrator.report.comparisons import Comparison, compare
+from orchestrator.report import floats
+from orchestrator.report.bootstrap import resampled_files
+from orchestrator.report.comparisons import every_comparison
 from orchestrator.report.folder import PAGE
 from orchestrator.report.joining import joined
+from orchestrator.report.labels import label_files
 from orchestrator.report.page import render_page
 from orchestrator.report.protocol import Protocol
-from orchestrator.report.ranking import Ranking, rankings
 from orchestrator.report.references import bibliography
-from orchestrator.report.section import SECTION, figure_latex, section_latex
+from orchestrator.report.section import Section, figure_latex
 from orchestrator.report.settings import settings_of
 from orchestrator.report.tables import latex, plain
-from orchestrator.report.tables.cost import cost_tables, parameter_tables
-from orchestrator.report.tables.differences import difference_tables
-from orchestrator.report.tables.ensembles import weight_tables
-from orchestrator.report.tables.main import main_tables
-from orchestrator.report.tables.ranks import rank_tables
-from orchestrator.report.tables.scores import ablation_tables, method_tables, other_metric_tables
-from orchestrator.report.tables.table import Table
-from orchestrator.report.tables.tuning import (
-    front_tables,
-    search_tables,
-    sensitivity_tables,
-    winner_tables,
-)
+from orchestrator.report.wording import listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-_NOT_IN_THE_SECTION = ("methods", "other-metrics", "searches", "learning-curves", "search-history")
+logger = logging.getLogger("lmvcat")
 
 
 def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]:
@@ -45,10 +35,9 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
     yield from written.items()
 
     results = joined(results)
-    comparisons, ranked = compare(results), rankings(results)
-    tables = _tables(results, comparisons, ranked)
-    every_table = [table for section in tables.values() for table in section]
-    protocol, columns = Protocol(results, comparisons, ranked), settings_of(results.plan).columns
+    tables = floats.make(results, "tables")
+    every_table = [table for part in tables.values() for table in part]
+    protocol, columns = Protocol(results), settings_of(results.plan).columns
     texts = {"protocol.tex": protocol.latex(), "references.bib": bibliography(protocol.cited)}
     for table in every_table:
         texts[f"tables/{table.name}.md"] = plain.to_markdown(table)
@@ -63,42 +52,29 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
     if figures:
         from orchestrator.report.figures import draw_figures
 
-        pictures = draw_figures(results, comparisons, ranked)
-    every_picture = [picture for section in (pictures or {}).values() for picture in section]
+        pictures = draw_figures(results)
+    every_picture = [picture for part in (pictures or {}).values() for picture in part]
     for picture in every_picture:
-        files = {"pdf": picture.pdf, "png": picture.png, "tex": figure_latex(picture).encode()}
-        for ending, content in files.items():
+        files = {"pdf": picture.pdf, "png": picture.png, "csv": picture.csv.encode()}
+        for ending, content in (files | {"tex": figure_latex(picture).encode()}).items():
             name = f"figures/{picture.name}.{ending}"
             yield name, written.setdefault(name, content)
-    section = section_latex(
-        [table for table in every_table if not table.name.startswith(_NOT_IN_THE_SECTION)],
-        [own for own in every_picture if not own.name.startswith(_NOT_IN_THE_SECTION)],
-    )
-    yield SECTION, section.encode()
-    yield PAGE, render_page(results, tables, pictures, protocol, written).encode(errors="replace")
+
+    section, remarks = Section(results, every_table, every_picture), []
+    yield from ((name, text.encode()) for name, text in section.files().items())
+    if figures and section.unmatched:
+        remarks.append(f"report.section: this study gives no {listing(section.unmatched)}.")
+        if results.complete:
+            logger.warning("%s", remarks[0])
+    page = render_page(results, tables, pictures, protocol, written, remarks)
+    yield PAGE, page.encode(errors="replace")
 
 
-def _tables(
-    results: Results, comparisons: list[Comparison], ranked: list[Ranking]
-) -> dict[str, list[Table]]:
-    return {
-        "scores": [
-            *main_tables(results),
-            *rank_tables(results, ranked, comparisons),
-            *ablation_tables(results),
-            *weight_tables(results),
-        ],
-        "differences": difference_tables(results, comparisons),
-        "cost": cost_tables(results),
-        "search": [
-            *search_tables(results),
-            *parameter_tables(results),
-            *winner_tables(results),
-            *front_tables(results),
-        ],
-        "sensitivity": sensitivity_tables(results),
-        "metrics": [*method_tables(results), *other_metric_tables(results)],
-    }
+def files_for_labels(results: Results) -> dict[str, bytes]:
+    """What the report works out from the data's labels, which an export leaves out."""
+    whole = joined(results).whole
+    every_comparison(whole)
+    return resampled_files(whole) | label_files(whole)
 
 
 def _frame_csv(frame: "pd.DataFrame") -> bytes:

@@ -1,9 +1,19 @@
-"""Where a built-in successor of LMVCAT is not its authors' method, which its name must say."""
+"""Where a built-in method is not its authors' method, which its name and the protocol must say."""
 
-from lmvcat.methods.registry import SUCCESSORS
-from orchestrator.records.formats import FULL, MethodEntry, Plan
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
-_COMPACT = "compact", "it has a smaller network and other training settings than its paper's"
+from lmvcat.contract.method import NotInKey
+from lmvcat.methods.registry import SUCCESSORS, find_method
+from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan
+
+_WITH_PAPER_PRESET = ("lmvcat", *SUCCESSORS)
+_PRESETS = {
+    "compact": "it has a smaller network and other training settings than its paper's",
+    "tuned": "it has a smaller network than its paper's, and settings chosen for it",
+}
+_MODIFIED = "modified", "it has its paper's settings but for those that the protocol lists"
 _INDUCTIVE = (
     "inductive",
     "it predicts from what it stored in training, where its authors' code uses the other test "
@@ -22,14 +32,16 @@ _DEPARTURES = {
 
 def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
     """Each word that follows the method's name, with its meaning."""
-    if method.name not in SUCCESSORS:
+    if method.name not in _WITH_PAPER_PRESET or _is_renamed_main(plan, method):
         return {}
-    is_compact = any(
-        (config.params or config.base).get("preset", "compact") == "compact"
-        for config in plan.configs
-        if (config.method, config.variant, config.stage) == (method.label, FULL, "final")
-    )
-    return dict(filter(None, [_COMPACT if is_compact else None, _DEPARTURES.get(method.name)]))
+    found = {}
+    for config in _full_configs(plan, method):
+        if params := config.params or config.base:
+            if (preset := params.get("preset", "compact")) in _PRESETS:
+                found[preset] = _PRESETS[preset]
+            elif any(_against_paper(method.name, config.base)):
+                found.update([_MODIFIED])
+    return found | dict(filter(None, [_DEPARTURES.get(method.name)]))
 
 
 def departure_notes(plan: Plan, labels: set[str]) -> list[str]:
@@ -37,3 +49,49 @@ def departure_notes(plan: Plan, labels: set[str]) -> list[str]:
     found = [marks(plan, method) for method in plan.methods if method.label in labels]
     meanings = {word: meaning for some in found for word, meaning in some.items()}
     return [f"Where a method is marked {word}, {meaning}." for word, meaning in meanings.items()]
+
+
+def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
+    """A parameter -> its values, for what no search chose.
+
+    Those that differ from `paper_settings` where there are any, and else those that the study sets.
+    """
+    searched = {name for s in plan.searches if s.method == method.label for name in s.space}
+    found: dict[str, list[Any]] = {}
+    for config in _full_configs(plan, method):
+        own = config.base
+        if method.name in _WITH_PAPER_PRESET:
+            own = dict(_against_paper(method.name, config.params or config.base))
+        for name, value in own.items():
+            if name not in searched and value not in found.setdefault(name, []):
+                found[name].append(value)
+    return found
+
+
+@cache
+def paper_settings(method: str) -> dict[str, Any]:
+    """Empty for a method that has no `paper` preset."""
+    if method not in _WITH_PAPER_PRESET:
+        return {}
+    params = find_method(method).Params.model_validate({"preset": "paper"})
+    values, fields = params.model_dump(mode="json"), type(params).model_fields
+    return {name: value for name, value in values.items() if NotInKey not in fields[name].metadata}
+
+
+def _against_paper(method: str, params: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in params.items():
+        # The preset alone must not load the method's module, and torch with it.
+        if name != "preset" and paper_settings(method).get(name, value) != value:
+            yield name, value
+
+
+def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
+    own = (method.label, FULL, "final")
+    return [c for c in plan.configs if (c.method, c.variant, c.stage) == own]
+
+
+def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:
+    """LMVCAT under a name such as Ours does not pass for the paper's."""
+    names = {name.casefold() for name in (plan.study.get("report") or {}).get("names", {})}
+    is_main = method.name == "lmvcat" and method.label == plan.methods[0].label
+    return is_main and not names.isdisjoint({method.label.casefold(), method.title.casefold()})

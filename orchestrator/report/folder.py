@@ -19,6 +19,7 @@ _GENERATED = (
     "tables/*.md",
     "tables/*.csv",
     "tables/*.tex",
+    "figures/*.csv",
     "figures/*.pdf",
     "figures/*.png",
     "figures/*.tex",
@@ -29,7 +30,7 @@ class ReportFolder:
     def __init__(self, results: Results) -> None:
         self.store = results.store
         self.path = results.store.folder / "report"
-        self.fingerprint = _fingerprint(joined(results))
+        self.fingerprint = _fingerprint(joined(results).whole)
 
     def is_current(self, figures: bool) -> bool:
         try:
@@ -81,6 +82,6 @@ def _fingerprint(results: Results) -> str:
     for path in sorted(results.store.folder.glob("*labels/*.npz")):
         digest.update(path.read_bytes())
     for path in sorted(Path(__file__).parent.rglob("*")):
-        if path.suffix in (".py", ".html", ".csv"):
+        if path.suffix in (".py", ".html", ".csv", ".bib"):
             digest.update(path.read_bytes())
     return digest.hexdigest()

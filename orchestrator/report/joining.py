@@ -1,13 +1,14 @@
 """A study's results as its report shows them: with the studies that it includes, and its names."""
 
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from lmvcat.errors import InputError
-from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan
+from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan, Search
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Blended
 from orchestrator.records.results import Results
@@ -48,6 +49,34 @@ class Joined(Results):
             except InputError as error:
                 raise InputError(f"report.include: {error}") from None
         self._rename_datasets()
+        self.whole = self  # with what `report.hide` leaves out
+        self._hidden = {name.casefold() for name in listed(settings_of(own.plan).hide or [])}
+        if self._hidden:
+            self._hide()
+
+    def shows(self, group: Configuration | Search) -> bool:
+        if isinstance(group, Configuration) and group.stage != "final":
+            return True
+        return self._hidden.isdisjoint(self.names_of(group))
+
+    def names_of(self, group: Configuration | Search) -> set[str]:
+        """Those by which `report.hide` may mean it."""
+        if group.variant != FULL:
+            return {group.variant.casefold()}
+        method = next(own for own in self.plan.methods if own.label == group.method)
+        return {method.label.casefold(), method.title.casefold()}
+
+    def _hide(self) -> None:
+        main = self.plan.methods[0]
+        if self._hidden & {FULL, main.label.casefold(), main.title.casefold()}:
+            raise InputError("report.hide: the main method cannot be hidden. Take it off the list.")
+        self.whole = whole = copy(self)
+        whole.whole, whole._hidden = whole, set()
+        lists = {
+            "configs": list(filter(self.shows, self.plan.configs)),
+            "searches": list(filter(self.shows, self.plan.searches)),
+        }
+        self.plan = self.outline = self.plan.model_copy(update=lists)
 
     def _include(self, other: Results) -> None:
         name, names = other.store.name, _same_datasets(self.plan, other.plan)

@@ -1,28 +1,37 @@
 """index.html: one file that loads nothing else."""
 
+import io
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from html import escape
 from importlib.resources import files
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import jinja2
 
-from lmvcat.metrics import METRICS
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL, Record
+from orchestrator.records.metrics import metrics_of
 from orchestrator.records.results import Results
 from orchestrator.records.store import EMBEDDING_FILE, LOG_FILE
+from orchestrator.report.caveats import caveats, fixed_rows_caveat
 from orchestrator.report.checks import check_settings
-from orchestrator.report.comparisons import compare, full_configs
+from orchestrator.report.comparisons import full_configs
+from orchestrator.report.floats import PARTS
+from orchestrator.report.formulas import spelled
+from orchestrator.report.joining import joined
+from orchestrator.report.labels import label_facts
 from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
 from orchestrator.report.protocol import Protocol
 from orchestrator.report.provenance import provenance
 from orchestrator.report.ranking import rankings
-from orchestrator.report.sentences import findings, fixed_rows_caveat
+from orchestrator.report.sentences import main_findings
 from orchestrator.report.settings import threshold_notes
 from orchestrator.report.significance import MIN_FOR_IMPORTANCE
-from orchestrator.report.tables.table import Table
+from orchestrator.report.tables.table import Cell, Table
 from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
 
 if TYPE_CHECKING:
@@ -32,16 +41,6 @@ MAX_FAILURES = 50
 MAX_EMBEDDED_BYTES = 5_000_000
 _LOG_BYTES = 8_000
 _TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv;charset=utf-8"}
-_SECTIONS = {
-    "scores": "Scores",
-    "differences": "Differences",
-    "analysis": "Analysis",
-    "cost": "Cost",
-    "search": "Search",
-    "sensitivity": "Sensitivity",
-    "training": "Training",
-    "metrics": "More scores",
-}
 
 
 def render_page(
@@ -50,39 +49,74 @@ def render_page(
     pictures: "dict[str, list[Picture]] | None",
     protocol: Protocol,
     written: dict[str, bytes],
+    remarks: list[str],
 ) -> str:
     """`pictures` is None where the figures were put off. `written` has the report's other files."""
     sections = [
         (key, title, tables.get(key, []), (pictures or {}).get(key, []))
-        for key, title in _SECTIONS.items()
+        for key, title in PARTS.items()
     ]
-    failures = [*{t.key: (t, record) for t, record in results.failures}.values()]
+    whole = joined(results).whole
+    failures = [*{t.key: (t, record) for t, record in whole.failures}.values()]
     overlap = overlap_of(results, results.finals)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters |= {"spelled": spelled, "on_page": _on_page}
     template = files("orchestrator.report").joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    page = environment.from_string(template).render(
         plan=results.plan,
-        complete=results.complete,
-        findings=findings(results),
+        complete=whole.complete,
+        findings=main_findings(results),
+        caveats=caveats(results),
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
         dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,
         optimistic=searches_saw_test_rows(results),
-        corrected=not any(fixed_rows_caveat(results, compare(results))),
+        corrected=not any(fixed_rows_caveat(results)),
         min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=[(t, r, _log(results, r)) for t, r in failures[:MAX_FAILURES]],
         protocol=protocol,
-        remarks=[*check_settings(results), *_skipped(results)],
-        thresholds=threshold_notes(list(METRICS))[0],
+        remarks=[*check_settings(results), *remarks, *_skipped(results)],
+        thresholds=threshold_notes(metrics_of(results.plan)),
         files={name: _link(name, content) for name, content in written.items()},
         more_failures=len(failures[MAX_FAILURES:]),
-        provenance=provenance(results),
+        provenance=provenance(whole),
         study=to_yaml(results.plan.study),
     )
+    return spelled(page, _formula_image)
+
+
+def _on_page(table: Table) -> tuple[Table, list[tuple[str, list[list[Cell]]]]]:
+    """With the leading columns first, and each place as a heading over its rows.
+
+    So one column names a row, and it can stay in view while the others scroll.
+    """
+    order = sorted(range(len(table.columns)), key=lambda i: (i > 0, not table.columns[i].leads))
+    runs = groupby(table.rows, lambda row: (without(row.place, table.common), row.part))
+    blocks = [
+        (describe(place), [[row.cells[i] for i in order] for row in rows])
+        for (place, _), rows in runs
+    ]
+    return replace(table, columns=[table.columns[i] for i in order], rows=[]), blocks
+
+
+def _formula_image(source: str) -> str:
+    from matplotlib import rc_context
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.mathtext import math_to_image
+
+    from orchestrator.report.figures.canvas import paper_style
+
+    # Four pixels a point, so 40 of them are one em.
+    with paper_style(2), rc_context({"text.parse_math": True, "savefig.transparent": True}):
+        depth = math_to_image(source, png := io.BytesIO(), FontProperties(size=10), 288, "png")
+    height = int.from_bytes(png.getvalue()[20:24]) / 40
+    style = f"height:{1.1 * height:.2f}em;vertical-align:{-0.11 * depth:.2f}em"
+    data = b64encode(png.getvalue()).decode()
+    return f'<img alt="{escape(source)}" style="{style}" src="data:image/png;base64,{data}">'
 
 
 def _link(name: str, content: bytes) -> str | None:
@@ -113,6 +147,12 @@ def _skipped(results: Results) -> Iterator[str]:
             "The figures by label frequency and by views present, and the t-SNE, leave out trials "
             f"of {listing(older)}, which an earlier release stored without what those need. Run "
             "the study under another --out to get them."
+        )
+    if lacking := [d.name for d in results.plan.datasets if not label_facts(results, d.name)]:
+        yield (
+            f"This folder lacks the labels of {listing(lacking)}, so there are no scores by label, "
+            "and no count of rows without one. Run the study again to add them, which trains "
+            "nothing that is recorded."
         )
     main = [records[k] for c in full_configs(results) for k in c.keys[:1] if k in records]
     if any(r.breakdown for r in main) and not any(EMBEDDING_FILE in r.files for r in main):

@@ -1,6 +1,5 @@
 """Readable names for the built-in ablations, and for the parts that they switch off."""
 
-from collections.abc import Mapping
 from typing import Any
 
 ABLATIONS = {
@@ -52,11 +51,11 @@ _OFF_VALUES: dict[tuple[str, str], dict[str, tuple[Any, ...]]] = {
 }
 
 
-def parts_on(method: str, parameter: str, value: Any, names: Mapping[str, str]) -> dict[str, bool]:
+def parts_on(method: str, parameter: str, value: Any, name: str | None) -> dict[str, bool]:
     """The parts that this parameter switches, and whether this value leaves each one on."""
     if special := _OFF_VALUES.get((method, parameter)):
         return {part: value not in off for part, off in special.items()}
     known = _SWITCHES | (_LMVCAT_SWITCHES if method == "lmvcat" else {})
     words = parameter.removesuffix("_weight").replace("_", " ")
-    part = names.get(parameter) or known.get(parameter) or words[:1].upper() + words[1:]
+    part = name or known.get(parameter) or words[:1].upper() + words[1:]
     return {part: value not in (0, None)}

@@ -24,7 +24,12 @@ def provenance(results: Results) -> dict[str, str]:
         "Driver": "; ".join(f"{name} {value}" for name, value in plan.provenance.items()),
     }
     # A record that variants share, or that copies another's score, cost its time only once.
-    records = [r for r in {r.key: r for _, r in results.recorded}.values() if not r.copied_from]
+    trained = {record.key: record for trial, record in results.recorded if trial.trains}
+    records = [record for record in trained.values() if not record.copied_from]
+    if others := len(results.recorded) - len(records):
+        facts["Trials recorded"] += (
+            f": {counted(len(records), 'training run')}, and {others:,} that reuse or blend scores"
+        )
     if records:
         starts = sorted(record.started.astimezone(UTC) for record in records)
         hours = math.fsum(record.seconds for record in records) / 3600

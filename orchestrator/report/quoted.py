@@ -3,16 +3,16 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.formats.numbers import parse_number
 from lmvcat.data.reading import about
 from lmvcat.errors import InputError
-from lmvcat.metrics import METRIC_TITLES
 from lmvcat.settings import suggest
 from orchestrator.records.digests import digest
+from orchestrator.records.metrics import metric_title, metrics_of
 from orchestrator.records.results import Results
+from orchestrator.report.caching import once
 from orchestrator.report.joining import stored_entry
 from orchestrator.report.published import Quote
 from orchestrator.report.settings import settings_of
@@ -21,7 +21,6 @@ from orchestrator.study.side_tables import read_rows
 
 _NEEDED = ("dataset", "method", "metric", "mean", "source")
 _RATIOS = tuple(vars(Condition()))
-_METRICS = {name.lower(): key for key, title in METRIC_TITLES.items() for name in (key, title)}
 
 
 class Quoted:
@@ -31,7 +30,10 @@ class Quoted:
         self.remarks: list[str] = []
         self.methods: set[str] = set()
         self._at: dict[tuple[str, Condition], dict[tuple[str, str, str], Quote]] = {}
-        self._plan = results.plan
+        self._plan = plan = results.plan
+        self._metrics = {
+            name.lower(): key for key in metrics_of(plan) for name in (key, metric_title(plan, key))
+        }
         self._conditions: dict[str, dict[Condition, None]] = {}
         for config in results.finals:
             self._conditions.setdefault(config.dataset, {})[config.condition] = None
@@ -69,11 +71,11 @@ class Quoted:
     def _add(self, row: dict[str, str]) -> bool:
         if empty := [name for name in _NEEDED if not row[name]]:
             raise InputError(f"Fill in its {listing(empty)}.")
-        metric = _METRICS.get(row["metric"].lower().replace("\N{MINUS SIGN}", "-"))
+        metric = self._metrics.get(row["metric"].lower().replace("\N{MINUS SIGN}", "-"))
         if metric is None:
+            known = ", ".join(metrics_of(self._plan))
             raise InputError(
-                f"Unknown metric '{row['metric']}'. Choose from {', '.join(METRIC_TITLES)}. Give a "
-                "loss as 1 minus it."
+                f"Unknown metric '{row['metric']}'. Choose from {known}. Give a loss as 1 minus it."
             )
         mean, std = _fraction(row, "mean"), _fraction(row, "std") if row.get("std") else None
         ratios = {name: _fraction(row, name) for name in _RATIOS if row.get(name)}
@@ -120,13 +122,9 @@ def _fraction(row: dict[str, str], name: str) -> float:
     return value
 
 
-_READ: WeakKeyDictionary[Results, Quoted] = WeakKeyDictionary()
-
-
+@once
 def quoted_in(results: Results) -> Quoted:
-    if results not in _READ:
-        _READ[results] = Quoted(results)
-    return _READ[results]
+    return Quoted(results)
 
 
 def quoted_file(results: Results) -> Path | None:

@@ -5,12 +5,19 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import permutations
+
+import numpy as np
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
+from orchestrator.report.caching import once
+from orchestrator.report.labels import row_groups
 from orchestrator.report.significance import LEVEL
 from orchestrator.report.wording import grouped
+
+_EXACT_UP_TO = {3: 30, 4: 12, 5: 6, 6: 4, 7: 2, 8: 2}  # methods -> data sets; more take seconds
 
 
 def printed_mean(results: Results, config: Configuration, metric: str) -> float | None:
@@ -32,6 +39,7 @@ class Friedman:
     p: float
     critical_difference: float  # Nemenyi's
     has_too_few: bool  # not even the same order on every data set could show a difference
+    is_exact: bool  # or p comes from the chi-square distribution
 
     @property
     def is_detected(self) -> bool:
@@ -45,11 +53,31 @@ def _nemenyi(methods: int) -> float:
     return float(studentized_range.ppf(1 - LEVEL, methods, math.inf)) / math.sqrt(2)
 
 
+def _exact_p(blocks: Sequence[Sequence[float]]) -> float:
+    """The share of all orders within each block whose rank sums lie at least as far apart."""
+    from scipy.stats import rankdata
+
+    ranks = (2 * rankdata(blocks, axis=1)).astype(np.int64)  # whole numbers, even with ties
+    digits = (int(ranks.max()) * len(ranks) + 1) ** np.arange(ranks.shape[1])
+    # The statistic is blind to which method has which sum, so sums are kept sorted.
+    sums = np.sort(ranks[:1])
+    shares: np.ndarray = np.ones(1)
+    for block in ranks[1:-1]:
+        orders = np.array(list(set(permutations(block))))
+        every = np.sort((sums[:, None] + orders).reshape(-1, len(block)))
+        _, first, alike = np.unique(every @ digits, return_index=True, return_inverse=True)
+        sums, shares = every[first], np.bincount(alike, shares.repeat(len(orders)) / len(orders))
+    orders = np.array(list(set(permutations(ranks[-1]))))
+    squares = (sums**2).sum(axis=1)[:, None] + 2 * sums @ orders.T + (ranks[-1] ** 2).sum()
+    return min(1.0, float(shares @ (squares >= (ranks.sum(axis=0) ** 2).sum()).mean(axis=1)))
+
+
 def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
     """With the correction for ties. For two methods it is the sign test, whose p is exact."""
     from scipy.stats import binomtest, friedmanchisquare
 
     n, k = len(blocks), len(blocks[0])
+    is_exact = k == 2 or n <= _EXACT_UP_TO.get(k, 0)
     if all(len(set(block)) == 1 for block in blocks):
         statistic, p = 0.0, 1.0
     elif k == 2:
@@ -57,10 +85,11 @@ def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
         statistic, p = (wins - losses) ** 2 / (wins + losses), binomtest(wins, wins + losses).pvalue
     else:
         statistic, p = friedmanchisquare(*zip(*blocks, strict=True))
+        p = _exact_p(blocks) if is_exact else p
     difference = _nemenyi(k) * math.sqrt(k * (k + 1) / (6 * n))
     log_smallest_p = -(n - 1) * math.lgamma(k + 1)
     has_too_few = difference >= k - 1 or log_smallest_p >= math.log(LEVEL)
-    return Friedman(float(statistic), float(p), difference, has_too_few)
+    return Friedman(float(statistic), float(p), difference, has_too_few, is_exact)
 
 
 @dataclass(frozen=True)
@@ -85,6 +114,7 @@ class Ranking:
         return sum(g > 0 for g in gaps), sum(g == 0 for g in gaps), sum(g < 0 for g in gaps)
 
 
+@once
 def rankings(results: Results) -> list[Ranking]:
     """One for each condition at which two methods have scores on the same two or more data sets."""
     found = []
@@ -100,6 +130,8 @@ def rankings(results: Results) -> list[Ranking]:
             for entry in results.plan.datasets
             if sum(entry.name in own for own in means.values()) > 1
         ]
+        # Entries that share their rows are one data set, for which the first stands.
+        datasets = [own[0] for own in grouped(datasets, row_groups(results).get).values()]
         gaps = {method: [d for d in datasets if d not in own] for method, own in means.items()}
         scores = {m: [own[d] for d in datasets] for m, own in means.items() if not gaps[m]}
         if len(scores) > 1 and len(datasets) > 1:

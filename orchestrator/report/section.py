@@ -1,40 +1,147 @@
-"""The LaTeX that a paper inputs: a float for each figure, and the section that holds it all."""
+"""The LaTeX that a paper inputs: its section, and an appendix with all the rest."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from orchestrator.report.tables.latex import prose
-from orchestrator.report.tables.table import Table
+from orchestrator.records.results import Results
+from orchestrator.report import floats
+from orchestrator.report.caveats import progress
+from orchestrator.report.citing import Cite, Piece, to_latex
+from orchestrator.report.sentences import main_findings
+from orchestrator.report.settings import settings_of
+from orchestrator.report.shown import shown_conditions
+from orchestrator.report.tables import latex
+from orchestrator.report.tables.table import Row, Table
+from orchestrator.report.wording import DATASET, RATIO_TITLES, describe, grouped, place_of, without
+from orchestrator.study.values import listed
 
 if TYPE_CHECKING:
     from orchestrator.report.figures.canvas import Picture
 
-SECTION = "experiments.tex"
+MAX_FIGURES = 3  # in a section that the study does not choose
+_USUAL_FIGURES = [*floats.RATIO_CURVES, "sensitivity", "learning-curves"]
 _NARROW = 3.6  # inches; a figure up to this wide goes into one of two columns
 _FLOATS_AT_ONCE = 12  # LaTeX can hold back only so many
 # The folder of the file that is being read, so that it can be input from anywhere.
 _HERE = r"\ifx\CurrentFilePath\empty\else\CurrentFilePath/\fi"
+_OPENING = (
+    "% Needs booktabs, graphicx and amssymb, and references.bib for its citations.\n"
+    rf"\edef\reportfolder{{{_HERE}}}" + "\n"
+)
+
+
+@dataclass(frozen=True)
+class _Float:
+    folder: str
+    name: str
+    title: str
+    table: Table | None = None
+
+    @property
+    def input(self) -> str:
+        return _input(f"{self.folder}/{self.name}")
+
+
+class Section:
+    def __init__(self, results: Results, tables: list[Table], pictures: "list[Picture]") -> None:
+        self._results, self._columns = results, settings_of(results.plan).columns
+        self._all = [_Float("tables", table.name, table.title, table) for table in tables]
+        self._all += [_Float("figures", picture.name, picture.title) for picture in pictures]
+        choices = listed(settings_of(results.plan).section or [])
+        self.unmatched = [choice for choice in choices if not self._named(choice)]
+        found = [own for choice in choices for own in self._named(choice)]
+        chosen = found if choices else self._usual()
+        self._chosen = {own.input: own for own in chosen}
+
+    def files(self) -> dict[str, str]:
+        section, appendix = [], []
+        for own in self._chosen.values():
+            here, elsewhere = self._parted(own.table) if own.table else (None, None)
+            section.append(latex.to_latex(here, self._columns) if here else own.input)
+            appendix += [latex.to_latex(elsewhere, self._columns)] if elsewhere else []
+        appendix += [own.input for own in self._all if own.input not in self._chosen]
+        flushed = (
+            text + "\\clearpage\n" * (number % _FLOATS_AT_ONCE == 0 or number == len(appendix))
+            for number, text in enumerate(appendix, 1)
+        )
+        # The floats come first, so that LaTeX can set them beside the text and not after it.
+        room = f"\\extrafloats{{{len(section)}}}\n" * (len(section) > _FLOATS_AT_ONCE)
+        text = _input("protocol") + to_latex([list(self._paragraph())])
+        return {
+            "section.tex": "".join([_OPENING, room, *section, text]),
+            "appendix.tex": "".join([_OPENING, *flushed]),
+            "experiments.tex": _OPENING + _input("section") + _input("appendix"),
+        }
+
+    def _named(self, choice: str) -> list[_Float]:
+        """Where a table and a figure have one name, it means the figure."""
+        found = [own for own in self._all if floats.selects(choice, own.folder, own.name)]
+        return [own for own in found if own.folder == "figures"] or found
+
+    def _usual(self) -> list[_Float]:
+        """Of several ablation tables, that of the metric which is tested."""
+        ablations = self._named(f"ablations-{self._results.plan.metric.replace('_', '-')}")
+        figures = [own for name in _USUAL_FIGURES for own in self._named(f"figures/{name}")]
+        parts = grouped(figures, lambda own: own.name.partition(".")[0])
+        whole = [own[0] for own in parts.values() if len(own) == 1]
+        tables = [*self._named("main"), *(ablations or self._named("ablations")[:1])]
+        return tables + whole[:MAX_FIGURES]
+
+    def _parted(self, table: Table) -> tuple[Table | None, Table | None]:
+        """Its rows at the section's condition and its other rows, if it has both."""
+        shown = {name: place_of(None, c) for name, c in shown_conditions(self._results).items()}
+
+        def is_shown(row: Row) -> bool:
+            ratios = {k: value for k, value in row.place.items() if k in RATIO_TITLES.values()}
+            dataset = row.place.get(DATASET)
+            return ratios == shown.get(dataset) if dataset else ratios in shown.values()
+
+        rows = grouped(table.rows, is_shown)
+        if len(rows) < 2:
+            return None, None
+        name, title = f"{table.name}-elsewhere", f"{table.title}, at other conditions"
+        rest = replace(table, rows=rows[False], name=name, title=title)
+        return replace(table, rows=rows[True]), rest
+
+    def _paragraph(self) -> Iterator[Piece]:
+        for own in self._chosen.values():
+            if "." in own.name:  # it continues another
+                continue
+            kind, prefix = ("Table", "tab") if own.table else ("Figure", "fig")
+            yield from (kind, Cite(f"{prefix}:{own.name}", "ref"), f" shows {_subject(own.title)}")
+            here = self._parted(own.table)[0] if own.table else None
+            if here and own.table and (place := without(here.common, own.table.common)):
+                yield f", at {describe(place)}"
+            yield ". "
+        results = self._results
+        yield from (f"{sentence} " for sentence in (*main_findings(results), *progress(results)))
 
 
 def figure_latex(picture: "Picture") -> str:
     kind = "figure*" if picture.inches > _NARROW else "figure"
     width = rf"\ifdim\linewidth<{picture.inches:.2f}in \linewidth\else{picture.inches:.2f}in\fi"
+    first, is_continued, _ = picture.name.partition(".")
+    caption = rf"\caption{{{latex.prose(f'{picture.title}. {picture.caption}')}}}"
     lines = [
         "% Needs graphicx.",
-        rf"\begin{{{kind}}}[tp]",
+        rf"\begin{{{kind}}}[!tp]",
         rf"\centering\edef\reportfigure{{{_HERE} {picture.name}.pdf}}",
         rf"\includegraphics[width={width}]{{\reportfigure}}",
-        rf"\caption{{{prose(f'{picture.title}. {picture.caption}')}}}",
-        rf"\label{{fig:{picture.name}}}",
+        latex.continued("figure", f"fig:{first}", picture.setting)
+        if is_continued
+        else rf"{caption}\label{{fig:{picture.name}}}",
         rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def section_latex(tables: list[Table], pictures: "list[Picture]") -> str:
-    floats = [*(f"tables/{t.name}" for t in tables), *(f"figures/{p.name}" for p in pictures)]
-    lines = ["% Needs booktabs, graphicx and amssymb, and references.bib for its citations."]
-    lines.append(rf"\edef\reportfolder{{{_HERE}}}")
-    for index, name in enumerate(["protocol", *floats]):
-        lines += [r"\clearpage"] * (index > 0 and index % _FLOATS_AT_ONCE == 0)
-        lines.append(rf"\input{{\reportfolder {name}.tex}}")
-    return "\n".join(lines) + "\n"
+def _input(name: str) -> str:
+    return rf"\input{{\reportfolder {name}.tex}}" + "\n"
+
+
+def _subject(title: str) -> str:
+    """A float's title, inside a sentence."""
+    start, colon, rest = title.partition(": ")
+    joint = " to " if start == "Sensitivity" else " in "
+    return f"the {start[0].lower()}{start[1:]}{joint * bool(colon)}{rest}"

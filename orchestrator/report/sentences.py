@@ -1,22 +1,23 @@
-"""The findings, as plain sentences for the top of the page and for the terminal."""
+"""The findings, as plain sentences for the top of the page, the paper and the terminal."""
 
-from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 
-from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, count_trials
-from orchestrator.report.comparisons import Comparison, Verdict, compare, full_configs, untuned
+from orchestrator.report.caveats import caveats
+from orchestrator.report.comparisons import Verdict, family_size, full_configs
+from orchestrator.report.formulas import spelled
 from orchestrator.report.joining import joined
-from orchestrator.report.overlap import with_fixed_test_rows
-from orchestrator.report.search_warnings import search_warnings
-from orchestrator.report.significance import MIN_FOLDS, T_TEST
+from orchestrator.report.overall import Overall, every_overall, overall
+from orchestrator.report.significance import MIN_FOLDS
 from orchestrator.report.wording import (
     Names,
     counted,
     describe,
     grouped,
     listing,
-    own_gaps,
+    ordinal,
     p_text,
     place_of,
     shared,
@@ -25,155 +26,169 @@ from orchestrator.report.wording import (
 )
 from orchestrator.search.winners import pareto_front
 
-MAX_ALIKE = 5  # sentences of one kind; the tables have the rest
-FEW_FOLDS = 5
+MAX_FINDINGS = 5
+_TIE = 1e-12
+_QUOTED = "“{}”"
+_UNDECIDED = {  # each finishes "for X, ..."
+    Verdict.TOO_WIDE: "the interval is too wide to tell",
+    Verdict.CORRECTED: "the interval excludes zero, but Holm's correction takes the difference",
+    Verdict.EQUAL: "the scores are equal on every fold",
+    Verdict.TOO_FEW: f"there are too few folds to tell, since the test needs {MIN_FOLDS}",
+    Verdict.NO_SPREAD: "no test is possible, since the difference is the same on every fold",
+    Verdict.NO_ROWS: "no test is possible, since the stored predictions or labels that the "
+    "bootstrap needs are gone",
+    Verdict.SAME: "the parameters are those of the full model, so nothing is compared",
+}
 
 
 def findings(results: Results) -> list[str]:
-    """What the study shows so far, the most important first."""
-    results = joined(results)
-    comparisons = compare(results)
-    return [
-        *_progress(results),
-        *_scores(results),
-        *own_gaps(results.plan, results.finals),
-        *_differences(results, comparisons),
+    """What the study shows so far, and then the caveats."""
+    shown = joined(results)
+    return [spelled(sentence) for sentence in (*main_findings(shown), *caveats(shown))]
+
+
+def main_findings(results: Results) -> list[str]:
+    judged = [own for own in overall(results) if own.verdict != Verdict.NO_SCORES]
+    rivals = [own for own in judged if not own.is_ablation]
+    sentences = [
+        *(_against(results, rivals) if any(own.used for own in rivals) else _alone(results)),
+        *_ablations(results, [own for own in judged if own.is_ablation]),
         *_fronts(results),
-        *fixed_rows_caveat(results, comparisons),
-        *search_caveats(results, comparisons),
-        *search_warnings(results),
-    ]
+    ][:MAX_FINDINGS]
+    whole = joined(results).whole
+    if sentences and len(whole.recorded) < count_trials(whole.plan):
+        sentences[0] = f"{sentences[0].removesuffix('.')}, so far."
+    return sentences
 
 
-def fixed_rows_caveat(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
-    by_t_test = (c.config for c in comparisons if c.test and c.test.name == T_TEST)
-    if names := with_fixed_test_rows(results, by_t_test):
-        yield (
-            f"The folds of {listing(names)} reuse test rows beyond what the t-test can correct, so "
-            "its intervals and p-values hold for those test rows only, and not for new data."
-        )
+def best_rival(results: Results) -> Overall | None:
+    rivals = [own for own in overall(results) if own.used and not own.is_ablation]
+    return max(rivals, key=lambda own: own.mean, default=None)
 
 
-def search_caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
-    names = Names(results.plan)
-    sides = grouped(
-        (c for c in untuned(results, comparisons) if c.differences), lambda c: c.is_ablation
-    )
-    caveats = []
-    if ablations := sides.get(True):
-        caveats.append(
-            "The search favours the full model over ablations that were not retuned: its "
-            f"parameters were reused for {listing(names.of(c.config) for c in ablations)}."
-        )
-    if baselines := sides.get(False):
-        caveats.append(
-            f"The search favours {names.main} over baselines that had none: "
-            f"{listing(names.of(c.config) for c in baselines)}."
-        )
-    return caveats
-
-
-def _progress(results: Results) -> Iterator[str]:
-    recorded, total = len(results.recorded), count_trials(results.plan)
-    if recorded < total:
-        sentence = (
-            f"The study is unfinished, with {recorded:,} of {counted(total, 'trial')} recorded"
-        )
-        yield sentence + (", so its findings may change." if recorded else ".")
-    statuses = Counter({t.key: record.status for t, record in results.failures}.values())
-    if statuses:
-        events = listing(f"{counted(n, 'trial')} {name}" for name, n in sorted(statuses.items()))
-        yield f"{events}. Such trials have no score, and are left out of every mean."
-
-
-def _scores(results: Results) -> Iterator[str]:
+def _alone(results: Results) -> Iterator[str]:
     metric, main = results.plan.metric, Names(results.plan).main
-    title, mean, std = METRIC_TITLES[metric], f"{metric}.mean", f"{metric}.std"
-    scored = [
-        (config, s) for config in full_configs(results) if mean in (s := results.statistics(config))
-    ]
-    if len(scored) > MAX_ALIKE:
-        ranked = sorted(scored, key=lambda pair: pair[1][mean])
-        yield f"{main} has test scores in {len(scored):,} settings; the highest and lowest follow."
-        scored = [ranked[-1], ranked[0]]
-    for config, values in scored:
+    title, mean, std = metric_title(results.plan, metric), f"{metric}.mean", f"{metric}.std"
+    every = [(config, results.statistics(config)) for config in full_configs(results)]
+    scored = sorted((own for own in every if mean in own[1]), key=lambda own: own[1][mean])
+    places = [place_of(config.dataset, config.condition) for config, _ in scored]
+    if len(scored) == 1:
+        config, values = scored[0]
         n = len(results.scores(config, metric))
         folds = counted(n, "fold") if n == config.folds else f"only {n} of {config.folds} folds"
         spread = f"standard deviation {values[std]:.3f} over" if n > 1 else "from"
         yield (
-            f"On {describe(place_of(config.dataset, config.condition))}: {main} reaches a test "
-            f"{title} of {values[mean]:.3f} ({spread} {folds})."
+            f"On {describe(places[0])}: {main} reaches a test {title} of {values[mean]:.3f} "
+            f"({spread} {folds})."
+        )
+    elif scored:
+        low, high = (
+            f"{scored[end][1][mean]:.3f} ({describe(without(places[end], shared(places)))})"
+            for end in (0, -1)
+        )
+        yield (
+            f"{main} reaches a mean test {title} of {fmean(v[mean] for _, v in scored):.3f} over "
+            f"{counted(len(scored), 'setting')}, from {low} to {high}."
         )
 
 
-def _differences(results: Results, comparisons: list[Comparison]) -> Iterator[str]:
-    names, title = Names(results.plan), METRIC_TITLES[results.plan.metric]
-    common = shared(
-        [place_of(config.dataset, config.condition) for config in full_configs(results)]
-    )
-
-    def label(c: Comparison) -> str:
-        where = describe(without(place_of(c.config.dataset, c.config.condition), common))
-        return f"{names.of(c.config)} ({where})" if where else names.of(c.config)
-
-    totals = Counter(names.of(c.config) for c in comparisons)
-
-    def labels(some: list[Comparison], sizes: bool = False) -> str:
-        parts = []
-        for name, own in grouped(some, lambda c: names.of(c.config)).items():
-            details = [_span(own)] if sizes else []
-            if totals[name] > 1:
-                details.append(f"in {len(own)} of {totals[name]} settings")
-            parts.append(f"{name} ({', '.join(details)})" if details else name)
-        return listing(parts)
-
-    verdicts = grouped(comparisons, lambda c: c.verdict)
-    detected = [c for c in comparisons if c.is_detected]
-    if len(detected) <= MAX_ALIKE:
-        for c in detected:
-            assert c.test is not None
-            assert c.adjusted_p is not None
-            n = len(c.differences)
-            fewer = f"; only {n} of {c.config.folds} folds" if n < c.config.folds else ""
-            yield (
-                f"{label(c)} scores {c.verdict} than {'full' if c.is_ablation else names.main}: "
-                f"{signed(c.mean)} {title} (95% interval {signed(c.test.low)} to "
-                f"{signed(c.test.high)}; Holm-adjusted {p_text(c.adjusted_p)}{fewer})."
-            )
+def _against(results: Results, rivals: list[Overall]) -> Iterator[str]:
+    names, title = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    best = best_rival(results)
+    assert best
+    name, scope = names.of(best.config), _scope(results, best)
+    highest = f"the highest test {title}, {max(best.score, best.main_score):.3f} {scope}"
+    margin = signed(abs(best.mean), 3).lstrip("+")
+    if abs(best.mean) < _TIE:
+        yield f"{names.main} and {name} share {highest}."
+    elif best.mean > 0:
+        yield f"{name} has {highest}, which is {margin} above {names.main}."
     else:
-        for verdict in (Verdict.HIGHER, Verdict.LOWER):
-            if some := verdicts.get(verdict):
-                who = labels(some, sizes=True)
-                yield f"Detectably {verdict} in {title} than full {names.main}: {who}."
-    if some := verdicts.get(Verdict.UNDETECTED):
-        sentence = f"There is no detectable difference in {title} from full for {labels(some)}."
-        if (most := max(len(c.differences) for c in some)) < FEW_FOLDS:
-            sentence += f" With only {most} folds, a real difference is easily missed."
-        yield sentence
-    if some := verdicts.get(Verdict.TOO_FEW):
+        yield f"{names.main} has {highest}, which is {margin} above the runner-up, {name}."
+    yield _certainty(results, best)
+    if others := [own for own in rivals if own is not best]:
+        others.sort(key=lambda own: -own.mean)
+        verdicts = grouped(others, lambda own: own.verdict)
+        found = [
+            f"{_who(results, verdicts[verdict])} {verdict}"
+            for verdict in (Verdict.HIGHER, Verdict.LOWER)
+            if verdict in verdicts
+        ]
+        clauses = [f"the tests find {', and '.join(found)}"] * bool(found)
+        rank = ordinal(1 + sum(own.mean >= _TIE for own in rivals))
         yield (
-            f"There are too few folds to tell whether full differs from {labels(some)}: "
-            f"the test needs {MIN_FOLDS} or more."
+            f"{names.main} ranks {rank} of {len(rivals) + 1}, and of the others, "
+            f"{'; '.join([*clauses, *_undecided(results, others)])}."
         )
-    if some := verdicts.get(Verdict.NO_SPREAD):
-        yield f"No test is possible for {labels(some)}: the difference is equal on every fold."
-    if some := verdicts.get(Verdict.NO_ROWS):
-        yield (
-            f"No test is possible for {labels(some)}: the folds share their test rows, and the "
-            "stored predictions or labels that the bootstrap needs are gone."
-        )
-    if some := verdicts.get(Verdict.SAME):
-        yield f"The parameters of {labels(some)} equal those of full, so nothing is compared."
 
 
-def _span(comparisons: list[Comparison]) -> str:
-    means = [comparison.mean for comparison in comparisons]
-    return " to ".join(dict.fromkeys([signed(min(means)), signed(max(means))]))
+def _scope(results: Results, own: Overall) -> str:
+    """What a mean is taken over."""
+    first, settings = own.used[0].config, len(full_configs(results))
+    if len(own.used) == 1:
+        text = f"on {describe(place_of(first.dataset, first.condition))}"
+    else:
+        conditions = len({c.config.condition for c in own.used})
+        text = f"on average over {counted(own.datasets, 'data set')}"
+        text += f" and {conditions} conditions" * (conditions > 1)
+    limits = [f"{len(own.used)} of the {settings} settings"] * (len(own.used) < settings)
+    limits += [f"as few as {counted(own.paired, 'fold')}"] * own.is_partial
+    return text + f" (from {' and '.join(limits)})" * bool(limits)
+
+
+def _certainty(results: Results, own: Overall) -> str:
+    side = -1 if own.mean < 0 else 1
+    if own.test is None or own.adjusted_p is None:
+        return f"That margin is not tested: {_UNDECIDED[own.verdict]}."
+    low, high = (signed(end, 3) for end in sorted((side * own.test.low, side * own.test.high)))
+    interval, p = f"95% interval, {low} to {high},", f"Holm-adjusted {p_text(own.adjusted_p)}"
+    if own.is_detected:
+        return f"That margin is detected (95% interval {low} to {high}; {p})."
+    if own.verdict == Verdict.CORRECTED:
+        family = counted(family_size(every_overall(joined(results).whole)), "comparison")
+        return (
+            f"That margin is not detected: its {interval} excludes zero, but Holm's correction "
+            f"over {family} takes it ({p_text(own.adjusted_p)})."
+        )
+    return f"That margin is not detected: its {interval} is too wide to tell."
+
+
+def _ablations(results: Results, ablations: list[Overall]) -> Iterator[str]:
+    title = metric_title(results.plan, results.plan.metric)
+    ablations = sorted(ablations, key=lambda own: own.mean)
+
+    def sized(own: Overall) -> str:
+        return f"{_who(results, [own])} ({signed(own.mean, 3)})"
+
+    verdicts = grouped(ablations, lambda own: own.verdict)
+    found = [
+        f"{verdict} for {listing(map(sized, verdicts[verdict]))}"
+        for verdict in (Verdict.LOWER, Verdict.HIGHER)
+        if verdict in verdicts
+    ]
+    if found:
+        yield f"Among the ablations, test {title} is detectably {', and '.join(found)}."
+    if rest := list(_undecided(results, ablations)):
+        opening = "Among the other ablations," if found else "No ablation is shown to matter:"
+        yield f"{opening} {'; '.join(rest)}."
+
+
+def _undecided(results: Results, some: list[Overall]) -> Iterator[str]:
+    verdicts = grouped(some, lambda own: own.verdict)
+    for verdict, reason in _UNDECIDED.items():
+        if verdict in verdicts:
+            yield f"for {_who(results, verdicts[verdict])} {reason}"
+
+
+def _who(results: Results, some: list[Overall]) -> str:
+    names = Names(results.plan)
+    quote = _QUOTED if some[0].is_ablation else "{}"  # "w/o X" does not read as a name
+    return listing(quote.format(names.of(own.config)) for own in some)
 
 
 def _fronts(results: Results) -> Iterator[str]:
-    title, names = METRIC_TITLES[results.plan.metric], Names(results.plan)
-    for search in [search for search in results.plan.searches if search.ratios][:MAX_ALIKE]:
+    title, names = metric_title(results.plan, results.plan.metric), Names(results.plan)
+    for search in [search for search in results.plan.searches if search.ratios][:MAX_FINDINGS]:
         front = pareto_front(search, results.candidate_results(search))
         if len(front) < 2:
             continue

@@ -19,46 +19,73 @@ class PairedTest:
     name: str
 
 
-def corrected_t_test(differences: Sequence[float], n_train: int, n_test: int) -> PairedTest | None:
-    """Nadeau and Bengio's (2003) two-sided test that the mean difference is zero.
+@dataclass(frozen=True)
+class Estimate:
+    """A mean difference, with that mean's variance and its degrees of freedom."""
+
+    mean: float
+    variance: float
+    freedom: float
+    names: tuple[str, ...]  # of the tests that the variance comes from
+
+    def test(self) -> PairedTest | None:
+        """Student's two-sided test that it is zero."""
+        from scipy.special import stdtr, stdtrit
+
+        # Equal differences, as a coarse metric can give, would otherwise read as certainty.
+        if (error := math.sqrt(self.variance)) < 1e-12:
+            return None
+        margin = error * float(stdtrit(self.freedom, 1 - LEVEL / 2))
+        p = 2 * float(stdtr(self.freedom, -abs(self.mean) / error))
+        return PairedTest(self.mean - margin, self.mean + margin, p, " and ".join(self.names))
+
+
+def corrected(differences: Sequence[float], test_to_train: float) -> Estimate:
+    """Nadeau and Bengio's (2003).
 
     Splits of one data set share training rows, even where their test rows are disjoint. So the
-    variance of the mean of k differences is taken as (1/k + n_test/n_train) s^2. Returns None where
-    s cannot be estimated.
+    variance of the mean of k differences is taken as (1/k + n_test/n_train) s^2.
     """
     k = len(differences)
-    # Equal differences, as a coarse metric can give, would otherwise read as certainty.
-    if k < MIN_FOLDS or (spread := statistics.stdev(differences)) < 1e-12:
-        return None
-    error = spread * math.sqrt(1 / k + n_test / n_train)
-    return _student(statistics.fmean(differences), error, k - 1, T_TEST)
+    variance = (1 / k + test_to_train) * statistics.variance(differences)
+    return Estimate(statistics.fmean(differences), variance, k - 1, (T_TEST,))
 
 
-def bootstrap_test(
-    differences: Sequence[float], resampled: Sequence[float], n_test: int
-) -> PairedTest | None:
-    """The same for folds that share their test rows, whose spread shows nothing of other rows.
+def bootstrapped(differences: Sequence[float], resampled: Sequence[float], n_test: int) -> Estimate:
+    """For folds that share their test rows, whose spread shows nothing of other rows.
 
     `resampled` is the mean difference on each resample of those rows. Its variance adds to that of
-    the seeds, s^2/k, with Welch and Satterthwaite's degrees of freedom. Counting resamples instead
-    would give no p small enough to outlast Holm's correction in a large study.
+    the seeds, s^2/k. Counting resamples instead would give no p small enough to outlast Holm's
+    correction in a large study.
     """
-    k = len(differences)
-    if k < MIN_FOLDS or min(len(resampled), n_test) < 2:
-        return None
-    of_seeds, of_rows = statistics.variance(differences) / k, statistics.variance(resampled)
-    if (variance := of_seeds + of_rows) < 1e-24:
-        return None
-    freedom = variance**2 / (of_seeds**2 / (k - 1) + of_rows**2 / (min(n_test, len(resampled)) - 1))
-    return _student(statistics.fmean(differences), math.sqrt(variance), freedom, BOOTSTRAP)
+    k, n = len(differences), min(n_test, len(resampled))
+    parts = [(statistics.variance(differences) / k, k - 1), (statistics.variance(resampled), n - 1)]
+    return Estimate(statistics.fmean(differences), *_added(parts), (BOOTSTRAP,))
 
 
-def _student(mean: float, error: float, freedom: float, name: str) -> PairedTest:
-    from scipy.special import stdtr, stdtrit
+def of_independent(estimates: Sequence[Estimate]) -> Estimate:
+    """The plain mean over different data sets."""
+    variance, freedom = _added([(own.variance, own.freedom) for own in estimates])
+    mean = statistics.fmean(own.mean for own in estimates)
+    return Estimate(mean, variance / len(estimates) ** 2, freedom, _names(estimates))
 
-    margin = error * float(stdtrit(freedom, 1 - LEVEL / 2))
-    p = 2 * float(stdtr(freedom, -abs(mean) / error))
-    return PairedTest(mean - margin, mean + margin, p, name)
+
+def of_related(estimates: Sequence[Estimate], weights: Sequence[int]) -> Estimate:
+    """The mean over different splits of the same rows, whose errors may well not cancel at all."""
+    mean = statistics.fmean([own.mean for own in estimates], weights)
+    error = statistics.fmean([math.sqrt(own.variance) for own in estimates], weights)
+    return Estimate(mean, error**2, min(own.freedom for own in estimates), _names(estimates))
+
+
+def _added(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The sum of independent variances, with Satterthwaite's degrees of freedom."""
+    total = math.fsum(variance for variance, _ in parts)
+    spread = math.fsum(variance**2 / freedom for variance, freedom in parts)
+    return total, total**2 / spread if spread else 1.0
+
+
+def _names(estimates: Sequence[Estimate]) -> tuple[str, ...]:
+    return tuple(sorted({name for own in estimates for name in own.names}))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from lmvcat.data.folds import Condition
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan, Search
+from orchestrator.records.metrics import metric_title
 from orchestrator.report.departures import marks
+from orchestrator.report.formulas import packed
 from orchestrator.report.parts import ABLATIONS
 from orchestrator.report.significance import LEVEL
 
@@ -55,7 +56,10 @@ class Names:
         self.main = self.titles[plan.methods[0].label]
 
     def of(self, group: Configuration | Search) -> str:
-        return self.titles[group.method] if group.variant == FULL else self.variant(group.variant)
+        return self.member(group.method, group.variant)
+
+    def member(self, method: str, variant: str) -> str:
+        return self.titles[method] if variant == FULL else self.variant(variant)
 
     def variant(self, label: str) -> str:
         built_in = "Full model" if label == FULL else ABLATIONS.get(label)
@@ -72,7 +76,8 @@ def given_name(plan: Plan, name: str) -> str | None:
     """What `report.names` calls it."""
     names = (plan.study.get("report") or {}).get("names", {})
     others = (new for old, new in names.items() if old.casefold() == name.casefold())
-    return names.get(name) or next(others, None)
+    given = names.get(name) or next(others, None)
+    return packed(given["tex"]) if isinstance(given, dict) else given
 
 
 def parameter_name(plan: Plan, name: str) -> str:
@@ -83,7 +88,7 @@ def parameter_name(plan: Plan, name: str) -> str:
 def chosen_by(plan: Plan) -> str:
     """The title of the metric of its searches and ensembles, or of each if the data sets differ."""
     metrics = [plan.metric_of(entry.name) for entry in plan.datasets] or [plan.metric]
-    return " or ".join(dict.fromkeys(METRIC_TITLES[metric] for metric in metrics))
+    return " or ".join(dict.fromkeys(metric_title(plan, metric) for metric in metrics))
 
 
 def place_of(dataset: str | None, condition: Condition) -> Place:
@@ -95,6 +100,15 @@ def place_of_search(search: Search) -> Place:
     searched = {RATIO_TITLES[name]: _SEARCHED for name in search.ratios}
     fold = {} if search.fold is None else {FOLD: str(search.fold)}
     return place_of(search.dataset, search.condition) | searched | fold
+
+
+def by_setting(
+    plan: Plan, items: Iterable[T], config_of: Callable[[T], Any] = lambda config: config
+) -> dict[tuple[str, Condition], list[T]]:
+    """Grouped by data set, in the study's order, and by condition, ascending."""
+    order = {entry.name: number for number, entry in enumerate(plan.datasets)}
+    found = grouped(items, lambda item: (config_of(item).dataset, config_of(item).condition))
+    return {place: found[place] for place in sorted(found, key=lambda p: (order[p[0]], p[1]))}
 
 
 def shared(places: Sequence[Place]) -> Place:
@@ -143,12 +157,12 @@ def percent(ratio: float) -> str:
     return f"{100 * ratio:g}%"
 
 
-def signed(difference: float) -> str:
-    """Four decimals, or as many as it takes to show which side of zero it lies on."""
-    for decimals in range(4, 10):
+def signed(difference: float, fewest: int = 4) -> str:
+    """With as many decimals as it takes to show which side of zero it lies on."""
+    for decimals in range(fewest, 10):
         if round(difference, decimals):
             return f"{difference:+.{decimals}f}"
-    return "0.0000"
+    return f"{0:.{fewest}f}"
 
 
 def p_value(p: float) -> str:
@@ -168,12 +182,17 @@ def value_text(value: Any, digits: int = 6) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def point_text(point: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {value_text(value, 3)}" for name, value in point.items())
+def point_text(plan: Plan, point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{given_name(plan, k) or k} {value_text(v, 3)}" for k, v in point.items())
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ordinal(number: int) -> str:
+    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number}{endings.get(number % 10, 'th')}"
 
 
 def fold_count(configs: Iterable[Configuration]) -> str:

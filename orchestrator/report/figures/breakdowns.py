@@ -11,8 +11,16 @@ from orchestrator.records.formats import LABEL_GROUPS, Breakdown, Configuration
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.results import Results
 from orchestrator.records.store import EMBEDDING_FILE
-from orchestrator.report.figures.canvas import COLOURS, Layout, Panel, Picture, label, pictures
-from orchestrator.report.figures.ratios import Line, draw_lines
+from orchestrator.report.figures.canvas import (
+    COLOURS,
+    Layout,
+    Numbers,
+    Panel,
+    Picture,
+    label,
+    pictures,
+)
+from orchestrator.report.figures.ratios import Line, draw_lines, line_numbers
 from orchestrator.report.figures.series import legend_of, looks_of, methods_shown, series
 from orchestrator.report.wording import Names, place_of
 
@@ -33,7 +41,8 @@ def by_label_frequency(results: Results) -> list[Picture]:
         axes.set(xlabel="Third of the labels", ylabel="Test macro AUC")
 
     about = f"Labels are sorted by their known positives in each fold's training rows. {_BARS}"
-    return _plot(results, "label-frequency", "label frequency", about, scores, finish)
+    third = LABEL_GROUPS.__getitem__
+    return _plot(results, "label-frequency", "label frequency", about, scores, finish, third)
 
 
 def by_views(results: Results) -> list[Picture]:
@@ -55,10 +64,18 @@ def _plot(
     about: str,
     scores: Callable[[Breakdown], dict[int, float]],
     finish: Callable[[Axes, list[int]], None],
+    name_of: Callable[[int], str] = str,
 ) -> list[Picture]:
-    def draw(lines: list[Line], xs: list[int], axes: Axes) -> None:
+    def draw(lines: list[Line], configs: list[Configuration], xs: list[int], axes: Axes) -> Numbers:
         draw_lines(axes, lines)
         finish(axes, xs)
+        across, names = axes.get_xlabel(), Names(results.plan)
+        numbers = [
+            row
+            for line, config in zip(lines, configs, strict=True)
+            for row in line_numbers(line, across, Method=names.of(config), Score=axes.get_ylabel())
+        ]
+        return [row | {across: name_of(row[across])} for row in numbers]
 
     looks, panels, drawn = looks_of(results), [], []
     for place, configs in methods_shown(results).items():
@@ -73,7 +90,7 @@ def _plot(
                 shown.append(config)
         xs = sorted({int(x) for points, _ in lines for x, _, _ in points})
         if len(xs) > 1:
-            panels.append(Panel(place_of(*place), partial(draw, lines, xs)))
+            panels.append(Panel(place_of(*place), partial(draw, lines, shown, xs)))
             drawn += shown
     layout = Layout(columns=2, legend=legend_of(results, drawn, looks))
     return pictures(f"score-by-{name}", f"Test scores by {title}", about, panels, layout)
@@ -97,7 +114,7 @@ def embeddings(results: Results) -> list[Picture]:
     return pictures("t-sne", title, about, panels, Layout(columns=2, narrowest=3, height=2.9))
 
 
-def _draw_embedding(stored: dict[str, Any], axes: Axes) -> None:
+def _draw_embedding(stored: dict[str, Any], axes: Axes) -> Numbers:
     marks, names = [], []
     for group in np.unique(stored["groups"]):
         look: dict[str, Any] = {"color": "#c4c4c4", "marker": "."}
@@ -111,3 +128,7 @@ def _draw_embedding(stored: dict[str, Any], axes: Axes) -> None:
     axes.legend(marks, names, fontsize=8.5, markerscale=1.6, **where, **spacing)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(True)
+    return [
+        {"x": float(x), "y": float(y), "Label": str(stored["names"][group]) if group >= 0 else ""}
+        for (x, y), group in zip(stored["points"], stored["groups"], strict=True)
+    ]

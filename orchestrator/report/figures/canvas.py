@@ -14,12 +14,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from orchestrator.report.wording import Place, code_point, describe, setting, shared, without
+from orchestrator.report.formulas import any_formulas, is_formula, spelled
+from orchestrator.report.tables.plain import csv_text
+from orchestrator.report.wording import (
+    Place,
+    code_point,
+    describe,
+    setting,
+    shared,
+    value_text,
+    without,
+)
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and then some of Paul Tol's.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"),
+    *("#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#117733", "#CC6677", "#DDCC77"),
+    *("#663333", "#EE3377", "#99DDFF", "#AAAA00", "#777777"),
+)
 BLUE, RED = COLOURS[:2]
 GREY = "#8a8a8a"
 DPI = 200
@@ -28,6 +43,7 @@ MAX_HEIGHT = 6.5  # inches, which leaves a page room for the caption
 MAX_PANELS = 12  # in one file
 
 Look = dict[str, Any]  # the properties of a line and its marks
+Numbers = list[dict[str, Any]]  # what a panel shows, as rows for its CSV
 
 # A Times that ships with matplotlib. It embeds in a PDF five times as fast as the default font.
 _FONT = "STIXGeneral"
@@ -51,6 +67,7 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
     "text.parse_math": False,
+    "mathtext.fontset": "stix",
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 
@@ -59,16 +76,22 @@ _STYLE: dict[Any, Any] = {
 class Picture:
     name: str  # the stem of its files
     title: str
-    caption: str
+    about: str
+    setting: str  # what its panels have in common
     inches: float  # its width
+    csv: str
     pdf: bytes
     png: bytes
+
+    @property
+    def caption(self) -> str:
+        return self.about + self.setting
 
 
 @dataclass(frozen=True)
 class Panel:
     place: Place
-    draw: Callable[[Axes], None]
+    draw: Callable[[Axes], Numbers]
 
 
 @dataclass(frozen=True)
@@ -101,13 +124,17 @@ def pictures(
     for number, start in enumerate(range(0, len(panels), size), 1):
         some = panels[start : start + size]
         common = shared([panel.place for panel in some])
-        figure = _figure(some, common, layout)
+        figure, numbers = _figure(some, common, layout)
+        titles = list(dict.fromkeys(title for row in numbers for title in row))
+        lines = ([value_text(row.get(title, "")) for title in titles] for row in numbers)
         found.append(
             Picture(
                 name if number == 1 else f"{name}.{number}",
                 title if number == 1 else f"{title}, continued",
-                about + setting(common),
+                about,
+                setting(common),
                 figure.get_figwidth(),
+                csv_text([titles, *lines]),
                 *_files(figure),
             )
         )
@@ -118,7 +145,9 @@ def label(text: str, limit: int = 42) -> str:
     """One line, of bounded length, in characters that the font has."""
     font = font_manager.get_font(font_manager.findfont(_FONT))
     line = " ".join(text.split())
-    line = "".join(c if font.get_char_index(ord(c)) else code_point(c) for c in line)
+    line = "".join(
+        c if font.get_char_index(ord(c)) or is_formula(c) else code_point(c) for c in line
+    )
     if len(line) <= limit:
         return line
     tail = limit // 3  # long names tend to differ at the end
@@ -142,8 +171,8 @@ def _legend(layout: Layout, width: float) -> tuple[int, float]:
     return columns, 0.2 * math.ceil(len(lengths) / columns)
 
 
-def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> Figure:
-    columns = min(layout.columns, 2 if len(panels) == 4 else len(panels))
+def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> tuple[Figure, Numbers]:
+    columns = min(layout.columns, 2 if len(panels) == 4 > layout.columns else len(panels))
     rows = math.ceil(len(panels) / columns)
     width = min(matplotlib.rcParams["figure.figsize"][0], columns * layout.width)
     names = [label(name) for name, _ in layout.legend]
@@ -153,16 +182,35 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> Figure:
         dpi=DPI,
         layout=ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07),
     )
+    numbers: Numbers = []
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
-        panel.draw(axes)
+        numbers += [panel.place | row for row in panel.draw(axes)]
         if own := without(panel.place, common):
             axes.set_title(_wrapped(own, int(14 * width / columns)))
     if names:
         # Given outright, since matplotlib would drop a name that starts with an underscore.
         handles = [Line2D([], [], **look) for _, look in layout.legend]
         figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
-    return figure
+    if any_formulas():
+        _set_formulas(figure)
+    return figure, numbers
+
+
+def _set_formulas(figure: Figure) -> None:
+    """Only the texts that hold one are read as mathematics, and their other dollars stay text."""
+
+    def has_formula(text: Text) -> bool:
+        return any(map(is_formula, text.get_text()))
+
+    def source(text: Text) -> str:
+        return spelled(text.get_text().replace("$", r"\$"))
+
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if any(map(has_formula, ticks := axis.get_majorticklabels())):  # they are made anew
+            axis.set_ticks(axis.get_majorticklocs(), list(map(source, ticks)), parse_math=True)
+    for text in filter(has_formula, figure.findobj(Text)):
+        text.set(text=source(text), parse_math=True)
 
 
 def _wrapped(place: Place, width: int) -> str:

@@ -9,23 +9,24 @@ from statistics import fmean
 import numpy as np
 from matplotlib.axes import Axes
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL, Configuration, Record
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
     BLUE,
     GREY,
     Layout,
+    Numbers,
     Panel,
     Picture,
     log_scale,
     pictures,
 )
-from orchestrator.report.tables.cost import trained_records, training_seconds
+from orchestrator.report.joining import joined
+from orchestrator.report.tables.cost import SHORTEST, trained_records, training_seconds
 from orchestrator.report.wording import Names, grouped, listing, place_of
 
 _FEWEST_METHODS = 3
-_SHORTEST = 0.01  # seconds; a log scale has no 0
 _DIRECTIONS = [np.array([math.sin(a), math.cos(a)]) for a in np.radians(range(0, 360, 30))]
 _DISTANCES = (7, 15, 23)  # from a dot to its number, in points
 _ROOM = 9  # points
@@ -58,7 +59,7 @@ def score_by_time(results: Results) -> list[Picture]:
             found.append((place_of(listing(c.dataset for c in here), condition), points))
     best_first = sorted((p for _, points in found for p in points), key=lambda p: -p.score)
     numbers = {m: n for n, m in enumerate(dict.fromkeys(p.method for p in best_first), 1)}
-    metric, titles = METRIC_TITLES[results.plan.metric], Names(results.plan).titles
+    metric, titles = metric_title(results.plan, results.plan.metric), Names(results.plan).titles
     devices = listing(r.device for config in fulls for r in trained_records(results, config))
     about = (
         f"Mean test {metric} against the mean time to train one fold, without any search. The line "
@@ -69,11 +70,12 @@ def score_by_time(results: Results) -> list[Picture]:
     legend = [(f"{n}. {titles[method]}", {"linestyle": "none"}) for method, n in numbers.items()]
     size = Layout(columns=1, width=7, height=3.3) if len(numbers) > 10 else Layout()
     layout = replace(size, legend=legend)
+    draw = partial(_draw, titles, numbers, metric, layout)
     return pictures(
         "score-by-training-time",
         "Score and training time",
         about,
-        [Panel(place, partial(_draw, points, numbers, metric, layout)) for place, points in found],
+        [Panel(place, partial(draw, points)) for place, points in found],
         layout,
     )
 
@@ -83,16 +85,21 @@ def _trained(results: Results, config: Configuration) -> list[list[Record]]:
     members = config.members or [(config.method, config.variant)]
     return [
         trained_records(results, other)
-        for other in results.finals
+        for other in joined(results).whole.finals
         if (other.dataset, other.condition) == (config.dataset, config.condition)
         and (other.method, other.variant) in members
     ]
 
 
 def _draw(
-    points: list[Point], numbers: dict[str, int], metric: str, layout: Layout, axes: Axes
-) -> None:
-    spots = {p.method: (max(p.seconds, _SHORTEST), p.score) for p in points}
+    titles: dict[str, str],
+    numbers: dict[str, int],
+    metric: str,
+    layout: Layout,
+    points: list[Point],
+    axes: Axes,
+) -> Numbers:
+    spots = {p.method: (max(p.seconds, SHORTEST), p.score) for p in points}  # no log of 0
     front: list[tuple[float, float]] = []
     for spot in sorted(spots.values(), key=lambda spot: (spot[0], -spot[1])):
         if not front or spot[1] > front[-1][1]:
@@ -103,6 +110,10 @@ def _draw(
     log_scale(axes)
     axes.set(xlabel="Training time (s)", ylabel=metric)
     _number({numbers[method]: spot for method, spot in spots.items()}, layout, axes)
+    return [
+        {"Method": titles[p.method], "Training time (s)": p.seconds, metric: p.score}
+        for p in points
+    ]
 
 
 def _number(spots: dict[int, tuple[float, float]], layout: Layout, axes: Axes) -> None:

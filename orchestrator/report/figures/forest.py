@@ -5,36 +5,37 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
-from orchestrator.report.comparisons import Comparison, Verdict
+from orchestrator.report.comparisons import Comparison, compare
 from orchestrator.report.figures.canvas import (
     BLUE,
     GREY,
     Layout,
     Look,
+    Numbers,
     Panel,
     Picture,
     label,
     pictures,
 )
-from orchestrator.report.wording import Names, grouped, listing, place_of
+from orchestrator.report.wording import Names, by_setting, grouped, listing, place_of
 
 _DETECTED: Look = {"marker": "s", "color": BLUE, "linestyle": ""}
 _UNDETECTED = _DETECTED | {"markerfacecolor": "white"}
 _UNTESTED: Look = {"marker": "x", "color": "#333333", "linestyle": ""}
-_MARKS = {"detected": _DETECTED, "no detectable difference": _UNDETECTED, "not tested": _UNTESTED}
+_MARKS = {"detected": _DETECTED, "not detected": _UNDETECTED, "not tested": _UNTESTED}
 
 
-def forest_plots(results: Results, comparisons: list[Comparison]) -> list[Picture]:
-    shown = [c for c in comparisons if c.differences and not c.is_same]
+def forest_plots(results: Results) -> list[Picture]:
+    shown = [c for c in compare(results) if c.differences and not c.is_same]
     # Apart, because a weak baseline's gap would flatten those of the ablations.
     kinds = grouped(shown, lambda c: "ablations" if c.is_ablation else "baselines")
     return [picture for kind, own in kinds.items() for picture in _forest(results, kind, own)]
 
 
 def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[Picture]:
-    settings = grouped(comparisons, lambda c: (c.config.dataset, c.config.condition))
+    settings = by_setting(results.plan, comparisons, lambda c: c.config)
     panels = [
         Panel(place_of(*place), partial(_draw, results, here)) for place, here in settings.items()
     ]
@@ -61,7 +62,7 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     )
 
 
-def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
+def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> Numbers:
     names, ticks = Names(results.plan), []
     axes.axvline(0, color="#333333", linewidth=0.7)
     for row, c in enumerate(comparisons):
@@ -73,14 +74,20 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> None:
         ticks.append(label(names.of(c.config)) + (f" (n={n})" if n < c.config.folds else ""))
     axes.set_yticks(range(len(ticks)), ticks)
     axes.set_ylim(len(ticks) - 0.4, -0.6)
-    axes.set_xlabel(f"Difference in test {METRIC_TITLES[results.plan.metric]}")
+    axes.set_xlabel(f"Difference in test {metric_title(results.plan, results.plan.metric)}")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
+    return [
+        {"Method": names.of(c.config), "Difference": c.mean, "Folds": c.paired}
+        | {"Low": c.test.low if c.test else "", "High": c.test.high if c.test else ""}
+        | {"Verdict": c.verdict.value}
+        for c in comparisons
+    ]
 
 
 def _outcome(comparison: Comparison) -> str:
     if comparison.is_detected:
         return "detected"
-    return "no detectable difference" if comparison.verdict == Verdict.UNDETECTED else "not tested"
+    return "not detected" if comparison.test else "not tested"

@@ -5,34 +5,43 @@ from functools import partial
 import matplotlib
 from matplotlib.axes import Axes
 
-from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import BLUE, GREY, Layout, Panel, Picture, label, pictures
-from orchestrator.report.ranking import Ranking
+from orchestrator.report.figures.canvas import (
+    BLUE,
+    GREY,
+    Layout,
+    Numbers,
+    Panel,
+    Picture,
+    label,
+    pictures,
+)
+from orchestrator.report.ranking import Ranking, rankings
 from orchestrator.report.tables.ranks import verdict_text
 from orchestrator.report.wording import Names, place_of
 
 _BAR = 0.45  # the room for one bar, in rows of names
 
 
-def critical_differences(results: Results, rankings: list[Ranking]) -> list[Picture]:
-    if not rankings:
+def critical_differences(results: Results) -> list[Picture]:
+    if not (ranked := rankings(results)):
         return []
-    titles = Names(results.plan).titles
+    titles, metric = Names(results.plan).titles, metric_title(results.plan, results.plan.metric)
     about = (
-        f"Mean rank by test {METRIC_TITLES[results.plan.metric]}, the best on the left. A bar "
+        f"Mean rank by test {metric}, the best on the left. A bar "
         "joins methods that cannot be told apart: their ranks differ by less than Nemenyi's "
         "critical difference (CD), or Friedman's test detects no difference."
     )
-    if len(rankings) == 1:
-        about += f" {verdict_text(rankings[0])}"
-    rows = max(_rows(ranking) for ranking in rankings)
+    if len(ranked) == 1:
+        about += f" {verdict_text(ranked[0])}"
+    rows = max(_rows(ranking) for ranking in ranked)
     return pictures(
         "critical-difference",
         "Critical difference",
         about,
-        [Panel(place_of(None, r.condition), partial(_draw, titles, r)) for r in rankings],
-        Layout(columns=1, width=7, height=0.75 + 0.19 * rows + 0.25 * (len(rankings) > 1)),
+        [Panel(place_of(None, r.condition), partial(_draw, titles, r)) for r in ranked],
+        Layout(columns=1, width=7, height=0.75 + 0.19 * rows + 0.25 * (len(ranked) > 1)),
     )
 
 
@@ -52,7 +61,7 @@ def _rows(ranking: Ranking) -> float:
     return _BAR * (len(alike(ranking)) + 1) + (len(ranking.ranks) + 1) // 2
 
 
-def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> None:
+def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> Numbers:
     order = sorted(ranking.ranks, key=ranking.ranks.__getitem__)
     k, runs = len(order), alike(ranking)
     margin, half = 0.04 * (k - 1), (k + 1) // 2
@@ -75,3 +84,5 @@ def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> None:
     axes.set_xlabel(f"Mean rank (CD = {ranking.test.critical_difference:.2f}{few})")
     axes.spines[:].set_visible(False)
     axes.spines["top"].set(visible=True, bounds=(1, k))
+    difference = {"Critical difference": ranking.test.critical_difference}
+    return [{"Method": titles[m], "Mean rank": ranking.ranks[m]} | difference for m in order]

@@ -8,14 +8,14 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import Configuration
-from orchestrator.records.metrics import headline_metrics
+from orchestrator.records.metrics import headline_metrics, metric_title
 from orchestrator.records.results import Results
-from orchestrator.report.figures.canvas import Layout, Look, Panel, Picture, pictures
+from orchestrator.report.figures.canvas import Layout, Look, Numbers, Panel, Picture, pictures
 from orchestrator.report.figures.series import Looks, legend_of, looks_of, series
 from orchestrator.report.wording import (
     RATIO_TITLES,
+    Names,
     fold_count,
     grouped,
     own_gaps,
@@ -23,7 +23,6 @@ from orchestrator.report.wording import (
     without,
 )
 
-MAX_ROWS = 4  # with more settings, only the main metric is drawn
 MAX_TICKS = 8
 _SPREAD = 0.5  # of the smallest step along the axis: the room that bars at one value share
 
@@ -46,6 +45,15 @@ def draw_lines(axes: Axes, lines: Sequence[Line]) -> None:
         look = look | {"linewidth": 0.8, "markersize": 3} if len(lines) > 4 else look
         _draw_means(axes, [(x + shift, *rest) for x, *rest in points], look)
     axes.grid(axis="y")
+
+
+def line_numbers(line: Line, across: str, **naming: str) -> Numbers:
+    return [naming | {across: x} | spread_numbers(scores) for x, scores, _ in line[0]]
+
+
+def spread_numbers(scores: Sequence[float]) -> dict[str, Any]:
+    spread = statistics.stdev(scores) if len(scores) > 1 else ""
+    return {"Mean": statistics.fmean(scores), "Standard deviation": spread, "Folds": len(scores)}
 
 
 def _draw_means(axes: Axes, points: Sequence[Any], look: Look) -> None:
@@ -89,7 +97,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
         if (lines := [line for line in grouped(here, series).values() if len(line) > 1])
     }
     drawn = [config for lines in settings.values() for line in lines for config in line]
-    metrics = headline_metrics(results.plan)[: 3 if len(settings) <= MAX_ROWS else 1]
+    metrics = headline_metrics(results.plan)[: 3 if len(settings) == 1 else 1]
     panels = [
         Panel(dict(place), partial(_draw, results, lines, ratio, metric, looks))
         for place, lines in settings.items()
@@ -101,7 +109,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
         f"Test scores against the fraction of {RATIO_TITLES[ratio].lower()}",
         " ".join([about_means(results, drawn), *own_gaps(results.plan, drawn)]),
         panels,
-        Layout(legend=legend),
+        Layout(columns=4, narrowest=1.7, height=1.9, legend=legend),
     )
 
 
@@ -112,18 +120,24 @@ def _draw(
     metric: str,
     looks: Looks,
     axes: Axes,
-) -> None:
+) -> Numbers:
     drawn: list[Line] = []
+    numbers: Numbers = []
+    across, title = f"{RATIO_TITLES[ratio]} (%)", f"Test {metric_title(results.plan, metric)}"
+    names = Names(results.plan)
     for line in lines:
         points = [
             (100 * config.condition.value(ratio), list(scores.values()), config.folds)
             for config in line
             if (scores := results.scores(config, metric))
         ]
-        drawn += [(sorted(points), looks[series(line[0])])] if points else []
+        if points:
+            drawn.append((sorted(points), looks[series(line[0])]))
+            numbers += line_numbers(drawn[-1], across, Method=names.of(line[0]), Score=title)
     if drawn:
         draw_lines(axes, drawn)
     ticks = sorted({100 * config.condition.value(ratio) for line in lines for config in line})
     if len(ticks) <= MAX_TICKS:
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.set(xlabel=f"{RATIO_TITLES[ratio]} (%)", ylabel=f"Test {METRIC_TITLES[metric]}")
+    axes.set(xlabel=across, ylabel=title)
+    return numbers

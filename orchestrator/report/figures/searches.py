@@ -2,13 +2,14 @@
 
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import FULL, Search
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
     BLUE,
@@ -16,6 +17,7 @@ from orchestrator.report.figures.canvas import (
     RED,
     Layout,
     Look,
+    Numbers,
     Panel,
     Picture,
     label,
@@ -29,6 +31,7 @@ from orchestrator.report.wording import (
     Place,
     grouped,
     parameter_name,
+    place_of,
     place_of_search,
     value_text,
 )
@@ -63,7 +66,7 @@ def histories(results: Results) -> list[Picture]:
         "search-history",
         "Search history",
         about,
-        [Panel(_place(results, s), partial(_draw_history, s, own)) for s, own in searches],
+        [Panel(_place(results, s), partial(_draw_history, results, s, own)) for s, own in searches],
         Layout(width=3.5, legend=[(name, look) for name, look in _LOOKS.items() if name in used]),
     )
 
@@ -75,9 +78,7 @@ def parameter_scores(results: Results) -> list[Picture]:
     for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]
         for name in search.space if len(scored) >= MIN_FOR_SCATTER and not search.ratios else ():
-            draw = partial(
-                _draw_parameter, search, name, parameter_name(results.plan, name), scored
-            )
+            draw = partial(_draw_parameter, results, search, name, scored)
             panels.append(Panel(place_of_search(search), draw))
     return pictures(
         "search-parameters",
@@ -90,8 +91,9 @@ def parameter_scores(results: Results) -> list[Picture]:
 
 
 def _draw_parameter(
-    search: Search, name: str, title: str, scored: list[CandidateResult], axes: Axes
-) -> None:
+    results: Results, search: Search, name: str, scored: list[CandidateResult], axes: Axes
+) -> Numbers:
+    title = parameter_name(results.plan, name)
     axis, values = search.space[name], [result.candidate.point[name] for result in scored]
     if axis.choices:
         texts = [value_text(choice) for choice in axis.choices]
@@ -103,8 +105,12 @@ def _draw_parameter(
     axes.plot(values, [result.score or 0.0 for result in scored], **_LOOKS["complete"])
     if axis.log:
         log_scale(axes)
-    axes.set(xlabel=label(title), ylabel=_score_title(search))
+    axes.set(xlabel=label(title), ylabel=_score_title(results, search))
     axes.grid(axis="y")
+    return [
+        {"Parameter": title, "Value": one.candidate.point[name]} | _numbers(results, search, one)
+        for one in scored
+    ]
 
 
 def importances(results: Results) -> list[Picture]:
@@ -137,8 +143,8 @@ def fronts(results: Results) -> list[Picture]:
         "Pareto front",
         "The validation score of each candidate, at its missing ratios. A candidate is on the "
         "front if no other reaches its score with as much or more missing.",
-        [Panel(_place(results, s), partial(_draw_front, s, own)) for s, own in searches],
-        Layout(columns=2, width=4.4, height=3.1, legend=[("on the front", _ON_FRONT)]),
+        [Panel(_place(results, s), partial(_draw_front, results, s, own)) for s, own in searches],
+        Layout(columns=2, width=3.3, height=2.6, legend=[("on the front", _ON_FRONT)]),
     )
 
 
@@ -155,11 +161,18 @@ def _fate(result: CandidateResult) -> str | None:
     return "failed or diverged" if result.status in ("failed", "diverged") else result.status
 
 
-def _score_title(search: Search) -> str:
-    return f"Validation {METRIC_TITLES[search.metric]}"
+def _numbers(results: Results, search: Search, one: CandidateResult) -> dict[str, Any]:
+    score = "" if one.score is None else one.score
+    return {"Candidate": one.candidate.number, _score_title(results, search): score}
 
 
-def _draw_history(search: Search, candidate_results: list[CandidateResult], axes: Axes) -> None:
+def _score_title(results: Results, search: Search) -> str:
+    return f"Validation {metric_title(results.plan, search.metric)}"
+
+
+def _draw_history(
+    results: Results, search: Search, candidate_results: list[CandidateResult], axes: Axes
+) -> Numbers:
     scores = {s.candidate.number: s.score for s in candidate_results if s.score is not None}
     best = list(accumulate(scores.values(), max))
     last = max(s.candidate.number for s in candidate_results if s.status)
@@ -171,8 +184,10 @@ def _draw_history(search: Search, candidate_results: list[CandidateResult], axes
         if numbers := [s.candidate.number for s in candidate_results if _fate(s) == fate]:
             axes.plot(numbers, [0.04] * len(numbers), transform=along_bottom, **_LOOKS[fate])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    axes.set(xlabel="Candidate", ylabel=_score_title(search))
+    axes.set(xlabel="Candidate", ylabel=_score_title(results, search))
     axes.grid(axis="y")
+    ended = (one for one in candidate_results if one.status)
+    return [_numbers(results, search, one) | {"Status": one.status} for one in ended]
 
 
 def _importance(results: Results, search: Search) -> dict[str, float]:
@@ -186,16 +201,19 @@ def _importance(results: Results, search: Search) -> dict[str, float]:
     return get_param_importances(optuna_study(results, search), evaluator=evaluator)
 
 
-def _draw_shares(shares: dict[str, float], candidates: int, axes: Axes) -> None:
+def _draw_shares(shares: dict[str, float], candidates: int, axes: Axes) -> Numbers:
     bars = axes.barh(range(len(shares)), list(shares.values()), height=0.6, color=BLUE)
     axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8.5)
     axes.set_yticks(range(len(shares)), [label(name, 26) for name in shares])
     axes.set(xlim=(0, 1.12), xlabel=f"Importance ({candidates:,} complete candidates)")
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
+    return [{"Parameter": name, "Importance": float(share)} for name, share in shares.items()]
 
 
-def _draw_front(search: Search, candidate_results: list[CandidateResult], axes: Axes) -> None:
+def _draw_front(
+    results: Results, search: Search, candidate_results: list[CandidateResult], axes: Axes
+) -> Numbers:
     def percents(some: list[CandidateResult], ratio: str) -> list[float]:
         return [100 * getattr(result.candidate.condition, ratio) for result in some]
 
@@ -213,11 +231,17 @@ def _draw_front(search: Search, candidate_results: list[CandidateResult], axes: 
         up = others[0]
         dots = axes.scatter(percents(scored, across), percents(scored, up), 30, scores(scored))
         axes.plot(percents(front, across), percents(front, up), **_ON_FRONT)
-        axes.figure.colorbar(dots, ax=axes, label=_score_title(search))
+        axes.figure.colorbar(dots, ax=axes, label=_score_title(results, search))
         axes.set_ylabel(f"{RATIO_TITLES[up]} (%)")
     else:
         axes.plot(percents(scored, across), scores(scored), **_LOOKS["complete"])
         axes.step(percents(front, across), scores(front), where="pre", color=RED, linewidth=0.8)
         axes.plot(percents(front, across), scores(front), **_ON_FRONT)
-        axes.set_ylabel(_score_title(search))
+        axes.set_ylabel(_score_title(results, search))
     axes.grid()
+    return [
+        place_of(None, one.candidate.condition)
+        | _numbers(results, search, one)
+        | {"On the front": one in front}
+        for one in scored
+    ]

@@ -1,24 +1,26 @@
 """Sensitivity grids: a curve for one parameter, a surface for two, a strip each for more."""
 
 import statistics
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import Configuration
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
     BLUE,
     Layout,
+    Numbers,
     Panel,
     Picture,
     label,
     log_scale,
     pictures,
 )
-from orchestrator.report.figures.ratios import about_means, draw_lines
+from orchestrator.report.figures.ratios import about_means, draw_lines, spread_numbers
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.wording import fold_count, given_name, parameter_name, place_of
 
@@ -43,7 +45,9 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
         draws = [partial(_draw_surface, varied[0], varied[1])]
         about = f"Each cell is the validation score over {fold_count(every_config)}."
         about += " A star marks a mean over fewer folds." * partial_means
-        layout = Layout(columns=2, width=4.0, height=2.8)
+        layout = Layout(
+            columns=2, width=3.3 if max(len(v) for _, v in varied) < 6 else 4.0, height=2.5
+        )
     elif len(varied) == 1:
         draws = [partial(_draw_curve, varied[0])]
         spacing = "on a log scale" if _is_log(results, varied[0]) else "evenly spaced"
@@ -56,12 +60,27 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
         about += " A hollow dot is a mean over fewer folds." * partial_means
         layout = Layout(columns=3)
     panels = [
-        Panel(place_of(configs[0].dataset, configs[0].condition), partial(draw, results, configs))
+        Panel(
+            place_of(configs[0].dataset, configs[0].condition),
+            partial(_panel, draw, results, configs),
+        )
         for configs in grid.settings
         for draw in draws
     ]
     title = f"Sensitivity: {given_name(results.plan, grid.name) or grid.name}"
     return pictures(grid.file_name, title, about, panels, layout)
+
+
+def _panel(
+    draw: Callable[..., None], results: Results, configs: list[Configuration], axes: Axes
+) -> Numbers:
+    draw(results, configs, axes)
+    return [
+        {parameter_name(results.plan, name): position(config, name) for name in config.overrides}
+        | {"Score": _score_title(results)}
+        | spread_numbers(scores)
+        for config, scores in _scored(results, configs)
+    ]
 
 
 def _draw_curve(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
@@ -164,4 +183,4 @@ def _name_values(results: Results, axes: Axes, axis: Axis) -> None:
 
 
 def _score_title(results: Results) -> str:
-    return f"Validation {METRIC_TITLES[results.plan.metric]}"
+    return f"Validation {metric_title(results.plan, results.plan.metric)}"

@@ -1,13 +1,13 @@
 """How each method is drawn, the same in every figure."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import COLOURS, Look
-from orchestrator.report.wording import Names, grouped
+from orchestrator.report.shown import shown_configs
+from orchestrator.report.wording import Names, by_setting, grouped
 
 _MARKERS = "osD^vP<>X"
 
@@ -39,13 +39,6 @@ def legend_of(
 
 
 def methods_shown(results: Results) -> dict[tuple[str, Condition], list[Configuration]]:
-    """For each data set, the methods at the hardest of the conditions that have the most."""
-    fulls = [c for c in results.finals if c.variant == FULL and results.statistics(c)["n"]]
-    places = grouped(fulls, lambda config: (config.dataset, config.condition))
-    sizes = Counter({place: len(own) for place, own in places.items()})
-
-    def rank(place: tuple[str, Condition]) -> tuple[int, float]:
-        return sizes[place], place[1].view_missing + place[1].label_missing
-
-    chosen = (max(own, key=rank) for own in grouped(places, lambda place: place[0]).values())
-    return {place: places[place] for place in chosen}
+    """For each data set, the methods that have scores at the section's condition."""
+    fulls = [c for c in shown_configs(results) if c.variant == FULL and results.statistics(c)["n"]]
+    return by_setting(results.plan, fulls)

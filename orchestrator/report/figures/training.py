@@ -2,57 +2,74 @@
 
 import math
 import statistics
-from collections import Counter
 from functools import partial
+from itertools import product
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lmvcat.metrics import METRIC_TITLES, METRICS
-from orchestrator.records.formats import Configuration, Curves, Record
-from orchestrator.records.metrics import headline_metrics
+from orchestrator.records.formats import FULL, Configuration, Curves, Record
+from orchestrator.records.metrics import headline_metrics, metric_title, metrics_of
 from orchestrator.records.results import Results
-from orchestrator.report.comparisons import full_configs
 from orchestrator.report.figures.canvas import (
     BLUE,
+    COLOURS,
     GREY,
     RED,
     Layout,
     Look,
+    Numbers,
     Panel,
     Picture,
     label,
     pictures,
 )
-from orchestrator.report.wording import Names, counted, grouped, place_of
+from orchestrator.report.figures.ratios import spread_numbers
+from orchestrator.report.shown import shown_configs
+from orchestrator.report.wording import Names, counted, listing, parameter_name, place_of
 
 MAX_CURVES = 10  # folds in a panel
 
 _FOLD: Look = {"color": BLUE, "linewidth": 0.8, "alpha": 0.75}
 _KEPT: Look = {"marker": "o", "color": RED, "linestyle": "", "markersize": 3.5, "zorder": 3}
+_TERMS = [colour for colour in COLOURS if colour != RED]
 
 
 def learning_curves(results: Results) -> list[Picture]:
-    panels, marked = [], False
-    shown = _shown(results)
+    plan, panels, marked = results.plan, [], False
+    shown, every_metric = _shown(results), metrics_of(results.plan)
+    looks: dict[str, Look] = {}
     for config, records in shown:
-        runs = [(record, results.store.read_curves(record.key)) for record in records[:MAX_CURVES]]
+        runs = [(r, results.store.read_curves(r.key)) for r in records[:MAX_CURVES]]
         names = list(dict.fromkeys(name for _, curves in runs for name in curves))
-        losses = sorted((n for n in names if n not in METRICS), key=lambda name: name != "loss")
-        metrics = [name for name in (*headline_metrics(results.plan), *METRICS) if name in names]
-        for name in (*losses[:1], *metrics[:1]):
-            panels.append(
-                Panel(place_of(config.dataset, config.condition), partial(_draw, runs, name))
-            )
-        marked |= bool(metrics) and any("epoch_kept" in r.diagnostics for r, _ in runs)
+        losses = sorted((n for n in names if n not in every_metric), key=lambda n: n != "loss")
+        if len(losses) == 2 and all(own.get(losses[0]) == own.get(losses[1]) for _, own in runs):
+            losses.pop()  # a single term is the total
+        for name in losses:
+            looks.setdefault(name, _FOLD | {"color": _TERMS[len(looks) % len(_TERMS)]})
+        place = place_of(config.dataset, config.condition)
+        if losses:
+            title = "Training loss" if "loss" in losses else label(listing(losses), 26)
+            terms = {name: looks[name] for name in losses}
+            panels.append(Panel(place, partial(_draw, runs, terms, title, False)))
+        if metrics := [m for m in (*headline_metrics(plan), *every_metric) if m in names]:
+            title = f"Validation {metric_title(plan, metrics[0])}"
+            panels.append(Panel(place, partial(_draw, runs, {metrics[0]: _FOLD}, title, True)))
+            marked |= any("epoch_kept" in record.diagnostics for record, _ in runs)
     cut = any(len(records) > MAX_CURVES for _, records in shown)
+    legend = [
+        ("total loss" if name == "loss" else parameter_name(plan, name), look)
+        for name, look in looks.items()
+        if len(looks) > 1
+    ]
+    legend += [("best epoch", _KEPT)] * marked
     return pictures(
         "learning-curves",
-        f"Learning curves of {Names(results.plan).main}",
+        f"Learning curves of {Names(plan).main}",
         f"One line for each {f'of the first {MAX_CURVES} folds' if cut else 'fold'}.",
         panels,
-        Layout(columns=2, legend=[("one fold", _FOLD), ("best epoch", _KEPT)] if marked else []),
+        Layout(columns=4, width=1.75, narrowest=1.7, height=1.55, legend=legend),
     )
 
 
@@ -76,35 +93,31 @@ def view_weights(results: Results) -> list[Picture]:
 
 
 def _shown(results: Results) -> list[tuple[Configuration, list[Record]]]:
-    """For each data set, the hardest of the conditions with the most methods and variants."""
-    attention = Counter((config.dataset, config.condition) for config in results.finals)
-
-    def complete(config: Configuration) -> list[Record]:
-        found = [results.records[key] for key in config.keys if key in results.records]
-        return [record for record in found if record.status == "complete"]
-
-    def rank(config: Configuration) -> tuple[int, float]:
-        missing = config.condition.view_missing + config.condition.label_missing
-        return attention[config.dataset, config.condition], missing
-
-    trained = grouped(filter(complete, full_configs(results)), lambda config: config.dataset)
-    return [
-        (config, complete(config))
-        for config in (max(configs, key=rank) for configs in trained.values())
-    ]
+    """The full method's complete trials, at the section's condition."""
+    main, found = (results.plan.methods[0].label, FULL), []
+    for config in shown_configs(results):
+        if (config.method, config.variant) == main:
+            records = [results.records[key] for key in config.keys if key in results.records]
+            found.append((config, [record for record in records if record.status == "complete"]))
+    return [(config, records) for config, records in found if records]
 
 
-def _draw(runs: list[tuple[Record, Curves]], name: str, axes: Axes) -> None:
-    for record, curves in runs:
+def _draw(
+    runs: list[tuple[Record, Curves]], looks: dict[str, Look], title: str, marks: bool, axes: Axes
+) -> Numbers:
+    numbers: Numbers = []
+    for (name, look), (record, curves) in product(looks.items(), runs):
         values = dict(curves.get(name, []))
-        axes.plot(list(values), list(values.values()), marker="." * (len(values) == 1), **_FOLD)
+        axes.plot(list(values), list(values.values()), marker="." * (len(values) == 1), **look)
         kept = record.diagnostics.get("epoch_kept")
-        if name in METRICS and isinstance(kept, int) and kept in values:
+        if marks and isinstance(kept, int) and kept in values:
             axes.plot(kept, values[kept], **_KEPT)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    titles = {"loss": "Training loss"} | {k: f"Validation {t}" for k, t in METRIC_TITLES.items()}
-    axes.set(xlabel="Epoch", ylabel=titles.get(name) or label(name))
+        naming = {"Curve": name, "Fold": record.fold}
+        numbers += [naming | {"Epoch": epoch, "Value": value} for epoch, value in values.items()]
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.set(xlabel="Epoch", ylabel=title)
     axes.grid(axis="y")
+    return numbers
 
 
 def _is_weights(value: Any, views: int) -> bool:
@@ -116,7 +129,7 @@ def _is_weights(value: Any, views: int) -> bool:
     )
 
 
-def _draw_weights(names: list[str], folds: list[Any], axes: Axes) -> None:
+def _draw_weights(names: list[str], folds: list[Any], axes: Axes) -> Numbers:
     rows = range(len(names))
     means = [statistics.fmean(weights) for weights in zip(*folds, strict=True)]
     axes.barh(rows, means, height=0.6, color=BLUE, alpha=0.45)
@@ -126,3 +139,5 @@ def _draw_weights(names: list[str], folds: list[Any], axes: Axes) -> None:
     axes.set_xlabel(f"View weight ({counted(len(folds), 'fold')})")
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
+    by_view = zip(names, zip(*folds, strict=True), strict=True)
+    return [{"View": name} | spread_numbers(weights) for name, weights in by_view]

@@ -1,20 +1,26 @@
 """What each method costs, and the parameters that won on each data set."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from statistics import fmean
+from typing import NamedTuple
 
+from lmvcat.data.folds import Condition
+from orchestrator.records.cost import Cost
 from orchestrator.records.formats import FULL, Configuration, Params, Record
 from orchestrator.records.origins import Trained
 from orchestrator.records.results import Results
 from orchestrator.report.tables.table import Cell, Column, Row, Table
 from orchestrator.report.wording import (
     Names,
+    by_setting,
     grouped,
     listing,
     parameter_name,
     place_of,
     value_text,
 )
+
+SHORTEST = 0.001  # seconds
 
 
 def trained_records(results: Results, config: Configuration) -> list[Record]:
@@ -26,6 +32,60 @@ def training_seconds(record: Record) -> float:
     return record.seconds if record.training_seconds is None else record.training_seconds
 
 
+def _cost(record: Record) -> Cost:
+    return record.cost or Cost()
+
+
+def _is_network(record: Record) -> bool:
+    """An older record does not say what it counted."""
+    return record.cost is None or record.cost.trainable_parameters is not None
+
+
+def _whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def _digits(seconds: float) -> str:
+    if seconds < SHORTEST:
+        return f"<{SHORTEST}"
+    return f"{seconds:,.{3 if seconds < 1 else 1 if seconds < 100 else 0}f}"
+
+
+class _Measure(NamedTuple):
+    of: Callable[[Record], float | None]
+    note: str = ""
+    text: Callable[[float], str] = _whole
+    summary: Callable[[list[float]], float] = fmean
+
+    def cell(self, records: list[Record]) -> Cell:
+        known = [value for value in map(self.of, records) if value is not None]
+        return Cell(self.text(self.summary(known))) if known else Cell()
+
+
+_MEASURES = {
+    "Parameters": _Measure(lambda r: r.parameters if _is_network(r) else None),
+    "Trainable": _Measure(lambda r: _cost(r).trainable_parameters),
+    "Numbers stored": _Measure(
+        lambda r: None if _is_network(r) else r.parameters,
+        "Numbers stored are all that a method without a network keeps, training rows included.",
+    ),
+    "FLOPs a row": _Measure(
+        lambda r: _cost(r).flops_per_row,
+        "FLOPs are those of a network's forward pass, by torch's counter, which counts matrix "
+        "products, convolutions and attention.",
+    ),
+    "Training (s)": _Measure(training_seconds, "Times exclude any search.", _digits),
+    "Prediction (s)": _Measure(lambda r: r.prediction_seconds, text=_digits),
+    "Peak memory (MB)": _Measure(
+        lambda r: _cost(r).peak_memory_mb,
+        "Peak memory is that of the whole process, with its libraries and data, and is given only "
+        "where that process had run no other trial.",
+        summary=max,
+    ),
+    "Peak GPU memory (MB)": _Measure(lambda r: r.peak_gpu_memory_mb or None, summary=max),
+}
+
+
 def cost_tables(results: Results) -> list[Table]:
     names, found = Names(results.plan), []
     for config in results.finals:
@@ -35,53 +95,56 @@ def cost_tables(results: Results) -> list[Table]:
         return []
     every = [record for _, records in found for record in records]
     devices = list(dict.fromkeys(record.device for record in every))
-    measures: dict[str, Callable[[list[Record]], Cell]] = {
-        "Parameters": lambda own: _cell((r.parameters for r in own), fmean, _whole),
-        "Training (s)": lambda own: _cell(map(training_seconds, own), fmean, _digits),
-        "Prediction (s)": lambda own: _cell((r.prediction_seconds for r in own), fmean, _digits),
-        "Peak memory (MB)": lambda own: _cell((r.peak_memory_mb for r in own), max, _whole),
-    }
-    if any(record.peak_gpu_memory_mb for record in every):
-        measures["Peak GPU memory (MB)"] = lambda own: _cell(
-            (r.peak_gpu_memory_mb for r in own), max, _whole
-        )
+    measures = {title: measure for title, measure in _MEASURES.items() if measure.cell(every).text}
     columns = [Column("Method", numeric=False), *map(Column, measures)]
-    if len(devices) > 1:
-        columns.append(Column("Device", numeric=False))
-        measures["Device"] = lambda own: Cell(listing(record.device for record in own))
-    rows = [
-        Row(place_of(*place), [Cell(names.of(config)), *(cell(own) for cell in measures.values())])
-        for place, here in grouped(found, lambda p: (p[0].dataset, p[0].condition)).items()
-        for config, own in here
-    ]
+    columns += [Column("Device", numeric=False)] * (len(devices) > 1)
+    rows = []
+    for place, here in by_setting(results.plan, found, lambda pair: pair[0]).items():
+        for config, own in here:
+            cells = [Cell(names.of(config)), *(measure.cell(own) for measure in measures.values())]
+            cells += [Cell(listing(record.device for record in own))] * (len(devices) > 1)
+            rows.append(Row(place_of(*place), cells))
     about = "Size, and the mean time for one fold: to train, and to predict its test rows."
     about += f" Device: {devices[0]}." if len(devices) == 1 else ""
-    notes = [
-        "Parameters are a network's weights, or else the numbers that a model stores. Peak memory "
-        "is that of the whole process, with its libraries and data. Times exclude any search."
+    notes = [measure.note for measure in measures.values() if measure.note]
+    remarks = [
+        "Trials that ran side by side slow each other: see resources.max_concurrent.",
+        "For a method's peak memory, run it alone with no search, under another --out.",
     ]
-    remarks = ["Trials that ran side by side slow each other: see resources.max_concurrent."]
+    if older := [record for record in every if record.cost is None]:
+        remarks.append(
+            "Some trials were stored without trainable parameters, FLOPs and a memory peak of "
+            "their own. Run the study under another --out to get them."
+        )
+        if any(record.parameters for record in older):
+            notes.append("Where no trainable ones are given, parameters may be stored numbers.")
     if any(record.training_seconds is None for record in every):
         notes.append("Where no prediction time is given, the training time includes it.")
-        remarks.append("The first release stored no parameter count and no prediction time.")
+        remarks.append("Some have no parameter count and no prediction time either.")
     return [Table("cost", "Cost", about, columns, rows, notes, remarks)]
 
 
 def parameter_tables(results: Results) -> list[Table]:
     """With a search for each fold, `winners` has them instead."""
     plan, names = results.plan, Names(results.plan)
-    searched = {(search.id, search.variant) for search in plan.searches}
+    searched = {(search.id, search.variant): search for search in plan.searches}
 
     def chosen(config: Configuration) -> Params:
         if (config.search, config.variant) in searched and None in config.winners:
             return config.winners[None].point
         return config.base if plan.study.get("params_from") and config.variant == FULL else {}
 
-    configs = [config for config in results.finals if chosen(config)]
-    datasets = list(dict.fromkeys(config.dataset for config in configs))
+    def chosen_at(config: Configuration) -> Condition:
+        search = searched.get((config.search or "", config.variant))
+        return (
+            search.condition if search and not search.ratios else config.condition.before_testing()
+        )
+
+    configs = sorted(filter(chosen, results.finals), key=chosen_at)
+    datasets = [d.name for d in plan.datasets if any(c.dataset == d.name for c in configs)]
     rows = []
     for (condition, *_), own in grouped(
-        configs, lambda c: (c.condition.before_testing(), c.method, c.variant)
+        configs, lambda c: (chosen_at(c), c.method, c.variant)
     ).items():
         points = {config.dataset: chosen(config) for config in own}
         place = place_of(None, condition) | {"Method": names.of(own[0])}
@@ -93,24 +156,5 @@ def parameter_tables(results: Results) -> list[Table]:
             title = parameter_name(plan, parameter)
             rows.append(Row(place, [Cell(title), *map(Cell, values)]))
     columns = [Column("Parameter", numeric=False), *(Column(d, numeric=False) for d in datasets)]
-    about = "The values chosen on validation rows for each data set, to three digits."
+    about = "The values chosen on validation rows, where each search ran, to three digits."
     return [Table("parameters", "Chosen parameters", about, columns, rows)] if rows else []
-
-
-def _cell(
-    values: Iterable[float | None],
-    summary: Callable[[list[float]], float],
-    text: Callable[[float], str],
-) -> Cell:
-    known = [value for value in values if value is not None]
-    return Cell(text(summary(known))) if known else Cell()
-
-
-def _whole(value: float) -> str:
-    return f"{value:,.0f}"
-
-
-def _digits(seconds: float) -> str:
-    if seconds < 0.001:
-        return "<0.001"
-    return f"{seconds:,.{3 if seconds < 1 else 1 if seconds < 100 else 0}f}"

@@ -1,15 +1,27 @@
 """The paired differences from the full method."""
 
-from lmvcat.metrics import METRIC_TITLES
+from collections.abc import Sequence
+
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
-from orchestrator.report.comparisons import Comparison, family_size
+from orchestrator.report.caveats import fixed_rows_caveat, same_rows, search_caveats
+from orchestrator.report.comparisons import (
+    Comparison,
+    Judged,
+    compare,
+    every_comparison,
+    family_size,
+)
+from orchestrator.report.joining import joined
+from orchestrator.report.overall import every_overall, overall
 from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of
-from orchestrator.report.sentences import fixed_rows_caveat, search_caveats
+from orchestrator.report.settings import settings_of
 from orchestrator.report.significance import BOOTSTRAP, LEVEL, MIN_FOLDS
-from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_mark, fold_notes
+from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_notes
 from orchestrator.report.wording import (
     Names,
+    by_setting,
     counted,
     fold_count,
     grouped,
@@ -20,36 +32,71 @@ from orchestrator.report.wording import (
 )
 
 
-def difference_tables(results: Results, comparisons: list[Comparison]) -> list[Table]:
+def overall_tables(results: Results) -> list[Table]:
+    if not any(own.used for own in overall(results)):
+        return []
+    names, metric = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    rows = []
+    for own in sorted(overall(results), key=lambda own: (own.is_ablation, not own.used, -own.mean)):
+        counts = [Cell(str(n) if n else "") for n in (own.datasets, len(own.used))]
+        cells = [Cell(names.of(own.config)), *counts, *_judged(own, own.is_partial)]
+        rows.append(Row({}, cells, "ablations" if own.is_ablation else "rivals"))
+    first, *rest = _columns(metric)
+    about = (
+        f"Test {metric} minus that of the full {names.main}, over the settings that both have. A "
+        "data set's conditions are averaged within each fold, and the data sets weigh equally."
+    )
+    family = counted(family_size(every_overall(joined(results).whole)), "comparison")
+    added = (
+        "The data sets' variances add, with Satterthwaite's degrees of freedom, so a test speaks "
+        "of these data sets only."
+    )
+    how = [*[added] * any(own.datasets > 1 for own in overall(results)), *same_rows(results)]
+    columns = [first, Column("Data sets"), Column("Settings"), *rest]
+    notes = _notes(results, how, f"all {family}", rows)
+    return [Table("overall", f"Overall differences from {names.main}", about, columns, rows, notes)]
+
+
+def difference_tables(results: Results) -> list[Table]:
+    comparisons = compare(results)
     if not any(comparison.differences for comparison in comparisons):
         return []
-    names, metric = Names(results.plan), METRIC_TITLES[results.plan.metric]
+    names, metric = Names(results.plan), metric_title(results.plan, results.plan.metric)
     rows = [
-        Row(place_of(*place), [Cell(names.of(c.config)), *_numbers(c), Cell(c.verdict.value)])
-        for place, here in grouped(
-            comparisons, lambda c: (c.config.dataset, c.config.condition)
-        ).items()
+        Row(place_of(*place), [Cell(names.of(c.config)), *_judged(c, c.paired < c.config.folds)])
+        for place, here in by_setting(results.plan, comparisons, lambda c: c.config).items()
         for c in here
-    ]
-    columns = [
-        Column("Method or variant", numeric=False),
-        *map(Column, (f"Difference in {metric}", "95% interval", "p", "Holm p")),
-        Column("Verdict", numeric=False),
     ]
     about = (
         f"Test {metric} minus that of the full {names.main}, paired by fold, as the mean over "
         f"{fold_count(c.config for c in comparisons)}."
     )
-    family = counted(family_size(comparisons), "comparison")
-    notes = [
-        f"{_how_tested(results, comparisons)} A difference is detected, and bold, where p is "
-        f"below {LEVEL} after Holm's correction over all {family}. The intervals have "
-        "no such correction, so one may exclude zero without a detection.",
-        *fixed_rows_caveat(results, comparisons),
-        *search_caveats(results, comparisons),
+    family = f"all {counted(family_size(every_comparison(joined(results).whole)), 'comparison')}"
+    if settings_of(results.plan).family == "setting":
+        family = "the comparisons of that data set and condition alone"
+    title, notes = f"Differences from {names.main}, by setting", _notes(results, [], family, rows)
+    return [Table("differences", title, about, _columns(metric), rows, notes)]
+
+
+def _columns(metric: str) -> list[Column]:
+    return [
+        Column("Method or variant", numeric=False),
+        *map(Column, (f"Difference in {metric}", "95% interval", "p", "Holm p")),
+        Column("Verdict", numeric=False),
+    ]
+
+
+def _notes(results: Results, how: list[str], family: str, rows: Sequence[Row]) -> list[str]:
+    return [
+        _how_tested(results, compare(results)),
+        *how,
+        f"A difference is detected, and bold, where p is below {LEVEL} after Holm's correction "
+        f"over {family}. The intervals have no such correction, so a difference whose interval "
+        "excludes zero may be lost to it.",
+        *fixed_rows_caveat(results),
+        *search_caveats(results),
         *fold_notes(rows),
     ]
-    return [Table("differences", f"Differences from {names.main}", about, columns, rows, notes)]
 
 
 def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
@@ -74,13 +121,11 @@ def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
     return " ".join(sentences)
 
 
-def _numbers(comparison: Comparison) -> list[Cell]:
-    if comparison.is_same or not comparison.differences:
-        return [Cell()] * 4
-    mark = fold_mark(len(comparison.differences), comparison.config.folds)
-    mean = Cell(signed(comparison.mean), comparison.is_detected, mark)
-    if comparison.test is None or comparison.adjusted_p is None:
-        return [mean, Cell(), Cell(), Cell()]
-    interval = f"[{signed(comparison.test.low)}, {signed(comparison.test.high)}]"
-    p_values = (comparison.test.p, comparison.adjusted_p)
-    return [mean, Cell(interval), *(Cell(p_value(p)) for p in p_values)]
+def _judged(own: Judged, is_partial: bool) -> list[Cell]:
+    cells = [Cell()] * 4
+    if own.paired and not own.is_same:
+        cells[0] = Cell(signed(own.mean), own.is_detected, f"n={own.paired}" * is_partial)
+        if own.test and own.adjusted_p is not None:
+            cells[1] = Cell(f"[{signed(own.test.low)}, {signed(own.test.high)}]")
+            cells[2:] = [Cell(p_value(p)) for p in (own.test.p, own.adjusted_p)]
+    return [*cells, Cell(own.verdict.value)]

@@ -1,7 +1,6 @@
 """The weights that each ensemble gave its members."""
 
 from orchestrator.records.ensembles import fold_weights
-from orchestrator.records.formats import FULL
 from orchestrator.records.results import Results
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_notes, mean_cell
 from orchestrator.report.wording import Names, chosen_by, place_of
@@ -12,7 +11,7 @@ def weight_tables(results: Results) -> list[Table]:
     for config in results.finals:
         weights = fold_weights(results, config).values()
         for (method, variant), own in zip(config.members, weights, strict=False):
-            member = names.titles[method] if variant == FULL else names.variant(variant)
+            member = names.member(method, variant)
             cells = [Cell(names.of(config)), Cell(member), mean_cell(own, config.folds)]
             rows.append(Row(place_of(config.dataset, config.condition), cells, config.method))
     if not rows:

@@ -4,12 +4,14 @@ Widths are upper bounds for Computer Modern, which is wider than the Times of mo
 """
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
 
+from orchestrator.report.formulas import is_formula, spelled
 from orchestrator.report.tables.table import Cell, Column, Table
 
 # In points, from the article class on letter paper. Conference templates are no narrower.
@@ -38,6 +40,7 @@ class Style:
     padding: float  # on each side of a cell
     stacked: bool = False  # a standard deviation stands below its mean
     wrap: int = 200  # the widest line of a text cell, in ems
+    short: bool = False  # .726 (.012), as the field writes it, with the mean alone in bold
 
     @property
     def line_height(self) -> float:
@@ -45,7 +48,12 @@ class Style:
 
 
 _ROOMY = (Style(9, 5), Style(8, 4), Style(7, 3))
-_TIGHT = (Style(8, 4, wrap=16), Style(8, 3, True, 16), Style(7, 2.5, True, 12))
+_TIGHT = (
+    Style(8, 4, wrap=16),
+    Style(7, 2.5, wrap=16, short=True),
+    Style(8, 3, True, 16),
+    Style(7, 2.5, True, 12),
+)
 
 Lines = list[str]  # of one cell
 
@@ -89,11 +97,13 @@ def ems(text: str) -> float:
 
 def _other_ems(character: str) -> float:
     """What the font lacks is written as its code point."""
+    if is_formula(character):
+        return 0.8 * len(re.sub(r"[$_^{} ]", "", re.sub(r"\\[A-Za-z]+", "x", spelled(character))))
     is_drawn = unicodedata.normalize("NFD", character)[0].isascii() and character < "\u0100"
     return 1.05 if is_drawn or character in _ONE_GLYPH else 6.0
 
 
-_ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ")  # noqa: RUF001
+_ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ“”₀₁₂₃₄₅₆₇₈₉")  # noqa: RUF001
 
 
 def wrapped(text: str, limit: float) -> Lines:
@@ -125,7 +135,7 @@ class _Sheet:
             for b in table.blocks
         ]
         rows = [row for block in self.blocks for row in block]
-        body = [max((_cell_ems(*row[i]) for row in rows), default=0.0) for i in self.every]
+        body = [max((_cell_ems(*row[i], style) for row in rows), default=0.0) for i in self.every]
         self.headings = [
             wrapped(column.title, max(own, min(_longest_word(column.title), style.wrap, 16), 3))
             for column, own in zip(header, body, strict=True)
@@ -139,7 +149,8 @@ class _Sheet:
             return wrapped(f"{cell.text} {mark}", self.style.wrap)
         if self.style.stacked:
             return [*cell.text.replace(" (", "\n(").split("\n"), *filter(None, [mark])]
-        return [f"{cell.text} {mark}".strip()]
+        text = re.sub(r"(?<![\d,])0(?=\.)", "", cell.text) if self.style.short else cell.text
+        return [f"{text} {mark}".strip()]
 
     def width(self, columns: list[int]) -> float:
         gaps = 2 * self.style.padding * (len(columns) - 1)
@@ -202,10 +213,11 @@ class _Sheet:
         return self.table.header[index].group
 
 
-def _cell_ems(cell: Cell, lines: Lines) -> float:
+def _cell_ems(cell: Cell, lines: Lines, style: Style) -> float:
     # A minus sign is wider than the hyphen that stands for it.
     widths = [ems(line) + 0.45 * line.count("-") * line[-1:].isdigit() for line in lines]
-    return max(widths[0] * (_BOLD if cell.bold else 1), *widths) + 0.45 * (lines[0][:2] == "[-")
+    bold = ems(lines[0].partition(" ")[0]) if style.short else widths[0]
+    return max(widths[0] + (_BOLD - 1) * bold * cell.bold, *widths) + 0.45 * (lines[0][:2] == "[-")
 
 
 def _longest_word(text: str) -> float:

@@ -4,12 +4,14 @@ import re
 import unicodedata
 from itertools import groupby
 
+from orchestrator.report.formulas import for_latex, is_formula, spelled
 from orchestrator.report.tables.fitting import (
     BOTH_COLUMNS,
     ONE_COLUMN,
     Fitted,
     Lines,
     Part,
+    Style,
     ems,
     fit,
 )
@@ -46,6 +48,10 @@ _SYMBOLS = {
     "→": r"$\rightarrow$",
     "≤": r"$\leq$",
     "≥": r"$\geq$",
+    "\N{LEFT DOUBLE QUOTATION MARK}": r"\textquotedblleft{}",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": r"\textquotedblright{}",
+    **{digit: f"$_{value}$" for value, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{digit: f"$^{value}$" for value, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
     **{
         letter: f"\\{command}{{}}"
         for letter, command in zip(
@@ -72,7 +78,8 @@ _ACCENTS = dict(
 def escape(text: str) -> str:
     characters = unicodedata.normalize("NFC", " ".join(text.split()))
     # Empty groups keep -- and the like from becoming ligatures.
-    return re.sub(r"([-,])(?=\1)|(?<!\\)(')(?=')", r"\g<0>{}", "".join(map(_character, characters)))
+    text = re.sub(r"([-,])(?=\1)|(?<!\\)(')(?=')", r"\g<0>{}", "".join(map(_character, characters)))
+    return spelled(text, for_latex)
 
 
 def prose(text: str) -> str:
@@ -96,6 +103,12 @@ def to_latex(table: Table, columns: int | None = None) -> str:
     return f"% Needs booktabs{' and amssymb' * ('checkmark' in text)}.\n{text}"
 
 
+def continued(kind: str, label: str, text: str = "") -> str:
+    """In place of a caption, which would take a new number, or give hyperref one target twice."""
+    words = prose(f"continued. {text}")
+    return rf"\par\smallskip{{\centering\{kind}name~\ref{{{label}}}, {words}\par}}"
+
+
 def document(tables: list[Table]) -> str:
     """A whole document that shows the tables beside it."""
     lines = [
@@ -112,7 +125,7 @@ def document(tables: list[Table]) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character]
-    if " " <= character <= "~":
+    if " " <= character <= "~" or is_formula(character):
         return character
     letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
@@ -121,22 +134,17 @@ def _character(character: str) -> str:
 
 
 def _floats(table: Table, fitted: Fitted) -> str:
-    return "".join(
-        "\\clearpage\n" * (index > 0 and index % _FLOATS_AT_ONCE == 0)
-        + _float(table, fitted, part, first=index == 0)
-        for index, part in enumerate(fitted.parts)
-    )
+    parts = [_float(table, fitted, part, first=i == 0) for i, part in enumerate(fitted.parts)]
+    return f"\\extrafloats{{{len(parts)}}}\n" * (len(parts) > _FLOATS_AT_ONCE) + "".join(parts)
 
 
 def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
-    caption = f"{table.title}. {table.caption}" if first else f"{table.title}, continued."
+    caption = rf"\caption{{{prose(f'{table.title}. {table.caption}')}}}\label{{tab:{table.name}}}"
     alignment = "".join("c" if column.numeric else "l" for column in part.columns)
     style, kind = fitted.style, "table*" if fitted.is_wide else "table"
     lines = [
-        rf"\begin{{{kind}}}[tp]",
-        *([] if first else [r"\addtocounter{table}{-1}"]),
-        rf"\caption{{{prose(caption)}}}",
-        *([rf"\label{{tab:{table.name}}}"] if first else []),
+        rf"\begin{{{kind}}}[!tp]",
+        caption if first else continued("table", f"tab:{table.name}"),
         rf"\smallskip\centering\fontsize{{{style.size}}}{{{style.line_height:g}}}\selectfont",
         rf"\setlength{{\tabcolsep}}{{{style.padding:g}pt}}",
         rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
@@ -145,7 +153,10 @@ def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
         _line([_stack(list(map(escape, h)), "b", c) for h, c in _headed(part)]),
     ]
     for block in part.blocks:
-        rows = [[_cell(*own, c) for own, c in zip(row, part.columns, strict=True)] for row in block]
+        rows = [
+            [_cell(*own, c, style) for own, c in zip(row, part.columns, strict=True)]
+            for row in block
+        ]
         gap = "\n" + r"\addlinespace[1.5pt]" + "\n" if style.stacked else "\n"
         lines += [r"\midrule", gap.join(map(_line, rows))]
     lines += [r"\bottomrule", r"\end{tabular}"]
@@ -181,12 +192,15 @@ def _stack(lines: Lines, position: str, column: Column) -> str:
     return rf"\begin{{tabular}}[{position}]{{@{{}}{side}@{{}}}}{body}\end{{tabular}}"
 
 
-def _cell(cell: Cell, lines: Lines, column: Column) -> str:
+def _cell(cell: Cell, lines: Lines, column: Column, style: Style) -> str:
     texts = list(map(escape, lines))
     if column.numeric:
         texts = [text.replace("-", "$-$") or "--" * column.dashes for text in texts]
-    if cell.bold:
+    if cell.bold and not style.short:
         texts[0] = rf"\textbf{{{texts[0]}}}"
-    elif cell.second:  # the mean alone: under brackets the line would touch the next row
-        texts[0] = re.sub(r"^\S+", lambda mean: rf"\underline{{{mean[0]}}}", texts[0])
+    elif (
+        cell.bold or cell.second
+    ):  # the mean alone: under brackets the line would touch the next row
+        command = "textbf" if cell.bold else "underline"
+        texts[0] = re.sub(r"^\S+", lambda mean: rf"\{command}{{{mean[0]}}}", texts[0])
     return _stack(texts, "t", column)

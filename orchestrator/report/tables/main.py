@@ -1,12 +1,13 @@
 """The field's main table: data sets and metrics down, methods across."""
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.departures import departure_notes
 from orchestrator.report.published import Quote
 from orchestrator.report.quoted import quoted_in
 from orchestrator.report.ranking import mean_ranks, printed_mean
+from orchestrator.report.sentences import best_rival
 from orchestrator.report.settings import paper_metrics, threshold_notes
 from orchestrator.report.tables.scores import about_scores, cited_notes, outside_notes, score_cell
 from orchestrator.report.tables.table import (
@@ -19,7 +20,7 @@ from orchestrator.report.tables.table import (
     mean_text,
     with_best_marked,
 )
-from orchestrator.report.wording import Names, grouped, own_gaps, place_of
+from orchestrator.report.wording import Names, by_setting, own_gaps, place_of
 
 
 def main_tables(results: Results) -> list[Table]:
@@ -30,7 +31,7 @@ def main_tables(results: Results) -> list[Table]:
     metrics, used = paper_metrics(plan), {config.method for config in configs}
     main, *others = [method.label for method in plan.methods]
     methods = [method for method in (*others, main) if method in used]  # ours goes last
-    places = grouped(configs, lambda config: (config.dataset, config.condition))
+    places = by_setting(plan, configs)
     quotes = {place: [q for q in quoted.at(*place) if q.metric in metrics] for place in places}
     every_quote = [quote for some in quotes.values() for quote in some]
     cited = list(dict.fromkeys(quote.row_name for quote in every_quote))
@@ -41,14 +42,17 @@ def main_tables(results: Results) -> list[Table]:
         for metric in metrics:
             cells = with_best_marked([score_cell(results, config, metric) for config in own])
             theirs = [_quoted_cell(quotes[place], name, metric) for name in cited]
-            rows.append(Row(place_of(*place), [Cell(METRIC_TITLES[metric]), *theirs, *cells]))
+            rows.append(
+                Row(place_of(*place), [Cell(metric_title(results.plan, metric)), *theirs, *cells])
+            )
         if ranks := _ranks(results, here, metrics):
             cells = [Cell(f"{ranks[m]:.2f}" if m in ranks else "") for m in methods]
             cells = [*[Cell()] * len(cited), *with_best_marked(cells, lowest=True)]
             rows.append(Row(place_of(*place), [Cell("Mean rank"), *cells]))
             is_ranked = True
     columns = [Column("Metric", numeric=False), *map(Column, cited)]
-    columns += [Column(names.titles[method]) for method in methods]
+    leaders = {main, *(best.config.method for best in [best_rival(results)] if best)}
+    columns += [Column(names.titles[method], leads=method in leaders) for method in methods]
     ranked = "Mean rank averages a method's ranks over the metrics above it; lower is better."
     notes = [
         *best_notes(rows),

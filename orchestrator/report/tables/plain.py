@@ -4,8 +4,10 @@ import csv
 import html
 import io
 import re
+from collections.abc import Iterable
 
 from lmvcat.spreadsheet import as_text
+from orchestrator.report.formulas import spelled
 from orchestrator.report.tables.table import Cell, Column, Table
 
 
@@ -34,8 +36,12 @@ def to_csv(table: Table) -> str:
         [*map(row.at, table.place_titles), *(cell.text + _mark(cell) for cell in row.cells)]
         for row in table.rows
     ]
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_text, line) for line in lines)
+    return csv_text(lines)
+
+
+def csv_text(lines: Iterable[Iterable[str]]) -> str:
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows([as_text(spelled(cell)) for cell in line] for line in lines)
     return text.getvalue()
 
 
@@ -49,4 +55,11 @@ def _mark(cell: Cell) -> str:
 
 def _escape(text: str) -> str:
     escaped = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", " ".join(text.split()))
-    return html.escape(escaped, quote=False)
+    return spelled(html.escape(escaped, quote=False), _formula)
+
+
+def _formula(source: str) -> str:
+    """With nothing in it that would end a cell or start a tag."""
+    for sign, command in {"\\|": "Vert", "|": "vert", "<": "lt", ">": "gt"}.items():
+        source = source.replace(sign, f"\\{command}{{}}")
+    return source

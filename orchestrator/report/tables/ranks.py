@@ -2,12 +2,13 @@
 
 from collections import Counter
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import FULL
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
-from orchestrator.report.comparisons import Comparison, Verdict
+from orchestrator.report.caveats import same_rows
+from orchestrator.report.comparisons import Verdict, compare
 from orchestrator.report.departures import departure_notes
-from orchestrator.report.ranking import Ranking
+from orchestrator.report.ranking import Ranking, rankings
 from orchestrator.report.significance import LEVEL
 from orchestrator.report.tables.table import Cell, Column, Row, Table, with_best_marked
 from orchestrator.report.wording import (
@@ -22,22 +23,24 @@ from orchestrator.report.wording import (
 )
 
 FEW_DATASETS = 10
-_VERDICTS = (Verdict.HIGHER, Verdict.UNDETECTED, Verdict.LOWER)
+_VERDICTS = (
+    [Verdict.HIGHER],
+    [Verdict.TOO_WIDE, Verdict.CORRECTED, Verdict.EQUAL],
+    [Verdict.LOWER],
+)
 
 
-def rank_tables(
-    results: Results, rankings: list[Ranking], comparisons: list[Comparison]
-) -> list[Table]:
-    if not rankings:
+def rank_tables(results: Results) -> list[Table]:
+    if not (ranked := rankings(results)):
         return []
     names, rows, notes = Names(results.plan), [], []
     verdicts = Counter(
         (c.config.method, c.config.condition, c.verdict)
-        for c in comparisons
+        for c in compare(results)
         if c.config.variant == FULL
     )
-    common = shared([place_of(None, ranking.condition) for ranking in rankings])
-    for ranking in rankings:
+    common = shared([place_of(None, ranking.condition) for ranking in ranked])
+    for ranking in ranked:
         place = place_of(None, ranking.condition)
         order = sorted(ranking.ranks, key=ranking.ranks.__getitem__)
         ranks = with_best_marked([Cell(f"{ranking.ranks[m]:.2f}") for m in order], lowest=True)
@@ -46,7 +49,7 @@ def rank_tables(
             for method, rank in zip(order, ranks, strict=True)
         }
         for method in (*order, *ranking.lacking):
-            counts = [verdicts[method, ranking.condition, verdict] for verdict in _VERDICTS]
+            counts = [sum(verdicts[method, ranking.condition, v] for v in own) for own in _VERDICTS]
             tested = Cell(" / ".join(map(str, counts)) if any(counts) else "")
             own = cells.get(method, [Cell()] * 4)
             rows.append(Row(place, [Cell(names.titles[method]), *own, tested]))
@@ -59,22 +62,24 @@ def rank_tables(
     columns = [Column("Method", numeric=False)]
     columns += map(Column, ("Mean rank", "Wins", "Ties", "Losses", f"Against {names.main}"))
     about = (
-        f"Mean rank by test {METRIC_TITLES[results.plan.metric]} over "
-        f"{listing(d for ranking in rankings for d in ranking.datasets)}; lower is better, and "
+        f"Mean rank by test {metric_title(results.plan, results.plan.metric)} over "
+        f"{listing(d for ranking in ranked for d in ranking.datasets)}; lower is better, and "
         "means that agree to three decimals tie. Wins, ties and losses are against every other "
         "method on every data set. The last column counts the data sets on which the paired test "
-        "finds a method higher / not different / lower."
+        "finds a method higher / cannot tell / finds it lower."
     )
-    methods = {method for ranking in rankings for method in (*ranking.ranks, *ranking.lacking)}
+    methods = {method for ranking in ranked for method in (*ranking.ranks, *ranking.lacking)}
+    notes += [f"{note} The first stands for them." for note in same_rows(results)]
     notes += departure_notes(results.plan, methods)
     return [Table("ranks", "Ranks", about, columns, rows, list(dict.fromkeys(notes)))]
 
 
 def verdict_text(ranking: Ranking) -> str:
     test, n, k = ranking.test, len(ranking.datasets), len(ranking.ranks)
+    basis = "exact " if test.is_exact else f"{counted(k - 1, 'degree')} of freedom, "
     figures = (
         f"Friedman's test over {counted(n, 'data set')} and {k} methods gives a chi-square of "
-        f"{test.statistic:.2f} ({counted(k - 1, 'degree')} of freedom, {p_text(test.p)}), and "
+        f"{test.statistic:.2f} ({basis}{p_text(test.p)}), and "
         f"Nemenyi's critical difference at the level {LEVEL} is {test.critical_difference:.2f}."
     )
     if test.has_too_few:

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lmvcat.data.folds import Condition
-from lmvcat.metrics import METRIC_TITLES, METRICS
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
-from orchestrator.records.metrics import headline_metrics, informative, is_constant
+from orchestrator.records.metrics import (
+    headline_metrics,
+    informative,
+    is_constant,
+    metric_title,
+    metrics_of,
+)
 from orchestrator.records.results import Results
 from orchestrator.report import published
 from orchestrator.report.departures import departure_notes
@@ -27,6 +32,7 @@ from orchestrator.report.tables.table import (
 from orchestrator.report.tables.ticks import ticks
 from orchestrator.report.wording import (
     Names,
+    by_setting,
     fold_count,
     grouped,
     listing,
@@ -92,21 +98,20 @@ def ablation_tables(results: Results) -> list[Table]:
 
 def other_metric_tables(results: Results) -> list[Table]:
     names = Names(results.plan)
-    metrics = [
-        metric for metric in informative(results.plan, METRICS) if metric not in _metrics(results)
-    ]
+    every = informative(results.plan, metrics_of(results.plan))
+    metrics = [metric for metric in every if metric not in _metrics(results)]
     rows = [
         Row(
             place_of(*place),
             [Cell(names.of(config)), *(score_cell(results, config, metric) for metric in metrics)],
         )
-        for place, configs in grouped(results.finals, lambda a: (a.dataset, a.condition)).items()
+        for place, configs in by_setting(results.plan, results.finals).items()
         for config in configs
     ]
     if not any(cell.text for row in rows for cell in row.cells[1:]):
         return []
     columns = [Column("Method or variant", numeric=False)]
-    columns += [Column(METRIC_TITLES[metric]) for metric in metrics]
+    columns += [Column(metric_title(results.plan, metric)) for metric in metrics]
     about = about_scores(results, "scores", results.finals)
     notes = [*threshold_notes(metrics), *fold_notes(rows), *own_gaps(results.plan, results.finals)]
     return [Table("other-metrics", "Other metrics", about, columns, rows, notes)]
@@ -120,7 +125,9 @@ def _tables(results: Results, kind: _Kind, configs: list[Configuration]) -> list
     metrics = _metrics(results)
     if len(datasets) <= MAX_SIDE_BY_SIDE:
         slots = [(dataset, metric) for dataset in datasets for metric in metrics]
-        columns = [Column(METRIC_TITLES[metric], dataset.name) for dataset, metric in slots]
+        columns = [
+            Column(metric_title(results.plan, metric), dataset.name) for dataset, metric in slots
+        ]
         return [_table(results, kind, configs, slots, columns, None)]
     columns = [Column(dataset.name) for dataset in datasets]
     return [
@@ -155,8 +162,8 @@ def _table(
     preset = configs[0].params.get("preset") if built_in else None
     return Table(
         f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
-        f"{kind.title}: {METRIC_TITLES[metric]}" if metric else kind.title,
-        about_scores(results, METRIC_TITLES[metric] if metric else "scores", configs),
+        f"{kind.title}: {metric_title(results.plan, metric)}" if metric else kind.title,
+        about_scores(results, metric_title(results.plan, metric) if metric else "scores", configs),
         [Column(kind.row_title, numeric=False), *parts, *columns],
         rows,
         [

@@ -27,6 +27,7 @@ class Column:
     group: str = ""  # a heading over neighbouring columns
     numeric: bool = True
     dashes: bool = True  # for the empty cells of a numeric column
+    leads: bool = False  # the page, which may have to scroll, shows it before the others
 
 
 @dataclass(frozen=True)

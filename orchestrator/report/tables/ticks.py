@@ -2,29 +2,27 @@
 
 from orchestrator.records.formats import FULL, Configuration, Plan
 from orchestrator.report.parts import parts_on
-from orchestrator.report.settings import settings_of
 from orchestrator.report.tables.table import TICK
-from orchestrator.report.wording import grouped
+from orchestrator.report.wording import given_name, grouped
 
 
 def ticks(plan: Plan, configs: list[Configuration]) -> dict[str, dict[str, str]]:
     """A part -> a variant -> its cell. A part is what a parameter's value takes away somewhere."""
-    method, names = plan.methods[0].name, settings_of(plan).names
+    method = plan.methods[0].name
     variants = grouped(configs, lambda config: config.variant)
     found: dict[str, dict[str, str]] = {}
     for parameter in dict.fromkeys(name for config in configs for name in config.overrides):
         states: dict[str, dict[str, set[bool]]] = {}
+        name = given_name(plan, parameter)
         for config in configs:
             # Until a search has its winner, only what the study writes is known.
             for params in [own.params for own in config.winners.values()] or [config.params]:
                 value = (config.base | params | config.overrides).get(parameter, True)
-                for part, is_on in parts_on(method, parameter, value, names).items():
+                for part, is_on in parts_on(method, parameter, value, name).items():
                     states.setdefault(part, {}).setdefault(config.variant, set()).add(is_on)
         for part, own in states.items():
             column = {variant: _cell(own[variant]) for variant in variants}
-            switches = any(cell != column.get(FULL) for cell in column.values())
-            # Parameters that always go together, as a module and its loss do, are one part.
-            if switches and column not in found.values():
+            if any(cell != column.get(FULL) for cell in column.values()):
                 found[part] = column
     return found
 

@@ -2,12 +2,11 @@
 
 from collections import Counter
 
-from lmvcat.metrics import METRIC_TITLES
-from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Search
-from orchestrator.records.metrics import headline_metrics
+from orchestrator.records.metrics import headline_metrics, metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.grids import Grid, position, scored_grids
+from orchestrator.report.search_warnings import is_all_random
 from orchestrator.report.tables.table import (
     Cell,
     Column,
@@ -49,7 +48,7 @@ def search_tables(results: Results) -> list[Table]:
     rows = [
         Row(
             dict(place),
-            [Cell(names.of(search)), *_search_cells(search, results.candidate_results(search))],
+            [Cell(names.of(search)), *_search_cells(results, search)],
         )
         for place, here in by_place.items()
         for search in here
@@ -79,7 +78,7 @@ def winner_tables(results: Results) -> list[Table]:
     rows = [
         Row(
             place_of(dataset, condition) | {"Method or variant": names.of(config)},
-            [Cell(str(fold)), Cell(str(own.winner)), Cell(point_text(own.point))],
+            [Cell(str(fold)), Cell(str(own.winner)), Cell(point_text(results.plan, own.point))],
         )
         for (dataset, condition, *_), config in configs.items()
         for fold, own in config.winners.items()
@@ -102,7 +101,7 @@ def front_tables(results: Results) -> list[Table]:
                 *(Cell(percent(getattr(point.candidate.condition, name))) for name in ratios),
                 Cell(f"{point.score:.3f}"),
                 Cell(str(point.candidate.number)),
-                Cell(point_text(without(point.candidate.point, search.ratios))),
+                Cell(point_text(results.plan, without(point.candidate.point, search.ratios))),
             ],
         )
         for search in searches
@@ -126,13 +125,15 @@ def sensitivity_tables(results: Results) -> list[Table]:
     return [_grid_table(results, grid) for grid in scored_grids(results)]
 
 
-def _search_cells(search: Search, candidate_results: list[CandidateResult]) -> list[Cell]:
+def _search_cells(results: Results, search: Search) -> list[Cell]:
+    candidate_results = results.candidate_results(search)
+    sampler = _SAMPLERS.get(search.sampler, search.sampler)
     statuses = Counter(result.status for result in candidate_results)
     lost = statuses["failed"] + statuses["diverged"]
     counts = (search.folds, search.budget, statuses["complete"], statuses["pruned"], lost)
     scores = [result.score for result in candidate_results if result.score is not None]
     return [
-        Cell(_SAMPLERS.get(search.sampler, search.sampler)),
+        Cell("random starts only" if is_all_random(results.plan, search) else sampler),
         Cell(search.pruner),
         *(Cell(str(count)) for count in counts),
         Cell(f"{max(scores):.3f}" if scores and not search.ratios else ""),
@@ -158,7 +159,7 @@ def _grid_table(results: Results, grid: Grid) -> Table:
             for config, *cells in zip(configs, *means, strict=True)
         ]
     columns = [Column(parameter_name(results.plan, p), numeric=False) for p in grid.axes]
-    columns += [Column(f"Validation {METRIC_TITLES[metric]}") for metric in metrics]
+    columns += [Column(f"Validation {metric_title(results.plan, metric)}") for metric in metrics]
     every_config = [config for configs in grid.settings for config in configs]
     how = "as mean (standard deviation) over" if any(c.folds > 1 for c in every_config) else "on"
     about = (

@@ -66,7 +66,7 @@ class MadeUp:
                 name=name,
                 source=name,
                 catalogue=catalogue,
-                digest="d1" * 16,
+                digest=f"d{len(self.plan.datasets) + 1}" * 16,
                 rows=rows,
                 view_dims=[4] * len(views),
                 view_names=list(views),
@@ -223,3 +223,19 @@ def read_table(page, name):
 
 def table_text(page, name, suffix="md"):
     return (page.parent / "tables" / f"{name}.{suffix}").read_text(encoding="utf-8")
+
+
+def paper_study(out, **report):
+    """Four data sets, two conditions, eight methods and an ablation. `blend` is the best."""
+    study = MadeUp(out, report=report)
+    gains = {"prior": -0.1, "dm2l": 0.02, "kernel_ridge": 0.03, "naiml": 0, "sip": 0, "c2ae": 0}
+    for number, dataset in enumerate(("emotions", "yeast", "plant", "birds")):
+        for ratio in (0.4, 0.2):
+            at = {"dataset": dataset, "condition": Condition(ratio, 0.5, 0.7)}
+            level = 0.8 - number / 10 - ratio / 10
+            study.add_training(study.config(noisy(level, 3), **at))
+            masks = {"mask_views": False, "mask_labels": False}
+            study.config(noisy(level - 0.02, 3), "no_masks", overrides=masks, **at)
+            for method, gain in (gains | {"blend": 0.05}).items():
+                study.config(noisy(level + gain, 3, method), method=method, **at)
+    return study

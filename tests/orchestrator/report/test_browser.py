@@ -2,12 +2,14 @@
 
 import re
 import shutil
+import subprocess
 from base64 import b64decode
 
 import pytest
 
+from lmvcat.data.folds import Condition
 from orchestrator.report import findings, write_report
-from tests.orchestrator.report.support import ODD_NAME, ODD_NAMES, oddly_named
+from tests.orchestrator.report.support import ODD_NAME, ODD_NAMES, noisy, oddly_named, paper_study
 
 pytestmark = pytest.mark.slow
 
@@ -77,3 +79,46 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, tab):
     assert brightness("backgroundColor") < 60 < 200 < brightness("color")
     tab.set_viewport_size({"width": 360, "height": 800})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def is_uncovered(locator):
+    """Whether it is what the window shows at both its ends."""
+    return locator.evaluate(
+        """element => {
+            const box = element.getBoundingClientRect(), y = box.top + box.height / 2;
+            const ends = [box.left + 2, box.right - 2];
+            return ends.every(x => element.contains(document.elementFromPoint(x, y)));
+        }"""
+    )
+
+
+def test_the_main_table_can_be_read_on_a_desk_on_a_phone_and_on_paper(tmp_path, tab):
+    study = paper_study(tmp_path)
+    for number in range(10):  # too many for any window
+        study.config(
+            noisy(0.1, 3),
+            method=f"other{number}",
+            dataset="emotions",
+            condition=Condition(0.2, 0.5),
+        )
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto(write_report(study.results(), figures=False).as_uri())
+    box, headers = tab.locator("#table-main .scroll"), tab.locator("#table-main thead th")
+    assert tab.locator("#findings li").first.inner_text().startswith("blend has the highest")
+    box.evaluate("box => box.scrollIntoView()")
+    assert all(is_uncovered(headers.filter(has_text=name)) for name in ("blend", "LMVCAT"))
+    assert not is_uncovered(headers.last)
+
+    tab.set_viewport_size({"width": 390, "height": 800})
+    box.evaluate("box => { box.scrollIntoView(); box.scrollTo(1e5, 1e5); }")
+    last_row = tab.locator("#table-main tr").last.locator("td")
+    place = tab.locator("#table-main .place span").last
+    assert all(map(is_uncovered, (headers.last, last_row.first, last_row.last, place)))
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext")
+    tab.pdf(path=tmp_path / "page.pdf", format="A4")
+    text = subprocess.check_output(["pdftotext", "-layout", tmp_path / "page.pdf", "-"], text=True)
+    first_row = next(line for line in text.splitlines() if re.match(r"\s*AP\s+0\.", line))
+    assert len(re.findall(r"(?<!\()0\.\d{3}", first_row)) == 18

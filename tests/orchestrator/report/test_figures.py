@@ -1,13 +1,15 @@
 """Which figures are drawn, and what they show."""
 
+import csv
+
 import matplotlib
 import pytest
 
 from lmvcat.data.folds import Condition
+from lmvcat.methods.registry import REGISTERED
 from orchestrator.report import write_report
-from orchestrator.report.comparisons import compare
 from orchestrator.report.figures import canvas, draw_figures
-from orchestrator.report.ranking import rankings
+from orchestrator.report.figures.series import looks_of
 from tests.orchestrator.report.support import ODD_NAMES, MadeUp, noisy, oddly_named, random_search
 
 
@@ -18,7 +20,7 @@ def draw(monkeypatch):
 
     def figures(study):
         results = study.written() if study.curves else study.results()
-        sections = draw_figures(results, compare(results), rankings(results)).values()
+        sections = draw_figures(results).values()
         return {picture.name: picture.pdf for section in sections for picture in section}
 
     return figures
@@ -50,6 +52,8 @@ def test_every_kind_renders_with_odd_names_whatever_the_users_style(tmp_path):
     for path in folder.glob("*.png"):
         assert path.read_bytes().startswith(b"\x89PNG")
         assert b"/CIDFontType2" in path.with_suffix(".pdf").read_bytes()
+        header, *rows = csv.reader(path.with_suffix(".csv").open(encoding="utf-8", newline=""))
+        assert {row[header.index("Data set")] for row in rows} == {"'=1+1"}
 
 
 @pytest.mark.parametrize("ratio", ["view_missing", "label_missing", "train_ratio"])
@@ -76,7 +80,7 @@ def test_the_forest_shows_the_corrected_interval(tmp_path, draw):
     figure = draw(study)["forest-ablations"]
     assert has_line(figure.axes[0], [-0.011840, 0.051840], [0, 0])
     assert texts(figure.axes[0].get_yticklabels()) == ["ablated", "late (n=1)"]
-    assert texts(figure.legends[0].texts) == ["no detectable difference", "not tested"]
+    assert texts(figure.legends[0].texts) == ["not detected", "not tested"]
 
 
 def test_many_panels_continue_in_another_figure(tmp_path, draw):
@@ -199,3 +203,46 @@ def test_score_against_time_averages_data_sets_and_charges_an_ensemble_its_membe
     assert has_line(axes, [2, 20, 22], [0.6, 0.7, 0.8])  # the front
     assert texts(axes.texts) == ["2", "3", "4", "1"]
     assert texts(figure.legends[0].texts) == ["1. blend", "2. LMVCAT", "3. quick", "4. slow"]
+
+
+def test_a_figures_csv_has_its_numbers_and_not_where_they_were_moved_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(canvas, "_files", lambda figure: (b"", b""))
+    study = MadeUp(tmp_path, report={"metrics": ["ap"]})
+    for method, ratio in (("lmvcat", 0.1), ("lmvcat", 0.5), ("b", 0.1), ("b", 0.5)):
+        study.config([0.2, 0.3, 0.4 + 3 * ratio], method=method, condition=Condition(ratio))
+    path = write_report(study.results()).parent / "figures/score-by-view-missing.csv"
+    rows = [row for row in csv.DictReader(path.open()) if row["Score"] == "Test AP"]
+    assert [(row["Method"], row["Views missing (%)"], row["Mean"]) for row in rows] == [
+        (method, *point) for method in ("LMVCAT", "b") for point in (("10", "0.4"), ("50", "0.8"))
+    ]
+
+
+def test_the_curves_show_each_loss_term(tmp_path, draw):
+    study = MadeUp(tmp_path)
+    (key,) = study.config([0.4]).keys
+    terms = {"loss": [3, 2], "bce": [2, 1.5], "graph": [1, 0.5]}
+    study.curves[key] = {name: list(enumerate(own, 1)) for name, own in terms.items()}
+    figure = draw(study)["learning-curves"]
+    assert all(has_line(figure.axes[0], [1, 2], own) for own in terms.values())
+    assert texts(figure.legends[0].texts) == ["total loss", "bce", "graph"]
+
+
+def test_every_built_in_method_could_have_a_colour_of_its_own(tmp_path):
+    study = MadeUp(tmp_path)
+    for method in REGISTERED:
+        study.config([0.4], method=method)
+    assert len({look["color"] for look in looks_of(study.results()).values()}) == len(REGISTERED)
+
+
+def test_only_a_tex_name_is_drawn_as_mathematics(tmp_path, draw):
+    names = {"a": {"tex": r"w/o $\lambda_1$"}, "b": r"$\lambda_1$", "gamma": {"tex": r"$\gamma$"}}
+    study = MadeUp(tmp_path, report={"names": names})
+    for variant in ("full", "a", "b"):
+        study.config(noisy(0.4, 3, variant), variant)
+    study.grid("curve", {"gamma": [1, 2]}, lambda gamma: [gamma / 10])
+    figures = draw(study)
+    shown = figures["forest-ablations"].axes[0].get_yticklabels()
+    assert texts(shown) == [r"w/o $\lambda_1$", r"\$\lambda_1\$"]
+    title = figures["sensitivity-curve"].axes[0].xaxis.label
+    assert all(text.get_parse_math() for text in (*shown, title))
+    assert title.get_text() == r"$\gamma$"

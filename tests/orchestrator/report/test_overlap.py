@@ -38,7 +38,7 @@ def test_captions_fit_a_fold_files_test_rows(tmp_path, test_rows, caption, note,
     text, differences = page.read_text(encoding="utf-8"), table_text(page, "differences")
     assert caption in table_text(page, "methods")
     assert note in differences
-    assert text.count(note) == 2  # under the findings, and under the differences
+    assert text.count(note) == 3  # under the findings, and under both tables of differences
     assert ("overlap" in text) == (test_rows is RANDOM)
     assert ("for those test rows only" in differences) == is_fixed
-    assert text.count("for those test rows only") == 3 * is_fixed
+    assert text.count("for those test rows only") == 4 * is_fixed

@@ -12,10 +12,12 @@ from lmvcat import InputError
 from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED, find_method
+from orchestrator.records.cost import Cost
+from orchestrator.records.formats import Dimension
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.parts import ABLATIONS
-from orchestrator.report.references import REFERENCES
+from orchestrator.report.references import references
 from tests.orchestrator.in_process import run
 from tests.orchestrator.report.support import (
     ODD_NAMES,
@@ -62,7 +64,9 @@ def test_settings_choose_the_metrics_and_the_names(tmp_path):
     rows = read_table(report(study), "main")
     assert [row["Metric"] for row in rows] == ["Macro F1", "AP", "Mean rank"]
     assert (rows[0]["Data set"], rows[0]["Ours"]) == ("Toy & Co", "0.500 (0.010)")
-    assert findings(study.results())[0].startswith("On Toy & Co")
+    assert findings(study.results())[0].startswith(
+        "Ours has the highest test AP, 0.500 on Toy & Co"
+    )
     (warning,) = check_settings(study.results())
     assert "nothing called 'bb'" in warning
 
@@ -76,17 +80,17 @@ def test_the_ablation_table_ticks_the_parts_that_are_on(tmp_path):
     rows = read_table(report(study), "ablations")
     ticked = {row["Variant"]: [k for k, v in row.items() if v == "✓"] for row in rows}
     assert ticked == {
-        "Full model": ["CFormer", "Graph loss", "Adaptive fusion", "Extra"],
+        "Full model": ["CFormer", "Class loss", "Graph loss", "Adaptive fusion", "Extra"],
         "w/o CFormer": ["Graph loss", "Adaptive fusion", "Extra"],
         "VFormer only": ["Extra"],
-        "w/o graph loss": ["CFormer", "Adaptive fusion", "Extra"],
-        "mine": ["CFormer", "Graph loss", "Adaptive fusion"],
+        "w/o graph loss": ["CFormer", "Class loss", "Adaptive fusion", "Extra"],
+        "mine": ["CFormer", "Class loss", "Graph loss", "Adaptive fusion"],
     }
 
 
 def test_every_built_in_ablation_has_a_name_and_every_published_method_a_reference():
     assert {label for name in REGISTERED for label in find_method(name).ablations} == set(ABLATIONS)
-    assert set(REGISTERED) - set(REFERENCES) == {"prior", "kernel_ridge"}
+    assert set(REGISTERED) - set(references()) == {"prior", "kernel_ridge"}
 
 
 def test_cost_and_the_chosen_parameters(tmp_path):
@@ -97,10 +101,15 @@ def test_cost_and_the_chosen_parameters(tmp_path):
         config = study.config([0.4] * 2, dataset=dataset, **won)
     for key, seconds in zip(config.keys, (10, 20), strict=True):
         costs = {"training_seconds": seconds, "prediction_seconds": seconds / 100}
-        vars(study.records[key]).update(costs, parameters=1234567, peak_memory_mb=50 * seconds)
+        vars(study.records[key]).update(costs, parameters=1234567, peak_memory_mb=2000)
+        own = {"trainable_parameters": 1000, "flops_per_row": 2400, "peak_memory_mb": 50 * seconds}
+        study.records[key].cost = Cost(**own)
+    study.records["a0f0"].peak_memory_mb = 3000  # of a process that may have run anything before
     page = report(study)
-    older, newer = (list(row.values())[-4:] for row in read_table(page, "cost"))
-    assert (older, newer) == (["", "360", "", ""], ["1,234,567", "15.0", "0.150", "1,000"])
+    older, newer = (list(row.values())[-6:] for row in read_table(page, "cost"))
+    assert older == ["", "", "", "360", "", ""]
+    assert newer == ["1,234,567", "1,000", "2,400", "15.0", "0.150", "1,000"]
+    assert "stored without trainable parameters" in page.read_text(encoding="utf-8")
     assert "Device: cpu" in table_text(page, "cost")
     assert list(read_table(page, "parameters")[0].values())[-3:] == ["alpha", "0.123", "20"]
     assert "Do not report" in page.read_text(encoding="utf-8")
@@ -118,11 +127,12 @@ def test_the_paragraph_states_the_protocol_and_cites_what_was_used(tmp_path):
     for fact in ("5 random splits", r"70\% of the rows", r"15\% for validation", "12 candidates"):
         assert fact in text
     assert "No search was run for dm2l" in text
-    assert "correction over 1 comparison" in text
+    assert r"correction~\cite{holm} over 1 comparison" in text
     cited = re.findall(r"\\cite\{(.*?)\}", text)
-    assert (
-        cited == re.findall(r"@\w+\{(.*),", bib) == ["corel5k", "lmvcat", "dm2l", "nadeau-bengio"]
-    )
+    assert cited == re.findall(r"@\w+\{(.*),", bib)
+    assert cited == ["corel5k", "lmvcat", "dm2l", "optuna", "tpe", "nadeau-bengio", "holm"]
+    assert "12 candidates (at least 8 drawn at random and the rest from the tree" in text
+    assert "author = {Nadeau, Claude and Bengio, Yoshua}" in bib
 
 
 def test_the_paragraph_states_the_gaps_that_the_data_had_already(new_lab):
@@ -213,3 +223,33 @@ def test_four_data_sets_and_ten_methods_go_into_an_article_as_they_are(tmp_path,
         subprocess.run(["pdftohtml", "-xml", "-i", "-zoom", "1", "paper.pdf"], **run)
         sizes = ElementTree.parse(tmp_path / "paper.xml").iter("fontspec")
         assert min(float(font.get("size")) for font in sizes) >= 7
+
+
+def test_the_protocol_tells_all_that_decides_fairness(tmp_path):
+    study = MadeUp(tmp_path)
+    search = study.search([{"alpha": 0.5}] * 4, [0.4] * 4)
+    study.plan.searches[0].space["alpha"] = Dimension(low=0.01, high=10.0, log=True)
+    study.method("small", "Small")
+    study.plan.methods[-1].name = "lmvcat"
+    written = {"preset": "paper", "width": 64, "alpha": 10}
+    for condition in (Condition(0.5, 0.5), Condition(0.3, 0.5)):
+        at = {"condition": condition}
+        study.config(noisy(0.4), search=search, winner=0, point={"alpha": 0.5}, **at)
+        study.config(noisy(0.3), method="small", base=written, params=written, **at)
+        study.config(noisy(0.3), method="dm2l", base={"rank": 3}, **at)
+        study.config([None], method="blend", members=[("small", "full"), ("dm2l", "full")], **at)
+    page = report(study)
+    text = page.with_name("protocol.tex").read_text().replace("\\%", "%")
+    facts = [
+        "15% for validation and the rest for testing, and with 30% or 50% views missing",
+        "4 candidates, all drawn at random",
+        "alpha from 0.01 to 10 on a log scale",
+        "runs at 50% views missing, 50% labels missing, 70% training rows, and its winner also",
+        "blend is an ensemble of Small (modified) and dm2l",
+        "Small (modified) departs from its paper's settings (in brackets) with width 64 (512).",
+        "dm2l runs with rank 3",
+    ]
+    assert [fact for fact in facts if fact not in text] == []
+    assert "Parzen" not in text
+    assert read_table(page, "searches")[0]["Sampler"] == "random starts only"
+    assert [row["Views missing"] for row in read_table(page, "parameters")] == ["50%"]

@@ -15,7 +15,7 @@ from orchestrator.records.results import Results
 from orchestrator.report import write_report
 from orchestrator.report.comparisons import Verdict, compare
 from orchestrator.report.figures.ratios import ratio_curves
-from orchestrator.report.significance import bootstrap_test
+from orchestrator.report.significance import bootstrapped
 from tests.orchestrator.report.support import MadeUp, noisy, read_table, table_text
 from tests.support import learnable_data
 
@@ -81,7 +81,8 @@ def test_the_bootstrap_finds_a_true_effect(tmp_path):
 def test_the_bootstrap_adds_both_variances():
     # The seeds give 1/3 and the rows 2/3, so the standard error is 1, and there are 15 degrees of
     # freedom: 1 / ((1/3)^2 / 2 + (2/3)^2 / 40).
-    test = bootstrap_test([1, 2, 3], np.sqrt(2 / 3) * np.array([0, *[1, -1] * 20]), n_test=900)
+    resampled = np.sqrt(2 / 3) * np.array([0, *[1, -1] * 20])
+    test = bootstrapped([1, 2, 3], resampled, n_test=900).test()
     assert test.high - 2 == pytest.approx(2.131, abs=1e-3)
 
 

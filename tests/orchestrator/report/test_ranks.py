@@ -1,8 +1,10 @@
 """Ranks, Friedman's test and the critical difference, against examples worked by hand."""
 
 import math
+from itertools import permutations, product
 
 import pytest
+from scipy import stats
 
 from orchestrator.report import write_report
 from orchestrator.report.figures.ranks import alike
@@ -28,9 +30,23 @@ def test_friedmans_statistic_allows_for_ties(tmp_path):
     assert ranking.ranks == {"lmvcat": 1.125, "b": 2.125, "c": 2.75}
     # 12 / (4 * 3 * 4) * (4.5^2 + 8.5^2 + 11^2) - 3 * 4 * 4 = 5.375, over 1 - (2^3 - 2) / (4 * 24).
     assert ranking.test.statistic == pytest.approx(5.375 / 0.9375)
-    assert ranking.test.p == pytest.approx(math.exp(-5.375 / 0.9375 / 2))  # two degrees of freedom
     assert [ranking.record(method) for method in SCORES] == [(7, 1, 0), (3, 1, 4), (1, 0, 7)]
-    assert alike(ranking) == [(1.125, 2.75)]  # p is 0.057, so one bar joins them all
+
+
+def test_friedmans_p_is_the_share_of_all_orders_at_small_sizes():
+    def spread(blocks):
+        return (stats.rankdata(blocks, axis=-1).sum(axis=-2) ** 2).sum(axis=-1)
+
+    for blocks in (
+        list(zip(*SCORES.values(), strict=True)),
+        [(1, 2, 3, 4), (2, 2, 3, 4), (1, 3, 2, 4)],
+    ):
+        orders = list(product(*map(permutations, blocks)))
+        assert friedman(blocks).p == pytest.approx((spread(orders) >= spread(blocks)).mean())
+    # The chi-square distribution gives these 0.039, and so detects in 6.9% of all orders.
+    assert friedman([(1, 2, 3)] * 2 + [(1, 3, 2)] * 2).p > 0.05
+    many = [(1, 2, 3)] * 20 + [(3, 1, 2)] * 20
+    assert friedman(many).p == stats.friedmanchisquare(*zip(*many, strict=True)).pvalue
 
 
 @pytest.mark.parametrize(("methods", "q"), [(2, 1.960), (3, 2.343), (4, 2.569), (10, 3.164)])

@@ -11,11 +11,15 @@ from scipy import stats
 from lmvcat.data.folds import Condition, split_rows
 from orchestrator.report import findings
 from orchestrator.report.comparisons import Verdict, compare
-from orchestrator.report.significance import corrected_t_test, holm
+from orchestrator.report.significance import corrected, holm
 from orchestrator.report.wording import p_value, signed
 from tests.orchestrator.report.support import MadeUp, noisy
 
 FLAT = [0.5, 0.5, 0.5]
+
+
+def corrected_t_test(differences, n_train, n_test):
+    return corrected(differences, n_test / n_train).test()
 
 
 def said(study):
@@ -119,7 +123,7 @@ def test_the_correction_spans_the_study_and_counts_what_has_yet_to_run(tmp_path)
         study.config([None] * 3, method="prior", **place)
     ablated, duplicate, *waiting = compare(study.results())
     assert ablated.adjusted_p == pytest.approx(3 * ablated.test.p)
-    assert ablated.verdict == Verdict.UNDETECTED
+    assert ablated.verdict == Verdict.CORRECTED
     assert duplicate.verdict == Verdict.SAME
     assert [comparison.verdict for comparison in waiting] == [Verdict.NO_SCORES] * 2
 
@@ -127,11 +131,11 @@ def test_the_correction_spans_the_study_and_counts_what_has_yet_to_run(tmp_path)
 @pytest.mark.parametrize(
     ("scores", "words"),
     [
-        ([0.40, 0.41, 0.39], "ablated scores lower than full: -0.1000 AP (95% interval -0.1318 to"),
-        ([0.60, 0.61, 0.59], "ablated scores higher than full: +0.1000 AP"),
-        ([0.50, 0.51, 0.48], "no detectable difference in AP from full for ablated. With only 3"),
-        (FLAT, "no detectable difference"),
-        ([0.25, 0.25, 0.25], "No test is possible for ablated"),
+        ([0.40, 0.41, 0.39], "test AP is detectably lower for “ablated” (-0.100)."),
+        ([0.60, 0.61, 0.59], "test AP is detectably higher for “ablated” (+0.100)."),
+        ([0.50, 0.51, 0.48], "for “ablated” the interval is too wide to tell"),
+        (FLAT, "the scores are equal on every fold"),
+        ([0.25, 0.25, 0.25], "for “ablated” no test is possible"),
         ([0.1, 0.1001, "diverged"], "too few folds to tell"),
     ],
 )
@@ -140,7 +144,7 @@ def test_each_verdict_is_put_in_words(tmp_path, scores, words):
     study.config(FLAT)
     study.config(scores, "ablated")
     assert words in said(study)
-    assert "no effect" not in said(study)
+    assert not any(claim in said(study) for claim in ("no effect", "not different"))
 
 
 def test_only_the_main_metric_is_tested(tmp_path):
@@ -149,16 +153,16 @@ def test_only_the_main_metric_is_tested(tmp_path):
     for key in study.config([0.40, 0.41, 0.39], "ablated").keys:
         study.records[key].test["auc"] += 0.1
     study.plan.metric = "auc"
-    assert "no detectable difference in AUC" in said(study)
+    assert "the interval is too wide" in said(study)
 
 
-def test_an_unfinished_study_says_so_first(tmp_path):
+def test_an_unfinished_study_says_so(tmp_path):
     study = MadeUp(tmp_path)
     study.config([0.4, 0.5, "failed", None])
-    first, second, third = findings(study.results())
+    third, first, second = findings(study.results())
     assert "unfinished, with 3 of 4 trials recorded" in first
     assert second.startswith("1 trial failed.")
-    assert "test AP of 0.450 (standard deviation 0.071 over only 2 of 4 folds)" in third
+    assert "test AP of 0.450 (standard deviation 0.071 over only 2 of 4 folds), so far." in third
 
 
 def test_a_search_is_said_to_favour_full_over_those_without_their_own(tmp_path):
@@ -172,7 +176,7 @@ def test_a_search_is_said_to_favour_full_over_those_without_their_own(tmp_path):
     study.config(noisy(0.5, 3), method="prior")
     *_, ablations, baselines = findings(study.results())
     assert "not retuned" in ablations
-    assert ablations.endswith("reused for borrower.")
+    assert ablations.endswith(": borrower.")
     assert baselines.endswith("had none: fixed.")
 
 
@@ -190,8 +194,8 @@ def test_a_large_study_still_has_few_findings(tmp_path):
         condition = Condition(step / 40)
         study.config(noisy(0.9 - step / 100), condition=condition)
         study.config(noisy(0.2, seed=step), method="prior", condition=condition)
-    assert len(findings(study.results())) == 4
-    assert "in 20 of 20 settings" in said(study)
+    assert len(findings(study.results())) == 2
+    assert "over 1 data set and 20 conditions" in said(study)
 
 
 def test_rounding_never_hides_the_side_of_a_threshold():

@@ -100,7 +100,7 @@ def test_differences_carry_the_interval_and_both_p_values(tmp_path):
         "[-0.0118, +0.0518]",
         "0.114",
         "0.114",
-        "no detectable difference",
+        "interval too wide",
     ]
     assert prior == ["-0.3000", "[-0.3318, -0.2682]", "<0.001", "0.001", "lower"]
 
@@ -136,7 +136,7 @@ def test_a_successors_name_says_where_it_is_not_its_authors_method(tmp_path):
         study.config([0.4], method=method, params={"preset": preset})
     page = report(study)
     names = [row["Method"] for row in read_table(page, "methods")]
-    assert names == ["LMVCAT", "scsd (compact, inductive)", "sip (deterministic)", "mtd"]
+    assert names == ["LMVCAT (compact)", "scsd (compact, inductive)", "sip (deterministic)", "mtd"]
     notes = re.findall(r"is marked (\w+)", table_text(page, "methods"))
     assert notes == ["compact", "inductive", "deterministic"]
 
@@ -242,7 +242,7 @@ def test_no_csv_cell_runs_as_a_formula(odd_page):
     for path in odd_page.parent.rglob("*.csv"):
         with path.open(encoding="utf-8", newline="") as file:
             cells = [cell for row in csv.reader(file) for cell in row]
-        assert any(cell.startswith("'=1+1") for cell in cells), path
+        assert path.stem == "overall" or any(cell.startswith("'=1+1") for cell in cells), path
         assert not any(cell.startswith(("=", "@")) for cell in cells), path
     assert ODD_NAME in column(odd_page, "ablations", "Variant", "Views missing")
 

@@ -1,0 +1,164 @@
+"""The protocol's paragraphs on what each method was given: its settings, and its search."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from orchestrator.records.formats import FULL, REPEATS, Dimension, MethodEntry, Plan, Search
+from orchestrator.records.origins import Blended, Outside
+from orchestrator.records.results import Results
+from orchestrator.report.citing import Cite, Piece, cite, every, series
+from orchestrator.report.departures import departure_notes, fixed_settings, paper_settings
+from orchestrator.report.joining import joined
+from orchestrator.report.overlap import searches_saw_test_rows
+from orchestrator.report.references import reference_of
+from orchestrator.report.wording import (
+    Names,
+    chosen_by,
+    counted,
+    describe,
+    grouped,
+    parameter_name,
+    place_of,
+    value_text,
+)
+from orchestrator.search.starts import count_unguided
+
+_GUIDES: dict[str, list[Piece]] = {
+    "tpe": ["the tree-structured Parzen estimator", Cite("tpe")],
+    "gp": ["a Gaussian process"],
+}
+
+
+def methods_paragraph(results: Results) -> Iterator[Piece]:
+    plan, names = results.plan, Names(results.plan)
+    configs = grouped(results.finals, lambda config: config.method)
+    origins = {label: own[0].origin for label, own in configs.items()}
+    main, *others = plan.methods
+    others = [method for method in others if method.label in configs]
+    yield from ("We compare " if others else "The method is ", names.main, *cite(main))
+    if others:
+        yield " with "
+        yield from series([names.titles[method.label], *cite(method)] for method in others)
+    yield ", all on the same folds. " if others else ". "
+    if any(map(reference_of, (main, *others))):
+        yield "The cited methods are reimplementations. "
+    if departure_notes(plan, set(configs)):
+        yield "Words in brackets mark departures from a paper. "
+    if outside := [names.titles[m.label] for m in others if isinstance(origins[m.label], Outside)]:
+        yield f"The predictions of {every(outside)} were made by other code, and scored here. "
+    blends = {label: own for label, own in origins.items() if isinstance(own, Blended)}
+    for label, blend in blends.items():
+        members = every(names.member(*member) for member in blend.members)
+        yield f"The row {names.titles[label]} is an ensemble{f' of {members}' * bool(members)}, "
+        yield from ("weighted on each fold's validation rows", Cite("ensemble-selection"), ". ")
+    used = {*configs, *(method for blend in blends.values() for method, _ in blend.members)}
+    for method in plan.methods:
+        if method.label in used:
+            yield from _settings(joined(results).whole.plan, method, names.titles[method.label])
+
+
+def _settings(plan: Plan, method: MethodEntry, title: str) -> Iterator[str]:
+    if not (settings := fixed_settings(plan, method)):
+        return
+    paper = paper_settings(method.name)
+    texts = [
+        f"{parameter_name(plan, name)} {' or '.join(value_text(v, 3) for v in values)}"
+        + (f" ({value_text(paper[name], 3)})" if name in paper else "")
+        for name, values in settings.items()
+    ]
+    if paper:
+        yield f"{title} departs from its paper's settings (in brackets) with {every(texts)}. "
+    else:
+        yield f"{title} runs with {every(texts)}, and otherwise with its defaults. "
+
+
+def searches_paragraph(results: Results) -> Iterator[Piece]:
+    plan = results.plan
+    if plan.study.get("params_from"):
+        yield f"The parameters of {Names(plan).main} come from an earlier search. "
+    elif not plan.searches:
+        yield "No parameter was searched. "
+    if plan.searches:
+        yield from _budgets(results)
+        yield from _ranges(results)
+        yield from _reuse(results)
+    if searches_saw_test_rows(results):
+        yield (
+            "A search serves all folds, so rows that it used can be test rows in other folds, "
+            "which may favour tuned methods. "
+        )
+
+
+def _budgets(results: Results) -> Iterator[Piece]:
+    plan, names = results.plan, Names(results.plan)
+    yield f"Parameters are chosen by {chosen_by(plan)} on validation rows, with Optuna"
+    yield from (Cite("optuna"), ". ")
+    pools = Counter(search.pool for search in plan.searches)
+    for budget, own in grouped(plan.searches, lambda s: tuple(_budget(s, pools[s.pool]))).items():
+        yield from (f"Each search for {every(map(names.of, own))} has ", *budget, ". ")
+
+
+def _budget(search: Search, pooled: int) -> Iterator[Piece]:
+    yield counted(search.budget, "candidate")
+    own = int(search.start is not None)
+    drawn = min(search.budget, count_unguided(search, pooled)) - own
+    guided = search.budget - drawn - own
+    if search.sampler == "grid":
+        yield " from a grid"
+    elif drawn == search.budget:
+        yield ", all drawn at random" if drawn > 1 else ", drawn at random"
+    else:
+        # TPE goes on drawing until that many have a score, which trials side by side delay.
+        least = "at least " * (search.sampler == "tpe")
+        parts: list[list[Piece]] = [["the method's own setting"]] if own else []
+        parts += [[f"{least}{drawn} drawn at random"]] * bool(drawn)
+        parts += [["the rest from ", *_GUIDES[search.sampler]]] if guided else []
+        yield from (" (", *series(parts), ")")
+    yield f", scored on {'one fold' if search.folds == 1 else counted(search.folds, 'fold')}"
+    yield "" if search.pruner == "none" else f", with {search.pruner} pruning"
+    yield ", and learns from the searches at the other ratios" * (search.share and pooled > 1)
+    if search.confirm:
+        yield f"; its best {search.confirm} train again with {REPEATS} other seeds, which decide"
+
+
+def _ranges(results: Results) -> Iterator[str]:
+    plan, names = results.plan, Names(results.plan)
+
+    def space(search: Search) -> str:
+        texts = (f"{parameter_name(plan, k)} {_range(axis)}" for k, axis in search.space.items())
+        return every(texts)
+
+    for text, own in grouped(plan.searches, space).items():
+        yield f"For {every(map(names.of, own))}, it covers {text}. "
+
+
+def _range(axis: Dimension) -> str:
+    if axis.choices:
+        return f"({', '.join(map(value_text, axis.choices))})"
+    scale = " on a log scale" * axis.log + (f" in steps of {axis.step:g}" if axis.step else "")
+    return f"from {axis.low:g} to {axis.high:g}{scale}"
+
+
+def _reuse(results: Results) -> Iterator[str]:
+    plan, names = results.plan, Names(results.plan)
+    searches = {(search.id, search.method, search.variant): search for search in plan.searches}
+    elsewhere = [
+        search
+        for config in results.finals
+        if (search := searches.get((config.search or "", config.method, config.variant)))
+        and not search.ratios
+        and search.condition.plain() != config.condition.before_testing().plain()
+    ]
+    for condition, own in grouped(elsewhere, lambda search: search.condition).items():
+        yield (
+            f"The search for {every(map(names.of, own))} runs at "
+            f"{describe(place_of(None, condition))}, and its winner also serves other conditions. "
+        )
+    searched = {(method, variant) for _, method, variant in searches}
+    fixed = [c for c in results.finals if (c.method, c.variant) not in searched and c.params]
+    if reused := [names.of(c) for c in fixed if c.variant != FULL and c.search]:
+        yield f"Ablations that keep the full model's parameters: {every(reused)}. "
+    if untuned := [names.of(c) for c in fixed if c.variant == FULL]:
+        yield f"No search was run for {every(untuned)}. "
+    if any(search.fold is not None for search in plan.searches):
+        yield "A fold's own search sees none of its test rows. "

@@ -1,0 +1,96 @@
+"""Every kind of table and figure: its name, its part of the page, and the function that makes it.
+
+Such a function takes the results, and returns a list that is empty where the study has no data for
+it. It is named as text, so that a study's `report.section` is checked without loading matplotlib.
+"""
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from orchestrator.records.results import Results
+from orchestrator.report.wording import RATIO_TITLES
+
+PARTS = {
+    "scores": "Scores",
+    "differences": "Differences",
+    "analysis": "Analysis",
+    "cost": "Cost",
+    "search": "Search",
+    "sensitivity": "Sensitivity",
+    "training": "Training",
+    "metrics": "More scores",
+}
+RATIO_CURVES = [f"score-by-{ratio.replace('_', '-')}" for ratio in RATIO_TITLES]
+
+
+class Kind(NamedTuple):
+    names: str  # with spaces between them; `methods-*` also covers `methods` and `methods-ap`
+    part: str
+    function: str
+
+
+KINDS = {
+    "tables": [
+        Kind("main", "scores", "main:main_tables"),
+        Kind("overall", "scores", "differences:overall_tables"),
+        Kind("ranks", "scores", "ranks:rank_tables"),
+        Kind("ablations-*", "scores", "scores:ablation_tables"),
+        Kind("ensembles", "scores", "ensembles:weight_tables"),
+        Kind("differences", "differences", "differences:difference_tables"),
+        Kind("by-label", "analysis", "labels:label_tables"),
+        Kind("cost", "cost", "cost:cost_tables"),
+        Kind("searches", "search", "tuning:search_tables"),
+        Kind("parameters", "search", "cost:parameter_tables"),
+        Kind("winners", "search", "tuning:winner_tables"),
+        Kind("pareto-front", "search", "tuning:front_tables"),
+        Kind("sensitivity-*", "sensitivity", "tuning:sensitivity_tables"),
+        Kind("methods-*", "metrics", "scores:method_tables"),
+        Kind("other-metrics", "metrics", "scores:other_metric_tables"),
+    ],
+    "figures": [
+        Kind("critical-difference", "scores", "ranks:critical_differences"),
+        Kind("radar", "scores", "radar:radars"),
+        Kind(" ".join(RATIO_CURVES), "scores", "ratios:ratio_curves"),
+        Kind("score-by-training-time", "scores", "cost:score_by_time"),
+        Kind("forest-ablations forest-baselines", "differences", "forest:forest_plots"),
+        Kind("score-by-label-frequency", "analysis", "breakdowns:by_label_frequency"),
+        Kind("score-by-views-present", "analysis", "breakdowns:by_views"),
+        Kind("t-sne", "analysis", "breakdowns:embeddings"),
+        Kind("search-history", "search", "searches:histories"),
+        Kind("search-parameters", "search", "searches:parameter_scores"),
+        Kind("parameter-importance", "search", "searches:importances"),
+        Kind("pareto-front", "search", "searches:fronts"),
+        Kind("sensitivity-*", "sensitivity", "sensitivity:sensitivity_plots"),
+        Kind("learning-curves", "training", "training:learning_curves"),
+        Kind("view-weights", "training", "training:view_weights"),
+    ],
+}
+
+
+def make(results: Results, folder: str) -> dict[str, list[Any]]:
+    """A part of the page -> its tables, or its figures."""
+    found: dict[str, list[Any]] = {part: [] for part in PARTS}
+    for kind in KINDS[folder]:
+        found[kind.part] += resolve_name(f"orchestrator.report.{folder}.{kind.function}")(results)
+    return found
+
+
+def names_in(folder: str) -> list[str]:
+    return [name for kind in KINDS[folder] for name in kind.names.split()]
+
+
+def is_known(choice: str) -> bool:
+    """Whether some study could have what this entry of `report.section` names."""
+    return any(
+        name == own.removesuffix("-*") or (own.endswith("*") and name.startswith(own[:-1]))
+        for folder in KINDS
+        for name in [choice.removeprefix(f"{folder}/")]
+        for own in names_in(folder)
+    )
+
+
+def selects(choice: str, folder: str, name: str) -> bool:
+    """Whether an entry of `report.section` means this table or figure."""
+    own = choice.removeprefix(f"{folder}/")
+    is_family = f"{own}-*" in names_in(folder) and name.startswith(f"{own}-")
+    return is_family or own == name.partition(".")[0]

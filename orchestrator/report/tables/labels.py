@@ -1,0 +1,61 @@
+"""Each label's own test scores."""
+
+import numpy as np
+
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.results import Results
+from orchestrator.report.labels import label_facts, label_scores
+from orchestrator.report.shown import shown_configs
+from orchestrator.report.tables.table import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    best_notes,
+    fold_mark,
+    with_best_marked,
+)
+from orchestrator.report.wording import Names, by_setting, place_of
+
+
+def label_tables(results: Results) -> list[Table]:
+    names, main = Names(results.plan), results.plan.methods[0].label
+    configs = [config for config in shown_configs(results) if config.variant == FULL]
+    methods = list(dict.fromkeys(config.method for config in configs))
+    rows = []
+    for (dataset, condition), here in by_setting(results.plan, configs).items():
+        if not (facts := label_facts(results, dataset)):
+            continue
+        cells = {config.method: _cells(results, config) for config in here}
+        for label, name in enumerate(facts.names if any(cells.values()) else []):
+            aucs = [cells[m][0][label] if cells.get(m) else Cell() for m in methods]
+            ap = cells[main][-1][label] if cells.get(main) else Cell()
+            naming = [Cell(name), Cell(f"{facts.positives[label]:,}")]
+            rows.append(Row(place_of(dataset, condition), [*naming, ap, *with_best_marked(aucs)]))
+    columns = [Column("Label", numeric=False), Column("Positives"), Column(names.main, "AP")]
+    columns += [Column(names.titles[method], "AUC") for method in methods]
+    about = (
+        "Each label's positives among all rows, and its test scores as the mean over folds. Here "
+        "AP and AUC rank the rows by their scores for that label."
+    )
+    notes = best_notes(rows)
+    if any(cell.mark for row in rows for cell in row.cells):
+        notes.append(
+            "A mark such as n=2 counts the folds behind a value, where some are lacking or have "
+            "no positive or no negative test row."
+        )
+    return [Table("by-label", "Scores by label", about, columns, rows, notes)] if rows else []
+
+
+def _cells(results: Results, config: Configuration) -> list[list[Cell]]:
+    """For each metric that it has, a cell for each label."""
+    if not (folds := list(label_scores(results, config).values())):
+        return []
+    counts, sums = np.isfinite(folds).sum(axis=0), np.nansum(folds, axis=0)
+    return [
+        [
+            Cell(f"{total / n:.3f}", mark=fold_mark(n, config.folds)) if n else Cell()
+            for total, n in zip(*metric, strict=True)
+        ]
+        for metric in zip(sums, counts, strict=True)
+    ]

@@ -1,0 +1,164 @@
+"""The tests over the whole study, and the findings that rest on them."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import lmvcat
+from lmvcat import InputError
+from lmvcat.data.folds import Condition, split_rows
+from orchestrator.records.labels import write_labels
+from orchestrator.report import findings, write_report
+from orchestrator.report.checks import check_settings
+from orchestrator.report.comparisons import compare
+from orchestrator.report.overall import overall
+from tests.orchestrator.report.support import MadeUp, paper_study, read_table
+
+EASY, HARD = Condition(0.2), Condition(0.4)
+FACTOR = 1 / 3 + 150 / 700
+
+
+def with_gaps(study, gaps, **place):
+    study.config([0.5] * len(gaps), **place)
+    study.config([None if gap is None else 0.5 + gap for gap in gaps], method="rival", **place)
+
+
+def test_conditions_are_averaged_within_folds_and_data_sets_weigh_equally(tmp_path):
+    study = MadeUp(tmp_path)
+    with_gaps(study, [0.00, 0.03, 0.03], dataset="a", condition=EASY)
+    with_gaps(study, [0.02, 0.01, 0.03], dataset="a", condition=HARD)  # so 0.01, 0.02 and 0.03
+    with_gaps(study, [0.08, 0.10, 0.12], dataset="b", condition=EASY)
+    study.config([0.9] * 3, dataset="b", condition=HARD)  # which the rival lacks
+    (own,) = overall(study.results())
+    error, freedom = math.sqrt(FACTOR * (1e-4 + 4e-4)) / 2, (1 + 4) ** 2 / ((1 + 16) / 2)
+    assert (own.mean, own.main_score) == pytest.approx((0.06, 0.5))
+    assert own.test.p == pytest.approx(2 * stats.t.sf(0.06 / error, freedom))
+    assert own.test.high - 0.06 == pytest.approx(error * stats.t.ppf(0.975, freedom))
+    assert "(from 3 of the 4 settings)" in findings(study.results())[0]
+
+
+def test_a_fold_that_one_condition_lacks_is_left_out_of_the_others(tmp_path):
+    study = MadeUp(tmp_path)
+    with_gaps(study, [0.01, 0.02, 0.03, 0.4], condition=EASY)
+    with_gaps(study, [0.01, 0.02, 0.03, None], condition=HARD)
+    (row,) = read_table(write_report(study.results(), figures=False), "overall")
+    assert (row["Difference in AP"], row["p"]) == ("'+0.0200 [n=3]", "0.114")
+
+
+@pytest.mark.parametrize("same", ["digest", "source", "labels", "nothing"])
+def test_entries_that_share_their_rows_count_as_one_data_set(tmp_path, same):
+    study, rng = MadeUp(tmp_path), np.random.default_rng(0)
+    labels = rng.random((30, 4)) < 0.5
+    for name in ("a", "b"):
+        with_gaps(study, [0.01, 0.02, 0.03], dataset=name)
+        own = labels if same == "labels" else rng.random(labels.shape) < 0.5
+        data = lmvcat.Dataset([rng.random((30, 2))], own, label_mask=rng.random(own.shape) < 0.8)
+        write_labels(study.store, study.plan.datasets[-1], data)
+    if same in ("digest", "source"):
+        setattr(study.plan.datasets[1], same, getattr(study.plan.datasets[0], same))
+    (own,) = overall(study.results())
+    is_one = own.test.p == pytest.approx(0.11397, abs=1e-5)  # as for either alone
+    is_said = any("count as one data set" in sentence for sentence in findings(study.results()))
+    assert is_one == is_said == (same != "nothing")
+
+
+def test_other_splits_of_the_same_rows_do_not_cancel_each_others_noise(tmp_path):
+    study = MadeUp(tmp_path)
+    with_gaps(study, [0.01, 0.02, 0.03], dataset="a")
+    with_gaps(study, [0.03, 0.021, 0.01], dataset="b")
+    vars(study.plan.datasets[1]).update(source="a", fold_file="other.mat")
+    assert overall(study.results())[0].test.p > 0.1
+
+
+def test_the_findings_name_the_winner_its_margin_the_rank_and_the_ablations(tmp_path):
+    first, second, third, fourth, caveat = findings(paper_study(tmp_path).results())
+    assert first.startswith("blend has the highest test AP, 0.6")
+    assert "over 4 data sets and 2 conditions, which is 0.05" in first
+    assert second.startswith("That margin is detected (95% interval +0.04")
+    assert "th of 8" in third
+    assert "kernel_ridge and dm2l higher, and Label prior lower" in third
+    assert fourth.startswith("Among the ablations, test AP is detectably lower for “w/o both")
+    assert "these data sets only" in caveat
+
+
+@pytest.mark.parametrize(
+    ("gaps", "words"),
+    [
+        ([-0.01, -0.02, -0.03], "its 95% interval, -0.012 to +0.052, is too wide to tell"),
+        ([-0.03, -0.04, -0.05], "excludes zero, but Holm's correction over 2 comparisons takes it"),
+        ([-0.03, -0.04, None], "not tested: there are too few folds"),
+    ],
+)
+def test_an_undetected_margin_says_why(tmp_path, gaps, words):
+    study = MadeUp(tmp_path)
+    with_gaps(study, gaps)
+    study.config([None] * 3, method="late")
+    first, second, *_ = findings(study.results())
+    assert first.startswith("LMVCAT has the highest")
+    assert "above the runner-up, rival" in first
+    assert words in second
+
+
+def test_a_hidden_method_is_in_no_table_but_counts_in_the_correction(tmp_path):
+    every = {own.config.method: own for own in overall(paper_study(tmp_path).results())}
+    results = paper_study(tmp_path, hide=["Prior", "no_masks", "prio"]).results()
+    assert [own.adjusted_p for own in overall(results)] == [
+        own.adjusted_p for method, own in every.items() if method not in ("lmvcat", "prior")
+    ]
+    page = write_report(results, figures=False)
+    texts = "".join(path.read_text("utf-8") for path in page.parent.glob("tables/*.csv"))
+    assert not any(name in texts for name in ("prior", "masks"))
+    assert "prior" in page.with_name("summary.csv").read_text()
+    assert "also ran w/o both masks and Label prior" in findings(results)[-1]
+    assert "nothing called 'prio'" in check_settings(results)[0]
+    with pytest.raises(InputError, match="main method cannot be hidden"):
+        check_settings(paper_study(tmp_path, hide="lmvcat").results())
+
+
+@pytest.mark.parametrize(("family", "size"), [("study", 4), ("setting", 2)])
+def test_the_family_of_the_tests_within_settings(tmp_path, family, size):
+    study = MadeUp(tmp_path, report={"family": family})
+    for condition, gap in ((EASY, 0.2), (HARD, 0.01)):
+        with_gaps(study, [gap, gap + 0.01, gap + 0.02], condition=condition)
+        study.config([0.49, 0.5, 0.52], "ablated", condition=condition)
+    clearest = compare(study.results())[0]
+    assert clearest.adjusted_p == pytest.approx(size * clearest.test.p)
+
+
+def simulated(folder, rng, folds, datasets, **report):
+    """Least squares on one of three equally informative views. Conditions share all their rows."""
+    study = MadeUp(folder, report=report)
+    for number in range(datasets):
+        rows = 200 * (number + 1)
+        target = rng.normal(size=rows)
+        views = target + rng.normal(size=(3, rows))
+        splits = [split_rows(rng.permutation(rows), 0.7) for _ in range(folds)]
+        for condition in (EASY, HARD):
+            scores = []
+            for train, _, test in splits:
+                seen = views * (rng.random(rows) >= condition.view_missing)
+                slopes = seen[:, train] @ target[train] / (seen[:, train] ** 2).sum(axis=1)
+                scores.append(-abs(slopes[:, None] * seen[:, test] - target[test]).mean(axis=1))
+            for method, own in zip(("lmvcat", "b", "c"), np.transpose(scores), strict=True):
+                study.config(own.tolist(), "full", method, f"d{number}", condition)
+    return study
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("datasets", [1, 3])
+@pytest.mark.parametrize("folds", [3, 10])
+def test_with_no_true_effect_each_family_rarely_reports_one(tmp_path, folds, datasets):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(500):
+        study = simulated(tmp_path, rng, folds, datasets)
+        families = [overall(results := study.results()), compare(results)]
+        study.plan.study["report"] = {"family": "setting"}
+        apart = compare(study.results())
+        detects = [any(own.is_detected for own in family) for family in families]
+        pairs = zip(apart[::2], apart[1::2], strict=True)
+        found.append([*detects, np.mean([a.is_detected or b.is_detected for a, b in pairs])])
+    rates = np.mean(found, axis=0)
+    print(f"{folds} folds, {datasets} data sets: overall, study and setting {rates.round(3)}")
+    assert rates.max() <= 0.06  # a rate of 5% scatters by one point over 500 studies
