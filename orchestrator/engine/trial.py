@@ -30,7 +30,7 @@ from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
 from lmvcat.metrics import METRICS
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings
-from orchestrator.engine.analysis import cost_fields, embedding_files
+from orchestrator.engine.analysis import cost_fields, embedding_files, note_trial
 from orchestrator.engine.deadline import TimedOut, timeout_message
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
@@ -143,6 +143,7 @@ class Training:
             rehearsal_seconds=job.rehearsal_seconds,
         )
         machine.reset_peak_memory()
+        note_trial()
 
     @property
     def seconds(self) -> float:
