@@ -42,9 +42,7 @@ from orchestrator.records.store import (
 )
 from orchestrator.records.versions import Version
 from orchestrator.report import write_report
-from orchestrator.report.bootstrap import resampled_files
-from orchestrator.report.comparisons import compare
-from orchestrator.report.joining import joined
+from orchestrator.report.contents import files_for_labels
 from orchestrator.report.quoted import quoted_file
 from orchestrator.report.settings import settings_of
 from orchestrator.report.wording import slugs
@@ -176,8 +174,7 @@ class _Supplement:
             if (own := store.folder / name).exists()
         ):
             shutil.copytree(folder, self.root / "repeat" / store.name / folder.name)
-        compare(shown := joined(results))
-        for name, content in resampled_files(shown).items():
+        for name, content in files_for_labels(results).items():
             store.write_file(name, content)
         write_report(Results.load(store))
         (store.folder / "report.lock").unlink(missing_ok=True)
