@@ -54,7 +54,7 @@ def test_a_wrong_matrix_is_refused_with_its_fix(new_lab, edit, message):
 def test_a_search_with_no_partner_is_not_said_to_learn_from_one(new_lab):
     results, _ = run(new_lab(folds=1, search={"trials": 1, "sampler": "gp", "share": True}))
     protocol = (write_report(results, figures=False).parent / "protocol.tex").read_text()
-    assert "Gaussian process" in protocol
+    assert "1 candidate (the method's own setting)" in protocol
     assert "other ratios" not in protocol
 
 
