@@ -20,6 +20,7 @@ _FEWEST_UNLABELLED = 0.01  # a smaller share of rows moves AP too little to ment
 def caveats(results: Results) -> list[str]:
     return [
         *progress(results),
+        *(f"{entry.name}: {entry.warning}" for entry in results.plan.datasets if entry.warning),
         *_scope(results),
         *same_rows(results),
         *unlabelled_rows(results),

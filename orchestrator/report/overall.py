@@ -94,7 +94,8 @@ def _parts(results: Results, comparisons: list[Comparison]) -> list[_Part]:
     def splits(c: Comparison) -> tuple[object, ...]:
         entry = entries[c.config.dataset]
         given = entry.fold_file_digest or entry.fold_file, entry.test_rows_digest
-        return groups[entry.name], entry.rows, entry.split, c.config.folds, given, c.is_resampled
+        drawn = entry.split, entry.stratify, entry.n_groups, c.config.folds
+        return groups[entry.name], entry.rows, drawn, given, c.is_resampled
 
     return [
         _Part(own, sorted(set.intersection(*(set(c.folds) for c in own))))

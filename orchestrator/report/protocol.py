@@ -94,6 +94,9 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
         overlap = f", which are {overlap_of(results, configs).value}" * (folds > 1)
         text = f"e use {counted(folds, 'fixed fold')}{overlap}"
     text += f", with {_split(conditions)}, and with {_settings(conditions)}. "
+    text += "The splits are stratified by label. " * entry.stratify
+    if entry.n_groups:
+        text += f"The rows form {counted(entry.n_groups, 'group')}, and no split parts one. "
     if entry.masks:
         return text + f"The gaps are drawn by {entry.masks}, which is asked for these ratios. "
     if not entry.fold_file and any(c.view_missing for c in conditions):

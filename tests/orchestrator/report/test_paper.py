@@ -238,10 +238,13 @@ def test_the_protocol_tells_all_that_decides_fairness(tmp_path):
         study.config(noisy(0.3), method="small", base=written, params=written, **at)
         study.config(noisy(0.3), method="dm2l", base={"rank": 3}, **at)
         study.config([None], method="blend", members=[("small", "full"), ("dm2l", "full")], **at)
+    vars(study.plan.datasets[0]).update(stratify=True, n_groups=12, warning="It is shuffled.")
+    assert "toy: It is shuffled." in findings(study.results())
     page = report(study)
     text = page.with_name("protocol.tex").read_text().replace("\\%", "%")
     facts = [
         "15% for validation and the rest for testing, and with 30% or 50% views missing",
+        "stratified by label. The rows form 12 groups",
         "4 candidates, all drawn at random",
         "alpha from 0.01 to 10 on a log scale",
         "runs at 50% views missing, 50% labels missing, 70% training rows, and its winner also",
