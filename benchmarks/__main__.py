@@ -13,6 +13,8 @@ PARTS = (
     "kernel_ridge",
     "protocols",
     "search",
+    "history",
+    "commands",
 )
 
 sys.exit(max(subprocess.call([sys.executable, "-m", f"benchmarks.{part}"]) for part in PARTS))

@@ -15,7 +15,7 @@ import optuna
 from benchmarks.curve_tables import Ratios, Run, Table
 from benchmarks.orchestration import random_data, write_study
 from orchestrator.engine.coordinator import Coordinator
-from orchestrator.engine.trial import Job, Outcome
+from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.preparing import prepare
 from orchestrator.records.formats import Record
 from orchestrator.study.loading import load_study

@@ -33,7 +33,12 @@ def shell(command, folder):
     environment |= {"PATH": f"{BIN}:{os.environ['PATH']}", "RAY_ADDRESS": "local"}
     shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
     ended = subprocess.run(
-        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
+        f"set -e\n{command}",
+        shell=True,
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert ended.returncode == 0, ended.stdout + ended.stderr
     assert "Warning" not in ended.stdout + ended.stderr
@@ -47,9 +52,11 @@ def scores(folder, name):
 
 @pytest.mark.slow
 def test_the_tutorials_commands_as_printed(tmp_path):
-    *_, listing = [shell(command, tmp_path) for command in blocks("tutorial.md", "sh")]
+    *_, listing, changed = [shell(command, tmp_path) for command in blocks("tutorial.md", "sh")]
     assert ".tex" in listing
+    assert changed.count("v2 against v1") == 2
     ap = scores(tmp_path, "mean_net")
+    assert ap["mean_net:MeanNet@v1", "full"] != ap["mean_net:MeanNet", "full"]
     assert ap["mean_net:MeanNet", "full"] > ap["mean_net:MeanNet", "no_masks"] > ap["prior", "full"]
 
 

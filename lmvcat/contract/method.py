@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from lmvcat.contract.own_code import OwnCode, own_code
 from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
 from lmvcat.contract.supervision import Supervision
+from lmvcat.contract.whole_fold import WholeFold
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.errors import InputError
@@ -80,6 +81,10 @@ class Method(ABC):
     """The parameter that bounds its epochs, for progress, pruning and `refit`, or None."""
     reports_epochs: ClassVar[bool] = True
     """Whether `fit` calls `on_epoch`. If not, its searches prune nothing."""
+    can_be_saved: ClassVar[bool] = True
+    """Whether it leaves a model that scores other rows, as `keep_models` and `refit` need."""
+    needs_test_features: ClassVar[bool] = False
+    """If so, a study calls `score_fold` in place of `fit` and `predict_scores`."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named overrides that a study can list under `ablations`."""
     title: ClassVar[str] = ""
@@ -134,6 +139,12 @@ class Method(ABC):
     @abstractmethod
     def predict_scores(self, data: Dataset) -> np.ndarray:
         """Scores in [0, 1], rows x labels, with 0.5 as the threshold. Never reads labels."""
+
+    def score_fold(self, fold: WholeFold, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+        """Learn from a whole fold. Returns a function from row numbers to those rows' scores."""
+        raise InputError(
+            f"{name_of(type(self))} needs test features, so it must define score_fold."
+        )
 
     def diagnostics(self) -> dict[str, Any]:
         """Small JSON values to record with a trial. Reports use `epoch_kept` and `view_weights`."""

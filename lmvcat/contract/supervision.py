@@ -4,6 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 
+@dataclass(frozen=True)
+class Usage:
+    """Of the other process in which a method did its work."""
+
+    seconds: float
+    peak_memory_mb: float
+
+
 @dataclass
 class Supervision:
     save_checkpoint: Callable[[bytes], None] | None = None
@@ -21,3 +29,11 @@ class Supervision:
     rehearsal_seconds: float | None = None
     """Train for only about this long, and add what that left out to `seconds_skipped`."""
     seconds_skipped: float | None = None
+
+    cards: int = 1
+    """How many GPUs it may use."""
+    pulse: Callable[[], None] = lambda: None
+    """For a method with no epochs to call now and then. It may raise, as `on_epoch` does."""
+    usage: Usage | None = None
+    output: bytes = b""
+    """What that other process printed, which its trial keeps."""

@@ -1,10 +1,18 @@
 """Scores that other code saved as one matrix: a row for each row of the data, a column a label."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lmvcat.data.formats import numpy_files
+from lmvcat.data.formats.delimited import parse_grid
+from lmvcat.data.formats.numbers import parse_number
+from lmvcat.data.formats.text import read_text
+from lmvcat.data.reader_options import ReaderOptions
+from lmvcat.data.reading import Request, shortened
 from lmvcat.errors import InputError
 
 ARRAY_SUFFIXES = (".npy", ".mat")
@@ -12,7 +20,8 @@ ARRAY_SUFFIXES = (".npy", ".mat")
 
 def read_score_matrix(path: Path, n_rows: int, n_labels: int) -> np.ndarray:
     """The values are not checked, since only some rows may be scored."""
-    matrix = _from_mat(path) if path.suffix.lower() == ".mat" else numpy_files.read_array(path)
+    readers = {".npy": numpy_files.read_array, ".mat": _from_mat}
+    matrix: Any = readers.get(path.suffix.lower(), partial(_from_text, n_rows=n_rows))(path)
     matrix = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
     if matrix.dtype.kind not in "biuf":
         raise InputError("It holds no matrix of numbers. Save the scores as one.")
@@ -49,3 +58,26 @@ def _from_mat(path: Path) -> object:
             f"It holds {', '.join(variables)}. Save the scores alone, or call them `scores`."
         )
     return variables.get("scores", next(iter(variables.values())))
+
+
+def _from_text(path: Path, n_rows: int) -> np.ndarray:
+    """One line more than the data has rows is a header. Below it, R and pandas add row names."""
+    grid = parse_grid(read_text(path, Request(ReaderOptions())), None)
+    rows = [row for row in grid.records() if row[1]]
+    if len(rows) == n_rows + 1:
+        header, rows = rows[0][1], rows[1:]
+        if header[0] == "" or len(header) < len(rows[0][1]):
+            rows = [(line, cells[1:]) for line, cells in rows]
+    if len({len(cells) for _, cells in rows}) != 1:
+        raise InputError("Its lines differ in their number of cells, or it has none.")
+    return np.array([_numbers(*row) for row in rows])
+
+
+def _numbers(line: int, cells: list[str]) -> list[float | None]:
+    with suppress(ValueError):
+        return list(map(float, cells))
+    numbers = [parse_number(text, "," if "," in text else ".") for text in cells]
+    if None in numbers:
+        text = shortened(cells[numbers.index(None)])
+        raise InputError(f"'{text}' in line {line} is no number. Give a line for each row.")
+    return numbers

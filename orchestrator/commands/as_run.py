@@ -8,7 +8,9 @@ from typing import Any
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
-from orchestrator.records.formats import DatasetEntry, MethodEntry, Plan
+from orchestrator.records.ensembles import mean_weights
+from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan
+from orchestrator.records.results import Results
 from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.study.code.kept import code_as_run, edited_files
 from orchestrator.study.code.loading import UserMasks
@@ -75,6 +77,19 @@ def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
         )
 
 
+def require_models(results: Results, config: Configuration, verb: str) -> None:
+    """Refuse a row that rests on a method which leaves none."""
+    weights = mean_weights(results, config).values()
+    members = [own for (own, _), weight in zip(config.members, weights, strict=False) if weight]
+    for entry in results.plan.methods:
+        if entry.label in (config.method, *members) and not entry.has_models:
+            raise InputError(
+                f"`{verb}` needs a model that scores new rows, and {entry.label} leaves none: it "
+                "scores only the rows of the fold that it trains on. Choose another with --method"
+                + (", or leave it out of the ensemble." if members else ".")
+            )
+
+
 @contextmanager
 def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type[Method]]:
     code = code_as_run(store, entry, folders_of(study))
@@ -92,7 +107,7 @@ def masks_as_run(store: Store, entry: DatasetEntry) -> UserMasks | None:
 def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     """The source of the user's methods and masks, by its path under an importable folder."""
     found: dict[str, bytes] = {}
-    for entry in _present_methods(plan):
+    for entry in present_methods(plan):
         if LISTING_FILE not in store.code_files(entry.source_digest):
             found |= code_as_run(store, entry, folders_of(study)).files
     for dataset in plan.datasets:
@@ -101,7 +116,7 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
 
 
 def edit_warnings(store: Store, plan: Plan, study: str) -> Iterator[str]:
-    for entry in _present_methods(plan):
+    for entry in present_methods(plan):
         if files := edited_files(store, entry, folders_of(study)):
             yield (
                 f"The code of {entry.label} has changed since the last run ({', '.join(files)}), "
@@ -113,6 +128,6 @@ def folders_of(study: str) -> list[Path]:
     return [Path(study).absolute().parent, Path.cwd()]
 
 
-def _present_methods(plan: Plan) -> list[MethodEntry]:
+def present_methods(plan: Plan) -> list[MethodEntry]:
     """An earlier version's files have the same names, and lie only in the study's own copy."""
     return [*plan.methods[:1], *(entry for entry in plan.methods[1:] if not entry.version)]

@@ -12,11 +12,13 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from lmvcat.atomic import replacing
 from lmvcat.data.fold_file import community_name, read_fold_file, write_fold_file
 from lmvcat.errors import InputError
+from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.spreadsheet import as_text
 from lmvcat.yaml_text import to_yaml
 from orchestrator.commands.as_run import (
     code_files_as_run,
     masks_as_run,
+    present_methods,
     require_same_folds,
     source_as_run,
 )
@@ -46,8 +48,9 @@ from orchestrator.report.contents import files_for_labels
 from orchestrator.report.quoted import quoted_file
 from orchestrator.report.settings import settings_of
 from orchestrator.report.wording import slugs
+from orchestrator.study.code.command import CommandCode
 from orchestrator.study.outside import filled
-from orchestrator.study.overrides import outside_baselines
+from orchestrator.study.overrides import baselines_with, command_keys
 from orchestrator.study.sources import Source
 from orchestrator.study.values import listed
 from orchestrator.terminal.display import Display
@@ -128,7 +131,7 @@ class _Supplement:
         varied = [k for k in vars(config.condition) if len({c.value(k) for c in conditions}) > 1]
         fields = "".join(f"-{{{name}}}" for name in ("dataset", *varied, "fold"))
         pattern = f"predictions/{self._method_slugs[config.method]}{fields}.csv"
-        outside_baselines(self._study)[config.method]["predictions"] = pattern
+        baselines_with(self._study, "predictions")[config.method]["predictions"] = pattern
         for fold, key in enumerate(config.keys):
             try:
                 scores, rows = read_scores(self._results.store, key, PREDICTIONS_FILE)
@@ -152,14 +155,24 @@ class _Supplement:
         if quoted := quoted_file(results):
             self._write(_QUOTED, quoted.read_bytes())
             self._study["report"]["quoted"] = _QUOTED
+        files = code_files_as_run(results.store, results.plan, study)
+        for entry in present_methods(plan):
+            if entry.name == COMMAND:
+                code = CommandCode.of_copy(
+                    results.store.read_code(entry.source_digest), entry.uses_gpu
+                )
+                place = f"commands/{self._method_slugs[entry.label]}"
+                files |= code.moved(command_keys(self._study, entry.label), place)
         others = _others(results)
         scrubber = Scrubber([results, *others])
         self._write("study.yaml", to_yaml(scrubber.clean(deepcopy(self._study))).encode())
         if scrubber.clean(self._study) != self._study:
-            self._warn("A parameter in study.yaml held a path or a password, which is cut from it.")
+            self._warn(
+                "A parameter or a command held a path or a password, which study.yaml lacks."
+            )
         if quoted:
             self._study["report"]["quoted"] = f"../../{_QUOTED}"  # from the study's folder
-        for name, source in code_files_as_run(results.store, results.plan, study).items():
+        for name, source in files.items():
             self._write(name, source)
             if scrubber.clean(text := source.decode(errors="replace")) != text:
                 self._warn(f"{name} may hold a path, a host or a password. It goes in unchanged.")

@@ -20,7 +20,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError, LmvcatError, explained
 from lmvcat.methods.registry import REGISTERED
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.commands.as_run import folders_of, method_as_run, source_as_run
+from orchestrator.commands.as_run import folders_of, method_as_run, require_models, source_as_run
 from orchestrator.commands.thresholds import (
     HeldOut,
     blended_validation_scores,
@@ -58,6 +58,7 @@ class Wish:
 def refit(store: Store, wish: Wish, to: Path) -> None:
     display, results = Display(), Results.load(store)
     config = choose_config(results.plan, wish.dataset, wish.method, wish.condition)
+    require_models(results, config, "refit")
     records = _finished_folds(results, config, display)
     check_writable(to, "--to")
     if to.resolve().is_relative_to((store.folder / "trials").resolve()):

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,9 @@ import psutil
 from lmvcat.allocator import keep_freed_memory
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import about_variant, job_of
-from orchestrator.engine.trial import FoldCache, Outcome, Stopped, Training
+from orchestrator.engine.folds import FoldCache
+from orchestrator.engine.jobs import Outcome
+from orchestrator.engine.trial import Stopped, Training
 from orchestrator.planning.keys import Keys
 from orchestrator.preparing import prepare
 from orchestrator.records.formats import FULL, Configuration, Plan
@@ -20,6 +22,7 @@ from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.results import Results, Trial
 from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
 from orchestrator.study.loading import Study
+from orchestrator.study.space import nearest_value
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
 from orchestrator.terminal.estimates import kind_of, trials_left
@@ -44,7 +47,7 @@ def try_study(study: Study, out: Path) -> bool:
     keys, plan, results = prepared.keys, prepared.planner.plan, prepared.results()
     keep_freed_memory()
     folds, glimpses, said = FoldCache(keys.fold_makers()), {}, set()
-    with limited_threads(thread_count(study.file.resources.cpus)):
+    with closing(folds), limited_threads(thread_count(study.file.resources.cpus)):
         for place, config in _largest_of_each(plan).items():
             glimpses[place] = glimpse = _glimpse(config, plan, keys, folds)
             record, name = glimpse.outcome.record, " ".join(place)
@@ -61,6 +64,8 @@ def try_study(study: Study, out: Path) -> bool:
                 if warning not in said:
                     said.add(warning)
                     display.warn(about_variant(warning, config.variant))
+            if glimpse.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
+                display.warn(f"{name} was stopped before its end, so its scores are not checked.")
     if any(g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()):
         display.say("Fix that before you run the study. A breakpoint() stops in this command.")
         return False
@@ -79,7 +84,13 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
 
 
 def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
-    params, _ = keys.resolve(config.method, config.base | config.point | config.overrides)
+    spec = keys.specs[config.method]
+    own, _ = keys.resolve(config.method, config.base)
+    # A command's parameter may have no value but its search's.
+    space = spec.tuning.space if spec.tuning and not spec.method.reports_epochs else {}
+    point = {k: nearest_value(axis, None) for k, axis in space.items() if own.get(k, 0) is None}
+    params, _ = keys.resolve(config.method, config.base | point | config.point | config.overrides)
+    moment = _MOMENT if spec.method.reports_epochs else _LONGEST
     trial = Trial("", config.model_copy(update={"fold_plans": [FoldPlan(params=params)]}), 0)
     job = replace(
         job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT, is_alone=True
@@ -89,10 +100,10 @@ def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) ->
     def after_epoch(_: bytes | None) -> None:
         times.append(training.so_far().record.seconds)
         # The training loop cuts itself short. Any other method is stopped from here.
-        if training.supervision.fits == 0 and len(times) > 1 and times[-1] - times[0] > _MOMENT:
+        if training.supervision.fits == 0 and len(times) > 1 and times[-1] - times[0] > moment:
             raise Stopped
 
-    training = Training(job, folds, keys.specs[config.method].code, after_epoch)
+    training = Training(job, folds, spec.code, after_epoch)
     with suppress(Stopped), _time_limit(training):
         outcome = training.run()
         return Glimpse(

@@ -1,5 +1,6 @@
 """Between the planner and the engine: turns trials into jobs, and outcomes into records."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -7,11 +8,12 @@ from datetime import UTC, datetime
 
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
+from orchestrator.engine.folds import packed
+from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
-from orchestrator.engine.trial import Job, Outcome, packed
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner, params_at
 from orchestrator.records.activity import Activity, RunningTrial, publish
@@ -243,6 +245,8 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
+        run=keys.run,
+        cards=math.ceil(resources.gpus or 1),
         needs_torch=keys.specs[group.method].method.uses_torch,
         is_alone=resources.max_concurrent == 1,
         cpu_only=resources.gpus == 0,

@@ -1,15 +1,17 @@
 """Running trials one at a time in the driver's own thread, where a debugger can reach them."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 
 from lmvcat.errors import LmvcatError
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.deadline import can_limit, time_limit, timeout_message
+from orchestrator.engine.folds import FoldCache
 from orchestrator.engine.interrupts import Interrupts
-from orchestrator.engine.trial import FoldCache, Job, Stopped, Training
+from orchestrator.engine.jobs import Job
+from orchestrator.engine.trial import Stopped, Training
 from orchestrator.study.schema import Resources
 
 
@@ -17,7 +19,7 @@ def run_trials(coordinator: Coordinator, resources: Resources, interrupts: Inter
     """Run until the planner has nothing left."""
     folds = FoldCache(coordinator.keys.fold_makers())
     # As many threads as a worker would have, since their number changes the rounding.
-    with limited_threads(threads := thread_count(resources.cpus)):
+    with closing(folds), limited_threads(threads := thread_count(resources.cpus)):
         while True:
             with interrupts.deferred():
                 job = coordinator.take(coordinator.methods_with_work())

@@ -1,19 +1,15 @@
 """Running one trial, in whatever process is given it."""
 
-import copy
 import math
 import os
-import pickle
 import re
 import signal
 import socket
 import tempfile
 import time
 import traceback
-import zlib
 from bdb import BdbQuit
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -32,85 +28,22 @@ from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings
 from orchestrator.engine.analysis import cost_fields, embedding_files, note_trial
 from orchestrator.engine.deadline import TimedOut, timeout_message
+from orchestrator.engine.folds import FoldCache, read_only
 from orchestrator.engine.interrupts import Interrupted
+from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
 from orchestrator.engine.scoring import metrics_of, scored
-from orchestrator.records.formats import Curves, Record
+from orchestrator.records.cost import Cost
+from orchestrator.records.formats import Curves
 from orchestrator.records.store import LOG_FILE, MODEL_FOLDER
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.sources import FoldMaker
 
 _SIZES = ("batch_size", "landmarks")
 _GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
 
 
-@dataclass(frozen=True)
-class Job:
-    """What a worker is told."""
-
-    record: Record  # with everything that is known before the trial starts
-    dataset: str
-    method: str  # its label
-    fold_digest: str
-    metric: str
-    keep_model: bool
-    prunable: bool
-    layout: bytes | None = field(default=None, repr=False)  # see `packed`
-    needs_torch: bool = False
-    cpu_only: bool = False
-    is_alone: bool = False  # no other trial runs beside it
-    checkpoint_seconds: float | None = None
-    rehearsal_seconds: float | None = None
-    timeout: float | None = None
-
-
-@dataclass
-class Outcome:
-    """What a worker reports: a trial so far, or with `finished`, its end."""
-
-    record: Record
-    curves: Curves = field(default_factory=dict, repr=False)
-    files: dict[str, Any] = field(default_factory=dict, repr=False)  # bytes, or arrays of them
-    finished: bool = False
-    warnings: list[str] = field(default_factory=list)
-    checkpoint: Any = field(default=None, repr=False)
-    lacked_gpu_memory: bool = False
-
-
 class Stopped(BaseException):
     """Unwinds a pruned trial. Not an Exception, so that a method's own handlers let it through."""
-
-
-def packed(layout: FoldLayout) -> bytes:
-    """A fold that a user's function drew travels with its job, so workers never run that."""
-    return zlib.compress(pickle.dumps(layout), 1)
-
-
-class FoldCache:
-    """Keeps the last fold's training and validation rows, since a search asks for them again."""
-
-    def __init__(self, makers: Mapping[str, FoldMaker]) -> None:
-        self.makers = makers
-        self._held: dict[tuple[str, str], tuple[FoldLayout, Dataset, Dataset]] = {}
-
-    def get(self, job: Job) -> tuple[FoldLayout, Dataset, Dataset]:
-        wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
-        if wanted not in self._held:
-            self._held.clear()
-            if job.layout:
-                layout = pickle.loads(zlib.decompress(job.layout))
-            else:
-                layout = maker.layout(job.record.condition, job.record.fold)
-            if layout.digest() != job.fold_digest:
-                raise LmvcatError(
-                    f"{socket.gethostname()} draws other folds than the driver. Install the same "
-                    "NumPy and SciPy on both."
-                )
-            rows = (layout.train_rows, layout.validation_rows)
-            train, validation = (layout.take(maker.data, part) for part in rows)
-            self._held[wanted] = layout, train, validation
-        layout, train, validation = self._held[wanted]
-        return layout, _read_only(train), _read_only(validation)
 
 
 class Training:
@@ -141,6 +74,8 @@ class Training:
             clock=lambda: self._stopwatch.seconds,
             cpu_only=job.cpu_only,
             rehearsal_seconds=job.rehearsal_seconds,
+            cards=job.cards,
+            pulse=lambda: after_epoch(None),
         )
         machine.reset_peak_memory()
         note_trial()
@@ -165,6 +100,8 @@ class Training:
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy"),
         }
+        if usage := self.supervision.usage:  # the work was not done in this process
+            facts |= {"peak_memory_mb": usage.peak_memory_mb, "peak_gpu_memory_mb": None}
         curves = {name: list(points) for name, points in list(self._curves.items())}
         record = self._job.record.model_copy(update=facts | changes)
         return Outcome(record, curves, warnings=list(self._warnings))
@@ -199,6 +136,8 @@ class Training:
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             changes = {"status": status, "error": clean_text(_cause(error, self._job))}
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
+        if self.supervision.output:
+            files[LOG_FILE] = self.supervision.output
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
         if self._code.uncopied:
@@ -214,9 +153,9 @@ class Training:
         record = self._job.record
         self._model = model = method(**record.params)
         model.supervision = self.supervision
-        model.fit(train, _read_only(validation), seed=record.seed, on_epoch=self._on_epoch)
+        predict = self._trained(model, layout, train, validation)
         training_seconds = self.seconds
-        validated = _predict(model, validation).copy()  # a method may reuse its array
+        validated = predict(layout.validation_rows, validation).copy()  # it may reuse its array
         changes: dict[str, Any] = {"diagnostics": diagnostics_of(model, len(train.views))}
         if record.stage != "final":
             scores = metrics_of(validated, validation)
@@ -229,9 +168,13 @@ class Training:
         # The test rows are gathered only here, after everything has been learned and chosen.
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
         clock = time.perf_counter()
-        predictions = _predict(model, test)
-        changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
-        changes |= {"training_seconds": training_seconds, **cost_fields(model, test)}
+        predictions = predict(layout.test_rows, test)
+        if usage := self.supervision.usage:  # another process, of which no more can be known
+            changes["training_seconds"] = round(usage.seconds, 3)
+            changes["cost"] = Cost.model_validate(vars(usage))
+        else:
+            changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
+            changes |= {"training_seconds": training_seconds, **cost_fields(model, test)}
         fields, files = scored(layout, train, (test, predictions), (validation, validated))
         changes |= fields
         if self._job.keep_model:
@@ -244,6 +187,17 @@ class Training:
                 changes["error"] = clean_text(f"The model was not kept. {_cause(error, self._job)}")
                 files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
         return changes, files
+
+    def _trained(
+        self, model: Method, layout: FoldLayout, train: Dataset, validation: Dataset
+    ) -> Callable[[np.ndarray, Dataset], np.ndarray]:
+        """What scores a part of the fold, given as its row numbers and as its rows."""
+        seed = self._job.record.seed
+        if model.needs_test_features:
+            scores_of = model.score_fold(self._folds.whole(self._job, layout), seed)
+            return lambda rows, part: _checked(scores_of(rows), part)
+        model.fit(train, read_only(validation), seed=seed, on_epoch=self._on_epoch)
+        return lambda rows, part: _checked(model.predict_scores(_blind(part)), part)
 
     def _on_epoch(self, epoch: int, values: Mapping[str, float]) -> None:
         epoch, values = epoch_values(epoch, values)
@@ -259,25 +213,19 @@ class Training:
         self._after_epoch(None)
 
 
-def _read_only(data: Dataset) -> Dataset:
-    """The same arrays behind a new front, so that one trial cannot alter the next one's fold."""
-    for array in (*data.views, data.view_mask, data.labels, data.label_mask):
-        if array is not None:
-            array.flags.writeable = False
-    front = copy.copy(data)
-    front.views = list(data.views)
-    return front
-
-
-def _predict(model: Method, data: Dataset) -> np.ndarray:
+def _blind(data: Dataset) -> Dataset:
     labels, known = data.known_labels()
-    blind = _read_only(data)
+    blind = read_only(data)
     blind.labels, blind.label_mask = np.zeros_like(labels), np.zeros_like(known)
-    scores = np.asarray(model.predict_scores(blind))
+    return blind
+
+
+def _checked(given: Any, data: Dataset) -> np.ndarray:
+    scores, shape = np.asarray(given), (len(data), data.n_labels)
     if scores.dtype.kind not in "biuf":
         raise LmvcatError(f"predict_scores gave an array of {scores.dtype}, not of numbers.")
-    if scores.shape != labels.shape:
-        raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {labels.shape}.")
+    if scores.shape != shape:
+        raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {shape}.")
     if not np.isfinite(scores).all():
         raise DivergedError("The predicted scores hold NaN or infinity.")
     if scores.min() < 0 or scores.max() > 1:

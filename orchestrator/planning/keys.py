@@ -3,6 +3,7 @@
 Stored studies are found again by these, so the recipe never changes.
 """
 
+import secrets
 from collections.abc import Iterable
 
 from lmvcat.contract.method import deciding_params
@@ -33,6 +34,7 @@ class Keys:
         self.sources = {source.name: source for source in sources}  # unread
         self.specs = {method_spec.label: method_spec for method_spec in study.specs}
         self.outside = {spec.label: spec for spec in study.outside}
+        self.run = secrets.token_hex(8)  # tells this run from others; it is in no key
         self._seed = study.file.seed
         self._methods = {
             label: method_spec.entry().model_dump(include={"name", "revision", "source_digest"})

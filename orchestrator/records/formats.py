@@ -257,6 +257,9 @@ class MethodEntry(BaseModel):
     source_digest: str | None  # of a user's own method
     roots: list[str] = _added([])  # the folders from which its modules were imported
     version: int | None = _added(None)  # of the main method, or of an earlier version's rows
+    has_models: bool = _added(True)
+    needs_test_features: bool = _added(False)
+    uses_gpu: bool = _added(False)  # of a command, whose code does not say
 
     @classmethod
     def untrained(cls, label: str, kind: str, revision: int) -> Self:

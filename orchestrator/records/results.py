@@ -70,7 +70,8 @@ class Trial:
     def keeps_model(self, plan: Plan) -> bool:
         keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
         is_wanted = keep == "all" or (keep == "first" and is_first)
-        return self.stage == "final" and self.trains and is_wanted
+        has_none = any(m.label == self.group.method and not m.has_models for m in plan.methods)
+        return self.stage == "final" and self.trains and is_wanted and not has_none
 
     def __str__(self) -> str:
         group = self.group

@@ -18,8 +18,9 @@ from lmvcat.yaml_text import to_yaml
 from orchestrator.records.store import Store
 from orchestrator.remote.layout import CATALOGUE, KEPT, SENT_DATA, SENT_STUDIES, STUDY_FILE
 from orchestrator.remote.versions import kept_files
+from orchestrator.study.code.command import CommandCode
 from orchestrator.study.loading import Study
-from orchestrator.study.overrides import outside_baselines
+from orchestrator.study.overrides import baselines_with, command_keys
 from orchestrator.study.passwords import redact
 from orchestrator.study.side_tables import read_rows
 from orchestrator.study.sources import Source
@@ -54,9 +55,14 @@ class Bundle:
                 for fold in range(source.folds):
                     outside.scores(source, condition, fold)
             folder = self._pack_folder(files)
-            outside_baselines(content)[outside.label]["predictions"] = _from_study_file(
+            baselines_with(content, "predictions")[outside.label]["predictions"] = _from_study_file(
                 folder / pattern
             )
+        for number, spec in enumerate(study.specs):
+            if isinstance(spec.code, CommandCode):
+                self._code |= spec.code.moved(
+                    command_keys(content, spec.label), f"commands/{number}"
+                )
         if quoted := study.file.report.quoted:
             with about(f"report.quoted, {quoted}"):
                 read_rows(Path(quoted))

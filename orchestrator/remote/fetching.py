@@ -35,4 +35,10 @@ def fetch(login: Login, store: Store) -> Path | None:
 
 def _only(patterns: list[str]) -> list[str]:
     temporary_files = "--exclude=.*"
-    return [temporary_files, *(f"--include={pattern}" for pattern in patterns), "--exclude=*"]
+    hidden_in_a_command = ["--include=/code/*/folder/***"] * ("/code/***" in patterns)
+    return [
+        *hidden_in_a_command,
+        temporary_files,
+        *(f"--include={pattern}" for pattern in patterns),
+        "--exclude=*",
+    ]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
 from orchestrator.records.formats import FULL
-from orchestrator.study.method_specs import MethodSpec, labelled, place
+from orchestrator.study.method_specs import MethodSpec, labelled
 from orchestrator.study.schema import StudyFile
+from orchestrator.study.values import place
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from orchestrator.study.code.protocol import Code
 from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
-from orchestrator.study.method_specs import MethodSpec, place, read_specs
+from orchestrator.study.method_specs import MethodSpec, read_specs
 from orchestrator.study.outside import OutsideSpec, read_outside
 from orchestrator.study.protocol import check_conditions, check_searches
-from orchestrator.study.schema import StudyFile
+from orchestrator.study.schema import CommandKeys, StudyFile
 from orchestrator.study.source_text import StudySource, StudyText
 from orchestrator.study.space import resolve
-from orchestrator.study.values import folder_name, listed
+from orchestrator.study.values import folder_name, listed, place
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,11 @@ class Study:
         content["conditions"] = Condition().ratios()
         if any(self.file.folds_of(spec).split != "random" for spec in self.datasets):
             del content["conditions"]["train_ratio"]
+        if self.file.command:
+            del content["method"]
         content |= written | {"name": self.name}
-        return {key: content[key] for key in StudyFile.model_fields if key in content}
+        order = sorted(StudyFile.model_fields, key=lambda key: key in CommandKeys.model_fields)
+        return {key: content[key] for key in order if key in content}
 
     def code_files(self) -> dict[str, bytes]:
         """The source of the user's own code, by its path under an importable folder."""
@@ -75,7 +78,7 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
         with on_path(_folders(text)):
             given = LiveObjects(written)
             file = validate(StudyFile, written)
-            specs = read_specs(file, given.methods)
+            specs = read_specs(file, given.methods, text.path)
             datasets = _datasets(file, specs[0], given)
         specs[0].dataset_params = {str(spec.name): spec.params for spec in datasets}
         check_searches(file, datasets, specs)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
+from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import FULL, MethodEntry, Params
 from orchestrator.study.code.loading import load_user_method
 from orchestrator.study.code.protocol import Code
+from orchestrator.study.commands import read_command, remarks_on
 from orchestrator.study.data_keys import Only
 from orchestrator.study.schema import (
     AblationSpec,
@@ -25,7 +27,7 @@ from orchestrator.study.schema import (
 )
 from orchestrator.study.space import build_space, resolve
 from orchestrator.study.tuning import Tuning, check_search, tuning_of, unused_keys
-from orchestrator.study.values import MAX_TRIALS, RATIOS, listed
+from orchestrator.study.values import MAX_TRIALS, RATIOS, listed, place
 from orchestrator.study.wide_space import wide_space
 
 GivenMethods = dict[str, tuple[type[Method], Code]]  # as classes from Python, by name
@@ -64,26 +66,22 @@ class MethodSpec:
             name=self.name,
             title=self.title or (own_name and vars(self.method).get("title")) or self.label,
             version=self.version,
+            uses_gpu=self.name == COMMAND and self.method.uses_gpu,
+            has_models=self.method.can_be_saved,
+            needs_test_features=self.method.needs_test_features,
             revision=self.method.revision,
             source_digest=self.code.digest,
             roots=list(map(str, self.code.roots)),
         )
 
 
-@contextmanager
-def place(*location: str | int) -> Iterator[None]:
-    """Blame what goes wrong inside on this place in the study file."""
-    try:
-        yield
-    except SettingError as error:
-        raise error.under(*location) from None
-    except InputError as error:
-        raise SettingError(location, str(error)) from None
-
-
-def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
-    with place("method"):
-        main = _method_spec(None, file.method, file.params, given)
+def read_specs(file: StudyFile, given: GivenMethods, path: Path) -> list[MethodSpec]:
+    """`path` is the study file's."""
+    if file.command:
+        main = _command_spec(COMMAND, file, path)
+    else:
+        with place("method"):
+            main = _method_spec(None, file.method, file.params, given)
     with place("params"):
         main.params = by_field_name(main.method.Params, main.params)
         resolve(main.method, main.params)
@@ -102,8 +100,14 @@ def read_specs(file: StudyFile, given: GivenMethods) -> list[MethodSpec]:
     for label, spec, location in labelled(file.baselines, "baselines", taken={main.label}):
         if spec and spec.predictions:  # see `outside`
             continue
+        keys = spec or BaselineSpec()
         with place(*location):
-            specs.append(_baseline(label, spec or BaselineSpec(), main.tuning, file.search, given))
+            if keys.command:
+                baseline = _command_spec(label, keys, path)
+            else:
+                name = keys.method or label
+                baseline = _method_spec(label if keys.method else None, name, keys.params, given)
+            specs.append(_baseline(baseline, keys, main.tuning, file.search))
     for own in specs if file.params_from else ():
         own.borrows_as = own.label
     return specs
@@ -127,16 +131,15 @@ def _method_spec(label: str | None, name: str, params: Params, given: GivenMetho
     return MethodSpec(label or name, name, *(given.get(name) or load_user_method(name)), params)
 
 
+def _command_spec(label: str, keys: BaselineSpec | StudyFile, path: Path) -> MethodSpec:
+    code = read_command(keys, path)
+    method, remarks = code.find(COMMAND), remarks_on(label, code)
+    return MethodSpec(label, COMMAND, method, code, keys.params, remarks=remarks)
+
+
 def _baseline(
-    label: str,
-    spec: BaselineSpec,
-    main: Tuning | None,
-    common: SearchSpec | None,
-    given: GivenMethods,
+    method_spec: MethodSpec, spec: BaselineSpec, main: Tuning | None, common: SearchSpec | None
 ) -> MethodSpec:
-    method_spec = _method_spec(
-        label if spec.method else None, spec.method or label, spec.params, given
-    )
     method_spec.only = spec.only
     with place("params"):
         method_spec.params = by_field_name(method_spec.method.Params, method_spec.params)

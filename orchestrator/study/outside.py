@@ -13,10 +13,11 @@ from lmvcat.data.reading import about
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
 from orchestrator.study.data_keys import DatasetSpec, Only
-from orchestrator.study.method_specs import labelled, place
+from orchestrator.study.method_specs import labelled
 from orchestrator.study.schema import StudyFile
 from orchestrator.study.score_files import read_score_file
 from orchestrator.study.sources import Source
+from orchestrator.study.values import place
 
 _FIELDS = ("dataset", "fold", *vars(Condition()))
 _FIELD = re.compile(rf"\{{({'|'.join(_FIELDS)})\}}")

@@ -59,15 +59,20 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
-def outside_baselines(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The baselines in a study's content that name a file of predictions, by label."""
+def baselines_with(content: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    """The baselines in a study's content that have this key, by label."""
     items = [item for item in listed(content.get("baselines")) if isinstance(item, dict)]
     return {
         label: spec
         for item in items
         for label, spec in item.items()
-        if isinstance(spec, dict) and spec.get("predictions")
+        if isinstance(spec, dict) and spec.get(key)
     }
+
+
+def command_keys(content: dict[str, Any], label: str) -> dict[str, Any]:
+    """The mapping that holds the command of this method."""
+    return baselines_with(content, "command").get(label, content)
 
 
 def anchor_paths(content: dict[str, Any], base: Path) -> None:
@@ -94,8 +99,11 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
     anchor_folds(content)
     if "dataset" in content:
         content["dataset"] = dataset(content["dataset"])
-    for spec in outside_baselines(content).values():
-        spec["predictions"] = anchored(spec["predictions"])
+    for key in ("predictions", "folder"):
+        for spec in (
+            own for own in (content, *baselines_with(content, key).values()) if key in own
+        ):
+            spec[key] = anchored(spec[key])
     if isinstance(report := content.get("report"), dict) and "quoted" in report:
         report["quoted"] = anchored(report["quoted"])
     tracking = content.get("tracking")

@@ -132,7 +132,27 @@ class AblationSpec(Section):
     only: Only = Only()
 
 
-class BaselineSpec(Section):
+class CommandKeys(Section):
+    command: Text | None = None
+    """A line to run in place of a method, with {data}, {folds}, {out}, {seed} and parameters."""
+    folder: Text | None = None
+    """Where the command runs, in a copy. Default: an empty folder."""
+    gpu: Annotated[bool, Field(strict=True)] = False
+    """Whether the command gets a GPU."""
+    logits: Annotated[bool, Field(strict=True)] = False
+    """Whether the command's scores are not from 0 to 1."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        written = {key for key in self.model_fields_set if getattr(self, key) is not None}
+        if self.command and (others := written & {"method", "predictions"}):
+            raise SettingError((min(others),), "a command stands in place of this. Drop one.")
+        if not self.command and (others := written & {"folder", "gpu", "logits"}):
+            raise SettingError((min(others),), "this belongs to a `command`. Add one, or drop it.")
+        return self
+
+
+class BaselineSpec(CommandKeys):
     method: Text | None = None
     """A registered name, or package.module:Class. Default: the label."""
     params: Params = Field(default_factory=dict)
@@ -176,7 +196,7 @@ class Tracking(Section):
     """The MLflow experiment, which may hold slashes. Default: the study's name."""
 
 
-class StudyFile(Section):
+class StudyFile(CommandKeys):
     """A study for lmvcat-sweep."""
 
     name: FolderName | None = None
@@ -199,7 +219,7 @@ class StudyFile(Section):
     ablations: Labelled[AblationSpec] | None = None
     """Built-in names, or label: {params, only}."""
     baselines: Labelled[BaselineSpec] | None = None
-    """Method names, or label: {method, params, search, only}."""
+    """Method names, or label: {method or command, params, search, only}."""
     ensembles: Labelled[EnsembleSpec] | None = None
     """label: {of}. A mean of the members' scores, weighted on each fold's validation rows."""
     sensitivity: dict[Label, dict[str, Any]] | None = None

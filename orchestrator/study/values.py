@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -14,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from lmvcat.errors import InputError
 from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
 from lmvcat.spellings import from_percent
 
@@ -109,3 +112,14 @@ class Section(Settings):
             if key not in cls.model_fields:
                 raise SettingError((key,), f"{UNKNOWN_KEY} {suggest(key, cls.model_fields)}")
         return values
+
+
+@contextmanager
+def place(*location: str | int) -> Iterator[None]:
+    """Blame what goes wrong inside on this place in the study file."""
+    try:
+        yield
+    except SettingError as error:
+        raise error.under(*location) from None
+    except InputError as error:
+        raise SettingError(location, str(error)) from None

@@ -8,11 +8,11 @@ from orchestrator.records.store import Store
 from orchestrator.records.versions import Version, version_named
 from orchestrator.study.code.kept import code_as_run
 from orchestrator.study.loading import Study
-from orchestrator.study.method_specs import MethodSpec, place
+from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.protocol import check_searches
 from orchestrator.study.schema import SearchSpec
 from orchestrator.study.tuning import tuning_of
-from orchestrator.study.values import listed
+from orchestrator.study.values import listed, place
 
 
 def with_versions(study: Study, store: Store, versions: dict[int, Version]) -> Study:

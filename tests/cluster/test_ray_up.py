@@ -44,6 +44,13 @@ method: mortal_net:Mortal
 params: {epochs: 5, width: 8, device: cpu}
 resources: {cpus: 2, checkpoint_seconds: 0}
 """
+SCRIPTED = """
+dataset: data.npz
+folds: 1
+command: python main.py --data {data} --folds {folds} --out {out} --lam 1
+folder: script
+logits: true
+"""
 RUN = "lmvcat-sweep mine/study.yaml --cluster cluster.yaml"
 
 
@@ -235,6 +242,27 @@ def test_a_study_typed_on_the_head_finds_the_cluster(lab, story):
     test = lmvcat.make_fold(learnable_data(), index=0, **vars(record.condition)).test
     with np.load(store.trial_folder(record.key) / PREDICTIONS_FILE) as recorded:
         np.testing.assert_allclose(model.predict_scores(test), recorded["scores"], atol=1e-5)
+
+
+def test_a_command_and_its_earlier_version_run_on_another_host(lab, story):
+    mine = lab.clone / "mine"
+    shutil.copytree(ROOT / "examples" / "script", mine / "script")
+    (mine / "scripted.yaml").write_text(SCRIPTED)
+    lab.laptop.run("lmvcat-sweep mine/scripted.yaml --in-process")
+    script = mine / "script" / "main.py"
+    script.write_text(script.read_text().replace("features @ weights", "-features @ weights"))
+    # Only worker-1 has that many cores.
+    said = lab.laptop.run(
+        "lmvcat-sweep mine/scripted.yaml versions=v1 resources.cpus=3 --cluster cluster.yaml "
+        "--note 'turned; over'"
+    )
+    assert "v2 against v1" in said
+    results = Results.load(Store(lab.clone / "runs", "scripted"))
+    assert {record.host for _, record in results.recorded} == {"worker-1"}
+    turned, first = results.summary["macro_auc.mean"]
+    assert turned == pytest.approx(1 - first)
+    assert first > 0.8
+    assert "turned;" in lab.laptop.run("lmvcat-sweep history scripted")
 
 
 def test_a_worker_with_other_code_is_refused_by_name(lab, story):

@@ -23,7 +23,7 @@ PATIENCE = 600  # seconds; only there so that a hang ends
 
 
 class Lab:
-    def __init__(self, folder, **study):
+    def __init__(self, folder, /, **study):
         self.folder = folder
         self.out = folder / "runs"
         self.store = Store(self.out, "study")

@@ -18,11 +18,11 @@ from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.coordinator import Coordinator
 from orchestrator.engine.deadline import timeout_message
 from orchestrator.engine.interrupts import Interrupted, Interrupts
+from orchestrator.engine.jobs import Job
 from orchestrator.engine.ray.capacity import Capacity, Growth, ResourceRequest
 from orchestrator.engine.ray.connection import Connection
 from orchestrator.engine.ray.last_words import hear
 from orchestrator.engine.ray.worker import SPOILED, SharedInputs, Worker, code_digest
-from orchestrator.engine.trial import Job
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import StudyFile
 

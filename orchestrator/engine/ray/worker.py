@@ -22,8 +22,10 @@ import lmvcat
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.errors import InputError
 from orchestrator.engine.ambient import limited_threads, thread_count
+from orchestrator.engine.folds import FoldCache
+from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.ray.last_words import LastWords
-from orchestrator.engine.trial import FoldCache, Job, Outcome, Stopped, Training
+from orchestrator.engine.trial import Stopped, Training
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import FoldMaker
 

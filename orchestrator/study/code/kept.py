@@ -6,6 +6,7 @@ from pathlib import Path
 from lmvcat.errors import InputError
 from orchestrator.records.formats import MethodEntry, Plan
 from orchestrator.records.store import CODE_FOLDER, Store
+from orchestrator.study.code.command import FOLDER, LINE_FILE, CommandCode
 from orchestrator.study.code.loading import load_user_method
 from orchestrator.study.code.modules import UserCode, on_path
 from orchestrator.study.code.notebook import LISTING_FILE
@@ -88,14 +89,17 @@ def code_as_run(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> Co
             f"{files[LISTING_FILE]}. Put it in a .py file, name it as module:Class, and run the "
             "study with that."
         )
-    if files:
+    code: Code
+    if LINE_FILE in files:
+        code = CommandCode.of_copy(store.read_code(entry.source_digest), entry.uses_gpu)
+    elif files:
         code = UserCode(files, roots)
         # The source is the copy's, but a data file beside a module lies beside the original.
         code.paths = {name: _present(name, roots) or path for name, path in files.items()}
     else:
         with on_path(roots):
-            code = load_user_method(entry.name)[1]
-        if entry.source_digest not in (code.digest, code.released_digest):
+            code = present = load_user_method(entry.name)[1]
+        if entry.source_digest not in (present.digest, present.released_digest):
             raise InputError(
                 f"{entry.name} has been edited since the study ran, and the study has no copy of "
                 "it. Put the earlier code back, or run the study again."
@@ -108,9 +112,12 @@ def edited_files(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> l
     """Those that now say something else than when the study ran. Nothing is imported for it."""
     kept, roots = store.read_code(entry.source_digest), _roots(entry, folders)
     found = {name: _present(name, roots) for name in kept if name.endswith(".py")}
+    if LINE_FILE in kept:  # its files lie in its own folder alone
+        roots = list(map(Path, entry.roots))
+        found = {n: _present(n.removeprefix(FOLDER), roots) for n in kept if n != LINE_FILE}
     before = meaning(kept)
     now = meaning(kept | {name: path.read_bytes() for name, path in found.items() if path})
-    return [name for name in before if before[name] != now[name]]
+    return [name.removeprefix(FOLDER) for name in before if before[name] != now[name]]
 
 
 def _roots(entry: MethodEntry, folders: Sequence[Path]) -> list[Path]:

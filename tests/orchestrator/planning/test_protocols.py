@@ -12,7 +12,7 @@ from lmvcat.data.npz import save_dataset
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
 from orchestrator.driver import dry_run
-from orchestrator.engine.trial import FoldCache
+from orchestrator.engine.folds import FoldCache
 from orchestrator.remote.bundle import Bundle
 from orchestrator.remote.layout import SENT_STUDIES, STUDY_FILE
 from orchestrator.study.loading import load_study

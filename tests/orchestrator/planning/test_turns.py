@@ -1,6 +1,6 @@
 """`parallel` holds guided candidates back, and other work takes the free slots."""
 
-from orchestrator.engine.trial import Outcome
+from orchestrator.engine.jobs import Outcome
 from tests.orchestrator.in_process import prepare
 
 

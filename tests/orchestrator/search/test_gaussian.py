@@ -6,7 +6,7 @@ import pytest
 
 from lmvcat.errors import InputError
 from orchestrator.driver import dry_run
-from orchestrator.engine.trial import Outcome
+from orchestrator.engine.jobs import Outcome
 from orchestrator.search import gaussian
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.loading import load_study

@@ -1,0 +1,41 @@
+"""What a worker is told of a trial, and what it reports."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.records.formats import Curves, Record
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a worker is told."""
+
+    record: Record  # with everything that is known before the trial starts
+    dataset: str
+    method: str  # its label
+    fold_digest: str
+    metric: str
+    keep_model: bool
+    prunable: bool
+    layout: bytes | None = field(default=None, repr=False)  # see `folds.packed`
+    run: str = ""  # names the files that this run's trials share on a node
+    cards: int = 1
+    needs_torch: bool = False
+    cpu_only: bool = False
+    is_alone: bool = False  # no other trial runs beside it
+    checkpoint_seconds: float | None = None
+    rehearsal_seconds: float | None = None
+    timeout: float | None = None
+
+
+@dataclass
+class Outcome:
+    """What a worker reports: a trial so far, or with `finished`, its end."""
+
+    record: Record
+    curves: Curves = field(default_factory=dict, repr=False)
+    files: dict[str, Any] = field(default_factory=dict, repr=False)  # bytes, or arrays of them
+    finished: bool = False
+    warnings: list[str] = field(default_factory=list)
+    checkpoint: Any = field(default=None, repr=False)
+    lacked_gpu_memory: bool = False
