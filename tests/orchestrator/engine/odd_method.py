@@ -78,9 +78,3 @@ class Hungry(Odd):
 
     def diagnostics(self):
         return {"fraction": self.fraction}
-
-
-class Crowded(Hungry):
-    """A torch method, so its worker tries the card first."""
-
-    uses_torch = True

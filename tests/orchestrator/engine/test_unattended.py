@@ -127,7 +127,10 @@ def test_a_card_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_pat
         "gpus.failure_on = lambda index: 'CUDA error: out of memory'\n"
     )
     resources = {"gpus": 0.5, "cpus": 2}
-    lab = odd(method="odd_method:Crowded", params={"x": 1}, folds=2, resources=resources)
+    lab = odd(method="with_torch:Mine", params={"x": 1}, folds=2, resources=resources)
+    (lab.folder / "with_torch.py").write_text(
+        "import torch\nfrom odd_method import Hungry\nclass Mine(Hungry): ...\n"
+    )
     lab.variables["PYTHONPATH"] = f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
     assert "now gets 1 GPU" in with_cards(lab, 1).run()
     assert [record.status for record in lab.results().records.values()] == ["complete"] * 2
@@ -137,8 +140,8 @@ def test_a_card_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_pat
 def test_a_cuda_error_costs_the_next_trial_no_attempt(odd):
     lab = odd("none", params={"quirk": "spoil"})
     output = lab.run(expect=1)
-    assert "CUDA error spoiled a worker" in output
     assert "A worker died" not in output
+    assert "CUDA error spoiled a worker" in output
     assert by_quirk(lab.results())["none"].status == "complete"
 
 
