@@ -15,6 +15,7 @@ PARTS = (
     "search",
     "history",
     "commands",
+    "explain",
 )
 
 sys.exit(max(subprocess.call([sys.executable, "-m", f"benchmarks.{part}"]) for part in PARTS))
