@@ -61,7 +61,12 @@ def write_scores(
     ids = data.row_ids or [str(number) for number in range(1, len(data) + 1)]
     header, cells, what = label_names, list(scores), f"{len(label_names):,} scores"
     if labels or top:
-        chosen, what = _top(scores, top) if top else _above_thresholds(scores, model_path)
+        if top:
+            chosen, what = _top(scores, top)
+        elif signature and signature.task == "classes":
+            chosen, what = _top(scores, 1)[0], "the class with the highest score"
+        else:
+            chosen, what = _above_thresholds(scores, model_path)
         header, cells = ["labels"], [[cell] for cell in _named(chosen, label_names)]
     # Excel takes a file for UTF-8 only if it has a byte-order mark.
     encoding = "utf-8" if all(map(str.isascii, [*label_names, *ids])) else "utf-8-sig"

@@ -44,7 +44,7 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
     if validation is not None:
         predicted = model.predict_scores(validation)
         scores = evaluate(predicted, *validation.known_labels())
-        if out.is_dir():
+        if out.is_dir() and train.task != "classes":
             write_thresholds(out, tune_thresholds(predicted, *validation.known_labels()))
         shown = RANKING_METRICS if train.n_labels > 1 else ("macro_auc", "macro_f1")
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in shown)

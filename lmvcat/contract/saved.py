@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from lmvcat.atomic import atomic_write
 from lmvcat.contract.thresholds import write_thresholds
+from lmvcat.data.dataset import Task
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
@@ -24,6 +25,8 @@ class Signature(BaseModel):
     view_dims: list[int]
     view_names: list[str]
     label_names: list[str]
+    task: Task | None = None
+    """None in an older model."""
 
 
 class Description(BaseModel):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,3 +76,24 @@ def test_train_saves_thresholds_if_rows_validate(tmp_path):
                 ]
             )
         assert (read_thresholds(tmp_path / "m", data.n_labels) is None) == (ratio == 1)
+
+
+def test_a_model_of_classes_gives_one_a_row_unless_it_is_too_old_to_know(tmp_path):
+    data = lmvcat.Dataset([np.ones((7, 2))], np.eye(3)[[0, 0, 1, 1, 1, 2, 2]], label_names="abc")
+    save_dataset(data, tmp_path / "d.npz")
+    lmvcat.create("prior").fit(data).save(tmp_path / "m")
+    content = json.loads((path := tmp_path / "m" / "model.json").read_text())
+    assert (content["format"], content["signature"].pop("task")) == (1, "classes")
+    for expected in ("b", ""):
+        with pytest.raises(SystemExit, match="0"):
+            main(
+                [
+                    "predict",
+                    f"{tmp_path}/m",
+                    f"{tmp_path}/d.npz",
+                    f"--out={tmp_path}/o.csv",
+                    "--labels",
+                ]
+            )
+        assert set(pd.read_csv(tmp_path / "o.csv", keep_default_na=False).labels) == {expected}
+        path.write_text(json.dumps(content))
