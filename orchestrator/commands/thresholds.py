@@ -49,6 +49,8 @@ def held_out_if_needed(
 ) -> HeldOut | None:
     assert source.maker
     data = source.maker.data
+    if data.task == "classes":
+        return None
     if not entry.masks:
         layout = source.layout(record.condition, record.fold)
         seen = np.r_[layout.train_rows, layout.validation_rows]
@@ -97,6 +99,8 @@ def blended_validation_scores(store: Store, record: Record, weights: list[float]
 def thresholds_from(
     store: Store, by_key: Mapping[str, Scored | None], data: Dataset, display: Display
 ) -> np.ndarray | None:
+    if data.task == "classes":  # the highest score decides
+        return None
     validated = {key: scored for key, scored in by_key.items() if scored}
     if not validated:
         display.warn(
