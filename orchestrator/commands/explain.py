@@ -1,0 +1,216 @@
+"""`lmvcat-sweep explain`: the views and features that a method's test scores rest on."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from lmvcat.commands.saving import check_writable
+from lmvcat.contract.ensemble import blended
+from lmvcat.contract.method import Method
+from lmvcat.contract.seeding import seeded_globally
+from lmvcat.contract.supervision import Supervision
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import FoldLayout
+from lmvcat.errors import InputError, LmvcatError, explained
+from lmvcat.importance import HeldOutFold, feature_columns, feature_importance, view_scores
+from lmvcat.metrics import ALL_METRICS, AMONG_LABELS, METRICS, evaluate
+from orchestrator.commands import inspection
+from orchestrator.commands.as_run import (
+    folders_of,
+    masks_as_run,
+    require_models,
+    require_same_folds,
+    source_as_run,
+)
+from orchestrator.commands.refit import Wish
+from orchestrator.engine.ambient import collected_warnings, limited_threads
+from orchestrator.engine.folds import read_only
+from orchestrator.records.choosing import choose_config
+from orchestrator.records.ensembles import failed_members, predictions_stamp
+from orchestrator.records.formats import FULL, Configuration, Plan, Record
+from orchestrator.records.importance import FeatureEntry, Importance, ViewEntry, write_importance
+from orchestrator.records.results import Results
+from orchestrator.records.store import MODEL_FOLDER, Store
+from orchestrator.report.tables.importance import printed
+from orchestrator.study.code.kept import code_as_run
+from orchestrator.study.code.protocol import Code
+from orchestrator.study.sources import Source
+from orchestrator.terminal.display import Display
+
+Predict = Callable[[Dataset], np.ndarray]
+_AS_PRINTED = 5e-4  # scores that differ by less count as the same
+
+
+def explain(store: Store, wish: Wish) -> None:
+    display, results = Display(), Results.load(store)
+    plan = results.plan
+    config = choose_config(plan, wish.dataset, wish.method or plan.methods[0].label, wish.condition)
+    require_models(results, config, "explain")
+    records = _finished_folds(results, config, display)
+    check_writable(store.folder, "--out")
+    entry = next(entry for entry in plan.datasets if entry.name == config.dataset)
+    source = source_as_run(plan, entry, wish.study, wish.overrides)
+    source.masks = masks_as_run(store, entry)
+    require_same_folds(plan, entry, source)
+    name = config.method if config.variant == FULL else f"{config.method} {config.variant}"
+    display.say(f"{name} on {config.dataset} at {config.condition}, in {len(records)} fold(s).")
+    models, warnings = _Models(results, source, wish.study, display), list[str]()
+    with collected_warnings(warnings):
+        folds = [models.fold(config, record) for record in records]
+        with (
+            seeded_globally(plan.seed),
+            display.phase("hiding views and shuffling features", lambda: f"{models.calls:,} runs"),
+        ):
+            importance = _measured(plan, source.data, records, folds)
+    write_importance(store, config, importance)
+    for warning in warnings:
+        display.warn(warning)
+    if importance.unmatched:
+        display.warn(
+            f"The model of fold(s) {', '.join(map(str, importance.unmatched))} does not give the "
+            "recorded test scores again, so it is not quite the one that the tables scored. A "
+            "study with keep_models: all keeps each fold's own."
+        )
+    for part in printed(results, config, importance):
+        display.say(part)
+    inspection.report(store, wish.study, {})
+
+
+def _finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
+    records = [results.records.get(key) for key in config.keys]
+    complete = [record for record in records if record and record.status == "complete"]
+    if not complete:
+        raise InputError(
+            failed_members(results, config)
+            or f"No fold of {config.method} has finished at {config.condition}. Run the study to "
+            "its end first; `lmvcat-sweep status` shows what it lacks."
+        )
+    if len(complete) < config.folds:
+        display.warn(f"Only {len(complete)} of {config.folds} folds have finished.")
+    return complete
+
+
+class _Models:
+    """Each fold's model as its trial had it: the kept one, or else one that is trained again."""
+
+    def __init__(self, results: Results, source: Source, study: str, display: Display) -> None:
+        self._results, self._source, self._study, self._display = results, source, study, display
+        self._codes: dict[str, Code] = {}
+        self.calls = 0
+
+    def fold(self, config: Configuration, record: Record) -> HeldOutFold:
+        data, layout = self._source.data, self._source.layout(config.condition, record.fold)
+        labels = [label for label, _ in config.members] or [config.method]
+        keys = record.diagnostics["members"] if config.members else [record.key]
+        weights = record.diagnostics["weights"] if config.members else [1.0]
+        members = [
+            self._member(label, key, layout)
+            for label, key, weight in zip(labels, keys, weights, strict=True)
+            if weight
+        ]
+
+        def predict(rows: Dataset) -> np.ndarray:
+            self.calls += 1
+            return blended(filter(None, weights), (member(rows) for member in members))
+
+        groups = data.group_numbers()
+        units = layout.test_rows if groups is None else groups[layout.test_rows]
+        return HeldOutFold(predict, layout.take(data, layout.test_rows), units)
+
+    def _member(self, label: str, key: str, layout: FoldLayout) -> Predict:
+        store, record = self._results.store, self._results.records.get(key)
+        if record is None:
+            raise InputError(f"A trial of {label} has been deleted. Run the study again first.")
+        entry = next(entry for entry in self._results.plan.methods if entry.label == label)
+        if label not in self._codes:
+            self._codes[label] = code_as_run(store, entry, folders_of(self._study))
+        code = self._codes[label]
+        with _running(code, label):
+            method = code.find(entry.name)
+            if method.revision != entry.revision:
+                raise InputError(
+                    f"The study ran revision {entry.revision} of {entry.name}, and this is "
+                    f"revision {method.revision}. Run the study again first."
+                )
+            model = self._kept(method, record) or self._trained(method, label, record, layout)
+
+        def predict(rows: Dataset) -> np.ndarray:
+            rows.read_as = model.read_as or rows.read_as  # the digest has shown that they fit
+            with _running(code, label):
+                return np.array(model.predict_scores(rows))
+
+        return predict
+
+    def _kept(self, method: type[Method], record: Record) -> Method | None:
+        if not record.has_model:
+            return None
+        try:
+            return method.load(self._results.store.trial_folder(record.key) / MODEL_FOLDER)
+        except LmvcatError as error:
+            self._display.warn(f"The kept model of fold {record.fold} does not open. {error}")
+            return None
+
+    def _trained(
+        self, method: type[Method], label: str, record: Record, layout: FoldLayout
+    ) -> Method:
+        self._display.say(f"Training fold {record.fold} of {label}, whose model is not kept.")
+        train, validation = (
+            read_only(layout.take(self._source.data, rows))
+            for rows in (layout.train_rows, layout.validation_rows)
+        )
+        with (
+            limited_threads(record.threads or 1),
+            seeded_globally(record.seed),
+            self._display.phase("training"),
+        ):
+            model = method(**record.params)
+            model.supervision = Supervision(cpu_only=record.device == "cpu")
+            model.fit(train, validation, seed=record.seed, on_epoch=lambda *_: None)
+        return model
+
+
+@contextmanager
+def _running(code: Code, label: str) -> Iterator[None]:
+    try:
+        with code.running():
+            yield
+    except LmvcatError:
+        raise
+    except Exception as error:  # a user's method can raise anything
+        raise LmvcatError(
+            f"{label} failed ({explained(error)}). `explain` also has it score rows that lack a "
+            "view."
+        ) from error
+
+
+def _measured(
+    plan: Plan, data: Dataset, records: list[Record], folds: list[HeldOutFold]
+) -> Importance:
+    metric, views = _metric(plan, data), []
+    for view in range(len(data.views)):
+        rows, *scores = zip(*(view_scores(fold, view, metric) for fold in folds), strict=True)
+        together, without, alone = ([None if math.isnan(s) else s for s in own] for own in scores)
+        views.append(ViewEntry(rows=list(rows), together=together, without=without, alone=alone))
+    return Importance(
+        trials={record.key: predictions_stamp(record) for record in records},
+        metric=metric,
+        views=views,
+        features=[FeatureEntry(**own._asdict()) for own in feature_importance(folds, plan.seed)],
+        n_features=sum(len(names) for names, _ in feature_columns(data)),
+        unmatched=[r.fold for r, own in zip(records, folds, strict=True) if not _matches(own, r)],
+    )
+
+
+def _metric(plan: Plan, data: Dataset) -> str:
+    """The study's, if it is built in. One that ranks a row's labels says little about classes."""
+    if data.task == "labels":
+        return plan.metric if plan.metric in ALL_METRICS else "ap"
+    return plan.metric if plan.metric in set(ALL_METRICS) - set(AMONG_LABELS) else "macro_auc"
+
+
+def _matches(fold: HeldOutFold, record: Record) -> bool:
+    names = [name for name in METRICS if name in record.test]
+    found = evaluate(fold.scores(fold.rows), *fold.rows.known_labels(), metrics=names)
+    return all(abs(found[name] - record.test[name]) < _AS_PRINTED for name in names)

@@ -1,0 +1,123 @@
+"""What `explain` found: the scores without each view and with it alone, and the top features."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, stdev
+
+from rich.console import RenderableType
+from rich.table import Table as Grid
+
+from lmvcat.importance import MAX_ROWS
+from orchestrator.records.formats import Configuration
+from orchestrator.records.importance import Importance, importances
+from orchestrator.records.metrics import metric_title
+from orchestrator.records.results import Results
+from orchestrator.report.significance import LEVEL
+from orchestrator.report.tables.table import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    fold_mark,
+    fold_notes,
+    mean_cell,
+)
+from orchestrator.report.wording import Names, Place, listing, p_value, place_of
+
+Found = Sequence[tuple[Configuration, Importance]]
+_PRINTED_FEATURES = 20
+
+
+def view_tables(results: Results) -> list[Table]:
+    return _views(results, importances(results))
+
+
+def feature_tables(results: Results) -> list[Table]:
+    return _features(results, importances(results))
+
+
+def printed(results: Results, config: Configuration, own: Importance) -> Iterator[RenderableType]:
+    """Both tables of one row of results, for the terminal."""
+    own = own.model_copy(update={"features": own.features[:_PRINTED_FEATURES]})
+    for table in (*_views(results, [(config, own)]), *_features(results, [(config, own)])):
+        grid = Grid(box=None, pad_edge=False)
+        for column in table.columns:
+            grid.add_column(
+                column.title, justify="right" if column.numeric else "left", overflow="fold"
+            )
+        for row in table.rows:
+            grid.add_row(*(f"{cell.text or '-'} {cell.mark}".strip() for cell in row.cells))
+        yield from (f"\n{table.title}", grid, " ".join([table.about, *table.notes]))
+    if not own.features:
+        yield "\nNo feature changes this model's scores."
+
+
+def _views(results: Results, found: Found) -> list[Table]:
+    rows = []
+    for config, own in found:
+        for name, view in zip(_view_names(results, config), own.views, strict=True):
+            scores = (view.together, view.without, view.alone)
+            together, without, alone = ([s for s in some if s is not None] for some in scores)
+            means = [mean_cell(s, config.folds) for s in (together, without, view.drops, alone)]
+            cells = [Cell(name), Cell(f"{fmean(view.rows):,.0f}"), *means]
+            score = {"Score": metric_title(results.plan, own.metric)}
+            rows.append(Row(_place(results, config) | score, cells))
+    metrics = listing((metric_title(results.plan, own.metric) for _, own in found), 14)
+    about = (
+        f"Test scores ({metrics}) with all views, without each view, and with it alone, as mean "
+        "(standard deviation) over the folds."
+    )
+    titles = ("Rows", "All views", "Without", "Drop", "Alone")
+    notes = [
+        "A view is scored on each fold's test rows that have it and, if any do, another view. No "
+        "model is trained anew for it, and views that tell the same each show a small drop.",
+        *fold_notes(rows),
+        *_unmatched(results, found),
+    ]
+    columns = [Column("View", numeric=False), *map(Column, titles)]
+    return [Table("view-importance", "View importance", about, columns, rows, notes)] * bool(rows)
+
+
+def _features(results: Results, found: Found) -> list[Table]:
+    rows = []
+    for config, own in found:
+        views, mark = _view_names(results, config), fold_mark(len(own.trials), config.folds)
+        for feature in own.features:
+            spread = f" ({100 * stdev(feature.rises):.3f})" if feature.rises[1:] else ""
+            cells = [
+                Cell(feature.name),
+                Cell(views[feature.view]),
+                Cell(f"{100 * feature.rise:.3f}{spread}", bold=feature.p < LEVEL, mark=mark),
+                Cell(p_value(feature.p)),
+            ]
+            rows.append(Row(_place(results, config), cells))
+    about = (
+        "The features that matter most: the rise of the test Brier score when one is shuffled "
+        "among the rows, in percent, as mean (standard deviation) over the folds."
+    )
+    counts = listing(f"{own.n_features:,}" for _, own in found)
+    notes = [
+        "Correlated features share their importance, so each may show little, and none is shown to "
+        "be a cause. The rises lean high, since the same rows chose the features. Bonferroni's "
+        f"correction over all features ({counts}) allows for that: a rise whose adjusted p is "
+        f"{LEVEL} or more may be chance."
+    ]
+    if any(config.n_test > MAX_ROWS // len(own.trials) for config, own in found):
+        notes.append(f"At most {MAX_ROWS:,} test rows of all folds are used, drawn at random.")
+    notes += [*fold_notes(rows), *_unmatched(results, found)]
+    columns = [Column(title, numeric=False) for title in ("Feature", "View")]
+    columns += [Column("Rise (%)"), Column("Adjusted p")]
+    table = Table("feature-importance", "Feature importance", about, columns, rows, notes)
+    return [table] * bool(rows)
+
+
+def _view_names(results: Results, config: Configuration) -> list[str]:
+    return next(d.view_names for d in results.plan.datasets if d.name == config.dataset)
+
+
+def _place(results: Results, config: Configuration) -> Place:
+    return place_of(config.dataset, config.condition) | {"Method": Names(results.plan).of(config)}
+
+
+def _unmatched(results: Results, found: Found) -> Iterator[str]:
+    if who := listing(Names(results.plan).of(config) for config, own in found if own.unmatched):
+        yield f"Some folds' models of {who} did not give their recorded scores again."
