@@ -39,6 +39,16 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds th
 Cluster = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Work on the head of this `ray up` cluster.")
 ]
+MethodLabel = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="A baseline, an ablation or an ensemble.")
+]
+DatasetName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Needed if the study has several.")
+]
+ConditionText = Annotated[
+    str | None,
+    typer.Option(metavar="C", help="Such as 0.5/0.5/0.7. Default: the one that hides least."),
+]
 RUNS = Path("runs")
 
 
@@ -160,27 +170,32 @@ def refit(
     to: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to save the model in.")],
     assignments: Assignments = None,
     out: Out = RUNS,
-    method: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="A baseline, an ablation or an ensemble.")
-    ] = None,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Needed if the study has several.")
-    ] = None,
-    condition: Annotated[
-        str | None,
-        typer.Option(metavar="C", help="Such as 0.5/0.5/0.7. Default: the one that hides least."),
-    ] = None,
+    method: MethodLabel = None,
+    dataset: DatasetName = None,
+    condition: ConditionText = None,
 ) -> None:
     """Train the winner on all rows, and save it with thresholds for `lmvcat predict --labels`."""
     from orchestrator.commands.refit import Wish, refit
-    from orchestrator.records.store import Store
-    from orchestrator.study.loading import stored_name
 
-    overrides = _overrides(assignments)
-    for key in (key for key in overrides if key.partition(".")[0] not in ("name", "dataset")):
-        _warn(f"{key} has no effect on `refit`, which takes the study as it ran.")
-    store = Store(out, stored_name(study, overrides, out))
+    store, overrides = _as_run("refit", study, assignments, out)
     refit(store, Wish(study, overrides, method, dataset, condition), to)
+
+
+@app.command()
+def explain(
+    study: StudyName,
+    assignments: Assignments = None,
+    out: Out = RUNS,
+    method: MethodLabel = None,
+    dataset: DatasetName = None,
+    condition: ConditionText = None,
+) -> None:
+    """Find the views and features that a method's test scores rest on."""
+    from orchestrator.commands.explain import explain
+    from orchestrator.commands.refit import Wish
+
+    store, overrides = _as_run("explain", study, assignments, out)
+    explain(store, Wish(study, overrides, method, dataset, condition))
 
 
 @app.command()
@@ -258,6 +273,19 @@ def _overrides(assignments: list[str] | None) -> dict[str, Any]:
         overrides.pop(key, None)  # they apply in order, so a repeat moves to the end
         overrides[key] = value
     return overrides
+
+
+def _as_run(
+    verb: str, study: str, assignments: list[str] | None, out: Path
+) -> tuple["Store", dict[str, Any]]:
+    """The study's folder, for a command that needs its data too."""
+    from orchestrator.records.store import Store
+    from orchestrator.study.loading import stored_name
+
+    overrides = _overrides(assignments)
+    for key in (key for key in overrides if key.partition(".")[0] not in ("name", "dataset")):
+        _warn(f"{key} has no effect on `{verb}`, which takes the study as it ran.")
+    return Store(out, stored_name(study, overrides, out)), overrides
 
 
 def _store(
