@@ -1,6 +1,7 @@
 """index.html: one file that loads nothing else."""
 
 import io
+import textwrap
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
@@ -64,6 +65,7 @@ def render_page(
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     environment.filters |= {"spelled": spelled, "on_page": _on_page}
+    environment.filters |= {"broken": _broken, "head_height": _head_height}
     template = files("orchestrator.report").joinpath("page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         plan=results.plan,
@@ -101,6 +103,16 @@ def _on_page(table: Table) -> tuple[Table, list[tuple[str, list[list[Cell]]]]]:
         for (place, _), rows in runs
     ]
     return replace(table, columns=[table.columns[i] for i in order], rows=[]), blocks
+
+
+def _broken(heading: str) -> str:
+    return textwrap.fill(heading, 16, break_long_words=False, break_on_hyphens=False)
+
+
+def _head_height(table: Table) -> float:
+    """In rem: a line takes 1.305, and a row's padding 0.4."""
+    lines = max(_broken(column.title).count("\n") + 1 for column in table.columns)
+    return round(1.305 * lines + 0.4 + 1.705 * bool(table.spans), 2)
 
 
 def _formula_image(source: str) -> str:

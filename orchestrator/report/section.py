@@ -1,5 +1,6 @@
 """The LaTeX that a paper inputs: its section, and an appendix with all the rest."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -115,7 +116,8 @@ class Section:
                 yield f", at {describe(place)}"
             yield ". "
         results = self._results
-        yield from (f"{sentence} " for sentence in (*main_findings(results), *progress(results)))
+        text = " ".join([*main_findings(results), *progress(results)])
+        yield re.sub(r"(?<=[ (])-(?=0\.\d)", "\N{MINUS SIGN}", text)
 
 
 def figure_latex(picture: "Picture") -> str:
@@ -144,4 +146,5 @@ def _subject(title: str) -> str:
     """A float's title, inside a sentence."""
     start, colon, rest = title.partition(": ")
     joint = " to " if start == "Sensitivity" else " in "
-    return f"the {start[0].lower()}{start[1:]}{joint * bool(colon)}{rest}"
+    start = start if start.startswith("Pareto") else start[0].lower() + start[1:]
+    return f"the {start}{joint * bool(colon)}{rest}"

@@ -114,10 +114,10 @@ def _against(results: Results, rivals: list[Overall]) -> Iterator[str]:
             for verdict in (Verdict.HIGHER, Verdict.LOWER)
             if verdict in verdicts
         ]
-        clauses = [f"the tests find {', and '.join(found)}"] * bool(found)
+        clauses = [f"the tests find {' and '.join(found)}"] * bool(found)
         rank = ordinal(1 + sum(own.mean >= _TIE for own in rivals))
         yield (
-            f"{names.main} ranks {rank} of {len(rivals) + 1}, and of the others, "
+            f"{names.main} ranks {rank} of {len(rivals) + 1}, and among the other methods, "
             f"{'; '.join([*clauses, *_undecided(results, others)])}."
         )
 

@@ -114,6 +114,8 @@ def test_the_main_table_can_be_read_on_a_desk_on_a_phone_and_on_paper(tmp_path, 
     last_row = tab.locator("#table-main tr").last.locator("td")
     place = tab.locator("#table-main .place span").last
     assert all(map(is_uncovered, (headers.last, last_row.first, last_row.last, place)))
+    box.evaluate("box => box.scrollTo(1e5, 150)")
+    assert is_uncovered(tab.locator("#table-main .place span").first)
     assert tab.evaluate("document.documentElement.scrollWidth") <= 390
 
     if not shutil.which("pdftotext"):

@@ -78,7 +78,7 @@ def test_the_findings_name_the_winner_its_margin_the_rank_and_the_ablations(tmp_
     assert "over 4 data sets and 2 conditions, which is 0.05" in first
     assert second.startswith("That margin is detected (95% interval +0.04")
     assert "th of 8" in third
-    assert "kernel_ridge and dm2l higher, and Label prior lower" in third
+    assert "kernel_ridge and dm2l higher and Label prior lower" in third
     assert fourth.startswith("Among the ablations, test AP is detectably lower for “w/o both")
     assert "these data sets only" in caveat
 

@@ -15,6 +15,7 @@ from orchestrator.records.results import Results
 from orchestrator.report import write_report
 from orchestrator.report.comparisons import Verdict, compare
 from orchestrator.report.figures.ratios import ratio_curves
+from orchestrator.report.overall import overall
 from orchestrator.report.significance import bootstrapped
 from tests.orchestrator.report.support import MadeUp, noisy, read_table, table_text
 from tests.support import learnable_data
@@ -78,6 +79,17 @@ def test_the_bootstrap_finds_a_true_effect(tmp_path):
     assert detections(tmp_path, 10, Condition(train_ratio=None), "given", gain=0.8)[0] >= 0.9
 
 
+def test_conditions_on_the_same_test_rows_gain_no_certainty_from_each_other(tmp_path):
+    rng = np.random.default_rng(0)
+    results = simulated_study(tmp_path, rng, Condition(train_ratio=None), "given", gain=0.1)
+    alone = compare(results)[0].test
+    again = [c.model_copy(update={"condition": Condition(0.1)}) for c in results.plan.configs]
+    plan = results.plan.model_copy(update={"configs": [*results.plan.configs, *again]})
+    (both,) = overall(Results(results.store, plan, {}, results.records))
+    assert (len(both.used), both.test.name) == (2, "the paired bootstrap")
+    assert both.test.p == pytest.approx(alone.p)
+
+
 def test_the_bootstrap_adds_both_variances():
     # The seeds give 1/3 and the rows 2/3, so the standard error is 1, and there are 15 degrees of
     # freedom: 1 / ((1/3)^2 / 2 + (2/3)^2 / 40).
@@ -115,6 +127,7 @@ def test_reports_of_given_and_per_fold_studies(new_lab):
     assert not any(words in page.read_text() for words in ("flatter", "t-test", "70% training"))
     (lab.folder / "data.npz").rename(lab.folder / "moved.npz")
     assert compare(Results.load(lab.store))[0].test == compare(results)[0].test
+    assert overall(results)[0].test.p == pytest.approx(compare(results)[0].test.p)
     shutil.rmtree(lab.store.folder / "labels")
     assert compare(Results.load(lab.store))[0].verdict == Verdict.NO_ROWS
 
