@@ -114,12 +114,11 @@ def _against(results: Results, rivals: list[Overall]) -> Iterator[str]:
             for verdict in (Verdict.HIGHER, Verdict.LOWER)
             if verdict in verdicts
         ]
-        clauses = [f"the tests find {' and '.join(found)}"] * bool(found)
         rank = ordinal(1 + sum(own.mean >= _TIE for own in rivals))
-        yield (
-            f"{names.main} ranks {rank} of {len(rivals) + 1}, and among the other methods, "
-            f"{'; '.join([*clauses, *_undecided(results, others)])}."
-        )
+        clauses = [f"{names.main} ranks {rank} of {len(rivals) + 1}"]
+        clauses += [f"of the other methods, the tests find {' and '.join(found)}"] * bool(found)
+        is_said = set(verdicts) == {best.verdict} == {Verdict.TOO_FEW}
+        yield f"{'; '.join([*clauses, *_undecided(results, [] if is_said else others)])}."
 
 
 def _scope(results: Results, own: Overall) -> str:
@@ -127,6 +126,8 @@ def _scope(results: Results, own: Overall) -> str:
     first, settings = own.used[0].config, len(full_configs(results))
     if len(own.used) == 1:
         text = f"on {describe(place_of(first.dataset, first.condition))}"
+    elif own.datasets == 1:
+        text = f"on average over {len(own.used)} settings of {first.dataset}"
     else:
         conditions = len({c.config.condition for c in own.used})
         text = f"on average over {counted(own.datasets, 'data set')}"

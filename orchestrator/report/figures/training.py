@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import textwrap
 from functools import partial
 from itertools import product
 from typing import Any
@@ -50,11 +51,11 @@ def learning_curves(results: Results) -> list[Picture]:
             looks.setdefault(name, _FOLD | {"color": _TERMS[len(looks) % len(_TERMS)]})
         place = place_of(config.dataset, config.condition)
         if losses:
-            title = "Training loss" if "loss" in losses else label(listing(losses), 26)
+            title = "Training loss" if "loss" in losses else label(listing(losses), 16)
             terms = {name: looks[name] for name in losses}
             panels.append(Panel(place, partial(_draw, runs, terms, title, False)))
         if metrics := [m for m in (*headline_metrics(plan), *every_metric) if m in names]:
-            title = f"Validation {metric_title(plan, metrics[0])}"
+            title = textwrap.fill(f"Validation {metric_title(plan, metrics[0])}", 15)
             panels.append(Panel(place, partial(_draw, runs, {metrics[0]: _FOLD}, title, True)))
             marked |= any("epoch_kept" in record.diagnostics for record, _ in runs)
     cut = any(len(records) > MAX_CURVES for _, records in shown)
@@ -64,12 +65,13 @@ def learning_curves(results: Results) -> list[Picture]:
         if len(looks) > 1
     ]
     legend += [("best epoch", _KEPT)] * marked
+    height = 1.55 if len(panels) > 4 else 1.9
     return pictures(
         "learning-curves",
         f"Learning curves of {Names(plan).main}",
         f"One line for each {f'of the first {MAX_CURVES} folds' if cut else 'fold'}.",
         panels,
-        Layout(columns=4, width=1.75, narrowest=1.7, height=1.55, legend=legend),
+        Layout(columns=4, width=1.75, narrowest=1.7, height=height, legend=legend),
     )
 
 

@@ -195,7 +195,7 @@ def test_a_large_study_still_has_few_findings(tmp_path):
         study.config(noisy(0.9 - step / 100), condition=condition)
         study.config(noisy(0.2, seed=step), method="prior", condition=condition)
     assert len(findings(study.results())) == 2
-    assert "over 1 data set and 20 conditions" in said(study)
+    assert "over 20 settings of toy" in said(study)
 
 
 def test_rounding_never_hides_the_side_of_a_threshold():
