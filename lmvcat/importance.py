@@ -52,7 +52,7 @@ class FeatureImportance(NamedTuple):
     rises: list[float]
     """Of each fold's Brier score, as a share of the folds' mean score with nothing shuffled."""
     p: float
-    """One-sided, for no rise, with Bonferroni's correction over all features."""
+    """For no rise, with Bonferroni's correction over all features."""
 
 
 class _Block(NamedTuple):
@@ -143,12 +143,16 @@ def _best(rises: dict[_Block, float]) -> list[_Block]:
 
 
 def _p_of_no_rise(by_unit: np.ndarray) -> float:
-    """Student's test. Rows of one group, and one row in several folds, count once."""
+    """Student's test. Rows of one group, and one row in several folds, count once.
+
+    The tail is doubled, since folds share rows: a chance link of either sign is learned in one and
+    raises the score in another.
+    """
     from scipy.special import stdtr
 
     if len(by_unit) < 2 or not (spread := by_unit.std(ddof=1)):
         return 1.0
-    return float(stdtr(len(by_unit) - 1, -by_unit.mean() / spread * math.sqrt(len(by_unit))))
+    return 2 * float(stdtr(len(by_unit) - 1, -by_unit.mean() / spread * math.sqrt(len(by_unit))))
 
 
 class _Shuffler:
