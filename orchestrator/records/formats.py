@@ -224,6 +224,14 @@ class Configuration(BaseModel, ReleasedFields):
         return self.model_copy(update={"fold_plans": fold_plans})
 
 
+class HiddenClasses(BaseModel):
+    """What one `label_missing` leaves of the classes, as mean shares of the training rows."""
+
+    label_missing: float
+    unlabelled: float
+    deducible: float | None  # None where only whole rows are hidden
+
+
 class DatasetEntry(BaseModel):
     name: str
     source: str  # a path, or a built-in name
@@ -245,6 +253,7 @@ class DatasetEntry(BaseModel):
     task: Task | None = _added(None)  # None until the data is read, and in an older folder
     n_groups: int | None = _added(None)
     stratify: bool = _added(False)
+    hidden_classes: list[HiddenClasses] = _added([])
     warning: str | None = _added(None)  # what is known to be wrong with a named data set
     metric: str | None = _added(None)  # what its searches and ensembles choose by; see `metric_of`
 

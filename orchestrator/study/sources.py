@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from lmvcat.data.own_masks import Masks
 from lmvcat.data.splits import Parts, Split, split_rows
 from lmvcat.errors import InputError
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import DatasetEntry
+from orchestrator.records.formats import DatasetEntry, HiddenClasses
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.schema import StudyFile
@@ -172,6 +173,17 @@ class Source:
             notes += deducible_classes(own, ratio)
         yield from (f"{self.name}: {note}" for note in notes)
 
+    def _hidden_classes(self) -> Iterator[HiddenClasses]:
+        for ratio, condition in {c.label_missing: c for c in self.conditions}.items():
+            if ratio and self.maker and self.data.task == "classes":
+                folds = [self.fold(condition, index).labels for index in range(self.folds)]
+                told = [own.deducible for own in folds if own.deducible is not None]
+                yield HiddenClasses(
+                    label_missing=ratio,
+                    unlabelled=fmean(own.unlabelled for own in folds),
+                    deducible=fmean(told) if told else None,
+                )
+
     def fold_digests(self, condition: Condition, count: int) -> list[str]:
         return [self.fold(condition, index).digest for index in range(count)]
 
@@ -229,6 +241,7 @@ class Source:
             fold_file_digest=self._fold_file_digest if self.maker else None,
             split=self.split,
             stratify=self.stratify,
+            hidden_classes=list(self._hidden_classes()),
             task=data.task if data else None,
             n_groups=len(set(data.groups)) if data and data.groups else None,
             kfold_count=self.folds if self.split == "kfold" else None,
