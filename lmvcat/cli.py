@@ -65,6 +65,10 @@ def folds(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="FILE.mat", help="The file, or a folder for it.")],
     assignments: Assignments = None,
+    with_data: Annotated[
+        bool,
+        typer.Option("--with-data", help="Write each fold as the two files that a command gets."),
+    ] = False,
 ) -> None:
     """Write a study's folds in the community's MATLAB format.
 
@@ -74,7 +78,7 @@ def folds(
     """
     from lmvcat.commands.folds import write_folds
 
-    write_folds(data, out, assignments or [])
+    write_folds(data, out, assignments or [], with_data=with_data)
 
 
 @app.command()

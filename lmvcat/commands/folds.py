@@ -16,6 +16,7 @@ from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ra
 from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.data.own_masks import find_masks
+from lmvcat.data.script_files import DATA_FILE, FOLDS_FILE, write_script_files
 from lmvcat.data.splits import Split
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
@@ -44,7 +45,9 @@ class FoldSettings(Simulation):
         return Condition(**ratios)
 
 
-def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
+def write_folds(
+    source: str, out: Path, assignments: Sequence[str], *, with_data: bool = False
+) -> None:
     # As a study spells them.
     assignments = [
         re.sub(r"^folds\.(?=split|masks|stratify)|(?<=^folds)\.count", "", a) for a in assignments
@@ -59,7 +62,9 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
         given["dataset"].get("groups")
     )
     usual_name = community_name(stem, condition, *remarks)
-    out = out / usual_name if out.is_dir() else out
+    if with_data and (out.is_file() or out.suffix.lower() == ".mat"):
+        raise InputError(f"--with-data writes a folder for each fold, so {out} must be a folder.")
+    out = out / usual_name if out.is_dir() and not with_data else out
     if ratios_in_name(out.name) not in (None, ratios_in_name(usual_name)):
         raise InputError(
             f"The ratios in the name {out.name} are not those of these folds, {condition}. Change "
@@ -76,6 +81,14 @@ def write_folds(source: str, out: Path, assignments: Sequence[str]) -> None:
         *deducible_classes(seen, condition.label_missing),
     ):
         logger.warning("%s", warning)
+    if with_data:
+        for index, layout in enumerate(layouts):
+            refuse_overwriting(out / f"fold{index}" / DATA_FILE, source)
+            write_script_files(out / f"fold{index}", data, layout, condition)
+        print(
+            f"Wrote {DATA_FILE} and {FOLDS_FILE} of each fold at {condition} to {out / 'fold<n>'}"
+        )
+        return
     write_fold_file(out, condition, layouts)
     print(f"Wrote {len(layouts)} folds of {len(data):,} rows at {condition} to {out}")
     if cells := further_cells(condition, layouts):

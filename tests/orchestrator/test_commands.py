@@ -18,6 +18,7 @@ import pytest
 from scipy.io import loadmat
 
 import lmvcat
+from lmvcat.cli import main as lmvcat_main
 from lmvcat.data.npz import save_dataset
 from lmvcat.data.score_matrix import read_score_matrix
 from lmvcat.methods.command.line import filled, split_line
@@ -131,6 +132,25 @@ def test_a_script_is_given_nothing_that_is_hidden(own, condition, folds):
             for view, visible in zip(given["X"].ravel(), part.views, strict=True):
                 assert (view[rows] == visible * (is_final or not is_test)).all()
         assert (fold.train.labels != data.labels[fold.layout.train_rows]).any()
+
+
+def test_lmvcat_folds_writes_the_same_pair(own, capsys):
+    run(lab := own(conditions=HIDING | {"label_noise": 0.2}))
+    settings = [f"{name}={ratio}" for name, ratio in lab.study["conditions"].items()]
+    with pytest.raises(SystemExit, match="0"):
+        lmvcat_main(
+            [
+                "folds",
+                f"{lab.folder}/data.npz",
+                *settings,
+                "--with-data",
+                "--out",
+                f"{lab.folder}/f",
+            ]
+        )
+    for name in ("data.mat", "folds.mat"):
+        by_hand, given = lab.folder / "f" / "fold0" / name, starts(lab)[0]["log"] / name
+        assert by_hand.read_bytes()[128:] == given.read_bytes()[128:]  # the header has the time
 
 
 def test_values_arrive_as_one_argument_each_and_it_gets_its_threads_and_no_card(own):
@@ -368,7 +388,7 @@ def test_a_competitors_script_is_tuned_and_ranked_with_no_wrapper(new_lab):
     prior, rival = lab.table("summary")["ap.mean"]
     assert rival > prior + 0.05
     lab.assert_mlflow_mirrors_the_store()
-    assert "test rows" in (lab.store.folder / "report" / "protocol.tex").read_text()
+    assert "features of the test rows" in (lab.store.folder / "report" / "protocol.tex").read_text()
 
 
 OCTAVE = """\
