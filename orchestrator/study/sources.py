@@ -66,7 +66,11 @@ class FoldMaker:
         ):
             return layout
         order = np.concatenate(layout.parts)
-        _, validation, test = split_rows(order, condition.train_ratio, condition.validation_ratio)
+        train, validation, test = split_rows(
+            order, condition.train_ratio, condition.validation_ratio
+        )
+        if len(train) < len(layout.train_rows):  # a ratio that was rounded from the file's rows
+            validation, test = np.split(order[len(layout.train_rows) :], [len(validation)])
         parts = layout.train_rows, validation, test
         refuse_parted_groups(self.data, parts, "On this fold file, validation_ratio")
         return replace(layout, validation_rows=validation, test_rows=test)

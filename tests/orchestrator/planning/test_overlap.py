@@ -98,7 +98,7 @@ def test_a_stored_wrong_result_is_named_and_runs_again(
     before = lab.record_files()
     (line,) = [line for line in dry_run(lab, capsys).splitlines() if "runs again" in line]
     assert reason in line
-    assert [job.record.stage for job in run(lab)[1]] == ["search", "final"]
+    assert [job.record.stage for job in run(lab)[1]] == ["search"]  # and the same point wins
     assert before.items() < lab.record_files().items()
     assert "runs again" not in dry_run(lab, capsys)
 

@@ -8,6 +8,7 @@ import pytest
 
 import lmvcat
 from lmvcat.commands.folds import write_folds
+from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
@@ -16,6 +17,7 @@ from orchestrator.engine.folds import FoldCache
 from orchestrator.remote.bundle import Bundle
 from orchestrator.remote.layout import SENT_STUDIES, STUDY_FILE
 from orchestrator.study.loading import load_study
+from orchestrator.study.sources import FoldMaker
 from tests.orchestrator.in_process import planned_keys, prepare, run, train
 from tests.support import learnable_data
 
@@ -146,7 +148,7 @@ def test_per_fold_with_ablations_baselines_pruning_and_resuming(lab_of, capsys):
         ["val.ap", "candidate"], ascending=[False, True]
     )
     winners = best.groupby(["method", "fold"])["param.x"].first()
-    assert winners.nunique() == 4
+    assert winners.groupby("method").nunique().tolist() == [2, 2]
     for _, row in tuned.query("stage != 'search'").iterrows():
         assert row["param.x"] == results.records[row["key"]].params["x"]
         assert row["param.x"] == winners[row["method"], row["fold"]]
@@ -243,3 +245,11 @@ def test_what_does_not_go_together_is_refused(lab_of, overrides, words):
     with pytest.raises(InputError, match=words):
         dry_run(load_study(lab.file, overrides), lab.out)
     assert not lab.out.exists()
+
+
+def test_a_fold_files_rounded_train_ratio_puts_no_training_row_among_validation_rows():
+    data = learnable_data(rows=1000)
+    layout = lmvcat.make_fold(data, train_ratio=0.604).layout
+    cut = FoldMaker(data, 0, [layout]).layout(Condition(0, 0, 0.6, 0.1), 0)
+    assert sorted(np.concatenate(cut.parts)) == list(range(1000))
+    assert len(cut.validation_rows) == 100
