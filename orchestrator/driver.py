@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmvcat.errors import InputError, LmvcatError
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupts
@@ -18,6 +17,7 @@ from orchestrator.preparing import Prepared, prepare
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Record
 from orchestrator.records.history import History
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store
 from orchestrator.report import findings, write_report
@@ -219,7 +219,8 @@ def show_outcome(results: Results, display: Display, *, search_only: bool = Fals
         display.say(views.summary(results))
         for finding in findings(results):
             display.say(finding)
-    for sentence in History(store, results.plan).news(METRIC_TITLES[results.plan.metric]):
+    history = History(store, results.plan, results.own_metrics)
+    for sentence in history.news(metric_title(results.plan, results.plan.metric)):
         display.say(sentence)
     for failure in views.failures(results, most=3):
         display.say(failure)

@@ -1,7 +1,7 @@
 """The one start of a run, a dry run and `try`: from a study to the trials that it lacks."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import remarks, remarks_on_names, remarks_on_resuming
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Plan
+from orchestrator.records.further import MetricFunction
 from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store, collector_paused
@@ -25,6 +26,7 @@ from orchestrator.records.versions import first_result, read_versions
 from orchestrator.report.checks import check_settings
 from orchestrator.study.code.kept import adopt_earlier_digests, keep_copies
 from orchestrator.study.loading import Study
+from orchestrator.study.own_metrics import reporting
 from orchestrator.study.source_studies import read_source_studies
 from orchestrator.study.versions import with_versions
 from orchestrator.terminal.display import Display
@@ -36,9 +38,12 @@ class Prepared:
     store: Store
     planner: Planner
     numbering: Numbering
+    own_metrics: Mapping[str, MetricFunction]
 
     def results(self) -> Results:
-        return self.planner.snapshot(self.store)
+        results = self.planner.snapshot(self.store)
+        results.own_metrics = self.own_metrics
+        return results
 
 
 def prepare(
@@ -58,7 +63,8 @@ def prepare(
     where it is at hand and the plan needs it.
     """
     store = Store(out, study.name)
-    for warning in adopt_earlier_digests((spec.code for spec in study.specs), store):
+    functions = [metric.function for metric in study.metrics.values()]
+    for warning in adopt_earlier_digests((spec.code for spec in study.specs), functions, store):
         display.warn(warning)
     codes, versions = study.codes, read_versions(store)
     study = with_versions(study, store, versions)
@@ -92,7 +98,8 @@ def prepare(
             display.say(
                 f"This is a new version of {study.specs[0].label}: {numbering.version.name}."
             )
-        prepared = Prepared(keys, store, planner, numbering)
+        own = {name: reporting(metric, display.warn) for name, metric in study.metrics.items()}
+        prepared = Prepared(keys, store, planner, numbering, own)
         if write:
             _bring_store_up_to_date(prepared)
     return prepared
@@ -148,3 +155,4 @@ def _bring_store_up_to_date(prepared: Prepared) -> None:
             store.write_candidate(candidate)
     prepared.numbering.write(has_result=first_result(prepared.results()) is not None)
     list(derive_ready(planner, keys, store))
+    prepared.results().with_further_scores(prepared.own_metrics)

@@ -1,6 +1,6 @@
 """A weighted mean of several models' scores: choosing the weights, and saving the whole."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -23,7 +23,10 @@ _MEMBERS_FOLDER = "ensemble_members"
 
 
 def ensemble_weights(
-    scores: Sequence[np.ndarray], labels: np.ndarray, known: np.ndarray, metric: str
+    scores: Sequence[np.ndarray],
+    labels: np.ndarray,
+    known: np.ndarray,
+    metric: str | Callable[..., float],
 ) -> np.ndarray:
     """On few rows a greedy choice follows their noise, so it is averaged over resamples of them."""
     if len(labels) >= FEW_ROWS:
@@ -37,12 +40,17 @@ def ensemble_weights(
 
 
 def greedy_weights(
-    scores: Sequence[np.ndarray], labels: np.ndarray, known: np.ndarray, metric: str
+    scores: Sequence[np.ndarray],
+    labels: np.ndarray,
+    known: np.ndarray,
+    metric: str | Callable[..., float],
 ) -> np.ndarray:
     """Add the member that most helps the running mean, with replacement, and keep the best round
     (Caruana et al., 2004). Members that tie share the round, so their order does not matter."""
 
     def merit(mean: np.ndarray) -> float:
+        if callable(metric):
+            return float(np.nan_to_num(metric(mean, labels, known)))
         return float(np.nan_to_num(evaluate(mean, labels, known, metrics=[metric])[metric]))
 
     counts, total = np.zeros(len(scores)), np.zeros(labels.shape)

@@ -112,6 +112,8 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
             found |= code_as_run(store, entry, folders_of(study)).files
     for dataset in plan.datasets:
         found |= store.read_code(dataset.masks_digest)
+    for metric in plan.further_metrics.values():
+        found |= {n: own for n, own in store.read_code(metric.digest).items() if n.endswith(".py")}
     return found
 
 

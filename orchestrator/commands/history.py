@@ -12,9 +12,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from lmvcat.errors import InputError
-from lmvcat.metrics import METRIC_TITLES, default_metric, evaluate
+from lmvcat.metrics import default_metric, evaluate
 from orchestrator.records.history import OPTIMISM, History, Pairing
 from orchestrator.records.labels import UNREADABLE, Labels, read_labels
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.predictions import read_scores
 from orchestrator.records.store import VALIDATION_FILE, Store
 from orchestrator.records.versions import Version, version_named
@@ -28,7 +29,7 @@ def history(store: Store, names: Sequence[str]) -> None:
     if len(names) not in (0, 2):
         raise InputError("Name two versions to compare, such as v1 v2, or none for the list.")
     display, own = Display(), History(store, plan := store.read_plan())
-    title = METRIC_TITLES[plan.metric]
+    title = metric_title(plan, plan.metric)
     versions = [version_named(name, own.versions) for name in names]
     for part in _compared(own, title, *versions) if versions else _listed(own, title):
         display.say(Text(part) if isinstance(part, str) else part)
@@ -39,37 +40,29 @@ def _listed(history: History, title: str) -> Iterator[RenderableType]:
     if not versions:
         yield "No version yet: the main method has no result."
         return
-    reference = history.current or versions[-1]
-    best = history.best(reference)
-    columns = "date", "lines", "folds", f"validation {title}", f"against {reference.name}"
-    table = plain_table("version", *columns, f"test {title}", "note")
-    for before, version in zip([None, *versions], versions, strict=False):
-        pairing = history.pair(version, reference)
-        folds = [old for old, _ in pairing.folds] or list(history.folds(version, "final").values())
-        marks = [*["now"] * (version is history.current), *["best"] * (version is best)]
+    reference = history.reference.name
+    scores = f"validation {title}", f"against {reference}", f"test {title}"
+    table = plain_table("version", "date", "lines", "folds", *scores, "note")
+    for before, own in zip([None, *versions], history.standings(), strict=False):
+        version = own.version
+        marks = [*["now"] * (version is history.current), *["best"] * own.is_best]
+        figures = zip(
+            (own.validation, own.difference, own.test), (".3f", "+.3f", ".3f"), strict=True
+        )
         cells = [
             version.name + f" ({', '.join(marks)})" * bool(marks and len(versions) > 1),
             f"{version.definition.started.astimezone():%Y-%m-%d %H:%M}",
             _changed_lines(history.store, before, version) if before else "",
-            str(len(folds)),
-            _mean([own.record.validation.get(history.metric) for own in folds]),
-            f"{-pairing.difference + 0:+.3f}"
-            if pairing.scores and version is not reference
-            else "",
-            _mean([own.record.test.get(history.metric) for own in folds]),
+            str(own.folds),
+            *("-" if value is None else format(value, form) for value, form in figures),
             version.runs.note,
         ]
         table.add_row(*map(Text, cells))
     yield table
     yield (
-        f"Scores are means over the folds that a version shares with {reference.name}, or else "
-        f"over its own. {OPTIMISM} Choosing a version by its test scores spoils those too."
+        f"Scores are means over the folds that a version shares with {reference}, or else over its "
+        f"own. {OPTIMISM} Choosing a version by its test scores spoils those too."
     )
-
-
-def _mean(values: list[float | None]) -> str:
-    known = [value for value in values if value is not None]
-    return f"{fmean(known):.3f}" if known else "-"
 
 
 def _changed_lines(store: Store, old: Version, new: Version) -> str:

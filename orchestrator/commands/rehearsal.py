@@ -1,15 +1,19 @@
 """`lmvcat-sweep try`: every method and variant for a moment, and what the study would cost."""
 
+import io
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import joblib
+import numpy as np
 import psutil
 
 from lmvcat.allocator import keep_freed_memory
+from lmvcat.errors import LmvcatError
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import about_variant, job_of
 from orchestrator.engine.folds import FoldCache
@@ -20,6 +24,7 @@ from orchestrator.preparing import prepare
 from orchestrator.records.formats import FULL, Configuration, Plan
 from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.results import Results, Trial
+from orchestrator.records.store import VALIDATION_FILE
 from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
 from orchestrator.study.loading import Study
 from orchestrator.study.space import nearest_value
@@ -66,11 +71,29 @@ def try_study(study: Study, out: Path) -> bool:
                     display.warn(about_variant(warning, config.variant))
             if glimpse.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
                 display.warn(f"{name} was stopped before its end, so its scores are not checked.")
-    if any(g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()):
+    troubles = list(_metric_troubles(keys, glimpses))
+    for trouble in troubles:
+        display.say(trouble)
+    if troubles or any(
+        g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()
+    ):
         display.say("Fix that before you run the study. A breakpoint() stops in this command.")
         return False
     display.say(_estimate(study, results, glimpses))
     return True
+
+
+def _metric_troubles(keys: Keys, glimpses: dict[tuple[str, str, str], Glimpse]) -> Iterator[str]:
+    """Each of the user's metrics, on the first validation scores that a method gave."""
+    scored = ((place, own.outcome.files.get(VALIDATION_FILE)) for place, own in glimpses.items())
+    for (dataset, *_), content in islice((own for own in scored if own[1]), 1):
+        with np.load(io.BytesIO(content or b"")) as arrays:
+            truth = keys.sources[dataset].data.take(arrays["rows"]).known_labels()
+            for metric in keys.metrics.values():
+                try:
+                    metric(arrays["scores"], *truth)
+                except LmvcatError as error:
+                    yield str(error)
 
 
 def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from lmvcat.errors import InputError
-from lmvcat.settings import SettingError, validate
+from lmvcat.metrics import ALL_METRICS
+from lmvcat.settings import SettingError, suggest, validate
+from orchestrator.records.formats import FurtherMetric
 from orchestrator.records.results import Results
 from orchestrator.report.checks import check_settings
 from orchestrator.study.overrides import apply_override
 from orchestrator.study.report_keys import ReportSpec
 from orchestrator.study.source_text import StudyText, find_study, shipped_studies
+from orchestrator.study.values import listed
 
 
 def apply_report_edits(
@@ -29,8 +32,23 @@ def apply_report_edits(
         raise text.located(error.under("report")) from None
     if (settings := spec.model_dump(mode="json", exclude_unset=True)) != stored:
         results.plan.study["report"] = settings
+    _add_metrics(results, listed(spec.metrics or []))
     for warning in check_settings(results):
         warn(warning)
+
+
+def _add_metrics(results: Results, names: list[Any]) -> None:
+    """A built-in one comes from the stored predictions. A user's needs a run, for its code."""
+    plan = results.plan
+    for name in (name for name in names if name not in plan.metric_names):
+        if name not in ALL_METRICS:
+            raise InputError(
+                f"report.metrics: the study last ran with no metric '{name}'. "
+                f"{suggest(name, [*ALL_METRICS, *plan.further_metrics])} Run the study to add "
+                "one of your own, which trains nothing."
+            )
+        plan.further_metrics[name] = FurtherMetric()
+    results.with_further_scores()
 
 
 def _from_file(

@@ -20,9 +20,11 @@ from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import FULL, Plan, Record, Search
+from orchestrator.records.further import FurtherScores
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import LOG_FILE, Store
 from orchestrator.search.sampling import watched_curve
+from orchestrator.study.own_metrics import reporting
 from orchestrator.study.schema import Resources
 
 MAX_ATTEMPTS = 3
@@ -36,6 +38,8 @@ class Coordinator:
     ) -> None:
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._numbering = numbering
+        self._own_metrics = {n: reporting(own, listener.warn) for n, own in keys.metrics.items()}
+        self._further = FurtherScores(store, planner.plan, self._own_metrics)
         self._samplers = Samplers(planner, keys, store)
         self.checkpoints = CheckpointFolder(store)
         self._reuse = Reuse(keys, store)
@@ -141,6 +145,7 @@ class Coordinator:
     def results(self) -> Results:
         if self._results is None:
             self._results = self.planner.snapshot(self.store)
+            self._results.own_metrics = self._own_metrics
         return self._results
 
     def refresh(self, note: str = "") -> None:
@@ -181,6 +186,7 @@ class Coordinator:
         self.checkpoints.discard(key)
         self._running.pop(key, None)
         self._results = None
+        self._further.add_to(record, trial.group.dataset)
         search_is_over = self.planner.finish(record)
         if isinstance(trial.group, Search) and trial.candidate:
             result = result_of(trial.group, trial.candidate, self.planner.records)
@@ -196,8 +202,9 @@ class Coordinator:
         for note in self.planner.news():
             self._numbering.write()
             self.listener.warn(note)
-        for derived in derive_ready(self.planner, self.keys, self.store):
-            self.listener.trial_ended(*derived)
+        for derived, its_record in derive_ready(self.planner, self.keys, self.store):
+            self._further.add_to(its_record, derived.group.dataset)
+            self.listener.trial_ended(derived, its_record)
         if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
@@ -241,7 +248,8 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         dataset=group.dataset,
         method=group.method,
         fold_digest=source.fold(trial.condition, trial.fold).digest,
-        metric=plan.metric_of(group.dataset),
+        metric=(metric := group.metric if isinstance(group, Search) else plan.metric),
+        own_metric=keys.metrics.get(metric) if candidate else None,
         keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,

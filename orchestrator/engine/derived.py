@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 import numpy as np
 
 from lmvcat.contract.ensemble import blended, ensemble_weights
-from lmvcat.errors import explained
+from lmvcat.errors import LmvcatError, explained
 from orchestrator.engine.scoring import Scored, scored
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
 from orchestrator.records.ensembles import predictions_stamp
 from orchestrator.records.formats import ENSEMBLE, OUTSIDE, Record
+from orchestrator.records.further import MetricFunction, built_in
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Trial
@@ -31,7 +32,8 @@ def derive_ready(planner: Planner, keys: Keys, store: Store) -> Iterator[tuple[T
             fields, files = _outside(trial, source, outside)
         else:
             members = [planner.records[key] for key in trial.inputs]
-            metric = planner.plan.metric_of(source.name)
+            name = planner.plan.metric_of(source.name)
+            metric = keys.metrics.get(name) or built_in(name)
             fields, files = _blend(trial, source, members, metric, store)
             fields["seconds"] = round(time.monotonic() - clock, 3)
         record = Record(
@@ -56,7 +58,7 @@ def _outside(trial: Trial, source: Source, spec: OutsideSpec) -> Scored:
 
 
 def _blend(
-    trial: Trial, source: Source, members: list[Record], metric: str, store: Store
+    trial: Trial, source: Source, members: list[Record], metric: MetricFunction, store: Store
 ) -> Scored:
     """A member that diverged in this fold gets no weight."""
     is_usable = np.array([record.status == "complete" for record in members])
@@ -67,12 +69,14 @@ def _blend(
         )
     except UNREADABLE as error:
         cause = f"A member's predictions cannot be read ({explained(error)}). Delete that file."
-        log = traceback.format_exc().encode(errors="replace")
-        return {"status": "failed", "error": cause}, {LOG_FILE: log}
+        return {"status": "failed", "error": cause}, {LOG_FILE: _log()}
     layout = source.layout(trial.condition, trial.fold)
     train, validation, test = (layout.take(source.data, rows) for rows in layout.parts)
     weights = np.zeros(len(members))
-    weights[is_usable] = own = ensemble_weights(validated, *validation.known_labels(), metric)
+    try:
+        weights[is_usable] = own = ensemble_weights(validated, *validation.known_labels(), metric)
+    except LmvcatError as error:  # of a user's metric
+        return {"status": "failed", "error": str(error)}, {LOG_FILE: _log()}
     fields, files = scored(
         layout, train, (test, blended(own, tested)), (validation, blended(own, validated))
     )
@@ -82,3 +86,7 @@ def _blend(
         "predictions": list(map(predictions_stamp, members)),
     }
     return fields, files
+
+
+def _log() -> bytes:
+    return traceback.format_exc().encode(errors="replace")

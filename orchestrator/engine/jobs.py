@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.records.formats import Curves, Record
+from orchestrator.study.own_metrics import OwnMetric
 
 
 @dataclass(frozen=True)
@@ -14,10 +15,11 @@ class Job:
     dataset: str
     method: str  # its label
     fold_digest: str
-    metric: str
+    metric: str  # of a search trial
     keep_model: bool
     prunable: bool
     layout: bytes | None = field(default=None, repr=False)  # see `folds.packed`
+    own_metric: OwnMetric | None = field(default=None, repr=False)  # if that is the user's
     run: str = ""  # names the files that this run's trials share on a node
     cards: int = 1
     needs_torch: bool = False

@@ -32,10 +32,12 @@ from orchestrator.engine.folds import FoldCache, read_only
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
-from orchestrator.engine.scoring import metrics_of, scored
+from orchestrator.engine.scoring import Scored, metrics_of, scored
 from orchestrator.records.cost import Cost
 from orchestrator.records.formats import Curves
-from orchestrator.records.store import LOG_FILE, MODEL_FOLDER
+from orchestrator.records.further import built_in
+from orchestrator.records.predictions import scores_file
+from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, VALIDATION_FILE
 from orchestrator.study.code.protocol import Code
 
 _SIZES = ("batch_size", "landmarks")
@@ -158,20 +160,15 @@ class Training:
         validated = predict(layout.validation_rows, validation).copy()  # it may reuse its array
         changes: dict[str, Any] = {"diagnostics": diagnostics_of(model, len(train.views))}
         if record.stage != "final":
-            scores = metrics_of(validated, validation)
-            if record.stage == "search" and self._job.metric not in scores:
-                raise LmvcatError(
-                    f"{self._job.metric} is undefined on these validation rows. Change "
-                    "search.metric."
-                )
-            return changes | {"status": "complete", "validation": scores}, {}
+            fields, files = self._validated(layout, validation, validated)
+            return changes | fields, files
         # The test rows are gathered only here, after everything has been learned and chosen.
         test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
         clock = time.perf_counter()
         predictions = predict(layout.test_rows, test)
         if usage := self.supervision.usage:  # another process, of which no more can be known
             changes["training_seconds"] = round(usage.seconds, 3)
-            changes["cost"] = Cost.model_validate(vars(usage))
+            changes["cost"] = Cost(peak_memory_mb=usage.peak_memory_mb)
         else:
             changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
             changes |= {"training_seconds": training_seconds, **cost_fields(model, test)}
@@ -187,6 +184,20 @@ class Training:
                 changes["error"] = clean_text(f"The model was not kept. {_cause(error, self._job)}")
                 files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
         return changes, files
+
+    def _validated(self, layout: FoldLayout, rows: Dataset, scores: np.ndarray) -> Scored:
+        """A grid's point keeps its scores for later metrics. A search is made anew for another."""
+        values, name = metrics_of(scores, rows), self._job.metric
+        fields = {"status": "complete", "validation": values}
+        if self._job.record.stage != "search":
+            return fields, {VALIDATION_FILE: scores_file(scores, layout.validation_rows)}
+        if name not in METRICS:
+            values[name] = (self._job.own_metric or built_in(name))(scores, *rows.known_labels())
+        if not math.isfinite(values.get(name, math.nan)):
+            raise LmvcatError(
+                f"{name} is undefined on these validation rows. Change search.metric."
+            )
+        return fields, {}
 
     def _trained(
         self, model: Method, layout: FoldLayout, train: Dataset, validation: Dataset

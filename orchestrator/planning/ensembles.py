@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from orchestrator.planning.legacy import Repeats
 from orchestrator.records.digests import digest
 from orchestrator.records.ensembles import is_outdated
-from orchestrator.records.formats import ENSEMBLE, FULL, Configuration, MethodEntry, Plan, Record
+from orchestrator.records.formats import (
+    ENSEMBLE,
+    FULL,
+    Configuration,
+    FurtherMetric,
+    MethodEntry,
+    Plan,
+    Record,
+)
 from orchestrator.records.origins import Blended, FoldPlan
 from orchestrator.records.results import Trial
 from orchestrator.study.ensembles import Ensemble
@@ -94,7 +102,8 @@ class Ensembles:
     def _blend(self, index: int, fold: int) -> Trial | None:
         configs, members = self._plan.configs, self._members[index]
         own_keys = [configs[member].fold_plans[fold].key for member in members]
-        metric = self._plan.metric_of(configs[index].dataset)
+        name = self._plan.metric_of(configs[index].dataset)
+        metric = self._plan.further_metrics.get(name, FurtherMetric()).own_digest or name
         key = first = digest({"ensemble": REVISION, "metric": metric, "members": own_keys})
         while key in self._records and is_outdated(self._records[key], self._records):
             key = digest({"repeat": key})  # its record stays

@@ -6,10 +6,10 @@ from typing import Any
 
 from lmvcat.data.folds import Condition, no_train_ratio
 from lmvcat.errors import InputError
-from lmvcat.metrics import default_metric
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
+from orchestrator.planning.metrics import choosing_metric, further_metrics, tested_metric
 from orchestrator.planning.outside import with_outside
 from orchestrator.planning.overlap import (
     Overlap,
@@ -55,14 +55,13 @@ def expand(
     mapping = study.as_mapping()
     if study.file.tracking.uri:
         mapping["tracking"] |= {"uri": redact(study.file.tracking.uri)}
-    entries = [source.entry() for source in keys.sources.values()]
-    metric = _metric(
-        study.named_metric, min(entry.n_labels or 2 for entry in entries)
-    )  # one that suits all
+    entries = list(expansion.entries.values())
+    metric = tested_metric(study.named_metric, entries)
     for entry in entries:
         entry.metric = (
-            own if (own := _metric(study.named_metric, entry.n_labels)) != metric else None
+            own if (own := choosing_metric(study.named_metric, entry)) != metric else None
         )
+    searches = [search for own in expansion.searches.values() for search in own]
     plan = Plan(
         name=study.name,
         study=mapping,
@@ -70,7 +69,8 @@ def expand(
         seed=study.file.seed,
         datasets=entries,
         methods=[method_spec.entry() for method_spec in study.specs],
-        searches=[search for own in expansion.searches.values() for search in own],
+        searches=searches,
+        further_metrics=further_metrics(study, entries, (search.metric for search in searches)),
         configs=expansion.configs,
     )
     return with_ensembles(with_outside(plan, keys, warn), study.ensembles, warn)
@@ -85,12 +85,6 @@ def _unheeded_ratios(source: Source) -> Iterator[str]:
                 f"folds.masks gives {source.name} the same fold at {same} as at {condition}. Have "
                 "it read condition.view_missing and condition.label_missing."
             )
-
-
-def _metric(named: str | None, n_labels: int) -> str:
-    """`auc` is undefined with one label, where the others of its kind are only constant."""
-    is_undefined = (named, n_labels) == ("auc", 1)
-    return (None if is_undefined else named) or default_metric(n_labels)
 
 
 def _waiting(fold_digest: str, search: Search | None) -> FoldPlan:
@@ -111,6 +105,8 @@ class _Expansion:
             }
             for source in keys.sources.values()
         }
+        self.entries = {name: source.entry() for name, source in keys.sources.items()}
+        self._metric_digests = {name: own.own_digest for name, own in study.metrics.items()}
         self._overlaps: dict[tuple[str, Condition, Condition, int], Overlap | None] = {}
         self.searches: dict[tuple[str, str, str, Condition], list[Search]] = {}
         self._grid_points: set[tuple[str, Condition, int]] = set()
@@ -211,7 +207,8 @@ class _Expansion:
                 ratios=ratios,
                 budget=tuning.budget,
                 folds=tuning.folds,
-                metric=_metric(tuning.metric, source.n_labels),
+                metric=(metric := choosing_metric(tuning.metric, self.entries[source.name])),
+                metric_digest=self._metric_digests.get(metric),
                 sampler=tuning.sampler,
                 pruner=tuning.pruner,
                 share=tuning.share,

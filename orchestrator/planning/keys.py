@@ -21,6 +21,8 @@ ALIAS_MARK = "<aliases>"
 # Likewise, a solver once chose its round by AP where a single label makes that a constant.
 ONE_LABEL_MARK = "<one label>"
 
+_ASKED = {"metric", "metric_digest", "sampler", "pruner", "start", "share"}
+
 
 def training_seed(study_seed: int, fold: int, repeat: int = 0) -> int:
     return study_seed + fold + repeat * MAX_FOLDS
@@ -33,6 +35,7 @@ class Keys:
         sources = (Source(spec, study.file) for spec in study.datasets)
         self.sources = {source.name: source for source in sources}  # unread
         self.specs = {method_spec.label: method_spec for method_spec in study.specs}
+        self.metrics = study.metrics
         self.outside = {spec.label: spec for spec in study.outside}
         self.run = secrets.token_hex(8)  # tells this run from others; it is in no key
         self._seed = study.file.seed
@@ -134,7 +137,7 @@ class Keys:
         return {
             "params": {k: value for k, value in deciding.items() if k not in search.space},
             "space": {k: a.model_dump(exclude_defaults=True) for k, a in search.space.items()},
-            **search.model_dump(include={"metric", "sampler", "pruner", "start", "share"}),
+            **search.model_dump(include=_ASKED),
         }
 
     def _inputs(self, dataset: str, method: str, condition: Condition, fold: int) -> Params:

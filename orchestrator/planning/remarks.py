@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from lmvcat.metrics import CLASS_METRICS
 from lmvcat.settings import by_field_name, suggest
 from orchestrator.planning.keys import Keys
 from orchestrator.records.formats import FULL, Plan
@@ -117,6 +118,8 @@ def _metrics(study: Study, plan: Plan) -> Iterator[str]:
     shown: Any = study.file.report.metrics
     named += [("report.metrics", metric) for metric in listed(shown or [])]
     for entry, (key, metric) in product(plan.datasets, named):
+        if metric in CLASS_METRICS and entry.task == "labels":
+            yield f"{entry.name} has no one class a row, so {metric} of {key} is empty there."
         if metric and is_constant(plan, entry.name, metric):
             is_replaced = key == "search.metric" and plan.metric_of(entry.name) != metric
             yield (

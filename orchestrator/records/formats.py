@@ -22,6 +22,7 @@ from pydantic import (
 from lmvcat.data.dataset import Task
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
+from lmvcat.metrics import METRICS
 from orchestrator.records.cost import Cost
 from orchestrator.records.origins import FoldPlan, Origin
 from orchestrator.records.origins import Params as Params
@@ -157,6 +158,7 @@ class Search(BaseModel):
     seed: str | None = _added(None)  # in place of the id, which hashes test rows too
     draws: str | None = _added(None)  # in place of both, so that versions meet the same luck
     start: Params | None = _added(None)  # candidate 0, where that is the method's own setting
+    metric_digest: str | None = _added(None)  # of a user's own
     share: bool = _added(False)
     confirm: int = _added(0)  # lowered to the number of finalists, once they are known
     parallel: int | None = _added(None)
@@ -276,6 +278,14 @@ class MethodEntry(BaseModel):
         return cls(label=label, name=kind, title=label, revision=revision, source_digest=None)
 
 
+class FurtherMetric(BaseModel):
+    """One that a study shows or chooses by, beyond the nine."""
+
+    function: str | None = None  # a user's, as module:function
+    digest: str | None = None  # of all its code
+    own_digest: str | None = None  # of the part that it needs, which stands for it in keys
+
+
 class Plan(Stored):
     """The study as it was last run, expanded. Reading it needs neither data nor methods."""
 
@@ -290,6 +300,11 @@ class Plan(Stored):
     searches: list[Search]
     configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
+    further_metrics: dict[str, FurtherMetric] = _added({})
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [*METRICS, *self.further_metrics]
 
     @property
     def finals(self) -> list[Configuration]:

@@ -1,12 +1,13 @@
 """Versions side by side. Only validation rows choose among them, so test scores stay unspoilt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
 from orchestrator.records.formats import Plan, Record
+from orchestrator.records.further import FurtherScores, MetricFunction
 from orchestrator.records.store import Store
 from orchestrator.records.versions import Place, Version, numbers_taken, read_versions
 
@@ -45,25 +46,40 @@ class Pairing:
         return fmean(new - old for old, new in self.scores)
 
 
+@dataclass(frozen=True)
+class Standing:
+    """A version's means over the folds that it shares with the reference, or else over its own."""
+
+    version: Version
+    folds: int
+    validation: float | None
+    test: float | None
+    difference: float | None  # in validation scores, from the reference
+    is_best: bool
+
+
 class History:
     """It reads the study's folder alone, and only the records that it shows."""
 
-    def __init__(self, store: Store, plan: Plan) -> None:
+    def __init__(self, store: Store, plan: Plan, own: Mapping[str, MetricFunction] = {}) -> None:
         self.store, self.metric, self.versions = store, plan.metric, read_versions(store)
         number = plan.methods[0].version if plan.methods else None
         is_older = not numbers_taken(store)
         self.current = self.versions.get(1 if is_older else number or 0)
+        self._further = FurtherScores(store, plan, own)
         self._folds: dict[tuple[int, Source], dict[object, ScoredFold]] = {}
 
     def folds(self, version: Version, source: Source) -> dict[object, ScoredFold]:
         """Its complete trials, each under what identifies its fold."""
         if (version.number, source) not in self._folds:
             found = self._finals(version) if source == "final" else self._winners(version)
-            self._folds[version.number, source] = {
+            self._folds[version.number, source] = folds = {
                 where: ScoredFold(place, fold_digest, record)
                 for where, place, fold_digest, key in found
                 if (record := self.store.read_record(key)) and record.status == "complete"
             }
+            for own in folds.values():
+                self._further.add_to(own.record, own.place.dataset)
         return self._folds[version.number, source]
 
     def pair(self, old: Version, new: Version) -> Pairing:
@@ -79,12 +95,29 @@ class History:
                 break
         return Pairing(old, new, source, folds, self.metric)
 
-    def best(self, reference: Version) -> Version:
-        """By validation scores, each paired with those of `reference`. A tie goes to that."""
-        pairings = (self.pair(reference, other) for other in self.versions.values())
-        gains = {own.new.number: own.difference for own in pairings if own.scores}
-        number = max(gains, key=lambda n: (gains[n], n == reference.number), default=None)
-        return self.versions[number] if number else reference
+    @property
+    def reference(self) -> Version:
+        return self.current or self.versions[max(self.versions)]
+
+    def standings(self) -> list[Standing]:
+        """The best is so by paired validation scores. A tie goes to the reference."""
+        reference = self.reference
+        pairings = {number: self.pair(reference, own) for number, own in self.versions.items()}
+        gains = {number: own.difference for number, own in pairings.items() if own.scores}
+        best = max(gains, key=lambda n: (gains[n], n == reference.number), default=None)
+        standings = []
+        for number, version in self.versions.items():
+            folds = [own for _, own in pairings[number].folds]
+            folds = folds or [
+                *(self.folds(version, "final") or self.folds(version, "search")).values()
+            ]
+            validation = self._mean(own.record.validation for own in folds)
+            test = self._mean(own.record.test for own in folds)
+            difference = None if version is reference else gains.get(number)
+            standings.append(
+                Standing(version, len(folds), validation, test, difference, number == best)
+            )
+        return standings
 
     def news(self, title: str) -> list[str]:
         """How the present version compares with the last and the best. `title` is the metric's."""
@@ -121,6 +154,10 @@ class History:
             f"({pairing.difference:+.3f}), higher in {higher} of {len(scores)} paired "
             f"fold{'s' * (len(scores) > 1)}.{self._unlike_searches(pairing)}"
         )
+
+    def _mean(self, scores: Iterable[Mapping[str, float]]) -> float | None:
+        known = [own[self.metric] for own in scores if self.metric in own]
+        return fmean(known) if known else None
 
     def _unlike_searches(self, pairing: Pairing) -> str:
         old, new = pairing.old.name, pairing.new.name

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable
 
-from lmvcat.metrics import AMONG_LABELS, METRIC_TITLES, METRICS, RANKING_METRICS
-from orchestrator.records.formats import Plan
+from lmvcat.metrics import AMONG_LABELS, CLASS_METRICS, METRIC_TITLES, RANKING_METRICS
+from orchestrator.records.formats import DatasetEntry, Plan
 
-_OF_ONE_LABEL = ("macro_auc", "one_minus_hl", "macro_f1")
+OF_CLASSES = (*CLASS_METRICS, "macro_auc", "macro_ap")
+_OF_ONE_LABEL = ("macro_auc", "one_minus_hl", "macro_f1")  # in a folder that knows no task yet
+
+
+def has_classes(entry: DatasetEntry) -> bool:
+    return entry.task in ("classes", "binary")
 
 
 def metrics_of(plan: Plan) -> list[str]:
     """All that the study's trials record."""
-    return list(METRICS)
+    return plan.metric_names
 
 
 def metric_title(plan: Plan, metric: str) -> str:
@@ -31,7 +36,9 @@ def informative(plan: Plan, metrics: Iterable[str]) -> list[str]:
 
 
 def usual_metrics(plan: Plan, usual: Iterable[str]) -> list[str]:
-    """`usual`, or their counterparts where every data set has one label."""
+    """`usual`, or their counterparts where every data set has classes."""
+    if plan.datasets and all(map(has_classes, plan.datasets)):
+        return list(OF_CLASSES)
     return list(dict.fromkeys(usual if informative(plan, ["ap"]) else _OF_ONE_LABEL))
 
 

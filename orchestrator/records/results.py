@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
-from lmvcat.metrics import METRICS
 from orchestrator.records.candidates import CandidateResult, finalists, repeat_keys, result_of
 from orchestrator.records.choosing import AnyCondition, named_config
 from orchestrator.records.formats import (
@@ -22,6 +21,7 @@ from orchestrator.records.formats import (
     Search,
     Stage,
 )
+from orchestrator.records.further import FurtherScores, MetricFunction
 from orchestrator.records.origins import Trained
 from orchestrator.records.predictions import scores_frame
 from orchestrator.records.store import Store, collector_paused
@@ -119,13 +119,22 @@ class Results:
         self.plan = self.outline = outline  # the second is the released name
         self.candidates = candidates  # search id -> number -> candidate
         self.records = records  # key -> record
+        self.own_metrics: Mapping[str, MetricFunction] = {}  # known only to the run that made it
 
     @classmethod
     @collector_paused()
     def load(cls, store: Store) -> "Results":
         plan = store.read_plan()
         candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
-        return cls(store, plan, candidates, store.read_records())
+        return cls(store, plan, candidates, store.read_records()).with_further_scores()
+
+    def with_further_scores(self, own: Mapping[str, MetricFunction] = {}) -> "Results":
+        """Its records gain the plan's further metrics, in memory."""
+        further = FurtherScores(self.store, self.plan, own)
+        for config in self.plan.configs if self.plan.further_metrics else ():
+            for key in (key for key in config.keys if key in self.records):
+                further.add_to(self.records[key], config.dataset)
+        return self
 
     def candidate_results(self, search: Search) -> list[CandidateResult]:
         """The candidates proposed so far, by number."""
@@ -209,7 +218,7 @@ class Results:
                 k in self.records and self.records[k].status == "complete" for k in config.keys
             )
         }
-        for metric in METRICS:
+        for metric in self.plan.metric_names:
             scores = list(self.scores(config, metric).values())
             if scores:
                 values[f"{metric}.mean"] = statistics.fmean(scores)
@@ -230,7 +239,9 @@ class Results:
             }
             for config in self.finals
         ]
-        scores = [f"{metric}.{part}" for metric in METRICS for part in ("mean", "std")]
+        scores = [
+            f"{metric}.{part}" for metric in self.plan.metric_names for part in ("mean", "std")
+        ]
         return pd.DataFrame(rows, columns=[*self._place_columns, "n", "folds", *scores])
 
     @cached_property
@@ -254,7 +265,9 @@ class Results:
             for trial, record in self.recorded
         ]
         params = sorted({f"param.{name}" for trial, _ in self.recorded for name in trial.params})
-        scores = [f"{part}.{metric}" for part in ("val", "test") for metric in METRICS]
+        scores = [
+            f"{part}.{metric}" for part in ("val", "test") for metric in self.plan.metric_names
+        ]
         columns = ["key", "stage", "candidate", *self._place_columns, "fold", *_RECORD_COLUMNS]
         columns += ["repeat"] if any(search.confirm for search in self.plan.searches) else []
         frame = pd.DataFrame(rows, columns=[*columns, *params, *scores])

@@ -9,7 +9,14 @@ from orchestrator.records.store import Store
 from orchestrator.remote.layout import RUNS
 from orchestrator.remote.ssh import Login
 
-_RECORDS = ["/trials/***", "/searches/***", "/code/***", "/*labels/***", "/quoted/***"]
+_RECORDS = [
+    "/trials/***",
+    "/searches/***",
+    "/code/***",
+    "/*labels/***",
+    "/quoted/***",
+    "/resampled/***",
+]
 _RECORDS += ["/versions/", "/versions/*/", "/versions/*/version.json"]
 _RUNS_OF_VERSIONS = ["/versions/", "/versions/*/", "/versions/*/runs.json"]
 _VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]

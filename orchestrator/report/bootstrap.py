@@ -1,13 +1,14 @@
 """Trials' scores on resamples of the test rows that their folds share."""
 
 import io
+from contextlib import suppress
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lmvcat.metrics import evaluate_resamples
-from orchestrator.records.formats import Configuration
+from lmvcat.metrics import ALL_METRICS, evaluate_resamples
+from orchestrator.records.formats import Configuration, FurtherMetric
 from orchestrator.records.labels import UNREADABLE, read_test_labels
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
@@ -33,16 +34,13 @@ def resampled_differences(
 
 def resampled_files(results: Results) -> dict[str, bytes]:
     """What the comparisons so far have used. An exported study holds these in place of labels."""
-    files = {}
-    for key, scores in _FOUND.get(results, {}).items():
-        if scores is not None:
-            np.save(buffer := io.BytesIO(), scores)
-            files[_file_name(results, key)] = buffer.getvalue()
-    return files
+    found = _FOUND.get(results, {}).items()
+    return {_file_name(results, key): _npy(own) for key, own in found if own is not None}
 
 
 def _file_name(results: Results, key: str) -> str:
-    return f"resampled/{key}.{results.plan.metric}.npy"
+    own = results.plan.further_metrics.get(metric := results.plan.metric, FurtherMetric())
+    return f"resampled/{key}.{own.own_digest or metric}.npy"
 
 
 def _resampled(results: Results, config: Configuration, fold: int) -> np.ndarray | None:
@@ -60,12 +58,24 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
     except UNREADABLE:
         return None
     entry = stored_entry(results, dataset)
-    if (labels := read_test_labels(results.store, entry, rows)) is None:
-        try:
-            return np.load(results.store.folder / _file_name(results, key))
-        except UNREADABLE:
-            return None
-    return evaluate_resamples(scores, *labels, _counts(len(rows)), results.plan.metric)
+    labels, metric = read_test_labels(results.store, entry, rows), results.plan.metric
+    if labels and metric in ALL_METRICS:
+        return evaluate_resamples(scores, *labels, _counts(len(rows)), metric)
+    with suppress(*UNREADABLE):
+        return np.load(results.store.folder / _file_name(results, key))
+    if not (labels and (function := results.own_metrics.get(metric))):
+        return None
+    # Only a run has the user's function, so later reports get what it gave.
+    draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in _counts(len(rows)))
+    truth, known = labels[0].astype(np.float32), labels[1]
+    found = np.array([function(scores[own], truth[own], known[own]) for own in draws])
+    results.store.write_file(_file_name(results, key), _npy(found))
+    return found
+
+
+def _npy(values: np.ndarray) -> bytes:
+    np.save(buffer := io.BytesIO(), values)
+    return buffer.getvalue()
 
 
 @lru_cache(maxsize=1)

@@ -46,6 +46,14 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
         yield "Words in brackets mark departures from a paper. "
     if outside := [names.titles[m.label] for m in others if isinstance(origins[m.label], Outside)]:
         yield f"The predictions of {every(outside)} were made by other code, and scored here. "
+    if scripts := [names.titles[m.label] for m in (main, *others) if m.needs_test_features]:
+        yield (
+            f"The code of {every(scripts)} runs as a script. In final trials it gets the features "
+            "of the test rows, but never their labels. "
+        )
+    if (tried := len(joined(results).history.versions)) > 1:
+        yield f"We tried {tried} versions of {names.main} in this study"
+        yield f", and report version {main.version}. " if main.version else ". "
     blends = {label: own for label, own in origins.items() if isinstance(own, Blended)}
     for label, blend in blends.items():
         members = every(names.member(*member) for member in blend.members)

@@ -38,6 +38,7 @@ KINDS = {
         Kind("ensembles", "scores", "ensembles:weight_tables"),
         Kind("differences", "differences", "differences:difference_tables"),
         Kind("by-label", "analysis", "labels:label_tables"),
+        Kind("versions", "analysis", "versions:version_tables"),
         Kind("cost", "cost", "cost:cost_tables"),
         Kind("searches", "search", "tuning:search_tables"),
         Kind("parameters", "search", "cost:parameter_tables"),

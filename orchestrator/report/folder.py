@@ -15,6 +15,7 @@ from orchestrator.report.quoted import quoted_file
 
 PAGE = "index.html"
 _MANIFEST = ".manifest.json"
+_ALSO_READ = ("*labels/*.npz", "versions/*/*.json")
 _GENERATED = (
     "tables/*.md",
     "tables/*.csv",
@@ -79,7 +80,7 @@ def _fingerprint(results: Results) -> str:
         digest.update((record.model_dump_json() if record else trial.key).encode())
     if (quoted := quoted_file(results)) and quoted.is_file():
         digest.update(quoted.read_bytes())
-    for path in sorted(results.store.folder.glob("*labels/*.npz")):
+    for path in sorted(p for own in _ALSO_READ for p in results.store.folder.glob(own)):
         digest.update(path.read_bytes())
     for path in sorted(Path(__file__).parent.rglob("*")):
         if path.suffix in (".py", ".html", ".csv", ".bib"):

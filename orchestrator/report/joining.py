@@ -9,6 +9,7 @@ import numpy as np
 
 from lmvcat.errors import InputError
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan, Search
+from orchestrator.records.history import History
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Blended
 from orchestrator.records.results import Results
@@ -39,6 +40,10 @@ class Joined(Results):
             self._store, own.plan.model_copy(update=lists), self._candidates, self._records
         )
         self.stored_datasets = own.plan.datasets  # under the names that their files have
+        self.own_metrics, self.history = (
+            own.own_metrics,
+            History(own.store, own.plan, own.own_metrics),
+        )
         self.remarks: list[str] = []  # for the author
         self.included: dict[str, str] = {}  # a method's label -> its study
         for name in dict.fromkeys(listed(settings_of(own.plan).include or [])):
@@ -131,6 +136,11 @@ class Joined(Results):
                 f"'{name}' shares no data set and condition with this study. It has "
                 f"{listing(left_out, 4)}. Run it at this study's conditions."
             )
+        for metric, theirs in other.plan.further_metrics.items():
+            if theirs.own_digest != self.plan.further_metrics.get(metric, theirs).own_digest:
+                self.remarks.append(f"'{name}' has other code for {metric}, so it is left out.")
+                for record in other.records.values():
+                    record.test.pop(metric, None)
         for key in other.records.keys() - self._records.keys():
             self._records[key], self._store.elsewhere[key] = other.records[key], other.store
         if left_out:

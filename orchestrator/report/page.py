@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
+from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL, Record
-from orchestrator.records.metrics import metrics_of
+from orchestrator.records.metrics import metric_title, metrics_of
 from orchestrator.records.results import Results
 from orchestrator.records.store import EMBEDDING_FILE, LOG_FILE
 from orchestrator.report.caveats import caveats, fixed_rows_caveat
@@ -71,6 +72,7 @@ def render_page(
         plan=results.plan,
         complete=whole.complete,
         findings=main_findings(results),
+        versions=whole.history.news(metric_title(results.plan, results.plan.metric)),
         caveats=caveats(results),
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
@@ -212,5 +214,6 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
         }
         for which, point in (points or {"": {}}).items():
             params = config.base | point | config.overrides
-            text = to_yaml({"method": methods[config.method], "params": params})
+            name = {} if methods[config.method] == COMMAND else {"method": methods[config.method]}
+            text = to_yaml({**name, "params": params})
             yield names.of(config) + which + where, text

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lmvcat.data.folds import Condition
+from lmvcat.metrics import CLASS_METRICS
 from orchestrator.records.formats import Configuration, DatasetEntry
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
@@ -39,6 +40,9 @@ _SPELLED = {
     "auc": "the adapted area under the ROC curve (AUC)",
     "one_minus_oe": "1 minus one-error (1-OE)",
     "one_minus_cov": "1 minus coverage (1-Cov)",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "class_f1": "the classes' mean F1 (Class F1)",
 }
 _OF_THE_SPLIT = [RATIO_TITLES["train_ratio"], RATIO_TITLES["validation_ratio"]]
 
@@ -139,6 +143,9 @@ def _tests(results: Results) -> Iterator[Piece]:
     how = ", as mean and standard deviation over folds" * any(c.folds > 1 for c in results.finals)
     yield f"We report {spelled} on test rows{how}. "
     yield from (f"{note} " for note in threshold_notes(metrics))
+    if not {*CLASS_METRICS}.isdisjoint(metrics):
+        is_binary = all(entry.task == "binary" for entry in plan.datasets)
+        yield f"A row's predicted class is {'cut at 0.5' if is_binary else 'its highest score'}. "
     used = {c.test.name for c in compare(results) if c.test}
     tests: dict[str, list[Piece]] = {
         T_TEST: ["Nadeau and Bengio's corrected paired t-test", Cite("nadeau-bengio")],

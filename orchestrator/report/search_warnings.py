@@ -108,7 +108,9 @@ def _noise(results: Results, search: Search, candidates: list[CandidateResult]) 
     for config in results.finals:
         if config.variant == search.variant and search.id in config.searches:
             records = [results.records.get(key) for key in config.keys]
-            scores = [r.validation[search.metric] for r in records if r and r.status == "complete"]
+            scores = [
+                r.validation[search.metric] for r in records if r and search.metric in r.validation
+            ]
             if len(scores) > 1:
                 return stdev(scores) / math.sqrt(search.folds)
     return None

@@ -28,7 +28,7 @@ def paper_metrics(plan: Plan) -> list[str]:
 
 
 def threshold_notes(metrics: list[str]) -> list[str]:
-    has = [any(m.endswith(end) for m in metrics) for end in ("_f1", "_hl")]
+    has = [not {*own}.isdisjoint(metrics) for own in (("macro_f1", "micro_f1"), ("one_minus_hl",))]
     named = [name for name, used in zip(("F1", "Hamming loss (HL)"), has, strict=True) if used]
     verb = "use" if len(named) > 1 else "uses"
     return [f"{' and '.join(named)} {verb} a threshold of 0.5."] if named else []

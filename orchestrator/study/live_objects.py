@@ -25,6 +25,11 @@ class LiveObjects:
         for key in ("dataset", "method", "baselines", "folds"):
             if key in content:
                 content[key] = self._replaced(content[key])
+        self.metrics: dict[str, Code] = {}
+        for name, value in dict(m if isinstance(m := content.get("metrics"), dict) else {}).items():
+            if callable(value):
+                content["metrics"][name] = own = f"notebook:{name}"
+                self.metrics[own] = LiveCode(value)
 
     def _replaced(self, value: Any) -> Any:
         if isinstance(value, list):

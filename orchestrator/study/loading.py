@@ -17,6 +17,7 @@ from orchestrator.study.ensembles import Ensemble, read_ensembles
 from orchestrator.study.live_objects import LiveObjects
 from orchestrator.study.method_specs import MethodSpec, read_specs
 from orchestrator.study.outside import OutsideSpec, read_outside
+from orchestrator.study.own_metrics import OwnMetric, read_metrics
 from orchestrator.study.protocol import check_conditions, check_searches
 from orchestrator.study.schema import CommandKeys, StudyFile
 from orchestrator.study.source_text import StudySource, StudyText
@@ -35,6 +36,7 @@ class Study:
     text: StudyText
     ensembles: list[Ensemble]
     outside: list[OutsideSpec]
+    metrics: dict[str, OwnMetric]
 
     @property
     def named_metric(self) -> str | None:
@@ -47,8 +49,12 @@ class Study:
 
     @property
     def codes(self) -> list[Code]:
-        """Of its methods and masks."""
-        holders = [*self.specs, *(spec.masks for spec in self.datasets if spec.masks)]
+        """Of its methods, metrics and masks."""
+        holders: list[Any] = [
+            *self.specs,
+            *self.metrics.values(),
+            *(spec.masks for spec in self.datasets if spec.masks),
+        ]
         return [holder.code for holder in holders]
 
     def as_mapping(self) -> dict[str, Any]:
@@ -79,11 +85,12 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
             given = LiveObjects(written)
             file = validate(StudyFile, written)
             specs = read_specs(file, given.methods, text.path)
+            metrics = read_metrics(file, given.metrics)
             datasets = _datasets(file, specs[0], given)
         specs[0].dataset_params = {str(spec.name): spec.params for spec in datasets}
         check_searches(file, datasets, specs)
         ensembles, outside = read_ensembles(file, specs), read_outside(file, datasets)
-        return Study(_name(text), file, datasets, specs, text, ensembles, outside)
+        return Study(_name(text), file, datasets, specs, text, ensembles, outside, metrics)
     except SettingError as error:
         raise text.located(error) from None
 

@@ -64,7 +64,7 @@ Name = Annotated[Annotated[Label, Tag("<plain>")] | Annotated[TexName, Tag("<key
 class ReportSpec(Section):
     """How results are shown. None of it decides a result."""
 
-    metrics: OneOrMany[Annotated[Metric, any_case]] | None = None
+    metrics: OneOrMany[Metric] | None = None
     """The metrics of the tables of test scores, and of the radar. Default: the usual six."""
     names: dict[Text, Name] = Field(default_factory=dict)
     """What to call a method, an ablation, a data set or a parameter."""

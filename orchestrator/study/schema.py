@@ -23,6 +23,7 @@ from orchestrator.study.values import (
     Label,
     Labelled,
     Metric,
+    MetricName,
     NameOr,
     OneOrMany,
     Params,
@@ -114,7 +115,7 @@ class BaselineSearch(Section):
 class SearchSpec(BaselineSearch):
     """An Optuna search for each data set and condition, scored on validation rows."""
 
-    metric: Annotated[Metric, any_case] = "ap"
+    metric: Metric = "ap"
     """What the search maximises, and what the report tests. With one label: macro_auc."""
     retune_ablations: bool = False
     """Give each ablation a search of its own."""
@@ -216,6 +217,8 @@ class StudyFile(CommandKeys):
     search: SearchSpec | None = None
     versions: OneOrMany[Text] | None = None
     """Earlier versions of the main method, such as v1, to show as rows."""
+    metrics: dict[MetricName, Text] = Field(default_factory=dict)
+    """name: module:function, of (scores, labels, label_mask). Higher is better."""
     ablations: Labelled[AblationSpec] | None = None
     """Built-in names, or label: {params, only}."""
     baselines: Labelled[BaselineSpec] | None = None

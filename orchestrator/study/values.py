@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from lmvcat.errors import InputError
+from lmvcat.metrics import ALL_METRICS
 from lmvcat.settings import UNKNOWN_KEY, SettingError, Settings, suggest
 from lmvcat.spellings import from_percent
 
@@ -50,6 +51,12 @@ def _label(value: str) -> str:
     return value
 
 
+def _metric_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][\w@-]{0,49}", value, re.ASCII):
+        raise ValueError("a metric's name is a letter, and then letters, digits, _, - or @.")
+    return value
+
+
 def folder_name(value: str) -> str:
     reserved = re.match(r"mlflow\.db|mlartifacts$", value, re.IGNORECASE)
     if reserved or re.search(r"[/\\]|^\.", _label(value)) or len(value.encode()) > 200:
@@ -76,17 +83,12 @@ Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Label = Annotated[Text, AfterValidator(_label)]
 FolderName = Annotated[Text, AfterValidator(folder_name)]
 Params = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
-Metric = Literal[
-    "ap",
-    "one_minus_rl",
-    "auc",
-    "one_minus_hl",
-    "one_minus_oe",
-    "one_minus_cov",
-    "macro_auc",
-    "macro_f1",
-    "micro_f1",
+Metric = Annotated[
+    str,
+    BeforeValidator(lambda name: name.lower() if str(name).lower() in ALL_METRICS else name),
+    WithJsonSchema({"anyOf": [{"enum": list(ALL_METRICS)}, {"type": "string"}]}),
 ]
+MetricName = Annotated[Text, AfterValidator(_metric_name)]
 
 # The form of a value picks its type, so that a fault is reported against that form alone.
 _by_list = Discriminator(lambda value: "<many>" if isinstance(value, list) else "<one>")

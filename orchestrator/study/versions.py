@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lmvcat.errors import InputError
+from lmvcat.metrics import ALL_METRICS
 from lmvcat.settings import SettingError, by_field_name, validate
 from orchestrator.records.store import Store
 from orchestrator.records.versions import Version, version_named
@@ -64,5 +65,9 @@ def _spec(study: Study, store: Store, version: Version) -> MethodSpec:
         budget = {"trials", "parallel"} if study.file.search else set()
         now = study.file.search.model_dump(include=budget) if study.file.search else {}
         search = validate(SearchSpec, (definition.search or {}) | now)
+        if search.metric not in (*ALL_METRICS, *study.metrics):
+            raise InputError(
+                f"{version.name} searches by {search.metric}. Keep that under metrics."
+            )
         spec.tuning = tuning_of(method, definition.space, search, search)
     return spec

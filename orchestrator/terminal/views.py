@@ -8,11 +8,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.activity import Activity
 from orchestrator.records.ensembles import failed_members, mean_weights, member_labels, weights_text
 from orchestrator.records.formats import Plan, Search
-from orchestrator.records.metrics import headline_metrics, is_constant
+from orchestrator.records.metrics import headline_metrics, is_constant, metric_title
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
 from orchestrator.search.winners import pareto_front
@@ -103,7 +102,8 @@ def _best_so_far(results: Results) -> list[str]:
             best = front[0].candidate
             point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
             lines.append(
-                f"best validation {METRIC_TITLES[search.metric]} {front[0].score:.3f} for "
+                f"best validation {metric_title(results.plan, search.metric)} "
+                f"{front[0].score:.3f} for "
                 f"{search.dataset} {best.condition}, {_method(search)}{_fold(search)} ({point})"
             )
     return lines
@@ -122,7 +122,7 @@ def summary(results: Results) -> RenderableType:
         title = f"{config.dataset}, {config.condition}"
         if title not in tables:
             tables[title] = plain_table(
-                "method", "variant", "n", *(METRIC_TITLES[m] for m in metrics)
+                "method", "variant", "n", *(metric_title(results.plan, m) for m in metrics)
             )
         values = results.statistics(config)
         cells = []

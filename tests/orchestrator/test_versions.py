@@ -15,9 +15,11 @@ from orchestrator.records.history import History
 from orchestrator.records.store import Store
 from orchestrator.records.versions import read_versions
 from orchestrator.remote.versions import kept_files, take_versions
+from orchestrator.report import write_report
 from tests.orchestrator.in_process import command, foreseen, prepare, run, train
 from tests.orchestrator.lab import Lab
 from tests.orchestrator.records.releases import FIRST, SECOND, stored_lab
+from tests.orchestrator.report.support import read_table
 from tests.support import reference_file
 
 SOURCE = '''\
@@ -325,3 +327,17 @@ def test_two_versions_of_a_researchers_model_on_ray(new_lab):
     afresh = run(lab, {"folds": 2}, out=lab.folder / "afresh")[0]
     assert np.allclose(afresh.predictions(fold=1), again.predictions(fold=1), atol=1e-5)
     assert not np.allclose(results.predictions(fold=1), again.predictions(fold=1), atol=1e-5)
+
+
+def test_the_report_compares_the_versions_and_counts_them(lab):
+    run(lab)
+    write(lab, views=3)
+    page = write_report(
+        train(prepare(lab, {"versions": "v1"}, note="<b>All</b>"))[0], figures=False
+    )
+    text = page.read_text()
+    assert "v2 against v1, the last version" in text
+    assert "v2: &lt;b&gt;All" in text
+    assert [row["Version"] for row in read_table(page, "versions")] == ["v1", "v2"]
+    assert "We tried 2 versions of Mine" in (page.parent / "protocol.tex").read_text()
+    assert "Mine@v1" in (page.parent / "tables" / "main.csv").read_text()

@@ -35,7 +35,7 @@ class Fingerprint:
         self.modules: set[ModuleType] = set()  # the user's own, whose content was hashed
         self.functions: list[FunctionType] = []
         self._seen: dict[int, tuple[int, object]] = {}
-        self._where = [root.__name__]
+        self._where = [getattr(root, "__name__", type(root).__name__)]
         self.digest = self._of(root)
 
     def _of(self, value: Any) -> str:

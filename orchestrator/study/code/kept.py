@@ -8,21 +8,29 @@ from orchestrator.records.formats import MethodEntry, Plan
 from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.study.code.command import FOLDER, LINE_FILE, CommandCode
 from orchestrator.study.code.loading import load_user_method
-from orchestrator.study.code.modules import UserCode, on_path
+from orchestrator.study.code.modules import UserCode, module_name, on_path
 from orchestrator.study.code.notebook import LISTING_FILE
+from orchestrator.study.code.parts import without_functions
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import meaning
+from orchestrator.study.code.sources import Sources, meaning
 
 
-def adopt_earlier_digests(methods: Iterable[Code], store: Store) -> Iterator[str]:
+def adopt_earlier_digests(
+    methods: Iterable[Code], metrics: Iterable[str], store: Store
+) -> Iterator[str]:
     """Give code that has run before, but for inert edits, the digest that it had then.
 
+    An edit of one of the study's `metrics`, each a module:function, is inert for a method too.
     Yields a warning where that cannot be known for sure.
     """
     codes = [code for code in methods if code.kept()]
     plan = store.read_file(Plan, "outline.json") if codes else None
     entries = [entry for entry in (plan.methods if plan else ()) if entry.source_digest]
     last_run = [entry.source_digest for entry in entries]
+    metrics = [
+        *metrics,
+        *(str(own.function) for own in (plan.further_metrics.values() if plan else ())),
+    ]
     for code in codes:
         if isinstance(code, UserCode) and (entry := _of_an_older_release(code, entries, store)):
             code.digest = str(entry.source_digest)
@@ -33,7 +41,7 @@ def adopt_earlier_digests(methods: Iterable[Code], store: Store) -> Iterator[str
                     "`revision`."
                 )
         elif code.digest not in last_run:
-            code.digest = next(_digests_of_equals(code, store, last_run), code.digest)
+            code.digest = next(_digests_of_equals(code, metrics, store, last_run), code.digest)
 
 
 def _of_an_older_release(
@@ -50,7 +58,9 @@ def _of_an_older_release(
     return None
 
 
-def _digests_of_equals(code: Code, store: Store, last_run: list[str | None]) -> Iterator[str]:
+def _digests_of_equals(
+    code: Code, metrics: list[str], store: Store, last_run: list[str | None]
+) -> Iterator[str]:
     """This study's first, and among those its last run's, and then that of the very same text."""
     copies = sorted(
         store.out.glob(f"*/{CODE_FOLDER}/[!.]*/"),
@@ -61,13 +71,23 @@ def _digests_of_equals(code: Code, store: Store, last_run: list[str | None]) -> 
             copy,
         ),
     )
-    wanted = meaning(code.kept())
+    functions = {
+        file: [
+            name.partition(":")[2] for name in metrics if name.startswith(f"{module_name(file)}:")
+        ]
+        for file in code.files
+    }
+    functions = {file: names for file, names in functions.items() if names}
+
+    def is_equal(kept: Sources) -> bool:
+        sides = [kept, code.kept()]
+        theirs, own = without_functions(sides, functions) if functions else sides
+        return meaning(theirs) == meaning(own)
+
     for copy in copies:
         holder = Store(store.out, copy.parents[1].name)
         has_its_files = holder.code_files(copy.name).keys() == code.kept().keys()
-        if copy.name == code.digest or (
-            has_its_files and meaning(holder.read_code(copy.name)) == wanted
-        ):
+        if copy.name == code.digest or (has_its_files and is_equal(holder.read_code(copy.name))):
             yield copy.name
 
 

@@ -26,6 +26,11 @@ def load_user_method(name: str) -> tuple[type[Method], UserCode]:
     return _load(name, find_method, advice)
 
 
+def load_user_function(name: str) -> UserCode:
+    advice = "Put the function in a .py file of its own, and name it as module:function."
+    return _load(name, Code().function, advice)[1]
+
+
 @dataclass(frozen=True)
 class UserMasks:
     """The function behind `folds.masks`. Only the driver runs it."""

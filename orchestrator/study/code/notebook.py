@@ -17,9 +17,9 @@ LISTING_FILE = "notebook.txt"
 
 
 class LiveCode(UserCode):
-    """A class with no file behind it. It reaches workers by value, with all that it uses."""
+    """A class or function with no file. It reaches workers by value, with all that it uses."""
 
-    def __init__(self, cls: type) -> None:
+    def __init__(self, cls: Any) -> None:
         import cloudpickle
 
         super().__init__({}, [])
@@ -28,7 +28,7 @@ class LiveCode(UserCode):
         self._meaning = Meaning(cls, fingerprint.functions).digest
         self._listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
         # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
-        self._cls: type | None = cls
+        self._cls: Any = cls
         with ExitStack() as stack:
             for module in fingerprint.modules:
                 if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
@@ -38,13 +38,16 @@ class LiveCode(UserCode):
                 self.pickled = cloudpickle.dumps(cls)
             except (pickle.PicklingError, TypeError) as error:
                 raise InputError(
-                    f"{cls.__name__} uses something that cannot be sent to a worker ({error}). "
-                    "Put the class in a .py file, and name it as module:Class."
+                    f"{getattr(cls, '__name__', cls)} uses something that cannot be sent to a "
+                    f"worker ({error}). Put it in a .py file, and name it as module:Class."
                 ) from None
 
     def find(self, name: str) -> type[Method]:
+        return as_method(self.function(name))
+
+    def function(self, name: str) -> Any:
         self._cls = getattr(self, "_cls", None) or pickle.loads(self.pickled)
-        return as_method(self._cls)
+        return self._cls
 
     def kept(self) -> Mapping[str, bytes]:
         return {LISTING_FILE: self._listing.encode(), MEANING_FILE: self._meaning.encode()}

@@ -1,11 +1,14 @@
 """What a study needs of the code behind a method, wherever that code lies."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from lmvcat.contract.method import Method
+from lmvcat.errors import InputError, explained
 from lmvcat.methods.registry import find_method
 
 
@@ -31,6 +34,19 @@ class Code:
 
     def find(self, name: str) -> type[Method]:
         return find_method(name)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """The one behind module:function."""
+        module, _, attribute = name.partition(":")
+        try:
+            found = getattr(import_module(module), attribute, None)
+        except Exception as error:  # a user's module can raise anything
+            raise InputError(
+                f"Cannot import '{module}' ({explained(error)}). Fix it, or put it by the study."
+            ) from error
+        if not callable(found):
+            raise InputError(f"'{module}' has no function '{attribute}'. Write module:function.")
+        return found
 
     def kept(self) -> Mapping[str, bytes]:
         """The files of its copy in a study's folder."""

@@ -1,0 +1,120 @@
+"""The part of a module that one of its functions needs, for a metric in a model's own file."""
+
+import ast
+import symtable
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from orchestrator.study.code.sources import Sources
+
+_HIDE_WHAT_IS_USED = {"globals", "eval", "exec", "sys.modules"}
+
+
+def part_behind(source: bytes, function: str) -> list[ast.stmt]:
+    """The top-level statements that may decide what this function gives."""
+    statements, names, found = _statements(source), {function}, []
+    while more := [own for own in statements if own not in found and _touches(own, names)]:
+        found += more
+        names.update(*map(_globals, more))
+    return statements if names & _HIDE_WHAT_IS_USED else [s for s in statements if s in found]
+
+
+def without_functions(
+    sides: list[Sources], functions: Mapping[str, Collection[str]]
+) -> list[Sources]:
+    """Copies of some code, less these functions of each file and whatever serves only them."""
+    names = {
+        file: {
+            name
+            for side in sides
+            for function in own
+            for statement in part_behind(side.get(file, b""), function)
+            for name in _inertly_bound(statement)
+        }
+        for file, own in functions.items()
+    }
+    return [_without(side, names) for side in sides]
+
+
+def _without(files: Sources, names: Mapping[str, set[str]]) -> Sources:
+    left = dict(files)
+    for file in names.keys() & files.keys():
+        statements = _statements(files[file])
+        spare = [own for own in statements if set() < _inertly_bound(own) <= names[file]]
+        others = (own for name, own in files.items() if name != file and name.endswith(".py"))
+        elsewhere = {word for own in others for word in _words(own)}
+        while True:
+            kept = [own for own in statements if own not in spare]
+            used = set[str]().union(*map(_globals, kept))
+            if not (needed := [own for own in spare if _inertly_bound(own) & (used | elsewhere)]):
+                break
+            spare = [own for own in spare if own not in needed]
+        if statements and not used & _HIDE_WHAT_IS_USED:
+            left[file] = text_of(kept)
+    return left
+
+
+def text_of(statements: list[ast.stmt]) -> bytes:
+    return ast.unparse(ast.Module(statements, [])).encode()
+
+
+def _statements(source: bytes) -> list[ast.stmt]:
+    """With one import in each."""
+    body: list[ast.stmt] = []
+    with suppress(SyntaxError, ValueError):
+        for own in ast.parse(source).body:
+            if isinstance(own, ast.Import):
+                body += [ast.Import([alias]) for alias in own.names]
+            elif isinstance(own, ast.ImportFrom):
+                body += [ast.ImportFrom(own.module, [alias], own.level) for alias in own.names]
+            else:
+                body.append(own)
+    return body
+
+
+def _touches(statement: ast.stmt, names: set[str]) -> bool:
+    """A definition counts by its own name. Any other statement may change what it mentions."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return statement.name in names
+    if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
+        return True
+    return bool((_inertly_bound(statement) or _globals(statement)) & names)
+
+
+def _inertly_bound(statement: ast.stmt) -> set[str]:
+    """The name that it defines, if running it does nothing else."""
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return {(own.asname or own.name).partition(".")[0] for own in statement.names} - {"*"}
+    if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
+        return set() if _calls(statement.args) else {statement.name}
+    if isinstance(statement, ast.Assign) and not _calls(statement):
+        is_plain = all(isinstance(target, ast.Name) for target in statement.targets)
+        return set(map(ast.unparse, statement.targets)) if is_plain else set()
+    return set()
+
+
+def _calls(node: ast.AST) -> bool:
+    return any(isinstance(own, ast.Call) for own in ast.walk(node))
+
+
+def _globals(statement: ast.stmt) -> set[str]:
+    """The names of its module that it mentions."""
+    text = ast.unparse(statement)
+    found = {"sys.modules"} if "sys.modules" in text else set()
+    waiting = [symtable.symtable(text, "statement", "exec")]
+    while waiting:
+        table = waiting.pop()
+        is_class = table.get_type() == "class"  # its body may read a global and then rebind it
+        symbols = table.get_symbols()
+        found.update(
+            s.get_name() for s in symbols if s.is_global() or (is_class and s.is_referenced())
+        )
+        waiting += table.get_children()
+    return found
+
+
+def _words(source: bytes) -> Iterator[str]:
+    """By which another module may reach a name: as an import, an attribute or text."""
+    for node in ast.walk(ast.Module(_statements(source), [])):
+        fields = ("name",) if isinstance(node, ast.alias) else ("id", "attr", "value")
+        yield from (own for field in fields if isinstance(own := getattr(node, field, None), str))
