@@ -111,7 +111,7 @@ def predict(
         typer.Option(metavar="NAME", help="The package.module:Class of a model of your own."),
     ] = None,
     labels: Annotated[
-        bool, typer.Option("--labels", help="Write the class, or the labels above their thresholds.")
+        bool, typer.Option("--labels", help="Write the class, or the labels above thresholds.")
     ] = False,
     top: Annotated[
         int | None, typer.Option(metavar="K", min=1, help="Write the names of the K best labels.")
