@@ -28,6 +28,7 @@ from orchestrator.commands.scrubbing import Scrubber
 from orchestrator.commands.unused import refuse_other_study
 from orchestrator.records.formats import Configuration, DatasetEntry, Plan, Record
 from orchestrator.records.history import History
+from orchestrator.records.importance import importance_files
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Outside
 from orchestrator.records.predictions import read_scores
@@ -187,7 +188,7 @@ class _Supplement:
             if (own := store.folder / name).exists()
         ):
             shutil.copytree(folder, self.root / "repeat" / store.name / folder.name)
-        for name, content in files_for_labels(results).items():
+        for name, content in (files_for_labels(results) | importance_files(results)).items():
             store.write_file(name, content)
         write_report(Results.load(store))
         (store.folder / "report.lock").unlink(missing_ok=True)

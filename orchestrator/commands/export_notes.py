@@ -16,6 +16,7 @@ A study of `lmvcat-sweep`, without its data and its trained models.
 | `runs/*/report/` | The report: open `index.html` |
 | `runs/*/trials/` | Each trial's record, curves and predictions |
 | `runs/*/by_label/`, `runs/*/resampled/` | The scores that the report works out from the labels |
+| `runs/*/importance/` | What `explain` found, if it ran |
 | `repeat/` | The searches' candidates, so that a repeat tries the same ones |
 
 To rebuild the report from the records, with no data:
