@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from orchestrator.records.importance import importance_files
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
 from orchestrator.report.joining import joined
@@ -82,6 +83,8 @@ def _fingerprint(results: Results) -> str:
         digest.update(quoted.read_bytes())
     for path in sorted(p for own in _ALSO_READ for p in results.store.folder.glob(own)):
         digest.update(path.read_bytes())
+    for content in importance_files(results).values():
+        digest.update(content)
     for path in sorted(Path(__file__).parent.rglob("*")):
         if path.suffix in (".py", ".html", ".csv", ".bib"):
             digest.update(path.read_bytes())

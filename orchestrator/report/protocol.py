@@ -102,11 +102,23 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
     if entry.n_groups:
         text += f"The rows form {counted(entry.n_groups, 'group')}, and no split parts one. "
     if entry.masks:
-        return text + f"The gaps are drawn by {entry.masks}, which is asked for these ratios. "
+        text += f"The gaps are drawn by {entry.masks}, which is asked for these ratios. "
+        return text + _hidden_classes(entry)
     if not entry.fold_file and any(c.view_missing for c in conditions):
         text += "Views are hidden at random, and every row keeps at least one. "
     if not entry.fold_file and any(c.label_missing for c in conditions):
         text += "Labels are hidden in training rows only, among positives and negatives alike. "
+    return text + _hidden_classes(entry)
+
+
+def _hidden_classes(entry: DatasetEntry) -> str:
+    text = ""
+    for own in entry.hidden_classes:
+        text += f"With {percent(own.label_missing)} of the labels missing, {own.unlabelled:.0%} of "
+        text += "the training rows are left unlabelled"
+        if own.deducible is not None:
+            text += f", and the class of {own.deducible:.0%} can still be deduced"
+        text += ". "
     return text
 
 

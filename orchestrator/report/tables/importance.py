@@ -52,19 +52,18 @@ def printed(results: Results, config: Configuration, own: Importance) -> Iterato
 
 
 def _views(results: Results, found: Found) -> list[Table]:
-    rows = []
+    rows, metrics = [], {own.metric: metric_title(results.plan, own.metric) for _, own in found}
     for config, own in found:
         for name, view in zip(_view_names(results, config), own.views, strict=True):
             scores = (view.together, view.without, view.alone)
             together, without, alone = ([s for s in some if s is not None] for some in scores)
             means = [mean_cell(s, config.folds) for s in (together, without, view.drops, alone)]
             cells = [Cell(name), Cell(f"{fmean(view.rows):,.0f}"), *means]
-            score = {"Score": metric_title(results.plan, own.metric)}
+            score = {"Score": metrics[own.metric]} if len(metrics) > 1 else {}
             rows.append(Row(_place(results, config) | score, cells))
-    metrics = listing((metric_title(results.plan, own.metric) for _, own in found), 14)
     about = (
-        f"Test scores ({metrics}) with all views, without each view, and with it alone, as mean "
-        "(standard deviation) over the folds."
+        f"Test {listing(metrics.values())} with all views, without each view, and with it alone, "
+        "as mean (standard deviation) over the folds."
     )
     titles = ("Rows", "All views", "Without", "Drop", "Alone")
     notes = [
@@ -99,7 +98,7 @@ def _features(results: Results, found: Found) -> list[Table]:
         "Correlated features share their importance, so each may show little, and none is shown to "
         "be a cause. The rises lean high, since the same rows chose the features. Bonferroni's "
         f"correction over all features ({counts}) allows for that: a rise whose adjusted p is "
-        f"{LEVEL} or more may be chance."
+        f"below {LEVEL} is bold, and any other may be chance."
     ]
     if any(config.n_test > MAX_ROWS // len(own.trials) for config, own in found):
         notes.append(f"At most {MAX_ROWS:,} test rows of all folds are used, drawn at random.")
