@@ -1,4 +1,4 @@
-"""Trials' scores on resamples of the test rows that their folds share."""
+"""Trials' scores on resamples of the test rows that their folds share, in whole groups."""
 
 import io
 from contextlib import suppress
@@ -9,7 +9,8 @@ import numpy as np
 
 from lmvcat.metrics import ALL_METRICS, evaluate_resamples
 from orchestrator.records.formats import Configuration, FurtherMetric
-from orchestrator.records.labels import UNREADABLE, read_test_labels
+from orchestrator.records.labels import UNREADABLE, read_labels, read_test_labels
+from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
 from orchestrator.report.joining import stored_entry
@@ -32,10 +33,31 @@ def resampled_differences(
     return np.mean(differences, axis=0)
 
 
+def draw_count(results: Results, config: Configuration, fold: int) -> int:
+    """How many things a resample draws: the test rows' groups, or else the rows."""
+    key = config.keys[fold]
+    with suppress(*UNREADABLE):
+        if stored_entry(results, config.dataset).n_groups:
+            rows = read_scores(results.store, key, PREDICTIONS_FILE).rows
+            if (groups := _groups(results, config.dataset, rows)) is not None:
+                return len(set(groups))
+            return int(np.load(results.store.folder / _count_file(key)))
+    return config.n_test
+
+
 def resampled_files(results: Results) -> dict[str, bytes]:
     """What the comparisons so far have used. An exported study holds these in place of labels."""
-    found = _FOUND.get(results, {}).items()
-    return {_file_name(results, key): _npy(own) for key, own in found if own is not None}
+    found = {key: own for key, own in _FOUND.get(results, {}).items() if own is not None}
+    return {_file_name(results, key): _npy(own) for key, own in found.items()} | {
+        _count_file(key): _npy(np.array(draw_count(results, config, fold)))
+        for config in results.finals
+        for fold, key in enumerate(config.keys)
+        if key in found and stored_entry(results, config.dataset).n_groups
+    }
+
+
+def _count_file(key: str) -> str:
+    return f"resampled/{key}.draws.npy"
 
 
 def _file_name(results: Results, key: str) -> str:
@@ -60,13 +82,14 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
     entry = stored_entry(results, dataset)
     labels, metric = read_test_labels(results.store, entry, rows), results.plan.metric
     if labels and metric in ALL_METRICS:
-        return evaluate_resamples(scores, *labels, _counts(len(rows)), metric)
+        return evaluate_resamples(scores, *labels, _row_counts(results, dataset, rows), metric)
     with suppress(*UNREADABLE):
         return np.load(results.store.folder / _file_name(results, key))
     if not (labels and (function := results.own_metrics.get(metric))):
         return None
     # Only a run has the user's function, so later reports get what it gave.
-    draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in _counts(len(rows)))
+    counts = _row_counts(results, dataset, rows)
+    draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in counts)
     truth, known = labels[0].astype(np.float32), labels[1]
     found = np.array([function(scores[own], truth[own], known[own]) for own in draws])
     results.store.write_file(_file_name(results, key), _npy(found))
@@ -78,10 +101,23 @@ def _npy(values: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-@lru_cache(maxsize=1)
-def _counts(n_rows: int) -> np.ndarray:
+def _groups(results: Results, dataset: str, rows: np.ndarray) -> np.ndarray | None:
+    """These rows', numbered from 0."""
+    labels = read_labels(results.store, stored_entry(results, dataset))
+    if labels is None or labels.groups is None:
+        return None
+    return np.unique(labels.groups[rows], return_inverse=True)[1]
+
+
+def _row_counts(results: Results, dataset: str, rows: np.ndarray) -> np.ndarray:
     """Resamples x rows: how often each row is drawn."""
-    rng, counts = np.random.default_rng(0), np.empty((RESAMPLES, n_rows), np.float32)
+    groups = _groups(results, dataset, rows)
+    return _counts(len(rows)) if groups is None else _counts(len(set(groups)))[:, groups]
+
+
+@lru_cache(maxsize=1)
+def _counts(n: int) -> np.ndarray:
+    rng, counts = np.random.default_rng(0), np.empty((RESAMPLES, n), np.float32)
     for resample in counts:
-        resample[:] = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
+        resample[:] = np.bincount(rng.integers(n, size=n), minlength=n)
     return counts

@@ -10,7 +10,7 @@ import numpy as np
 
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.bootstrap import resampled_differences
+from orchestrator.report.bootstrap import draw_count, resampled_differences
 from orchestrator.report.caching import once
 from orchestrator.report.joining import joined
 from orchestrator.report.overlap import Overlap, overlap_of
@@ -130,7 +130,7 @@ def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[in
     every = [resampled_differences(results, c.config, c.full, folds) for c in settings]
     means = np.mean([own for own in every if own is not None], axis=0)
     means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
-    if min(len(means), n_test := settings[0].config.n_test) < 2:
+    if min(len(means), n_test := draw_count(results, settings[0].config, folds[0])) < 2:
         return Estimate(fmean(differences), 0.0, 1.0, ())
     return bootstrapped(differences, means.tolist(), n_test)
 

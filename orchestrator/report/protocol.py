@@ -159,9 +159,10 @@ def _tests(results: Results) -> Iterator[Piece]:
         is_binary = all(entry.task == "binary" for entry in plan.datasets)
         yield f"A row's predicted class is {'cut at 0.5' if is_binary else 'its highest score'}. "
     used = {c.test.name for c in compare(results) if c.test}
+    how = ", which keep groups whole" * any(entry.n_groups for entry in plan.datasets)
     tests: dict[str, list[Piece]] = {
         T_TEST: ["Nadeau and Bengio's corrected paired t-test", Cite("nadeau-bengio")],
-        BOOTSTRAP: [f"a paired bootstrap ({RESAMPLES:,} resamples) where test rows are fixed"],
+        BOOTSTRAP: [f"a paired bootstrap ({RESAMPLES:,} resamples{how}) where test rows are fixed"],
     }
     if used:
         title = metric_title(plan, plan.metric)

@@ -59,7 +59,7 @@ def _draw_confusion(counts: np.ndarray, names: list[str], axes: Axes) -> Numbers
     axes.set_yticks(named, ticks)
     axes.set_xticks(named, ticks)
     if len(ticks) * max(len(line) for tick in ticks for line in tick.split("\n")) > 36:
-        axes.set_xticks(named, ticks, rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_xticks(named, ticks, rotation=50, ha="right", rotation_mode="anchor")
     axes.set(xlabel="Predicted class", ylabel="True class")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(True)

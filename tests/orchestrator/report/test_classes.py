@@ -16,11 +16,14 @@ from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.report import write_report
 from orchestrator.report.classes import FALSE_POSITIVE_RATES, curves_of
+from orchestrator.report.comparisons import compare
+from orchestrator.report.contents import files_for_labels
 from orchestrator.report.figures.canvas import paper_style
 from orchestrator.report.figures.classes import calibration_curves, confusion_matrices, roc_curves
 from orchestrator.report.protocol import Protocol
 from tests.orchestrator.in_process import command, run
 from tests.orchestrator.report.support import ODD_NAMES
+from tests.support import learnable_data
 
 
 def cohort(lab, labels):
@@ -97,3 +100,24 @@ def test_the_protocol_says_what_hidden_labels_leave_of_the_classes(new_lab):
         f"With 50% of the labels missing, {own.unlabelled:.0%} of the training rows are left "
         f"unlabelled, and the class of {own.deducible:.0%} can still be deduced."
     ) in Protocol(results).paragraphs()[0]
+
+
+def test_the_bootstrap_draws_whole_groups_also_in_an_export(new_lab):
+    """Eight copies of each test row, as a group, tell no more than the row alone."""
+    data, tests = learnable_data(rows=100), []
+    for copies in (1, 8):
+        lab = new_lab(method="prior", baselines=["kernel_ridge"])
+        rows = np.r_[np.arange(80), np.repeat(np.arange(80, 100), copies)]
+        conditions = {"label_missing": 0, "validation_ratio": 12 / len(rows)}
+        lab.edit(folds={"count": 3, "split": "given"}, conditions=conditions)
+        views = [view[rows] for view in data.views]
+        copied = lmvcat.Dataset(views, data.labels[rows], test_rows=rows >= 80, groups=rows)
+        save_dataset(copied, lab.folder / "data.npz")
+        tests.append(compare(results := run(lab)[0])[0].test)
+    assert tests[0].name == "the paired bootstrap"
+    assert (tests[1].low, tests[1].high) == pytest.approx((tests[0].low, tests[0].high))
+    assert "which keep groups whole" in Protocol(results).paragraphs()[-1]
+    for name, content in files_for_labels(results).items():
+        lab.store.write_file(name, content)
+    shutil.rmtree(lab.store.folder / "labels")
+    assert compare(Results.load(lab.store))[0].test == tests[1]
