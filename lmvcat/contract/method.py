@@ -44,6 +44,11 @@ class NotInKey:
     """Marks a parameter that does not decide the result: `Annotated[str, NotInKey]`."""
 
 
+class CountOrFraction:
+    """Marks a parameter that takes either. A search draws whole numbers for it where its range is
+    written in them and passes 1."""
+
+
 @dataclass(frozen=True)
 class _Undeclared:
     """The value of a class attribute for a subclass that does not set it."""
@@ -118,6 +123,11 @@ class Method(ABC):
     def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
         """Whether `fit` picks among its rounds by `default_metric`, also with a single label."""
         return False
+
+    @classmethod
+    def library_versions(cls) -> dict[str, str]:
+        """Of the libraries that do its learning, by pip's names, for records and saved models."""
+        return {}
 
     @abstractmethod
     def fit(
@@ -199,6 +209,7 @@ class Method(ABC):
             params=self.params.model_dump(mode="json"),
             signature=self.signature,
             code_digest=_code_of(type(self)).digest,
+            versions=self.library_versions(),
         )
         write_model(Path(path), description, state, self.read_as)
 

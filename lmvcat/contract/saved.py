@@ -37,6 +37,8 @@ class Description(BaseModel):
     signature: Signature | None
     code_digest: str | None = None
     """Of a user's class and its modules. Where there is none, the file has no such field."""
+    versions: dict[str, str] = {}
+    """The method's `library_versions`, likewise."""
 
 
 def write_model(
@@ -48,7 +50,9 @@ def write_model(
             atomic_write(folder / DESCRIPTION_FILE, tidy=True) as text,
             atomic_write(folder / ARRAYS_FILE, tidy=True) as weights,
         ):
-            absent = None if description.code_digest else {"code_digest"}
+            absent = {
+                name for name in ("code_digest", "versions") if not getattr(description, name)
+            }
             text.write_text(description.model_dump_json(indent=1, exclude=absent), encoding="utf-8")
             save_file({name: np.asarray(a, order="C") for name, a in arrays.items()}, weights)
             weights.chmod(text.stat().st_mode)  # safetensors ignores the umask

@@ -15,6 +15,7 @@ from lmvcat.contract.ensemble import Ensemble
 from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
 from lmvcat.errors import InputError, explained
+from lmvcat.methods.estimator.method import is_classifier_class, method_of_classifier
 from lmvcat.settings import suggest
 from lmvcat.training.method import TorchMethod, opening_on
 from lmvcat.training.plain_module import is_module_class, method_of_module
@@ -45,6 +46,9 @@ REGISTERED = {
     "lrmmc": "lmvcat.methods.shallow.lrmmc:LrMMC",
     "mvel": "lmvcat.methods.shallow.mvel:MvEL",
     "kernel_ridge": "lmvcat.methods.shallow.kernel_ridge:KernelRidge",
+    "logistic": "lmvcat.methods.estimator.linear:Logistic",
+    "lasso": "lmvcat.methods.estimator.linear:Lasso",
+    "extra_trees": "lmvcat.methods.estimator.trees:ExtraTrees",
     **SUCCESSORS,
 }
 
@@ -65,20 +69,26 @@ def find_method(name: str) -> type[Method]:
             "in the current folder or on PYTHONPATH."
         ) from error
     found = getattr(module, class_name, None)
-    if not (is_module_class(found) or (inspect.isclass(found) and issubclass(found, Method))):
+    if not (_is_method(found) or is_module_class(found) or is_classifier_class(found)):
         raise InputError(
             f"'{module_name}' has no subclass of lmvcat.Method or torch.nn.Module named "
-            f"'{class_name}'."
+            f"'{class_name}', and no class of that name with fit and predict_proba."
         )
     return as_method(found)
 
 
 def as_method(found: Any) -> type[Method]:
-    """A subclass of Method as it is, or a plain torch module's class on the training loop."""
+    """A subclass of Method as it is, a torch module's class on the training loop, or a
+    classifier's class on the views side by side."""
     if is_module_class(found):
         found = method_of_module(found)
-    if not (inspect.isclass(found) and issubclass(found, Method)):
-        raise InputError(f"{found!r} is no subclass of lmvcat.Method or torch.nn.Module.")
+    elif is_classifier_class(found) and not _is_method(found):
+        found = method_of_classifier(found)
+    if not _is_method(found):
+        raise InputError(
+            f"{found!r} is no subclass of lmvcat.Method or torch.nn.Module, and no class with fit "
+            "and predict_proba."
+        )
     if inspect.isabstract(found):
         missing = " and ".join(sorted(found.__abstractmethods__))
         raise InputError(f"{name_of(found)} must define {missing}.")
@@ -86,9 +96,13 @@ def as_method(found: Any) -> type[Method]:
     return found
 
 
-def create(name: str, /, **params: Any) -> Method:
+def _is_method(found: object) -> bool:
+    return inspect.isclass(found) and issubclass(found, Method)
+
+
+def create(name: str | type, /, **params: Any) -> Method:
     """An untrained model: `create("lmvcat", preset="compact", alpha=1)`."""
-    return find_method(name)(**params)
+    return (find_method(name) if isinstance(name, str) else as_method(name))(**params)
 
 
 def load_model(

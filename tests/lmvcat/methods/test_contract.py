@@ -30,12 +30,16 @@ QUICK = {
     "lrmmc": {"epochs": 3},
     "mvel": {"epochs": 2},
     "kernel_ridge": {"epochs": 2},
+    "logistic": {},
+    "lasso": {},
+    "extra_trees": {"n_estimators": 20},
     **TINY,
 }
 FOLD = lmvcat.make_fold(learnable_data(rows=240), view_missing=0.3, label_missing=0.3)
 
 each_method = pytest.mark.parametrize("name", REGISTERED)
 each_learner = pytest.mark.parametrize("name", [name for name in REGISTERED if name != "prior"])
+each_with_epochs = pytest.mark.parametrize("name", [n for n in QUICK if "epochs" in QUICK[n]])
 
 
 def fit(name, train=FOLD.train, validation=FOLD.validation, on_epoch=None, **params):
@@ -147,7 +151,7 @@ def test_a_second_fit_starts_afresh(name):
     np.testing.assert_array_equal(model.predict_scores(FOLD.test), reference(name)[2])
 
 
-@each_learner
+@each_with_epochs
 def test_reports_each_epoch_and_keeps_the_best(name):
     model, curve, _ = reference(name)
     assert [epoch for epoch, _ in curve] == list(range(1, QUICK[name]["epochs"] + 1))
@@ -158,6 +162,12 @@ def test_reports_each_epoch_and_keeps_the_best(name):
 
 
 @each_learner
+def test_declares_whether_it_reports_epochs(name):
+    model, curve, _ = reference(name)
+    assert model.reports_epochs == bool(curve) == ("epochs" in QUICK[name])
+
+
+@each_with_epochs
 def test_lets_the_callback_stop_it(name):
     class Pruned(Exception):
         pass

@@ -1,0 +1,44 @@
+"""The installed libraries behind a classifier."""
+
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from lmvcat.errors import is_library_file
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def is_installed(cls: type) -> bool:
+    """Whether it is a library's, as against the user's own. `pip install --target` counts."""
+    package = sys.modules.get(package_of(cls.__module__))
+    file = getattr(package, "__file__", None)
+    if not file or cls.__module__ == "__main__":
+        return False
+    root = Path(file).parents[hasattr(package, "__path__")]
+    records = (found.files or () for found in metadata.distributions(path=[str(root)]))
+    return is_library_file(file) or any(root / own == Path(file) for r in records for own in r)
+
+
+def public_module(cls: type) -> str:
+    """The shortest that offers it, since a library may move its private modules."""
+    parts = cls.__module__.split(".")
+    names = (".".join(parts[:length]) for length in range(1, len(parts)))
+    offering = (name for name in names if getattr(sys.modules.get(name), cls.__name__, 0) is cls)
+    return next(offering, cls.__module__)
+
+
+def versions_of(packages: Iterable[str]) -> dict[str, str]:
+    """By the names that pip knows them under."""
+    return {name: metadata.version(name) for own in sorted(packages) for name in _installs(own)}
+
+
+@cache
+def _installs(package: str) -> list[str]:
+    if package == "sklearn":  # spares the usual case a slow look through every library
+        return ["scikit-learn"]
+    return list(metadata.packages_distributions().get(package, ()))
