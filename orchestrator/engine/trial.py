@@ -68,6 +68,7 @@ class Training:
         self._model: Method | None = None
         self._device = ""  # once the model is gone
         self._warnings: list[str] = []
+        self._libraries: dict[str, str] = {}
         self._started, self._stopwatch = datetime.now(UTC), Stopwatch()
         self.supervision = Supervision(
             save_checkpoint=None if job.checkpoint_seconds is None else after_epoch,
@@ -100,7 +101,7 @@ class Training:
             "device": device_of(self._model) or self._device,
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
-            "versions": machine.versions("lmvcat", "torch", "numpy"),
+            "versions": machine.versions("lmvcat", "torch", "numpy") | self._libraries,
         }
         if usage := self.supervision.usage:  # the work was not done in this process
             facts |= {"peak_memory_mb": usage.peak_memory_mb, "peak_gpu_memory_mb": None}
@@ -122,6 +123,7 @@ class Training:
             with self._code.running():
                 record = self._job.record
                 method = self._code.find(record.method)
+                self._libraries = method.library_versions()
                 with (
                     seeded_globally(record.seed),
                     collected_warnings(self._warnings),

@@ -6,6 +6,7 @@ from typing import Any
 
 from lmvcat.data.folds import Condition, no_train_ratio
 from lmvcat.errors import InputError
+from lmvcat.methods.estimator.keywords import Keywords
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
@@ -226,6 +227,8 @@ class _Expansion:
     def _start_of(self, search: Search) -> Params:
         """The setting that would run with no search, as nearly as the space has it."""
         own, _ = self.keys.resolve(search.method, search.params)
+        if issubclass(params := self.keys.specs[search.method].method.Params, Keywords):
+            own = params.defaults() | own
         own = own | {name: getattr(search.condition, name) for name in search.ratios}
         start = {name: nearest_value(axis, own.get(name)) for name, axis in search.space.items()}
         self.notes += [

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from orchestrator.records.formats import DatasetEntry, MethodEntry
 
-_SAME_PAPER = {"3sources_full": "3sources"}
+_SAME_PAPER = {"3sources_full": "3sources", "extra_trees": "extra-trees"}
 
 
 @cache

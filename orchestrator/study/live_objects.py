@@ -6,6 +6,7 @@ from typing import Any
 from lmvcat.contract.method import Method, name_of
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
+from lmvcat.methods.estimator.method import Estimator
 from lmvcat.methods.registry import REGISTERED, as_method
 from orchestrator.study.code.fingerprint import Fingerprint
 from orchestrator.study.code.loading import UserMasks, load_user_method
@@ -55,6 +56,8 @@ class LiveObjects:
         method, name = as_method(cls), name_of(cls)
         if name in REGISTERED:
             return name
+        if issubclass(method, Estimator) and method.is_installed:
+            return name_of(method)
         if in_file := _as_in_its_file(cls):
             self.methods[name] = in_file
             return name

@@ -13,7 +13,7 @@ from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import FULL, MethodEntry, Params
-from orchestrator.study.code.loading import load_user_method
+from orchestrator.study.code.loading import library_estimator, load_user_method
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.commands import read_command, remarks_on
 from orchestrator.study.data_keys import Only
@@ -128,6 +128,8 @@ def labelled(items: Any, key: str, taken: set[str]) -> Iterator[tuple[str, Any, 
 def _method_spec(label: str | None, name: str, params: Params, given: GivenMethods) -> MethodSpec:
     if name.lower() in REGISTERED:
         return MethodSpec(label or name.lower(), name.lower(), find_method(name), Code(), params)
+    if name not in given and (estimator := library_estimator(name)):
+        return MethodSpec(label or name, name, estimator, Code(), params)
     return MethodSpec(label or name, name, *(given.get(name) or load_user_method(name)), params)
 
 

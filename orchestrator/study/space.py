@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
-from lmvcat.contract.method import Method
+from lmvcat.contract.method import CountOrFraction, Method
 from lmvcat.settings import SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import Dimension, Params
 from orchestrator.study.data_keys import ConditionGrid
@@ -57,16 +57,19 @@ def _dimension(name: str, written: Range, method: type[Method]) -> Dimension:
         step = step or RATIO_STEP
     if step:
         high = round(low + math.floor(round((high - low) / step, 9)) * step, 12)
-    if name in RATIOS or not _is_integer(method, name):
+    is_whole = all(float(value).is_integer() for value in (low, high, step or 1))
+    if name in RATIOS or not _is_integer(method, name, looks_it=is_whole and high > 1):
         return Dimension(low=low, high=high, log=written.log, step=step)
-    if not all(value.is_integer() for value in (low, high, step or 1.0)):
+    if not is_whole:
         raise SettingError((name,), "this parameter is a whole number, so its range must be too.")
     return Dimension(
         low=int(low), high=int(high), log=written.log, step=int(step or 1), integer=True
     )
 
 
-def _is_integer(method: type[Method], name: str) -> bool:
+def _is_integer(method: type[Method], name: str, looks_it: bool) -> bool:
+    if CountOrFraction in method.Params.model_fields[name].metadata:
+        return looks_it
     schema = method.Params.model_json_schema(by_alias=False)["properties"][name]
     types = {form.get("type") for form in schema.get("anyOf", [schema])}
     return "integer" in types and "number" not in types

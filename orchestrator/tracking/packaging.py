@@ -24,7 +24,7 @@ MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
 REQUIREMENTS = (
     *("chardet", "h5py", "joblib", "mlflow", "numpy", "openpyxl", "pandas", "platformdirs"),
     *("psutil", "pyarrow", "pydantic", "ruamel.yaml", "safetensors", "scikit-learn", "scipy"),
-    *("threadpoolctl", "torch", "filelock", "rich"),
+    *("threadpoolctl", "torch", "filelock", "rich", "skops"),
 )
 _LOADER = "lmvcat_model"
 
@@ -95,6 +95,7 @@ def _signature(saved: Path) -> Signature | None:
 def _requirements(record: Record) -> list[str]:
     """Without a build's tag, such as +cpu, which only its own index knows."""
     found = {name: record.versions.get(name) or version(name) for name in REQUIREMENTS}
+    found |= {n: own for n, own in record.versions.items() if n not in ("python", "lmvcat")}
     return [f"{name}=={own.partition('+')[0]}" for name, own in found.items()]
 
 

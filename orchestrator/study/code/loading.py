@@ -9,12 +9,34 @@ from typing import Any, TypeVar
 from lmvcat.contract.method import Method
 from lmvcat.data.own_masks import Masks, find_masks
 from lmvcat.errors import InputError
+from lmvcat.methods.estimator.libraries import package_of
+from lmvcat.methods.estimator.method import Estimator
 from lmvcat.methods.registry import find_method
 from orchestrator.study.code.modules import UserCode, module_name
+from orchestrator.study.code.patches import Patches
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import OURS, exact_digest, reachable_files, root_of
+from orchestrator.study.code.sources import (
+    OURS,
+    exact_digest,
+    holds_a_library,
+    reachable_files,
+    root_of,
+)
 
 T = TypeVar("T")
+
+
+def library_estimator(name: str) -> type[Method] | None:
+    """An installed library's classifier is like a built-in method: it has no code to copy."""
+    package = package_of(name.partition(":")[0])
+    root = root_of(package) if ":" in name and package not in (*OURS, "__main__") else None
+    if not (root and holds_a_library(root, package)):
+        return None
+    # It may turn out to be an installed method, whose patches must serve it alone.
+    patches = Patches(lambda value: package_of(str(getattr(value, "__module__", ""))) == package)
+    with UserCode({}, []).importable(), patches.applied():
+        method = find_method(name)
+    return method if issubclass(method, Estimator) and method.is_installed else None
 
 
 def load_user_method(name: str) -> tuple[type[Method], UserCode]:

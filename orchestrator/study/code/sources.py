@@ -53,11 +53,11 @@ def users_root(package: str) -> Path | None:
     if package in OURS or package in sys.stdlib_module_names or not PathFinder.find_spec(package):
         return None
     root = root_of(package)
-    return root if root and not _holds_a_library(root, package) else None
+    return root if root and not holds_a_library(root, package) else None
 
 
 @cache
-def _holds_a_library(root: Path, package: str) -> bool:
+def holds_a_library(root: Path, package: str) -> bool:
     """Compiled code cannot be copied, so a library that was built in place counts too."""
     if root.name.endswith("-packages") or any(root.glob("*.dist-info")):
         return True

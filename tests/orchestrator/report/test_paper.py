@@ -13,11 +13,11 @@ from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED, find_method
 from orchestrator.records.cost import Cost
-from orchestrator.records.formats import Dimension
+from orchestrator.records.formats import Dimension, MethodEntry
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.parts import ABLATIONS
-from orchestrator.report.references import references
+from orchestrator.report.references import reference_of
 from tests.orchestrator.in_process import run
 from tests.orchestrator.report.support import (
     ODD_NAMES,
@@ -90,7 +90,9 @@ def test_the_ablation_table_ticks_the_parts_that_are_on(tmp_path):
 
 def test_every_built_in_ablation_has_a_name_and_every_published_method_a_reference():
     assert {label for name in REGISTERED for label in find_method(name).ablations} == set(ABLATIONS)
-    assert set(REGISTERED) - set(references()) == {"prior", "kernel_ridge"}
+    entries = [MethodEntry.model_construct(name=name) for name in REGISTERED]
+    uncited = {entry.name for entry in entries if not reference_of(entry)}
+    assert uncited == {"prior", "kernel_ridge", "logistic"}
 
 
 def test_cost_and_the_chosen_parameters(tmp_path):
