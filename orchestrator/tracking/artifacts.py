@@ -1,6 +1,9 @@
 """A run's files: a trial's folder, its logged model, and the report."""
 
+import math
+import os
 import posixpath
+import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -14,9 +17,17 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Record
 from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
+from orchestrator.tracking import model_page
 from orchestrator.tracking.experiment import Experiment, Run
-from orchestrator.tracking.layout import FILES_TAG
-from orchestrator.tracking.packaging import MODEL_DATA, instructions, write_wrapper
+from orchestrator.tracking.layout import (
+    FILES_TAG,
+    NAME_TAG,
+    NOTE_TAG,
+    SCORE_PREFIXES,
+    SUPERSEDED_TAG,
+    VERSION_TAG,
+)
+from orchestrator.tracking.packaging import MODEL_DATA, write_wrapper
 from orchestrator.tracking.sync_stamp import file_sizes, folder_digest
 
 _REPORT = "report"
@@ -43,6 +54,30 @@ def log_trial_files(
         _log_model(experiment, run, record, folder / MODEL_FOLDER, own_code)
     experiment.note_write(run)
     experiment.set_tag(run, FILES_TAG, "logged")
+
+
+def describe_model(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
+    """Its model, if it has one, follows the run's scores, version and standing."""
+    models = experiment.models if record.has_model else None
+    if not models or not (model := models.by_run.get(run.id)):
+        return
+    tags = {name: run.tags.get(name) for name in (VERSION_TAG, SUPERSEDED_TAG)}
+    if model_page.is_ours(model.tags.get(NOTE_TAG, "")):
+        tags[NOTE_TAG] = model_page.description(
+            folder / MODEL_FOLDER, record, experiment.uri, run.id, SUPERSEDED_TAG in run.tags
+        )
+    tags = {name: value for name, value in tags.items() if model.tags.get(name) != value}
+    held = models.scores(run.id)
+    points = [
+        experiment.latest(run, key)
+        for key, value in run.metrics.items()
+        if key.startswith(SCORE_PREFIXES)
+        and value != held.get(key)
+        and not math.isnan(value)  # a model would show it as 0
+    ]
+    if tags or points:
+        models.update(run.id, tags, points)
+        experiment.note_write(run)
 
 
 def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
@@ -76,7 +111,14 @@ def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bo
     if experiment.models is None:
         return FILES_TAG in run.tags
     model = experiment.models.by_run.get(run.id)
-    return model is not None and _local_copies_are_whole(model.artifact_location, sizes)
+    if model is None or not _local_copies_are_whole(model.artifact_location, sizes):
+        return False
+    return model.name == MODEL_FOLDER or _local_copies_are_whole(_model_of(run), sizes)
+
+
+def _model_of(run: Run) -> str:
+    """Where `runs:/<id>/model` looks, unless the logged model is itself called `model`."""
+    return f"{run.artifact_uri}/{MODEL_FOLDER}"
 
 
 def _log_model(
@@ -86,24 +128,39 @@ def _log_model(
     models, model = experiment.models, None
     if models:
         models.delete(run.id)
-        model = models.create(run.id, place, instructions(saved, record, run.id))
-    location = model.artifact_location if model else f"{run.artifact_uri}/{MODEL_FOLDER}"
-    repository = get_artifact_repository(location, tracking_uri=experiment.uri)
+        model = models.create(run.id, model_page.model_name(run.tags[NAME_TAG]), place)
+    first, *others = [model.artifact_location, _model_of(run)] if model else [_model_of(run)]
     with tempfile.TemporaryDirectory() as scratch, experiment.uploading(sum(record.files.values())):
         write_wrapper(saved, record, own_code, Path(scratch))
-        repository.log_artifacts(scratch)
-        repository.log_artifacts(str(saved), MODEL_DATA)
+        for location in (first, *others):
+            if location == first or not _link(first, location):
+                repository = get_artifact_repository(location, tracking_uri=experiment.uri)
+                repository.log_artifacts(scratch)
+                repository.log_artifacts(str(saved), MODEL_DATA)
     if models and model:
         models.finish(run.id, model)
 
 
+def _link(source_uri: str, target_uri: str) -> bool:
+    """Hard links take no room. Returns whether the store allows them."""
+    source, target = _local_folder(source_uri), _local_folder(target_uri)
+    if source and target:
+        with suppress(OSError):
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.copytree(source, target, copy_function=os.link)
+            return True
+    return False
+
+
+def _local_folder(uri: str) -> Path | None:
+    place = urlparse(uri)
+    return Path(url2pathname(place.path)) if place.scheme == "file" else None
+
+
 def _local_copies_are_whole(uri: str, sizes: Mapping[str, int]) -> bool:
     """Artifacts on this disk cost nothing to check. Those on a server are trusted."""
-    place = urlparse(uri)
-    if place.scheme != "file":
-        return True
-    root = Path(url2pathname(place.path))
+    root = _local_folder(uri)
     try:
-        return all((root / name).stat().st_size == size for name, size in sizes.items())
+        return not root or all((root / name).stat().st_size == size for name, size in sizes.items())
     except OSError:
         return False

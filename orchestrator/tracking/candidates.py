@@ -20,7 +20,8 @@ def row_tags(parent: Heading, result: CandidateResult, is_winner: bool) -> dict[
     """A view sorts by one key, and the best score need not be the winner's alone."""
     if result.score is None:
         return {}
-    order = f"{is_winner:d} {result.score:.12f} {999_999 - result.candidate.number:06d}"
+    score = layout.order_text(round(result.score, 12))
+    order = f"{is_winner:d} {score} {999_999 - result.candidate.number:06d}"
     return {
         SEARCH_TAG: parent.identity,
         ORDER_TAG: order,

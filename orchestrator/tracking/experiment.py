@@ -1,7 +1,7 @@
 """One study's experiment, with an index of its runs so that unchanged ones cost no request."""
 
-import math
 import os
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ from orchestrator.tracking.layout import (
     STUDY_TAG,
     Heading,
     Points,
+    is_same,
 )
 from orchestrator.tracking.logged_models import LoggedModels
 from orchestrator.tracking.uris import artifacts_folder, is_database, own_database
@@ -40,8 +41,9 @@ class Run:
     id: str
     status: str
     started: int
+    ended: int | None
     artifact_uri: str
-    has_params: bool
+    params: set[str]
     tags: dict[str, str]
     metrics: dict[str, float]  # the latest value of each
     history: Points | None = field(default=None, repr=False)  # None until it is needed
@@ -58,8 +60,9 @@ class Run:
             id=info.run_id,
             status=info.status,
             started=info.start_time,
+            ended=info.end_time,
             artifact_uri=info.artifact_uri,
-            has_params=bool(data.params),
+            params=set(map(sys.intern, data.params)),
             tags=dict(data.tags),
             metrics=dict(data.metrics),
         )
@@ -104,10 +107,10 @@ class Experiment:
         finally:
             os.environ[_TIMEOUT], self.is_uploading = usual, False
 
-    def set_note(self, text: str, start: str) -> None:
-        """The experiment's description, unless the user wrote one: ours begins with `start`."""
-        if (self._tags.get(NOTE_TAG) or start).startswith(start):
-            self.set_experiment_tags({NOTE_TAG: text})
+    def drop_note(self, start: str) -> None:
+        """Remove the experiment's description, if it is one of ours: those begin with `start`."""
+        if self._tags.get(NOTE_TAG, "").startswith(start):
+            self.drop_experiment_tags(NOTE_TAG, but=())
 
     def drop_experiment_tags(self, start: str, but: Collection[str]) -> None:
         for name in [name for name in self._tags if name.startswith(start) and name not in but]:
@@ -167,11 +170,7 @@ class Experiment:
 
     def contradicts(self, run: Run, points: Points) -> bool:
         """Whether the run holds a point that `points` lacks. MLflow cannot take one back."""
-        agrees = all(
-            place in points
-            and (value == points[place] or (math.isnan(value) and math.isnan(points[place])))
-            for place, value in self.history(run).items()
-        )
+        agrees = all(is_same(value, points.get(at)) for at, value in self.history(run).items())
         return not agrees or run.repeats_steps
 
     def log(self, run: Run, heading: Heading, points: Points, tags: Mapping[str, str]) -> None:
@@ -182,7 +181,7 @@ class Experiment:
         metrics = [
             entities.Metric(k, v, run.started + step, step) for (k, step), v in fresh.items()
         ]
-        params = {} if run.has_params else heading.params
+        params = {name: value for name, value in heading.params.items() if name not in run.params}
         tags = {name: value for name, value in tags.items() if run.tags.get(name) != value}
         if not (metrics or params or tags):
             return
@@ -199,8 +198,21 @@ class Experiment:
         history |= fresh
         run.metrics |= {key: value for (key, _), value in fresh.items()}
         run.tags |= tags
-        run.has_params = True
+        run.params.update(params)
         self.note_write(run)
+
+    def revise(self, run: Run, values: Mapping[str, float]) -> None:
+        """Make these its latest values. One that has changed takes its metric's next step."""
+        changed = {k: v for k, v in values.items() if not is_same(v, run.metrics.get(k))}
+        steps = {k: self.latest(run, k).step + 1 if k in run.metrics else 0 for k in changed}
+        metrics = [entities.Metric(k, changed[k], run.started + n, n) for k, n in steps.items()]
+        if metrics:
+            self._client.log_batch(run.id, metrics, synchronous=True)
+            run.metrics, run.history = run.metrics | changed, None
+            self.note_write(run)
+
+    def latest(self, run: Run, key: str) -> entities.Metric:
+        return max(self._client.get_metric_history(run.id, key), key=lambda point: point.step)
 
     def set_tag(self, run: Run, name: str, value: str | None) -> None:
         """Set a tag, or remove it with None."""
@@ -214,13 +226,16 @@ class Experiment:
             run.tags[name] = value
         self.note_write(run)
 
-    def set_status(self, run: Run, status: str, ended: int | None = None) -> None:
-        if run.status == status:
+    def set_status(self, run: Run, status: str, duration: int | None = None) -> None:
+        """Left to itself, MLflow would end a run at the moment of this call."""
+        ended = run.ended or run.started if duration is None else run.started + duration
+        if run.status == status and (status == "RUNNING" or run.ended == ended):
             return
         if status == "RUNNING":
             self._client.update_run(run.id, status)
         else:
             self._client.set_terminated(run.id, status, ended)
+            run.ended = ended
         run.status = status
         self.note_write(run)
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,9 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.candidates import finalists
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
-from orchestrator.records.results import Results, Trial, count_trials
+from orchestrator.records.results import Results, Trial
 from orchestrator.search.winners import pareto_front
+from orchestrator.tracking.progress import count_text
 
 IDENTITY_TAG = "lmvcat.id"  # finds a run again; a run without it is not ours
 RECORD_TAG = "lmvcat.record"  # written last: the run holds all of this record's numbers
@@ -25,6 +26,10 @@ STUDY_TAG = "study"  # several may share an experiment
 CURVES_TAG = "lmvcat.curves"  # of the records whose mean curves a run holds
 NOTE_TAG = "mlflow.note.content"
 SUPERSEDED_TAG = "superseded"
+VERSION_TAG = "version"
+RANK_TAG = "lmvcat.rank"  # the Summary view sorts by one key, and cannot pin a run
+SUPERSEDED_NAME = "(superseded) "  # first, since the Models tab shows only the start of a name
+SCORE_PREFIXES = ("val.", "test.")
 
 # MLflow has no status for pruning, so the tag `status` tells it from an interruption.
 RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
@@ -33,7 +38,8 @@ Points = dict[tuple[str, int], float]  # (metric, step) -> value
 
 # Parameters that stored runs lack, at the values that leave those runs as they are.
 _ADDED_LATER = {("clip_norm", "None")}
-_MAX_NAME = 250
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+MAX_NAME = 250
 _MAX_VALUE = 5000
 
 
@@ -66,13 +72,22 @@ class Live:
     curves: Curves
 
 
-PROGRESS = "Progress: "
+PROGRESS = Heading("progress", "Progress", {}, {"kind": "progress", RANK_TAG: "1"})
 REPORT = Heading("report", "report", {}, {"kind": "report"})
 
 
 def now() -> int:
     """In milliseconds, as MLflow counts."""
     return time.time_ns() // 1_000_000
+
+
+def start_of(record: Record) -> int:
+    return int(record.started.timestamp() * 1000)
+
+
+def duration_of(records: Iterable[Record]) -> int:
+    """Their time added up. A study may pause for days, and its trials share the workers."""
+    return sum(int(record.seconds * 1000) for record in records)
 
 
 def parent_heading(group: Search | Configuration) -> Heading:
@@ -103,7 +118,7 @@ def parent_heading(group: Search | Configuration) -> Heading:
         json.dumps([kind, source, name, sorted(texts.items() - _ADDED_LATER)]).encode()
     )
     return Heading(
-        identity.hexdigest()[:20], name[:_MAX_NAME], texts, _texts(place | {"kind": kind})
+        identity.hexdigest()[:20], name[:MAX_NAME], texts, _texts(place | {"kind": kind})
     )
 
 
@@ -113,21 +128,38 @@ def trial_identity(parent: Heading, trial: Trial) -> str:
 
 def trial_heading(parent: Heading, trial: Trial) -> Heading:
     place = _place(trial.group, trial.condition) | {"fold": trial.fold}
-    group = trial.group
+    group, params = trial.group, trial.params
     if isinstance(group, Configuration):
         what = f"{_config_name(group)} fold {trial.fold}"
     else:
         assert trial.candidate
         place["candidate"] = trial.candidate.number
         what = f"{_searcher(group)} candidate {trial.candidate.number}"
+        point = trial.candidate.point
+        params = params | {
+            k: f"= {point[n]}" for n, k in axis_keys(group).items() if k != safe_key(n)
+        }
         if trial.repeat:
             place["repeat"] = trial.repeat
             what += f" repeat {trial.repeat}"
         what += f" fold {trial.fold}" if group.folds > 1 or group.fold is not None else ""
     # A sorted table shows no parents, so the name says it all. There is room left for a status.
-    name = f"{what} · {group.dataset} {trial.condition}"[: _MAX_NAME - 20]
+    name = f"{what} · {group.dataset} {trial.condition}"[: MAX_NAME - 20]
     tags = place | {"kind": "trial", "stage": trial.stage, "trial_key": trial.key}
-    return Heading(trial_identity(parent, trial), name, _texts(place | trial.params), _texts(tags))
+    return Heading(trial_identity(parent, trial), name, _texts(place | params), _texts(tags))
+
+
+def axis_keys(search: Search) -> dict[str, str]:
+    """The parameter that stands for each dimension in parallel coordinates.
+
+    Where one has both numbers and text, such as None, MLflow drops the runs of the rarer kind. So
+    that dimension gets a second parameter, which is all text.
+    """
+    keys = {}
+    for name, dimension in search.space.items():
+        kinds = {bool(_NUMBER.fullmatch(str(choice))) for choice in dimension.choices or ()}
+        keys[name] = safe_key(f"choice.{name}" if len(kinds) > 1 else name)
+    return keys
 
 
 def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
@@ -136,9 +168,10 @@ def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
         prefix = "" if group.stage == "final" else "val."  # never sorted among test scores
         statistics = results.statistics(group)
         n = statistics.pop("n")
-        metrics = {prefix + name: value for name, value in statistics.items()} | {"n": n}
+        metrics = {safe_key(prefix + name): value for name, value in statistics.items()} | {"n": n}
         metrics |= {_weight_key(name): w for name, w in mean_weights(results, group).items()}
-        tags_of_folds = {"folds": str(group.folds), "progress": f"{len(records)} of {group.folds}"}
+        progress = count_text((record.status for record in records), group.folds)
+        tags_of_folds = {"folds": str(group.folds), "progress": progress}
         failed = any(record.status != "complete" for record in records)
         return Outcome(len(records) == group.folds, failed, metrics, tags_of_folds)
 
@@ -146,9 +179,9 @@ def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
     front = pareto_front(group, candidate_results)
     metrics = {"candidates": float(len(candidate_results))}
     tags: dict[str, Any] = {"budget": group.budget}
-    tags["progress"] = f"{len(candidate_results)} of {group.budget}"
+    tags["progress"] = count_text((result.status for result in candidate_results), group.budget)
     if front and front[0].score is not None:
-        metrics[f"best.{group.metric}"] = front[0].score
+        metrics[safe_key(f"best.{group.metric}")] = front[0].score
         tags["best_candidates"] = ", ".join(str(s.candidate.number) for s in front)
     is_confirmed = all(result.repeats for result in finalists(group, candidate_results))
     is_over = len(candidate_results) == group.budget and is_confirmed
@@ -176,10 +209,18 @@ def record_tags(heading: Heading, record: Record) -> dict[str, str]:
     return _texts({name: value for name, value in tags.items() if value not in (None, "")})
 
 
+def score_values(record: Record) -> dict[str, float]:
+    """Unlike the rest of a record, these follow the study's further metrics."""
+    return {
+        safe_key(prefix + name): _number(value)
+        for prefix, scores in zip(SCORE_PREFIXES, (record.validation, record.test), strict=True)
+        for name, value in scores.items()
+    }
+
+
 def record_points(record: Record) -> Points:
     values = {
-        **{f"val.{name}": value for name, value in record.validation.items()},
-        **{f"test.{name}": value for name, value in record.test.items()},
+        **score_values(record),
         "epochs_trained": record.epochs,
         "seconds": record.seconds,
         "peak_memory_mb": record.peak_memory_mb,
@@ -217,16 +258,6 @@ def mean_curve_points(folds: list[Curves]) -> Points:
     }
 
 
-def progress_text(results: Results, is_running: bool) -> str:
-    done, total = len(results.recorded), count_trials(results.plan)
-    state = (
-        "complete" if done == total and results.complete else "running" if is_running else "stopped"
-    )
-    return (
-        f"{PROGRESS}{done:,} of {total:,} trials recorded ({100 * done // max(total, 1)}%), {state}"
-    )
-
-
 def _searcher(search: Search) -> str:
     return search.method if search.variant == FULL else f"{search.method} {search.variant}"
 
@@ -249,7 +280,16 @@ def _texts(values: Mapping[str, Any]) -> dict[str, str]:
 
 def safe_key(name: str) -> str:
     """MLflow refuses most punctuation in keys, such as the "@" of P@5."""
-    return re.sub(r"[^\w.\- ]", "_", name)[:_MAX_NAME]
+    return re.sub(r"[^\w.\- ]", "_", name)[:MAX_NAME]
+
+
+def order_text(score: float) -> str:
+    """Sorts as text as the scores do, whatever their range, and below "1"."""
+    return f"{0.5 + math.atan(score) / 4:.15f}"
+
+
+def is_same(value: float, other: float | None) -> bool:
+    return value == other or (other is not None and math.isnan(value) and math.isnan(other))
 
 
 def _number(value: float) -> float:

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from mlflow import MlflowClient
-from mlflow.entities import LoggedModel, LoggedModelOutput
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
 
-from orchestrator.records.store import MODEL_FOLDER
-from orchestrator.tracking.layout import NOTE_TAG, STUDY_TAG
+from orchestrator.tracking.layout import STUDY_TAG
 
 
 class LoggedModels:
@@ -30,16 +29,29 @@ class LoggedModels:
             else:
                 client.delete_logged_model(model.model_id)
 
-    def create(self, run_id: str, params: Mapping[str, str], note: str) -> LoggedModel:
-        """Its name is the one that `runs:/<id>/model` looks for."""
-        tags = {STUDY_TAG: self._study, NOTE_TAG: note}
+    def create(self, run_id: str, name: str, params: Mapping[str, str]) -> LoggedModel:
         return self._client.create_logged_model(
-            self._experiment_id, MODEL_FOLDER, run_id, tags=tags, params=dict(params)
+            self._experiment_id, name, run_id, tags={STUDY_TAG: self._study}, params=dict(params)
         )
 
     def finish(self, run_id: str, model: LoggedModel) -> None:
         self._client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
         self.by_run[run_id] = self._client.finalize_logged_model(model.model_id, "READY")
+
+    def scores(self, run_id: str) -> dict[str, float]:
+        points = sorted(self.by_run[run_id].metrics or (), key=lambda point: point.step)
+        return {point.key: point.value for point in points}
+
+    def update(self, run_id: str, tags: Mapping[str, str | None], points: list[Metric]) -> None:
+        """None removes a tag. The points are its run's own, so that run gains no second one."""
+        client, model_id = self._client, self.by_run[run_id].model_id
+        if linked := [Metric(p.key, p.value, p.timestamp, p.step, model_id) for p in points]:
+            client.log_batch(run_id, linked, synchronous=True)
+        if given := {name: value for name, value in tags.items() if value is not None}:
+            client.set_logged_model_tags(model_id, given)
+        for name in tags.keys() - given.keys():
+            client.delete_logged_model_tag(model_id, name)
+        self.by_run[run_id] = client.get_logged_model(model_id)
 
     def delete(self, run_id: str) -> None:
         if model := self.by_run.pop(run_id, None):

@@ -14,10 +14,10 @@ import numpy as np
 import lmvcat
 from lmvcat.contract.saved import Signature, read_description
 from lmvcat.errors import InputError
-from lmvcat.methods.registry import REGISTERED
 from orchestrator.records.formats import Record
 from orchestrator.records.store import MODEL_FOLDER
 from orchestrator.tracking import bundled_loader
+from orchestrator.tracking.pyfunc import SCORES
 
 MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
 # All that the package lmvcat imports, but for its command line.
@@ -36,12 +36,12 @@ def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Pa
     from mlflow.types import Schema, TensorSpec
 
     described: dict[str, Any] = {}
-    if signature := _signature(saved):
+    if signature := signature_of(saved):
         # With inputs in the signature, MLflow would refuse all forms of input but one.
-        scores = TensorSpec(np.dtype(np.float32), (-1, len(signature.label_names)))
+        scores = TensorSpec(np.dtype(SCORES), (-1, len(signature.label_names)))
         views = zip(signature.view_names, signature.view_dims, strict=True)
         described["signature"] = ModelSignature(outputs=Schema([scores]))
-        described["input_example"] = {name: np.zeros((1, dim), np.float32) for name, dim in views}
+        described["input_example"] = {name: np.ones((1, dim), np.float32) for name, dim in views}
     with tempfile.TemporaryDirectory() as scratch:
         empty, loader, archive = (
             Path(scratch, name) for name in (MODEL_FOLDER, f"{_LOADER}.py", bundled_loader.ARCHIVE)
@@ -66,26 +66,7 @@ def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Pa
     model.save(str(target / "MLmodel"))
 
 
-def instructions(saved: Path, record: Record, run_id: str) -> str:
-    """In Markdown. An indented block keeps the user's names as text."""
-    signature = _signature(saved)
-    trust = "" if record.method in REGISTERED else f", model_config={ {'method': record.method}!r}"
-    views = zip(signature.view_names, signature.view_dims, strict=True) if signature else ()
-    example = ", ".join(f"{name!r}: np.zeros((1, {dim}))" for name, dim in views)
-    lines = [
-        "import mlflow, numpy as np",
-        f'model = mlflow.pyfunc.load_model("runs:/{run_id}/{MODEL_FOLDER}"{trust})',
-        f"scores = model.predict({f'{{{example}}}' if signature else 'views'})",
-    ]
-    return (
-        "Install this model's requirements.txt, which brings all that it needs"
-        f"{' but for what your own code imports' * bool(trust)}. Then:\n\n"
-        + "".join(f"    {line}\n" for line in lines)
-        + "\nThe scores are rows x labels. Leave out an absent view, or give it a row of NaN."
-    )
-
-
-def _signature(saved: Path) -> Signature | None:
+def signature_of(saved: Path) -> Signature | None:
     try:
         return read_description(saved).signature
     except InputError:  # a method with a `save` of its own

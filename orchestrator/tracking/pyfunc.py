@@ -12,6 +12,8 @@ from lmvcat.contract.saved import read_description
 from lmvcat.data.source import read_frame
 from lmvcat.methods.registry import REGISTERED
 
+SCORES = np.float64  # what the signature declares. It holds any method's scores exactly
+
 logger = logging.getLogger("lmvcat")
 
 
@@ -25,7 +27,7 @@ class Predictor:
             data = self._read(data)
             if self.model.read_as.zero_rows == "missing":
                 data = data.without_zero_rows()
-        return self.model.predict_scores(data)
+        return np.asarray(self.model.predict_scores(data), SCORES)
 
     def get_raw_model(self) -> Method:
         return self.model

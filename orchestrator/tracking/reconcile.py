@@ -1,5 +1,6 @@
 """One pass that brings an experiment in line with the store, writing only what differs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -13,13 +14,17 @@ from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (
     CURVES_TAG,
     FILES_TAG,
+    NAME_TAG,
     PARENT_TAG,
     RECORD_TAG,
+    SUPERSEDED_NAME,
     SUPERSEDED_TAG,
+    VERSION_TAG,
     Heading,
     Live,
     now,
 )
+from orchestrator.tracking.progress import PROGRESS, progress_of
 from orchestrator.tracking.saved_views import FURTHER_SEARCH_VIEWS, view_tags
 
 
@@ -39,7 +44,11 @@ class Pass:
         self._headings: dict[int, Heading] = {}  # by id(group), since groups cannot be hashed
         self._parents: dict[str, Run] = {}
         self._winners = candidates.winners(results.plan)
+        self._versions = {m.label: f"v{m.version}" for m in results.plan.methods if m.version}
         self._recorded = [(t, r) for t, r in results.recorded if t.key not in live]
+        self._records_under: dict[str, list[Record]] = {}  # by their parent's identity
+        for trial, record in self._recorded:
+            self._records_under.setdefault(self._heading(trial.group).identity, []).append(record)
         # Only the last pass looks again at what is settled, so a trial's cost stays flat.
         self._due = [
             (trial, record)
@@ -50,11 +59,11 @@ class Pass:
     def steps(self, report: Path | None = None) -> Iterator[None]:
         """The most urgent work first. Files go last, so trouble with them holds up no score."""
         yield from self._close_abandoned()
+        self._write_progress()
         views = view_tags(self._results.plan)
         self._experiment.set_experiment_tags(views)
         self._experiment.drop_experiment_tags(FURTHER_SEARCH_VIEWS, but=views)
-        progress = layout.progress_text(self._results, is_running=not self._last)
-        self._experiment.set_note(progress, layout.PROGRESS)
+        self._experiment.drop_note(PROGRESS)  # it would stand still beside the run
         for live in self._live.values():
             self._write_live(live)
             yield
@@ -67,6 +76,8 @@ class Pass:
             self._write_files(trial, record)
             self._experiment.settled[self._identity(trial)] = self._state(trial, record)
             yield
+        if self._last:
+            yield from self._describe_models()
         if report and report.is_dir():
             self._write_report(report)
 
@@ -76,7 +87,7 @@ class Pass:
         if not self._last:
             trials = [live.trial for live in self._live.values()] + [t for t, _ in self._due]
             in_use = {self._identity(trial) for trial in trials}
-            in_use |= {heading.identity for heading in self._headings.values()}
+            in_use |= {heading.identity for heading in (*self._headings.values(), layout.PROGRESS)}
             running = [run for run in running if run.identity not in in_use]
         for run in running:
             self._experiment.set_status(run, "KILLED")
@@ -86,6 +97,17 @@ class Pass:
                 self._experiment.set_tag(run, "status", "interrupted")
                 yield
 
+    def _write_progress(self) -> None:
+        experiment = self._experiment
+        name, status = progress_of(self._results, is_running=not self._last)
+        records = {record.key: record for _, record in self._results.recorded}.values()
+        run = experiment.runs.get(layout.PROGRESS.identity)
+        run = run or self._create(
+            layout.PROGRESS, {}, min(map(layout.start_of, records), default=now())
+        )
+        experiment.set_tag(run, NAME_TAG, name)
+        experiment.set_status(run, status, layout.duration_of(records))
+
     def _write_live(self, live: Live) -> None:
         experiment = self._experiment
         heading = layout.trial_heading(self._heading(live.trial.group), live.trial)
@@ -94,33 +116,38 @@ class Pass:
         if run and RECORD_TAG in run.tags:  # a failed attempt's, whose numbers would stay in it
             experiment.delete(run)
             run = None
-        run = run or experiment.create(heading, tags, live.started)
+        run = run or self._create(heading, tags, live.started)
         tags["status"] = "interrupted" if self._last else "running"
-        experiment.set_status(run, "KILLED" if self._last else "RUNNING")
+        experiment.set_status(run, "KILLED" if self._last else "RUNNING", now() - live.started)
         experiment.log(run, heading, layout.curve_points(live.curves), tags)
-        experiment.set_tag(run, SUPERSEDED_TAG, None)
+        self._include(run)
 
     def _write_record(self, trial: Trial, record: Record) -> None:
         experiment = self._experiment
         parent = self._parent(trial.group)
-        started = int(record.started.timestamp() * 1000)
+        heading = layout.trial_heading(self._heading(trial.group), trial)
         run, row = experiment.runs.get(self._identity(trial)), self._write_candidate(trial, parent)
         if run is None or run.tags.get(RECORD_TAG) != layout.record_stamp(record):
-            heading = layout.trial_heading(self._heading(trial.group), trial)
             curves = self._results.store.read_curves(trial.key)
             points = layout.curve_points(curves) | layout.record_points(record)
             points |= layout.weight_points(trial, record)
             if run and (RECORD_TAG in run.tags or experiment.contradicts(run, points)):
                 experiment.delete(run)
                 run = None
-            run = run or experiment.create(heading, {PARENT_TAG: parent.id}, started)
+            run = run or self._create(heading, {PARENT_TAG: parent.id}, layout.start_of(record))
             tags = {name: value for name, value in row.items() if value}
             experiment.log(run, heading, points, tags | layout.record_tags(heading, record))
             run.history = None  # a large study's curves would fill the driver's memory
-        ended = started + int(record.seconds * 1000)
-        experiment.set_status(run, layout.RUN_STATUS[record.status], max(ended, run.started))
-        for name, value in (row | {PARENT_TAG: parent.id, SUPERSEDED_TAG: None}).items():
+        experiment.log(run, heading, {}, {})  # any parameter that it lacks
+        # A metric that the study has dropped, or that is no longer defined, cannot be removed.
+        dropped = [
+            key for key in run.metrics if self._last and key.startswith(layout.SCORE_PREFIXES)
+        ]
+        experiment.revise(run, dict.fromkeys(dropped, math.nan) | layout.score_values(record))
+        experiment.set_status(run, layout.RUN_STATUS[record.status], layout.duration_of([record]))
+        for name, value in (row | {PARENT_TAG: parent.id}).items():
             experiment.set_tag(run, name, value)
+        self._include(run)
 
     def _write_candidate(self, trial: Trial, parent: Run) -> dict[str, str | None]:
         """Write its row of the Search view. Where the trial's own run is that, return its tags."""
@@ -132,12 +159,15 @@ class Pass:
         if search.folds == 1 or result.score is None:
             return row
         heading = candidates.heading(above, search, result)
-        run = experiment.runs.get(heading.identity) or experiment.create(heading, {}, now())
-        mean = f"val.{search.metric}"
+        records = [self._results.records[k] for k in candidate.keys if k in self._results.records]
+        run = experiment.runs.get(heading.identity)
+        run = run or self._create(heading, {}, min(map(layout.start_of, records)))
+        mean = layout.safe_key(f"val.{search.metric}")
         experiment.log(run, heading, {} if mean in run.metrics else {(mean, 0): result.score}, {})
-        for name, value in (row | {PARENT_TAG: parent.id, SUPERSEDED_TAG: None}).items():
+        for name, value in (row | {PARENT_TAG: parent.id}).items():
             experiment.set_tag(run, name, value)
-        experiment.set_status(run, "FINISHED")
+        experiment.set_status(run, "FINISHED", layout.duration_of(records))
+        self._include(run)
         return {}
 
     def _write_files(self, trial: Trial, record: Record) -> None:
@@ -150,9 +180,17 @@ class Pass:
             code = next((m.source_digest for m in methods), None)
             own_code = store.folder / CODE_FOLDER / code if code else None
             artifacts.log_trial_files(experiment, run, record, folder, own_code)
+            artifacts.describe_model(experiment, run, record, folder)
+
+    def _describe_models(self) -> Iterator[None]:
+        for run in self._experiment.runs.values():
+            if record := self._results.records.get(run.tags.get("trial_key", "")):
+                folder = self._results.store.trial_folder(record.key)
+                artifacts.describe_model(self._experiment, run, record, folder)
+                yield
 
     def _state(self, trial: Trial, record: Record) -> object:
-        return record.started, self._is_winner(trial)
+        return record.started, self._is_winner(trial), self._versions.get(trial.group.method)
 
     def _is_winner(self, trial: Trial) -> bool:
         search, candidate = trial.group, trial.candidate
@@ -169,7 +207,7 @@ class Pass:
     def _write_parent(self, group: Search | Configuration, heading: Heading) -> Run:
         experiment = self._experiment
         outcome = layout.outcome_of(group, self._results)
-        busy = any(self._heading(v.trial.group) == heading for v in self._live.values())
+        busy = [v for v in self._live.values() if self._heading(v.trial.group) == heading]
         finished = outcome.finished and not busy
         # Statistics wait for the last fold: MLflow draws a metric with one point as a bar.
         metrics = outcome.metrics if finished or self._last else {}
@@ -185,7 +223,9 @@ class Pass:
         ):
             experiment.delete(run)
             run, held = None, {}
-        is_new, run = run is None, run or experiment.create(heading, {}, now())
+        records = self._records_under.get(heading.identity, [])
+        starts = [*map(layout.start_of, records), *(live.started for live in busy)]
+        is_new, run = run is None, run or self._create(heading, {}, min(starts))
         points, tags = {}, outcome.tags
         if metrics and metrics != held:
             steps = (step for name, step in experiment.history(run) if name in held)
@@ -196,14 +236,17 @@ class Pass:
             points, tags = points | layout.mean_curve_points(curves), tags | {CURVES_TAG: stamp}
         experiment.log(run, heading, points, tags)
         run.history = None if finished else run.history
+        mean = run.metrics.get(layout.safe_key(f"{self._results.plan.metric}.mean"))
+        experiment.set_tag(run, layout.RANK_TAG, None if mean is None else layout.order_text(mean))
         for trial in trials_of(group) if is_new else ():  # they may name the run that was replaced
             if child := experiment.runs.get(self._identity(trial)):
                 experiment.set_tag(child, PARENT_TAG, run.id)
         if finished:
-            experiment.set_status(run, "FAILED" if outcome.failed else "FINISHED")
+            status = "FAILED" if outcome.failed else "FINISHED"
         else:
-            experiment.set_status(run, "KILLED" if self._last else "RUNNING")
-        experiment.set_tag(run, SUPERSEDED_TAG, None)
+            status = "KILLED" if self._last else "RUNNING"
+        experiment.set_status(run, status, layout.duration_of(records))
+        self._include(run)
         return run
 
     def _averaged(self, group: Search | Configuration) -> list[str]:
@@ -219,16 +262,38 @@ class Pass:
             if trial.candidate
         }
         included |= {self._identity(live.trial) for live in self._live.values()}
-        included |= {heading.identity for heading in (*self._headings.values(), layout.REPORT)}
+        own = (*self._headings.values(), layout.REPORT, layout.PROGRESS)
+        included |= {heading.identity for heading in own}
         for identity, run in self._experiment.runs.items():
-            self._experiment.set_tag(run, SUPERSEDED_TAG, None if identity in included else "true")
+            if identity in included:
+                self._include(run)
+            else:
+                self._set_superseded(run, True)
             yield
+
+    def _create(self, heading: Heading, tags: dict[str, str], started: int) -> Run:
+        version = self._versions.get(heading.tags.get("method", ""))
+        return self._experiment.create(
+            heading, tags | ({VERSION_TAG: version} if version else {}), started
+        )
+
+    def _include(self, run: Run) -> None:
+        """A version gets its number with its first result, which may be after its runs began."""
+        if version := self._versions.get(run.tags.get("method", "")):
+            self._experiment.set_tag(run, VERSION_TAG, version)
+        self._set_superseded(run, False)
+
+    def _set_superseded(self, run: Run, is_superseded: bool) -> None:
+        name = run.tags.get(NAME_TAG, "").removeprefix(SUPERSEDED_NAME)
+        name = (SUPERSEDED_NAME + name)[: layout.MAX_NAME] if is_superseded else name
+        self._experiment.set_tag(run, NAME_TAG, name or None)
+        self._experiment.set_tag(run, SUPERSEDED_TAG, "true" if is_superseded else None)
 
     def _write_report(self, folder: Path) -> None:
         experiment = self._experiment
         run = experiment.runs.get(layout.REPORT.identity)
-        run = run or experiment.create(layout.REPORT, {}, now())
-        experiment.set_status(run, "FINISHED")
+        run = run or self._create(layout.REPORT, {}, now())
+        experiment.set_status(run, "FINISHED", 0)
         artifacts.log_report(experiment, run, folder)
 
     def _heading(self, group: Search | Configuration) -> Heading:

@@ -7,11 +7,11 @@ from pathlib import Path
 import lmvcat
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
-from orchestrator.tracking.layout import record_stamp
+from orchestrator.tracking.layout import record_stamp, score_values
 from orchestrator.tracking.uris import artifacts_folder, experiment_name, own_database
 
 SYNC_STAMP_FILE = ".mlflow-receipt"
-_LAYOUT = 2  # raise it when the same records start to give other runs
+_LAYOUT = 3  # raise it when the same records start to give other runs
 
 
 def has_sync_stamp(results: Results, uri: str, report: Path | None) -> bool:
@@ -50,7 +50,7 @@ def _state(results: Results, uri: str, report: Path | None) -> bytes | None:
         _LAYOUT,
         results.plan.model_dump_json(exclude={"study", "provenance"}),
         [trial.key for trial in results.planned],
-        [(trial.key, record_stamp(record)) for trial, record in results.recorded],
+        [(r.key, record_stamp(r), score_values(r)) for _, r in results.recorded],
         report and folder_digest(report),
         (str(database), status.st_size, status.st_mtime_ns),
         experiment_name(results.plan),

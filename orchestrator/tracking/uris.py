@@ -29,6 +29,14 @@ def sqlite_uri(path: Path) -> str:
     return _SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F")
 
 
+def absolute_uri(uri: str) -> str:
+    """The same tracker, from any folder."""
+    if not uri.startswith(_SQLITE):
+        return uri
+    path, mark, query = uri.removeprefix(_SQLITE).partition("?")
+    return sqlite_uri(Path(unquote(path)).resolve()) + mark + query
+
+
 def experiment_name(plan: Plan) -> str:
     return (plan.study.get("tracking") or {}).get("experiment") or plan.name
 

@@ -183,7 +183,13 @@ class StoredStudy:
         return MlflowClient(self.uri)
 
     def runs(self, filter_string=""):
-        return runs_of(self.uri, self.store.name, filter_string)
+        """But for the one that tells the progress."""
+        runs = runs_of(self.uri, self.store.name, filter_string)
+        return [run for run in runs if run.data.tags.get("kind") != "progress"]
+
+    def progress(self):
+        (run,) = runs_of(self.uri, self.store.name, "tags.kind = 'progress'")
+        return run
 
     def trial_runs(self):
         return self.runs("tags.kind = 'trial'")

@@ -1,11 +1,11 @@
 """Kept models, as MLflow's users load them."""
 
-import os
 import re
 import subprocess
 import sys
 from importlib.metadata import packages_distributions
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlflow.pyfunc
 import numpy as np
@@ -15,11 +15,18 @@ import pytest
 import lmvcat
 from lmvcat.methods.prior import Prior
 from orchestrator.tracking import sync
+from orchestrator.tracking.layout import NOTE_TAG
+from orchestrator.tracking.model_page import description
 from orchestrator.tracking.packaging import REQUIREMENTS
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
 from tests.orchestrator.lab import Lab
-from tests.orchestrator.tracking.support import copy_empty_database, model_files, study_in
+from tests.orchestrator.tracking.support import (
+    ODD_NAMES,
+    copy_empty_database,
+    model_files,
+    study_in,
+)
 from tests.support import learnable_data
 
 
@@ -100,7 +107,12 @@ def test_the_requirements_name_all_that_the_library_imports():
         imported |= set(map("".join, found))
     providers = packages_distributions()
     needed = {providers[name][0] for name in imported - {*sys.stdlib_module_names, "lmvcat"}}
-    assert {name.lower() for name in needed} <= {*REQUIREMENTS, "pydantic_core"}
+    only_for_their_files = {"anndata", "mudata"}
+    assert {name.lower() for name in needed} <= {
+        *REQUIREMENTS,
+        "pydantic_core",
+        *only_for_their_files,
+    }
 
 
 def test_a_deleted_run_or_a_half_made_model_leaves_one_model(tmp_path, data):
@@ -114,6 +126,47 @@ def test_a_deleted_run_or_a_half_made_model_leaves_one_model(tmp_path, data):
     (model,) = study.models()
     assert (model.status, model.source_run_id) == ("READY", study.run_of("a1d0f0").info.run_id)
     assert model.params["dataset"] == "toy"
+
+
+def test_the_scores_have_the_type_that_the_model_declares(model, data):
+    assert [model.predict(data).dtype] == model.metadata.get_output_schema().numpy_types()
+
+
+def test_a_model_has_its_runs_name_and_scores_and_says_when_it_is_superseded(tmp_path, data):
+    study = study_in(tmp_path, variants=ODD_NAMES[2:], folds=1)
+    study.record(study.results.planned[0], files=model_files(Prior().fit(data), data))
+    study.sync()
+    (model,), run = study.models(), study.run_of("a1d0f0")
+    assert re.fullmatch(r"prior it.s .x. OR 1=1 fold 0 · toy 0.5.0.3.0.7", model.name)
+    assert {m.key: m.value for m in model.metrics} == {
+        f"{part}.{name}": value
+        for part in ("val", "test")
+        for name, value in (("ap", 0.5), ("auc", 0.8))
+    }
+    assert study.history(run, "test.ap") == [(0, 0.5)]
+    first, second = tmp_path.glob("mlartifacts/**/weights.safetensors")
+    assert first.samefile(second)
+    for alpha, is_superseded in ((2.0, True), (1.0, False)):
+        study.plan(variants=ODD_NAMES[2:], folds=1, alpha=alpha)
+        study.finish().sync()
+        assert study.sync() == 0
+        (now,) = study.models()
+        assert now.model_id == model.model_id
+        assert now.tags[NOTE_TAG].startswith("**Superseded") == is_superseded
+        assert ("superseded" in now.tags) == is_superseded
+    study.client.set_logged_model_tags(model.model_id, {NOTE_TAG: "My words"})
+    assert study.sync() == 0
+
+
+def test_a_models_code_names_its_tracker_from_any_folder_and_no_password(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    record = SimpleNamespace(method="prior")
+    assert f"'sqlite:///{tmp_path}/a.db'" in description(
+        tmp_path, record, "sqlite:///a.db", "r", False
+    )
+    assert "'http://ann@host'" in description(
+        tmp_path, record, "http://ann:secret@host", "r", False
+    )
 
 
 WITHOUT_LMVCAT = """
@@ -133,12 +186,11 @@ def test_a_users_model_loads_by_its_own_lines_where_lmvcat_is_not_installed(tmp_
     lab = Lab(tmp_path / "lab", folds=1)
     results, _ = run(lab)
     copy_empty_database(lab.out)
-    sync(results, uri := default_uri(lab.out), print)
+    sync(results, default_uri(lab.out), print)
     client, runs = lab.mlflow()
     (model,) = client.search_logged_models([runs[0].info.experiment_id])
     done = subprocess.run(
-        [sys.executable, "-c", WITHOUT_LMVCAT, model.tags["mlflow.note.content"]],
-        env=os.environ | {"MLFLOW_TRACKING_URI": uri},
+        [sys.executable, "-c", WITHOUT_LMVCAT, model.tags[NOTE_TAG]],
         cwd=tmp_path,
         capture_output=True,
         text=True,

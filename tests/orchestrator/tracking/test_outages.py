@@ -92,7 +92,7 @@ def test_fault_06_closing_gives_up_and_sync_fills_the_gap(study, gate, state, hu
             sync(study.results, gate.uri, print)
     gate.set("stopped")
     assert_one_warning(study)
-    assert study.sync() == 3
+    assert study.sync() == 4
 
 
 def test_fault_05_a_run_that_the_server_creates_late_is_not_kept_twice(study, gate, monkeypatch):
@@ -106,7 +106,7 @@ def test_fault_05_a_run_that_the_server_creates_late_is_not_kept_twice(study, ga
     wait_for(lambda: len(study.runs("tags.lmvcat.files = 'logged'")) == 2)
     gate.set("open")
     wait_for(lambda: not gate.held)
-    assert len(study.runs()) > 3
+    assert len(runs_of(study.uri, study.store.name)) > 4
     assert mirror.close(None, patience=120)
     assert [run.info.status for run in study.runs()] == ["FINISHED"] * 3
 
@@ -117,7 +117,7 @@ def test_fault_18_a_redacted_uri_takes_its_password_from_the_environment(study, 
         sync(results, redacted, print)
     with monkeypatch.context() as environment:
         environment.setenv("MLFLOW_TRACKING_URI", gate.uri)
-        assert sync(results, redacted, print) == 3
+        assert sync(results, redacted, print) == 4
         serve_ui(study.store, redacted, None, said.append)
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", USER)
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
@@ -150,7 +150,8 @@ def test_fault_06_and_18_a_driver_trains_on_while_the_server_hangs(gate, server_
         text=True,
     )
     runs = runs_of(f"http://127.0.0.1:{server_port}", "hanging")
-    assert sorted(run.data.tags["kind"] for run in runs) == ["report", "summary", *["trial"] * 3]
+    kinds = sorted(run.data.tags["kind"] for run in runs)
+    assert kinds == ["progress", "report", "summary", *["trial"] * 3]
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert PASSWORD not in printed + str(runs)
     files = [path for path in out.rglob("*") if path.is_file()]
@@ -187,3 +188,5 @@ def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
     assert study.warnings == []
     assert [model.model_id in first_try for model in study.models()] == [True]
     assert os.environ[TIMEOUT] == "5"
+    assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
+    assert PASSWORD not in str(study.models()[0].tags)

@@ -23,7 +23,7 @@ def summary_run(study):
 
 def test_each_trial_is_a_child_of_its_search_or_summary_row(tmp_path):
     study = study_in(tmp_path, candidates=2).finish()
-    assert study.sync() == 6
+    assert study.sync() == 7
     (search,), summary = study.runs("tags.kind = 'search'"), summary_run(study)
     parents = {
         r.data.tags["trial_key"]: r.data.tags["mlflow.parentRunId"] for r in study.trial_runs()
@@ -79,7 +79,7 @@ def test_the_statistics_follow_the_number_of_folds(tmp_path, monkeypatch):
     study.sync()
     parent = summary_run(study)
     study.plan(folds=3)
-    assert study.finish().sync() == 2
+    assert study.finish().sync() == 3
     grown = summary_run(study)
     assert grown.info.run_id == parent.info.run_id
     assert study.history(grown, "n") == [(0, 2), (1, 3)]
@@ -103,8 +103,22 @@ def test_a_former_winner_is_superseded_until_it_is_back(tmp_path):
         study.finish().sync()
         superseded = study.runs("tags.superseded = 'true'")
         assert [run.data.params["alpha"] for run in superseded] == [former, former]
+        marked = [run for run in study.runs() if run.info.run_name.startswith("(superseded) prior")]
+        assert len(marked) == 2
+        assert {run.data.params["alpha"] for run in marked} == {former}
     assert len(study.runs()) == 5
     assert study.client.get_run(own).info.status == "RUNNING"
+
+
+def test_a_run_lasts_as_long_as_its_trials_trained(tmp_path):
+    study = study_in(tmp_path, folds=3, candidates=2).finish()
+    study.sync()
+    study.client.set_terminated(summary_run(study).info.run_id)  # as earlier releases left it
+    assert study.sync() == 1
+    runs = [*study.runs(), study.progress()]
+    durations = {(r.data.tags["kind"], r.info.end_time - r.info.start_time) for r in runs}
+    assert durations == {("trial", 1500), ("search", 3000), ("summary", 4500), ("progress", 7500)}
+    assert summary_run(study).info.start_time == study.run_of("a1d0f0").info.start_time
 
 
 def test_odd_names_stay_text_and_variants_that_share_a_record_each_get_a_child(tmp_path):
@@ -232,7 +246,7 @@ def test_fault_07_a_locked_database_is_not_taken_for_a_damaged_one(tmp_path, mon
         viewer.execute("BEGIN EXCLUSIVE")
         with pytest.raises(LmvcatError, match="locked"):
             study.sync()
-    assert study.sync() == 2
+    assert study.sync() == 3
     assert not list(tmp_path.glob("*damaged*"))
 
 

@@ -36,7 +36,11 @@ dataset: digit_scenes
 conditions: {{view_missing: 0.5}}
 folds: 2
 params: {{width: 16, embedding_width: 16, feedforward_width: 16, vformer_layers: 1, epochs: 2}}
-search: {{trials: 2, folds: 2, space: {{alpha: {{low: 0.1, high: 10}}}}}}
+search:
+  folds: 2
+  sampler: grid
+  pruner: none
+  space: {{clip_norm: {{choices: [null, 9.064889012345678e-05]}}}}
 ablations: ["{ODD}": {{params: {{alpha: 0}}}}]
 baselines: [held: {{method: "held:Held"}}]
 resources: {{max_concurrent: 1}}
@@ -60,6 +64,12 @@ test = lmvcat.make_fold(lmvcat.load_dataset("digit_scenes"), view_missing=0.5).t
 views = [np.where(test.view_mask[:, [i]], view, np.nan) for i, view in enumerate(test.views)]
 np.save(sys.argv[2], mlflow.pyfunc.load_model(sys.argv[1]).predict(views))
 """
+IS_WHOLE = """shown => {
+    const text = document.createRange()
+    text.selectNodeContents(shown)
+    const cell = shown.closest(".ag-cell")
+    return text.getBoundingClientRect().right < cell.getBoundingClientRect().right
+}"""
 QUIET_BROWSER = [
     "--disable-gpu",
     "--disable-quic",
@@ -72,7 +82,7 @@ PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 
 @pytest.fixture(scope="module")
-def watched(tmp_path_factory):
+def watched(tmp_path_factory, browser):
     """Runs the study while the UI's server is asked for its runs again and again."""
     folder = tmp_path_factory.mktemp("watched")
     out, release = folder / "runs", folder / "release"
@@ -93,9 +103,11 @@ def watched(tmp_path_factory):
             url = link.partition("/#")[0]
             (live,) = running_trials(url)
             curve = MlflowClient(url).get_metric_history(live.info.run_id, "curve.loss")
-            note = MlflowClient(url).get_experiment_by_name("watched").tags["mlflow.note.content"]
+            shown = [progress_in(page := new_page(browser, link), "running")]
             release.touch()
             wait_for(lambda: runs_of(url, "watched") and driver.poll() is not None, seconds=900)
+            shown.append(progress_in(page, "complete"))
+            page.close()
             yield SimpleNamespace(
                 exit_code=driver.returncode,
                 printed=driver.stdout.read(),
@@ -103,23 +115,39 @@ def watched(tmp_path_factory):
                 ui=ui,
                 link=link,
                 url=url,
-                note=note,
+                progress=shown,
                 live=live,
                 live_curve=curve,
             )
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-        page = browser.new_page(viewport={"width": 1800, "height": 1000})
-        page.set_default_timeout(180_000)
         expect.set_options(timeout=180_000)
+        with playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER) as browser:
+            yield browser
+
+
+def new_page(browser, link="about:blank"):
+    page = browser.new_page(viewport={"width": 1800, "height": 1000})
+    page.set_default_timeout(180_000)
+    page.goto(link)
+    return page
+
+
+@pytest.fixture
+def page(browser):
+    with new_page(browser) as page:
         yield page
-        browser.close()
+
+
+def progress_in(page, state):
+    top = page.locator(".ag-pinned-left-cols-container [row-index='0']").get_by_role("link")
+    expect(top).to_contain_text(state)
+    return top.inner_text().strip()
 
 
 def test_a_driver_shows_curves_while_a_trial_runs(watched):
@@ -136,6 +164,8 @@ def test_fault_07_an_open_ui_disturbs_nothing(watched):
     keys = sorted(run.data.tags["trial_key"] for run in runs if "trial_key" in run.data.tags)
     assert keys == sorted(trial.key for trial, _ in watched.results.recorded)
     assert {run.info.status for run in runs} == {"FINISHED"}
+    versions = {(run.data.tags.get("method"), run.data.tags.get("version")) for run in runs}
+    assert versions == {("lmvcat", "v1"), ("held", None), (None, None)}
     (report,) = runs_of(watched.url, "watched", "tags.kind = 'report'")
     address = f"{watched.url}/get-artifact?path=report/index.html&run_uuid={report.info.run_id}"
     with urlopen(address) as shown:
@@ -161,7 +191,9 @@ def test_the_link_opens_the_runs_and_two_variants_compare(watched, page):
     assert shown == pytest.approx(summary["ap.mean"].to_dict(), abs=6e-4)
 
     page.goto(watched.link.replace("=summary", "=search&compareRunsMode=CHART"))
-    expect(page.locator(".parcoords .dimension")).to_contain_text(["alpha", "val.ap"])
+    axes = page.locator(".parcoords .dimension")
+    expect(axes).to_contain_text(["clip_norm", "val.ap"])
+    expect(axes.first.locator(".tick")).to_have_count(2)  # None too
 
 
 def test_the_search_view_lists_candidates_and_the_winner_first(watched, page):
@@ -173,14 +205,24 @@ def test_the_search_view_lists_candidates_and_the_winner_first(watched, page):
     expect(rows).to_have_count(2)
     expect(rows.and_(page.locator("[row-index='0']"))).to_contain_text(f"candidate {winner} ·")
     expect(page.locator(".ag-center-cols-container [row-index='0']")).to_contain_text("true")
+    cell = page.get_by_text("9.064889012345678e-05").first
+    assert cell.evaluate(IS_WHOLE)
 
 
-def test_the_models_tab_lists_each_kept_model_and_says_how_to_load_it(watched, page):
+def test_the_code_on_a_models_page_runs_as_it_is_in_another_folder(watched, page, tmp_path):
     page.goto(watched.link.replace("/runs?", "/models?").replace("&viewStateShareKey=summary", ""))
-    links = page.get_by_role("link", name="model", exact=True)
+    links = page.locator("[col-id='name']").get_by_role("link")
     expect(links).to_have_count(2)
-    links.first.click()
-    expect(page.get_by_text("mlflow.pyfunc.load_model").first).to_be_visible()
+    links.filter(has_text="held full fold 0").click()
+    expect(blocks := page.locator("pre")).to_have_count(2)
+    code = "\n".join([*blocks.all_inner_texts(), "print(scores.shape, folder)"])
+    environment = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed.startswith(f"(1, {watched.results.plan.datasets[0].n_labels}) ")
+    assert (tmp_path / printed.split()[-1] / "data/model/weights.safetensors").is_file()
+    assert len(list(tmp_path.iterdir())) == 1  # and no empty database
 
 
 def test_two_summaries_compare_with_their_mean_curves(watched, page):
@@ -192,10 +234,13 @@ def test_two_summaries_compare_with_their_mean_curves(watched, page):
     expect(page.locator(".scatterlayer .trace")).to_have_count(4)  # each raw and smoothed
 
 
-def test_progress_shows_and_the_columns_outlast_a_reload_once_the_view_is_kept(watched, page):
-    assert re.fullmatch(r"Progress: \d+ of 10 trials recorded \(\d+%\), running", watched.note)
+def test_an_open_page_shows_the_progress_advance(watched):
+    assert re.fullmatch(r"Progress: \d of 10 trials done, running", watched.progress[0])
+    assert watched.progress[1] == "Progress: 10 of 10 trials done, complete"
+
+
+def test_the_columns_outlast_a_reload_once_the_view_is_kept(watched, page):
     page.goto(watched.link)
-    expect(page.get_by_text("Progress: 10 of 10 trials recorded").first).to_be_visible()
     page.get_by_role("button", name="Override saved view").click()
     expect(page.get_by_text("was overridden").first).to_be_visible()
     page.reload()

@@ -1,10 +1,15 @@
-"""What MLflow's saved views, its mean curves and its description show of a study."""
+"""What MLflow's saved views, its mean curves and its progress show of a study."""
 
 import json
+import math
 
 import pytest
 
+from orchestrator.records.formats import MethodEntry
+from orchestrator.records.results import Results
 from orchestrator.tracking import layout, sync
+from orchestrator.tracking.saved_views import VIEW_TAG, view_tags
+from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
 from orchestrator.tracking.tracker import Tracker
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
@@ -73,14 +78,96 @@ def test_progress_is_told_and_a_settled_trial_is_not_looked_at_again(tmp_path, m
         read.clear()
         list(tracker.steps(study.results, {}, last=False, report=None))
         assert set(read) == {trial.key}
-    found = study.client.get_experiment_by_name("study")
-    assert found.tags[layout.NOTE_TAG] == "Progress: 3 of 4 trials recorded (75%), running"
+    progress = study.progress().info
+    assert (progress.run_name, progress.status) == (
+        "Progress: 3 of 4 trials done, running",
+        "RUNNING",
+    )
     (summary,) = study.runs("tags.kind = 'summary'")
     assert (summary.data.tags["progress"], summary.info.status) == ("3 of 4", "RUNNING")
 
-    study.client.set_experiment_tag(found.experiment_id, layout.NOTE_TAG, "My own words")
+
+def test_progress_tells_of_failures_and_leaves_the_description_to_the_user(tmp_path):
+    study = study_in(tmp_path, folds=4)
+    for trial, status in zip(study.results.planned, ("failed", "diverged"), strict=False):
+        study.record(trial, status)
+    study.sync()
+    assert study.progress().info.run_name.endswith(
+        "1 of 4 trials done, 1 failed, 1 diverged, stopped"
+    )
     study.finish().sync()
-    assert study.client.get_experiment_by_name("study").tags[layout.NOTE_TAG] == "My own words"
+    progress, (summary,) = study.progress().info, study.runs("tags.kind = 'summary'")
+    assert progress.run_name == "Progress: 3 of 4 trials done, 1 failed, 1 diverged, incomplete"
+    assert (progress.status, summary.data.tags["progress"]) == (
+        "FAILED",
+        "3 of 4, 1 failed, 1 diverged",
+    )
+    for note, kept in (("Progress: 0 of 4 trials recorded", None), ("My words", "My words")):
+        study.client.set_experiment_tag(progress.experiment_id, layout.NOTE_TAG, note)
+        study.sync()
+        assert study.client.get_experiment_by_name("study").tags.get(layout.NOTE_TAG) == kept
+
+
+def test_a_version_reaches_the_runs_from_before_its_number_and_stays_with_them(tmp_path):
+    study = study_in(tmp_path, folds=1, candidates=1).finish()
+    tracker = Tracker(study.uri, study.store, print)
+
+    def versions(number):
+        plan = study.store.read_plan()
+        entry = MethodEntry.untrained("prior", "prior", 1).model_copy(update={"version": number})
+        study.store.write_plan(plan.model_copy(update={"methods": [entry]}))
+        list(tracker.steps(study.results, {}, last=number == 2, report=None))
+        return sorted(
+            (r.data.tags.get("version", ""), "superseded" in r.data.tags) for r in study.runs()
+        )
+
+    assert versions(None) == [("", False)] * 4
+    assert versions(1) == [("v1", False)] * 4
+    study.plan(folds=1, alpha=2.0)
+    study.finish()
+    assert versions(2) == [("v1", True)] * 4 + [("v2", False)] * 2
+    assert study.sync() == 0
+
+
+METRIC = "def score(scores, labels, known):\n    return {}\n"
+
+
+def test_a_finished_study_gains_and_follows_a_metric_of_the_users_own(tmp_path):
+    lab = Lab(tmp_path, folds=2)
+    copy_empty_database(lab.out)
+
+    def synced(**keys):
+        results, _ = run(lab, keys)
+        sync(results, default_uri(lab.out), print)
+        (results.store.folder / SYNC_STAMP_FILE).unlink()
+        assert sync(Results.load(results.store), default_uri(lab.out), print) == 0
+        client, runs = lab.mlflow()
+        (model,) = client.search_logged_models([runs[0].info.experiment_id])
+        latest = {m.key: m.value for m in sorted(model.metrics, key=lambda m: m.step)}
+        shown = [r.data.metrics.get(k) for r in runs for k in ("test.P_2", "P_2.mean")]
+        values = [value for value in (*shown, latest.get("test.P_2")) if value is not None]
+        return {r.info.run_id for r in runs}, values
+
+    runs, _ = synced()
+    for module, value in (("first", 0.25), ("edited", 0.125)):
+        (tmp_path / f"{module}_metric.py").write_text(METRIC.format(value))
+        own = {"metrics": {"P@2": f"{module}_metric:score"}}
+        assert synced(**own) == (runs, [value] * 4)
+    view = view_tags(lab.results().plan.model_copy(update={"metric": "P@2"}))[VIEW_TAG + "summary"]
+    assert "metrics.`P_2.mean`" in json.loads(json.loads(view)["state"])["selectedColumns"]
+    assert [math.isnan(value) for value in synced()[1]] == [True, True, False]
+
+
+def test_the_summary_view_has_the_progress_first_and_then_the_best(tmp_path):
+    study = study_in(tmp_path, variants=("a", "b", "c"), folds=1, candidates=1).finish()
+    study.sync()
+    found = study.client.get_experiment_by_name("study")
+    key = json.loads(json.loads(found.tags[VIEW_TAG + "summary"])["state"])["orderByKey"]
+    runs = study.client.search_runs([found.experiment_id], order_by=[f"{key} DESC"])
+    assert runs[0].info.run_id == study.progress().info.run_id
+    assert [run.data.metrics["ap.mean"] for run in runs[1:4]] == [0.5, 0.49, 0.48]
+    scores = [-20, -0.5, 0, 0.3, 9, 10]
+    assert sorted(scores, key=layout.order_text) == scores
 
 
 def test_two_studies_can_share_an_experiment_whose_name_has_slashes(tmp_path):
@@ -91,7 +178,7 @@ def test_two_studies_can_share_an_experiment_whose_name_has_slashes(tmp_path):
         study.store.write_plan(plan)
         study.sync()
     runs = runs_of(study.uri, "/Users/ann/x", "tags.superseded IS NULL")
-    assert sorted(run.data.tags["study"] for run in runs) == ["one", "one", "two", "two"]
+    assert sorted(run.data.tags["study"] for run in runs) == ["one"] * 3 + ["two"] * 3
     assert {found.name for found in study.client.search_experiments()} == {
         "Default",
         "/Users/ann/x",
