@@ -39,6 +39,15 @@ class Study:
     metrics: dict[str, OwnMetric]
 
     @property
+    def metric(self) -> str:
+        """As written. A data set's own is in its plan, as the default depends on its labels."""
+        return self.named_metric or "ap"
+
+    @property
+    def per_fold(self) -> bool:
+        return bool(self.file.search and self.file.search.per_fold)
+
+    @property
     def named_metric(self) -> str | None:
         return self.file.search.named_metric if self.file.search else None
 

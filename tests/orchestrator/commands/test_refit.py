@@ -66,7 +66,7 @@ def test_the_winner_of_the_condition_that_hides_least_trains_on_all_rows(new_lab
         model = lmvcat.load_model(lab.folder / "model")
         np.testing.assert_allclose(model.predict_scores(data), expected.predict_scores(data))
     assert "did not run at '0.9'" in refit(lab.folder, "--condition=0.9", code=2)
-    assert "Cannot read --condition" in refit(lab.folder, "--condition=easy", code=2)
+    assert "Cannot read the condition" in refit(lab.folder, "--condition=easy", code=2)
     assert "glocal" in refit(lab.folder, "--method=glocl", code=2)
 
 

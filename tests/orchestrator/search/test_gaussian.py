@@ -34,7 +34,12 @@ def test_a_space_that_lacks_the_own_setting_is_remarked_on(new_lab, capsys):
 def test_categories_pruning_and_several_trials_at_once(new_lab):
     space = X | {"quirk": {"choices": ["none", "a", "b"]}}
     lab = new_lab(search=GP | {"trials": 14, "space": space})
-    results = searched(lab, lambda r: hill(r) / (1 if r.params["quirk"] == "b" else 2), slots=3)
+
+    def score(record):
+        is_hopeless = record.candidate == 13  # so that one is pruned, whatever was drawn
+        return 0.01 if is_hopeless else hill(record) / (1 if record.params["quirk"] == "b" else 2)
+
+    results = searched(lab, score, slots=3)
     assert results.finals[0].point == {"x": pytest.approx(0.8, abs=0.1), "quirk": "b"}
     assert "pruned" in {record.status for _, record in results.recorded}
     assert len({str(point) for point in points(results)}) == 14

@@ -17,7 +17,7 @@ def test_a_longer_search_adds_only_its_new_trials(new_lab, monkeypatch):
     lab = new_lab(search={"trials": 9, "space": X | {"quirk": {"choices": ["a", "b"]}}})
 
     def score(record):
-        return None if record.candidate == 2 else hill(record)
+        return {2: None, 7: 0.01}.get(record.candidate, hill(record))  # one fails, one is pruned
 
     update_optuna_file(searched(lab, score))
     inserted, insert = [], optuna_studies._insert
