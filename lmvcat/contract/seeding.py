@@ -11,12 +11,19 @@ import numpy as np
 @contextmanager
 def seeded_globally(seed: int) -> Iterator[None]:
     """For a method that draws from Python's, NumPy's or torch's global generator."""
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
+    with random_state_kept():
         random.seed(seed)
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
             torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
         yield

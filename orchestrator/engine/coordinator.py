@@ -4,12 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.folds import packed
-from orchestrator.engine.jobs import Job, Outcome
+from orchestrator.engine.jobs import Job, KeptModel, Outcome
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
@@ -21,8 +23,10 @@ from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import FULL, Plan, Record, Search
 from orchestrator.records.further import FurtherScores
+from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Results, Trial
-from orchestrator.records.store import LOG_FILE, Store
+from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, VALIDATION_FILE, Store
 from orchestrator.search.sampling import watched_curve
 from orchestrator.study.own_metrics import reporting
 from orchestrator.study.schema import Resources
@@ -92,7 +96,20 @@ class Coordinator:
                 epochs=self.keys.epochs(trial.group.method, trial.params),
             )
             self._most_at_once = max(self._most_at_once, len(self._running))
-            return job
+            waiting = self.planner.companions.waiting_for(trial)
+            companions = tuple(job_of(own, self.planner.plan, self.keys) for own in waiting)
+            return replace(job, companions=companions, kept=self._kept_model(trial, job))
+        return None
+
+    def _kept_model(self, trial: Trial, job: Job) -> KeptModel | None:
+        for key in self.planner.companions.keys_like(trial):
+            record = self.planner.records.get(key)
+            if record and record.has_model and record.names_digest == job.record.names_digest:
+                names = (name for name in record.files if name.startswith(f"{MODEL_FOLDER}/"))
+                with suppress(*UNREADABLE):
+                    files = {n: (self.store.trial_folder(key) / n).read_bytes() for n in names}
+                    validated = read_scores(self.store, key, VALIDATION_FILE).scores
+                    return KeptModel(record, self.store.read_curves(key), files, validated)
         return None
 
     def advance(self, outcome: Outcome) -> bool:
@@ -112,6 +129,11 @@ class Coordinator:
         for warning in (own for own in outcome.warnings if own not in self._warned):
             self._warn_once(about_variant(warning, trial.group.variant))
         if outcome.finished:
+            for own in self.planner.start_served(trial, outcome.companions):
+                fields, files = outcome.companions[own.key]
+                fields |= {"key": own.key, "condition": own.condition, "copied_from": record.key}
+                fields = {"error": None, "seconds": fields["prediction_seconds"]} | fields
+                self._record(Outcome(record.model_copy(update=fields), outcome.curves, files))
             self._record(outcome)
         else:
             self.listener.trial_progressed(record.key, outcome.curves)

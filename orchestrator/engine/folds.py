@@ -36,20 +36,26 @@ class FoldCache:
         wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
         if wanted not in self._held:
             self._held.clear()
-            if job.layout:
-                layout = pickle.loads(zlib.decompress(job.layout))
-            else:
-                layout = maker.layout(job.record.condition, job.record.fold)
-            if layout.digest() != job.fold_digest:
-                raise LmvcatError(
-                    f"{socket.gethostname()} draws other folds than the driver. Install the same "
-                    "NumPy and SciPy on both."
-                )
+            layout = self.layout(job)
             rows = (layout.train_rows, layout.validation_rows)
             train, validation = (layout.take(maker.data, part) for part in rows)
             self._held[wanted] = layout, train, validation
         layout, train, validation = self._held[wanted]
         return layout, read_only(train), read_only(validation)
+
+    def layout(self, job: Job) -> FoldLayout:
+        if held := self._held.get((job.dataset, job.fold_digest)):
+            return held[0]
+        if job.layout:
+            layout = pickle.loads(zlib.decompress(job.layout))
+        else:
+            layout = self.makers[job.dataset].layout(job.record.condition, job.record.fold)
+        if layout.digest() != job.fold_digest:
+            raise LmvcatError(
+                f"{socket.gethostname()} draws other folds than the driver. Install the same "
+                "NumPy and SciPy on both."
+            )
+        return layout
 
     def close(self) -> None:
         """A process that ends lets go of its shared files by itself."""

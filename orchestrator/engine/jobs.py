@@ -3,8 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from orchestrator.records.formats import Curves, Record
 from orchestrator.study.own_metrics import OwnMetric
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    """Of a recorded trial that differs from a job only in its test rows' views."""
+
+    record: Record
+    curves: Curves
+    files: dict[str, bytes]
+    validated: np.ndarray  # its scores for the validation rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,8 @@ class Job:
     own_metric: OwnMetric | None = field(default=None, repr=False)  # if that is the user's
     run: str = ""  # names the files that this run's trials share on a node
     cards: int = 1
+    companions: tuple["Job", ...] = ()  # other test conditions, which its model serves too
+    kept: KeptModel | None = field(default=None, repr=False)  # in place of training, if it is sound
     needs_torch: bool = False
     cpu_only: bool = False
     is_alone: bool = False  # no other trial runs beside it
@@ -41,3 +55,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     checkpoint: Any = field(default=None, repr=False)
     lacked_gpu_memory: bool = False
+    # The fields of each companion's record that are its own, and its files, by its key.
+    companions: dict[str, tuple[dict[str, Any], dict[str, bytes]]] = field(
+        default_factory=dict, repr=False
+    )

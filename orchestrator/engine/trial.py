@@ -5,20 +5,16 @@ import os
 import re
 import signal
 import socket
-import tempfile
-import time
 import traceback
 from bdb import BdbQuit
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lmvcat.contract.method import Method
-from lmvcat.contract.saved import write_columns
-from lmvcat.contract.seeding import seeded_globally
+from lmvcat.contract.seeding import random_state_kept, seeded_globally
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
@@ -32,14 +28,23 @@ from orchestrator.engine.folds import FoldCache, read_only
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
-from orchestrator.engine.scoring import Scored, metrics_of, scored
+from orchestrator.engine.scoring import Scored, metrics_of
+from orchestrator.engine.testing import (
+    Predict,
+    checked,
+    model_files,
+    predictor_of,
+    reopened,
+    tested,
+)
 from orchestrator.records.cost import Cost
 from orchestrator.records.formats import Curves
 from orchestrator.records.further import built_in
 from orchestrator.records.predictions import scores_file
-from orchestrator.records.store import LOG_FILE, MODEL_FOLDER, VALIDATION_FILE
+from orchestrator.records.store import LOG_FILE, VALIDATION_FILE
 from orchestrator.study.code.protocol import Code
 
+_OF_THE_TRAINING = ("epochs", "diagnostics", "training_seconds", "parameters", "cost", "device")
 _SIZES = ("batch_size", "landmarks")
 _GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
 
@@ -67,6 +72,7 @@ class Training:
         self._epoch: int | None = None
         self._model: Method | None = None
         self._device = ""  # once the model is gone
+        self._companions: dict[str, Scored] = {}
         self._warnings: list[str] = []
         self._libraries: dict[str, str] = {}
         self._started, self._stopwatch = datetime.now(UTC), Stopwatch()
@@ -144,6 +150,7 @@ class Training:
             files[LOG_FILE] = self.supervision.output
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
+        outcome.companions = self._companions
         if self._code.uncopied:
             outcome.warnings.append(
                 f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name or "
@@ -153,39 +160,66 @@ class Training:
 
     def _train_and_score(
         self, method: type[Method], layout: FoldLayout, train: Dataset, validation: Dataset
-    ) -> tuple[dict[str, Any], dict[str, bytes]]:
-        record = self._job.record
-        self._model = model = method(**record.params)
-        model.supervision = self.supervision
-        predict = self._trained(model, layout, train, validation)
-        training_seconds = self.seconds
-        validated = predict(layout.validation_rows, validation).copy()  # it may reuse its array
-        changes: dict[str, Any] = {"diagnostics": diagnostics_of(model, len(train.views))}
-        if record.stage != "final":
-            fields, files = self._validated(layout, validation, validated)
-            return changes | fields, files
-        # The test rows are gathered only here, after everything has been learned and chosen.
-        test = layout.take(self._folds.makers[self._job.dataset].data, layout.test_rows)
-        clock = time.perf_counter()
-        predictions = predict(layout.test_rows, test)
+    ) -> Scored:
+        job, record = self._job, self._job.record
+        if job.kept and (model := reopened(method, job.kept, validation)):
+            self._model, self._curves, predict = model, job.kept.curves, predictor_of(model)
+            earlier = job.kept.record
+            changes = {name: getattr(earlier, name) for name in _OF_THE_TRAINING}
+            changes["copied_from"] = earlier.key
+            validated = job.kept.validated
+        else:
+            self._model = model = method(**record.params)
+            model.supervision = self.supervision
+            predict = self._trained(model, layout, train, validation)
+            training_seconds = self.seconds
+            validated = predict(layout.validation_rows, validation).copy()  # it may reuse its array
+            changes = {"diagnostics": diagnostics_of(model, len(train.views))}
+            if record.stage != "final":
+                fields, files = self._validated(layout, validation, validated)
+                return changes | fields, files
+            changes["training_seconds"] = training_seconds
+        results = self._tested(model, predict, train, (validation, validated), changes)
+        self._companions = {key: own for key, own in results.items() if key != record.key}
+        fields, files = results[record.key]
+        return changes | fields, files
+
+    def _tested(
+        self,
+        model: Method,
+        predict: Predict,
+        train: Dataset,
+        validation: tuple[Dataset, np.ndarray],
+        changes: dict[str, Any],
+    ) -> dict[str, Scored]:
+        """By key. Test rows are gathered only here, after all has been learned and chosen."""
+        data, results = self._folds.makers[self._job.dataset].data, {}
+        saved: Scored | None = None
+        for job in (*self._job.companions, self._job):
+            layout = self._folds.layout(job)
+            test = layout.take(data, layout.test_rows)
+            results[job.record.key] = tested(predict, layout, train, test, validation)
+            if job.keep_model and job.record.fold == 0:
+                with random_state_kept():
+                    results[job.record.key][1].update(embedding_files(model, train, test))
         if usage := self.supervision.usage:  # another process, of which no more can be known
             changes["training_seconds"] = round(usage.seconds, 3)
             changes["cost"] = Cost(peak_memory_mb=usage.peak_memory_mb)
-        else:
-            changes["prediction_seconds"] = round(time.perf_counter() - clock, 6)
-            changes |= {"training_seconds": training_seconds, **cost_fields(model, test)}
-        fields, files = scored(layout, train, (test, predictions), (validation, validated))
-        changes |= fields
-        if self._job.keep_model:
-            files |= embedding_files(model, train, test) if record.fold == 0 else {}
-            if model.signature is None:
-                model.remember(train)
-            try:
-                files |= _model_files(model, train)
-            except Exception as error:  # the scores are worth more than the model
-                changes["error"] = clean_text(f"The model was not kept. {_cause(error, self._job)}")
-                files[LOG_FILE] = traceback.format_exc().encode(errors="replace")
-        return changes, files
+            del results[self._job.record.key][0]["prediction_seconds"]
+        elif "cost" not in changes:
+            changes |= cost_fields(model, test)
+        for job in (own for own in (*self._job.companions, self._job) if own.keep_model):
+            saved = saved or self._saved(model, train)
+            fields, files = results[job.record.key]
+            results[job.record.key] = fields | saved[0], files | saved[1]
+        return results
+
+    def _saved(self, model: Method, train: Dataset) -> Scored:
+        try:
+            return {}, model_files(model, train)
+        except Exception as error:  # the scores are worth more than the model
+            cause = clean_text(f"The model was not kept. {_cause(error, self._job)}")
+            return {"error": cause}, {LOG_FILE: traceback.format_exc().encode(errors="replace")}
 
     def _validated(self, layout: FoldLayout, rows: Dataset, scores: np.ndarray) -> Scored:
         """A grid's point keeps its scores for later metrics. A search is made anew for another."""
@@ -203,14 +237,13 @@ class Training:
 
     def _trained(
         self, model: Method, layout: FoldLayout, train: Dataset, validation: Dataset
-    ) -> Callable[[np.ndarray, Dataset], np.ndarray]:
-        """What scores a part of the fold, given as its row numbers and as its rows."""
+    ) -> Predict:
         seed = self._job.record.seed
         if model.needs_test_features:
             scores_of = model.score_fold(self._folds.whole(self._job, layout), seed)
-            return lambda rows, part: _checked(scores_of(rows), part)
+            return lambda rows, part: checked(scores_of(rows), part)
         model.fit(train, read_only(validation), seed=seed, on_epoch=self._on_epoch)
-        return lambda rows, part: _checked(model.predict_scores(_blind(part)), part)
+        return predictor_of(model)
 
     def _on_epoch(self, epoch: int, values: Mapping[str, float]) -> None:
         epoch, values = epoch_values(epoch, values)
@@ -224,36 +257,6 @@ class Training:
                 raise DivergedError(f"{name} became {value} in epoch {epoch}.")
         self._epoch = epoch
         self._after_epoch(None)
-
-
-def _blind(data: Dataset) -> Dataset:
-    labels, known = data.known_labels()
-    blind = read_only(data)
-    blind.labels, blind.label_mask = np.zeros_like(labels), np.zeros_like(known)
-    return blind
-
-
-def _checked(given: Any, data: Dataset) -> np.ndarray:
-    scores, shape = np.asarray(given), (len(data), data.n_labels)
-    if scores.dtype.kind not in "biuf":
-        raise LmvcatError(f"predict_scores gave an array of {scores.dtype}, not of numbers.")
-    if scores.shape != shape:
-        raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {shape}.")
-    if not np.isfinite(scores).all():
-        raise DivergedError("The predicted scores hold NaN or infinity.")
-    if scores.min() < 0 or scores.max() > 1:
-        raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
-    return scores
-
-
-def _model_files(model: Method, train: Dataset) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary, MODEL_FOLDER)
-        model.save(folder)
-        if folder.is_dir():  # also for a method with a `save` of its own
-            write_columns(folder, train.read_as)
-        paths = [path for path in Path(temporary).rglob("*") if path.is_file()]
-        return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
 
 
 def _cause(error: BaseException, job: Job) -> str:

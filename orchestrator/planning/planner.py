@@ -1,10 +1,11 @@
 """Which trial is next, given a study and its records. No I/O happens here."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
 
+from orchestrator.planning.companions import Companions
 from orchestrator.planning.ensembles import Ensembles
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.turns import Turns
@@ -49,6 +50,7 @@ class Planner:
         self._keys = keys
         self._search_only, self._made = search_only, made or {}
         self._queued: set[str] = set()
+        self._served: set[str] = set()  # by another trial's model
         # Each by method, since methods differ in the resources that they need.
         self._search_trials: dict[str, deque[Trial]] = defaultdict(deque)
         self._config_trials: dict[str, deque[Trial]] = defaultdict(deque)
@@ -59,6 +61,7 @@ class Planner:
         self._repeats: dict[str, list[Trial]] = {}  # likewise, once its budget is spent
         self._ended: dict[tuple[str, str], tuple[Search, list[CandidateResult]]] = {}  # id, method
         self._configs_of: dict[str | None, list[int]] = defaultdict(list)
+        self.companions = Companions(plan)
         self._ensembles = Ensembles(plan, self.records)
 
         for index, config in enumerate(plan.configs):
@@ -147,6 +150,9 @@ class Planner:
         """Take a running trial's record. Returns whether that ended a search."""
         trial = self.running.pop(record.key)
         self.records[record.key] = record
+        if record.key not in self._served:
+            for unserved in self.companions.release(trial):
+                self._append(unserved)
         for held in self._held.pop(record.key, []):
             self._search_trials[held.group.method].append(held)
         if not isinstance(trial.group, Search):
@@ -160,6 +166,14 @@ class Planner:
         if is_over := self._end_if_spent(search):
             self._advance_ensembles()
         return is_over
+
+    def start_served(self, trial: Trial, keys: Container[str]) -> list[Trial]:
+        """Those of a running trial's companions that its model has been scored for."""
+        waiting = self.companions.waiting_for(trial)
+        served = [self._start(own) for own in waiting if own.key in keys]
+        waiting[:] = [own for own in waiting if own.key not in keys]
+        self._served.update(own.key for own in served)
+        return served
 
     def next_derived(self) -> Trial | None:
         """The next trial that needs no worker: an ensemble's fold, or one of outside scores."""
@@ -274,10 +288,16 @@ class Planner:
 
     def _queue(self, trials: Iterable[Trial]) -> None:
         for trial in [] if self._search_only else trials:
+            self.companions.note(trial)
             if trial.key not in self.records and trial.key not in self._queued:
                 self._queued.add(trial.key)
-                queue = self._config_trials[trial.group.method] if trial.trains else self._derived
-                queue.append(trial)
+                self._append(trial)
+
+    def _append(self, trial: Trial) -> None:
+        if not trial.trains:
+            self._derived.append(trial)
+        elif not self.companions.must_wait(trial):
+            self._config_trials[trial.group.method].append(trial)
 
     def _advance_ensembles(self) -> None:
         self._queue(self._ensembles.advance())

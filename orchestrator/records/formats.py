@@ -78,7 +78,7 @@ class Record(Stored):
     search: str | None = None
     candidate: int | None = None
     point: Params = {}  # the candidate's, so that a lost candidate file can be written again
-    copied_from: str | None = None  # the trial that had already scored the same point
+    copied_from: str | None = None  # the trial that scored the same point, or trained its model
     shared_from: str | None = _added(None)  # the study under the same --out that trained it
     names_digest: str | None = _added(None)  # of the data's names, which are in no key
 

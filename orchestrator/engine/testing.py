@@ -1,0 +1,89 @@
+"""What a final trial does with its trained model: scoring test rows, and keeping it."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmvcat.contract.method import Method
+from lmvcat.contract.saved import write_columns
+from lmvcat.contract.seeding import random_state_kept
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.folds import FoldLayout
+from lmvcat.errors import DivergedError, LmvcatError
+from orchestrator.engine.folds import read_only
+from orchestrator.engine.jobs import KeptModel
+from orchestrator.engine.scoring import Scored, scored
+from orchestrator.records.store import MODEL_FOLDER
+
+Predict = Callable[[np.ndarray, Dataset], np.ndarray]  # a part's row numbers and rows -> scores
+
+_ROUNDING = 1e-6
+
+
+def predictor_of(model: Method) -> Predict:
+    return lambda rows, part: checked(model.predict_scores(_blind(part)), part)
+
+
+def tested(
+    predict: Predict,
+    layout: FoldLayout,
+    train: Dataset,
+    test: Dataset,
+    validation: tuple[Dataset, np.ndarray],
+) -> Scored:
+    """Each test condition meets the random state that training left, as if it were the only one."""
+    clock = time.perf_counter()
+    with random_state_kept():
+        predictions = predict(layout.test_rows, test)
+    seconds = round(time.perf_counter() - clock, 6)
+    fields, files = scored(layout, train, (test, predictions), validation)
+    return fields | {"prediction_seconds": seconds}, files
+
+
+def model_files(model: Method, train: Dataset) -> dict[str, bytes]:
+    if model.signature is None:
+        model.remember(train)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, MODEL_FOLDER)
+        model.save(folder)
+        if folder.is_dir():  # also for a method with a `save` of its own
+            write_columns(folder, train.read_as)
+        paths = [path for path in Path(temporary).rglob("*") if path.is_file()]
+        return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
+
+
+def reopened(method: type[Method], kept: KeptModel, validation: Dataset) -> Method | None:
+    """None unless it gives the validation scores that it gave when it was trained."""
+    with tempfile.TemporaryDirectory() as temporary, suppress(Exception), random_state_kept():
+        for name, content in kept.files.items():
+            Path(temporary, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(temporary, name).write_bytes(content)
+        model = method.load(Path(temporary, MODEL_FOLDER))
+        scores = model.predict_scores(_blind(validation))
+        return model if np.allclose(scores, kept.validated, rtol=0, atol=_ROUNDING) else None
+    return None
+
+
+def _blind(data: Dataset) -> Dataset:
+    labels, known = data.known_labels()
+    blind = read_only(data)
+    blind.labels, blind.label_mask = np.zeros_like(labels), np.zeros_like(known)
+    return blind
+
+
+def checked(given: Any, data: Dataset) -> np.ndarray:
+    scores, shape = np.asarray(given), (len(data), data.n_labels)
+    if scores.dtype.kind not in "biuf":
+        raise LmvcatError(f"predict_scores gave an array of {scores.dtype}, not of numbers.")
+    if scores.shape != shape:
+        raise LmvcatError(f"predict_scores gave the shape {scores.shape}, not {shape}.")
+    if not np.isfinite(scores).all():
+        raise DivergedError("The predicted scores hold NaN or infinity.")
+    if scores.min() < 0 or scores.max() > 1:
+        raise LmvcatError("predict_scores gave values outside [0, 1]. Squash them with a sigmoid.")
+    return scores
