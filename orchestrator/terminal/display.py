@@ -20,17 +20,20 @@ from orchestrator.terminal import views
 
 _QUIET_SECONDS = 2.5  # a phase that ends sooner is not worth a line
 _LONGEST_PAUSE = 15.0
+_PROGRESS_SECONDS = 120.0  # between two lines of progress in a log
 
 
 class Display:
-    """In a terminal, progress redraws in place. In a pipe or a log, each trial adds a line."""
+    """In a terminal, progress redraws in place. In a pipe or a log, each trial adds a line,
+    and progress one now and then."""
 
     def __init__(self) -> None:
         self._out = _console(sys.stdout)
         self._err = _console(sys.stderr)
         self._live: Live | None = None
         self._said: set[str] = set()
-        self._last_state: object = None
+        self._last_note: str | None = None
+        self._next_progress = 0.0
 
     def say(self, what: RenderableType) -> None:
         # A study goes on when nobody listens any more.
@@ -57,8 +60,11 @@ class Display:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.update(views.progress(results, activity), refresh=True)
-        elif (state := (len(results.recorded), activity.note)) != self._last_state:
-            self._last_state = state
+        elif activity.note != self._last_note or time.monotonic() >= self._next_progress:
+            self._last_note, self._next_progress = (
+                activity.note,
+                time.monotonic() + _PROGRESS_SECONDS,
+            )
             self.say(views.progress_line(results, activity))
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What the terminal shows of a study: its plan, its progress, its table and its failures."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -74,7 +75,8 @@ def _counts(results: Results, activity: Activity | None) -> str:
 
 
 def progress_line(results: Results, activity: Activity) -> str:
-    best = _best_so_far(results)
+    ended = {own.search for config in results.plan.configs for own in config.winners.values()}
+    best = _best_so_far(results, ended)
     return _counts(results, activity) + (f"; {best[-1]}" if best else "")
 
 
@@ -95,9 +97,9 @@ def _shortened(lines: list[str]) -> list[str]:
     return lines if hidden <= 1 else [*lines[:_MOST_LINES], f"and {hidden} more"]
 
 
-def _best_so_far(results: Results) -> list[str]:
+def _best_so_far(results: Results, left_out: Container[str | None] = ()) -> list[str]:
     lines = []
-    for search in results.plan.searches:
+    for search in (own for own in results.plan.searches if own.id not in left_out):
         if front := pareto_front(search, results.candidate_results(search)):
             best = front[0].candidate
             point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
