@@ -1,4 +1,4 @@
-# Every method on the same folds: from its defaults, and after a search with the same budget.
+# Nineteen methods on the same folds: from its defaults, and after a search with the same budget.
 # Add sets of your own with 'dataset=[emotions, yeast, mine.mat]'.
 name: leaderboard
 dataset: [emotions, yeast]

@@ -20,7 +20,7 @@ from orchestrator.terminal import views
 
 _QUIET_SECONDS = 2.5  # a phase that ends sooner is not worth a line
 _LONGEST_PAUSE = 15.0
-_PROGRESS_SECONDS = 120.0  # between two lines of progress in a log
+_PROGRESS_SECONDS = 60.0  # between two lines of progress in a log
 
 
 class Display:
@@ -61,10 +61,8 @@ class Display:
             with contextlib.suppress(OSError):
                 self._live.update(views.progress(results, activity), refresh=True)
         elif activity.note != self._last_note or time.monotonic() >= self._next_progress:
-            self._last_note, self._next_progress = (
-                activity.note,
-                time.monotonic() + _PROGRESS_SECONDS,
-            )
+            self._last_note = activity.note
+            self._next_progress = time.monotonic() + _PROGRESS_SECONDS
             self.say(views.progress_line(results, activity))
 
     @contextlib.contextmanager

@@ -75,3 +75,9 @@ def test_the_best_study_hides_nothing_and_blends_all_its_methods():
     (ensemble,) = study.ensembles
     assert ensemble.label == "best"
     assert ensemble.members == [(spec.label, "full") for spec in study.specs]
+
+
+def test_the_published_study_trains_each_authors_own_settings_with_no_search():
+    specs = load_study("corel5k-published", {}).specs
+    assert [spec.name for spec in specs] == ["aimnet", "sip", "drls"]
+    assert all(spec.params == {"preset": "paper"} and not spec.tuning for spec in specs)
