@@ -64,6 +64,8 @@ def _from_text(path: Path, n_rows: int) -> np.ndarray:
     """One line more than the data has rows is a header. Below it, R and pandas add row names."""
     grid = parse_grid(read_text(path, Request(ReaderOptions())), None)
     rows = [row for row in grid.records() if row[1]]
+    if all(len(cells) > 1 and not cells[-1] for _, cells in rows):  # as `printf("%g,")` leaves it
+        rows = [(line, cells[:-1]) for line, cells in rows]
     if len(rows) == n_rows + 1:
         header, rows = rows[0][1], rows[1:]
         if header[0] == "" or len(header) < len(rows[0][1]):

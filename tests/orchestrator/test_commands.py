@@ -328,6 +328,7 @@ def test_data_in_its_folder_is_warned_of_and_too_much_is_refused(own, capsys):
         "0.25,1\n0,1e-1\n",
         ",0,1\n0,0.25,1\n1,0,0.1\n",  # pandas
         '"","V1","V2"\r\n"1",0.25,1\r\n"2",0,0.1\r\n',  # R
+        "0.25,1,\n0,0.1,\n",
         "a;b\n0,25;1\n0;0,1\n",
         "2.5e-01 1.0e+00\n0.0e+00 1.0e-01\n",  # numpy.savetxt
     ],
