@@ -41,8 +41,11 @@ def _listed(history: History, title: str) -> Iterator[RenderableType]:
         yield "No version yet: the main method has no result."
         return
     reference = history.reference.name
-    scores = f"validation {title}", f"against {reference}", f"test {title}"
+    scores = f"validation\n{title}", f"against\n{reference}", f"test\n{title}"
     table = plain_table("version", "date", "lines", "folds", *scores, "note")
+    table.padding = (0, 1, 0, 0)
+    for column in table.columns[:-1]:  # in 80 columns, only the note gives way
+        column.no_wrap = True
     for before, own in zip([None, *versions], history.standings(), strict=False):
         version = own.version
         marks = [*["now"] * (version is history.current), *["best"] * own.is_best]
@@ -51,7 +54,7 @@ def _listed(history: History, title: str) -> Iterator[RenderableType]:
         )
         cells = [
             version.name + f" ({', '.join(marks)})" * bool(marks and len(versions) > 1),
-            f"{version.definition.started.astimezone():%Y-%m-%d %H:%M}",
+            f"{version.definition.started.astimezone():%Y-%m-%d}",
             _changed_lines(history.store, before, version) if before else "",
             str(own.folds),
             *("-" if value is None else format(value, form) for value, form in figures),

@@ -162,15 +162,16 @@ def test_the_comparison_names_the_best_and_unlike_budgets_and_needs_no_test_scor
     assert "A search had 2 candidates in v3, and 3 in v2." in said
 
 
-def test_history_needs_neither_the_data_nor_the_code(lab, capsys):
+def test_history_needs_neither_the_data_nor_the_code(lab, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     run(lab)
     write(lab, views=3)
-    train(prepare(lab, {"params.scale": 2}, note="All [bold]views"))
+    train(prepare(lab, {"params.scale": 2}, note="All [b]views"))
     for name in ("data.npz", "mine.py", "parts.py", "study.yaml"):
         (lab.folder / name).unlink()
     history = ("history", "study", "--out", lab.out)
     listed = " ".join(command(capsys, *history).split())
-    assert all(part in listed for part in ("v2 (now, best)", "+1 -1", "All [bold]views"))
+    assert all(part in listed for part in ("v2 (now, best)", "+1 -1", "All [b]views"))
     compared = command(capsys, *history, "v1", "v2")
     for part in ("-VIEWS = 1\n+VIEWS = 3", "params.scale: not set -> 2", "v2 against v1", "label_"):
         assert part in compared
