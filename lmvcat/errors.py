@@ -1,7 +1,9 @@
 """The errors that both packages raise on purpose, and how a user's own are shown."""
 
+import sys
 import sysconfig
 import traceback
+from functools import cache
 from os import PathLike
 from pathlib import Path
 
@@ -23,7 +25,22 @@ def is_library_file(file: str | PathLike[str]) -> bool:
     path, ours = Path(file), Path(__file__).parent
     homes = [ours, ours.with_name("orchestrator"), Path(sysconfig.get_path("stdlib"))]
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return is_installed or any(map(path.is_relative_to, homes))
+    return is_installed or any(map(path.is_relative_to, homes)) or _was_installed_elsewhere(path)
+
+
+def _was_installed_elsewhere(path: Path) -> bool:
+    """As by `pip install --target`, perhaps into a folder that has the user's own files too."""
+    roots = {Path(entry) for entry in sys.path}.intersection(path.parents)
+    return any(
+        path.relative_to(root).parts[0].removesuffix(".py") in _installed_in(root) for root in roots
+    )
+
+
+@cache
+def _installed_in(root: Path) -> frozenset[str]:
+    records = (file.read_text("utf-8") for file in root.glob("*.dist-info/RECORD"))
+    files = (line.partition(",")[0] for record in records for line in record.splitlines())
+    return frozenset(file.partition("/")[0].removesuffix(".py") for file in files)
 
 
 def explained(error: BaseException) -> str:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 
 from lmvcat.errors import is_library_file
 
@@ -14,14 +13,10 @@ def package_of(module: str) -> str:
 
 
 def is_installed(cls: type) -> bool:
-    """Whether it is a library's, as against the user's own. `pip install --target` counts."""
+    """Whether it is a library's, as against the user's own."""
     package = sys.modules.get(package_of(cls.__module__))
     file = getattr(package, "__file__", None)
-    if not file or cls.__module__ == "__main__":
-        return False
-    root = Path(file).parents[hasattr(package, "__path__")]
-    records = (found.files or () for found in metadata.distributions(path=[str(root)]))
-    return is_library_file(file) or any(root / own == Path(file) for r in records for own in r)
+    return bool(file) and cls.__module__ != "__main__" and is_library_file(str(file))
 
 
 def public_module(cls: type) -> str:

@@ -1,5 +1,6 @@
 """A saved model of a user's class knows its code, and a method says what it is."""
 
+import importlib
 import json
 import sys
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 import lmvcat
 from lmvcat.commands.predict import write_scores
 from lmvcat.contract.ensemble import Ensemble
+from lmvcat.contract.own_code import own_code
 from lmvcat.contract.source import source_digest
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import as_method, find_method
@@ -174,3 +176,24 @@ def test_a_declared_parameter_is_inherited_and_must_exist():
     assert as_method(Boosted).epochs_parameter == "rounds"
     with pytest.raises(lmvcat.InputError, match="epochs_parameter must be the name of one"):
         as_method(Renamed)
+
+
+def test_a_library_installed_beside_the_users_files_is_not_their_code(tmp_path, monkeypatch):
+    files = {
+        "own_model.py": "import own_library, own_part\nclass Mine: ...\n",
+        "own_part.py": "",
+        "own_library/__init__.py": "",
+        "own_library-1.dist-info/RECORD": "own_library/__init__.py,,\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    mine = importlib.import_module("own_model").Mine
+    first = own_code(mine).digest
+    (tmp_path / "own_library/__init__.py").write_text("X = 1\n")
+    upgraded = own_code(mine).digest
+    (tmp_path / "own_part.py").write_text("X = 1\n")
+    edited = own_code(mine).digest
+    forget()
+    assert first == upgraded != edited
