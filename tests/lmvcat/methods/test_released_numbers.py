@@ -36,9 +36,10 @@ def test_loss_curves_and_scores_are_the_released_ones(case):
     released = RELEASED[case]
     curves, scores, best_epoch = train(released["method"], released["params"])
     assert curves.keys() == released["curves"].keys()
+    # Between AVX2 and AVX-512, released code moves a loss by up to 0.03% and a score by 0.0005.
     for name, values in curves.items():
-        np.testing.assert_allclose(values, released["curves"][name], rtol=1e-4, err_msg=name)
-    np.testing.assert_allclose(scores, released["scores"], atol=5e-4)
+        np.testing.assert_allclose(values, released["curves"][name], rtol=6e-4, err_msg=name)
+    np.testing.assert_allclose(scores, released["scores"], atol=1e-3)
     assert best_epoch == released["best_epoch"]
 
 
