@@ -1,5 +1,6 @@
 """Feature scaling, fitted for each view on its present training rows."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,12 @@ Scaling = Annotated[
 
 # `power` discards a row's length, which is too much of what a narrower view says.
 _NARROWEST_HISTOGRAM = 10
+BLOCK_CELLS = 2**24  # of a view that are worked on at once, so that a wide one is not copied whole
+
+
+def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:
+    step = max(1, BLOCK_CELLS // n_features)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 class Scaler(NamedTuple):
@@ -29,11 +36,18 @@ class Scaler(NamedTuple):
             ones = np.ones(n_features, np.float32)
             return cls(np.array(False), np.zeros_like(ones), ones)
         rooted = scaling == "power" and n_features >= _NARROWEST_HISTOGRAM and rows.min() >= 0
-        if rooted:
-            rows = unit_fourth_root(rows)
-        centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-        deviations = rows - centre
-        variance = np.einsum("ij,ij->j", deviations, deviations, dtype=np.float64) / len(rows)
+
+        def blocks() -> Iterator[np.ndarray]:
+            parts = (rows[block] for block in row_blocks(*rows.shape))
+            return map(unit_fourth_root, parts) if rooted else parts
+
+        total, variance = np.zeros(n_features), np.zeros(n_features)
+        for part in blocks():
+            total += part.sum(axis=0, dtype=np.float64)
+        centre = (total / len(rows)).astype(np.float32)
+        for deviations in (part - centre for part in blocks()):
+            variance += np.einsum("ij,ij->j", deviations, deviations, dtype=np.float64)
+        variance /= len(rows)
         if rooted:  # one spread for all, so that nearly empty bins are not blown up
             variance[:] = variance.mean()
         spread = np.sqrt(variance).astype(np.float32)

@@ -7,6 +7,8 @@ from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.block import Block, layer_norm
 from lmvcat.methods.lmvcat.packing import Packing
 
+_MOST_LINKS = 8  # for each token; past it, copying a token for each link costs more than padding
+
 
 class VFormer(nn.Module):
     def __init__(self, sizes: Architecture) -> None:
@@ -16,7 +18,10 @@ class VFormer(nn.Module):
 
     def forward(self, tokens: Tensor, packing: Packing) -> Tensor:
         """t x d -> t x d."""
-        attend = attend_by_links if tokens.is_cpu else attend_padded
+        attend = attend_padded
+        if tokens.is_cpu:
+            is_crowded = packing.links.shape[1] > _MOST_LINKS * len(tokens)
+            attend = attend_by_rows if is_crowded else attend_by_links
         for block in self.blocks:
             assert isinstance(block, Block)
             tokens = block.finish(tokens, attend(block, block.project(tokens), packing))
@@ -40,3 +45,20 @@ def attend_by_links(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
     weights = table.softmax(dim=0).view(-1, block.heads).index_select(0, cells)  # links x h
     parts = (block.dropout(weights)[:, :, None] * values.index_select(0, others)).flatten(1)
     return parts.new_zeros(n_tokens, parts.shape[1]).index_add_(0, askers, parts)
+
+
+def attend_by_rows(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
+    """`attend_by_links` for rows with many views: a product for each row, and the same dropout."""
+    # each n x h x m x d/h
+    queries, keys, values = (
+        packing.spread(qkv).unflatten(2, (3, block.heads, -1)).permute(2, 0, 3, 1, 4)
+    )
+    barred = torch.where(packing.present, 0.0, -torch.inf).to(qkv.dtype)[:, None, None, :]
+    weights = torch.add(barred, queries @ keys.mT, alpha=block.scale).softmax(dim=-1)
+    if block.dropout.active:
+        askers, others = packing.links
+        kept = weights.new_zeros(weights.shape)
+        drawn = block.dropout(weights.new_ones(len(askers), block.heads))
+        kept[packing.rows[askers], :, packing.views[askers], packing.views[others]] = drawn
+        weights = weights * kept
+    return packing.pack((weights @ values).transpose(1, 2).flatten(2))

@@ -10,16 +10,15 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.data import memory
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.scaling import Scaling
+from lmvcat.data.scaling import BLOCK_CELLS, Scaling
 from lmvcat.errors import DivergedError, InputError
-from lmvcat.methods.shallow.numerics import Quadratic, softplus
+from lmvcat.methods.shallow.label_fill import explain_residuals
+from lmvcat.methods.shallow.numerics import softplus
 from lmvcat.methods.shallow.view_kernel import BLOCK, ViewKernel, blocks
 from lmvcat.metrics import default_metric, epoch_metrics, evaluate
 from lmvcat.settings import Settings
 
 _FEWEST_LANDMARKS = 50  # that are worth advising
-_FILL_PENALTY = 10
-_FILL_STEPS = 60
 _JITTER = 0.01  # on the landmarks' own kernel, which centring makes singular
 _SHARPNESS = 50
 
@@ -127,12 +126,12 @@ def peak_bytes(train: Dataset, landmarks: int) -> float:
     present, dims = train.view_mask.sum(axis=0), np.array(train.view_dims, float)
     points = 4 * dims * present * landmarks / n_rows  # each view's, which the model keeps
     # A view's rows are copied to fit its scaler, while the points of the earlier views are held.
-    copies = dims * np.maximum(12 * present, 4 * present + 12 * np.minimum(present, block))
-    scaling = (points.cumsum() - points + copies).max()
-    scoring = 12 * (dims * np.minimum(present, block)).max() + 12 * block * landmarks
+    working = np.minimum(dims * present, BLOCK_CELLS)
+    scaling = (points.cumsum() - points + 4 * dims * present + 12 * working).max()
+    scoring = 12 * working.max() + 12 * block * landmarks
     nystrom = max(28 * landmarks, 16 * landmarks + 24 * block)
     solving = landmarks * (20 * landmarks if landmarks == n_rows else nystrom)
-    solving += n_labels * (64 * n_rows + 48 * n_labels)
+    solving += n_labels * (64 * n_rows + 48 * min(n_labels, n_rows // 2))
     return max(scaling, points.sum() + 4 * n_rows * landmarks + max(scoring, solving))
 
 
@@ -151,22 +150,6 @@ def _require_memory(train: Dataset, landmarks: int) -> None:
         f"{landmarks:,} `landmarks` would need {needed / 1e9:,.1f} GB of memory, and "
         f"{free / 1e9:,.1f} GB is free. {fix}, or a larger machine."
     )
-
-
-def explain_residuals(centred: np.ndarray, known: np.ndarray, left_out: np.ndarray) -> np.ndarray:
-    """Predict what `left_out` misses of each label, from the row's other labels and all scores.
-
-    That is a ridge regression for each label, on the rows where it is known. Solved one by one
-    they would cost the fourth power of the labels; conjugate gradients cost the square.
-    """
-    design = np.hstack([centred, left_out], dtype=np.float32)  # rows x 2 labels
-    is_other = ~np.eye(design.shape[1], known.shape[1], dtype=bool)
-
-    def hessian(weights: np.ndarray) -> np.ndarray:
-        return is_other * (design.T @ (known * (design @ weights))) + _FILL_PENALTY * weights
-
-    pull = is_other * (design.T @ (known * (centred - left_out)).astype(np.float32))
-    return design @ Quadratic(hessian, pull).descend(np.zeros_like(pull), _FILL_STEPS)
 
 
 class _Exact:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.scaling import Scaler, Scaling
+from lmvcat.data.scaling import Scaler, Scaling, row_blocks
 from lmvcat.errors import InputError
 
 BLOCK = 2048  # rows
@@ -32,8 +32,13 @@ class ViewKernel:
         kernel = cls({"present": present}, gamma)
         for number, view in enumerate(train.views):
             scaler = _to_unit_distance(view[train.view_mask[:, number]], scaling)
-            points = scaler.apply(view[landmarks[present[:, number]]])
-            means = kernel._gaussian(points, points).sum(axis=1, dtype=np.float64) / len(points)
+            points = view[landmarks[present[:, number]]]
+            for block in row_blocks(*points.shape):
+                scaler.apply(points[block], out=points[block])
+            squares = _squares(points)
+            among = kernel._gaussian(points @ points.T, squares, squares)
+            means = among.sum(axis=1, dtype=np.float64) / len(points)
+            del among
             own = scaler._asdict() | {"points": points, "means": means.astype(np.float32)}
             kernel.arrays |= {f"view{number}.{name}": array for name, array in own.items()}
         return kernel
@@ -47,9 +52,15 @@ class ViewKernel:
                 self.arrays[f"view{number}.{name}"] for name in (*Scaler._fields, "points", "means")
             )
             if len(points):
+                rows = block.start + np.flatnonzero(has_view[:, number])
+                values = np.empty((len(rows), len(points)), np.float32)
+                squares = np.empty(len(rows), np.float32)
                 with np.errstate(all="ignore"):
-                    scaled = Scaler(*scaler).apply(view[block][has_view[:, number]])
-                    values = self._gaussian(scaled, points)
+                    for part in row_blocks(len(rows), view.shape[1]):
+                        scaled = Scaler(*scaler).apply(view[rows[part]])
+                        np.matmul(scaled, points.T, out=values[part])
+                        squares[part] = _squares(scaled)
+                    self._gaussian(values, squares, _squares(points))
                 values -= values.mean(axis=1, keepdims=True)
                 values -= means - means.mean()
                 total[np.ix_(has_view[:, number], present[:, number])] += values
@@ -62,14 +73,20 @@ class ViewKernel:
         total /= np.sqrt(present.sum(axis=1), dtype=np.float32)
         return total
 
-    def _gaussian(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-        values = rows @ points.T
+    def _gaussian(
+        self, values: np.ndarray, of_rows: np.ndarray, of_points: np.ndarray
+    ) -> np.ndarray:
+        """In place, from the inner products of rows and points, and their squared lengths."""
         values *= 2
-        values -= np.einsum("ij,ij->i", rows, rows)[:, None]
-        values -= np.einsum("ij,ij->i", points, points)
+        values -= of_rows[:, None]
+        values -= of_points
         np.minimum(values, 0, out=values)  # rounding can leave a squared distance below 0
         values *= self.gamma
         return np.exp(values, out=values)
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 def _to_unit_distance(rows: np.ndarray, scaling: Scaling) -> Scaler:
@@ -79,7 +96,6 @@ def _to_unit_distance(rows: np.ndarray, scaling: Scaling) -> Scaler:
         return scaler
     if scaling == "none":  # no distance changes, but float32 keeps its digits
         scaler = scaler._replace(centre=rows.mean(axis=0, dtype=np.float64).astype(np.float32))
-    squares = sum(
-        np.square(scaler.apply(rows[block]), dtype=np.float64).sum() for block in blocks(len(rows))
-    )
+    parts = (scaler.apply(rows[block]) for block in row_blocks(*rows.shape))
+    squares = sum(np.einsum("ij,ij->", part, part, dtype=np.float64) for part in parts)
     return scaler._replace(spread=scaler.spread * np.float32(np.sqrt(2 * squares / len(rows)) or 1))
