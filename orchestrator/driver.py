@@ -105,8 +105,9 @@ def _train(
         from orchestrator.engine.coordinator import Coordinator
 
         mirror = tracking.Mirror(uri, store, display.warn)
+    listener = _Views(display, mirror, study)
     coordinator = Coordinator(
-        prepared.planner, prepared.keys, store, prepared.numbering, _Views(display, mirror, study)
+        prepared.planner, prepared.keys, store, prepared.numbering, listener, interrupts
     )
     try:
         engine(coordinator, study, display, interrupts)

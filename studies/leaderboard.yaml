@@ -1,4 +1,4 @@
-# Nineteen methods on the same folds: from its defaults, and after a search with the same budget.
+# Every method on the same folds: from its defaults, and after a search with the same budget.
 # Add sets of your own with 'dataset=[emotions, yeast, mine.mat]'.
 name: leaderboard
 dataset: [emotions, yeast]
@@ -25,6 +25,10 @@ baselines:
   - mvl_iv
   - lrmmc
   - mvel
+  - logistic
+  - lasso
+  - extra_trees
+  - auto   # it has nothing to search
   - prior
   # The first candidate of gp is the method's defaults.
   - LMVCAT, searched: {method: lmvcat, search: &budget {sampler: gp, trials: 6}}
@@ -45,3 +49,6 @@ baselines:
   - MVL-IV-style, searched: {method: mvl_iv, search: *budget}
   - lrMMC-style, searched: {method: lrmmc, search: *budget}
   - MvEL-inspired, searched: {method: mvel, search: *budget}
+  - Logistic regression, searched: {method: logistic, search: *budget}
+  - Lasso, searched: {method: lasso, search: *budget}
+  - Extra trees, searched: {method: extra_trees, search: *budget}

@@ -11,14 +11,15 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from lmvcat.commands.arguments import Simulation, sort_assignments
 from lmvcat.commands.saving import check_writable, save_model
-from lmvcat.contract.method import Method
+from lmvcat.contract.method import Method, name_of
+from lmvcat.contract.supervision import Supervision
 from lmvcat.contract.thresholds import tune_thresholds, write_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, draw_layout
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
-from lmvcat.methods.registry import find_method
+from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.metrics import METRIC_TITLES, RANKING_METRICS, default_metric, evaluate
 from lmvcat.settings import validate
 
@@ -49,7 +50,9 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
         shown = RANKING_METRICS if train.n_labels > 1 else ("macro_auc", "macro_f1")
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in shown)
         print(f"Validation rows: {figures}")
-    print(f"Saved. To use it: lmvcat predict {shlex.quote(str(out))} NEW_DATA --out scores.csv")
+    own = [] if name_of(method_class) in REGISTERED else ["--method", method]
+    command = ["lmvcat", "predict", str(out), "NEW_DATA", "--out", "scores.csv", *own]
+    print(f"Saved. To use it: {shlex.join(command)}")
 
 
 def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
@@ -84,4 +87,11 @@ def fit_with_progress(model: Method, train: Dataset, validation: Dataset | None,
             if not console.is_terminal and epoch % max(1, (total or 200) // 20) == 0:
                 console.out(line, highlight=False)
 
+        def announce(step: str) -> None:
+            bar.update(task, description=step)
+            if not console.is_terminal:
+                console.out(step, highlight=False)
+
+        model.supervision = Supervision(announce=announce)
         model.fit(train, validation, seed=seed, on_epoch=show)
+        model.supervision = None

@@ -1,6 +1,6 @@
-"""A weighted mean of several models' scores: choosing the weights, and saving the whole."""
+"""A weighted mean of several models' scores, saved as a whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -13,56 +13,9 @@ from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.contract.saved import DESCRIPTION_FILE
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
-from lmvcat.metrics import evaluate
 from lmvcat.settings import Settings
 
-ROUNDS = 20
-FEW_ROWS, RESAMPLES = 500, 8
-_TIE = 1e-12  # sums of the same terms differ by their rounding
 _MEMBERS_FOLDER = "ensemble_members"
-
-
-def ensemble_weights(
-    scores: Sequence[np.ndarray],
-    labels: np.ndarray,
-    known: np.ndarray,
-    metric: str | Callable[..., float],
-) -> np.ndarray:
-    """On few rows a greedy choice follows their noise, so it is averaged over resamples of them."""
-    if len(labels) >= FEW_ROWS:
-        return greedy_weights(scores, labels, known, metric)
-    resamples = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
-    each = [
-        greedy_weights([own[rows] for own in scores], labels[rows], known[rows], metric)
-        for rows in resamples
-    ]
-    return np.mean(each, axis=0)
-
-
-def greedy_weights(
-    scores: Sequence[np.ndarray],
-    labels: np.ndarray,
-    known: np.ndarray,
-    metric: str | Callable[..., float],
-) -> np.ndarray:
-    """Add the member that most helps the running mean, with replacement, and keep the best round
-    (Caruana et al., 2004). Members that tie share the round, so their order does not matter."""
-
-    def merit(mean: np.ndarray) -> float:
-        if callable(metric):
-            return float(np.nan_to_num(metric(mean, labels, known)))
-        return float(np.nan_to_num(evaluate(mean, labels, known, metrics=[metric])[metric]))
-
-    counts, total = np.zeros(len(scores)), np.zeros(labels.shape)
-    rounds = []
-    for size in range(1, ROUNDS + 1):
-        merits = np.array([merit((total + own) / size) for own in scores])
-        chosen = np.flatnonzero(merits >= merits.max() - _TIE).tolist()
-        counts[chosen] += 1 / len(chosen)
-        total += np.mean([scores[member] for member in chosen], axis=0)
-        rounds.append((merit(total / size), counts / size))
-    best = max(value for value, _ in rounds)
-    return next(weights for value, weights in rounds if value >= best - _TIE)
 
 
 def blended(weights: Iterable[float], scores: Iterable[np.ndarray]) -> np.ndarray:
@@ -77,12 +30,17 @@ class EnsembleParams(Settings):
     """Each member's registered name, or its module:Class."""
 
 
-class Ensemble(Method):
+class Composite(Method):
+    """A model that predicts through others."""
+
+    members: Sequence[Method] = ()
+
+
+class Ensemble(Composite):
     """What `lmvcat-sweep refit` makes of a study's ensemble. `load_model` opens its members."""
 
     registered_name = "ensemble"
     Params = EnsembleParams
-    members: Sequence[Method] = ()
 
     def fit(
         self,

@@ -162,13 +162,7 @@ class Method(ABC):
 
     def remember(self, train: Dataset) -> None:
         """Note the training data's shape, names and columns, for `check` and for saved models."""
-        self.signature = Signature(
-            view_dims=train.view_dims,
-            view_names=train.view_names,
-            label_names=train.label_names,
-            task=train.task,
-        )
-        self.read_as = train.read_as
+        self.signature, self.read_as = Signature.of(train), train.read_as
 
     def check(self, data: Dataset) -> None:
         """Refuse to predict before `fit`, or for views unlike those of the training data."""

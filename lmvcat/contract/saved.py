@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from lmvcat.atomic import atomic_write
 from lmvcat.contract.thresholds import write_thresholds
-from lmvcat.data.dataset import Task
+from lmvcat.data.dataset import Dataset, Task
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
@@ -27,6 +27,15 @@ class Signature(BaseModel):
     label_names: list[str]
     task: Task | None = None
     """None in an older model."""
+
+    @classmethod
+    def of(cls, train: Dataset) -> Self:
+        return cls(
+            view_dims=train.view_dims,
+            view_names=train.view_names,
+            label_names=train.label_names,
+            task=train.task,
+        )
 
 
 class Description(BaseModel):

@@ -34,6 +34,8 @@ class Supervision:
     """How many GPUs it may use."""
     pulse: Callable[[], None] = lambda: None
     """For a method with no epochs to call now and then. It may raise, as `on_epoch` does."""
+    announce: Callable[[str], None] = lambda step: None
+    """For such a method to say what it starts on. It may raise too."""
     usage: Usage | None = None
     output: bytes = b""
     """What that other process printed, which its trial keeps."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lmvcat.contract.ensemble import Ensemble
+from lmvcat.contract.ensemble import Composite, Ensemble
 from lmvcat.contract.method import Method, name_of
 from lmvcat.contract.saved import read_description
 from lmvcat.errors import InputError, explained
@@ -49,6 +49,7 @@ REGISTERED = {
     "logistic": "lmvcat.methods.estimator.linear:Logistic",
     "lasso": "lmvcat.methods.estimator.linear:Lasso",
     "extra_trees": "lmvcat.methods.estimator.trees:ExtraTrees",
+    "auto": "lmvcat.methods.auto.method:Auto",
     **SUCCESSORS,
 }
 
@@ -129,10 +130,14 @@ def load_model(
 def _load_on(device: str, path: str | PathLike[str], method: str | type | None) -> Method:
     with opening_on(device):
         model = load_model(path, method)
-    members = model.members if isinstance(model, Ensemble) else [model]
-    if not any(isinstance(member, TorchMethod) for member in members):
+    if not _is_on_the_loop(model):
         logger.warning("The device has no effect on %s, which is not on the training loop.", path)
     return model
+
+
+def _is_on_the_loop(model: Method) -> bool:
+    members = model.members if isinstance(model, Composite) else ()
+    return isinstance(model, TorchMethod) or any(map(_is_on_the_loop, members))
 
 
 def _is_ensemble(path: Path) -> bool:

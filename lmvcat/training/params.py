@@ -5,14 +5,22 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from lmvcat.contract.method import Neutral, NotInKey
 from lmvcat.data.scaling import Scaling
 from lmvcat.settings import Settings
 from lmvcat.spellings import Patience
 
+
+def _known_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise ValueError(f"expected auto, cpu, cuda or cuda:N; got '{name}'.")
+    return name
+
+
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Device = Annotated[str, NotInKey, AfterValidator(_known_device)]
 
 
 class LoopParams(Settings):
@@ -57,7 +65,7 @@ class LoopParams(Settings):
 
     precision: Literal["float32", "tf32", "bf16"] = "float32"
     """The arithmetic of training steps. `tf32` acts on NVIDIA GPUs only."""
-    device: Annotated[str, NotInKey] = "auto"
+    device: Device = "auto"
     """`auto` (a CUDA GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
 
     @classmethod
@@ -81,10 +89,3 @@ class LoopParams(Settings):
             return given
         preset = given.get("preset", cls.model_fields["preset"].default)
         return {**cls.presets.get(str(preset), {}), **given}
-
-    @field_validator("device")
-    @classmethod
-    def _known_device(cls, name: str) -> str:
-        if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
-            raise ValueError(f"expected auto, cpu, cuda or cuda:N; got '{name}'.")
-        return name

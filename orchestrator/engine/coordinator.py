@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.folds import packed
+from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.engine.jobs import Job, KeptModel, Outcome
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.numbering import Numbering
@@ -32,14 +33,23 @@ from orchestrator.study.own_metrics import reporting
 from orchestrator.study.schema import Resources
 
 MAX_ATTEMPTS = 3
+_QUIET_SECONDS = 2.5  # a blend that ends sooner is not worth a line
 
 
 class Coordinator:
     """Every method is called from the engine's one loop. The store is written first, always."""
 
     def __init__(
-        self, planner: Planner, keys: Keys, store: Store, numbering: Numbering, listener: Listener
+        self,
+        planner: Planner,
+        keys: Keys,
+        store: Store,
+        numbering: Numbering,
+        listener: Listener,
+        interrupts: Interrupts | None = None,
     ) -> None:
+        self._interrupts = interrupts or Interrupts()
+        self._long_blends: set[str] = set()
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._numbering = numbering
         self._own_metrics = {n: reporting(own, listener.warn) for n, own in keys.metrics.items()}
@@ -119,6 +129,7 @@ class Coordinator:
         if not shown.host and not outcome.finished:
             self.listener.trial_started(trial)
         shown.host, shown.epoch, shown.seconds = record.host, record.epochs, record.seconds
+        shown.step = outcome.step
         if isinstance(trial.group, Search) and trial.proposal:
             # Epochs arrive in batches. Judging each in turn, even of a trial that has run to its
             # end meanwhile, keeps the result independent of timing.
@@ -224,14 +235,21 @@ class Coordinator:
         for note in self.planner.news():
             self._numbering.write()
             self.listener.warn(note)
-        for derived, its_record in derive_ready(self.planner, self.keys, self.store):
-            self._further.add_to(its_record, derived.group.dataset)
-            self.listener.trial_ended(derived, its_record)
+        with suppress(Interrupted):  # the engine's next check raises it again, where that is safe
+            for derived, own in derive_ready(self.planner, self.keys, self.store, self._blending):
+                self._further.add_to(own, derived.group.dataset)
+                self.listener.trial_ended(derived, own)
         if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
                 f"has succeeded. The other methods go on. Its error: {record.error}"
             )
+
+    def _blending(self, trial: Trial, since: float) -> None:
+        self._interrupts.check()
+        if time.monotonic() - since > _QUIET_SECONDS and trial.key not in self._long_blends:
+            self._long_blends.add(trial.key)
+            self.listener.say(f"  choosing the weights: {trial}")
 
     def _refusal(self, trial: Trial) -> str | None:
         """A sampler avoids invalid points, but a grid lists them, and a stored search may too."""

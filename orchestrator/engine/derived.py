@@ -2,19 +2,20 @@
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
-from lmvcat.contract.ensemble import blended, ensemble_weights
+from lmvcat.contract.ensemble import blended
+from lmvcat.contract.greedy import Metric, ensemble_weights
 from lmvcat.errors import LmvcatError, explained
 from orchestrator.engine.scoring import Scored, scored
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner
 from orchestrator.records.ensembles import predictions_stamp
 from orchestrator.records.formats import ENSEMBLE, OUTSIDE, Record
-from orchestrator.records.further import MetricFunction, built_in
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Trial
@@ -23,8 +24,14 @@ from orchestrator.study.outside import OutsideSpec
 from orchestrator.study.sources import Source
 
 
-def derive_ready(planner: Planner, keys: Keys, store: Store) -> Iterator[tuple[Trial, Record]]:
-    """Record each such trial whose inputs are all there."""
+def derive_ready(
+    planner: Planner,
+    keys: Keys,
+    store: Store,
+    pulse: Callable[[Trial, float], None] = lambda *_: None,
+) -> Iterator[tuple[Trial, Record]]:
+    """Record each such trial whose inputs are all there. A blend calls `pulse` as it goes, with the
+    time at which it began."""
     while trial := planner.next_derived():
         started, clock = datetime.now(UTC), time.monotonic()
         source, outside = keys.sources[trial.group.dataset], keys.outside.get(trial.group.method)
@@ -33,8 +40,10 @@ def derive_ready(planner: Planner, keys: Keys, store: Store) -> Iterator[tuple[T
         else:
             members = [planner.records[key] for key in trial.inputs]
             name = planner.plan.metric_of(source.name)
-            metric = keys.metrics.get(name) or built_in(name)
-            fields, files = _blend(trial, source, members, metric, store)
+            metric = keys.metrics.get(name) or name
+            fields, files = _blend(
+                trial, source, members, metric, store, partial(pulse, trial, clock)
+            )
             fields["seconds"] = round(time.monotonic() - clock, 3)
         record = Record(
             key=trial.key,
@@ -58,7 +67,12 @@ def _outside(trial: Trial, source: Source, spec: OutsideSpec) -> Scored:
 
 
 def _blend(
-    trial: Trial, source: Source, members: list[Record], metric: MetricFunction, store: Store
+    trial: Trial,
+    source: Source,
+    members: list[Record],
+    metric: Metric,
+    store: Store,
+    pulse: Callable[[], None],
 ) -> Scored:
     """A member that diverged in this fold gets no weight."""
     is_usable = np.array([record.status == "complete" for record in members])
@@ -74,9 +88,10 @@ def _blend(
     train, validation, test = (layout.take(source.data, rows) for rows in layout.parts)
     weights = np.zeros(len(members))
     try:
-        weights[is_usable] = own = ensemble_weights(validated, *validation.known_labels(), metric)
+        own = ensemble_weights(validated, *validation.known_labels(), metric, pulse)
     except LmvcatError as error:  # of a user's metric
         return {"status": "failed", "error": str(error)}, {LOG_FILE: _log()}
+    weights[is_usable] = own
     fields, files = scored(
         layout, train, (test, blended(own, tested)), (validation, blended(own, validated))
     )

@@ -55,6 +55,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     checkpoint: Any = field(default=None, repr=False)
     lacked_gpu_memory: bool = False
+    step: str = ""
     # The fields of each companion's record that are its own, and its files, by its key.
     companions: dict[str, tuple[dict[str, Any], dict[str, bytes]]] = field(
         default_factory=dict, repr=False

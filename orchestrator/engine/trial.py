@@ -70,6 +70,7 @@ class Training:
         self._job, self._folds, self._code, self._after_epoch = job, folds, code, after_epoch
         self._curves: Curves = {}
         self._epoch: int | None = None
+        self._step = ""
         self._model: Method | None = None
         self._device = ""  # once the model is gone
         self._companions: dict[str, Scored] = {}
@@ -85,6 +86,7 @@ class Training:
             rehearsal_seconds=job.rehearsal_seconds,
             cards=job.cards,
             pulse=lambda: after_epoch(None),
+            announce=self._announce,
         )
         machine.reset_peak_memory()
         note_trial()
@@ -113,7 +115,7 @@ class Training:
             facts |= {"peak_memory_mb": usage.peak_memory_mb, "peak_gpu_memory_mb": None}
         curves = {name: list(points) for name, points in list(self._curves.items())}
         record = self._job.record.model_copy(update=facts | changes)
-        return Outcome(record, curves, warnings=list(self._warnings))
+        return Outcome(record, curves, warnings=list(self._warnings), step=self._step)
 
     def run(self) -> Outcome:
         try:
@@ -244,6 +246,10 @@ class Training:
             return lambda rows, part: checked(scores_of(rows), part)
         model.fit(train, read_only(validation), seed=seed, on_epoch=self._on_epoch)
         return predictor_of(model)
+
+    def _announce(self, step: str) -> None:
+        self._step = clean_text(str(step))
+        self._after_epoch(None)
 
     def _on_epoch(self, epoch: int, values: Mapping[str, float]) -> None:
         epoch, values = epoch_values(epoch, values)

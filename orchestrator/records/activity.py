@@ -22,6 +22,7 @@ class RunningTrial(BaseModel):
     host: str = ""  # empty until a worker has it
     epoch: int = 0
     epochs: int | None = None
+    step: str = ""  # what a method with no epochs last announced
     seconds: float = 0.0
 
 

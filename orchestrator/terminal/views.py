@@ -87,7 +87,8 @@ def progress(results: Results, activity: Activity | None) -> RenderableType:
     running = []
     for trial in activity.running if activity else []:
         epoch = f"epoch {trial.epoch}" + (f"/{trial.epochs}" if trial.epochs else "")
-        running.append(f"{trial.name}: {f'{epoch} on {trial.host}' if trial.host else 'starting'}")
+        doing = f"{trial.step or epoch} on {trial.host}" if trial.host else "starting"
+        running.append(f"{trial.name}: {doing}")
     lines = [*_shortened(_best_so_far(results)), *_shortened(running)]
     return Group(header, *(Text(f"  {line}") for line in lines))
 

@@ -7,7 +7,7 @@ import pytest
 import lmvcat
 import orchestrator
 from lmvcat.cli import main as lmvcat_main
-from lmvcat.contract.ensemble import ensemble_weights, greedy_weights
+from lmvcat.contract.greedy import ensemble_weights, greedy_weights
 from lmvcat.data.npz import save_dataset
 from orchestrator.cli import main
 from orchestrator.records.ensembles import mean_weights

@@ -33,10 +33,12 @@ QUICK = {
     "logistic": {},
     "lasso": {},
     "extra_trees": {"n_estimators": 20},
+    "auto": {},
     **TINY,
 }
 FOLD = lmvcat.make_fold(learnable_data(rows=240), view_missing=0.3, label_missing=0.3)
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 each_method = pytest.mark.parametrize("name", REGISTERED)
 each_learner = pytest.mark.parametrize("name", [name for name in REGISTERED if name != "prior"])
 each_with_epochs = pytest.mark.parametrize("name", [n for n in QUICK if "epochs" in QUICK[n]])

@@ -62,9 +62,9 @@ def test_the_quick_study_differs_from_corel5k_only_in_how_it_searches():
 def test_the_leaderboard_has_every_method_from_its_defaults_and_with_one_budget():
     specs = load_study("leaderboard", {}).specs
     plain, searched = ([s for s in specs if bool(s.tuning) == wanted] for wanted in (False, True))
-    names = set(REGISTERED) - {"logistic", "lasso", "extra_trees"}
+    names = set(REGISTERED)
     assert sorted(spec.name for spec in plain) == sorted(names)
-    assert sorted(spec.name for spec in searched) == sorted(names - {"prior"})
+    assert sorted(spec.name for spec in searched) == sorted(names - {"prior", "auto"})
     assert {(s.tuning.budget, s.tuning.sampler) for s in searched} == {(6, "gp")}
     assert not any(spec.params for spec in specs)
 

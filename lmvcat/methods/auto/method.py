@@ -1,0 +1,96 @@
+"""`auto` behind the Method contract."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from lmvcat.contract.ensemble import Composite
+from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.supervision import Supervision
+from lmvcat.data.dataset import Dataset
+from lmvcat.errors import InputError
+from lmvcat.methods.auto.bagged import Bagged, from_arrays, to_arrays, under
+from lmvcat.methods.auto.members import check_size, line_up_for
+from lmvcat.methods.auto.stacking import Stack
+from lmvcat.methods.auto.training import Training
+from lmvcat.methods.estimator.libraries import versions_of
+from lmvcat.settings import Settings
+from lmvcat.training.params import Device
+
+
+class AutoParams(Settings):
+    networks: bool | None = None
+    """Whether LMVCAT and SIP are among the members; null leaves it to the number of rows."""
+    device: Device = "auto"
+    """Where the networks train: `auto` (a CUDA GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
+
+
+class Auto(Composite):
+    """Varied methods in bags, weighed and calibrated on their out-of-fold scores."""
+
+    registered_name = "auto"
+    title = "Auto"
+    Params = AutoParams
+    uses_gpu = True
+    uses_torch = True
+    reports_epochs = False
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**params)
+        self._found: dict[str, Any] = {}
+
+    @classmethod
+    def library_versions(cls) -> dict[str, str]:
+        return versions_of({"sklearn"})
+
+    def fit(
+        self,
+        train: Dataset,
+        validation: Dataset | None = None,
+        *,
+        seed: int = 0,
+        on_epoch: EpochCallback | None = None,
+    ) -> Self:
+        train.known_labels()
+        check_size(train)
+        if seed < 0:
+            raise InputError(f"seed must be 0 or more, not {seed}.")
+        supervision, device = self.supervision or Supervision(), self.params.device
+        device = "cpu" if device == "auto" and supervision.cpu_only else device
+        self.signature, self.arrays = None, {}
+        line_up = line_up_for(train, self.params.networks, device)
+        training = Training(train, line_up, seed, supervision)
+        stack = training.run()
+        labels = [member.label for member in training.trained]
+        self._found = {
+            "bags": len(training.bags),
+            "member_weights": dict(zip(labels, stack.weights.tolist(), strict=True)),
+            "diverged": training.diverged,
+        }
+        devices = {model.device_name for own in training.trained for model in own.models}
+        self.device_name = min(devices - {"cpu"}, default="cpu")
+        used = np.flatnonzero(stack.weights)
+        stack = stack._replace(calibrations=stack.calibrations[used], weights=stack.weights[used])
+        self._take(stack, [training.trained[number] for number in used.tolist()])
+        self.arrays = to_arrays(self._bagged) | {
+            f"stack.{k}": a for k, a in stack._asdict().items()
+        }
+        self.remember(train)
+        return self
+
+    def predict_scores(self, data: Dataset) -> np.ndarray:
+        self.check(data)
+        return self._stack.probabilities(member.scores(data) for member in self._bagged)
+
+    def diagnostics(self) -> dict[str, Any]:
+        return self._found
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.arrays = state
+        self._take(Stack(**under("stack.", state)), from_arrays(state, self.signature))
+        weights = zip(self._bagged, self._stack.weights.tolist(), strict=True)
+        self._found = {"member_weights": {member.label: own for member, own in weights}}
+
+    def _take(self, stack: Stack, bagged: list[Bagged]) -> None:
+        self._stack, self._bagged = stack, bagged
+        self.members = [model for member in bagged for model in member.models]

@@ -1,0 +1,112 @@
+"""Training `auto`'s members one after another, with a checkpoint between them."""
+
+import io
+import json
+import logging
+import time
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lmvcat.contract.method import Method
+from lmvcat.contract.saved import Signature
+from lmvcat.contract.supervision import Supervision
+from lmvcat.data.dataset import Dataset
+from lmvcat.data.read_as import ReadAs
+from lmvcat.errors import DivergedError
+from lmvcat.methods.auto.bagged import Bagged, as_array, from_arrays, to_arrays
+from lmvcat.methods.auto.labels import completed, deduced
+from lmvcat.methods.auto.members import LineUp, Member, held_out_rows
+from lmvcat.methods.auto.stacking import Stack
+from lmvcat.methods.registry import create
+
+logger = logging.getLogger("lmvcat")
+
+
+class Training:
+    def __init__(
+        self, train: Dataset, line_up: LineUp, seed: int, supervision: Supervision
+    ) -> None:
+        self._train, self._seed, self._supervision = train, seed, supervision
+        self._members, self._deduced = line_up.members, deduced(train)
+        self.bags = held_out_rows(self._deduced, line_up, seed)
+        self.trained: list[Bagged] = []
+        self.diverged: dict[str, str] = {}  # a member's label -> its error
+        self._held_out: list[np.ndarray] = []  # each trained member's scores
+
+    def run(self) -> Stack:
+        self._resume()
+        members, saved_at = self._members, time.monotonic()
+        for number in range(len(self.trained) + len(self.diverged), len(members)):
+            member = members[number]
+            self._supervision.announce(f"member {number + 1}/{len(members)}: {member.label}")
+            try:
+                self._add(member)
+            except DivergedError as error:
+                self.diverged[member.label] = str(error)
+            is_due = time.monotonic() - saved_at >= self._supervision.checkpoint_seconds
+            if is_due and number + 1 < len(members):
+                self._save()
+                saved_at = time.monotonic()
+        for label, cause in self.diverged.items():
+            logger.warning("auto leaves out its member '%s', which diverged. %s", label, cause)
+        return self._stack()
+
+    def _stack(self) -> Stack:
+        """Of the members so far. It is fitted to the labels that were known, since deducing more
+        of them favours the false ones."""
+        if not self.trained:
+            raise DivergedError("Every member of auto diverged. Check the features' units.")
+        return Stack.fit(self._train, self.bags, self._held_out)
+
+    def _add(self, member: Member) -> None:
+        models, scores, pulse = [], [], self._supervision.pulse
+        for number, bag in enumerate(self.bags):
+            rows = self._deduced.take(np.delete(np.arange(len(self._train)), bag))
+            if member.on_completed_labels:
+                rows = completed(rows, self._guesses(rows, number))
+            model = create(member.method, **member.params)
+            model.supervision = Supervision(pulse=pulse)
+            seed = np.random.SeedSequence([self._seed, number, *member.label.encode()])
+            model.fit(rows, seed=int(seed.generate_state(1)[0]), on_epoch=lambda *_: pulse())
+            model.supervision, model.read_as = None, ReadAs()  # `auto` checks the columns, once
+            models.append(model)
+            scores.append(_finite(model, self._train.take(bag)))
+        self.trained.append(Bagged(member.label, models))
+        self._held_out.append(np.vstack(scores))
+
+    def _guesses(self, rows: Dataset, bag: int) -> np.ndarray:
+        """By that bag's models alone, which have seen none of its held-out rows."""
+        stack = self._stack()
+        models = (self.trained[n].models[bag] for n in np.flatnonzero(stack.weights).tolist())
+        return stack.probabilities(model.predict_scores(rows) for model in models)
+
+    def _save(self) -> None:
+        supervision = self._supervision
+        if supervision.save_checkpoint:
+            facts = [self.diverged, supervision.earlier_seconds + supervision.clock()]
+            arrays = {"facts": as_array(facts), "held_out": np.array(self._held_out)}
+            np.savez(
+                buffer := io.BytesIO(), allow_pickle=False, **arrays, **to_arrays(self.trained)
+            )
+            supervision.save_checkpoint(buffer.getvalue())
+
+    def _resume(self) -> None:
+        content, self._supervision.checkpoint = self._supervision.checkpoint, None
+        if content is None:
+            return
+        try:
+            arrays = dict(np.load(io.BytesIO(content)))
+        except (BadZipFile, ValueError, OSError, EOFError):
+            logger.warning("auto: a checkpoint is damaged, so its trial starts over.")
+            return
+        self.trained = from_arrays(arrays, Signature.of(self._train))
+        self._held_out = list(arrays["held_out"])
+        self.diverged, self._supervision.earlier_seconds = json.loads(arrays["facts"].tobytes())
+
+
+def _finite(model: Method, rows: Dataset) -> np.ndarray:
+    scores = np.asarray(model.predict_scores(rows), np.float64)
+    if not np.isfinite(scores).all():
+        raise DivergedError("Its scores hold NaN or infinity.")
+    return scores
