@@ -1,11 +1,13 @@
 """Tables of real training curves, on which benchmarks/search.py replays searches.
 
-A table trains every point of a grid at four conditions of one fold. It is built once and cached.
+A table trains every point of a grid at four conditions: on the fold that a search sees, and afresh
+on another fold with another seed, as a study trains its winner. It is built once and cached.
 """
 
 import json
 import math
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -20,9 +22,8 @@ from lmvcat.atomic import atomic_write
 from orchestrator.records.digests import digest
 
 Ratios = tuple[float, float]  # view_missing, label_missing
-Run = dict[
-    str, Any
-]  # its `curve` of validation AP, and the `validation` and `test` AP that it kept
+# Its `curve` of validation AP, the `validation` AP that it kept, and its `test` AP afresh.
+Run = dict[str, Any]
 
 CONDITIONS = ((0.3, 0.5), (0.0, 0.5), (0.3, 0.0), (0.5, 0.7))
 
@@ -63,32 +64,37 @@ class Table:
     def _cached(self, condition: Ratios) -> list[Run]:
         revision = lmvcat.create(self.method).revision
         name = digest([str(self), revision, self.params, list(self.levels.items()), condition])
-        path = Path(platformdirs.user_cache_dir("lmvcat"), "curve-tables", f"{name}.json")
+        path = Path(platformdirs.user_cache_dir("lmvcat"), "curve-tables", f"{name}-afresh.json")
         if not path.exists():
             print(f"Training {self} at {condition}", file=sys.stderr, flush=True)
-            fold = lmvcat.make_fold(lmvcat.load_dataset(self.dataset), *condition)
+            data = lmvcat.load_dataset(self.dataset)
+            folds = [lmvcat.make_fold(data, *condition, index=index) for index in (0, 1)]
             points = [
                 dict(zip(self.levels, p, strict=True)) for p in product(*self.levels.values())
             ]
-            runs = [self._trained(fold, point) for point in points]
+            runs = [self._trained(*folds, point) for point in points]
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as temporary:
                 temporary.write_text(json.dumps(runs))
         cached: list[Run] = json.loads(path.read_bytes())
         return cached
 
-    def _trained(self, fold: lmvcat.Fold, point: dict[str, Any]) -> Run:
-        curve: list[float] = []
+    def _trained(self, searched: lmvcat.Fold, final: lmvcat.Fold, point: dict[str, Any]) -> Run:
+        def score(part: lmvcat.Dataset) -> float:
+            return lmvcat.evaluate(model.predict_scores(part), part.labels, metrics=["ap"])["ap"]
+
+        run: Run = {"curve": [], "validation": None, "test": None}
         model = lmvcat.create(self.method, **self.params, **point)
-        try:
-            model.fit(fold.train, fold.validation, on_epoch=lambda _, v: curve.append(v["ap"]))
-        except lmvcat.DivergedError:
-            return {"curve": curve, "validation": None, "test": None}
-        validation, test = (
-            lmvcat.evaluate(model.predict_scores(part), part.labels, metrics=["ap"])["ap"]
-            for part in (fold.validation, fold.test)
-        )
-        return {"curve": curve, "validation": validation, "test": test}
+        with suppress(lmvcat.DivergedError):
+            model.fit(
+                searched.train,
+                searched.validation,
+                on_epoch=lambda _, values: run["curve"].append(values["ap"]),
+            )
+            run["validation"] = score(searched.validation)
+            model.fit(final.train, final.validation, seed=1)
+            run["test"] = score(final.test)
+        return run
 
 
 _IMVWL = {
@@ -106,8 +112,9 @@ _LMVCAT = {
 _NARROW = {"width": 16, "embedding_width": 32, "feedforward_width": 32, "vformer_layers": 1}
 _BRIEF = {"epochs": 10, "steps": 3}
 TABLES = (
-    Table("digit_scenes", "imvwl", _BRIEF, _IMVWL),  # the design was chosen on this one alone
+    # The design was chosen on the first alone.
     Table("digit_scenes", "lmvcat", {"epochs": 10, "batch_size": 210, **_NARROW}, _LMVCAT),
+    Table("digit_scenes", "imvwl", _BRIEF, _IMVWL),
     Table("yeast", "imvwl", _BRIEF, _IMVWL),
 )
 

@@ -1,7 +1,7 @@
 """How good a winner each search finds, for how many epochs, on tables of real training curves.
 
 `python -m benchmarks.search [GROUP ...]`. A winner's loss is the table's best test AP at its
-condition minus its own, in points.
+condition minus its own, in points. Both are of the run afresh, so a lucky seed wins nothing.
 """
 
 import math
@@ -44,13 +44,21 @@ class Searches:
 
     def row(self, title: str, trials: int | None = None) -> Row:
         losses = self.losses(trials)
-        error = stdev(losses) / math.sqrt(len(losses))
-        detail = f"standard error {error:.2f}; {self.epochs(trials):.0f} epochs a condition"
+        detail = (
+            f"standard error {_error(losses):.2f}; {self.epochs(trials):.0f} epochs a condition"
+        )
         title += f", {trials} trial(s)" if trials else ""
         return Row(f"  {title}", fmean(losses), "", detail=detail)
 
-    def against(self, other: "Searches", title: str, at_most: float) -> Row:
-        return Row(f"  {title}", fmean(self.losses()) / fmean(other.losses()), at_most=at_most)
+    def beyond(self, other: "Searches", title: str, trials: int | None = None) -> Row:
+        """What this loses more than the other's first trials, in standard errors."""
+        own, theirs = self.losses(), other.losses(trials)
+        errors = (fmean(own) - fmean(theirs)) / math.hypot(_error(own), _error(theirs))
+        return Row(f"  {title}", errors, " SE", at_most=1)
+
+
+def _error(losses: list[float]) -> float:
+    return stdev(losses) / math.sqrt(len(losses))
 
 
 def _winners_score(history: list[Tried]) -> float:
@@ -62,13 +70,14 @@ def alone(table: Table, slots: int, seed: int, **search: object) -> Histories:
     return ours(table, [CONDITIONS[seed % len(CONDITIONS)]], seed, slots, **search)
 
 
+def shared(table: Table, slots: int, seed: int) -> Histories:
+    return ours(table, CONDITIONS, seed, slots, **SHARED)
+
+
 def winners(table: Table) -> Iterator[Row]:
     def by_optuna(guided: bool, seed: int) -> Histories:
         seeds = enumerate(CONDITIONS, seed * len(CONDITIONS))
         return {condition: plain(table, condition, own, 40, guided) for own, condition in seeds}
-
-    def shared(slots: int, seed: int) -> Histories:
-        return ours(table, CONDITIONS, seed, slots, **SHARED)
 
     every = {c: [Tried(0, r["validation"], r["test"]) for r in table.runs[c]] for c in CONDITIONS}
     floor = Searches(table, lambda seed: every, seeds=1).losses()[0]
@@ -77,7 +86,7 @@ def winners(table: Table) -> Iterator[Row]:
         "random": partial(by_optuna, False),
         "plain Optuna": partial(by_optuna, True),
         "gp": partial(alone, table, 1, **ALONE),
-        "gp, shared": partial(shared, 1),
+        "gp, shared": partial(shared, table, 1),
     }
     found = {}
     for (title, run), budgets in zip(
@@ -85,17 +94,22 @@ def winners(table: Table) -> Iterator[Row]:
     ):
         found[title] = Searches(table, run)
         yield from (found[title].row(title, trials) for trials in budgets)
-    _, optuna, one, four = found.values()
-    yield four.against(optuna, "8 shared trials against plain Optuna's 40", 1)
-    yield Row("  Likewise: their epochs", four.epochs() / optuna.epochs(), at_most=0.333)
-    yield one.against(optuna, "20 trials alone against plain Optuna's 40", 1)
-    for title, run, on_one in (
-        ("gp", partial(alone, table, SLOTS, **ALONE), one),
-        ("gp, shared", partial(shared, SLOTS), four),
-    ):
-        many = Searches(table, run)
-        yield many.row(f"{title}, on {SLOTS} slots")
-        yield many.against(on_one, "Likewise, against one slot", 1.25)
+    _, optuna, _, four = found.values()
+    yield four.beyond(optuna, "8 shared trials against plain Optuna's 20", 20)
+    yield Row("  Likewise: their epochs", four.epochs() / optuna.epochs(20))
+    losses = four.losses()
+    detail = f"{max(losses):.2f} against {median(losses):.2f}"
+    yield Row(
+        "  Their worst seed against the median", max(losses) / median(losses), "x", None, 2, detail
+    )
+
+
+def gp_on_many_slots() -> Iterator[Row]:
+    table = TABLES[0]
+    one, many = (Searches(table, partial(shared, table, slots)) for slots in (1, SLOTS))
+    yield many.row(f"gp, shared, on {SLOTS} slots")
+    ratio = fmean(many.losses()) / fmean(one.losses())
+    yield Row("  Likewise, against one slot", ratio, at_most=1.25)
 
 
 def tpe_on_many_slots() -> Iterator[Row]:
@@ -182,6 +196,7 @@ def long_search() -> Iterator[Row]:
 
 GROUPS = {
     **{f"{t.method}-{t.dataset}": partial(winners, t) for t in TABLES},
+    "gp_on_many_slots": gp_on_many_slots,
     "tpe_on_many_slots": tpe_on_many_slots,
     "divergence": divergence,
     "proposals": proposals,

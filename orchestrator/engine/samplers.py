@@ -33,7 +33,11 @@ class Samplers:
         wait for. So it runs in a thread, and until it has answered this gives None."""
         chosen, turn = None, (search.id, number)
         if search.sampler == "gp" and turn not in self._thinking:
-            self._start_thinking(search, number)
+            pool = self._planner.turns.pools[search.pool]
+            if number < count_unguided(search, len(pool)):
+                chosen = self._start(search, number, pool)
+            else:
+                self._start_thinking(search, number, pool)
         if answer := self._thinking.get(turn):
             if self._planner.running and not answer.done():
                 return None
@@ -44,12 +48,19 @@ class Samplers:
 
         return self[search.id].propose(number, is_valid, chosen)
 
-    def _start_thinking(self, search: Search, number: int) -> None:
+    def _start(self, search: Search, number: int, pool: list[Search]) -> Params | None:
+        """After their own settings, the searches of a pool take turns along one sequence."""
         from orchestrator.search import gaussian  # it loads torch
 
-        pool = self._planner.turns.pools[search.pool]
-        if number < count_unguided(search, len(pool)):
-            return
+        if number == 0:
+            return search.start
+        ids = [other.id for other in sorted(pool, key=lambda other: other.condition)]
+        place = (number - 1) * len(pool) + ids.index(search.id)
+        return gaussian.spread_start(search, place, self[ids[0]].seed_of(0))
+
+    def _start_thinking(self, search: Search, number: int, pool: list[Search]) -> None:
+        from orchestrator.search import gaussian
+
         partners = [other for other in pool if other.id != search.id]
         partners.sort(key=lambda other: distance(other.condition, search.condition))
         taught_by = [search, *partners[: gaussian.MOST_PARTNERS]]

@@ -6,10 +6,10 @@ model fits a length scale to it, and so learns how far that partner's results ho
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 import optuna
-import torch  # noqa: F401  # now, since Optuna would import it in the thread that proposes
+import torch  # now, since Optuna would import it in the thread that proposes
 from optuna.distributions import BaseDistribution, FloatDistribution
 from optuna.trial import TrialState
 
@@ -17,6 +17,7 @@ from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search
 from orchestrator.search.history import BEST_SHOWN, LATEST_SHOWN, Attempt
 from orchestrator.search.translation import decoded, directions_of, distributions_of, encoded_point
+from orchestrator.study.space import value_at
 
 MOST_PARTNERS = 6
 _PARTNER_DISTANCE = 0.3  # under Optuna's prior, a correlation of about 0.9
@@ -76,12 +77,34 @@ def _estimated(history: dict[int, Attempt]) -> Iterator[Observation]:
             yield Observation(number, attempt.point, estimate)
 
 
+def spread_start(search: Search, place: int, seed: int) -> Params:
+    """That point of a scrambled Sobol sequence. Random ones can all lie in a poor region."""
+    sequence = torch.quasirandom.SobolEngine(len(search.space), scramble=True, seed=seed)
+    shares = sequence.draw(place + 1)[-1].tolist()
+    return {
+        name: axis.choices[int(share * len(axis.choices))]
+        if axis.choices
+        else value_at(axis, share)
+        for (name, axis), share in zip(search.space.items(), shares, strict=True)
+    }
+
+
+def _by_rank(seen: list[Observation]) -> Iterator[Observation]:
+    """With the normal scores of their ranks, since a very poor result would flatten the rest."""
+    values = [o.value for o in seen if o.value is not None]
+    for o in seen:
+        if o.value is not None:
+            below = sum((other < o.value) + (other == o.value) / 2 for other in values)
+            o = replace(o, value=NormalDist().inv_cdf(below / len(values)))
+        yield o
+
+
 def most_promising(search: Search, seen: list[Observation], seed: int) -> Params:
     own = distributions_of(search)
     partners = {f"<partner {o.partner}>": o.partner for o in seen if o.partner is not None}
     stored = own | dict.fromkeys(partners, FloatDistribution(0, 1))
     study = optuna.create_study(directions=directions_of(search))
-    for o in seen:
+    for o in _by_rank(seen):
         place = {name: _PARTNER_DISTANCE * (o.partner == k) for name, k in partners.items()}
         values = None if o.value is None else [o.value, *(o.point[n] for n in search.ratios)]
         trial = optuna.trial.create_trial(

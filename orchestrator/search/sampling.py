@@ -63,12 +63,12 @@ class SamplerAndPruner:
     def propose(
         self, number: int, is_valid: Callable[[Params], bool], point: Params | None = None
     ) -> Params:
-        """`point` is the Gaussian process's choice. Without it, a `gp` search draws at random."""
+        """A `gp` search is given its `point`, or else draws at random."""
         search, seed = self._search, self.seed_of(number)
         if search.sampler == "grid":
             return self._add(number, grid_point(search.space, number))
         if search.sampler == "gp":
-            point = point or (search.start if number == 0 else None) or self._drawn(seed)
+            point = point or self._drawn(seed)
             tried = [attempt.point for attempt in self.history.values()]
             new = nearest_allowed(
                 search.space, point, lambda p: p not in tried and is_valid(p), seed
