@@ -1,18 +1,21 @@
-"""Stops glibc from handing a training step's memory back to the kernel after every step."""
+"""Settings of a whole process that spare it work on memory. The library applies none unasked."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 # mallopt's option numbers, from malloc.h
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
 _THREAD_HEAP_BYTES = 64 * 2**20
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def keep_freed_memory() -> bool:
     """Have this process reuse freed memory, which spares it a page fault for every 4 kB it takes.
 
-    The process then stays at its peak size, so this is for workers and commands, and the library
-    never calls it unasked. Returns whether it took effect; without glibc it does nothing.
+    The process then stays at its peak size, so this is for workers and commands. Returns whether it
+    took effect; without glibc it does nothing.
     """
     if platform.libc_ver()[0] != "glibc":
         return False
@@ -26,3 +29,10 @@ def keep_freed_memory() -> bool:
     }
     results = [mallopt(option, value) for option, value in settings.items()]
     return all(results)
+
+
+def collect_rarely() -> None:
+    """Importing torch and MLflow makes a million objects that never die. At Python's own pace,
+    searching them for cycles takes seconds, and as long again when the process ends."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from lmvcat import __version__
+from lmvcat.allocator import collect_rarely
 from lmvcat.errors import LmvcatError
 
 app = typer.Typer(
@@ -136,6 +137,8 @@ def doctor() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        collect_rarely()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a label's name must not crash an ASCII terminal
             stream.reconfigure(errors="backslashreplace")

@@ -86,6 +86,19 @@ def evaluate_resamples(
         return getattr(_Resampler(scorer, counts), metric)()
 
 
+def label_aucs(scores: np.ndarray, true: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """NaN for a label with one value. A tie counts half, so constant scores give chance level."""
+    areas = np.full(scores.shape[1], np.nan)
+    for label, (own, is_true, is_false) in enumerate(
+        zip(scores.T, true.T, (known & ~true).T, strict=True)
+    ):
+        positives, negatives = own[is_true], np.sort(own[is_false])
+        if pairs := len(positives) * len(negatives):
+            beaten = negatives.searchsorted(positives) + negatives.searchsorted(positives, "right")
+            areas[label] = beaten.sum() / (2 * pairs)
+    return areas
+
+
 def _checked(
     scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -178,16 +191,8 @@ class _Scorer:
         return 1 - (self.predicted != self.true).sum() / self.n_known.sum()
 
     def macro_auc(self) -> float:
-        """A tie between rows counts half, so constant scores give chance level."""
-        from scipy.stats import rankdata
-
-        n_true = self.true.sum(axis=0)
-        pairs = n_true * (self.known.sum(axis=0) - n_true)
-        if not pairs.any():
-            return np.nan
-        ranks = rankdata(np.where(self.known, self.scores, np.inf), axis=0)
-        ordered = (ranks * self.true).sum(axis=0) - n_true * (n_true + 1) / 2
-        return (ordered[pairs > 0] / pairs[pairs > 0]).mean()
+        areas = label_aucs(self.scores, self.true, self.known)
+        return areas[np.isfinite(areas)].mean() if np.isfinite(areas).any() else np.nan
 
     def macro_f1(self) -> float:
         return self._f1(axis=0)[self.known.any(axis=0)].mean()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lmvcat.allocator import collect_rarely
 from lmvcat.errors import InputError, LmvcatError
 
 if TYPE_CHECKING:
@@ -323,7 +324,9 @@ def _store(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours
+        collect_rarely()
+        arguments = sys.argv[1:]
     verbs = {c.name or c.callback.__name__ for c in app.registered_commands if c.callback}
     if arguments and arguments[0] not in {*verbs, "-h", "--help"}:
         arguments = ["run", *arguments]

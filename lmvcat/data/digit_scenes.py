@@ -5,6 +5,8 @@ views are six descriptors, each added up over the scene's digits, and its labels
 present. The descriptors use whole numbers only, so every machine builds the same bytes.
 """
 
+from importlib.metadata import distribution
+
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
@@ -15,16 +17,16 @@ _NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 
 
 def digit_scenes() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    images = digits.images.astype(np.int64)  # digits x 8 x 8
+    # The file behind `load_digits`. Importing scikit-learn would double a dry run's time.
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(file), np.int64, delimiter=",")
+    images, shown = table[:, :-1].reshape(-1, 8, 8), table[:, -1]
     rng = np.random.default_rng(0)
     labels = _draw_labels(rng)
     scenes, classes = np.nonzero(labels)
     chosen = np.empty_like(scenes)
     for digit in range(10):
-        pool = np.flatnonzero(digits.target == digit)
+        pool = np.flatnonzero(shown == digit)
         pool = pool[rng.random(len(pool)).argsort(kind="stable")]
         chosen[classes == digit] = np.resize(pool, (classes == digit).sum())
     starts = np.searchsorted(scenes, np.arange(N_SCENES))

@@ -51,9 +51,12 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
 
     pictures = None
     if figures:
-        from orchestrator.report.figures import draw_figures
+        from orchestrator.report.figures import draw_figures, redrawing
 
-        pictures = draw_figures(results)
+        drawn = redrawing.Drawn(results.store.folder / "report", settings_of(results.plan))
+        pictures = draw_figures(results, drawn)
+        if any(pictures.values()):
+            yield redrawing.STAMPS_FILE, drawn.stamps()
     every_picture = [picture for part in (pictures or {}).values() for picture in part]
     for picture in every_picture:
         files = {"pdf": picture.pdf, "png": picture.png, "csv": picture.csv.encode()}

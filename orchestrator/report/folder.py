@@ -85,7 +85,11 @@ def _fingerprint(results: Results) -> str:
         digest.update(path.read_bytes())
     for content in importance_files(results).values():
         digest.update(content)
-    for path in sorted(Path(__file__).parent.rglob("*")):
-        if path.suffix in (".py", ".html", ".csv", ".bib"):
-            digest.update(path.read_bytes())
+    digest.update(code_digest().encode())
     return digest.hexdigest()
+
+
+def code_digest() -> str:
+    paths = sorted(Path(__file__).parent.rglob("*"))
+    own = (path for path in paths if path.suffix in (".py", ".html", ".csv", ".bib"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from lmvcat.metrics import label_aucs
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
 from orchestrator.records.labels import UNREADABLE, Labels, read_labels
 from orchestrator.records.predictions import read_scores
@@ -92,7 +93,7 @@ def label_scores(results: Results, config: Configuration) -> dict[str, np.ndarra
             scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
             own = (scores, labels.values[rows] & labels.known[rows], labels.known[rows])
             is_main = config.method == results.plan.methods[0].label
-            found[key] = np.array([_auc(*own), _ap(*own)] if is_main else [_auc(*own)])
+            found[key] = np.array([label_aucs(*own), _ap(*own)] if is_main else [label_aucs(*own)])
     return found
 
 
@@ -111,21 +112,10 @@ def label_files(results: Results) -> dict[str, bytes]:
     return files
 
 
-def _ranks(scores: np.ndarray, among: np.ndarray, ties: str) -> np.ndarray:
-    """Down each label, from 1 for the highest score. Rows outside `among` come last."""
-    from scipy.stats import rankdata
-
-    return rankdata(np.where(among, -scores.astype(np.float64), np.inf), ties, axis=0)
-
-
-def _auc(scores: np.ndarray, positive: np.ndarray, known: np.ndarray) -> np.ndarray:
-    count = positive.sum(axis=0)
-    pairs = count * (known.sum(axis=0) - count)
-    wrong = (_ranks(scores, known, "average") * positive).sum(axis=0) - count * (count + 1) / 2
-    return 1 - wrong / np.where(pairs > 0, pairs, np.nan)
-
-
 def _ap(scores: np.ndarray, positive: np.ndarray, known: np.ndarray) -> np.ndarray:
-    count = positive.sum(axis=0)
-    precisions = _ranks(scores, positive, "max") / _ranks(scores, known, "max")
-    return (precisions * positive).sum(axis=0) / np.where(count > 0, count, np.nan)
+    """Of each label. A row counts with all that tie with it."""
+    found = np.full(scores.shape[1], np.nan)
+    for label in np.flatnonzero(positive.any(axis=0)):
+        true, every = (np.sort(-scores[rows[:, label], label]) for rows in (positive, known))
+        found[label] = (true.searchsorted(true, "right") / every.searchsorted(true, "right")).mean()
+    return found

@@ -28,9 +28,12 @@ def printed_mean(results: Results, config: Configuration, metric: str) -> float 
 
 def mean_ranks(blocks: Sequence[Sequence[float]]) -> list[float]:
     """Each block has a score for each method. The highest gets 1, and ties share their ranks."""
-    from scipy.stats import rankdata
+    return _ranks(blocks).mean(axis=0).tolist()
 
-    return rankdata([[-score for score in block] for block in blocks], axis=1).mean(0).tolist()
+
+def _ranks(blocks: Sequence[Sequence[float]]) -> np.ndarray:
+    own, others = np.array(blocks)[:, :, None], np.array(blocks)[:, None, :]
+    return ((others > own) + (others == own) / 2).sum(axis=2) + 0.5
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,7 @@ def _nemenyi(methods: int) -> float:
 
 def _exact_p(blocks: Sequence[Sequence[float]]) -> float:
     """The share of all orders within each block whose rank sums lie at least as far apart."""
-    from scipy.stats import rankdata
-
-    ranks = (2 * rankdata(blocks, axis=1)).astype(np.int64)  # whole numbers, even with ties
+    ranks = (2 * _ranks(blocks)).astype(np.int64)  # whole numbers, even with ties
     digits = (int(ranks.max()) * len(ranks) + 1) ** np.arange(ranks.shape[1])
     # The statistic is blind to which method has which sum, so sums are kept sorted.
     sums = np.sort(ranks[:1])

@@ -30,6 +30,7 @@ class Mirror:
         quieten_mlflow()
         # Not in the thread: two threads that import the same packages can break each other.
         import_module("orchestrator.tracking.reconcile")
+        import_module("mlflow.pyfunc")  # it hides a warning, which another thread could show
         if is_database(uri):
             import_module("mlflow.store.tracking.sqlalchemy_store")
         self._tracker = Tracker(uri, store, warn)

@@ -19,7 +19,7 @@ import ray
 from ray import tune
 
 import lmvcat
-from lmvcat.allocator import keep_freed_memory
+from lmvcat.allocator import collect_rarely, keep_freed_memory
 from lmvcat.errors import InputError
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.folds import FoldCache
@@ -65,6 +65,7 @@ class Worker(tune.Trainable):
                 "file, run `ray up` again."
             )
         keep_freed_memory()
+        collect_rarely()
         # `ray up` exports one thread to everything.
         self._threads = thread_count(config["cpus"])
         self._for_life = contextlib.ExitStack()

@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from orchestrator.report.figures.redrawing import DRAWN
 from orchestrator.report.formulas import any_formulas, is_formula, spelled
 from orchestrator.report.tables.plain import csv_text
 from orchestrator.report.wording import (
@@ -127,15 +128,18 @@ def pictures(
         figure, numbers = _figure(some, common, layout)
         titles = list(dict.fromkeys(title for row in numbers for title in row))
         lines = ([value_text(row.get(title, "")) for title in titles] for row in numbers)
+        stem, csv = name if number == 1 else f"{name}.{number}", csv_text([titles, *lines])
+        drawn = DRAWN.get()
+        files = drawn.files(stem, (csv, layout), figure, _files) if drawn else _files(figure)
         found.append(
             Picture(
-                name if number == 1 else f"{name}.{number}",
+                stem,
                 title if number == 1 else f"{title}, continued",
                 about,
                 setting(common),
                 figure.get_figwidth(),
-                csv_text([titles, *lines]),
-                *_files(figure),
+                csv,
+                *files,
             )
         )
     return found
