@@ -16,6 +16,9 @@ PARTS = (
     "history",
     "commands",
     "explain",
+    "fixed_costs",
+    "wide",
+    "auto",
 )
 
 sys.exit(max(subprocess.call([sys.executable, "-m", f"benchmarks.{part}"]) for part in PARTS))

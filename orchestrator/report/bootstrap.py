@@ -1,5 +1,6 @@
 """Trials' scores on resamples of the test rows that their folds share, in whole groups."""
 
+import hashlib
 import io
 from contextlib import suppress
 from functools import lru_cache
@@ -7,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lmvcat.errors import LmvcatError
 from lmvcat.metrics import ALL_METRICS, evaluate_resamples
 from orchestrator.records.formats import Configuration, FurtherMetric
 from orchestrator.records.labels import UNREADABLE, read_labels, read_test_labels
@@ -81,19 +83,31 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
         return None
     entry = stored_entry(results, dataset)
     labels, metric = read_test_labels(results.store, entry, rows), results.plan.metric
-    if labels and metric in ALL_METRICS:
-        return evaluate_resamples(scores, *labels, _row_counts(results, dataset, rows), metric)
-    with suppress(*UNREADABLE):
-        return np.load(results.store.folder / _file_name(results, key))
-    if not (labels and (function := results.own_metrics.get(metric))):
-        return None
-    # Only a run has the user's function, so later reports get what it gave.
+    if not labels:
+        return _stored(results, _file_name(results, key))
     counts = _row_counts(results, dataset, rows)
-    draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in counts)
-    truth, known = labels[0].astype(np.float32), labels[1]
-    found = np.array([function(scores[own], truth[own], known[own]) for own in draws])
-    results.store.write_file(_file_name(results, key), _npy(found))
+    stamp = hashlib.sha256(b"".join(own.tobytes() for own in (scores, *labels, counts)))
+    name = _file_name(results, f"{key}.{stamp.hexdigest()[:16]}")
+    if (found := _stored(results, name)) is not None:
+        return found
+    if metric in ALL_METRICS:
+        found = evaluate_resamples(scores, *labels, counts, metric)
+    elif function := results.own_metrics.get(metric):  # only a run has it
+        draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in counts)
+        truth, known = labels[0].astype(np.float32), labels[1]
+        found = np.array([function(scores[own], truth[own], known[own]) for own in draws])
+    else:
+        return None
+    with suppress(OSError, LmvcatError):  # the next report then works them out again
+        results.store.write_file(name, _npy(found))
     return found
+
+
+def _stored(results: Results, name: str) -> np.ndarray | None:
+    try:
+        return np.load(results.store.folder / name)
+    except UNREADABLE:
+        return None
 
 
 def _npy(values: np.ndarray) -> bytes:

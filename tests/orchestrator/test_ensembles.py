@@ -1,8 +1,12 @@
 import shutil
+import signal
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lmvcat
 import orchestrator
@@ -10,8 +14,11 @@ from lmvcat.cli import main as lmvcat_main
 from lmvcat.contract.greedy import ensemble_weights, greedy_weights
 from lmvcat.data.npz import save_dataset
 from orchestrator.cli import main
+from orchestrator.engine.in_process import run_trials
+from orchestrator.engine.interrupts import Interrupted
 from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.predictions import read_scores
+from orchestrator.study.schema import Resources
 from tests.orchestrator.commands.test_refit import FORMAT_1
 from tests.orchestrator.in_process import prepare, run, train
 
@@ -58,6 +65,42 @@ def test_greedy_weights_join_members_that_err_in_other_places():
         0.5,
     ]
     assert greedy_weights([first, labels], labels, known, "ap").tolist() == [0, 1]
+
+
+@given(st.integers(0, 999), st.integers(1, 30), st.integers(2, 9), st.sampled_from([2, 1000]))
+def test_the_quick_ap_chooses_as_the_metric_does_with_ties_too(seed, rows, n_labels, levels):
+    rng, shape = np.random.default_rng(seed), (rows, n_labels)
+    known = rng.random(shape) < 0.8
+    known[0, 0], labels = True, (rng.random(shape) < 0.4).astype(np.float32)
+    scores = list(rng.integers(levels + 1, size=(3, *shape)) / 1024)
+
+    def plain(*given):
+        return lmvcat.evaluate(*given, metrics=["ap"])["ap"]
+
+    quick, slow = (greedy_weights(scores, labels * known, known, own) for own in ("ap", plain))
+    assert quick.tolist() == slow.tolist()
+
+
+def test_a_signal_ends_a_blend_at_once_and_the_next_run_only_blends(new_lab):
+    lab, evaluations = new_lab(**MEMBERS | BLEND | {"folds": 1}), []
+    coordinator = prepare(lab)
+
+    def terminate(*_):
+        evaluations.append(signal.raise_signal(signal.SIGTERM))
+        return 0.0
+
+    stopping = mock.patch("lmvcat.contract.greedy._Precision.of_sum", terminate)
+    with stopping, coordinator._interrupts as interrupts, pytest.raises(Interrupted):
+        run_trials(coordinator, Resources(), interrupts)
+    assert (len(evaluations), len(lab.record_files())) == (1, 3)
+    results, jobs = run(lab)
+    assert (jobs, results.complete) == ([], True)
+
+
+def test_a_long_blend_says_what_goes_on(new_lab, monkeypatch):
+    monkeypatch.setattr("orchestrator.engine.coordinator._QUIET_SECONDS", -1)
+    train(coordinator := prepare(new_lab(**MEMBERS | BLEND)))
+    assert sum("choosing the weights" in note for note in coordinator.listener.notes) == 2
 
 
 def test_a_lead_of_one_row_in_twenty_takes_all_the_weight_only_where_rows_are_many():

@@ -1,6 +1,7 @@
 """Statistics, captions and figures follow the split."""
 
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from scipy import stats
 import lmvcat
 from lmvcat.data.folds import Condition, draw_rows
 from lmvcat.data.npz import save_dataset
+from lmvcat.metrics import evaluate_resamples
 from orchestrator import run
 from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
-from orchestrator.report import write_report
+from orchestrator.report import bootstrap, write_report
 from orchestrator.report.comparisons import Verdict, compare
 from orchestrator.report.figures.ratios import ratio_curves
 from orchestrator.report.overall import overall
@@ -88,6 +90,25 @@ def test_conditions_on_the_same_test_rows_gain_no_certainty_from_each_other(tmp_
     (both,) = overall(Results(results.store, plan, {}, results.records))
     assert (len(both.used), both.test.name) == (2, "the paired bootstrap")
     assert both.test.p == pytest.approx(alone.p)
+
+
+def test_a_later_report_resamples_only_predictions_that_have_changed(tmp_path):
+    rng = np.random.default_rng(0)
+    results = simulated_study(tmp_path, rng, Condition(train_ratio=None), "given", gain=0.1)
+
+    def tested_again():
+        with mock.patch.object(bootstrap, "evaluate_resamples", wraps=evaluate_resamples) as spy:
+            again = Results(results.store, results.plan, {}, results.records)
+            return compare(again)[0].test, spy.call_count
+
+    first, count = tested_again()
+    assert count == len(results.records)
+    assert tested_again() == (first, 0)
+    file = results.store.trial_folder(next(iter(results.records))) / "predictions.npz"
+    stored = dict(np.load(file))
+    np.savez(file, **stored | {"scores": 1 - stored["scores"]})
+    changed, count = tested_again()
+    assert (changed != first, count) == (True, 1)
 
 
 def test_the_bootstrap_adds_both_variances():

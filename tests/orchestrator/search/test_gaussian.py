@@ -25,6 +25,21 @@ def test_the_methods_own_setting_comes_first_and_is_never_pruned(new_lab):
     assert (first.candidate.point, first.status) == ({"x": 0.5}, "complete")
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("ratios", "trials"), [([0], 5), ([0, 0.3], 3), ([0, 0.1, 0.2, 0.3], 2)])
+def test_the_starts_of_all_that_share_lie_in_different_quarters(new_lab, seed, ratios, trials):
+    search = SHARED | {"trials": trials}
+    results = searched(new_lab(seed=seed, conditions={"view_missing": ratios}, search=search), hill)
+    starts = [point["x"] for index in range(len(ratios)) for point in points(results, index)[1:]]
+    assert sorted(int(4 * x) for x in starts) == [0, 1, 2, 3]
+
+
+def test_proposals_follow_the_order_of_the_scores_and_not_their_sizes(new_lab):
+    search = GP | {"trials": 7, "pruner": "none"}
+    plain = searched(new_lab(search=search), hill)
+    assert points(searched(new_lab(search=search), lambda r: hill(r) ** 9)) == points(plain)
+
+
 def test_a_space_that_lacks_the_own_setting_is_remarked_on(new_lab, capsys):
     lab = new_lab(search=GP | {"space": {"x": {"low": 0.6, "high": 1}}})
     dry_run(load_study(lab.file, {}), lab.out)

@@ -1,5 +1,7 @@
 """The random parts of a step: sampled pairs, dropout and hidden views."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from lmvcat.methods.lmvcat.cformer import _SharedAttention
 from lmvcat.methods.lmvcat.dropout import Dropout
 from lmvcat.methods.lmvcat.losses import class_loss
 from lmvcat.methods.lmvcat.packing import Packing, Pairs
-from lmvcat.methods.lmvcat.vformer import attend_by_links, attend_padded
+from lmvcat.methods.lmvcat.vformer import attend_by_links, attend_by_rows, attend_padded
 from lmvcat.training.batch import drop_views
 from tests.lmvcat.methods.lmvcat.networks import CPU, plain_params, random_data
 
@@ -98,6 +100,16 @@ def test_both_view_attentions_are_distributed_alike_under_dropout():
     packing = Packing.of(np.array([[1, 1, 1], [0, 1, 0]], bool), CPU)
     inputs = (Block(plain_params(dropout=0.3)), torch.randn(4, 24), packing)
     assert_same_distribution(lambda: attend_by_links(*inputs), lambda: attend_padded(*inputs))
+
+
+def test_attention_by_rows_has_the_values_gradients_and_dropout_of_that_by_links():
+    present = np.random.default_rng(0).random((5, 12)) < 0.7
+    block, packing = Block(plain_params(dropout=0.3)), Packing.of(present, CPU)
+    qkv, found = torch.randn(int(present.sum()), 24, requires_grad=True), []
+    for attend in (attend_by_links, attend_by_rows):
+        output = attend(copy.deepcopy(block), qkv, packing)
+        found.append([output, *torch.autograd.grad(output.square().sum(), qkv)])
+    assert_close(*found)
 
 
 def test_view_dropout_hides_its_share_but_never_a_whole_row():

@@ -51,6 +51,29 @@ def test_it_follows_the_formulas_and_keeps_the_order_beyond_0_and_1(epochs):
     assert (scores.argsort() == expected.argsort()).all()
 
 
+def test_more_labels_than_rows_follow_the_formulas_too():
+    fold = lmvcat.make_fold(learnable_data(50, (6, 4), 40), view_missing=0.3, label_missing=0.4)
+    params = {"gamma": 1.5, "ridge": 0.4, "second_ridge": 0.3}
+    expected = plain_scores(fold.train, fold.test, **params)[1]
+    model = lmvcat.create("kernel_ridge", scaling="none", **params).fit(fold.train)
+    scores, is_inside = model.predict_scores(fold.test), abs(expected - 0.5) < 0.35
+    np.testing.assert_allclose(scores[is_inside], expected[is_inside], atol=2e-4)
+
+
+@pytest.mark.parametrize("scaling", ["power", "zscore", "none"])
+def test_a_wide_view_is_copied_once_and_its_blocks_change_no_score(scaling, monkeypatch):
+    data = learnable_data(100, (10_000, 4))
+    data.views[0] = np.abs(data.views[0])
+    whole = lmvcat.create("kernel_ridge", scaling=scaling).fit(data).predict_scores(data)
+    monkeypatch.setattr("lmvcat.data.scaling.BLOCK_CELLS", 70_000)
+    tracemalloc.start()
+    model = lmvcat.create("kernel_ridge", scaling=scaling).fit(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * data.views[0].nbytes
+    np.testing.assert_allclose(model.predict_scores(data), whole, atol=1e-4)
+
+
 def test_landmarks_approach_the_exact_scores():
     def scores(landmarks):
         model = lmvcat.create("kernel_ridge", landmarks=landmarks).fit(FOLD.train)
