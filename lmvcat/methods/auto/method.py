@@ -1,5 +1,6 @@
 """`auto` behind the Method contract."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -59,7 +60,7 @@ class Auto(Composite):
         device = "cpu" if device == "auto" and supervision.cpu_only else device
         self.signature, self.arrays = None, {}
         line_up = line_up_for(train, self.params.networks, device)
-        training = Training(train, line_up, seed, supervision)
+        training = Training(_unnamed(train), line_up, seed, supervision)
         stack = training.run()
         labels = [member.label for member in training.trained]
         self._found = {
@@ -80,7 +81,8 @@ class Auto(Composite):
 
     def predict_scores(self, data: Dataset) -> np.ndarray:
         self.check(data)
-        return self._stack.probabilities(member.scores(data) for member in self._bagged)
+        rows = _unnamed(data)
+        return self._stack.probabilities(member.scores(rows) for member in self._bagged)
 
     def diagnostics(self) -> dict[str, Any]:
         return self._found
@@ -94,3 +96,10 @@ class Auto(Composite):
     def _take(self, stack: Stack, bagged: list[Bagged]) -> None:
         self._stack, self._bagged = stack, bagged
         self.members = [model for member in bagged for model in member.models]
+
+
+def _unnamed(data: Dataset) -> Dataset:
+    """For the members, which keep no names of columns: `auto` checks those, once."""
+    rows = copy.copy(data)
+    rows.read_as = data.read_as.model_copy(update={"features": {}, "zero_rows": None})
+    return rows

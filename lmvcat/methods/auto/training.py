@@ -12,7 +12,6 @@ from lmvcat.contract.method import Method
 from lmvcat.contract.saved import Signature
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import DivergedError
 from lmvcat.methods.auto.bagged import Bagged, as_array, from_arrays, to_arrays
 from lmvcat.methods.auto.labels import completed, deduced
@@ -69,7 +68,7 @@ class Training:
             model.supervision = Supervision(pulse=pulse)
             seed = np.random.SeedSequence([self._seed, number, *member.label.encode()])
             model.fit(rows, seed=int(seed.generate_state(1)[0]), on_epoch=lambda *_: pulse())
-            model.supervision, model.read_as = None, ReadAs()  # `auto` checks the columns, once
+            model.supervision = None
             models.append(model)
             scores.append(_finite(model, self._train.take(bag)))
         self.trained.append(Bagged(member.label, models))

@@ -96,7 +96,7 @@ def _features(results: Results, found: Found) -> list[Table]:
     counts = listing(f"{own.n_features:,}" for _, own in found)
     notes = [
         "Correlated features share their importance, so each may show little, and none is shown to "
-        "be a cause. The rises lean high, since the same rows chose the features. Bonferroni's "
+        "be a cause. The rises are optimistic, since the same rows chose the features. Bonferroni's "
         f"correction over all features ({counts}) allows for that: a rise whose adjusted p is "
         f"below {LEVEL} is bold, and any other may be chance."
     ]

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lmvcat
@@ -134,6 +135,22 @@ def test_networks_join_on_large_data_and_are_saved(monkeypatch, tmp_path, caplog
     again = lmvcat.load_model(tmp_path, device="cpu")
     assert (again.predict_scores(FOLD.test) == model.predict_scores(FOLD.test)).all()
     assert not caplog.records
+
+
+def test_a_tables_columns_are_checked_once_and_its_empty_cells_filled(tmp_path, caplog):
+    rng, file = np.random.default_rng(0), tmp_path / "table.csv"
+    table = pd.DataFrame(rng.random((40, 4)), columns=["a_1", "a_2", "b_1", "b_2"])
+    table.iloc[0, 0] = np.nan
+    table.assign(label=rng.integers(2, size=40)).to_csv(file, index=False)
+    data = lmvcat.load_dataset(file, missing_features="mean")
+    (model := lmvcat.create("auto").fit(data)).save(tmp_path / "model")
+    opened = lmvcat.load_model(tmp_path / "model")
+    new = lmvcat.load_dataset(file, like=opened)
+    assert (opened.predict_scores(new) == model.predict_scores(data)).all()
+    assert not caplog.records
+    table[["a_2", "a_1", "b_1", "b_2"]][1:].to_csv(file, index=False)
+    with pytest.raises(lmvcat.InputError, match="has 'a_2' where it expects 'a_1'"):
+        opened.predict_scores(lmvcat.load_dataset(file, labels=False))
 
 
 def test_a_member_that_diverges_is_left_out_and_recorded(monkeypatch, caplog):
