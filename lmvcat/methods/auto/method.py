@@ -1,6 +1,7 @@
 """`auto` behind the Method contract."""
 
 import copy
+import json
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from lmvcat.contract.method import EpochCallback
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
-from lmvcat.methods.auto.bagged import Bagged, from_arrays, to_arrays, under
+from lmvcat.methods.auto.bagged import Bagged, as_array, from_arrays, to_arrays, under
 from lmvcat.methods.auto.members import check_size, line_up_for
 from lmvcat.methods.auto.stacking import Stack
 from lmvcat.methods.auto.training import Training
@@ -73,9 +74,8 @@ class Auto(Composite):
         used = np.flatnonzero(stack.weights)
         stack = stack._replace(calibrations=stack.calibrations[used], weights=stack.weights[used])
         self._take(stack, [training.trained[number] for number in used.tolist()])
-        self.arrays = to_arrays(self._bagged) | {
-            f"stack.{k}": a for k, a in stack._asdict().items()
-        }
+        self.arrays = to_arrays(self._bagged) | {"diagnostics": as_array(self._found)}
+        self.arrays |= {f"stack.{name}": own for name, own in stack._asdict().items()}
         self.remember(train)
         return self
 
@@ -90,8 +90,7 @@ class Auto(Composite):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.arrays = state
         self._take(Stack(**under("stack.", state)), from_arrays(state, self.signature))
-        weights = zip(self._bagged, self._stack.weights.tolist(), strict=True)
-        self._found = {"member_weights": {member.label: own for member, own in weights}}
+        self._found = json.loads(state["diagnostics"].tobytes())
 
     def _take(self, stack: Stack, bagged: list[Bagged]) -> None:
         self._stack, self._bagged = stack, bagged

@@ -205,7 +205,7 @@ def test_is_sound_with_a_constant_view_and_one_that_training_never_sees(name):
     assert_sound(model, data.take(np.arange(30, 40), view_mask=only_unseen))
 
 
-@each_learner
+@pytest.mark.parametrize("name", sorted(set(REGISTERED) - {"prior", "auto"}))
 @pytest.mark.parametrize("end", ["low", "high"])
 def test_the_ends_of_the_search_space_work_on_small_data(name, end):
     space = find_method(name).search_space

@@ -44,7 +44,7 @@ def test_every_kind_renders_with_odd_names_whatever_the_users_style(tmp_path):
         page = write_report(oddly_named(tmp_path).written())
         assert matplotlib.rcParams["text.usetex"]
     folder = page.parent / "figures"
-    assert {path.stem for path in folder.iterdir()} == {
+    assert {path.stem for path in folder.glob("[!.]*")} == {
         *("score-by-view-missing", "forest-ablations", "forest-baselines", "sensitivity-up"),
         *("search-history", "search-parameters", "parameter-importance", "pareto-front"),
         *("learning-curves", "view-weights"),

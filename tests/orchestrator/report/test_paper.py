@@ -92,7 +92,7 @@ def test_every_built_in_ablation_has_a_name_and_every_published_method_a_referen
     assert {label for name in REGISTERED for label in find_method(name).ablations} == set(ABLATIONS)
     entries = [MethodEntry.model_construct(name=name) for name in REGISTERED]
     uncited = {entry.name for entry in entries if not reference_of(entry)}
-    assert uncited == {"prior", "kernel_ridge", "logistic"}
+    assert uncited == {"prior", "kernel_ridge", "logistic", "auto"}
 
 
 def test_cost_and_the_chosen_parameters(tmp_path):

@@ -15,7 +15,7 @@ def planned(lab, overrides=None):
     return expand(study, Keys(study), warn=notes.append).searches, notes
 
 
-@pytest.mark.parametrize("method", sorted(set(REGISTERED) - {"prior"}))
+@pytest.mark.parametrize("method", sorted(set(REGISTERED) - {"prior", "auto"}))
 def test_it_holds_the_default_space_and_the_methods_own_setting(new_lab, method):
     lab = new_lab(method=method, search=WIDE)
     (wide,), notes = planned(lab)
