@@ -17,7 +17,7 @@ from benchmarks.harness import Row, median_seconds, report
 
 ROOT = Path(__file__).parent.parent
 EARLIER, ITS_PACKAGES = "a284101", ["liac-arff", "pooch"]
-SMALL = ["demo", "search.trials=2", "params.epochs=1", "ablations=[no_cformer]", "--in-process"]
+SMALL = ["demo", "search.trials=2", "params.epochs=1", "ablations=[no_cformer]"]
 
 
 def checked_out(folder: Path) -> Path:
@@ -52,13 +52,14 @@ def start(root: Path) -> Iterator[Row]:
     codes, numbers = {"now": ROOT, "then": checked_out(root)}, itertools.count(1)
 
     def first(name: str) -> None:
-        sweep(codes[name], root / name / str(next(numbers)), *SMALL)
+        sweep(codes[name], root / name / str(next(numbers)), *SMALL, "--in-process")
 
     def edited(name: str) -> None:
-        sweep(codes[name], root / name, *SMALL, f"params.dropout={next(numbers) / 100}")
+        edit = f"params.dropout={next(numbers) / 100}"
+        sweep(codes[name], root / name, *SMALL, edit, "--in-process")
 
-    def again(name: str, *flags: str) -> None:
-        sweep(codes[name], root / name, *SMALL, *flags)
+    def again(name: str, flag: str = "--in-process") -> None:
+        sweep(codes[name], root / name, *SMALL, flag)
 
     for title, task, repeats in (
         ("A small in-process study, in an empty folder", first, 2),

@@ -82,9 +82,9 @@ def stopping() -> Iterator[Row]:
 
 
 def memory() -> Iterator[Row]:
-    before, after = in_a_process("memory", ROOT)
-    title = "kernel_ridge's peak, in a wide view's dense size"
-    yield Row(title, after - before, at_most=2, detail=f"{after - before + 1:.2f} with the view")
+    (copies,) = in_a_process("memory", ROOT)
+    detail = f"{copies - 1:.2f} beside the view itself, of which the model keeps 1"
+    yield Row("kernel_ridge's peak, in a wide view's dense size", copies, at_most=2, detail=detail)
 
 
 GROUPS = {group.__name__: group for group in (growth, blend, stopping, memory)}

@@ -1,6 +1,5 @@
 """What benchmarks/wide.py measures. As a script it also runs on an earlier commit's code."""
 
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import lmvcat
+from orchestrator.engine import machine
 
 
 def data(rows: int, views: int, labels: int, known: float = 1) -> lmvcat.Dataset:
@@ -45,15 +45,13 @@ def print_blend() -> None:
 
 
 def print_memory() -> None:
-    """The process's peak before and after a fit of 2,000 rows x 100,000 columns, in that size."""
+    """What a view of 2,000 rows x 100,000 columns and a fit on it add to the peak, in its size."""
     lmvcat.create("kernel_ridge").fit(data(50, 1, 5))
-    rng = np.random.default_rng(0)
+    rng, before = np.random.default_rng(0), machine.peak_memory_mb()
     wide = lmvcat.Dataset([np.zeros((2000, 1))], rng.random((2000, 5)) < 0.3)
     wide.views[0] = rng.random((2000, 100_000), np.float32)  # so that checking it adds no peak
-    peaks = [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]
     lmvcat.create("kernel_ridge").fit(wide)
-    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    print(*(1024 * peak / wide.views[0].nbytes for peak in peaks))
+    print(2**20 * (machine.peak_memory_mb() - before) / wide.views[0].nbytes)
 
 
 if __name__ == "__main__":
