@@ -45,7 +45,9 @@ def coordinator_of(**keys: object) -> Iterator[Coordinator]:
     with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
         write_study(folder, random_data(60, [2, 2, 2], 3), folds=1, **keys)
         study = load_study(Path(folder, "study.yaml"), {})
-        start = prepare(study, Path(folder, "runs"), Display(), write=True, search_only=True)
+        quiet = Display()
+        with mock.patch.object(quiet, "warn"):
+            start = prepare(study, Path(folder, "runs"), quiet, write=True, search_only=True)
         yield Coordinator(start.planner, start.keys, start.store, start.numbering, _Silent())
 
 

@@ -21,7 +21,7 @@ from orchestrator.report.wording import (
     place_of,
     value_text,
 )
-from orchestrator.search.starts import count_unguided
+from orchestrator.search.starts import recorded_unguided
 
 _GUIDES: dict[str, list[Piece]] = {
     "tpe": ["the tree-structured Parzen estimator", Cite("tpe")],
@@ -102,14 +102,15 @@ def _budgets(results: Results) -> Iterator[Piece]:
     yield f"Parameters are chosen by {chosen_by(plan)} on validation rows, with Optuna"
     yield from (Cite("optuna"), ". ")
     pools = Counter(search.pool for search in plan.searches)
-    for budget, own in grouped(plan.searches, lambda s: tuple(_budget(s, pools[s.pool]))).items():
+    budgets = grouped(plan.searches, lambda s: tuple(_budget(results, s, pools[s.pool])))
+    for budget, own in budgets.items():
         yield from (f"Each search for {every(map(names.of, own))} has ", *budget, ". ")
 
 
-def _budget(search: Search, pooled: int) -> Iterator[Piece]:
+def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
     yield counted(search.budget, "candidate")
     own = int(search.start is not None)
-    drawn = min(search.budget, count_unguided(search, pooled)) - own
+    drawn = min(search.budget, recorded_unguided(results, search, pooled)) - own
     guided = search.budget - drawn - own
     if search.sampler == "grid":
         yield " from a grid"

@@ -6,10 +6,10 @@ from statistics import fmean, stdev, variance
 from typing import Any
 
 from orchestrator.records.candidates import CandidateResult
-from orchestrator.records.formats import Dimension, Plan, Search
+from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.results import Results
 from orchestrator.report.wording import Names, chosen_by, grouped, listing
-from orchestrator.search.starts import count_unguided
+from orchestrator.search.starts import recorded_unguided
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import grid_size, is_number, position
 
@@ -27,10 +27,11 @@ def search_warnings(results: Results) -> Iterator[str]:
         yield from _small_gains(results, name, ended)
 
 
-def is_all_random(plan: Plan, search: Search) -> bool:
+def is_all_random(results: Results, search: Search) -> bool:
     """Its budget ends before its sampler would start to follow the results."""
-    pooled = sum(other.pool == search.pool for other in plan.searches) if search.share else 1
-    return search.sampler in ("tpe", "gp") and count_unguided(search, pooled) >= search.budget
+    pooled = sum(other.pool == search.pool for other in results.plan.searches)
+    unguided = recorded_unguided(results, search, pooled if search.share else 1)
+    return search.sampler in ("tpe", "gp") and unguided >= search.budget
 
 
 def _shared(name: str, searches: list[Search]) -> Iterator[str]:

@@ -96,9 +96,9 @@ def _features(results: Results, found: Found) -> list[Table]:
     counts = listing(f"{own.n_features:,}" for _, own in found)
     notes = [
         "Correlated features share their importance, so each may show little, and none is shown to "
-        "be a cause. The rises are optimistic, since the same rows chose the features. Bonferroni's "
-        f"correction over all features ({counts}) allows for that: a rise whose adjusted p is "
-        f"below {LEVEL} is bold, and any other may be chance."
+        "be a cause. The rises are optimistic, since the same rows chose the features. "
+        f"Bonferroni's correction over all features ({counts}) allows for that: a rise whose "
+        f"adjusted p is below {LEVEL} is bold, and any other may be chance."
     ]
     if any(config.n_test > MAX_ROWS // len(own.trials) for config, own in found):
         notes.append(f"At most {MAX_ROWS:,} test rows of all folds are used, drawn at random.")

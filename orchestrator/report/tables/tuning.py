@@ -133,7 +133,7 @@ def _search_cells(results: Results, search: Search) -> list[Cell]:
     counts = (search.folds, search.budget, statuses["complete"], statuses["pruned"], lost)
     scores = [result.score for result in candidate_results if result.score is not None]
     return [
-        Cell("random starts only" if is_all_random(results.plan, search) else sampler),
+        Cell("random starts only" if is_all_random(results, search) else sampler),
         Cell(search.pruner),
         *(Cell(str(count)) for count in counts),
         Cell(f"{max(scores):.3f}" if scores and not search.ratios else ""),

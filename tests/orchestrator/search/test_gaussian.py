@@ -7,7 +7,9 @@ import pytest
 from lmvcat.errors import InputError
 from orchestrator.driver import dry_run
 from orchestrator.engine.jobs import Outcome
+from orchestrator.report.search_warnings import is_all_random
 from orchestrator.search import gaussian
+from orchestrator.search.starts import recorded_unguided
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.loading import load_study
 from tests.orchestrator.in_process import prepare
@@ -32,6 +34,16 @@ def test_the_starts_of_all_that_share_lie_in_different_quarters(new_lab, seed, r
     results = searched(new_lab(seed=seed, conditions={"view_missing": ratios}, search=search), hill)
     starts = [point["x"] for index in range(len(ratios)) for point in points(results, index)[1:]]
     assert sorted(int(4 * x) for x in starts) == [0, 1, 2, 3]
+
+
+def test_the_report_counts_the_starts_that_a_stored_search_had(new_lab):
+    lab = new_lab(conditions={"view_missing": [0, 0.1, 0.2, 0.3]}, search=SHARED | {"trials": 4})
+    results = searched(lab, hill)
+    search = results.plan.searches[0]
+    assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (4, True)
+    for record in results.records.values():
+        record.versions["lmvcat"] = "0.1.0"
+    assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (2, False)
 
 
 def test_proposals_follow_the_order_of_the_scores_and_not_their_sizes(new_lab):
@@ -84,7 +96,7 @@ def test_reports_are_taken_while_a_proposal_is_worked_out(new_lab, monkeypatch):
 
 
 def test_conditions_that_want_different_settings_each_get_theirs(new_lab):
-    lab = new_lab(conditions=TWO, search=SHARED | {"trials": 10})
+    lab = new_lab(conditions=TWO, search=SHARED | {"trials": 12})
     results = searched(lab, lambda r: hill(r, 0.15 if r.condition.view_missing else 0.85))
     assert [c.point["x"] for c in results.finals] == pytest.approx([0.85, 0.15], abs=0.05)
     for search, config in zip(results.plan.searches, results.finals, strict=True):
@@ -94,7 +106,7 @@ def test_conditions_that_want_different_settings_each_get_theirs(new_lab):
 
 def test_results_pass_between_conditions_but_not_between_folds_or_splits(new_lab):
     conditions = [TWO, {"train_ratio": 0.5}]
-    study = {"conditions": conditions, "search": SHARED | {"trials": 4, "per_fold": True}}
+    study = {"conditions": conditions, "search": SHARED | {"trials": 6, "per_fold": True}}
 
     def changed(record):
         is_changed = record.fold == 0 and record.condition.view_missing
