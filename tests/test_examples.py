@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import BIN, ROOT
+from tests.support import BIN, ROOT, learnable_data
 
 
 def blocks(page, kind):
@@ -65,3 +67,67 @@ def test_lmvcat_with_one_more_loss(tmp_path):
     shell("lmvcat-sweep examples/agreeing.yaml folds=1 search.trials=1 --in-process", tmp_path)
     with_it, without = scores(tmp_path, "agreeing")
     assert 0.75 < with_it != without
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line.partition(" #")[0].strip() for line in lines]
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_at_small_budgets(tmp_path):
+    data = learnable_data(rows=90, view_dims=(4, 3), labels=3)
+    names = [f"{view}_{n}" for view, size in (("audio", 4), ("text", 3)) for n in range(size)]
+    table = pd.DataFrame(np.hstack(data.views), columns=names)
+    table[:5].to_csv(tmp_path / "new.csv", index=False)
+    table[["label_a", "label_b", "label_c"]] = data.labels.astype(int)
+    table.to_csv(tmp_path / "my_data.csv", index=False)
+    shutil.copytree(ROOT / "studies", tmp_path / "studies")
+    network = (ROOT / "examples/mean_net.py").read_text()
+    (tmp_path / "mine.py").write_text(network.replace("MeanNet", "Net"))
+    (tmp_path / "mine.yaml").write_text(blocks("../README.md", "yaml")[0])
+    small = "dataset=my_data.csv folds=1 search.trials=1 params.epochs=2"
+    further = {
+        "lmvcat-sweep mine.yaml": f"{small} --in-process",
+        "lmvcat-sweep auto dataset=my_data.csv": "folds.count=2 --in-process",
+        "lmvcat-sweep studies/corel5k-cpu.yaml": f"{small} --in-process",
+        "make demo": "--just-print -C " + str(ROOT),  # test_installed_demo.py runs it
+        "make test": "--just-print -C " + str(ROOT),
+    }
+    printed = commands("../README.md")
+    assert set(further) < set(printed)
+    assert [line for line in printed if "cluster.yaml" in line] == [  # tests/cluster runs these
+        "ray up cluster.yaml",
+        "lmvcat-sweep studies/corel5k.yaml --cluster cluster.yaml",
+        "lmvcat-sweep ui corel5k --cluster cluster.yaml",
+    ]
+    for line in (line for line in printed if "cluster.yaml" not in line):
+        shell(f"{line} {further.get(line, '')}", tmp_path)
+    assert {method for method, _ in scores(tmp_path, "mine").index} == {
+        "mine:Net",
+        "lmvcat",
+        "scsd",
+    }
+    assert "mine.py" in " ".join(zipfile.ZipFile(tmp_path / "s.zip").namelist())
+    assert scores(tmp_path, "auto")["auto", "full"] > scores(tmp_path, "auto")["prior", "full"]
+    assert len(pd.read_csv(tmp_path / "labels.csv")) == 5
+    assert "to run" in shell("lmvcat-sweep own.yaml --dry-run", tmp_path)
+
+
+@pytest.mark.slow
+def test_the_cohort_pages_commands_as_printed(tmp_path):
+    rng, subject = np.random.default_rng(0), np.arange(90) // 3
+    diet = np.array(["breast", "formula", "mixed"])[subject % 3]
+    sheet = pd.DataFrame({"Subject": subject, "diet": diet}, [f"s{n}" for n in range(90)])
+    tables = {"metadata": sheet}
+    for assay, signal in (("genera", 0), ("mtb", 2.5)):
+        values = rng.normal(size=(90, 5)) + signal * np.eye(5)[subject % 3]
+        tables[assay] = pd.DataFrame(values, sheet.index, [f"{assay} {c}" for c in "abcde"])
+    for folder, names in (("infants", tables), ("new_infants", ["genera", "mtb"])):
+        (tmp_path / folder).mkdir()
+        for name in names:
+            tables[name].to_csv(tmp_path / folder / f"{name}.tsv", sep="\t", index_label="Sample")
+    (tmp_path / "infants.yaml").write_text(blocks("cohorts.md", "yaml")[0])
+    said = [shell(line, tmp_path) for line in commands("cohorts.md")]
+    assert re.search(r"mtb a +mtb", said[2])
+    assert (pd.read_csv(tmp_path / "diets.csv").iloc[:, 1] == diet).mean() > 0.8

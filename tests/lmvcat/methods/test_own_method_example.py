@@ -1,7 +1,7 @@
-"""Runs the manual's example of a user's own method, as it is printed."""
+"""Runs the example of a method with its own loop."""
 
 import csv
-import re
+import shutil
 import subprocess
 import sys
 
@@ -16,16 +16,8 @@ NAME = "view_ridge:ViewRidge"
 
 @pytest.fixture
 def folder(tmp_path):
-    manual = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
-    blocks = dict(
-        re.findall(
-            r"```(\w+)\n(.*?)```",
-            manual.split("## A method with its own loop")[1].split("\n## ")[0],
-            re.S,
-        )
-    )
-    (tmp_path / "view_ridge.py").write_text(blocks["python"])
-    (tmp_path / "own.yaml").write_text(blocks["yaml"])
+    shutil.copy(ROOT / "examples" / "view_ridge.py", tmp_path)
+    shutil.copy(ROOT / "examples" / "view_ridge.yaml", tmp_path / "own.yaml")
     yield tmp_path
     sys.modules.pop("view_ridge", None)
 
