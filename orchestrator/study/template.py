@@ -55,7 +55,8 @@ method: lmvcat
 params:  # sized for {n_train:,} training rows
 {textwrap.indent(to_yaml(_params(n_train, is_small)), "  ")}
 search:  # scored on validation rows only
-  trials: 6  # raise it for a thorough search
+  sampler: gp  # starts from the settings above
+  trials: 8  # raise it for a thorough search
   metric: {metric}{per_fold * (_is_cohort(data) and is_small)}
   space:
 {textwrap.indent(_space(data, is_small), "    ")}

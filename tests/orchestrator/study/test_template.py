@@ -6,6 +6,7 @@ import pytest
 
 import lmvcat
 from lmvcat.data.npz import save_dataset
+from lmvcat.methods.lmvcat.params import Params
 from orchestrator.study.loading import load_study
 from orchestrator.study.sources import Source
 from orchestrator.study.template import study_template
@@ -62,6 +63,15 @@ def test_a_cohort_gets_stratified_folds_and_nothing_hidden(
     assert (study.file.search.metric, study.per_fold) == (metric, True)
     assert [str(found) for found in source.conditions] == ["0 / 0"]
     assert source.digest == data.digest()
+
+
+@pytest.mark.parametrize("rows", [120, 2000])
+def test_the_search_starts_from_the_settings_that_the_study_gives(tmp_path, monkeypatch, rows):
+    study, _ = loaded(tmp_path, monkeypatch, learnable_data(rows=rows))
+    search, own = study.file.search, dict(Params(**study.file.params))
+    assert search.sampler == "gp"
+    for name in ("learning_rate", "alpha"):
+        assert search.space[name].low <= own[name] <= search.space[name].high
 
 
 def test_options_are_kept_and_names_stay_in_comments(tmp_path, monkeypatch):
