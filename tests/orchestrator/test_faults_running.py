@@ -102,7 +102,8 @@ def test_fault_08_10_and_11_each_kind_of_bad_trial_is_told_apart(new_lab):
     assert records["die_once"].validation == records["none"].validation
     assert records["memory"].validation == {}
     assert "Out of memory" in output
-    assert "resources.max_concurrent" in records["memory"].error
+    assert "a machine with more memory" in records["memory"].error
+    assert "max_concurrent" not in records["memory"].error  # the trial ran alone
     assert lab.results().finals[0].params["quirk"] == "die_once"  # the lower number of a tie
     assert "0 of 2 *" in output
     status = lab.command("status", "study.yaml", expect=1)

@@ -28,8 +28,8 @@ def test_fault_07_two_studies_share_a_database_whose_first_maker_was_killed(tmp_
             printed, complaints = process.communicate(timeout=600)
             assert (process.returncode, complaints) == (0, "")
             said = [line for line in printed.splitlines() if "bringing MLflow" not in line]
-            assert said == ["MLflow is up to date; 3 run(s) created or changed."]
-    assert len(one.contents()) == 3
+            assert said == ["MLflow is up to date; 4 run(s) created or changed."]
+    assert len(one.contents()) == 3  # the fourth run tells the progress
     assert one.contents() == other.contents()
     left = {path.name for path in tmp_path.iterdir()} - {".mlflow.db.lock"}
     assert left == {"one", "other", "mlflow.db", "mlartifacts"}
