@@ -99,12 +99,14 @@ def _against(results: Results, rivals: list[Overall]) -> Iterator[str]:
     name, scope = names.of(best.config), _scope(results, best)
     highest = f"the highest test {title}, {max(best.score, best.main_score):.3f} {scope}"
     margin = signed(abs(best.mean), 3).lstrip("+")
+    ablations = [own.mean for own in overall(results) if own.used and own.is_ablation]
+    lead = "Ablations aside, " * any(mean > max(best.mean, 0) for mean in ablations)
     if abs(best.mean) < _TIE:
-        yield f"{names.main} and {name} share {highest}."
+        yield f"{lead}{names.main} and {name} share {highest}."
     elif best.mean > 0:
-        yield f"{name} has {highest}, which is {margin} above {names.main}."
+        yield f"{lead}{name} has {highest}, which is {margin} above {names.main}."
     else:
-        yield f"{names.main} has {highest}, which is {margin} above the runner-up, {name}."
+        yield f"{lead}{names.main} has {highest}, which is {margin} above the runner-up, {name}."
     yield _certainty(results, best)
     if others := [own for own in rivals if own is not best]:
         others.sort(key=lambda own: -own.mean)

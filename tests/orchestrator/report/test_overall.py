@@ -101,6 +101,22 @@ def test_an_undetected_margin_says_why(tmp_path, gaps, words):
     assert words in second
 
 
+@pytest.mark.parametrize(
+    ("gap", "ablated", "start"),
+    [
+        (-0.02, 0.6, "Ablations aside, LMVCAT has the highest"),
+        (-0.02, 0.4, "LMVCAT has the highest"),
+        (0.02, 0.6, "Ablations aside, rival has the highest"),
+        (0.2, 0.6, "rival has the highest"),
+    ],
+)
+def test_no_score_is_called_the_highest_beside_a_higher_ablation(tmp_path, gap, ablated, start):
+    study = MadeUp(tmp_path)
+    with_gaps(study, [gap] * 3)
+    study.config([ablated] * 3, "ablated")
+    assert findings(study.results())[0].startswith(start)
+
+
 def test_a_hidden_method_is_in_no_table_but_counts_in_the_correction(tmp_path):
     every = {own.config.method: own for own in overall(paper_study(tmp_path).results())}
     results = paper_study(tmp_path, hide=["Prior", "no_masks", "prio"]).results()
