@@ -7,6 +7,7 @@ from orchestrator.records.store import Store
 
 FIRST = Path(__file__).with_name("stored_format_1")
 SECOND = Path(__file__).with_name("stored_second_release")
+THIRD = Path(__file__).with_name("stored_third_release")
 
 
 def stored_lab(new_lab, release, name="study"):

@@ -10,10 +10,12 @@ import pytest
 import lmvcat
 from orchestrator.records.results import Results
 from orchestrator.report import write_report
-from tests.orchestrator.in_process import run
-from tests.orchestrator.records.releases import FIRST, SECOND, stored_lab
+from tests.orchestrator.in_process import command, run
+from tests.orchestrator.records.releases import FIRST, SECOND, THIRD, stored_lab
 
-RELEASES = pytest.mark.parametrize("release", [FIRST, SECOND], ids=["first", "second"])
+RELEASES = pytest.mark.parametrize(
+    "release", [FIRST, SECOND, THIRD], ids=["first", "second", "third"]
+)
 
 
 def assert_has_its_summary(lab, results):
@@ -57,9 +59,13 @@ def test_a_study_s_models_give_their_recorded_scores(new_lab, release, monkeypat
     lab = stored_lab(new_lab, release)
     monkeypatch.syspath_prepend(lab.folder)
     data, results = lmvcat.load_dataset(lab.folder / "data.npz"), Results.load(lab.store)
-    split = {"train_ratio": 0.7} if release is FIRST else {"split": "kfold", "count": 2}
-    kept = [record for _, record in results.recorded if record.has_model]
-    assert len(kept) == (2 if release is FIRST else 3)
+    split = {"split": "kfold", "count": 2} if release is SECOND else {"train_ratio": 0.7}
+    kept = [
+        record
+        for trial, record in results.recorded
+        if record.has_model and "@" not in trial.group.method  # an earlier version has other code
+    ]
+    assert len(kept) == {FIRST: 2, SECOND: 3, THIRD: 4}[release]
     for record in kept:
         hidden = record.condition.view_missing, record.condition.label_missing
         test = lmvcat.make_fold(data, *hidden, **split).test
@@ -93,6 +99,16 @@ def test_the_released_fields_of_a_row_can_still_be_read(new_lab):
         assert arm.predictions == fields.get("predictions")
 
 
+def test_versions_and_importances_are_still_shown(new_lab, capsys):
+    lab = stored_lab(new_lab, THIRD)
+    history = command(capsys, "history", lab.file, "--out", lab.out)
+    assert "a linear mean" in history
+    assert "squash the codes" in history
+    write_report(Results.load(lab.store), figures=False)
+    page = (lab.store.folder / "report" / "index.html").read_text()
+    assert "3.799 (6.166)" in page  # the largest rise that `explain` found
+
+
 def forget_the_user_s_modules():
-    for name in ("ridge", "squashing"):
+    for name in ("ridge", "squashing", "net"):
         sys.modules.pop(name, None)
