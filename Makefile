@@ -43,7 +43,7 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-# It installs nothing, so that it runs on a node with no network. DATA=FILE also trains `paper`.
+# It installs nothing, so that it runs on a node with no network. ARGS names parts, or is --list.
 gpu-check:
 	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check $(if $(DATA),--data "$(DATA)") $(ARGS)
 

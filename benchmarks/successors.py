@@ -20,7 +20,7 @@ from benchmarks.model import (
     set_up_process,
 )
 from lmvcat import Dataset, TorchMethod, create
-from lmvcat.training.step import take_step
+from lmvcat.training.step import take_step, with_draws
 
 # Millions of multiply-adds in a forward pass that skips absent views, counted from the papers'
 # widths and not from our code: for each row, and once a step.
@@ -47,7 +47,9 @@ def _step(name: str, data: Dataset) -> Row:
         bank = torch.nn.functional.normalize(torch.randn_like(method.bank), dim=2)
         vars(method).update(bank=bank, banked=np.array(train.present))
     step, batches = partial(take_step, method, method.make_optimizer()), train.batches(epoch=2)
-    seconds = median_seconds({name: lambda: step(next(batches))}, repeats=3)[name]
+    seconds = median_seconds({name: lambda: step(with_draws(method, next(batches)))}, repeats=3)[
+        name
+    ]
     a_row, a_step = MULTIPLY_ADDS[name]
     operations = OPERATIONS_EACH * 1e6 * (a_row * method.params.batch_size + a_step)
     rate = best_rate()

@@ -4,6 +4,8 @@ import lmvcat
 
 
 class Agreeing(lmvcat.LMVCAT):
+    fixed_step = True
+
     class Params(lmvcat.LMVCAT.Params):
         agreement: float = 0.1
 

@@ -5,6 +5,8 @@ from torch import nn
 
 
 class MeanNet(nn.Module):
+    fixed_step = True  # every step has the same shapes, so a GPU can replay it
+
     def __init__(self, view_dims, n_labels, hidden: int = 128, dropout: float = 0.2):
         super().__init__()
         self.encoders = nn.ModuleList(

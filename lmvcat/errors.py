@@ -16,8 +16,16 @@ class InputError(LmvcatError, ValueError):
     """A file, setting or argument is unusable. The message names the cause and the fix."""
 
 
+class FalseDeclarationError(InputError):
+    """A method declares `fixed_step`, but a replay of its step would compute something else."""
+
+
 class DivergedError(LmvcatError, ArithmeticError):
     """Training produced NaN or infinity."""
+
+
+class SpoiledProcessError(LmvcatError, RuntimeError):
+    """A failed recording of a CUDA graph has left this process unable to use the GPU."""
 
 
 def is_library_file(file: str | PathLike[str]) -> bool:
@@ -54,7 +62,12 @@ def explained(error: BaseException) -> str:
 
 
 def users_line(error: BaseException) -> str:
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+    return line_among(traceback.extract_tb(error.__traceback__))
+
+
+def line_among(frames: traceback.StackSummary) -> str:
+    """Quote the innermost line of the user's own code, in brackets, if there is one."""
+    for frame in reversed(frames):
         if frame.line and not is_library_file(frame.filename):
             return f" [{Path(frame.filename).name}, line {frame.lineno}: {frame.line[:120]}]"
     return ""

@@ -15,7 +15,12 @@ from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.legacy import reruns
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.remarks import remarks, remarks_on_names, remarks_on_resuming
+from orchestrator.planning.remarks import (
+    remarks,
+    remarks_on_names,
+    remarks_on_resuming,
+    remarks_on_steps,
+)
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Plan
 from orchestrator.records.further import MetricFunction
@@ -89,7 +94,8 @@ def prepare(
         planner = planner if planner.finished else reuse.added_to(planner, copy=write)
         for line in reuse.notes():
             display.say(line)
-        names = remarks_on_names(planner.snapshot(store), keys)
+        recorded = planner.snapshot(store)
+        names = [*remarks_on_names(recorded, keys), *remarks_on_steps(recorded, keys)]
         of_folds = [own for source in keys.sources.values() for own in source.warnings()]
         for warning in (*planner.news(), *remarks(study, plan), *of_folds, *names):
             display.warn(warning)

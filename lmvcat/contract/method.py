@@ -44,6 +44,14 @@ class NotInKey:
     """Marks a parameter that does not decide the result: `Annotated[str, NotInKey]`."""
 
 
+@dataclass(frozen=True)
+class KeyedAs:
+    """Marks a parameter whose `value` stands in trial keys as `other`."""
+
+    value: Any
+    other: Any
+
+
 class CountOrFraction:
     """Marks a parameter that takes either. A search draws whole numbers for it where its range is
     written in them and passes 1."""
@@ -103,6 +111,8 @@ class Method(ABC):
     """How the training data was read, once `remember` has seen it."""
     device_name: str = "cpu"
     """Where the last `fit` ran."""
+    ran_with: Mapping[str, Any] = {}
+    """The `precision`, `replay` and `compile` that the last `fit` really used, if it has them."""
     supervision: Supervision | None = None
     """Set by a study before `fit`, for checkpoints and for `lmvcat-sweep try`."""
 
@@ -249,6 +259,9 @@ def deciding_params(params: BaseModel) -> dict[str, Any]:
     """The parameters that go into a trial's key."""
     values = params.model_dump(mode="json")
     for name, field in type(params).model_fields.items():
+        for mark in field.metadata:
+            if isinstance(mark, KeyedAs) and values.get(name) == mark.value:
+                values[name] = mark.other
         if NotInKey in field.metadata or Neutral(values.get(name)) in field.metadata:
             values.pop(name, None)
     return values

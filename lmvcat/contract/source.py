@@ -11,7 +11,8 @@ from itertools import groupby
 from typing import Any
 
 _INERT_FIELDS = ("kind", "type_comment", "type_ignores")
-DECLARATIONS = frozenset({"title", "ablations", "search_space"})  # only a study reads these
+# Only a study reads the first three, and the last changes how a step runs, not what it computes.
+DECLARATIONS = frozenset({"title", "ablations", "search_space", "fixed_step"})
 READ_DOCSTRINGS = frozenset({"__doc__", "getdoc", "getsource"})
 _HOLD_DATA = ("Enum", "Flag", "NamedTuple", "TypedDict", "BaseModel", "Params", "Settings")
 
@@ -43,7 +44,10 @@ def _inert_names_read(source: bytes) -> frozenset[str]:
     _drop_declarations(tree, DECLARATIONS)
     fields = ("id", "attr", "name", "value")  # a name, an attribute, an import, or text for getattr
     words = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
-    return (DECLARATIONS | READ_DOCSTRINGS) & {word for word in words if isinstance(word, str)}
+    read = {word for word in words if isinstance(word, str)}
+    if any(isinstance(node, ast.FunctionDef) and node.name == "draw" for node in ast.walk(tree)):
+        read.add("fixed_step")  # it decides whether that hook is called
+    return (DECLARATIONS | READ_DOCSTRINGS) & read
 
 
 def _drop_declarations(tree: ast.Module, names: frozenset[str]) -> None:

@@ -25,10 +25,15 @@ class Supervision:
     earlier_seconds: float = 0.0
     cpu_only: bool = False
     """What `device: auto` should choose."""
+    may_replay: bool = True
+    """False once recording this method's step has spoiled a process."""
 
     rehearsal_seconds: float | None = None
     """Train for only about this long, and add what that left out to `seconds_skipped`."""
     seconds_skipped: float | None = None
+    tests_fixed_step: bool = False
+    """Fail where a user's `fixed_step` is false, and give `advice` where it could be added."""
+    advice: str | None = None
 
     cards: int = 1
     """How many GPUs it may use."""

@@ -9,10 +9,12 @@ import numpy as np
 
 from lmvcat.contract.method import EpochCallback, Method, name_of
 from lmvcat.contract.seeding import seeded_globally
+from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import make_fold
-from lmvcat.errors import InputError, explained
+from lmvcat.errors import FalseDeclarationError, InputError, explained
 from lmvcat.methods.registry import as_method, find_method
+from lmvcat.training.method import TorchMethod
 
 _SEED, _ROUNDING = 3, 1e-4
 
@@ -32,6 +34,8 @@ def check_method(cls: type | str, /, **params: Any) -> None:
             ) from error
         if problem:
             raise InputError(f"{name_of(method)} {problem}")
+    if checks.advice:
+        print(checks.advice)
 
 
 class _Stop(BaseException):
@@ -49,10 +53,12 @@ class _Checks:
         views = [cause @ rng.normal(size=(4, n)) + rng.normal(size=(160, n)) / 3 for n in (9, 6, 7)]
         self._fold = make_fold(Dataset(views, cause @ rng.normal(size=(4, 5)) > 0.7), 0.3, 0.3)
         self._epochs: list[int] = []
+        self.advice: str | None = None
 
     def each(self) -> list[Callable[[], str | None]]:
         return [
             self.gives_scores,
+            self.has_a_fixed_step_if_it_says_so,
             self.repeats_with_its_seed,
             self.ignores_hidden_labels,
             self.ignores_absent_views,
@@ -62,6 +68,17 @@ class _Checks:
             self.saves_and_loads,
             self.trains_with_no_validation_rows,
         ]
+
+    def has_a_fixed_step_if_it_says_so(self) -> str | None:
+        if not isinstance(model := self._method(**self._params), TorchMethod):
+            return None
+        model.supervision = supervision = Supervision(tests_fixed_step=True)
+        try:
+            self._fit(model)
+        except FalseDeclarationError as error:
+            return str(error).removeprefix(f"{name_of(self._method)} ")
+        self.advice = supervision.advice
+        return None
 
     def gives_scores(self) -> str | None:
         self._fit(self._model, on_epoch=lambda epoch, values: self._epochs.append(epoch))

@@ -1,8 +1,12 @@
-"""A data set held on the device, and the batches cut from it: n rows, m views, c labels."""
+"""A data set held on the device, and the batches cut from it: n rows, m views, c labels.
+
+A batch has one of two layouts. A packed batch leaves absent views out, which saves a CPU work.
+A padded batch keeps them as zeros, so that every step has one shape and a GPU can replay it.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +14,12 @@ from torch import Tensor
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
-from lmvcat.training.devices import to_device
+from lmvcat.training.devices import precision_on, to_device
 from lmvcat.training.params import LoopParams
+
+
+class NotFixed(Exception):
+    """A step cannot be replayed. The message says why, as a clause about the step."""
 
 
 class Rows:
@@ -33,7 +41,7 @@ class Rows:
         return len(self.present)
 
     def take(self, rows: np.ndarray, epoch: int = 0) -> "Batch":
-        """Some rows as they are, with no labels."""
+        """Return some rows as they are, with no labels."""
         return Batch(self, rows, self.present[rows], epoch)
 
 
@@ -49,23 +57,38 @@ class TrainingRows(Rows):
         super().__init__(data, scalers, params, device)
         labels, known = data.known_labels()
         self.rng, self.n_labels = rng, data.n_labels
+        self.precision = precision_on(device, params.precision)
         self.positive = labels == 1  # n x c, in NumPy; an unknown label is false
         self.known = known if params.mask_labels else np.ones_like(known)  # n x c, in NumPy
         self.labels = torch.tensor(self.positive, device=device).float()
         self.label_mask = torch.tensor(self.known, device=device)
 
+    @cached_property
+    def device_places(self) -> Tensor:
+        return to_device(self.places, self.device)
+
+    @cached_property
+    def tensor_params(self) -> Any:
+        """The method's parameters, with each of its own floats but 0 as a tensor."""
+        tensors = {
+            name: torch.full((), value, dtype=self.labels.dtype, device=self.device)
+            for name, value in self.params
+            if type(value) is float and value and name not in LoopParams.model_fields
+        }
+        return self.params.model_copy(update=tensors)
+
     def cuts(self, smallest: int) -> range:
         """Where an epoch's batches start. A last one under `smallest` rows joins the one before."""
         return range(0, max(len(self) - smallest + 1, 1), self.params.batch_size)
+
+    def batch_sizes(self, smallest: int) -> list[int]:
+        return np.diff([*self.cuts(smallest), len(self)]).tolist()
 
     def batches(self, epoch: int, smallest: int = 1) -> Iterator["Batch"]:
         order = self.rng.permutation(len(self)) if self.params.shuffle else np.arange(len(self))
         for rows in np.split(order, self.cuts(smallest)[1:]):
             shown = drop_views(self.present[rows], self.params.view_dropout, self.rng)
-            batch = Batch(self, rows, shown, epoch, train=self)
-            batch.labels = self.labels.index_select(0, batch.rows)
-            batch.label_mask = self.label_mask.index_select(0, batch.rows)
-            yield batch
+            yield Batch(self, rows, shown, epoch, train=self)
 
     def log_odds(self) -> Tensor:
         """Of each label among the known ones, smoothed so that it is finite."""
@@ -74,17 +97,26 @@ class TrainingRows(Rows):
         return torch.from_numpy(np.log((positives + 0.5) / (negatives + 0.5)))
 
 
-@dataclass
 class Batch:
     """What `forward` and `losses` are given. A tensor is gathered only if it is asked for."""
 
-    source: Rows
-    row_numbers: np.ndarray  # `rows`, in NumPy
-    shown: np.ndarray  # n x m: the views that the data has, less those that view dropout hid
+    is_padded = False
     epoch: int  # from 1; in prediction, the best epoch
-    train: TrainingRows | None = None  # in training only, as are the next two
-    labels: Tensor = None  # type: ignore[assignment]  # n x c floats; an unknown label is 0
-    label_mask: Tensor = None  # type: ignore[assignment]  # n x c, true where it is known
+
+    def __init__(
+        self,
+        source: Rows,
+        row_numbers: np.ndarray,
+        shown: np.ndarray,
+        epoch: int,
+        train: TrainingRows | None = None,
+    ) -> None:
+        self.source, self.train = source, train  # `train` is None in prediction
+        self.row_numbers = row_numbers  # `rows`, in NumPy
+        self.shown = shown  # n x m: the views that the data has, less those that view dropout hid
+        self.epoch = epoch
+        self.params: Any = source.params
+        self.drawn: dict[str, Tensor] = {}  # what `draw` returned for this step
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -93,6 +125,16 @@ class Batch:
     def rows(self) -> Tensor:
         """The rows' numbers in the training data, or in the data that is being scored."""
         return to_device(self.row_numbers, self.source.device)
+
+    @cached_property
+    def labels(self) -> Any:
+        """n x c floats, with 0 where a label is unknown. None in prediction."""
+        return self.train and self.train.labels.index_select(0, self.rows)
+
+    @cached_property
+    def label_mask(self) -> Any:
+        """n x c, true where a label is known. None in prediction."""
+        return self.train and self.train.label_mask.index_select(0, self.rows)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -114,11 +156,48 @@ class Batch:
         """Each view's present rows x features, for a network that skips the absent ones."""
         return self._gather(self.present)
 
+    @property
+    def layout_views(self) -> list[Tensor]:
+        """The views for a network that takes either layout."""
+        return self.views if self.is_padded else self.present_views
+
+    def indices(self) -> np.ndarray:
+        """n x (1 + m): each row's number and its shown views, which decide a padded batch."""
+        return np.column_stack([self.row_numbers, self.shown]).astype(np.int64, copy=False)
+
     def _gather(self, wanted: np.ndarray) -> list[Tensor]:
         source = self.source
         places = (source.places[self.row_numbers] * self.shown).T[wanted.T]
         by_view = to_device(places, source.device).split(wanted.sum(axis=0).tolist())
         return [table.index_select(0, at) for table, at in zip(source.tables, by_view, strict=True)]
+
+
+class PaddedBatch(Batch):
+    """A training batch that is gathered on the device, from `Batch.indices`."""
+
+    is_padded = True
+
+    def __init__(self, train: TrainingRows, indices: Tensor, drawn: dict[str, Tensor]) -> None:
+        self.source, self.train, self.params, self.drawn = train, train, train.tensor_params, drawn
+        self.rows, shown = indices[:, 0].clone(), indices[:, 1:] == 1
+        self.labels = train.labels.index_select(0, self.rows)
+        self.label_mask = train.label_mask.index_select(0, self.rows)
+        self.view_mask = shown if train.params.mask_views else torch.ones_like(shown)
+        places = (train.device_places.index_select(0, self.rows) * shown).T.contiguous()
+        self.views = [t.index_select(0, at) for t, at in zip(train.tables, places, strict=True)]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "epoch":
+            raise NotFixed("reads batch.epoch. Compute what depends on the epoch in `draw`")
+        if name in ("row_numbers", "shown"):
+            raise NotFixed(
+                "reads batch.present or batch.present_views, whose shapes change. Use batch.views "
+                "and batch.view_mask"
+            )
+        raise AttributeError(f"A batch has no attribute '{name}'")
 
 
 def drop_views(present: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:

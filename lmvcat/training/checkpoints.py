@@ -20,7 +20,7 @@ from lmvcat.training.weights import load_weights, set_buffer
 logger = logging.getLogger("lmvcat")
 
 _FORMAT = 1  # a checkpoint of another format is passed over, as a torn one is
-_NOT_STATE = {*vars(nn.Module()), "device_name"}
+_NOT_STATE = {*vars(nn.Module()), "device_name", "ran_with"}
 
 
 class Checkpoints:

@@ -14,6 +14,8 @@ from lmvcat.training import gpus
 
 logger = logging.getLogger("lmvcat")
 
+_FIRST_WITH_TF32_AND_BF16 = 8  # compute capability: Ampere
+
 
 def is_available(name: str) -> bool:
     if not name.startswith("cuda"):
@@ -60,9 +62,27 @@ def describe(device: torch.device) -> str:
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """Send a writable array without waiting for it to arrive."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return pinned(tensor, device).to(device, non_blocking=True)
+
+
+def pinned(tensor: Tensor, device: torch.device) -> Tensor:
+    """Put a CPU tensor into memory from which `device` can fetch it while the host goes on."""
+    return tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor
+
+
+def precision_on(device: torch.device, asked: str) -> str:
+    """Return the precision that steps will really have. A CPU has bf16, but no TF32."""
     if device.type == "cuda":
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=True)
+        is_offered = torch.cuda.get_device_capability(device)[0] >= _FIRST_WITH_TF32_AND_BF16
+    else:
+        is_offered = asked == "bf16"
+    if is_offered:
+        return "tf32" if asked == "auto" else asked
+    if asked not in ("auto", "float32"):
+        logger.warning(
+            "precision is %s, which %s lacks, so it is float32.", asked, describe(device)
+        )
+    return "float32"
 
 
 @contextmanager

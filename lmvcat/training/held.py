@@ -2,6 +2,7 @@
 
 import random
 import sys
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 from torch.overrides import TorchFunctionMode
 
 from lmvcat.errors import is_library_file
@@ -45,7 +48,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_open(value: Any) -> bool:
-    is_ours = isinstance(value, Hooks | nn.Module | SimpleNamespace)
+    is_ours = isinstance(value, Hooks | nn.Module | SimpleNamespace | Optimizer | LRScheduler)
     return is_ours or (hasattr(value, "__dict__") and _is_users(type(value).__module__))
 
 
@@ -80,7 +83,32 @@ def loose_tensors(method: Hooks) -> dict[str, Tensor]:
         if isinstance(module, nn.Module)
         for weight in module.state_dict(keep_vars=True).values()
     }
-    return {n: value for n, value in everything if _is_dense(value) and id(value) not in kept}
+    return {n: value for n, value in everything if is_dense(value) and id(value) not in kept}
+
+
+def python_state(method: Hooks) -> dict[str, Any]:
+    """Return, by name, all that a graph would freeze: plain values, and where tensors lie."""
+    state: dict[str, Any] = {}
+    for name, value in held(method):
+        for step, part in _parts(value):
+            is_rate = step == "['lr']"  # an optimiser's is read anew for each epoch
+            if not (is_rate or step == ".training"):
+                state[name + step] = _frozen_part(part)
+    return state
+
+
+def _frozen_part(value: Any) -> Any:
+    if isinstance(value, (*_PLAIN, np.generic)):
+        return repr(value)
+    if is_dense(value):  # the storage itself, so that no later tensor can take its address
+        return value.untyped_storage(), value.storage_offset(), value.shape, value.requires_grad
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    if isinstance(value, np.random.RandomState):
+        return [np.asarray(part).tobytes() for part in value.get_state()]
+    return value.getstate() if type(value) is random.Random else type(value)
 
 
 class Reads(TorchFunctionMode):
@@ -107,7 +135,7 @@ def put_back(method: Hooks) -> Iterator[None]:
 
 
 def _undoing(value: Any) -> Callable[[], Any] | None:
-    if _is_dense(value):
+    if is_dense(value):
         return partial(_refill_tensor, value, value.clone())
     if isinstance(value, np.ndarray) and value.flags.writeable:
         return partial(np.copyto, value, value.copy())
@@ -146,6 +174,6 @@ def _refill_tensor(tensor: Tensor, content: Tensor) -> None:
         tensor.data.copy_(content)
 
 
-def _is_dense(value: Any) -> bool:
+def is_dense(value: Any) -> bool:
     is_tensor = isinstance(value, Tensor) and not nn.parameter.is_lazy(value)
     return is_tensor and value.layout == torch.strided and not (value.is_meta or value.is_quantized)

@@ -4,7 +4,11 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from lmvcat.contract.method import Method
+from pydantic import BaseModel
+
+from lmvcat.contract.method import Method, name_of
+from lmvcat.settings import SettingError
+from lmvcat.training.params import loop_setting
 
 if TYPE_CHECKING:
     import torch
@@ -12,7 +16,7 @@ if TYPE_CHECKING:
 
     from lmvcat.training.batch import Batch, TrainingRows
 
-Terms = dict[str, "Tensor | tuple[float, Tensor]"]
+Terms = dict[str, "Tensor | tuple[float | Tensor, Tensor]"]
 
 
 class Hooks(Method):
@@ -27,6 +31,9 @@ class Hooks(Method):
     """The weights of the validation metrics under `keep_epoch: blend`."""
     smallest_batch: ClassVar[int] = 2
     """A smaller last batch joins the one before, since batch normalisation needs two rows."""
+    fixed_step: ClassVar[bool] = False
+    """Declares that the step has one shape, and reads nothing from Python that changes, so that a
+    GPU can replay it. It holds only for the class that sets it, and not for a subclass."""
 
     network: Any = None
     """The module that `build` returned, on the device."""
@@ -40,6 +47,16 @@ class Hooks(Method):
     def setup(self, train: "TrainingRows") -> None:
         """Build the network for training. Extend it to fill buffers from the training rows."""
         self.network = self.build(train.view_dims, train.n_labels).to(train.device)
+
+    def setup_fixed_step(self, train: "TrainingRows") -> None:
+        """Prepare the network for padded batches. Called before each stage that is replayed."""
+
+    def draw(self, batch: "Batch") -> Mapping[str, Any]:
+        """Return the numbers and arrays that a step needs afresh, under `fixed_step`.
+
+        It runs on the host before each step, which finds them as tensors in `batch.drawn`.
+        """
+        return {}
 
     def forward(self, batch: "Batch") -> Any:
         """Logits, rows x labels, or an object that has them as `.logits`."""
@@ -77,3 +94,22 @@ class Hooks(Method):
 
     def prediction_batch_size(self) -> int:
         return max(self.params.batch_size, 256)
+
+
+def declares_fixed_step(cls: type) -> bool:
+    return vars(cls).get("fixed_step") is True
+
+
+def check_replay(cls: type[Method], params: BaseModel) -> None:
+    """Refuse `replay: true` for a torch method that has not declared `fixed_step`."""
+    insists = issubclass(cls, Hooks) and loop_setting(params, "replay") is True
+    if insists and not declares_fixed_step(cls):
+        raise SettingError(
+            ("replay",),
+            f"{name_of(cls)} does not declare `fixed_step = True`, so its step cannot be replayed. "
+            "Set replay to auto. `lmvcat-sweep try` says whether the step qualifies.",
+        )
+
+
+def is_built_in(cls: type) -> bool:
+    return "registered_name" in vars(cls)

@@ -1,11 +1,12 @@
 """The training loop, and the choice of the best epoch."""
 
 import copy
+import logging
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,21 +14,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.method import EpochCallback, name_of
 from lmvcat.contract.supervision import Supervision
-from lmvcat.errors import DivergedError
+from lmvcat.errors import DivergedError, FalseDeclarationError
 from lmvcat.metrics import epoch_metrics, evaluate
 from lmvcat.training.batch import Rows, TrainingRows
 from lmvcat.training.checkpoints import Checkpoints
+from lmvcat.training.declaration import why_not_fixed
 from lmvcat.training.devices import tf32
-from lmvcat.training.hooks import Hooks
+from lmvcat.training.hooks import Hooks, declares_fixed_step, is_built_in
 from lmvcat.training.mistakes import Inspector
 from lmvcat.training.optimizers import scheduled
+from lmvcat.training.params import loop_setting
 from lmvcat.training.prediction import predict_logits
-from lmvcat.training.step import take_step
+from lmvcat.training.replay import Replay, give_up_replay
+from lmvcat.training.step import Rates, packed_steps
 from lmvcat.training.weights import load_weights, set_buffer
 
+logger = logging.getLogger("lmvcat")
+
 _REHEARSED_EPOCHS = 2  # the first pays for memory and kernels, so the second is timed
+_ADVICE = (
+    "{}: its step has one shape, so a GPU could replay it, which is much faster. Add "
+    "`fixed_step = True` to the class, unless the step changes later in training."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,7 @@ def train_network(
     on_epoch: EpochCallback | None,
 ) -> int:
     """Leave `method.network` as it was after the best epoch, and return that epoch's number."""
+    plan_steps(method, train)
     method.setup(train)
     checkpoints = Checkpoints(method, train)
     if (epochs := method.pretraining_epochs()) and not checkpoints.is_past_pretraining:
@@ -63,6 +74,18 @@ def train_network(
         finally:
             method.pretraining = False
     return Trainer(method, train, validation, method.params.epochs).run(checkpoints, on_epoch)
+
+
+def plan_steps(method: Hooks, train: TrainingRows) -> None:
+    """Note in `ran_with` how the steps should run. A stage corrects it where they cannot."""
+    if (replays := loop_setting(method.params, "replay")) == "auto":
+        replays = train.device.type == "cuda" and declares_fixed_step(type(method))
+    if loop_setting(method.params, "compile") is True and not replays:
+        logger.warning(
+            "%s: compile has no effect here, since its step is not replayed.", name_of(type(method))
+        )
+    replays = replays and (not method.supervision or method.supervision.may_replay)
+    method.ran_with = {"precision": train.precision, "replay": replays, "compile": False}
 
 
 class Trainer:
@@ -80,12 +103,14 @@ class Trainer:
         self._supervision = method.supervision or Supervision()
         self._steps = len(train.cuts(method.smallest_batch))
         self._seconds_cut = 0.0  # from the last epoch, by a rehearsal
-        is_users = "registered_name" not in vars(type(method))
+        is_users = not is_built_in(type(method))
         self._inspector = Inspector(method) if is_users and not method.pretraining else None
+        self._replay: Replay | None = None
 
     def run(self, checkpoints: Checkpoints, on_epoch: EpochCallback | None) -> int:
         if saved := checkpoints.resume(self.optimizer, self.result):
             self.progress = Progress(**saved)
+        self.choose_steps()
         history, report = self.progress.history, on_epoch or (lambda epoch, values: None)
         for epoch, values in enumerate(history, 1):
             report(epoch, dict(values))
@@ -108,28 +133,55 @@ class Trainer:
         _require_finite(np.array([float(total) for total in sums]), best)
         return best
 
+    def choose_steps(self) -> None:
+        """Set up the replay of this stage, if the method asks for one and its step qualifies."""
+        method, supervision = self.method, self._supervision
+        replays, name = method.ran_with.get("replay"), name_of(type(method))
+        if not is_built_in(type(method)) and (replays or supervision.tests_fixed_step):
+            # A replayed step cannot be inspected, so these steps are.
+            inspector = self._inspector if replays else None
+            reason = why_not_fixed(method, self.train, self.optimizer, inspector)
+            if not declares_fixed_step(type(method)):
+                is_first_stage = method.pretraining or not method.pretraining_epochs()
+                qualifies = not reason and (is_first_stage or supervision.advice)
+                supervision.advice = _ADVICE.format(name) if qualifies else None
+            elif reason and supervision.tests_fixed_step:
+                raise FalseDeclarationError(f"{name} declares fixed_step, but its step {reason}.")
+            elif reason:
+                give_up_replay(method, reason)
+        if method.ran_with.get("replay"):
+            method.setup_fixed_step(self.train)
+            self._replay = Replay(method, self.train, self.optimizer, self.epochs)
+
     def run_epoch(self, epoch: int, inspector: Inspector | None = None) -> dict[str, float]:
-        """The mean of each loss over the epoch's steps, read from the device in one go."""
-        method, params, began = self.method, self.method.params, time.monotonic()
+        """Return the mean of each loss over the epoch's steps, read from the device in one go."""
+        method, began = self.method, time.monotonic()
         method.network.train()
+        batches = enumerate(self.train.batches(epoch, method.smallest_batch))
+        steps = ((batch, self._rates_at(epoch, step)) for step, batch in batches)
+        if self._replay and method.ran_with["replay"]:
+            taken = self._replay.epoch(steps, is_first=epoch == 1)
+        else:
+            taken = packed_steps(method, self.optimizer, steps, inspector)
         curves: dict[str, list[Tensor]] = defaultdict(list)
-        batches = self.train.batches(epoch, method.smallest_batch)
-        with tf32(params.precision == "tf32"), torch.enable_grad():
-            for step, batch in enumerate(batches, (epoch - 1) * self._steps):
-                if params.schedule != "constant":
-                    for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
-                        group["lr"] = scheduled(
-                            rate, params.schedule, step, self._steps, self.epochs
-                        )
-                for name, loss in take_step(method, self.optimizer, batch, inspector).items():
+        limit = (self._supervision.rehearsal_seconds or math.inf) / _REHEARSED_EPOCHS
+        # bf16 leaves some products in float32, and those may as well use TF32.
+        with tf32(self.train.precision != "float32"), torch.enable_grad(), closing(taken):
+            for losses in taken:
+                for name, loss in losses.items():
                     curves[name].append(loss)
-                limit = self._supervision.rehearsal_seconds or math.inf
-                if time.monotonic() - began > limit / _REHEARSED_EPOCHS:
+                if time.monotonic() - began > limit:
                     break
         means = [torch.stack(losses).mean().to(self.train.device) for losses in curves.values()]
         values = dict(zip(curves, torch.stack(means).tolist(), strict=True))
         self._seconds_cut = (time.monotonic() - began) * (self._steps / len(curves["loss"]) - 1)
         return values
+
+    def _rates_at(self, epoch: int, step: int) -> Rates:
+        schedule, step = self.method.params.schedule, (epoch - 1) * self._steps + step
+        if schedule == "constant":
+            return None
+        return [scheduled(rate, schedule, step, self._steps, self.epochs) for rate in self._rates]
 
     def _train_and_validate(self, epoch: int) -> dict[str, float]:
         method, progress = self.method, self.progress

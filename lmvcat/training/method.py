@@ -12,7 +12,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
-from lmvcat.training.hooks import Hooks
+from lmvcat.training.hooks import Hooks, check_replay
 from lmvcat.training.params import LoopParams
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class TorchMethod(Hooks):
                 f"{type(self).__name__}.Params must be a subclass of lmvcat.TorchMethod.Params."
             )
         super().__init__(**params)
+        check_replay(type(self), self.params)
         self.scalers: list[Scaler] = []
         self.epoch_kept = 0
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PositiveFloat, model_validator
 
-from lmvcat.contract.method import Neutral, NotInKey
+from lmvcat.contract.method import KeyedAs, Neutral, NotInKey
 from lmvcat.data.scaling import Scaling
 from lmvcat.settings import Settings
 from lmvcat.spellings import Patience
@@ -21,6 +21,24 @@ def _known_device(name: str) -> str:
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Device = Annotated[str, NotInKey, AfterValidator(_known_device)]
+Precision = Annotated[Literal["auto", "float32", "tf32", "bf16"], KeyedAs("auto", "float32")]
+
+
+class _OfTheLoop:
+    """Marks the loop's `replay` and `compile`. A user's parameter of either name is the user's."""
+
+
+Switch = Annotated[Literal["auto"] | bool, NotInKey, _OfTheLoop]
+SWITCHES = ("replay", "compile")
+
+
+def is_loop_switch(params: type[BaseModel], name: str) -> bool:
+    return name in params.model_fields and _OfTheLoop in params.model_fields[name].metadata
+
+
+def loop_setting(params: BaseModel, name: str) -> Literal["auto"] | bool:
+    """Return the loop's `replay` or `compile`, or `auto` where a parameter has taken the name."""
+    return getattr(params, name) if is_loop_switch(type(params), name) else "auto"
 
 
 class LoopParams(Settings):
@@ -63,8 +81,12 @@ class LoopParams(Settings):
     patience: Patience = None
     """Stop after this many epochs without a better one; null or 0 never stops early."""
 
-    precision: Literal["float32", "tf32", "bf16"] = "float32"
-    """The arithmetic of training steps. `tf32` acts on NVIDIA GPUs only."""
+    precision: Precision = "auto"
+    """The arithmetic of training steps. `auto` is TF32 on a GPU that has it, and else float32."""
+    replay: Switch = "auto"
+    """Record the step as a CUDA graph. `auto` does so on a GPU, for a method with `fixed_step`."""
+    compile: Switch = "auto"
+    """Run torch.compile on a replayed step. `auto` does so where the fit is long enough."""
     device: Device = "auto"
     """`auto` (a CUDA GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
 
@@ -74,6 +96,7 @@ class LoopParams(Settings):
         super().__pydantic_init_subclass__(**keywords)
         base = next(base for base in cls.__mro__[1:] if issubclass(base, LoopParams))
         named_again = inspect.get_annotations(cls).keys() & base.model_fields.keys()
+        named_again -= {name for name in SWITCHES if is_loop_switch(base, name)}
         for name in named_again:
             field, inherited = cls.model_fields[name], base.model_fields[name]
             field.description = field.description or inherited.description

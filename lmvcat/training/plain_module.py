@@ -9,8 +9,9 @@ from pydantic import PydanticUserError, TypeAdapter, create_model
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from lmvcat.errors import InputError
+from lmvcat.training.hooks import declares_fixed_step
 from lmvcat.training.method import TorchMethod
-from lmvcat.training.params import LoopParams
+from lmvcat.training.params import SWITCHES, LoopParams
 
 _PASSED_ON = ("search_space", "ablations", "title", "revision")
 
@@ -29,6 +30,7 @@ def method_of_module(module: type) -> type[TorchMethod]:
 
     members = {name: getattr(module, name) for name in _PASSED_ON if hasattr(module, name)}
     members["ablations"] = {**TorchMethod.ablations, **members.get("ablations", {})}
+    members |= {"fixed_step": True} if declares_fixed_step(module) else {}
     members |= {"__module__": module.__module__, "__qualname__": module.__qualname__}
     members |= {"build": build, "Params": create_model("Params", __base__=LoopParams, **fields)}
     return type(module.__name__, (TorchMethod,), members)
@@ -51,7 +53,7 @@ def _fields(module: type) -> dict[str, Any]:
         is_keyword = argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY)
         if not is_keyword or not (default is ... or _is_plain(default)):
             continue  # such as activation=nn.ReLU, which no study file could set
-        if name in LoopParams.model_fields:
+        if name in LoopParams.model_fields and name not in SWITCHES:
             raise InputError(
                 f"{module.__name__}'s argument '{name}' has the name of one of the training loop's "
                 "own parameters. Rename it."

@@ -2,6 +2,7 @@
 
 import io
 import signal
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -43,6 +44,7 @@ class Glimpse:
     outcome: Outcome
     seconds: float  # of a whole trial
     is_lower_bound: bool = False
+    advice: str | None = None
 
 
 def try_study(study: Study, out: Path) -> bool:
@@ -71,6 +73,12 @@ def try_study(study: Study, out: Path) -> bool:
                     display.warn(about_variant(warning, config.variant))
             if glimpse.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
                 display.warn(f"{name} was stopped before its end, so its scores are not checked.")
+    advice: dict[str, set[str | None]] = defaultdict(set)
+    for (_, method, _), glimpse in glimpses.items():
+        advice[method].add(glimpse.advice)
+    for first, *others in advice.values():
+        if first and not others:  # it must hold for every variant
+            display.say(first)
     troubles = list(_metric_troubles(keys, glimpses))
     for trouble in troubles:
         display.say(trouble)
@@ -127,11 +135,11 @@ def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) ->
             raise Stopped
 
     training = Training(job, folds, spec.code, after_epoch)
+    training.supervision.tests_fixed_step = True
     with suppress(Stopped), _time_limit(training):
         outcome = training.run()
-        return Glimpse(
-            outcome, outcome.record.seconds + (training.supervision.seconds_skipped or 0)
-        )
+        seconds = outcome.record.seconds + (training.supervision.seconds_skipped or 0)
+        return Glimpse(outcome, seconds, advice=training.supervision.advice)
     outcome, epochs = training.so_far(), keys.epochs(config.method, params)
     if len(times) < 2 or epochs is None:
         return Glimpse(outcome, outcome.record.seconds, is_lower_bound=True)

@@ -65,6 +65,7 @@ class Coordinator:
         self._next_refresh = 0.0
         self._warned: set[str] = set()
         self._has_refused: set[str] = set()  # methods
+        self._unrecordable: set[str] = set()  # methods whose step spoiled a worker
         self._failures = Failures()
         for trial, record in self.results().recorded:
             self._failures.note(trial.group.method, record)
@@ -108,6 +109,7 @@ class Coordinator:
             self._most_at_once = max(self._most_at_once, len(self._running))
             waiting = self.planner.companions.waiting_for(trial)
             companions = tuple(job_of(own, self.planner.plan, self.keys) for own in waiting)
+            job = replace(job, may_replay=job.method not in self._unrecordable)
             return replace(job, companions=companions, kept=self._kept_model(trial, job))
         return None
 
@@ -167,6 +169,16 @@ class Coordinator:
         self.listener.warn(f"{why}; running again: {self.planner.running[key]}.")
         del self._running[key]
         self.planner.give_back(key)
+
+    def run_without_replay(self, job: Job) -> None:
+        """Recording the job's step spoiled its worker, so no later trial of its method tries."""
+        self._unrecordable.add(job.method)
+        self._warn_once(
+            f"{job.method} trains without replay, which is slower on a GPU. Its step could not be "
+            "recorded as a CUDA graph."
+        )
+        del self._running[job.record.key]
+        self.planner.give_back(job.record.key)
 
     def fail(self, job: Job, error: str, log: str) -> None:
         """For a trial whose worker can no longer report."""

@@ -38,6 +38,7 @@ class Job:
     kept: KeptModel | None = field(default=None, repr=False)  # in place of training, if it is sound
     needs_torch: bool = False
     cpu_only: bool = False
+    may_replay: bool = True
     is_alone: bool = False  # no other trial runs beside it
     checkpoint_seconds: float | None = None
     rehearsal_seconds: float | None = None
@@ -55,6 +56,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     checkpoint: Any = field(default=None, repr=False)
     lacked_gpu_memory: bool = False
+    spoiled_by_recording: bool = False  # its process can no longer use the GPU
     step: str = ""
     # The fields of each companion's record that are its own, and its files, by its key.
     companions: dict[str, tuple[dict[str, Any], dict[str, bytes]]] = field(

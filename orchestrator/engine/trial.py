@@ -18,7 +18,7 @@ from lmvcat.contract.seeding import random_state_kept, seeded_globally
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
-from lmvcat.errors import DivergedError, LmvcatError, explained, users_line
+from lmvcat.errors import DivergedError, LmvcatError, SpoiledProcessError, explained, users_line
 from lmvcat.metrics import METRICS
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import Stopwatch, collected_warnings
@@ -44,7 +44,15 @@ from orchestrator.records.predictions import scores_file
 from orchestrator.records.store import LOG_FILE, VALIDATION_FILE
 from orchestrator.study.code.protocol import Code
 
-_OF_THE_TRAINING = ("epochs", "diagnostics", "training_seconds", "parameters", "cost", "device")
+_OF_THE_TRAINING = (
+    "epochs",
+    "diagnostics",
+    "training_seconds",
+    "parameters",
+    "cost",
+    "device",
+    "ran_with",
+)
 _SIZES = ("batch_size", "landmarks")
 _GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
 
@@ -72,7 +80,7 @@ class Training:
         self._epoch: int | None = None
         self._step = ""
         self._model: Method | None = None
-        self._device = ""  # once the model is gone
+        self._last_seen: dict[str, Any] = {}  # of the model, for when it is gone
         self._companions: dict[str, Scored] = {}
         self._warnings: list[str] = []
         self._libraries: dict[str, str] = {}
@@ -83,6 +91,7 @@ class Training:
             checkpoint=checkpoint,
             clock=lambda: self._stopwatch.seconds,
             cpu_only=job.cpu_only,
+            may_replay=job.may_replay,
             rehearsal_seconds=job.rehearsal_seconds,
             cards=job.cards,
             pulse=lambda: after_epoch(None),
@@ -106,7 +115,7 @@ class Training:
             "seconds": self.seconds,
             "host": socket.gethostname(),
             "process": os.getpid(),
-            "device": device_of(self._model) or self._device,
+            **self._how_it_runs(),
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy") | self._libraries,
@@ -121,11 +130,16 @@ class Training:
         try:
             return self._outcome()
         finally:
-            self._device = device_of(self._model)
+            self._last_seen = self._how_it_runs()
             self._model = None  # its memory is free before the next trial starts
 
+    def _how_it_runs(self) -> dict[str, Any]:
+        if (model := self._model) is None:
+            return self._last_seen
+        return {"device": device_of(model), "ran_with": dict(model.ran_with)}
+
     def _outcome(self) -> Outcome:
-        lacked_gpu_memory = False
+        lacked_gpu_memory = is_spoiled = False
         try:
             parts = self._folds.get(self._job)
             with self._code.running():
@@ -145,6 +159,7 @@ class Training:
             changes, files = {"status": "failed", "error": text}, {}
         except (Exception, SystemExit) as error:
             lacked_gpu_memory = _lacks_gpu_memory(error)
+            is_spoiled = isinstance(error, SpoiledProcessError)
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             changes = {"status": status, "error": clean_text(_cause(error, self._job))}
             files = {LOG_FILE: traceback.format_exc().encode(errors="replace")}
@@ -152,7 +167,7 @@ class Training:
             files[LOG_FILE] = self.supervision.output
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
-        outcome.companions = self._companions
+        outcome.companions, outcome.spoiled_by_recording = self._companions, is_spoiled
         if self._code.uncopied:
             outcome.warnings.append(
                 f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name or "
@@ -283,6 +298,8 @@ def memory_advice(job: Job, on_gpu: bool = False) -> str:
     """Only what applies to this trial."""
     sizes = [f"params.{name}" for name in _SIZES if name in job.record.params]
     fixes = [f"lower {' or '.join(sizes)}"] if sizes else []
+    if on_gpu and job.record.params.get("replay") == "auto":
+        fixes.append("set params.replay=false")
     if not job.is_alone:
         how = "raise resources.gpus" if on_gpu else "lower resources.max_concurrent"
         fixes.append(f"run fewer trials at once ({how})")

@@ -7,6 +7,7 @@ from typing import Any
 
 from lmvcat.metrics import CLASS_METRICS
 from lmvcat.settings import by_field_name, suggest
+from lmvcat.training.params import is_loop_switch
 from orchestrator.planning.keys import Keys
 from orchestrator.records.formats import FULL, Plan
 from orchestrator.records.metrics import is_constant
@@ -162,6 +163,25 @@ def remarks_on_resuming(stored: Plan, plan: Plan) -> list[str]:
         f"keep_models was '{before}', and '{now}' applies only to trials that have yet to run. "
         "Recorded trials neither gain nor lose a model."
     ]
+
+
+def remarks_on_steps(results: Results, keys: Keys) -> Iterator[str]:
+    """Name each `precision`, `replay` or `compile` of the study that its records did not have."""
+    found: dict[tuple[str, str, Any, Any], set[str]] = defaultdict(set)
+    for trial, record in results.recorded:
+        spec = keys.specs.get(trial.group.method)
+        if not (spec and trial.trains and record.ran_with):
+            continue
+        for name, used in record.ran_with.items():
+            is_the_loops = name == "precision" or is_loop_switch(spec.method.Params, name)
+            if is_the_loops and (asked := trial.params.get(name, "auto")) not in ("auto", used):
+                found[spec.label, name, asked, used].add(trial.key)
+    for (method, name, asked, used), trials in found.items():
+        yield (
+            f"{method} has {name}={str(asked).lower()}, but {len(trials)} recorded trial(s) ran "
+            f"with {str(used).lower()}. They are kept, since that changes only their rounding and "
+            "random draws. A new --out trains them again."
+        )
 
 
 def remarks_on_names(results: Results, keys: Keys) -> Iterator[str]:

@@ -100,6 +100,7 @@ class Record(Stored):
     host: str = ""
     process: int = 0
     device: str = ""  # where it really trained
+    ran_with: dict[str, str | bool] = _added({})  # the precision, replay and compile that it used
     gpu_ids: list[str] = []  # what Ray reserved for it
     threads: int = 0
     peak_memory_mb: float | None = None
@@ -107,6 +108,16 @@ class Record(Stored):
     versions: dict[str, str] = {}
 
     files: dict[str, int] = {}  # the other files in its folder -> bytes
+
+    @model_validator(mode="after")
+    def _as_before_replay(self) -> Self:
+        """A torch trial from before `replay` ran plainly, at the precision that it named."""
+        is_older = {"precision", "weight_average"} <= self.params.keys()
+        if is_older and "replay" not in self.params and not self.ran_with:
+            named = self.params["precision"]
+            used = "float32" if (named, self.device) == ("tf32", "cpu") else named
+            self.ran_with = {"precision": used, "replay": False, "compile": False}
+        return self
 
     @property
     def is_invalid(self) -> bool:

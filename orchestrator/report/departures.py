@@ -81,7 +81,8 @@ def paper_settings(method: str) -> dict[str, Any]:
 def _against_paper(method: str, params: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in params.items():
         # The preset alone must not load the method's module, and torch with it.
-        if name != "preset" and paper_settings(method).get(name, value) != value:
+        is_default = name == "preset" or (name == "precision" and value in ("auto", "float32"))
+        if not is_default and paper_settings(method).get(name, value) != value:
             yield name, value
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC
 
+from orchestrator.records.formats import Record
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.wording import counted, listing
 
@@ -37,12 +38,19 @@ def provenance(results: Results) -> dict[str, str]:
         facts |= {
             "Versions in trials": "; ".join(f"{name} {version}" for name, version in versions),
             "Devices": _tally(record.device for record in records),
+            "Training steps": _tally(map(_steps, records)),
             "Hosts": _tally(record.host for record in records),
             "Hours used": f"{hours:,.3f}, summed over {counted(len(records), 'training run')}",
             "Taken from other studies": _tally(record.shared_from or "" for record in records),
             "Trials started": f"{starts[0]:%Y-%m-%d %H:%M} to {starts[-1]:%Y-%m-%d %H:%M} UTC",
         }
     return {title: text for title, text in facts.items() if text}
+
+
+def _steps(record: Record) -> str:
+    words = {"replay": "replayed", "compile": "compiled"}
+    used = [word for name, word in words.items() if record.ran_with.get(name)]
+    return " ".join([*used, str(record.ran_with.get("precision", ""))])
 
 
 def _tally(names: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from lmvcat.contract.method import CountOrFraction, Method
 from lmvcat.settings import SettingError, by_field_name, suggest, validate
+from lmvcat.training.hooks import check_replay
 from orchestrator.records.formats import Dimension, Params
 from orchestrator.study.data_keys import ConditionGrid
 from orchestrator.study.schema import Range
@@ -18,7 +19,8 @@ _CORNERS_CHECKED = 256
 
 def resolve(method: type[Method], params: Params) -> Params:
     """Every parameter's value, with the preset and the defaults filled in."""
-    return validate(method.Params, params).model_dump(mode="json", by_alias=False)
+    check_replay(method, checked := validate(method.Params, params))
+    return checked.model_dump(mode="json", by_alias=False)
 
 
 def build_space(

@@ -198,6 +198,7 @@ def record_tags(heading: Heading, record: Record) -> dict[str, str]:
         "status": record.status,
         "host": record.host,
         "device": record.device,
+        **{f"ran_with.{name}": str(value).lower() for name, value in record.ran_with.items()},
         "gpu_ids": ",".join(record.gpu_ids),
         "seed": record.seed,
         "attempts": record.attempts,

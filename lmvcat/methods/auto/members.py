@@ -56,7 +56,8 @@ def check_size(train: Dataset) -> None:
             )
 
 
-def line_up_for(train: Dataset, networks: bool | None, device: str) -> LineUp:
+def line_up_for(train: Dataset, networks: bool | None, loop: dict[str, Any]) -> LineUp:
+    """Choose the members. `loop` has the settings of the networks' training loop."""
     is_large = len(train) >= LARGE_ROWS
     is_heavy = len(train) * sum(train.view_dims) * train.n_labels > HEAVY
     if not is_large:
@@ -71,7 +72,7 @@ def line_up_for(train: Dataset, networks: bool | None, device: str) -> LineUp:
     if is_large if networks is None else networks:
         can_complete = train.task == "labels" and not train.known_labels()[1].all()
         own = [_SIP, *[_LMVCAT] * (is_heavy or not can_complete), *[_COMPLETED] * can_complete]
-        members += [member._replace(params=member.params | {"device": device}) for member in own]
+        members += [member._replace(params=member.params | loop) for member in own]
     return LineUp(members, parts, bags)
 
 

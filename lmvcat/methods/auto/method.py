@@ -2,12 +2,12 @@
 
 import copy
 import json
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from lmvcat.contract.ensemble import Composite
-from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.method import EpochCallback, Neutral
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
@@ -17,7 +17,7 @@ from lmvcat.methods.auto.stacking import Stack
 from lmvcat.methods.auto.training import Training
 from lmvcat.methods.estimator.libraries import versions_of
 from lmvcat.settings import Settings
-from lmvcat.training.params import Device
+from lmvcat.training.params import Device, Precision, Switch
 
 
 class AutoParams(Settings):
@@ -25,6 +25,12 @@ class AutoParams(Settings):
     """Whether LMVCAT and SIP are among the members; null leaves it to the number of rows."""
     device: Device = "auto"
     """Where the networks train: `auto` (a CUDA GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
+    precision: Annotated[Precision, Neutral("float32")] = "auto"
+    """The arithmetic of the networks' training steps."""
+    replay: Switch = "auto"
+    """Whether the networks' steps are recorded as CUDA graphs."""
+    compile: Switch = "auto"
+    """Whether torch.compile runs on those steps."""
 
 
 class Auto(Composite):
@@ -60,7 +66,8 @@ class Auto(Composite):
         supervision, device = self.supervision or Supervision(), self.params.device
         device = "cpu" if device == "auto" and supervision.cpu_only else device
         self.signature, self.arrays = None, {}
-        line_up = line_up_for(train, self.params.networks, device)
+        loop = self.params.model_dump(exclude={"networks"}) | {"device": device}
+        line_up = line_up_for(train, self.params.networks, loop)
         training = Training(_unnamed(train), line_up, seed, supervision)
         stack = training.run()
         labels = [member.label for member in training.trained]
@@ -69,8 +76,9 @@ class Auto(Composite):
             "member_weights": dict(zip(labels, stack.weights.tolist(), strict=True)),
             "diverged": training.diverged,
         }
-        devices = {model.device_name for own in training.trained for model in own.models}
-        self.device_name = min(devices - {"cpu"}, default="cpu")
+        models = [model for member in training.trained for model in member.models]
+        self.device_name = min({model.device_name for model in models} - {"cpu"}, default="cpu")
+        self.ran_with = {name: value for model in models for name, value in model.ran_with.items()}
         used = np.flatnonzero(stack.weights)
         stack = stack._replace(calibrations=stack.calibrations[used], weights=stack.weights[used])
         self._take(stack, [training.trained[number] for number in used.tolist()])

@@ -65,7 +65,7 @@ class Training:
             if member.on_completed_labels:
                 rows = completed(rows, self._guesses(rows, number))
             model = create(member.method, **member.params)
-            model.supervision = Supervision(pulse=pulse)
+            model.supervision = Supervision(pulse=pulse, may_replay=self._supervision.may_replay)
             seed = np.random.SeedSequence([self._seed, number, *member.label.encode()])
             model.fit(rows, seed=int(seed.generate_state(1)[0]), on_epoch=lambda *_: pulse())
             model.supervision = None

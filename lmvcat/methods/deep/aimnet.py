@@ -156,6 +156,7 @@ class AIMNet(Successor):
     registered_name = "aimnet"
     title = "AIMNet"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {**Successor.search_space, "temperature": log_range(0.05, 1.0)}
     ablations: ClassVar = {
@@ -178,6 +179,6 @@ class AIMNet(Successor):
 
     def after_epoch(self, train: TrainingRows) -> None:
         batch = train.take(self._references)
-        presence = Presence(batch.present, train.device)
+        presence = Presence.of(batch)
         self.network.reference_codes = self.network.encode(batch.present_views, presence)
         self.network.reference_mask = presence.mask

@@ -64,12 +64,12 @@ class Network(nn.Module):
         return Output(logits=self.head(fused.relu()), codes=codes, fused=fused, error=error)
 
 
-def contrast_loss(codes: Tensor, mask: Tensor, temperature: float) -> Tensor:
+def contrast_loss(codes: Tensor, mask: Tensor, temperature: float | Tensor) -> Tensor:
     """For each pair of views, a code must find its row's other code among the rows with both."""
     n, m, _ = codes.shape
     units = functional.normalize(codes, dim=2).transpose(0, 1).flatten(0, 1)  # mn x d
     # A code's likeness to itself is set to 0 and stays in the softmax, as the authors have it.
-    likeness = (units @ units.T / temperature).fill_diagonal_(0).view(m, n, m, n)
+    likeness = (units @ units.T / temperature * distinct_pairs(m * n, mask.device)).view(m, n, m, n)
     both = mask.T[:, None] & mask.T[None]  # m x m x n
     odds, counted = likeness.exp(), both.to(codes.dtype)
     own_view = torch.einsum("uiul,uvl->uvi", odds, counted)
@@ -84,6 +84,7 @@ class DICNet(Successor):
     registered_name = "dicnet"
     title = "DICNet"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 2, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -102,7 +103,7 @@ class DICNet(Successor):
         return Network(view_dims, n_labels, self.params)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params = self.params
+        params = batch.params
         contrast = contrast_loss(output.codes, batch.view_mask, params.temperature)
         return super().losses(output, batch) | computed(
             contrast_loss=(params.contrast_weight, contrast),

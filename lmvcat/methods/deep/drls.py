@@ -156,6 +156,7 @@ class DRLS(Successor):
     registered_name = "drls"
     title = "DRLS"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -204,11 +205,10 @@ class DRLS(Successor):
         ]
 
     def forward(self, batch: Batch) -> Output:
-        presence = Presence(batch.present, batch.source.device)
-        return self.network(batch.present_views, presence, self.pretraining)
+        return self.network(batch.layout_views, Presence.of(batch), self.pretraining)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params, mask = self.params, batch.view_mask
+        params, mask = batch.params, batch.view_mask
         shared_kl = view_mean(output.shared.divergence(), mask)
         if self.pretraining:
             return {

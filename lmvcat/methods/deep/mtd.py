@@ -25,7 +25,6 @@ from lmvcat.methods.deep.parts.successor import (
     log_range,
 )
 from lmvcat.training.batch import Batch
-from lmvcat.training.devices import to_device
 from lmvcat.training.hooks import Terms
 from lmvcat.training.params import Rate
 
@@ -81,14 +80,17 @@ class Network(nn.Module):
         )
 
 
-def mask_span(view: Tensor, span: float, rng: np.random.Generator) -> Tensor:
-    """Zero a run of features in each row, unless the view is too narrow to place one."""
-    rows, features = view.shape
+def span_length(features: int, span: float) -> int:
+    """Return how many features are masked, which is 0 for a view too narrow to place a run."""
     length = int(span * features)
-    if not 0 < length < features - 1:
+    return length if length < features - 1 else 0
+
+
+def mask_span(view: Tensor, starts: Tensor, length: int) -> Tensor:
+    """Zero a run of features in each row."""
+    if not length:
         return view
-    starts = to_device(rng.integers(features - length - 1, size=(rows, 1)), view.device)
-    return view.scatter(1, starts + torch.arange(length, device=view.device), 0)
+    return view.scatter(1, starts[:, None] + torch.arange(length, device=view.device), 0)
 
 
 def contrast_loss(shared: Tensor, private: Tensor, mask: Tensor) -> Tensor:
@@ -119,6 +121,7 @@ class MTD(Successor):
     registered_name = "mtd"
     title = "MTD"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 2, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -139,14 +142,27 @@ class MTD(Successor):
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)
 
+    def draw(self, batch: Batch) -> dict[str, np.ndarray]:
+        assert batch.train
+        starts = np.zeros(batch.present.shape, np.int64)
+        for v, features in enumerate(batch.train.view_dims):
+            if length := span_length(features, self.params.span):
+                rows = batch.present[:, v]
+                starts[rows, v] = batch.train.rng.integers(features - length - 1, size=rows.sum())
+        return {"span_starts": starts}
+
     def forward(self, batch: Batch) -> Output:
-        views = batch.present_views
-        if batch.train:
-            views = [mask_span(view, self.params.span, batch.train.rng) for view in views]
-        return self.network(views, Presence(batch.present, batch.source.device))
+        views, presence = batch.layout_views, Presence.of(batch)
+        if batch.train is not None:
+            starts, span = batch.drawn["span_starts"], self.params.span
+            views = [
+                mask_span(x, presence.rows(v).take(starts[:, v]), span_length(x.shape[1], span))
+                for v, x in enumerate(views)
+            ]
+        return self.network(views, presence)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params, contrast = self.params, None
+        params, contrast = batch.params, None
         if params.private_channel:
             contrast = contrast_loss(output.shared, output.private, batch.view_mask)
         graph = graph_loss(output.fused, batch.labels, batch.label_mask.to(batch.labels.dtype))

@@ -5,7 +5,7 @@ Missing Multi-Label Classification", TPAMI 2025. Shapes: n rows, N training rows
 and codes of d.
 """
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch.nn import functional
 from lmvcat.methods.deep.parts.labels import co_occurrence
 from lmvcat.methods.deep.parts.layers import for_each, perceptron
 from lmvcat.methods.deep.parts.losses import distinct_pairs, log_loss, masked_mean, reconstruction
-from lmvcat.methods.deep.parts.presence import Presence
+from lmvcat.methods.deep.parts.presence import Presence, Selection
 from lmvcat.methods.deep.parts.successor import (
     PAPER_WIDE,
     Output,
@@ -26,9 +26,8 @@ from lmvcat.methods.deep.parts.successor import (
     log_range,
 )
 from lmvcat.training.batch import Batch, TrainingRows
-from lmvcat.training.devices import to_device
 from lmvcat.training.hooks import Terms
-from lmvcat.training.terms import logits_of
+from lmvcat.training.terms import is_switched_off, logits_of
 
 PAPER = {
     **PAPER_WIDE,
@@ -115,6 +114,7 @@ class RANK(Successor):
     registered_name = "rank"
     title = "RANK"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -146,22 +146,31 @@ class RANK(Successor):
         self.bank = shares.new_zeros(len(train.view_dims), len(train), self.params.width)
         self.banked = np.zeros(train.present.shape, bool)  # N x m
 
+    def draw(self, batch: Batch) -> dict[str, Any]:
+        self.banked[batch.row_numbers] |= batch.present
+        return {
+            "alignment_weight": 1 - self.params.ramp ** (batch.epoch - 1),
+            "graph_weight": self.params.graph_weight * (batch.epoch > 1),  # the bank fills first
+            "banked": self.banked,
+        }
+
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params, quality = self.params, None
+        params, drawn, quality, graph = batch.params, batch.drawn, None, None
         units = functional.normalize(output.codes, dim=2)
         scores = logits_of(output).sigmoid()
         if params.fusion == "quality":
             targets = self.target_weights(output, batch)
             quality = -(targets * (output.view_weights + 1e-10).log()).sum(dim=1).mean()
-        graph = self.graph_loss(units, output.presence, batch) if params.graph_weight else None
+        if not is_switched_off(params.graph_weight):
+            graph = self.graph_loss(units, output.presence, batch)
         return computed(
             main_loss=(1, label_loss(scores, batch.labels, batch.label_mask, self.graph)),
             reconstruction_loss=(params.reconstruction_weight, output.error),
             alignment_loss=(
-                1 - params.ramp ** (batch.epoch - 1),
+                drawn["alignment_weight"] if self.params.ramp < 1 else 0,
                 alignment_loss(units, batch.view_mask),
             ),
-            graph_loss=(params.graph_weight * (batch.epoch > 1), graph),  # the bank fills first
+            graph_loss=(drawn["graph_weight"], graph),
             quality_loss=(params.quality_weight, quality),
         )
 
@@ -175,18 +184,19 @@ class RANK(Successor):
     def graph_loss(self, units: Tensor, presence: Presence, batch: Batch) -> Tensor:
         """Each code's cosine with every banked one should be the likeness of the rows' labels."""
         train = batch.train
-        assert train
+        assert train is not None
         known = train.label_mask.to(units.dtype)
         is_other = batch.rows[:, None] != torch.arange(len(train), device=train.device)  # n x N
         likeness = is_other * (batch.labels @ train.labels.T) / (known[batch.rows] @ known.T + 1e-9)
         likeness /= likeness.amax(dim=1, keepdim=True) + 1e-9
-        self.banked[batch.row_numbers] |= batch.present
+        latest, has_view = units.detach().transpose(0, 1), presence.mask.T[..., None]
+        self.bank[:, batch.rows] = torch.where(has_view, latest, self.bank[:, batch.rows])
+        banked = batch.drawn["banked"] if batch.is_padded else self.banked
         total = units.new_zeros(())
-        for v, rows in enumerate(presence.rows):
-            own = units[rows, v]
-            self.bank[v, batch.rows[rows]] = own.detach()
-            others = to_device(np.flatnonzero(self.banked[:, v]), train.device)
-            scores = ((1 + own @ self.bank[v].index_select(0, others).T) / 2).clamp(0, 1)
-            errors = log_loss(scores, likeness[rows].index_select(1, others))
-            total = total + masked_mean(errors, batch.rows[rows, None] != others)
-        return total / (2 * len(presence.rows))
+        for v, bank in enumerate(self.bank):
+            rows, others = presence.rows(v), Selection.of(banked[:, v], train.device)
+            scores = ((1 + rows.take(units[:, v]) @ others.take(bank).T) / 2).clamp(0, 1)
+            errors = log_loss(scores, others.take(rows.take(likeness), dim=1))
+            counted = others.keep(others.take(rows.keep(rows.take(is_other)), dim=1), dim=1)
+            total = total + masked_mean(errors, counted)
+        return total / (2 * len(self.bank))

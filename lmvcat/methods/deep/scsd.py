@@ -7,7 +7,6 @@ test batch; here the quality is stored in training. Shapes: n rows, m views, c l
 
 from typing import ClassVar, Literal, Self
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
@@ -32,7 +31,6 @@ from lmvcat.methods.deep.parts.successor import (
     log_range,
 )
 from lmvcat.training.batch import Batch, TrainingRows
-from lmvcat.training.devices import to_device
 from lmvcat.training.hooks import Terms
 from lmvcat.training.params import Rate
 from lmvcat.training.terms import widened
@@ -122,12 +120,11 @@ class Network(nn.Module):
 
     def forward(self, views: list[Tensor], presence: Presence) -> Output:
         params, codes = self.params, presence.encode(self.encoder, views)  # n x m x d
-        places = to_device(np.flatnonzero(presence.present), presence.device)
-        flat = codes.flatten(0, 1)
-        present, commitment = flat.index_select(0, places), None
+        cells, flat = presence.cells(), codes.flatten(0, 1)
+        taken, commitment = cells.take(flat), None
         if self.codebook:
-            present, commitment = self.codebook(present)
-        tokens = torch.zeros_like(flat).index_copy(0, places, present).view_as(codes)
+            taken, commitment = self.codebook(taken, cells)
+        tokens = cells.spread(taken, flat).view_as(codes)
         by_view = widened(
             torch.stack(
                 [head(token) for head, token in zip(self.head, tokens.unbind(1), strict=True)],
@@ -162,6 +159,7 @@ class SCSD(Successor):
     registered_name = "scsd"
     title = "SCSD"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -192,11 +190,11 @@ class SCSD(Successor):
     def after_epoch(self, train: TrainingRows) -> None:
         total, batches = self._totals
         means = torch.where(batches > 0, total / batches, torch.inf)
-        self.network.quality = torch.where(batches > 0, means, means.min())
+        self.network.quality.copy_(torch.where(batches > 0, means, means.min()))
         self._totals.zero_()
 
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params, mask, scores = self.params, batch.view_mask, output.view_scores
+        params, mask, scores = batch.params, batch.view_mask, output.view_scores
         seen = mask.any(dim=0).to(scores.dtype)
         self._totals += torch.stack([output.quality.detach() * seen, seen])
         teacher = output.logits.detach().sigmoid()[:, None]

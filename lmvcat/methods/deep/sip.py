@@ -99,6 +99,7 @@ class SIP(Successor):
     registered_name = "sip"
     title = "SIP"
     Params = Params
+    fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
         **Successor.search_space,
@@ -117,7 +118,7 @@ class SIP(Successor):
         return Network(view_dims, n_labels, self.params)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
-        params, labels = self.params, batch.labels
+        params, labels = batch.params, batch.labels
         # A row with no known positive is drawn to 0.
         centres = labels @ output.prototypes / (labels.sum(dim=1, keepdim=True) + 1e-9)  # n x d
         joint = Gaussian(output.joint.mean[:, None], output.joint.variance[:, None])

@@ -4,13 +4,11 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.block import Block, layer_norm
-from lmvcat.methods.lmvcat.packing import Pairs
-
-# Pieces of this size stay in the CPU's cache, and in the allocator's pool.
-_CPU_PAIRS_AT_ONCE = 2048
+from lmvcat.methods.lmvcat.pairs import Pairs, select_distinct
 
 
 class CFormer(nn.Module):
@@ -32,16 +30,10 @@ class CFormer(nn.Module):
         rows = block.finish(fused, attention.of_rows())
         if pairs is None:
             return rows, None
-        size = _CPU_PAIRS_AT_ONCE if fused.is_cpu else max(len(pairs.rows), 1)
         among_classes = attention.among_classes()
         classes = [
-            block.finish(
-                self.class_tokens.index_select(0, labels),
-                attention.of_pairs(row_numbers, labels, among_classes, share_masks=pairs.sampled),
-            )
-            for row_numbers, labels in zip(
-                pairs.rows.split(size), pairs.labels.split(size), strict=True
-            )
+            block.finish(some.of_label(self.class_tokens), attention.of_pairs(some, among_classes))
+            for some in pairs.pieces()
         ]
         return rows, classes[0] if len(classes) == 1 else torch.cat(classes)
 
@@ -57,7 +49,7 @@ class CFormer(nn.Module):
             assert isinstance(block, Block)
             mixed = block.attend(block.project(tokens).unflatten(0, (n_rows, length))).flatten(0, 1)
             if block is self.blocks[-1]:
-                tokens, mixed = tokens.index_select(0, wanted), mixed.index_select(0, wanted)
+                tokens, mixed = select_distinct(tokens, wanted), select_distinct(mixed, wanted)
             tokens = block.finish(tokens, mixed)
         return tokens[:n_rows], None if pairs is None else tokens[n_rows:]
 
@@ -95,25 +87,25 @@ class _SharedAttention:
         totals = numerators.sum(dim=2)
         return numerators, totals.T, (totals.log() + peaks[:, :, 0]).T
 
-    def of_pairs(
-        self, rows: Tensor, labels: Tensor, among_classes: tuple[Tensor, ...], share_masks: bool
-    ) -> Tensor:
-        """What the class token `labels[i]` gathers in the row `rows[i]`, p x d.
+    def of_pairs(self, pairs: Pairs, among_classes: tuple[Tensor, ...]) -> Tensor:
+        """What each pair's class token gathers in its row, p x d.
 
         The softmax over 1 + c keys splits exactly into the fused token's share, and the rest spread
-        as among the class tokens alone. With `share_masks`, the rows of a batch share one dropout
-        mask on that rest, which leaves each row's expected loss as it is.
+        as among the class tokens alone. Where pairs are sampled, the rows of a batch share one
+        dropout mask on that rest, which leaves each row's expected loss as it is.
         """
-        weights, totals, log_total = among_classes
-        if share_masks:
-            from_classes = _mix(self.dropout(weights), self.class_values).index_select(0, labels)
+        (weights, totals, log_total), values = among_classes, self.class_values
+        if spare := -len(values) % pairs.alignment:
+            weights = functional.pad(weights, (0, spare))
+            values = functional.pad(values, (0, 0, 0, 0, 0, spare))
+        if pairs.sampled:
+            from_classes = pairs.of_label(_mix(self.dropout(weights), values))
         else:
-            from_classes = _mix(self.dropout(weights.index_select(1, labels)), self.class_values)
-        queries = self.class_queries.index_select(0, labels)  # p x h x d/h
-        to_row = (queries * self.row_keys.index_select(0, rows)).sum(dim=2)  # p x h
-        share = (to_row - log_total.index_select(0, labels)).sigmoid()[:, :, None]
-        from_row = self.dropout(share) * self.row_values.index_select(0, rows)
-        rest = (1 - share) / totals.index_select(0, labels)[:, :, None]
+            from_classes = _mix(self.dropout(pairs.of_label(weights, dim=1)), values)
+        to_row = pairs.products(self.class_queries, self.row_keys)  # p x h
+        share = (to_row - pairs.of_label(log_total)).sigmoid()[:, :, None]
+        from_row = self.dropout(share) * pairs.of_row(self.row_values)
+        rest = (1 - share) / pairs.of_label(totals)[:, :, None]
         return torch.addcmul(from_row, rest, from_classes).flatten(1)
 
 

@@ -18,6 +18,7 @@ class Dropout(nn.Module):
         self.rate = rate
         self._cut = min(round(rate * _LEVELS), _LEVELS - 1)
         self._scale = _LEVELS / (_LEVELS - self._cut)
+        self.may_use_numpy = True  # a fixed step draws nothing on the host
         self._bits = np.random.SFC64(int(torch.randint(2**62, (), device="cpu")))
 
     @property
@@ -27,21 +28,24 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.active:
             return values
-        if not values.is_cpu:
+        if not self._uses_numpy(values):
             return functional.dropout(values, self.rate)
         return values * self._kept(values).mul_(self._scale)
 
     def add(self, residual: Tensor, values: Tensor) -> Tensor:
         """`residual + dropout(values)`, in one pass."""
-        if self.active and values.is_cpu:
+        if self.active and self._uses_numpy(values):
             return torch.addcmul(residual, values, self._kept(values), value=self._scale)
         return residual + self(values)
 
     def after_relu_(self, values: Tensor) -> Tensor:
         """`dropout(relu(values))`, overwriting `values`."""
-        if self.active and values.is_cpu:
+        if self.active and self._uses_numpy(values):
             return _ReluDropout.apply(values, self._kept(values), self._scale)
         return self(values.relu_())
+
+    def _uses_numpy(self, values: Tensor) -> bool:
+        return self.may_use_numpy and values.is_cpu
 
     def _kept(self, like: Tensor) -> Tensor:
         """Ones and zeros with the shape and type of `like`."""

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmvcat.methods.lmvcat.packing import Packing, Pairs
+from lmvcat.methods.lmvcat.packing import Layout
+from lmvcat.methods.lmvcat.pairs import Pairs
 
 _LOG_FLOOR = 1e-5
 _FAR_BELOW_ANY_LOGIT = -1e9
@@ -28,24 +29,20 @@ def ranking_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
     return -(log_shares * labels).sum() / labels.sum().clamp_min(1)
 
 
-def graph_loss(tokens: Tensor, packing: Packing, labels: Tensor, known: Tensor) -> Tensor:
+def graph_loss(tokens: Tensor, packing: Layout, labels: Tensor, known: Tensor) -> Tensor:
     """Pulls the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
 
     `tokens` is t x d. A view with under two rows adds 0. Below, k is the most rows with one view.
     """
-    members = packing.by_view.clamp_min(0)  # m x k
-    rows = packing.rows[members]
-    target = labels @ labels.T / (known @ known.T).clamp_min(1)  # n x n
-    target = target[rows[:, :, None], rows[:, None, :]]  # m x k x k
-    unit = functional.normalize(tokens, dim=1).index_select(0, members.flatten())
-    unit = unit.unflatten(0, members.shape)  # m x k x d
+    target = packing.pairs_by_view(labels @ labels.T / (known @ known.T).clamp_min(1))  # m x k x k
+    unit, has_view = packing.by_view(functional.normalize(tokens, dim=1))  # m x k x d, and m x k
     # Clamped, as TF32 products can leave a cosine further above 1 than the floor.
     similarity = ((unit @ unit.mT + 1) / 2).clamp(0, 1)
     likelihood = torch.lerp(
         (1 - similarity + _LOG_FLOOR).log(), (similarity + _LOG_FLOOR).log(), target
     )
-    has_view = (packing.by_view >= 0).to(likelihood.dtype)
+    has_view = has_view.to(likelihood.dtype)
     counted = has_view[:, :, None] * has_view[:, None, :]
-    counted.diagonal(dim1=1, dim2=2).zero_()
+    counted = counted * (1 - torch.eye(unit.shape[1], dtype=counted.dtype, device=counted.device))
     by_view = (likelihood * counted).sum(dim=(1, 2)) / counted.sum(dim=(1, 2)).clamp_min(1)
     return -by_view.mean() / 2

@@ -24,6 +24,7 @@ class LMVCAT(TorchMethod):
     Params = parameters.Params
     title = "LMVCAT"
     smallest_batch = 1
+    fixed_step = True
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "alpha": {"low": 1e-2, "high": 100.0, "log": True},
         "beta": {"low": 1e-3, "high": 1.0, "log": True},
@@ -52,27 +53,46 @@ class LMVCAT(TorchMethod):
         if params.prior_bias:
             self.network.start_at(train.log_odds())
 
-    def forward(self, batch: "Batch") -> "Outputs":
-        from lmvcat.methods.lmvcat.packing import Packing, Pairs
+    def setup_fixed_step(self, train: "TrainingRows") -> None:
+        from lmvcat.methods.lmvcat.dropout import Dropout
+        from lmvcat.methods.lmvcat.pairs import most_pairs
 
-        params, train, device, pairs = self.params, batch.train, batch.source.device, None
-        if train and params.cformer_layers and params.beta:
-            positive, known = train.positive[batch.row_numbers], train.known[batch.row_numbers]
-            pairs = Pairs.draw(positive, known, params.class_samples, train.rng, device)
-        return self.network(batch.present_views, Packing.of(batch.present, device), pairs)
+        sizes = set(train.batch_sizes(self.smallest_batch))
+        self._most_pairs = {n: most_pairs(train, self.params.class_samples, n) for n in sizes}
+        for module in self.network.modules():
+            if isinstance(module, Dropout):
+                module.may_use_numpy = False
+
+    def forward(self, batch: "Batch") -> "Outputs":
+        from lmvcat.methods.lmvcat.packing import layout_of
+        from lmvcat.methods.lmvcat.pairs import PaddedPairs, Pairs
+        from lmvcat.training.terms import is_switched_off
+
+        params, train = batch.params, batch.train
+        pairs: Pairs | None = None
+        if train is not None and params.cformer_layers and not is_switched_off(params.beta):
+            samples = params.class_samples
+            if batch.is_padded:
+                count = self._most_pairs[len(batch)]
+                pairs = PaddedPairs.fill(batch.labels == 1, batch.label_mask, samples, count)
+            else:
+                positive, known = train.positive[batch.row_numbers], train.known[batch.row_numbers]
+                pairs = Pairs.draw(positive, known, samples, train.rng, train.device)
+        return self.network(batch.layout_views, layout_of(batch), pairs)
 
     def losses(self, output: "Outputs", batch: "Batch") -> Terms:
         """Equation 7, and two terms that are not in the paper."""
         from lmvcat.methods.lmvcat.losses import class_loss, graph_loss, ranking_loss
         from lmvcat.methods.lmvcat.reconstruction import reconstruction_loss
+        from lmvcat.training.terms import is_switched_off
 
-        params, terms = self.params, super().losses(output, batch)
+        params, terms = batch.params, super().losses(output, batch)
         truth = batch.labels, batch.label_mask.to(batch.labels.dtype)
-        if params.alpha:
+        if not is_switched_off(params.alpha):
             terms["graph_loss"] = params.alpha, graph_loss(output.encoded, output.packing, *truth)
         if output.class_logits is not None and output.pairs is not None:
             terms["class_loss"] = params.beta, class_loss(output.class_logits, *truth, output.pairs)
-        if params.ranking_weight:
+        if not is_switched_off(params.ranking_weight):
             terms["ranking_loss"] = params.ranking_weight, ranking_loss(output.logits, *truth)
         if output.decoded is not None and self._targets is not None:
             error = reconstruction_loss(output.decoded, *(t[batch.rows] for t in self._targets))

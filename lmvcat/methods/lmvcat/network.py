@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.cformer import CFormer
 from lmvcat.methods.lmvcat.embedding import Embedding
 from lmvcat.methods.lmvcat.fusion import Fusion
-from lmvcat.methods.lmvcat.packing import Packing, Pairs
+from lmvcat.methods.lmvcat.packing import Layout, Padding
+from lmvcat.methods.lmvcat.pairs import Pairs
 from lmvcat.methods.lmvcat.reconstruction import COMPONENTS
 from lmvcat.methods.lmvcat.vformer import VFormer
 from lmvcat.training.terms import widened
@@ -24,7 +25,7 @@ class Outputs:
     logits: Tensor  # n x c, the prediction
     fused: Tensor  # n x d, before the CFormer
     encoded: Tensor  # t x d, the VFormer's output
-    packing: Packing
+    packing: Layout
     pairs: Pairs | None
     class_logits: Tensor | None  # p, if pairs were asked for
     decoded: Tensor | None  # n x m x components, in training with a decoder
@@ -34,7 +35,7 @@ class Outputs:
             if isinstance(value, Tensor):
                 setattr(self, name, widened(value))
 
-    @cached_property
+    @property
     def view_codes(self) -> Tensor:
         """The VFormer's output as n x m x d, with zeros where a view is absent."""
         return self.packing.spread(self.encoded)
@@ -56,10 +57,19 @@ class Network(nn.Module):
             self.decoder = nn.Linear(sizes.width, len(view_dims) * COMPONENTS)
 
     def forward(
-        self, views: Sequence[Tensor], packing: Packing, pairs: Pairs | None = None
+        self, views: Sequence[Tensor], packing: Layout, pairs: Pairs | None = None
     ) -> Outputs:
-        """`views` holds each view's present rows x features."""
-        encoded = self.vformer(self.embedding(views), packing)
+        """`views` holds each view's rows x features: all rows if padded, and else the present."""
+        if not isinstance(packing, Padding):
+            return self._from_tokens(self.embedding(views), packing, pairs)
+        # These weights are large and meet few rows, so casting them costs more than bf16 saves.
+        with torch.autocast(packing.present.device.type, enabled=False):
+            tokens = self.embedding(views)
+        with sdpa_kernel(SDPBackend.MATH):  # the fused kernels' gradients use atomic adds
+            return self._from_tokens(tokens, packing, pairs)
+
+    def _from_tokens(self, tokens: Tensor, packing: Layout, pairs: Pairs | None) -> Outputs:
+        encoded = self.vformer(tokens, packing)
         fused = self.fusion(encoded, packing)
         decoded = None
         if self.decoder is not None and self.training:
@@ -69,8 +79,8 @@ class Network(nn.Module):
         rows, classes = self.cformer(fused, pairs)
         class_logits = None
         if pairs is not None:
-            weights = self.class_heads.weight.index_select(0, pairs.labels)  # p x d
-            biases = self.class_heads.bias.index_select(0, pairs.labels)
+            weights = pairs.of_label(self.class_heads.weight)  # p x d
+            biases = pairs.of_label(self.class_heads.bias)
             class_logits = (classes * weights).sum(dim=1) + biases
         return Outputs(self.head(rows), fused, encoded, packing, pairs, class_logits, decoded)
 

@@ -1,30 +1,30 @@
-"""Indices that let the network skip absent views and unknown labels.
+"""Where a batch's tokens lie, in each of its two layouts.
 
-They are worked out from the masks in NumPy, on the host, so a step never waits for a GPU.
-Shapes throughout the package: n rows, m views, c labels, d width, h heads, t present views in the
-batch (tokens), p row-and-label pairs.
+Shapes throughout the package: n rows, m views, c labels, d width, h heads, t tokens, and p
+row-and-label pairs. Tokens are ordered by view, then by row.
 """
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lmvcat.training.batch import Batch
 from lmvcat.training.devices import to_device
 
 
 @dataclass(frozen=True)
 class Packing:
-    """Where each token belongs. Tokens are ordered by view, then by row."""
+    """A token for each present view. The indices are found in NumPy, so no step waits for a GPU."""
 
     present: Tensor  # n x m, bool
     rows: Tensor  # t
     views: Tensor  # t
     slots: Tensor  # t: row * m + view
     links: Tensor  # 2 x links: every ordered pair of tokens of one row, itself included
-    by_view: Tensor  # m x (most rows with one view): tokens, padded with -1
+    members: Tensor  # m x k, the most rows with one view: tokens, padded with -1
 
     @classmethod
     def of(cls, present: np.ndarray, device: torch.device) -> Self:
@@ -35,9 +35,9 @@ class Packing:
         askers, other_views = np.nonzero(present[rows])
         links = np.stack([askers, token_at[rows[askers], other_views]])
         counts = present.sum(axis=0)
-        by_view = np.full((len(counts), counts.max()), -1)
-        by_view[np.arange(counts.max()) < counts[:, None]] = tokens
-        arrays = (present, rows, views, rows * len(counts) + views, links, by_view)
+        members = np.full((len(counts), counts.max()), -1)
+        members[np.arange(counts.max()) < counts[:, None]] = tokens
+        arrays = (present, rows, views, rows * len(counts) + views, links, members)
         return cls(*(to_device(array, device) for array in arrays))
 
     def spread(self, tokens: Tensor) -> Tensor:
@@ -49,38 +49,49 @@ class Packing:
         """n x m x d -> t x d."""
         return grid.flatten(0, 1).index_select(0, self.slots)
 
+    def sum_by_row(self, tokens: Tensor) -> Tensor:
+        """t x d -> n x d."""
+        if not tokens.is_cpu:  # a GPU's atomic adds come in any order, so their sums do not repeat
+            return self.spread(tokens).sum(dim=1)
+        return tokens.new_zeros(len(self.present), tokens.shape[1]).index_add_(0, self.rows, tokens)
+
+    def by_view(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """t x d -> m x k x d, and the m x k places that hold a present view."""
+        chosen = tokens.index_select(0, self.members.clamp_min(0).flatten())
+        return chosen.unflatten(0, self.members.shape), self.members >= 0
+
+    def pairs_by_view(self, values: Tensor) -> Tensor:
+        """n x n -> m x k x k, in the order of `by_view`."""
+        rows = self.rows[self.members.clamp_min(0)]
+        return values[rows[:, :, None], rows[:, None, :]]
+
 
 @dataclass(frozen=True)
-class Pairs:
-    """The class-token outputs that the auxiliary loss reads, ordered by row."""
+class Padding:
+    """A token for every view of every row. Those of absent views are computed, and never read."""
 
-    rows: Tensor  # p
-    labels: Tensor  # p
-    weights: Tensor  # p: 1 / the chance of being drawn
-    sampled: bool
+    present: Tensor  # n x m, bool
 
-    @classmethod
-    def draw(
-        cls,
-        positive: np.ndarray,
-        known: np.ndarray,
-        samples: int | Literal["all"],
-        rng: np.random.Generator,
-        device: torch.device,
-    ) -> Self:
-        """Every known positive, and `samples` known negatives a row. The masks are n x c."""
-        drawn, weights = known, np.ones(len(known), np.float32)
-        if samples != "all" and samples < known.shape[1]:
-            negative = known & ~positive
-            lots = rng.random(known.shape) + ~negative  # other entries sort last
-            cut = np.partition(lots, samples - 1, axis=1)[:, [samples - 1]]
-            drawn = (known & positive) | (negative & (lots <= cut))
-            weights = np.maximum(negative.sum(axis=1) / samples, 1).astype(np.float32)
-        rows, labels = np.nonzero(drawn)
-        weights = np.where(positive[rows, labels], np.float32(1), weights[rows])
-        return cls(
-            to_device(rows, device),
-            to_device(labels, device),
-            to_device(weights, device),
-            sampled=samples != "all",
-        )
+    def spread(self, tokens: Tensor) -> Tensor:
+        return torch.where(self.present[:, :, None], self.by_view(tokens)[0].transpose(0, 1), 0)
+
+    def pack(self, grid: Tensor) -> Tensor:
+        return grid.transpose(0, 1).flatten(0, 1)
+
+    def sum_by_row(self, tokens: Tensor) -> Tensor:
+        return self.spread(tokens).sum(dim=1)
+
+    def by_view(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        return tokens.unflatten(0, self.present.T.shape), self.present.T
+
+    def pairs_by_view(self, values: Tensor) -> Tensor:
+        return values[None]
+
+
+Layout = Packing | Padding
+
+
+def layout_of(batch: Batch) -> Layout:
+    if batch.is_padded:
+        return Padding(batch.view_mask)
+    return Packing.of(batch.present, batch.source.device)

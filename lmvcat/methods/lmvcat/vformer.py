@@ -1,13 +1,16 @@
 """The view-aware transformer: a row's present views attend to each other (equation 1)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.block import Block, layer_norm
-from lmvcat.methods.lmvcat.packing import Packing
+from lmvcat.methods.lmvcat.packing import Layout, Packing, Padding
 
 _MOST_LINKS = 8  # for each token; past it, copying a token for each link costs more than padding
+_FEW_VIEWS = 8  # past it, a product for each pair of views takes too much memory
 
 
 class VFormer(nn.Module):
@@ -16,21 +19,36 @@ class VFormer(nn.Module):
         self.blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.vformer_layers))
         self.norm = layer_norm(sizes.width)
 
-    def forward(self, tokens: Tensor, packing: Packing) -> Tensor:
+    def forward(self, tokens: Tensor, packing: Layout) -> Tensor:
         """t x d -> t x d."""
-        attend = attend_padded
-        if tokens.is_cpu:
-            is_crowded = packing.links.shape[1] > _MOST_LINKS * len(tokens)
-            attend = attend_by_rows if is_crowded else attend_by_links
+        attend = _best_attention(tokens, packing)
         for block in self.blocks:
             assert isinstance(block, Block)
             tokens = block.finish(tokens, attend(block, block.project(tokens), packing))
         return self.norm(tokens)
 
 
-def attend_padded(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
-    """t x 3d -> t x d, through the fused attention kernel. Best on a GPU."""
+def _best_attention(tokens: Tensor, packing: Layout) -> Callable[..., Tensor]:
+    if isinstance(packing, Padding):
+        return attend_few if packing.present.shape[1] <= _FEW_VIEWS else attend_padded
+    if not tokens.is_cpu:
+        return attend_padded
+    return attend_by_rows if packing.links.shape[1] > _MOST_LINKS * len(tokens) else attend_by_links
+
+
+def attend_padded(block: Block, qkv: Tensor, packing: Layout) -> Tensor:
+    """t x 3d -> t x d, through torch's attention."""
     return packing.pack(block.attend(packing.spread(qkv), packing.present))
+
+
+def attend_few(block: Block, qkv: Tensor, packing: Padding) -> Tensor:
+    """The same, element by element: the fused attention kernels pad six views to 64 or 128."""
+    n, m = packing.present.shape
+    queries, keys, values = qkv.view(m, n, 3, block.heads, -1).unbind(2)  # each m x n x h x d/h
+    scores = (queries[:, None] * keys[None]).sum(dim=4) * block.scale  # asker x other x n x h
+    scores = torch.where(packing.present.T[None, :, :, None], scores, -torch.inf)
+    weights = block.dropout(scores.softmax(dim=1)).to(values.dtype)
+    return (weights[..., None] * values[None]).sum(dim=1).view(m * n, -1)
 
 
 def attend_by_links(block: Block, qkv: Tensor, packing: Packing) -> Tensor:

@@ -220,7 +220,10 @@ class _PlanScheduler(FIFOScheduler):
                 raise InputError(result["refusal"])
             record = outcome.record
             loop.cards[trial.trial_id] = {(record.host, gpu) for gpu in record.gpu_ids}
-            is_over = outcome.lacked_gpu_memory and self._enlarge(*loop.in_flight[trial.trial_id])
+            job, request = loop.in_flight[trial.trial_id]
+            if is_over := outcome.spoiled_by_recording and job.may_replay:
+                loop.coordinator.run_without_replay(job)
+            is_over = is_over or (outcome.lacked_gpu_memory and self._enlarge(job, request))
             is_over = is_over or loop.coordinator.advance(outcome)
             # Tune keeps every trial's last result.
             outcome.files, outcome.curves, outcome.checkpoint = {}, {}, None

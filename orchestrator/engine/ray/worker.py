@@ -112,7 +112,9 @@ class Worker(tune.Trainable):
         outcome = self._next_outcome(self._run)
         outcome.record.threads = self._threads
         outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
-        self._device_is_broken = "CUDA error" in (outcome.record.error or "")
+        self._device_is_broken = outcome.spoiled_by_recording or "CUDA error" in (
+            outcome.record.error or ""
+        )
         # As arrays, the driver reads them in place from the object store.
         outcome.files = {name: np.frombuffer(c, np.uint8) for name, c in outcome.files.items()}
         if outcome.checkpoint:

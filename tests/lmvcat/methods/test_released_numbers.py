@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import lmvcat
+from lmvcat.contract.method import deciding_params
 from tests.support import learnable_data
 
 RELEASED = json.loads(Path(__file__).with_name("released_numbers.json").read_text())
@@ -47,4 +48,5 @@ def test_loss_curves_and_scores_are_the_released_ones(case):
 def test_defaults_and_presets_are_the_released_ones(case):
     method, _, preset = case.partition(" ")
     params = lmvcat.create(method, **({"preset": preset} if preset else {})).params
-    assert params.model_dump(mode="json", include=set(PARAMS[case])) == PARAMS[case]
+    values = params.model_dump(mode="json") | deciding_params(params)  # `auto` is keyed as float32
+    assert {name: values[name] for name in PARAMS[case]} == PARAMS[case]

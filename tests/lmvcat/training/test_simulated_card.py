@@ -22,7 +22,7 @@ from tests.simulated_card import in_the_cards_process, simulated_card
 from tests.support import learnable_data
 
 FOLD = lmvcat.make_fold(learnable_data(rows=48), 0.3, 0.3)
-LOOP = {"epochs": 2, "batch_size": 20, "device": "auto", "keep_epoch": "last"}
+LOOP = {"epochs": 2, "batch_size": 20, "device": "auto", "keep_epoch": "last", "replay": False}
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 slow = pytest.mark.slow
 MODELS = {
@@ -52,14 +52,14 @@ def scores(method):
 @contextmanager
 def waits_in_steps(card):
     """Of cutting each batch and taking its step."""
-    waits, batches = Counter(), loop.TrainingRows.batches
+    waits, steps = Counter(), loop.packed_steps
 
     def watched(*arguments):
         before = card.waits.copy()
-        yield from batches(*arguments)
+        yield from steps(*arguments)
         waits.update(card.waits - before)
 
-    with mock.patch.object(loop.TrainingRows, "batches", watched):
+    with mock.patch.object(loop, "packed_steps", watched):
         yield waits
 
 
@@ -233,8 +233,10 @@ def test_a_device_for_a_saved_model_is_never_ignored(tmp_path, caplog):
 @slow
 @in_the_cards_process
 def test_the_checks_that_are_meant_for_a_real_card_run():
-    from benchmarks.gpu_check import agreement, round_trip
+    from benchmarks.gpu_check.checks import agreement, replay, round_trip
 
     with simulated_card():
-        found = [check("aimnet", torch.device("cuda:0")) for check in (agreement, round_trip)]
-    assert [check["passed"] for check in found] == [True, True], found
+        found = [
+            check("aimnet", torch.device("cuda:0")) for check in (agreement, round_trip, replay)
+        ]
+    assert [check["passed"] for check in found] == [True] * 3, found

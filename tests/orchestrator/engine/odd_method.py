@@ -38,6 +38,8 @@ class Odd(lmvcat.Method):
             on_epoch(1, {"loss": "low"})
         if quirk == "spoil":
             raise RuntimeError("CUDA error: an illegal memory access was encountered")
+        if quirk == "unrecordable" and self.supervision.may_replay:
+            raise lmvcat.errors.SpoiledProcessError("Recording the step failed.")
         if quirk == "surrogate":
             raise ValueError("\udc80")
         self.device_name = {"object": object(), "nothing": None}.get(quirk, "cpu")

@@ -10,6 +10,7 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.registry import as_method
+from lmvcat.training.gpus import find_cards
 from orchestrator.report import write_report
 from tests.orchestrator.engine.odd_method import Odd
 from tests.orchestrator.in_process import run
@@ -92,6 +93,7 @@ def test_on_one_core_with_a_read_only_home_every_trouble_is_named_and_the_rest_g
 
 
 def with_cards(lab, count):
+    lab.variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(count)))
     lab.variables["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": count, "CPU": 8})
     return lab
 
@@ -146,11 +148,17 @@ def test_a_cuda_error_costs_the_next_trial_no_attempt(odd):
 
 
 @pytest.mark.slow
-def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
-    import torch
+def test_a_recording_that_spoils_its_worker_costs_no_trial(odd):
+    lab = odd("none", params={"quirk": "unrecordable"})
+    assert lab.run().count("trains without replay") == 1
+    record = by_quirk(lab.results())["unrecordable"]
+    assert (record.status, record.attempts) == ("complete", 1)
 
-    if torch.cuda.is_available():
-        pytest.skip("needs a machine on which torch finds no GPU")
+
+@pytest.mark.slow
+def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
+    if find_cards():
+        pytest.skip("needs a machine with no GPU")
     lab = with_cards(new_lab(method="lmvcat", params={"epochs": 1}, folds=1), 1)
     output = lab.run(expect=2)
     assert "torch cannot train on it" in output

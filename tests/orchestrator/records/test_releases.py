@@ -50,7 +50,8 @@ def test_a_stored_study_resumes_with_nothing_trained(new_lab, release):
         assert {name: new[name] for name in old} == {
             **old,
             **({"predictions": new["predictions"]} if "predictions" in old else {}),  # it has moved
-            "params": new["params"] | old["params"],  # a later release may add parameters
+            # A later release may add parameters, and `auto` is keyed as float32.
+            "params": new["params"] | {k: v for k, v in old["params"].items() if k != "precision"},
         }
 
 
@@ -101,9 +102,8 @@ def test_the_released_fields_of_a_row_can_still_be_read(new_lab):
 
 def test_versions_and_importances_are_still_shown(new_lab, capsys):
     lab = stored_lab(new_lab, THIRD)
-    history = command(capsys, "history", lab.file, "--out", lab.out)
-    assert "a linear mean" in history
-    assert "squash the codes" in history
+    history = command(capsys, "history", lab.file, "v1", "v2", "--out", lab.out)
+    assert ".tanh()" in history
     write_report(Results.load(lab.store), figures=False)
     page = (lab.store.folder / "report" / "index.html").read_text()
     assert "3.799 (6.166)" in page  # the largest rise that `explain` found

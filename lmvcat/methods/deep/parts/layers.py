@@ -42,11 +42,12 @@ class Layer(nn.Linear):
 class Layers(nn.ModuleList):
     def forward(self, x: Tensor, calls: Calls | None = None, rows: Tensor | None = None) -> Tensor:
         """From the rows that `calls` computes to all rows, or to `rows` alone."""
-        calls, layers = calls or Calls(len(x)), list[Layer](self)  # type: ignore[arg-type]
+        calls = calls or Calls(len(x))
+        layers = [layer for layer in self if isinstance(layer, Layer)]
         if self.training and any(layer.dropout for layer in layers):
             x, calls = calls.expand(x), Calls(calls.size)  # absent rows will not stay alike
         # After the last normalisation, rows no longer affect each other.
-        coupled = max((k for k, layer in enumerate(layers, 1) if layer.bn), default=0)
+        coupled = max([0, *(k for k, layer in enumerate(layers, 1) if layer.bn)])
         cut = len(layers) if rows is None else coupled
         for layer in layers[:cut]:
             x = layer.run(x, calls)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lmvcat.methods.deep.parts.presence import Calls, Presence
-from lmvcat.training.devices import to_device
 
 
 def log_loss(scores: Tensor, targets: Tensor, margin: float = 1e-5) -> Tensor:
@@ -43,11 +41,10 @@ def reconstruction(
     if not (decoders and decoders.training):
         return None
     total, counts = codes.new_zeros(()), presence.mask.sum(dim=1)
-    for decoder, code, view, rows in zip(
-        decoders, codes.unbind(1), views, presence.rows, strict=True
-    ):
-        errors = _row_errors(decoder(code, rows=rows), view)
-        total = total + (errors / counts[rows] if per_view else errors).sum()
+    for v, (decoder, code, view) in enumerate(zip(decoders, codes.unbind(1), views, strict=True)):
+        rows = presence.rows(v)
+        errors = _row_errors(decoder(code, rows=rows.index), view)
+        total = total + rows.keep(errors / rows.take(counts) if per_view else errors).sum()
     return total / len(codes)
 
 
@@ -61,16 +58,14 @@ def cross_reconstruction(
     """As `reconstruction` with `per_view`, but a view is decoded from every present code."""
     if not (decoders and decoders.training):
         return None
-    present, n = presence.present, len(codes)
+    n = len(codes)
     calls = presence.all_views if absent_alike else Calls(n)
     stacked = calls.reduce(codes.transpose(0, 1).flatten(0, 1))
     total = codes.new_zeros(())
-    for decoder, view, has_view in zip(decoders, views, present.T, strict=True):
-        source, row = np.nonzero(present.T & has_view)
-        indices = source * n + row, has_view.cumsum()[row] - 1, present.sum(axis=1)[row]
-        pairs, targets, counts = to_device(np.stack(indices), presence.device)
-        errors = _row_errors(decoder(stacked, calls, pairs), view.index_select(0, targets))
-        total = total + (errors / counts).sum()
+    for v, (decoder, view) in enumerate(zip(decoders, views, strict=True)):
+        sources, places, counts = presence.sources_of(v)
+        errors = _row_errors(decoder(stacked, calls, sources.index), view.index_select(0, places))
+        total = total + sources.keep(errors / counts).sum()
     return total / n
 
 

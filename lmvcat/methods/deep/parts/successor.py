@@ -1,8 +1,7 @@
 """The base class of the seven, and the settings that they have in common."""
 
 from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -20,7 +19,19 @@ from lmvcat.training.method import TorchMethod
 from lmvcat.training.params import LoopParams, Rate
 from lmvcat.training.terms import logits_of
 
-Output = SimpleNamespace  # `logits`, and whatever the losses need
+
+class Output:
+    """`logits`, and whatever the losses need. torch.compile cannot make a SimpleNamespace."""
+
+    def __init__(self, **parts: Any) -> None:
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
 
 # How all seven papers train. A method's `paper` preset adds its own settings to one of these.
 _PAPER = {
@@ -83,7 +94,7 @@ class WideParams(SuccessorParams):
 
 
 class Successor(TorchMethod):
-    """Its network is called with each view's present rows and a `Presence`, and has a `head`."""
+    """Its network is called with a batch's `layout_views` and a `Presence`, and has a `head`."""
 
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "learning_rate": log_range(3e-4, 1e-2)
@@ -104,13 +115,13 @@ class Successor(TorchMethod):
                     head.bias.copy_(train.log_odds())
 
     def forward(self, batch: Batch) -> Output:
-        return self.network(batch.present_views, Presence(batch.present, batch.source.device))
+        return self.network(batch.layout_views, Presence.of(batch))
 
     def losses(self, output: Output, batch: Batch) -> Terms:
         errors = log_loss(logits_of(output).sigmoid(), batch.labels)
         return {"main_loss": masked_mean(errors, batch.label_mask)}
 
 
-def computed(**terms: tuple[float, Tensor | None]) -> Terms:
+def computed(**terms: tuple[float | Tensor, Tensor | None]) -> Terms:
     """The (weight, value) terms, less those of parts that an ablation has removed."""
     return {name: (weight, value) for name, (weight, value) in terms.items() if value is not None}

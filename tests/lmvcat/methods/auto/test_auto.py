@@ -35,7 +35,7 @@ def shaped(rows, features, labels, hidden=False):
 
 
 def line_up(data, networks=None):
-    return members.line_up_for(data, networks, "cpu")
+    return members.line_up_for(data, networks, {"device": "cpu"})
 
 
 def test_the_shape_decides_the_members_and_the_bags():
@@ -129,7 +129,8 @@ def test_networks_join_on_large_data_and_are_saved(monkeypatch, tmp_path, caplog
         own = getattr(members, name)
         monkeypatch.setattr(members, name, own._replace(params=own.params | {"epochs": 3}))
     monkeypatch.setattr("lmvcat.methods.auto.stacking._SHRINKAGE", 1e6)  # so that all get weight
-    model = lmvcat.create("auto").fit(FOLD.train)
+    model = lmvcat.create("auto", device="cpu", replay=True).fit(FOLD.train)
+    assert model.ran_with == {"precision": "float32", "replay": True, "compile": False}
     assert model.diagnostics()["member_weights"]["LMVCAT on completed labels"] > 0
     model.save(tmp_path)
     again = lmvcat.load_model(tmp_path, device="cpu")

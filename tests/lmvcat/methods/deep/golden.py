@@ -50,10 +50,7 @@ class Golden:
         weights = self.weights("param/")
         assert not self.network.load_state_dict(weights, strict=False).unexpected_keys
         assert dict(self.network.named_parameters()).keys() <= weights.keys()
-        present, labels, known = self.train.present, self.train.labels, self.train.label_mask
-        self.batch = Batch(
-            self.train, BATCH, present[BATCH], epoch, self.train, labels[BATCH], known[BATCH]
-        )
+        self.batch = Batch(self.train, BATCH, self.train.present[BATCH], epoch, self.train)
 
     def __getitem__(self, key):
         tensor = torch.tensor(self.arrays[key])

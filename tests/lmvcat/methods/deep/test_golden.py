@@ -9,6 +9,7 @@ from lmvcat.methods.deep.parts.codebook import nearest, spherical_kmeans
 from lmvcat.methods.deep.parts.labels import gated_logits
 from lmvcat.methods.deep.parts.presence import Presence
 from lmvcat.methods.registry import SUCCESSORS
+from lmvcat.training.step import with_draws
 from lmvcat.training.terms import weighted_sum, weighted_terms
 from tests.lmvcat.methods.deep.golden import BATCH, VIEWS, Golden
 
@@ -24,7 +25,7 @@ def fix_chance_and_state(name, golden, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", golden.draw_in_turn(noise))
     if name == "mtd":
         starts = golden.arrays["draw/span_start"].astype(int)
-        golden.use_integers([starts[golden.batch.present[:, v], v, None] for v in VIEWS])
+        golden.use_integers([starts[golden.batch.present[:, v], v] for v in VIEWS])
     if name == "rank":
         golden.method.bank = functional.normalize(golden["input/bank"], dim=2).transpose(0, 1)
         golden.method.banked = golden.train.present.copy()
@@ -58,7 +59,7 @@ def named_outputs(name, out, golden):
 def check_step(golden, stage=""):
     """One training pass: each loss, gradient and running statistic. Returns its output."""
     method, network = golden.method, golden.network
-    out = method.forward(golden.batch)
+    out = method.forward(with_draws(method, golden.batch))
     terms = weighted_terms(method.losses(out, golden.batch))
     total = weighted_sum(terms)
     total.backward()

@@ -13,7 +13,7 @@ from lmvcat.methods.deep.parts.layers import block
 from lmvcat.methods.deep.parts.presence import Calls, Presence
 from lmvcat.methods.registry import SUCCESSORS, find_method
 from lmvcat.training.batch import TrainingRows
-from lmvcat.training.step import compute_losses
+from lmvcat.training.step import compute_losses, with_draws
 from tests.lmvcat.methods.deep.tiny import TINY
 from tests.support import learnable_data
 
@@ -33,7 +33,7 @@ def prepare(name, **params):
     scalers = [Scaler.fit(view, "zscore") for view in FOLD.train.views]
     train = TrainingRows(FOLD.train, scalers, method.params, CPU, np.random.default_rng(0))
     method.setup(train)
-    return method, next(train.batches(2))
+    return method, with_draws(method, next(train.batches(2)))
 
 
 @each_successor
@@ -112,7 +112,7 @@ def test_skipping_absent_views_changes_no_output_gradient_or_statistic(dropout):
         networks = torch.nn.ModuleList([*encoders, shared := block(3, 2)]).double()
         if skips:
             codes = presence.encode(
-                encoders, [x[r] for x, r in zip(views, presence.rows, strict=True)]
+                encoders, [presence.rows(v).take(x) for v, x in enumerate(views)]
             )
             codes = codes if dropout else presence.share(shared, codes)
         else:

@@ -11,7 +11,8 @@ from lmvcat.methods.lmvcat.block import Block
 from lmvcat.methods.lmvcat.cformer import _SharedAttention
 from lmvcat.methods.lmvcat.dropout import Dropout
 from lmvcat.methods.lmvcat.losses import class_loss
-from lmvcat.methods.lmvcat.packing import Packing, Pairs
+from lmvcat.methods.lmvcat.packing import Packing
+from lmvcat.methods.lmvcat.pairs import Pairs
 from lmvcat.methods.lmvcat.vformer import attend_by_links, attend_by_rows, attend_padded
 from lmvcat.training.batch import drop_views
 from tests.lmvcat.methods.lmvcat.networks import CPU, plain_params, random_data
@@ -87,10 +88,12 @@ def test_class_attention_under_dropout_is_distributed_like_dense_attention(share
     torch.manual_seed(0)
     block, fused, classes = Block(plain_params(dropout=0.3)), torch.randn(1, 8), torch.randn(3, 8)
     attention = _SharedAttention(block, fused, classes)
-    pairs = (torch.zeros(3, dtype=int), torch.arange(3), attention.among_classes(), share_masks)
+    pairs = Pairs(torch.zeros(3, dtype=int), torch.arange(3), torch.ones(3), share_masks)
     qkv = block.project(torch.cat([fused, classes]))[None]
     assert_same_distribution(
-        lambda: torch.cat([attention.of_rows(), attention.of_pairs(*pairs)]),
+        lambda: torch.cat(
+            [attention.of_rows(), attention.of_pairs(pairs, attention.among_classes())]
+        ),
         lambda: block.attend(qkv)[0],
     )
 

@@ -19,7 +19,7 @@ from tests.lmvcat.methods.lmvcat.networks import (
 )
 from tests.support import learnable_data
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="run by `make gpu-check`")
 STEPS = [
     {"dropout": 0.3, "input_dropout": 0.1, "view_dropout": 0.3, "class_samples": 2},
     {"dropout": 0.3, "optimizer": "sgd", "ranking_weight": 0.1, "reconstruction_weight": 0.1},
@@ -40,7 +40,8 @@ def test_bf16_losses_are_near_the_float32_ones(cformer_layers):
     data, params = random_data(), plain_params(cformer_layers=cformer_layers)
     network, batch = random_network(data, params), first_batch(data, params)
     exact = losses_of(network, batch, params)
-    rounded = losses_of(network, batch, params.model_copy(update={"precision": "bf16"}))
+    params = params.model_copy(update={"precision": "bf16"})
+    rounded = losses_of(network, first_batch(data, params), params)
     assert rounded["loss"] != exact["loss"]
     assert_close(rounded, exact, atol=0, rtol=0.03)
     rounded["loss"].backward()

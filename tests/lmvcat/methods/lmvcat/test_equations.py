@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from benchmarks.dense import DenseLMVCAT
 from lmvcat import Dataset
-from lmvcat.methods.lmvcat import cformer, vformer
+from lmvcat.methods.lmvcat import pairs, vformer
 from lmvcat.methods.lmvcat.method import LMVCAT
 from lmvcat.methods.lmvcat.network import Network
 from lmvcat.methods.lmvcat.packing import Packing
@@ -131,7 +131,7 @@ def test_the_gpu_attention_equals_the_dense_equations(monkeypatch):
 
 
 def test_pairs_taken_in_pieces_equal_the_dense_equations(monkeypatch):
-    monkeypatch.setattr(cformer, "_CPU_PAIRS_AT_ONCE", 7)
+    monkeypatch.setattr(pairs, "_CPU_PAIRS_AT_ONCE", 7)
     assert_equals_dense(random_data(), plain_params())
 
 

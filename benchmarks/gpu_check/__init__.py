@@ -1,0 +1,1 @@
+"""`make gpu-check`: the CUDA path, checked and timed on a real GPU."""
