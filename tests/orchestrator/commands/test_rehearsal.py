@@ -41,7 +41,7 @@ def test_it_tries_every_variant_for_a_moment_and_estimates_the_whole(attempt):
 def test_a_users_exception_shows_its_line(attempt):
     said = attempt(SOURCE.replace("[:, :, None]", "[:, :, :, None]"), 1)
     assert "failed. IndexError" in said
-    assert "[mean_net.py, line 18: present = view_mask[:, :, :, None]" in said
+    assert "[mean_net.py, line 20: present = view_mask[:, :, :, None]" in said
 
 
 def test_a_mistake_that_still_trains_is_shown_once(attempt):
