@@ -26,6 +26,3 @@ start_node() {
 }
 
 source "$LMVCAT_ROOT/clusters/hosts.sh"
-
-# The name that earlier cluster files use.
-patiently() { start_node "$@"; }

@@ -7,10 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, NonNegativeInt
 
 
 def synonym(other: Any, *, stored: Any) -> AfterValidator:
-    """Reads `other` as `stored`: `Annotated[Literal["a", "b"], synonym("b", stored="a")]`.
-
-    A second spelling of a key is pydantic's: `Field(validation_alias=AliasChoices(...))`.
-    """
+    """Read `other` as `stored`: `Annotated[Literal["a", "b"], synonym("b", stored="a")]`."""
     return AfterValidator(lambda value: stored if value == other else value)
 
 

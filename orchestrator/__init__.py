@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from orchestrator.records.results import Results
 
-__all__ = ["run"]
+__all__ = ["Results", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Results":
+        raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+    from orchestrator.records.results import Results  # late, so that the command starts at once
+
+    return Results
 
 
 def run(

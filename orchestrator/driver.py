@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmvcat.errors import InputError, LmvcatError
-from orchestrator import tracking
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster, is_connected
@@ -26,6 +25,9 @@ from orchestrator.study.code.patches import patched_by_the_caller
 from orchestrator.study.loading import Study
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
+from orchestrator.tracking.mirror import Mirror
+from orchestrator.tracking.tracker import sync
+from orchestrator.tracking.uris import resolve_uri
 
 if TYPE_CHECKING:  # it loads Optuna, which a finished study can do without
     from orchestrator.engine.coordinator import Coordinator
@@ -61,7 +63,7 @@ def run_study(
     cluster = None if in_process else find_cluster(address)
     if address and is_connected():
         display.warn("The address is not used: this program is already connected to Ray.")
-    uri = tracking.resolve_uri(study.file.tracking.uri, store.out)
+    uri = resolve_uri(study.file.tracking.uri, store.out)
     with Interrupts() as interrupts, contextlib.ExitStack() as stack:
 
         def lock() -> None:
@@ -80,7 +82,7 @@ def run_study(
             _write_views(results, display)
             try:
                 with display.phase(_UPDATING_MLFLOW):
-                    tracking.sync(results, uri, display.warn)
+                    sync(results, uri, display.warn)
             except LmvcatError as error:
                 display.warn(str(error))
         else:
@@ -104,7 +106,7 @@ def _train(
     with display.phase("loading Optuna and MLflow"):
         from orchestrator.engine.coordinator import Coordinator
 
-        mirror = tracking.Mirror(uri, store, display.warn)
+        mirror = Mirror(uri, store, display.warn)
     listener = _Views(display, mirror, study)
     coordinator = Coordinator(
         prepared.planner, prepared.keys, store, prepared.numbering, listener, interrupts
@@ -173,7 +175,7 @@ def _check_in_process(study: Study, address: str | None, display: Display) -> No
 class _Views:
     """The engine's listener: the terminal and MLflow."""
 
-    def __init__(self, display: Display, mirror: tracking.Mirror, study: Study) -> None:
+    def __init__(self, display: Display, mirror: Mirror, study: Study) -> None:
         self._display, self._mirror, self._note = display, mirror, study.file.note_without_gpu
 
     def say(self, message: str) -> None:

@@ -11,9 +11,9 @@ from orchestrator.engine import machine
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
+from orchestrator.planning.displaced import displaced_records
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
-from orchestrator.planning.legacy import reruns
 from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import (
     remarks,
@@ -22,9 +22,10 @@ from orchestrator.planning.remarks import (
     remarks_on_steps,
 )
 from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import Plan
+from orchestrator.records.formats import Plan, Record
 from orchestrator.records.further import MetricFunction
 from orchestrator.records.labels import write_labels
+from orchestrator.records.migrate import PLAN_FILE
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store, collector_paused
 from orchestrator.records.versions import first_result, read_versions
@@ -86,8 +87,12 @@ def prepare(
         with collector_paused():
             store.refuse_newer_format()
             candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
-            planner = Planner(plan, keys, candidates, store.read_records(), search_only=search_only)
+            records = store.read_records()
+            planner = Planner(plan, keys, candidates, records, search_only=search_only)
+        for notice in _changes_since_last_run(planner.snapshot(store), records, keys):
+            display.warn(notice)
         if write:
+            store.write_present_format()
             keep_copies(codes, store)
             _tidy(store, display)
         reuse = Reuse(keys, store)
@@ -101,9 +106,7 @@ def prepare(
             display.warn(warning)
         numbering = Numbering(store, plan, keys, versions, note)
         if numbering.is_new and versions:
-            display.say(
-                f"This is a new version of {study.specs[0].label}: {numbering.version.name}."
-            )
+            display.say(f"This is a new version of {study.main.label}: {numbering.version.name}.")
         own = {name: reporting(metric, display.warn) for name, metric in study.metrics.items()}
         prepared = Prepared(keys, store, planner, numbering, own)
         if write:
@@ -131,13 +134,19 @@ def _plan(study: Study, keys: Keys, store: Store, display: Display) -> Plan:
     plan = expand(study, keys, source_studies, display.warn)
     for note in check_settings(Results(store, plan, {}, {})):
         display.warn(note)
-    try:
-        stored = store.read_plan()
-    except LmvcatError:  # a first run, or a file that this run writes anew
-        return plan
-    for note in (*reruns(stored, plan, keys), *remarks_on_resuming(stored, plan)):
-        display.warn(note)
     return plan
+
+
+def _changes_since_last_run(now: Results, records: Mapping[str, Record], keys: Keys) -> list[str]:
+    store = Store(now.store.out, now.store.name)  # another one, so that damage is noted only once
+    if (stored := store.read_file(Plan, PLAN_FILE)) is None:
+        return []
+    candidates = {
+        search.id: now.candidates.get(search.id) or store.read_candidates(search.id)
+        for search in stored.searches
+    }
+    before = Results(store, stored, candidates, records)
+    return [*displaced_records(before, now, keys), *remarks_on_resuming(stored, now.plan)]
 
 
 def _tidy(store: Store, display: Display) -> None:

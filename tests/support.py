@@ -18,7 +18,8 @@ def reference_file(name):
     """A file that may not be redistributed. The test skips where it is absent."""
     path = REFERENCE / name
     if not path.exists():
-        pytest.skip(f"needs {name}, which is not redistributable; set LMVCAT_REFERENCE")
+        end = pytest.fail if os.environ.get("LMVCAT_REQUIRE_REFERENCE") else pytest.skip
+        end(f"needs {name}, which is not redistributable; set LMVCAT_REFERENCE")
     return path
 
 

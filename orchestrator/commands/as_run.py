@@ -27,19 +27,17 @@ def source_as_run(
     plan: Plan, entry: DatasetEntry, study: str, overrides: Mapping[str, Any]
 ) -> Source:
     """From where the study found it, or else from where its file now says: the content decides."""
-    contents = [plan.study]
+    contents = [stored := plan.study.root]
     with suppress(InputError):  # the file may be gone
-        contents.append(
-            plan.study | {"dataset": StudyText(study, overrides).content.get("dataset")}
-        )
+        contents.append(stored | {"dataset": StudyText(study, overrides).content.get("dataset")})
     if "dataset" in overrides:
-        contents.append(plan.study | {"dataset": overrides["dataset"]})
+        contents.append(stored | {"dataset": overrides["dataset"]})
     problem = ""
     for content in contents:
         with suppress(InputError):
             file = validate(StudyFile, {key: content[key] for key in _DATA_KEYS if key in content})
             items = listed(file.dataset)
-            for item in [items[plan.datasets.index(entry)]] if content is plan.study else items:
+            for item in [items[plan.datasets.index(entry)]] if content is stored else items:
                 spec = item if isinstance(item, DatasetSpec) else DatasetSpec(path=str(item))
                 try:
                     (source := Source(spec, file)).read()
@@ -59,7 +57,7 @@ _DATA_KEYS = ("dataset", "conditions", "folds", "seed")
 
 
 def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
-    """An older folder has no digest of each fold, but those of its fold file and its test rows."""
+    """Refuse data whose folds differ from those that the study ran on."""
     now = source.entry()
     is_same = entry.fold_file_digest in (None, now.fold_file_digest) and (
         entry.test_rows_digest in (None, now.test_rows_digest)
@@ -132,4 +130,4 @@ def folders_of(study: str) -> list[Path]:
 
 def present_methods(plan: Plan) -> list[MethodEntry]:
     """An earlier version's files have the same names, and lie only in the study's own copy."""
-    return [*plan.methods[:1], *(entry for entry in plan.methods[1:] if not entry.version)]
+    return [entry for entry in plan.methods if entry is plan.main or not entry.version]

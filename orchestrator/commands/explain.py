@@ -46,7 +46,7 @@ _AS_PRINTED = 5e-4  # scores that differ by less count as the same
 def explain(store: Store, wish: Wish) -> None:
     display, results = Display(), Results.load(store)
     plan = results.plan
-    config = choose_config(plan, wish.dataset, wish.method or plan.methods[0].label, wish.condition)
+    config = choose_config(plan, wish.dataset, wish.method or plan.main.label, wish.condition)
     require_models(results, config, "explain")
     records = _finished_folds(results, config, display)
     check_writable(store.folder, "--out")

@@ -91,12 +91,9 @@ class _Supplement:
     def __init__(self, results: Results, root: Path, warn: Callable[[str], None]) -> None:
         self.root, self._results, self._warn = root, results, warn
         self._plan = results.plan.model_copy(deep=True)
-        self._study = self._plan.study
+        self._study = self._plan.study.root
         self._study.pop("tracking", None)
-        self._items = [
-            item if isinstance(item, dict) else {"path": item}
-            for item in listed(self._study["dataset"])
-        ]
+        self._items = self._plan.study.datasets
         self._slugs = slugs(e.name for e in self._plan.datasets)
         self._method_slugs = slugs(method.label for method in self._plan.methods)
 
@@ -210,11 +207,11 @@ def _others(results: Results) -> list[Results]:
     out, found = results.store.out, {}
     for name in listed(settings_of(results.plan).include or []):
         found[name] = Results.load(Store(out, name))
-    source, seen = results.plan.study.get("params_from"), {results.store.name}
+    source, seen = results.plan.study.params_from, {results.store.name}
     while source and source not in seen and (out / source).is_dir():
         seen.add(source)
         found[source] = Results.load(Store(out, source))
-        source = found[source].plan.study.get("params_from")
+        source = found[source].plan.study.params_from
     return list(found.values())
 
 

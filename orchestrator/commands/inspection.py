@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator import tracking
 from orchestrator.commands.as_run import edit_warnings
 from orchestrator.commands.report_edits import apply_report_edits
 from orchestrator.commands.unused import refuse_other_study
@@ -14,7 +13,9 @@ from orchestrator.records.store import Store
 from orchestrator.report import write_report
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
-from orchestrator.tracking.uris import is_server
+from orchestrator.tracking import tracker
+from orchestrator.tracking.ui import serve_ui
+from orchestrator.tracking.uris import is_server, resolve_uri
 
 
 def status(store: Store, *, follow: bool, study: str = "") -> bool:
@@ -62,7 +63,7 @@ def sync(store: Store, uri: str | None) -> None:
     # The lock, since a running driver mirrors its own trials.
     with store.lock(), display.phase("bringing MLflow up to date"):
         results = _load(store, display)
-        changed = tracking.sync(results, _uri(store, uri), display.warn)
+        changed = tracker.sync(results, _uri(store, uri), display.warn)
     display.say(f"MLflow is up to date; {changed} run(s) created or changed.")
 
 
@@ -70,7 +71,7 @@ def ui(store: Store, uri: str | None, port: int | None) -> None:
     display, uri = Display(), _uri(store, uri)
     if port and is_server(uri):
         display.warn("--port has no effect, since the tracking server has its own pages.")
-    tracking.serve_ui(store, uri, port, display.say)
+    serve_ui(store, uri, port, display.say)
 
 
 def stop(store: Store) -> None:
@@ -90,5 +91,5 @@ def _load(store: Store, display: Display) -> Results:
 
 
 def _uri(store: Store, given: str | None) -> str:
-    stored = store.read_plan().study.get("tracking", {}).get("uri")
-    return tracking.resolve_uri(given or stored, store.out)
+    stored = store.read_plan().study.tracking.get("uri")
+    return resolve_uri(given or stored, store.out)

@@ -21,7 +21,7 @@ def apply_report_edits(
 ) -> None:
     """With no file, the overrides apply to the key as the study last ran with it."""
     own = {k: v for k, v in overrides.items() if k.partition(".")[0] in ("report", "name")}
-    stored = results.plan.study.get("report") or {}
+    stored = results.plan.study.report
     if not (text := _from_file(study, own, results.plan.name, warn)):
         text = StudyText({"report": stored}, own)
         if not {"report", "report.quoted"} & own.keys() and "quoted" in stored:
@@ -31,7 +31,7 @@ def apply_report_edits(
     except SettingError as error:
         raise text.located(error.under("report")) from None
     if (settings := spec.model_dump(mode="json", exclude_unset=True)) != stored:
-        results.plan.study["report"] = settings
+        results.plan.study.root["report"] = settings
     _add_metrics(results, listed(spec.metrics or []))
     for warning in check_settings(results):
         warn(warning)

@@ -69,7 +69,7 @@ def held_out_if_needed(
 def validation_scores(
     store: Store, record: Record, method: type[Method], source: Source
 ) -> Scored | None:
-    """The stored ones. Release 0.1.0 stored none, but a model that it kept can give them again."""
+    """Read a trial's validation scores. Where they are missing, its kept model gives them again."""
     if (stored := _stored(store, record.key, VALIDATION_FILE)) or not record.has_model:
         return stored
     assert source.maker

@@ -48,7 +48,7 @@ def refuse_other_study(verb: str, plan: Plan, overrides: Mapping[str, Any]) -> N
     sections = {key.partition(".")[0] for key in asked}
 
     def meaning(overrides: Mapping[str, Any]) -> dict[str, Any]:
-        content = StudyText(plan.study, overrides).content
+        content = StudyText(plan.study.root, overrides).content
         file = validate(StudyFile, {k: value for k, value in content.items() if value is not None})
         return file.model_dump(include=sections)
 

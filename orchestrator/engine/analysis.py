@@ -39,8 +39,8 @@ def cost_fields(model: Method, test: Dataset) -> dict[str, Any]:
     """Of a final trial's record."""
     cost = Cost(peak_memory_mb=machine.peak_memory_mb() if _trials_started == 1 else None)
     if isinstance(model, TorchMethod) and model.network is not None:
-        weights = model.network.parameters()
-        cost.trainable_parameters = sum(own.numel() for own in weights if own.requires_grad)
+        cost.is_network, weights = True, model.network.parameters()
+        cost.trainable_parameters = sum(w.numel() for w in weights if w.requires_grad)
         with suppress(Exception):  # a user's network may do anything, and its scores are worth more
             cost.flops_per_row = _flops_per_row(model, test) or None
     return {"parameters": parameter_count(model), "cost": cost}

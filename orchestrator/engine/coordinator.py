@@ -240,7 +240,7 @@ class Coordinator:
             if search_is_over:
                 self._samplers.drop(trial.group)
                 self._numbering.write()
-        is_main = trial.group.method == self.planner.plan.methods[0].label
+        is_main = trial.group.method == self.planner.plan.main.label
         if self._numbering.is_new and is_main and record.status == "complete":
             self._numbering.write(has_result=True)
         self.listener.trial_ended(trial, record)
@@ -279,7 +279,7 @@ class Coordinator:
 
 def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
     group, candidate = trial.group, trial.candidate
-    source, resources = keys.sources[group.dataset], Resources(**plan.study.get("resources", {}))
+    source, resources = keys.sources[group.dataset], Resources(**plan.study.resources)
     record = Record(
         key=trial.key,
         stage=trial.stage,

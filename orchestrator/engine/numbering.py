@@ -22,12 +22,11 @@ class Numbering:
             max(taken, default=0) + 1, own, Runs()
         )
         stored = store.read_file(Plan, "outline.json")
-        before = stored.methods[0].version if stored and stored.methods else None
+        before = stored.main.version if stored else None
         if before not in (None, self.version.number):
             self.version.runs.previous = before
         if note is not None:
             self.version.runs.note = note
-        self._unwritten = [] if numbers_taken(store) else list(versions.values())
 
     @property
     def is_new(self) -> bool:
@@ -36,11 +35,9 @@ class Numbering:
     def write(self, *, has_result: bool = False) -> None:
         """The versions first, so that the plan never names one that is not there."""
         plan = self._plan
-        while self._unwritten:  # an older folder's v1 lives in the plan that is about to go
-            self._unwritten.pop().write(self._store)
         if has_result or not self.is_new:
             self._versions[self.version.number] = self.version
-            plan.methods[0] = plan.methods[0].model_copy(update={"version": self.version.number})
+            plan.set_version(self.version.number)
         for entry in reversed(plan.methods):
             if entry.version:
                 self._versions[entry.version].add_places(plan, entry.label)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from orchestrator.planning.legacy import Repeats
+from orchestrator.planning.repeats import Repeats
 from orchestrator.records.digests import digest
 from orchestrator.records.ensembles import is_outdated
 from orchestrator.records.formats import (

@@ -24,6 +24,7 @@ from orchestrator.planning.overlap import (
 from orchestrator.planning.params_from import Winners
 from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
 from orchestrator.records.origins import FoldPlan, Trained
+from orchestrator.records.stored_study import StoredStudy
 from orchestrator.study.data_keys import Only
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec, VariantSpec
@@ -65,7 +66,7 @@ def expand(
     searches = [search for own in expansion.searches.values() for search in own]
     plan = Plan(
         name=study.name,
-        study=mapping,
+        study=StoredStudy(mapping),
         metric=metric,
         seed=study.file.seed,
         datasets=entries,
@@ -116,7 +117,7 @@ class _Expansion:
 
     def add(self, source: Source, condition: Condition, method_spec: MethodSpec) -> None:
         """One method's configs at one condition, and the searches that they wait for."""
-        is_main = method_spec is self.study.specs[0] or bool(method_spec.version)
+        is_main = method_spec is self.study.main or bool(method_spec.version)
         own_params = method_spec.dataset_params.get(source.name, {})
         base = method_spec.params | by_field_name(method_spec.method.Params, own_params)
         tuning = method_spec.tuning

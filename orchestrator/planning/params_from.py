@@ -59,7 +59,7 @@ class Winners:
                 self._note_untried(study.plan, search, spec)
                 self._compare_rows(source, condition, study, search)
                 return
-            if not (name := study.plan.study.get("params_from")):
+            if not (name := study.plan.study.params_from):
                 return
             if following is None:
                 self._cannot_compare(name, source, "its search is no longer under --out")

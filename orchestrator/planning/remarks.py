@@ -37,7 +37,7 @@ def remarks(study: Study, plan: Plan) -> list[str]:
 
 
 def _only(study: Study, plan: Plan) -> Iterator[str]:
-    main = study.specs[0]
+    main = study.main
     used = {(config.method, config.variant) for config in plan.configs}
     limited = {(main.label, v.label): v.only for v in (*main.ablations, *main.grid_points)}
     limited |= {(spec.label, FULL): spec.only for spec in study.specs}
@@ -75,7 +75,7 @@ def _searches(study: Study, plan: Plan) -> Iterator[str]:
 
 
 def _ablations(study: Study, plan: Plan) -> Iterator[str]:
-    main = study.specs[0]
+    main = study.main
     if study.file.params_from:
         return
     keys = Keys(study)
@@ -90,7 +90,7 @@ def _ablations(study: Study, plan: Plan) -> Iterator[str]:
 
 
 def _replaced_by_data_sets(study: Study, plan: Plan) -> Iterator[str]:
-    main = study.specs[0]
+    main = study.main
     for key in ("conditions", "folds"):
         if key in study.file.model_fields_set and all(getattr(d, key) for d in study.datasets):
             yield f"`{key}` has no effect, since every data set has its own."
@@ -130,7 +130,7 @@ def _metrics(study: Study, plan: Plan) -> Iterator[str]:
 
 
 def _labels(study: Study, plan: Plan) -> Iterator[str]:
-    main, baselines = study.specs[0], {entry.label.lower() for entry in plan.methods}
+    main, baselines = study.main, {entry.label.lower() for entry in plan.methods}
     for label in (own.label for own in main.ablations if own.label.lower() in baselines):
         yield (
             f"'{label}' names an ablation and a baseline. Ensembles and commands take it for the "
@@ -141,7 +141,7 @@ def _labels(study: Study, plan: Plan) -> Iterator[str]:
 def _others(study: Study, plan: Plan) -> Iterator[str]:
     if study.file.resources.gpus and not any(spec.method.uses_gpu for spec in study.specs):
         yield "resources.gpus has no effect, since no method of the study has `uses_gpu`."
-    elif study.file.resources.gpus and not (main := study.specs[0]).method.uses_gpu:
+    elif study.file.resources.gpus and not (main := study.main).method.uses_gpu:
         yield f"{main.label} has no `uses_gpu`, so it sees no GPU, whatever resources.gpus says."
     for spec in study.datasets:
         if spec.path.lower().endswith(_ARRAY_FILES):
@@ -156,7 +156,7 @@ def _others(study: Study, plan: Plan) -> Iterator[str]:
 
 
 def remarks_on_resuming(stored: Plan, plan: Plan) -> list[str]:
-    before, now = (p.study.get("keep_models", "first") for p in (stored, plan))
+    before, now = stored.study.keep_models, plan.study.keep_models
     if before == now:
         return []
     return [

@@ -14,7 +14,7 @@ def version_of(
     plan: Plan, own: Definition, keys: Keys, versions: dict[int, Version]
 ) -> Version | None:
     """The earlier one that it equals, if there is one."""
-    label, dataset_params = plan.methods[0].label, dataset_params_of(plan)
+    label, dataset_params = plan.main.label, dataset_params_of(plan)
     fields = keys.specs[label].method.Params
     metric = default_metric(min(entry.n_labels or 2 for entry in plan.datasets))
 

@@ -24,9 +24,7 @@ def choose_config(
         " ".join(row) if row[1].lower() in taken else row[1]: row for row in rows if row[1] != FULL
     }
     best = next((c.method for c in configs if c.members and c.method.lower() == "best"), None)
-    label = _among(
-        label or best or plan.methods[0].label, list(labels), f"method on {dataset} called"
-    )
+    label = _among(label or best or plan.main.label, list(labels), f"method on {dataset} called")
     configs = [c for c in configs if (c.dataset, c.method, c.variant) == (dataset, *labels[label])]
     if configs[0].predictions:
         raise InputError(f"{label} is a file of outside predictions, with no model to train.")
@@ -39,7 +37,7 @@ def named_config(
     """The one row that these name. The method is by default the main one."""
     dataset = _dataset(plan, dataset, "Give dataset as")
     configs = [config for config in plan.finals if config.dataset == dataset]
-    method = _among(method or plan.methods[0].label, [c.method for c in configs], "method")
+    method = _among(method or plan.main.label, [c.method for c in configs], "method")
     configs = [config for config in configs if config.method == method]
     variant = _among(variant, [config.variant for config in configs], f"variant of {method} called")
     found = _at([config for config in configs if config.variant == variant], condition)

@@ -17,16 +17,16 @@ def member_labels(ensemble: Configuration) -> list[str]:
 
 
 def predictions_stamp(member: Record) -> str:
-    """Differs where a trial that ran again has other scores. Older records have only a time."""
-    return member.predictions_digest or member.started.isoformat()
+    """Return a text that differs where a trial that ran again has other scores."""
+    return member.predictions_digest or ""
 
 
 def is_outdated(blend: Record, records: Mapping[str, Record]) -> bool:
     """Whether a trial that it blends has since been deleted, and run again to other scores."""
-    keys, stamps = blend.diagnostics.get("members", []), blend.diagnostics.get("predictions")
+    keys, stamps = (blend.diagnostics.get(name, []) for name in ("members", "predictions"))
     return any(
-        predictions_stamp(member) != stamps[index] if stamps else member.started > blend.started
-        for index, key in enumerate(keys)
+        predictions_stamp(member) != stamp
+        for key, stamp in zip(keys, stamps, strict=False)
         if (member := records.get(key)) and member.status != "failed"
     )
 

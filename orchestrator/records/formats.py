@@ -1,12 +1,13 @@
 """What a study folder holds.
 
-A new field needs a default that is true of older files. Any other change needs a new FORMAT and a
-migration.
+A new field needs a default that is true of the files that lack it. Any other change needs a new
+format, and a step in migrate.py.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,9 +15,6 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    SerializerFunctionWrapHandler,
-    model_serializer,
-    model_validator,
 )
 
 from lmvcat.data.dataset import Task
@@ -24,11 +22,11 @@ from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
 from lmvcat.metrics import METRICS
 from orchestrator.records.cost import Cost
-from orchestrator.records.origins import FoldPlan, Origin
+from orchestrator.records.migrate import FORMAT
+from orchestrator.records.origins import Blended, FoldPlan, Origin, Outside, Trained
 from orchestrator.records.origins import Params as Params
-from orchestrator.records.outline import ReleasedFields, from_outline
+from orchestrator.records.stored_study import StoredStudy
 
-FORMAT = 1
 FULL = "full"  # the variant with nothing overridden
 OUTSIDE = "outside"  # in place of a method's name
 ENSEMBLE = "ensemble"  # in place of a method's name
@@ -43,7 +41,7 @@ StoredCondition = Annotated[
 
 
 def _added(default: Any) -> Any:
-    """A field that is written only where it is used, so that older files keep their bytes."""
+    """A field that is written only where it is used, which keeps files short."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
@@ -78,6 +76,7 @@ class Record(Stored):
     search: str | None = None
     candidate: int | None = None
     point: Params = {}  # the candidate's, so that a lost candidate file can be written again
+    shared_initial_points: int | None = _added(None)  # of its search, if not the usual number
     copied_from: str | None = None  # the trial that scored the same point, or trained its model
     shared_from: str | None = _added(None)  # the study under the same --out that trained it
     names_digest: str | None = _added(None)  # of the data's names, which are in no key
@@ -96,6 +95,7 @@ class Record(Stored):
     prediction_seconds: float | None = _added(None)  # for all its test rows
     parameters: int | None = _added(None)
     cost: Cost | None = _added(None)
+    unmeasured: list[str] = _added([])  # what it lacks of the usual measures, for the report
     attempts: int = 1
     host: str = ""
     process: int = 0
@@ -108,16 +108,6 @@ class Record(Stored):
     versions: dict[str, str] = {}
 
     files: dict[str, int] = {}  # the other files in its folder -> bytes
-
-    @model_validator(mode="after")
-    def _as_before_replay(self) -> Self:
-        """A torch trial from before `replay` ran plainly, at the precision that it named."""
-        is_older = {"precision", "weight_average"} <= self.params.keys()
-        if is_older and "replay" not in self.params and not self.ran_with:
-            named = self.params["precision"]
-            used = "float32" if (named, self.device) == ("tf32", "cpu") else named
-            self.ran_with = {"precision": used, "replay": False, "compile": False}
-        return self
 
     @property
     def is_invalid(self) -> bool:
@@ -190,7 +180,7 @@ class Search(BaseModel):
         return range(self.fold or 0, (self.fold or 0) + self.folds)
 
 
-class Configuration(BaseModel, ReleasedFields):
+class Configuration(BaseModel):
     """A variant at one condition, over several folds: a row of summary.csv, or a grid's point."""
 
     model_config = ConfigDict(frozen=True)
@@ -202,19 +192,52 @@ class Configuration(BaseModel, ReleasedFields):
     condition: StoredCondition
     n_train: int
     n_test: int
-    origin: Origin = Field(exclude=True)
-    fold_plans: list[FoldPlan] = Field(exclude=True)
+    origin: Origin
+    fold_plans: list[FoldPlan]
     is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_outline(cls, fields: Any) -> Any:
-        is_stored = isinstance(fields, dict) and "origin" not in fields
-        return fields | from_outline(fields) if is_stored else fields
+    @property
+    def folds(self) -> int:
+        return len(self.fold_plans)
 
-    @model_serializer(mode="wrap")
-    def _to_outline(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return serialize(self) | self.to_outline()
+    @property
+    def keys(self) -> list[str]:
+        """One for each fold, up to the first that has none yet."""
+        return [str(fold.key) for fold in takewhile(lambda fold: fold.key, self.fold_plans)]
+
+    @property
+    def base(self) -> Params:
+        return self.origin.base if isinstance(self.origin, Trained) else {}
+
+    @property
+    def overrides(self) -> Params:
+        return self.origin.overrides if isinstance(self.origin, Trained) else {}
+
+    @property
+    def members(self) -> list[tuple[str, str]]:
+        return self.origin.members if isinstance(self.origin, Blended) else []
+
+    @property
+    def predictions(self) -> str | None:
+        return self.origin.pattern if isinstance(self.origin, Outside) else None
+
+    # These four are fold 0's.
+
+    @property
+    def search(self) -> str | None:
+        return self.fold_plans[0].search
+
+    @property
+    def winner(self) -> int | None:
+        return self.fold_plans[0].winner
+
+    @property
+    def point(self) -> Params:
+        return self.fold_plans[0].point
+
+    @property
+    def params(self) -> Params:
+        return self.fold_plans[0].params
 
     @property
     def searches(self) -> list[str]:
@@ -263,7 +286,7 @@ class DatasetEntry(BaseModel):
     masks_digest: str | None = _added(None)  # of its source
     views_absent: float = _added(0.0)  # the data's own gaps, as fractions
     labels_unknown: float = _added(0.0)
-    task: Task | None = _added(None)  # None until the data is read, and in an older folder
+    task: Task | None = _added(None)  # None until the data is read
     n_groups: int | None = _added(None)
     stratify: bool = _added(False)
     hidden_classes: list[HiddenClasses] = _added([])
@@ -278,6 +301,7 @@ class MethodEntry(BaseModel):
     revision: int
     source_digest: str | None  # of a user's own method
     roots: list[str] = _added([])  # the folders from which its modules were imported
+    has_whole_copy: bool = _added(True)  # if not, modules from other folders are in no digest
     version: int | None = _added(None)  # of the main method, or of an earlier version's rows
     has_models: bool = _added(True)
     needs_test_features: bool = _added(False)
@@ -300,18 +324,24 @@ class FurtherMetric(BaseModel):
 class Plan(Stored):
     """The study as it was last run, expanded. Reading it needs neither data nor methods."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
     name: str
-    study: dict[str, Any]  # as in study.yaml: any password in the tracking URI is removed
+    study: StoredStudy
     metric: str  # what the report tests
     seed: int
     datasets: list[DatasetEntry]
     methods: list[MethodEntry]  # the main method, the baselines, then the ensembles
     searches: list[Search]
-    configs: list[Configuration] = Field(validation_alias="arms", serialization_alias="arms")
+    configs: list[Configuration]
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
     further_metrics: dict[str, FurtherMetric] = _added({})
+
+    @property
+    def main(self) -> MethodEntry:
+        """The method that the study is about. The others are its baselines and ensembles."""
+        return self.methods[0]
+
+    def set_version(self, number: int) -> None:
+        self.methods[0] = self.main.model_copy(update={"version": number})
 
     @property
     def metric_names(self) -> list[str]:
@@ -325,8 +355,3 @@ class Plan(Stored):
     def metric_of(self, dataset: str) -> str:
         """What searches and ensembles choose by, on this data set."""
         return next((d.metric for d in self.datasets if d.name == dataset), None) or self.metric
-
-    @property
-    def arms(self) -> list[Configuration]:
-        """The released name of `configs`."""
-        return self.configs

@@ -9,7 +9,7 @@ from typing import Literal
 from orchestrator.records.formats import Plan, Record
 from orchestrator.records.further import FurtherScores, MetricFunction
 from orchestrator.records.store import Store
-from orchestrator.records.versions import Place, Version, numbers_taken, read_versions
+from orchestrator.records.versions import Place, Version, read_versions
 
 OPTIMISM = (
     "These validation rows also chose each version's epoch and winner, so its scores are "
@@ -63,9 +63,7 @@ class History:
 
     def __init__(self, store: Store, plan: Plan, own: Mapping[str, MetricFunction] = {}) -> None:
         self.store, self.metric, self.versions = store, plan.metric, read_versions(store)
-        number = plan.methods[0].version if plan.methods else None
-        is_older = not numbers_taken(store)
-        self.current = self.versions.get(1 if is_older else number or 0)
+        self.current = self.versions.get(plan.main.version or 0)
         self._further = FurtherScores(store, plan, own)
         self._folds: dict[tuple[int, Source], dict[object, ScoredFold]] = {}
 

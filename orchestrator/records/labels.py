@@ -9,9 +9,9 @@ import numpy as np
 from lmvcat.data.dataset import Dataset
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
+from orchestrator.records.migrate import labels_of_test_rows
 from orchestrator.records.store import LABELS_FOLDER, Store
 
-_OLDER_FOLDER = "test_labels"  # it holds only the test rows that all folds share, and no names
 UNREADABLE = (OSError, ValueError, KeyError, EOFError, BadZipFile)  # what a damaged .npz raises
 
 
@@ -35,7 +35,7 @@ def write_labels(store: Store, entry: DatasetEntry, data: Dataset) -> None:
 
 
 def read_labels(store: Store, entry: DatasetEntry) -> Labels | None:
-    """None in an export, and in an older folder until its next run."""
+    """Read a data set's labels. None where the folder lacks them, as an export does."""
     try:
         with np.load(store.folder / LABELS_FOLDER / _name(entry)) as arrays:
             row_ids = arrays["row_ids"].tolist() if "row_ids" in arrays else None
@@ -52,11 +52,7 @@ def read_test_labels(
     if labels := read_labels(store, entry):
         return labels.values[rows], labels.known[rows]
     try:
-        with np.load(store.folder / _OLDER_FOLDER / _name(entry)) as arrays:
-            if not np.isin(rows, arrays["rows"]).all():
-                return None
-            places = arrays["rows"].searchsorted(rows)
-            return arrays["labels"][places], arrays["label_mask"][places]
+        return labels_of_test_rows(store.files, _name(entry), rows)
     except UNREADABLE:
         return None
 

@@ -27,7 +27,7 @@ Origin = Trained | Blended | Outside
 
 @dataclass(frozen=True, slots=True)
 class FoldPlan:
-    fold_digest: str = ""  # of its rows and masks; empty in older folders, and before data is read
+    fold_digest: str = ""  # of its rows and masks; empty where they are not known
     search: str | None = None  # the id of the search whose winner it takes
     has_own_search: bool = False  # that search serves no other fold, and sees no test row of this
     # The rest is empty until all that it waits for is recorded.

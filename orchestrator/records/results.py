@@ -68,7 +68,7 @@ class Trial:
         return (self.candidate or self.group).condition
 
     def keeps_model(self, plan: Plan) -> bool:
-        keep, is_first = plan.study["keep_models"], (self.group.variant, self.fold) == (FULL, 0)
+        keep, is_first = plan.study.keep_models, (self.group.variant, self.fold) == (FULL, 0)
         is_wanted = keep == "all" or (keep == "first" and is_first)
         has_none = any(m.label == self.group.method and not m.has_models for m in plan.methods)
         return self.stage == "final" and self.trains and is_wanted and not has_none
@@ -111,12 +111,12 @@ class Results:
     def __init__(
         self,
         store: Store,
-        outline: Plan,
+        plan: Plan,
         candidates: Mapping[str, Mapping[int, Candidate]],
         records: Mapping[str, Record],
     ) -> None:
         self.store = store
-        self.plan = self.outline = outline  # the second is the released name
+        self.plan = plan
         self.candidates = candidates  # search id -> number -> candidate
         self.records = records  # key -> record
         self.own_metrics: Mapping[str, MetricFunction] = {}  # known only to the run that made it
@@ -143,8 +143,6 @@ class Results:
             for number, candidate in sorted(self.candidates[search.id].items())
             if number < search.budget
         ]
-
-    standings = candidate_results  # the released name
 
     @cached_property
     def planned(self) -> list[Trial]:

@@ -5,20 +5,23 @@ import json
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from lmvcat.atomic import TEMPORARIES, atomic_write, remove
 from lmvcat.errors import InputError, LmvcatError
 from lmvcat.yaml_text import to_yaml
-from orchestrator.records.formats import FORMAT, Candidate, Curves, Plan, Record, Stored
+from orchestrator.records import migrate
+from orchestrator.records.formats import Candidate, Curves, Plan, Record, Stored
+from orchestrator.records.migrate import FORMAT, PLAN_FILE
 
 RECORD_FILE = "record.json"
 CURVES_FILE = "curves.json"
 PREDICTIONS_FILE = "predictions.npz"
-VALIDATION_FILE = "validation.npz"  # as PREDICTIONS_FILE; the first release wrote none
+VALIDATION_FILE = "validation.npz"  # as PREDICTIONS_FILE
 EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
@@ -55,6 +58,10 @@ class Store:
         self.folder = self.out / name
         self.damaged: list[Path] = []  # what the reads so far had to leave out
 
+    @property
+    def files(self) -> migrate.Folder:
+        return migrate.Folder(self._bytes, self._names)
+
     def trial_folder(self, key: str) -> Path:
         return self.folder / "trials" / key
 
@@ -79,13 +86,13 @@ class Store:
             lock.release()
 
     def read_plan(self) -> Plan:
-        path = self.folder / "outline.json"
+        path = self.folder / PLAN_FILE
         if not path.exists():
             raise InputError(
                 f"No study named '{self.name}' has run in {self.out}. Run it first, or give the "
                 "--out that it ran with."
             )
-        plan = _parse(Plan, path)
+        plan = self.read_file(Plan, PLAN_FILE)
         if plan is None:
             raise InputError(
                 f"{path} is damaged. Run the study again to rebuild it; no trial is lost."
@@ -95,19 +102,21 @@ class Store:
     def read_records(self) -> dict[str, Record]:
         records = {}
         for folder in sorted(self.folder.glob("trials/[!.]*/")):
-            if record := _whole_record(folder):
+            if record := self.read_record(folder.name):
                 records[record.key] = record
             elif folder.exists():
                 self.damaged.append(folder)
         return records
 
     def read_record(self, key: str) -> Record | None:
-        return _whole_record(self.trial_folder(key))
+        record = self.read_file(Record, f"trials/{key}/{RECORD_FILE}")
+        is_whole = record and record.key == key and _is_whole(record, self.trial_folder(key))
+        return record if is_whole else None
 
     def read_candidates(self, search_id: str) -> dict[int, Candidate]:
         candidates = {}
         for path in self.folder.glob(f"searches/{search_id}/[0-9]*.json"):
-            if candidate := _parse(Candidate, path):
+            if candidate := self.read_file(Candidate, f"searches/{search_id}/{path.name}"):
                 candidates[candidate.number] = candidate
             else:
                 self.damaged.append(path)
@@ -117,8 +126,24 @@ class Store:
         return self.read_file(Candidate, f"searches/{search_id}/{number}.json")
 
     def read_file(self, kind: type[StoredT], name: str) -> StoredT | None:
-        """None where it is missing or damaged."""
-        return _parse(kind, self.folder / name)
+        """Read a file in the present format. None where it is missing or damaged."""
+        try:
+            if (stored := self._bytes(name)) is None and name.startswith(VERSIONS_FOLDER):
+                content = self._new_files[name]
+            else:
+                content = json.loads(stored or b"")
+            if content["format"] <= FORMAT:
+                return kind.model_validate(migrate.upgraded(name, content, self.files))
+        except (ValueError, KeyError, TypeError):
+            return None
+        raise InputError(
+            f"{self.folder / name} has format {content['format']}, and this release reads up to "
+            f"{FORMAT}. Upgrade lmvcat, or use another --out."
+        )
+
+    def version_folders(self) -> set[str]:
+        names = [*self._names(f"{VERSIONS_FOLDER}/v*/"), *self._new_files]
+        return {name.split("/")[1] for name in names}
 
     def code_files(self, digest: str | None) -> dict[str, Path]:
         """The kept copy of a user's code, by each file's path within it."""
@@ -131,7 +156,8 @@ class Store:
 
     def read_code(self, digest: str | None) -> dict[str, bytes]:
         with suppress(OSError):  # another study's folder may be deleted at any moment
-            return {name: path.read_bytes() for name, path in self.code_files(digest).items()}
+            paths = self.code_files(digest).items()
+            return {name: migrate.kept_source(name, path.read_bytes()) for name, path in paths}
         return {}
 
     def read_curves(self, key: str) -> Curves:
@@ -142,11 +168,24 @@ class Store:
         return {name: [tuple(point) for point in points] for name, points in content.items()}
 
     def refuse_newer_format(self) -> None:
-        _parse(Plan, self.folder / "outline.json")
+        self.read_file(Plan, PLAN_FILE)
+
+    def write_present_format(self) -> None:
+        """Write back what reading migrates in memory. A kill leaves each file old or new."""
+        if migrate.is_current(self.files):
+            return
+        names = migrate.files_to_write(self.files)
+        for folder in {(self.folder / name).parent for name in names}:
+            for temporary in folder.glob(".*.json.*.partial"):  # of a migration that was killed
+                remove(temporary)
+        for name in names:
+            if content := self._new_files.get(name) or self.files.json(name):  # or it is damaged
+                self.write_file(name, json.dumps(content, indent=1).encode())
+        vars(self).pop("_new_files", None)
 
     def write_plan(self, plan: Plan) -> None:
-        self.write_file("outline.json", plan.model_dump_json().encode())
-        self.write_file("study.yaml", to_yaml(plan.study).encode())
+        self.write_file(PLAN_FILE, plan.model_dump_json().encode())
+        self.write_file("study.yaml", to_yaml(plan.study.root).encode())
 
     def write_candidate(self, candidate: Candidate) -> None:
         name = f"searches/{candidate.search}/{candidate.number}.json"
@@ -162,7 +201,7 @@ class Store:
             for name, content in files.items():
                 (temporary / name).parent.mkdir(parents=True, exist_ok=True)
                 (temporary / name).write_bytes(content)
-            if earlier := _parse(Record, folder / RECORD_FILE):
+            if earlier := self.read_file(Record, f"trials/{record.key}/{RECORD_FILE}"):
                 if earlier.status != "failed":
                     raise StoreError(f"Trial {record.key} is already recorded, and stays as it is.")
                 replaced = folder.rename(folder.with_name(f".{record.key}.replaced"))
@@ -208,6 +247,18 @@ class Store:
                 path.rename(aside)
         return moved
 
+    @cached_property
+    def _new_files(self) -> dict[str, Any]:
+        return migrate.new_files(self.files)
+
+    def _bytes(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return (self.folder / name).read_bytes()
+        return None
+
+    def _names(self, pattern: str) -> list[str]:
+        return sorted(p.relative_to(self.folder).as_posix() for p in self.folder.glob(pattern))
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
@@ -217,25 +268,6 @@ class Store:
                 f"Cannot write to {self.folder} ({error.strerror}). Every recorded trial is safe: "
                 "make room, then run the same command again."
             ) from error
-
-
-def _parse(kind: type[StoredT], path: Path) -> StoredT | None:
-    """The file's content, or None where it is missing or damaged."""
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] <= FORMAT:
-            return kind.model_validate(content)
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return None
-    raise InputError(
-        f"{path} has format {content['format']}, and this release reads up to {FORMAT}. "
-        "Upgrade lmvcat, or use another --out."
-    )
-
-
-def _whole_record(folder: Path) -> Record | None:
-    record = _parse(Record, folder / RECORD_FILE)
-    return record if record and record.key == folder.name and _is_whole(record, folder) else None
 
 
 def _is_whole(record: Record, folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -37,13 +37,13 @@ class Definition(Stored):
 
     @classmethod
     def of(cls, plan: Plan, started: datetime) -> Self:
-        main = plan.methods[0]
+        main = plan.main
         spaces = (s.space for s in plan.searches if (s.method, s.variant) == (main.label, FULL))
         return cls(
             method=main.model_copy(update={"version": None}),
-            params=plan.study.get("params") or {},
-            params_from=plan.study.get("params_from"),
-            search=plan.study.get("search"),
+            params=plan.study.params,
+            params_from=plan.study.params_from,
+            search=plan.study.search,
             space=next(spaces, {}),
             started=started,
         )
@@ -92,7 +92,7 @@ class Version:
         """Note the keys that the rows of this label have in the plan."""
         places = {place.where: place for place in self.runs.places}
         own_params = self.dataset_params | (
-            dataset_params_of(plan) if label == plan.methods[0].label else {}
+            dataset_params_of(plan) if label == plan.main.label else {}
         )
         searches = {search.id: search for search in plan.searches if search.method == label}
         for config in plan.configs:
@@ -120,26 +120,20 @@ class Version:
 
 
 def dataset_params_of(plan: Plan) -> dict[str, Params]:
-    items = plan.study.get("dataset")
-    items = items if isinstance(items, list) else [items]
-    return {
-        entry.name: (item.get("params") if isinstance(item, dict) else None) or {}
-        for entry, item in zip(plan.datasets, items, strict=False)
-    }
+    items = zip(plan.datasets, plan.study.datasets, strict=False)
+    return {entry.name: item.get("params") or {} for entry, item in items}
 
 
 def numbers_taken(store: Store) -> list[int]:
     """A version whose files are damaged keeps its number too."""
-    names = (path.name for path in store.folder.glob(f"{VERSIONS_FOLDER}/v*/"))
+    names = store.version_folders()
     return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[1-9]\d*", name))
 
 
 def read_versions(store: Store) -> dict[int, Version]:
-    """By number. In a folder from before there were versions, the last run is v1."""
-    if not (numbers := numbers_taken(store)):
-        return _of_an_older_folder(store)
+    """Read the study's versions, by number."""
     versions = {}
-    for number in numbers:
+    for number in numbers_taken(store):
         folder = f"{VERSIONS_FOLDER}/v{number}"
         if definition := store.read_file(Definition, f"{folder}/{DEFINITION_FILE}"):
             runs = store.read_file(Runs, f"{folder}/{RUNS_FILE}") or Runs()
@@ -149,18 +143,9 @@ def read_versions(store: Store) -> dict[int, Version]:
 
 def first_result(results: Results) -> datetime | None:
     """When the main method's first complete trial started, if it has one."""
-    main = results.plan.methods[0].label
+    main = results.plan.main.label
     own = (r for trial, r in results.recorded if trial.group.method == main)
     return min((record.started for record in own if record.status == "complete"), default=None)
-
-
-def _of_an_older_folder(store: Store) -> dict[int, Version]:
-    plan = store.read_file(Plan, "outline.json")
-    if not (plan and plan.methods and (started := first_result(Results.load(store)))):
-        return {}
-    version = Version(1, Definition.of(plan, started.astimezone(UTC)), Runs())
-    version.add_places(plan, plan.methods[0].label)
-    return {1: version}
 
 
 def version_named(name: str, versions: dict[int, Version]) -> Version:

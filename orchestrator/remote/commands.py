@@ -149,7 +149,7 @@ class _RemoteStudy:
         return 0
 
     def ui(self, port: int | None) -> int:
-        from orchestrator.tracking import experiment_link
+        from orchestrator.tracking.ui import experiment_link
 
         uri = self.login.ask("tracker", name=self._name)
         server, experiment = urlsplit(uri), self.login.ask("experiment", name=self._name)

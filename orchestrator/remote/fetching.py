@@ -5,6 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from lmvcat.atomic import remove
 from orchestrator.records.store import Store
 from orchestrator.remote.layout import RUNS
 from orchestrator.remote.ssh import Login
@@ -32,12 +33,18 @@ def fetch(login: Login, store: Store) -> Path | None:
     store.folder.mkdir(parents=True, exist_ok=True)
     # Two terminals that follow one study get here together.
     with FileLock(store.folder / ".fetch.lock"), store.lock():
+        store.write_present_format()
         keeping = ["--backup", f"--backup-dir={store.folder / aside}", "--delay-updates"]
         login.download(source, store.folder, *keeping, *_only(_RECORDS))
         login.download(source, store.folder, *_only(_RUNS_OF_VERSIONS))
         login.download(source, store.folder, "--delete", *_only(_VIEWS))
-    has_files = any(path.is_file() for path in (store.folder / aside).rglob("*"))
-    return store.folder / aside if has_files else None
+    replaced = store.folder / aside
+    for path in [path for path in replaced.rglob("*") if path.is_file()]:
+        if path.read_bytes() == (store.folder / path.relative_to(replaced)).read_bytes():
+            path.unlink()  # only its time differed
+    if not any(path.is_file() for path in replaced.rglob("*")):
+        remove(replaced)
+    return replaced if replaced.exists() else None
 
 
 def _only(patterns: list[str]) -> list[str]:

@@ -96,7 +96,7 @@ def tracker(name: str) -> str:
     """The address of the MLflow server that shows the study, as the head reaches it."""
     from orchestrator.tracking import uris
 
-    uri = Store(RUNS, name).read_plan().study.get("tracking", {}).get("uri")
+    uri = Store(RUNS, name).read_plan().study.tracking.get("uri")
     if not uri or uris.own_database(uri, RUNS):
         return f"http://127.0.0.1:{mlflow_server.start()}"
     if not uris.is_server(uri):

@@ -31,7 +31,7 @@ def start() -> int:
 
 def _serve(port: int) -> None:
     from orchestrator.records.store import Store
-    from orchestrator.tracking import serve_ui
+    from orchestrator.tracking.ui import serve_ui
     from orchestrator.tracking.uris import default_uri
 
     serve_ui(Store(RUNS, "Default"), default_uri(RUNS), port, print)

@@ -22,9 +22,10 @@ def kept_files(store: Store) -> dict[str, bytes]:
 
 def take_versions(sent: Store, own: Store, listed: list[str]) -> None:
     """Where the study has run in both places with no fetch between, the head's numbers win."""
+    if own.folder.exists():
+        with own.lock():
+            own.write_present_format()
     versions, names = read_versions(own), [name.lower() for name in listed]
-    for version in versions.values():
-        version.write(own)  # an older folder's v1 is not written yet
     for number, version in read_versions(sent).items():
         digest = version.definition.method.source_digest
         if number not in versions:

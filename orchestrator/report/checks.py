@@ -18,7 +18,7 @@ from orchestrator.study.values import listed
 
 def check_settings(results: Results) -> list[str]:
     """Refuses what cannot be shown, and returns a warning for each setting with no effect."""
-    if not results.plan.study.get("report"):
+    if not results.plan.study.report:
         return []
     shown = joined(results)
     _check_section(shown)

@@ -137,14 +137,14 @@ def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[in
 
 def full_configs(results: Results) -> list[Configuration]:
     """The main method with nothing overridden, for each data set and condition."""
-    main = results.plan.methods[0].label
+    main = results.plan.main.label
     return [config for config in results.finals if (config.method, config.variant) == (main, FULL)]
 
 
 def untuned(results: Results) -> list[Comparison]:
     """Those in which `full` has a search's winner and the other side had no search of its own."""
     searches = {(search.id, search.method, search.variant) for search in results.plan.searches}
-    borrowed = bool(results.plan.study.get("params_from"))
+    borrowed = bool(results.plan.study.params_from)
 
     def lacks_tuning(c: Comparison) -> bool:
         if c.is_same or (c.config.search, c.config.method, c.config.variant) in searches:

@@ -93,6 +93,6 @@ def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
 
 def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:
     """LMVCAT under a name such as Ours does not pass for the paper's."""
-    names = {name.casefold() for name in (plan.study.get("report") or {}).get("names", {})}
-    is_main = method.name == "lmvcat" and method.label == plan.methods[0].label
+    names = {name.casefold() for name in plan.study.report.get("names", {})}
+    is_main = method.name == "lmvcat" and method.label == plan.main.label
     return is_main and not names.isdisjoint({method.label.casefold(), method.title.casefold()})

@@ -82,7 +82,7 @@ def _settings(plan: Plan, method: MethodEntry, title: str) -> Iterator[str]:
 
 def searches_paragraph(results: Results) -> Iterator[Piece]:
     plan = results.plan
-    if plan.study.get("params_from"):
+    if plan.study.params_from:
         yield f"The parameters of {Names(plan).main} come from an earlier search. "
     elif not plan.searches:
         yield "No parameter was searched. "

@@ -72,7 +72,7 @@ class Joined(Results):
         return {method.label.casefold(), method.title.casefold()}
 
     def _hide(self) -> None:
-        main = self.plan.methods[0]
+        main = self.plan.main
         if self._hidden & {FULL, main.label.casefold(), main.title.casefold()}:
             raise InputError("report.hide: the main method cannot be hidden. Take it off the list.")
         self.whole = whole = copy(self)
@@ -81,11 +81,11 @@ class Joined(Results):
             "configs": list(filter(self.shows, self.plan.configs)),
             "searches": list(filter(self.shows, self.plan.searches)),
         }
-        self.plan = self.outline = self.plan.model_copy(update=lists)
+        self.plan = self.plan.model_copy(update=lists)
 
     def _include(self, other: Results) -> None:
         name, names = other.store.name, _same_datasets(self.plan, other.plan)
-        main, labels = self.plan.methods[0].label, {m.label for m in self.plan.methods}
+        main, labels = self.plan.main.label, {m.label for m in self.plan.methods}
         places: dict[object, list[Configuration]] = {}
         for config in self.finals:
             places.setdefault((config.dataset, config.condition.plain()), []).append(config)
@@ -147,7 +147,7 @@ class Joined(Results):
             self.remarks.append(f"Left out of '{name}': {listing(left_out)}.")
 
     def _difference(self, own: Configuration, other: Results, theirs: Configuration) -> str:
-        """Digests decide. The facts explain them, and stand in for them in an older folder."""
+        """Digests decide. The facts explain them, and stand in for those that are not known."""
         digests = [[fold.fold_digest for fold in side.fold_plans] for side in (own, theirs)]
         if (is_known := all(map(all, digests))) and digests[0] == digests[1]:
             return ""
@@ -177,7 +177,7 @@ class Joined(Results):
             return difference
         if there.masks and all(digests[0]):
             self.remarks.append(
-                f"'{other.store.name}' is too old to show that {there.masks} gave it the same "
+                f"'{other.store.name}' does not record whether {there.masks} gave it the same "
                 "masks. Run it again, which trains nothing if they are."
             )
         return ""

@@ -48,7 +48,7 @@ def _as_exported(results: Results, dataset: str) -> dict:
 
 
 def label_facts(results: Results, dataset: str) -> LabelFacts | None:
-    """None in an older folder, until its next run."""
+    """None where the folder lacks the labels."""
     if labels := _labels(results)[dataset]:
         positive, scored = labels.values & labels.known, labels.known.any(axis=1)
         share = float((~positive[scored].any(axis=1)).mean()) if scored.any() else 0.0
@@ -92,7 +92,7 @@ def label_scores(results: Results, config: Configuration) -> dict[str, np.ndarra
                 continue
             scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
             own = (scores, labels.values[rows] & labels.known[rows], labels.known[rows])
-            is_main = config.method == results.plan.methods[0].label
+            is_main = config.method == results.plan.main.label
             found[key] = np.array([label_aucs(*own), _ap(*own)] if is_main else [label_aucs(*own)])
     return found
 

@@ -59,7 +59,7 @@ def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> 
 
 def searches_saw_test_rows(results: Results) -> bool:
     """Whether a search that serves several folds has used rows that some of them test."""
-    found, borrowed = _by_place(results), int(bool(results.plan.study.get("params_from")))
+    found, borrowed = _by_place(results), int(bool(results.plan.study.params_from))
     return any(
         found[c.dataset, c.condition] is not Overlap.ALL
         for c in results.finals

@@ -3,6 +3,7 @@
 import io
 import textwrap
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -88,7 +89,7 @@ def render_page(
         files={name: _link(name, content) for name, content in written.items()},
         more_failures=len(failures[MAX_FAILURES:]),
         provenance=provenance(whole),
-        study=to_yaml(results.plan.study),
+        study=to_yaml(results.plan.study.root),
     )
     return spelled(page, _formula_image)
 
@@ -150,17 +151,15 @@ def _log(results: Results, record: Record) -> str:
 def _skipped(results: Results) -> Iterator[str]:
     """Why a table or a figure that a paper usually has is not here."""
     fulls = [config for config in results.finals if config.variant == FULL]
-    names, records = Names(results.plan), results.records
-    older = [
-        names.of(config)
-        for config in fulls
-        if any(k in records and records[k].test and not records[k].breakdown for k in config.keys)
-    ]
-    if older:
+    names, records, lacking_methods = Names(results.plan), results.records, defaultdict(list)
+    for config in fulls:
+        for record in filter(None, map(records.get, config.keys)):
+            for measure in record.unmeasured:
+                lacking_methods[measure].append(names.of(config))
+    for measure, methods in lacking_methods.items():
         yield (
-            "The figures by label frequency and by views present, and the t-SNE, leave out trials "
-            f"of {listing(older)}, which an earlier release stored without what those need. Run "
-            "the study under another --out to get them."
+            f"Trials of {listing(methods)} were stored with no {measure}. Run the study under "
+            "another --out to measure that."
         )
     if lacking := [d.name for d in results.plan.datasets if not label_facts(results, d.name)]:
         yield (
@@ -185,7 +184,7 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
     """Each winner: what it is, and the YAML that trains it again without a search."""
     plan, names = results.plan, Names(results.plan)
     searches = {(search.id, search.variant) for search in plan.searches}
-    borrowed = bool(plan.study.get("params_from"))
+    borrowed = bool(plan.study.params_from)
     methods = {method.label: method.name for method in plan.methods}
     common = shared([place_of(config.dataset, config.condition) for config in results.finals])
     configs = [

@@ -11,7 +11,7 @@ USUAL_METRICS = ["ap", "one_minus_hl", "one_minus_rl", "auc", "one_minus_oe", "o
 
 
 def settings_of(plan: Plan) -> ReportSpec:
-    return ReportSpec.model_validate(plan.study.get("report") or {})
+    return ReportSpec.model_validate(plan.study.report)
 
 
 def chosen_metrics(plan: Plan, default: list[str]) -> list[str]:

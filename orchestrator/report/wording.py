@@ -53,7 +53,7 @@ class Names:
             title = plain[m.label]
             added = ", ".join([*([m.label] if uses[title] > 1 else []), *marks(plan, m)])
             self.titles[m.label] = f"{title} ({added})" if added else title
-        self.main = self.titles[plan.methods[0].label]
+        self.main = self.titles[plan.main.label]
 
     def of(self, group: Configuration | Search) -> str:
         return self.member(group.method, group.variant)
@@ -74,7 +74,7 @@ def _title(method: MethodEntry) -> str:
 
 def given_name(plan: Plan, name: str) -> str | None:
     """What `report.names` calls it."""
-    names = (plan.study.get("report") or {}).get("names", {})
+    names = plan.study.report.get("names", {})
     others = (new for old, new in names.items() if old.casefold() == name.casefold())
     given = names.get(name) or next(others, None)
     return packed(given["tex"]) if isinstance(given, dict) else given

@@ -9,21 +9,21 @@ from orchestrator.records.results import Results
 TPE_RANDOM_STARTS = 8
 GP_STARTS = 4  # of one search
 GP_SHARED_STARTS = 12  # of all that share their results, which need no more among them
-_EARLIER_RELEASE = "0.1.0"
 
 
-def count_unguided(search: Search, pool_size: int) -> int:
-    """How many of its first candidates are chosen with no regard to results."""
+def count_unguided(search: Search, pool_size: int, shared: int = GP_SHARED_STARTS) -> int:
+    """Count the first candidates, which are chosen with no regard to results."""
     if search.sampler == "gp":
-        return 1 + min(GP_STARTS, math.ceil(GP_SHARED_STARTS / pool_size))
+        return 1 + min(GP_STARTS, math.ceil(shared / pool_size))
     return TPE_RANDOM_STARTS if search.sampler == "tpe" else search.budget
 
 
 def recorded_unguided(results: Results, search: Search, pool_size: int) -> int:
-    """The same of a stored search. Before 0.2.0, all that share had four starts among them."""
-    earlier = 1 + math.ceil(GP_STARTS / pool_size)
-    if search.sampler == "gp" and (first := results.candidates[search.id].get(earlier)):
-        record = results.records.get(first.keys[0])
-        if record and record.versions.get("lmvcat") == _EARLIER_RELEASE:
-            return earlier
-    return count_unguided(search, pool_size)
+    """Count them for a stored search, whose records may name another number of shared ones."""
+    usual = count_unguided(search, pool_size)
+    for number, candidate in sorted(results.candidates[search.id].items()):
+        record = results.records.get(candidate.keys[0])
+        shared = record and record.shared_initial_points
+        if shared and count_unguided(search, pool_size, shared) <= number < usual:
+            return number
+    return usual

@@ -39,6 +39,10 @@ class Study:
     metrics: dict[str, OwnMetric]
 
     @property
+    def main(self) -> MethodSpec:
+        return self.specs[0]
+
+    @property
     def metric(self) -> str:
         """As written. A data set's own is in its plan, as the default depends on its labels."""
         return self.named_metric or "ap"
@@ -93,10 +97,10 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
         with on_path(_folders(text)):
             given = LiveObjects(written)
             file = validate(StudyFile, written)
-            specs = read_specs(file, given.methods, text.path)
+            main, *_ = specs = read_specs(file, given.methods, text.path)
             metrics = read_metrics(file, given.metrics)
-            datasets = _datasets(file, specs[0], given)
-        specs[0].dataset_params = {str(spec.name): spec.params for spec in datasets}
+            datasets = _datasets(file, main, given)
+        main.dataset_params = {str(spec.name): spec.params for spec in datasets}
         check_searches(file, datasets, specs)
         ensembles, outside = read_ensembles(file, specs), read_outside(file, datasets)
         return Study(_name(text), file, datasets, specs, text, ensembles, outside, metrics)

@@ -20,7 +20,7 @@ def read_source_studies(name: str | None, out: Path, own: dict[str, Source]) -> 
     """The study `name`, then the one that it took its parameters from, as far as they exist."""
     plans = {name: Store(out, name).read_plan()} if name else {}
     with suppress(InputError):
-        while name and (name := plans[name].study.get("params_from")) and name not in plans:
+        while name and (name := plans[name].study.params_from) and name not in plans:
             plans[name] = Store(out, name).read_plan()
     return [SourceStudy(plan, _file_folds(plan, own)) for plan in plans.values()]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from lmvcat.errors import InputError
 from lmvcat.metrics import ALL_METRICS
 from lmvcat.settings import SettingError, by_field_name, validate
-from orchestrator.records.store import Store
+from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.records.versions import Version, version_named
 from orchestrator.study.code.kept import code_as_run
 from orchestrator.study.loading import Study
@@ -42,8 +42,15 @@ def _spec(study: Study, store: Store, version: Version) -> MethodSpec:
             "that params_from too."
         )
     code = code_as_run(store, entry, study.folders)
-    with code.running():
-        method = code.find(entry.name)
+    try:
+        with code.running():
+            method = code.find(entry.name)
+    except InputError as error:
+        copy = store.folder / CODE_FOLDER / str(entry.source_digest)
+        raise InputError(
+            f"The code of {version.name} no longer loads: {error} Correct its copy in {copy}, or "
+            "leave that version out. Its records stay either way."
+        ) from None
     if method.revision != entry.revision:
         raise InputError(
             f"{version.name} ran revision {entry.revision} of {entry.name}, and this release has "

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
+from orchestrator.records.migrate import study_of_run
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import escaped
 from orchestrator.tracking.database import drop_connections
@@ -139,8 +140,7 @@ class Experiment:
             self.runs[run.identity] = run
 
     def _is_ours(self, tags: Mapping[str, str]) -> bool:
-        """The first release named no study, and its experiment had the study's name."""
-        return IDENTITY_TAG in tags and tags.get(STUDY_TAG, self._name) == self._study
+        return IDENTITY_TAG in tags and study_of_run(tags, STUDY_TAG, self._name) == self._study
 
     def create(self, heading: Heading, tags: Mapping[str, str], started: int) -> Run:
         # One request creates and tags it, so no kill leaves a run that cannot be found again.

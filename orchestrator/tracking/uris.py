@@ -38,7 +38,7 @@ def absolute_uri(uri: str) -> str:
 
 
 def experiment_name(plan: Plan) -> str:
-    return (plan.study.get("tracking") or {}).get("experiment") or plan.name
+    return plan.study.tracking.get("experiment") or plan.name
 
 
 def artifacts_folder(out: Path, experiment: str) -> Path:

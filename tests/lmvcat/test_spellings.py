@@ -12,7 +12,7 @@ from tests.support import learnable_data
     [
         ("lmvcat", {"scaling": "standard", "patience": 0}, {"scaling": "zscore", "patience": None}),
         ("c2ae", {"scaling": "zscore", "patience": None}, {"scaling": "standard", "patience": 0}),
-        ("dm2l", {"sigma": 1.5, "patience": None}, {"width": 1.5, "patience": 0}),
+        ("dm2l", {"width": 1.5, "patience": None}, {"width": 1.5, "patience": 0}),
     ],
 )
 def test_both_spellings_give_the_stored_one(method, other, stored):
@@ -30,7 +30,7 @@ def test_other_values_are_still_refused(method, params):
 
 def test_a_command_takes_the_other_spellings(tmp_path):
     save_dataset(learnable_data(rows=30), data := tmp_path / "data.npz")
-    settings = ["sigma=2", "params.scaling=zscore", "patience=null", "epochs=1"]
+    settings = ["width=2", "params.scaling=zscore", "patience=null", "epochs=1"]
     with pytest.raises(SystemExit, match="0"):
         main(["train", str(data), "--out", str(tmp_path), "--method", "dm2l", *settings])
     params = lmvcat.load_model(tmp_path).params

@@ -50,14 +50,14 @@ def test_a_study_that_names_such_a_metric_runs_with_a_warning(lab, capsys, metri
 
 def test_only_what_the_constant_chose_trains_again(new_lab, capsys):
     lab = stored_lab(new_lab, SECOND, "one_label")
-    said, before = foreseen(lab, capsys), lab.record_files()
+    said, before = foreseen(lab, capsys), lab.store.read_records()
     for method in ("ridge:Ridge", "kernel_ridge", "dm2l", "best"):
-        assert f"{method} on one_label at 0 / 0 / 0.7 runs again" in said
+        assert f"{method} on one_label no longer uses" in said
     results, jobs = run(lab)
     assert {job.record.method for job in jobs} == {"ridge:Ridge", "kernel_ridge", "dm2l"}
     assert results.complete
-    assert before.items() <= lab.record_files().items()
-    assert "runs again" not in foreseen(lab, capsys)
+    assert before.items() <= lab.store.read_records().items()
+    assert "no longer uses" not in foreseen(lab, capsys)
 
 
 @pytest.mark.parametrize("method", ["dm2l", "glocal", "kernel_ridge", "lmvcat"])

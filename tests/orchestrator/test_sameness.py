@@ -14,6 +14,7 @@ from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.labels import read_labels
 from orchestrator.report import write_report
 from tests.orchestrator.in_process import command, foreseen, run
+from tests.orchestrator.records.releases import as_format_1
 
 MASKS = """\
 import pathlib
@@ -88,9 +89,7 @@ def test_export_refuses_folds_that_the_study_never_ran_on(lab, capsys, folds, is
     lab.edit(folds={"count": 2, **how[folds]})
     run(lab)
     if is_older:
-        outline = json.loads((path := lab.store.folder / "outline.json").read_text())
-        outline["arms"][0].pop("fold_digests", None)
-        path.write_text(json.dumps(outline))
+        as_format_1(lab)
     write(1)
     said = command(capsys, "export", lab.file, "--to", "s.zip", expect=2)
     assert "no longer those that the study ran on" in said
@@ -118,7 +117,7 @@ def test_an_ensemble_follows_a_member_that_ran_again(lab, is_older):
         path = lab.store.trial_folder(first.finals[2].keys[0]) / "record.json"
         record = json.loads(path.read_text())
         record["diagnostics"].pop("predictions", None)
-        path.write_text(json.dumps(record))
+        path.write_text(json.dumps(record | {"format": 1}))
     (lab.folder / "bug.txt").write_text("0")
     shutil.rmtree(lab.store.trial_folder(first.finals[0].keys[0]))
     second, _ = run(lab)

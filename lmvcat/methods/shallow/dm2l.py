@@ -7,7 +7,7 @@ With scores F and F_k their rows that are known to have label k, it minimises
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AliasChoices, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from lmvcat.methods.shallow.baseline import SCALINGS, Baseline, Iterate, PcaParams, Solver
 from lmvcat.methods.shallow.features import Arrays, Views, unit_rows, with_constant
@@ -24,8 +24,8 @@ class DM2LParams(PcaParams):
     """`linear` is the paper's linear form, which needs no kernel matrix."""
     rank_weight: NonNegativeFloat = 0.3
     """The paper's lambda: the weight of the nuclear norms."""
-    width: PositiveFloat = Field(0.7, validation_alias=AliasChoices("width", "sigma"))
-    """The Gaussian kernel's sigma, which may also be given as `sigma`."""
+    width: PositiveFloat = 0.7
+    """The Gaussian kernel's sigma."""
     degree: PositiveInt = 2
     """The power in the polynomial kernel, (x'y + 1) ^ degree."""
     landmarks: PositiveInt = 4000

@@ -97,7 +97,7 @@ def _plot(
 
 
 def embeddings(results: Results) -> list[Picture]:
-    panels, main = [], results.plan.methods[0].label
+    panels, main = [], results.plan.main.label
     for place, configs in methods_shown(results).items():
         for key in (config.keys[0] for config in configs if config.method == main):
             try:

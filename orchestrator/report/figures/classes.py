@@ -32,7 +32,7 @@ Points = dict[str, np.ndarray]  # by the titles of the x axis, the y axis, and f
 
 
 def confusion_matrices(results: Results) -> list[Picture]:
-    panels, main = [], results.plan.methods[0].label
+    panels, main = [], results.plan.main.label
     for place, configs in methods_shown(results).items():
         for config in (config for config in configs if config.method == main):
             curves, facts = class_curves(results, config), label_facts(results, config.dataset)

@@ -73,7 +73,7 @@ def histories(results: Results) -> list[Picture]:
 
 def parameter_scores(results: Results) -> list[Picture]:
     """Of the main method's first search on each data set."""
-    main, panels = (results.plan.methods[0].label, FULL), []
+    main, panels = (results.plan.main.label, FULL), []
     own = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
     for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]

@@ -152,7 +152,7 @@ def _index(config: Configuration, axis: Axis) -> int:
 def _is_log(results: Results, axis: Axis) -> bool:
     """Whether a search draws this parameter in its logarithm, and its values are above 0."""
     parameter, values = axis
-    main = results.plan.methods[0].label
+    main = results.plan.main.label
     spaces = [search.space for search in results.plan.searches if search.method == main]
     try:
         is_positive = min(map(float, values)) > 0

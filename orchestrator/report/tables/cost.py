@@ -36,11 +36,6 @@ def _cost(record: Record) -> Cost:
     return record.cost or Cost()
 
 
-def _is_network(record: Record) -> bool:
-    """An older record does not say what it counted."""
-    return record.cost is None or record.cost.trainable_parameters is not None
-
-
 def _whole(value: float) -> str:
     return f"{value:,.0f}"
 
@@ -63,10 +58,10 @@ class _Measure(NamedTuple):
 
 
 _MEASURES = {
-    "Parameters": _Measure(lambda r: r.parameters if _is_network(r) else None),
+    "Parameters": _Measure(lambda r: r.parameters if _cost(r).is_network else None),
     "Trainable": _Measure(lambda r: _cost(r).trainable_parameters),
     "Numbers stored": _Measure(
-        lambda r: None if _is_network(r) else r.parameters,
+        lambda r: None if _cost(r).is_network else r.parameters,
         "Numbers stored are all that a method without a network keeps, training rows included.",
     ),
     "FLOPs a row": _Measure(
@@ -111,16 +106,8 @@ def cost_tables(results: Results) -> list[Table]:
         "Trials that ran side by side slow each other: see resources.max_concurrent.",
         "For a method's peak memory, run it alone with no search, under another --out.",
     ]
-    if older := [record for record in every if record.cost is None]:
-        remarks.append(
-            "Some trials were stored without trainable parameters, FLOPs and a memory peak of "
-            "their own. Run the study under another --out to get them."
-        )
-        if any(record.parameters for record in older):
-            notes.append("Where no trainable ones are given, parameters may be stored numbers.")
-    if any(record.training_seconds is None for record in every):
+    if any(record.unmeasured and record.prediction_seconds is None for record in every):
         notes.append("Where no prediction time is given, the training time includes it.")
-        remarks.append("Some have no parameter count and no prediction time either.")
     return [Table("cost", "Cost", about, columns, rows, notes, remarks)]
 
 
@@ -132,7 +119,7 @@ def parameter_tables(results: Results) -> list[Table]:
     def chosen(config: Configuration) -> Params:
         if (config.search, config.variant) in searched and None in config.winners:
             return config.winners[None].point
-        return config.base if plan.study.get("params_from") and config.variant == FULL else {}
+        return config.base if plan.study.params_from and config.variant == FULL else {}
 
     def chosen_at(config: Configuration) -> Condition:
         search = searched.get((config.search or "", config.variant))

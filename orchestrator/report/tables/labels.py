@@ -19,7 +19,7 @@ from orchestrator.report.wording import Names, by_setting, place_of
 
 
 def label_tables(results: Results) -> list[Table]:
-    names, main = Names(results.plan), results.plan.methods[0].label
+    names, main = Names(results.plan), results.plan.main.label
     configs = [config for config in shown_configs(results) if config.variant == FULL]
     methods = list(dict.fromkeys(config.method for config in configs))
     rows = []

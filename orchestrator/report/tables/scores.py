@@ -77,7 +77,7 @@ def method_tables(results: Results) -> list[Table]:
 
 
 def ablation_tables(results: Results) -> list[Table]:
-    main = results.plan.methods[0]
+    main = results.plan.main
     configs = [config for config in results.finals if config.method == main.label]
     ablated = {(config.dataset, config.condition) for config in configs if config.variant != FULL}
     configs = [config for config in configs if (config.dataset, config.condition) in ablated]

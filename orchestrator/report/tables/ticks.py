@@ -8,7 +8,7 @@ from orchestrator.report.wording import given_name, grouped
 
 def ticks(plan: Plan, configs: list[Configuration]) -> dict[str, dict[str, str]]:
     """A part -> a variant -> its cell. A part is what a parameter's value takes away somewhere."""
-    method = plan.methods[0].name
+    method = plan.main.name
     variants = grouped(configs, lambda config: config.variant)
     found: dict[str, dict[str, str]] = {}
     for parameter in dict.fromkeys(name for config in configs for name in config.overrides):

@@ -32,7 +32,7 @@ def adopt_earlier_digests(
         *(str(own.function) for own in (plan.further_metrics.values() if plan else ())),
     ]
     for code in codes:
-        if isinstance(code, UserCode) and (entry := _of_an_older_release(code, entries, store)):
+        if isinstance(code, UserCode) and (entry := _with_a_partial_copy(code, entries, store)):
             code.digest = str(entry.source_digest)
             if lacking := sorted(code.elsewhere):
                 yield (
@@ -44,13 +44,13 @@ def adopt_earlier_digests(
             code.digest = next(_digests_of_equals(code, metrics, store, last_run), code.digest)
 
 
-def _of_an_older_release(
+def _with_a_partial_copy(
     code: UserCode, entries: list[MethodEntry], store: Store
 ) -> MethodEntry | None:
-    """The first release kept no copy, and the second followed no module into another folder."""
-    for entry in (entry for entry in entries if not entry.roots):
+    """Find a method that ran this code, although its digest covers only some of the files."""
+    for entry in (entry for entry in entries if not entry.has_whole_copy):
         kept = store.read_code(entry.source_digest)
-        if not kept and entry.source_digest == code.released_digest:
+        if not kept and entry.source_digest in code.folder_digests:
             return entry
         is_part = kept and code.elsewhere and kept.keys() <= code.files.keys() - code.elsewhere
         if is_part and meaning(kept) == meaning({name: code.files[name] for name in kept}):
@@ -114,12 +114,13 @@ def code_as_run(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> Co
         code = CommandCode.of_copy(store.read_code(entry.source_digest), entry.uses_gpu)
     elif files:
         code = UserCode(files, roots)
+        code.files = store.read_code(entry.source_digest)
         # The source is the copy's, but a data file beside a module lies beside the original.
         code.paths = {name: _present(name, roots) or path for name, path in files.items()}
     else:
         with on_path(roots):
             code = present = load_user_method(entry.name)[1]
-        if entry.source_digest not in (present.digest, present.released_digest):
+        if entry.source_digest not in (present.digest, *present.folder_digests):
             raise InputError(
                 f"{entry.name} has been edited since the study ran, and the study has no copy of "
                 "it. Put the earlier code back, or run the study again."

@@ -12,6 +12,7 @@ from lmvcat.errors import InputError
 from lmvcat.methods.estimator.libraries import package_of
 from lmvcat.methods.estimator.method import Estimator
 from lmvcat.methods.registry import find_method
+from orchestrator.records.migrate import earlier_spellings
 from orchestrator.study.code.modules import UserCode, module_name
 from orchestrator.study.code.patches import Patches
 from orchestrator.study.code.protocol import Code
@@ -97,7 +98,8 @@ def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode
         copied = {module_name(file).partition(".")[0] for file in paths}
         more = {k: home for k, home in seen.items() if home not in usual and k not in copied}
         if code.uncopied <= set(modules) and more.keys() <= homes.keys():
-            code.released_digest = exact_digest({n: p.read_bytes() for n, p in beside.items()})
+            sources = {file: path.read_bytes() for file, path in beside.items()}
+            code.folder_digests = set(map(exact_digest, earlier_spellings(sources)))
             code.elsewhere = {f for f in paths if module_name(f).partition(".")[0] in homes}
             return found, code
         modules += code.uncopied  # it imports these by computed names

@@ -31,7 +31,7 @@ class UserCode(Code):
         self.paths, self.roots = paths, roots
         self.files = {name: path.read_bytes() for name, path in paths.items()}
         self.digest = exact_digest(self.files)  # `kept` may put an earlier one in its place
-        self.released_digest = self.digest  # of the files that the first release looked at
+        self.folder_digests: set[str] = set()  # of the files that it reaches within its own folder
         self.elsewhere: set[str] = set()  # its files in neither its own folder nor the current one
         self._reset()
 

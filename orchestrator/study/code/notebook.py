@@ -24,7 +24,7 @@ class LiveCode(UserCode):
 
         super().__init__({}, [])
         fingerprint = Fingerprint(cls)
-        self.digest = self.released_digest = fingerprint.digest
+        self.digest = fingerprint.digest
         self._meaning = Meaning(cls, fingerprint.functions).digest
         self._listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
         # Never unpickled in this process: cloudpickle would rewire the notebook's own class.

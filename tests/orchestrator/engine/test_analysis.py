@@ -48,7 +48,7 @@ def test_the_figures_that_need_the_data_are_drawn_without_it(tmp_path):
     page = write_report(lab.results())
     names = {path.stem for path in page.parent.glob("figures/*.pdf")}
     assert names >= {"radar", "score-by-label-frequency", "score-by-views-present", "t-sne"}
-    assert "earlier release" not in page.read_text(encoding="utf-8")
+    assert "were stored with no" not in page.read_text(encoding="utf-8")
 
 
 class Net(nn.Module):

@@ -82,8 +82,8 @@ def test_search_at_fills_its_gaps_from_the_conditions(new_lab, label_missing, ex
 @pytest.mark.parametrize(
     ("conditions", "reason"),
     [
-        ({"train_ratio": 0.5}, "had seen 20 of the 50 test rows"),
-        ({"label_missing": 0.5}, "leaves out comes from `conditions`"),
+        ({"train_ratio": 0.5}, "condition was 0.3 / 0 / 0.7, and is 0.3 / 0 / 0.5"),
+        ({"label_missing": 0.5}, "condition was 0.3 / 0 / 0.7, and is 0.3 / 0.5 / 0.7"),
     ],
 )
 def test_a_stored_wrong_result_is_named_and_runs_again(
@@ -96,11 +96,11 @@ def test_a_stored_wrong_result_is_named_and_runs_again(
         released.setattr(target, lambda *_: Condition(0.3))
         run(lab)
     before = lab.record_files()
-    (line,) = [line for line in dry_run(lab, capsys).splitlines() if "runs again" in line]
+    (line,) = [line for line in dry_run(lab, capsys).splitlines() if "no longer uses" in line]
     assert reason in line
     assert [job.record.stage for job in run(lab)[1]] == ["search"]  # and the same point wins
     assert before.items() < lab.record_files().items()
-    assert "runs again" not in dry_run(lab, capsys)
+    assert "no longer uses" not in dry_run(lab, capsys)
 
 
 def test_params_from_is_refused_where_its_search_saw_test_rows(new_lab, capsys):

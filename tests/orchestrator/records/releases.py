@@ -1,8 +1,11 @@
 """The folders that each release left with a user. Never regenerate them."""
 
+import json
 import shutil
 from pathlib import Path
 
+from orchestrator.records import migrate
+from orchestrator.records.formats import Configuration
 from orchestrator.records.store import Store
 
 FIRST = Path(__file__).with_name("stored_format_1")
@@ -16,3 +19,21 @@ def stored_lab(new_lab, release, name="study"):
     lab.out, lab.file = lab.folder / "stored", lab.folder / f"{name}.yaml"
     lab.store = Store(lab.out, name)
     return lab
+
+
+def as_format_1(lab):
+    """Rewrite the plan of a study with no search as the first release wrote it."""
+    plan = json.loads((path := lab.store.folder / "outline.json").read_text())
+    plan["format"], plan["arms"] = 1, plan.pop("configs")
+    for arm in plan["arms"]:
+        folds, origin = arm.pop("fold_plans"), arm.pop("origin")
+        arm |= {"base": {}, "overrides": {}, "search": None, "folds": len(folds)} | origin
+        arm |= {"params": folds[0]["params"], "keys": [fold["key"] for fold in folds]}
+    for method in plan["methods"]:
+        method.pop("roots", None)
+    path.write_text(json.dumps(plan))
+
+
+def flat_configuration(**fields):
+    """A made-up configuration from format 1's fields, which are shorter to write."""
+    return Configuration(**migrate._configuration(fields))

@@ -51,6 +51,6 @@ def test_fault_13_a_newer_format_is_refused_with_advice(new_lab, pattern):
     lab = new_lab(search={"trials": 1})
     run(lab)
     path = next(lab.store.folder.glob(pattern))
-    path.write_text(json.dumps({"format": 2, "all else": "has changed"}))
-    with pytest.raises(lmvcat.InputError, match=r"has format 2.*Upgrade lmvcat"):
+    path.write_text(json.dumps({"format": 3, "all else": "has changed"}))
+    with pytest.raises(lmvcat.InputError, match=r"has format 3.*Upgrade lmvcat"):
         prepare(lab)

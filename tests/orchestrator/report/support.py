@@ -10,7 +10,6 @@ from lmvcat.data.folds import Condition
 from lmvcat.metrics import METRICS
 from orchestrator.records.formats import (
     Candidate,
-    Configuration,
     DatasetEntry,
     Dimension,
     MethodEntry,
@@ -20,6 +19,7 @@ from orchestrator.records.formats import (
 )
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
+from tests.orchestrator.records.releases import flat_configuration
 
 HALF = Condition(0.5, 0.5, 0.7)
 ODD_NAME = "V+A (w/o mask) 50% <b>_é"
@@ -82,7 +82,7 @@ class MadeUp:
         self.method(method)
         keys = [f"a{len(self.plan.configs)}f{fold}" for fold in range(len(scores))]
         defaults = {"stage": "final", "base": {}, "overrides": {}, "search": None, "keys": keys}
-        config = Configuration(
+        config = flat_configuration(
             dataset=dataset,
             method=method,
             variant=variant,

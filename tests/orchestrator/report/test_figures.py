@@ -158,12 +158,12 @@ def test_bars_stand_apart_and_a_forest_panel_holds_one_setting(tmp_path, draw):
     assert titles == ["10%", "50%"]
 
 
-def test_an_older_folder_skips_what_needs_the_data_and_says_so(tmp_path):
+def test_a_folder_with_fewer_measures_skips_what_needs_the_data_and_says_so(tmp_path):
     study = MadeUp(tmp_path)
-    study.config([0.4])
+    study.records[study.config([0.4]).keys[0]].unmeasured = ["t-SNE"]
     page = write_report(study.results())
     assert not list(page.parent.glob("figures/*"))
-    assert "an earlier release stored without" in page.read_text(encoding="utf-8")
+    assert "were stored with no t-SNE" in page.read_text(encoding="utf-8")
 
 
 def test_curves_mark_the_epoch_kept_and_weights_name_their_views(tmp_path, draw):

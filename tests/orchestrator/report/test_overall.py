@@ -170,7 +170,7 @@ def test_with_no_true_effect_each_family_rarely_reports_one(tmp_path, folds, dat
     for _ in range(500):
         study = simulated(tmp_path, rng, folds, datasets)
         families = [overall(results := study.results()), compare(results)]
-        study.plan.study["report"] = {"family": "setting"}
+        study.plan.study.root["report"] = {"family": "setting"}
         apart = compare(study.results())
         detects = [any(own.is_detected for own in family) for family in families]
         pairs = zip(apart[::2], apart[1::2], strict=True)

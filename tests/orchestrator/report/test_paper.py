@@ -105,13 +105,12 @@ def test_cost_and_the_chosen_parameters(tmp_path):
         costs = {"training_seconds": seconds, "prediction_seconds": seconds / 100}
         vars(study.records[key]).update(costs, parameters=1234567, peak_memory_mb=2000)
         own = {"trainable_parameters": 1000, "flops_per_row": 2400, "peak_memory_mb": 50 * seconds}
-        study.records[key].cost = Cost(**own)
+        study.records[key].cost = Cost(is_network=True, **own)
     study.records["a0f0"].peak_memory_mb = 3000  # of a process that may have run anything before
     page = report(study)
     older, newer = (list(row.values())[-6:] for row in read_table(page, "cost"))
     assert older == ["", "", "", "360", "", ""]
     assert newer == ["1,234,567", "1,000", "2,400", "15.0", "0.150", "1,000"]
-    assert "stored without trainable parameters" in page.read_text(encoding="utf-8")
     assert "Device: cpu" in table_text(page, "cost")
     assert list(read_table(page, "parameters")[0].values())[-3:] == ["alpha", "0.123", "20"]
     assert "Do not report" in page.read_text(encoding="utf-8")

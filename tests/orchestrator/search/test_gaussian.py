@@ -42,7 +42,7 @@ def test_the_report_counts_the_starts_that_a_stored_search_had(new_lab):
     search = results.plan.searches[0]
     assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (4, True)
     for record in results.records.values():
-        record.versions["lmvcat"] = "0.1.0"
+        record.shared_initial_points = 4
     assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (2, False)
 
 

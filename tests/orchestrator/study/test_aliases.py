@@ -94,6 +94,6 @@ def test_a_record_whose_key_had_the_value_that_its_method_lacked_is_not_reused(
     lab.edit(params={"inner": {"zeta": 2}})
     assert got(run_as_released(lab, monkeypatch), "z") == [1]
     driver.dry_run(load_study(lab.file, {}), lab.out)
-    assert "runs again" in capsys.readouterr().err
+    assert "alias never got its value" in capsys.readouterr().err
     assert got(run(lab)[0], "z") == [2]
     assert len(lab.record_files()) == 2

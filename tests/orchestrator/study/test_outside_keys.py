@@ -1,6 +1,5 @@
 """What decides a result from outside the study file: other folders' modules, and names."""
 
-import json
 import shutil
 import sys
 from zipfile import ZipFile
@@ -8,6 +7,7 @@ from zipfile import ZipFile
 import pytest
 
 from tests.orchestrator.in_process import command, foreseen, prepare, run, train
+from tests.orchestrator.records.releases import as_format_1
 
 METHOD = """\
 import sys
@@ -80,9 +80,7 @@ def test_an_older_study_with_such_a_module_trains_nothing_until_that_is_edited(o
         older.setattr("orchestrator.study.code.modules.users_root", lambda package: None)
         run(lab)
     del sys.modules["util"]
-    outline = json.loads((path := lab.store.folder / "outline.json").read_text())
-    del outline["methods"][0]["roots"]
-    path.write_text(json.dumps(outline))
+    as_format_1(lab)
     assert "have no copy of util.py" in foreseen(lab, capsys)
     assert run(lab)[1] == run(lab)[1] == []
     assert "util.py" not in foreseen(lab, capsys)

@@ -18,4 +18,4 @@ def test_either_spelling_plans_the_same_trials(new_lab):
 
     searches, configs = planned("width", "standard", 0)
     assert [config["width"] for config in configs] in ([0.7, 3, 4], [0.7, 4, 3])
-    assert planned("sigma", "zscore", None) == (searches, configs)
+    assert planned("width", "zscore", None) == (searches, configs)

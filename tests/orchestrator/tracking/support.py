@@ -13,14 +13,23 @@ from mlflow import MlflowClient
 
 import lmvcat
 from lmvcat.data.folds import Condition
-from orchestrator.records.formats import Candidate, Configuration, Dimension, Plan, Record, Search
+from orchestrator.records.formats import (
+    Candidate,
+    Dimension,
+    MethodEntry,
+    Plan,
+    Record,
+    Search,
+)
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
-from orchestrator.tracking import Mirror, sync
 from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.mirror import Mirror
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
+from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.uris import default_uri
+from tests.orchestrator.records.releases import flat_configuration
 
 CONDITION = Condition(0.5, 0.3, 0.7)
 ODD_NAMES = ("V+A (w/o mask) 50% <b>_é", "=1+1", 'it\'s "x" OR 1=1')
@@ -94,7 +103,7 @@ class StoredStudy:
             )
         depths = [0] * len(variants) if shared else range(len(variants))
         configs = [
-            Configuration(
+            flat_configuration(
                 **place,
                 stage="final",
                 variant=variant,
@@ -116,7 +125,7 @@ class StoredStudy:
                 metric="ap",
                 seed=0,
                 datasets=[],
-                methods=[],
+                methods=[MethodEntry.untrained(place["method"], place["method"], 1)],
                 searches=[search] if candidates else [],
                 configs=configs,
             )

@@ -5,7 +5,7 @@ import threading
 import pytest
 from mlflow import MlflowClient
 
-from orchestrator.tracking import sync
+from orchestrator.tracking.tracker import sync
 from tests.orchestrator.tracking.support import curves, study_in, wait_for
 
 PATIENCE = 120

@@ -14,10 +14,10 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.prior import Prior
-from orchestrator.tracking import sync
 from orchestrator.tracking.layout import NOTE_TAG
 from orchestrator.tracking.model_page import description
 from orchestrator.tracking.packaging import REQUIREMENTS
+from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
 from tests.orchestrator.lab import Lab

@@ -10,7 +10,10 @@ from lmvcat import LmvcatError
 from lmvcat.methods.prior import Prior
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
-from orchestrator.tracking import Mirror, experiment_link, redact, serve_ui, sync
+from orchestrator.study.passwords import redact
+from orchestrator.tracking.mirror import Mirror
+from orchestrator.tracking.tracker import sync
+from orchestrator.tracking.ui import experiment_link, serve_ui
 from tests.orchestrator.tracking.servers import PASSWORD, USER, Gate, mlflow_server, started
 from tests.orchestrator.tracking.support import StoredStudy, curves, model_files, runs_of, wait_for
 from tests.support import BIN, learnable_data

@@ -12,7 +12,7 @@ import pytest
 from mlflow import MlflowClient
 
 from lmvcat import LmvcatError
-from orchestrator.tracking import sync
+from orchestrator.tracking.tracker import sync
 from tests.orchestrator.tracking.support import ODD_NAMES, StoredStudy, curves, study_in
 
 

@@ -21,7 +21,7 @@ from playwright.sync_api import expect, sync_playwright
 from lmvcat import InputError
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
-from orchestrator.tracking import serve_ui
+from orchestrator.tracking.ui import serve_ui
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.tracking.servers import started
 from tests.orchestrator.tracking.support import ODD_NAMES, runs_of, study_in, wait_for

@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from orchestrator.study.passwords import scrub
-from orchestrator.tracking import redact, resolve_uri
-from orchestrator.tracking.uris import own_database
+from orchestrator.study.passwords import redact, scrub
+from orchestrator.tracking.uris import own_database, resolve_uri
 
 
 def test_the_study_comes_first_then_the_environment_then_sqlite(tmp_path, monkeypatch):
@@ -51,5 +50,5 @@ def test_a_uri_without_a_password_stays_as_it_is(uri):
 
 
 def test_importing_the_package_leaves_mlflow_for_later():
-    code = "import sys, orchestrator.tracking; print('mlflow' in sys.modules)"
+    code = "import sys, orchestrator.driver; print('mlflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -7,10 +7,10 @@ import pytest
 
 from orchestrator.records.formats import MethodEntry
 from orchestrator.records.results import Results
-from orchestrator.tracking import layout, sync
+from orchestrator.tracking import layout
 from orchestrator.tracking.saved_views import VIEW_TAG, view_tags
 from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
-from orchestrator.tracking.tracker import Tracker
+from orchestrator.tracking.tracker import Tracker, sync
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
 from tests.orchestrator.lab import Lab
@@ -174,7 +174,7 @@ def test_two_studies_can_share_an_experiment_whose_name_has_slashes(tmp_path):
     for name in ("one", "two", "one"):
         study = study_in(tmp_path, name, folds=1).finish()
         plan = study.store.read_plan()
-        plan.study["tracking"] = {"experiment": "/Users/ann/x"}
+        plan.study.root["tracking"] = {"experiment": "/Users/ann/x"}
         study.store.write_plan(plan)
         study.sync()
     runs = runs_of(study.uri, "/Users/ann/x", "tags.superseded IS NULL")

@@ -1,1 +1,0 @@
-"""A released path. LMVCAT is in lmvcat.methods.lmvcat."""
