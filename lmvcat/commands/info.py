@@ -6,7 +6,7 @@ from typing import Any
 
 from lmvcat.commands.arguments import sort_assignments
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import listed, shortened
+from lmvcat.data.reading import commas, shortened
 from lmvcat.data.source import Reading, read_source
 from lmvcat.settings import validate
 
@@ -54,12 +54,12 @@ def _as_text(facts: dict[str, Any]) -> str:
         lines += [
             f"labels   {facts['labels']:,}, {facts['label_missing']:.1%} unknown, "
             f"{sum(facts['label_positives']) / facts['samples']:.2f} known positives a row",
-            f"  {listed(f'{name} ({count:,})' for name, count in counts)}",
+            f"  {commas(f'{name} ({count:,})' for name, count in counts)}",
         ]
         lines += ["  Each row has one class."] * (facts["task"] == "classes")
         pairs = zip(facts["label_names"], facts["label_positives"], strict=True)
         if never := [name for name, count in pairs if not count]:
-            lines.append(f"  True in no row, so never learned: {listed(never)}.")
+            lines.append(f"  True in no row, so never learned: {commas(never)}.")
     else:
         lines.append(
             "labels   none; if there are some, name them with the option labels=NAME, or with "

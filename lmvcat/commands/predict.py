@@ -16,7 +16,7 @@ from lmvcat.contract.thresholds import DEFAULT, read_thresholds
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 from lmvcat.data.source import read_source
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import load_model
@@ -107,11 +107,11 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
     found = [position.get(name.casefold()) for name in names]
     if data.view_dims == dims and all(index in (None, n) for n, index in enumerate(found)):
         return data
-    own_views = data.views_with_gaps()
+    given = data.views_with_gaps()
     with_gaps = ReadAs(missing_features=data.read_as.missing_features)
     if data.view_dims == [sum(dims)] and found == [None] * len(names):
         logger.warning("The one matrix is cut into views of %s features, in that order.", dims)
-        cut = Dataset(np.split(own_views[0], np.cumsum(dims)[:-1], axis=1), read_as=with_gaps)
+        cut = Dataset(np.split(given[0], np.cumsum(dims)[:-1], axis=1), read_as=with_gaps)
         return cut.without_zero_rows() if data.read_as.zero_rows == "missing" else cut
     pairs = [(index, dim) for index, dim in zip(found, dims, strict=True) if index is not None]
     is_settled = len(pairs) in (len(names), len(data.views))
@@ -122,11 +122,11 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
             f"which view is which with an option such as views='{{{names[0]}: NAME}}'."
         )
     if absent := [name for name, index in zip(names, found, strict=True) if index is None]:
-        logger.warning("These views are absent from every row: %s.", listed(absent))
+        logger.warning("These views are absent from every row: %s.", commas(absent))
     if unused := [name for index, name in enumerate(data.view_names) if index not in found]:
-        logger.warning("The model does not use these views: %s.", listed(unused))
+        logger.warning("The model does not use these views: %s.", commas(unused))
     views = [
-        np.zeros((len(data), dim), np.float32) if index is None else own_views[index]
+        np.zeros((len(data), dim), np.float32) if index is None else given[index]
         for index, dim in zip(found, dims, strict=True)
     ]
     nowhere = np.zeros(len(data), bool)
@@ -142,4 +142,4 @@ def _arranged(data: Dataset, signature: Signature) -> Dataset:
 
 
 def _described(names: list[str], dims: list[int]) -> str:
-    return listed(f"{name} ({dim:,} features)" for name, dim in zip(names, dims, strict=True))
+    return commas(f"{name} ({dim:,} features)" for name, dim in zip(names, dims, strict=True))

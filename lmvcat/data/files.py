@@ -9,13 +9,12 @@ from lmvcat.data.formats import annotated, arff, libsvm, numpy_files, vecs
 from lmvcat.data.formats.delimited import parse_grid
 from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
+from lmvcat.data.infer.conversions import from_annotated, from_clusters, spread_lists
 from lmvcat.data.infer.header import table_of
-from lmvcat.data.infer.lists import spread_lists
 from lmvcat.data.infer.members import PLAIN_TEXT, Content, File, named_files
-from lmvcat.data.infer.named_matrices import from_annotated, from_clusters
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
-from lmvcat.data.reading import NUMBERS_NEEDED, Request, listed, natural_order
+from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas, natural_order
 from lmvcat.errors import InputError
 
 _MATLAB = (".mat", ".h5", ".hdf5")
@@ -54,7 +53,7 @@ def open_file(path: Path, request: Request) -> list[File]:
         others = [p for p in path.parent.iterdir() if p != path and _is_other_part(p, *found)]
         if others:
             request.warnings.append(
-                f"This is one part, beside {listed(p.name for p in sorted(others))}. To read all "
+                f"This is one part, beside {commas(p.name for p in sorted(others))}. To read all "
                 "parts, name a folder that holds them alone."
             )
     return [File("", stem, _KINDS.get(suffix, "loose"), content)]
@@ -100,11 +99,11 @@ def open_folder(folder: Path, request: Request, *, on_demand: bool = False) -> l
             files += _opened(file, path, request)
     if len(files) == len(ignored):
         raise InputError(
-            f"The folder has no {_FORMATS} file, but {listed(unread) or 'nothing'}. Name another, "
+            f"The folder has no {_FORMATS} file, but {commas(unread) or 'nothing'}. Name another, "
             f"or name its files with the options views and labels. {NUMBERS_NEEDED}"
         )
     if unread := [name for name in unread if Path(name).name not in request.companions]:
-        request.notes.append(f"Not read: {listed(unread, 100)}.")
+        request.notes.append(f"Not read: {commas(unread, 100)}.")
     return [file for file in files if file.name not in request.companions]
 
 
@@ -269,7 +268,7 @@ def _with_mulan_labels(table: Table, path: Path, request: Request) -> Table:
         if option is not False and (unknown or not declared):
             raise InputError(
                 f"{xml.name} must list attributes of this file as labels, but it lists "
-                f"{listed(unknown) or 'none'}. Fix it, or name the columns with the option labels."
+                f"{commas(unknown) or 'none'}. Fix it, or name the columns with the option labels."
             )
         request.notes.append(f"{xml.name} says which attributes are labels.")
         request.companions.add(xml.name)

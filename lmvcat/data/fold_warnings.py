@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def without_positives(
         has_some = data.known_labels()[0][:, labels].any()
         yield (
             f"{which} no training positive for {len(labels):,} label(s), which no method can "
-            f"then learn: {listed((data.label_names[label] for label in labels), 5)}."
+            f"then learn: {commas((data.label_names[label] for label in labels), 5)}."
             + " The setting stratify spreads rare labels over the parts."
             * bool(can_stratify and has_some)
         )

@@ -42,7 +42,7 @@ class Request:
         return replace(self, notes=[], warnings=[])
 
 
-class Doubt(InputError):
+class Ambiguity(InputError):
     """The data may be read in several ways, each of which some reader options select."""
 
     def __init__(self, question: str, choices: Iterable[dict[str, Any]]) -> None:
@@ -110,8 +110,8 @@ def about(place: object) -> Iterator[None]:
         raise
 
 
-def listed(items: Iterable[object], limit: int = 12) -> str:
-    """Items for a message, cut short where there are many."""
+def commas(items: Iterable[object], limit: int = 12) -> str:
+    """Join items with commas for a message, cut short where there are many."""
     texts = [shortened(str(item)) for item in items]
     more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + more

@@ -14,7 +14,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition, FoldLayout, refuse_parted_groups
 from lmvcat.data.formats.matlab import read_variables
 from lmvcat.data.infer.roles import dense, is_matrix
-from lmvcat.data.reading import about, listed, natural_order
+from lmvcat.data.reading import about, commas, natural_order
 from lmvcat.errors import InputError
 
 _PARTS = ("train", "val", "test")
@@ -58,7 +58,7 @@ def read_seed_folds(
 def _layout(variables: dict[str, Any], data: Dataset) -> FoldLayout:
     needed = ["label_M", *(f"{part}_indices" for part in _PARTS), *(f"mask_{p}" for p in _PARTS)]
     if lacking := [name for name in needed if not is_matrix(variables.get(name))]:
-        raise InputError(f"A fold file for one seed also holds the matrices {listed(lacking)}.")
+        raise InputError(f"A fold file for one seed also holds the matrices {commas(lacking)}.")
     rows = [np.ravel(dense(variables[f"{part}_indices"])) for part in _PARTS]
     order = np.sort(np.concatenate(rows))
     first = int(order[:1].tolist() == [1])  # as MATLAB counts

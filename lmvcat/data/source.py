@@ -12,15 +12,14 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.digit_scenes import digit_scenes
 from lmvcat.data.files import FORMAT_OPTIONS, has_files_on_demand, open_file, open_folder
 from lmvcat.data.formats.text import read_text
+from lmvcat.data.infer.ambiguity import offered, settled
 from lmvcat.data.infer.assembly import assemble
-from lmvcat.data.infer.doubts import offered, settled
+from lmvcat.data.infer.conversions import spread_lists
 from lmvcat.data.infer.folder import from_folder
 from lmvcat.data.infer.hints import offers
-from lmvcat.data.infer.leaks import warn_of_leaks
-from lmvcat.data.infer.lists import spread_lists
+from lmvcat.data.infer.leaks import warn_of_leaks, warn_of_repeated_rows
 from lmvcat.data.infer.members import File
 from lmvcat.data.infer.one_table import from_table
-from lmvcat.data.infer.repeated_rows import warn_of_repeated_rows
 from lmvcat.data.read_as import Feature, ReadAs
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Request, about

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lmvcat.contract.method import name_of
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 from lmvcat.errors import InputError
 from lmvcat.training.batch import Batch, Rows, drop_views
 from lmvcat.training.devices import seeded
@@ -70,17 +70,17 @@ class Inspector:
         idle = [name for name in self._idle if not name.startswith(method.idle_parameters())]
         if idle and not self._has_idle_term:
             self._warn(
-                f"these parameters got no gradient in the first epoch: {listed(idle, 6)}. Use them "
+                f"these parameters got no gradient in the first epoch: {commas(idle, 6)}. Use them "
                 "in forward or in a loss, or remove them."
             )
         if constant := [name for name, is_so in self._constant_terms.items() if is_so]:
             self._warn(
-                f"these loss terms had no gradient in the first epoch: {listed(constant)}. Look "
+                f"these loss terms had no gradient in the first epoch: {commas(constant)}. Look "
                 "for .detach(), .item() or NumPy in them."
             )
         if stray := _unregistered(method.network):
             self._warn(
-                f"the layers in {listed(stray)} get no gradient step and are not saved. Hold them "
+                f"the layers in {commas(stray)} get no gradient step and are not saved. Hold them "
                 "in an nn.ModuleList or nn.ModuleDict."
             )
         ranges = torch.stack(self._ranges) if self._ranges else None
@@ -103,7 +103,7 @@ class Inspector:
         if names := [n for n in weights_outside(self._method) if n not in self._outside]:
             self._outside += names
             self._warn(
-                f"the weights in {listed(names)} lie outside self.network, so they are neither "
+                f"the weights in {commas(names)} lie outside self.network, so they are neither "
                 "restored at the best epoch nor saved. Make them part of the module that build "
                 "returns, and reach them through self.network."
             )
@@ -117,7 +117,7 @@ class Inspector:
             self._method.forward(rows.take(np.arange(min(len(rows), _PROBE_ROWS)), 1))
         if names := [name for name, tensor in changed.items() if id(tensor) in reads.ids]:
             self._warn(
-                f"prediction uses {listed(names)}, which training changes, but which is neither "
+                f"prediction uses {commas(names)}, which training changes, but which is neither "
                 "restored at the best epoch nor saved. Make it a buffer of the network, with "
                 "register_buffer."
             )

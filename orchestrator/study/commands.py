@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 from lmvcat.errors import InputError
 from lmvcat.methods.command.line import GIVEN, names_in, split_line
 from lmvcat.settings import SettingError, suggest
@@ -73,7 +73,7 @@ def remarks_on(label: str, code: CommandCode) -> list[str]:
         )
     if data := [name for name in code.folder if name.lower().endswith(_DATA_SUFFIXES)]:
         remarks.append(
-            f"The folder of {label} has data files ({listed(data, 3)}). "
+            f"The folder of {label} has data files ({commas(data, 3)}). "
             "If it reads those in place of {data} and {folds}, it may see what is hidden."
         )
     return remarks

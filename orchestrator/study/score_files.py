@@ -10,7 +10,7 @@ import numpy as np
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.formats.numbers import parse_number
-from lmvcat.data.reading import listed, shortened
+from lmvcat.data.reading import commas, shortened
 from lmvcat.data.score_matrix import ARRAY_SUFFIXES, read_score_matrix, scores_of_rows
 from lmvcat.errors import InputError
 from lmvcat.spreadsheet import as_text
@@ -48,7 +48,7 @@ class _ScoreTable:
     def of(self, rows: np.ndarray) -> np.ndarray:
         if lacking := [self._names[row] for row in sorted(rows.tolist()) if row not in self._rows]:
             raise InputError(
-                f"It lacks {len(lacking):,} of the {len(rows):,} test rows: {listed(lacking)}. "
+                f"It lacks {len(lacking):,} of the {len(rows):,} test rows: {commas(lacking)}. "
                 "Predict on this study's folds, which `lmvcat folds` writes."
             )
         scores = np.array([self._numbers(*self._rows[row]) for row in rows.tolist()], np.float64)
@@ -82,12 +82,12 @@ def _label_columns(header: list[str], labels: list[str]) -> list[int]:
     is_naming = header[0] in ("id", "row") and counts[known.get(header[0], -1)] == 2
     counts.subtract([known[header[0]]] if is_naming else [])
     if twice := [labels[label] for label, count in counts.items() if count > 1]:
-        raise InputError(f"It has more than one column for {listed(twice)}. Keep one.")
+        raise InputError(f"It has more than one column for {commas(twice)}. Keep one.")
     columns = {known[name]: column for column, name in enumerate(header) if name in known}
     if lacking := [name for label, name in enumerate(labels) if label not in columns]:
         raise InputError(
-            f"It has no column for these labels: {listed(lacking)}. Its header has "
-            f"{listed(header)}. Name the columns as the data names its labels."
+            f"It has no column for these labels: {commas(lacking)}. Its header has "
+            f"{commas(header)}. Name the columns as the data names its labels."
         )
     return [columns[label] for label in range(len(labels))]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import listed, shortened
+from lmvcat.data.reading import commas, shortened
 from lmvcat.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -149,7 +149,7 @@ def _table(attributes: list[tuple[str, str | list[str]]], lines: list[Line]) -> 
                 else:
                     texts[column][row] = text
             except ValueError:
-                name, takes = attributes[column][0], listed(nominal.get(column, ["numbers"]))
+                name, takes = attributes[column][0], commas(nominal.get(column, ["numbers"]))
                 problem = f"has '{shortened(text)}' for '{name}', which takes {takes}"
                 raise _bad_line(number, problem) from None
     return Table(

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from lmvcat.data.reading import Doubt
+from lmvcat.data.reading import Ambiguity
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "none": math.nan}
@@ -47,5 +47,5 @@ def decimal_mark(cells: Iterable[tuple[str, str]]) -> str:
         if point is not None and "," in text:
             doubtful = doubtful or f"'{text}' in {place} may be {point:g} or {comma:g}"
     if doubtful:
-        raise Doubt(f"{doubtful}.", [{"decimal": "."}, {"decimal": ","}])
+        raise Ambiguity(f"{doubtful}.", [{"decimal": "."}, {"decimal": ","}])
     return "."

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import CodedLabels, listed
+from lmvcat.data.reading import CodedLabels, commas
 from lmvcat.errors import InputError
 
 
@@ -39,7 +39,7 @@ def stacked(parts: dict[str, CodedLabels | None], sizes: list[int]) -> CodedLabe
         blocks = {name: _in_order(labels, first) for name, labels in given.items()}
     if len({block.shape[1:] for block in blocks.values()}) > 1:
         widths = (f"{name} {block.shape[1]}" for name, block in blocks.items())
-        raise InputError(f"The parts differ in their label columns: {listed(widths)}. Align them.")
+        raise InputError(f"The parts differ in their label columns: {commas(widths)}. Align them.")
     like, ends = next(iter(blocks.values())), np.cumsum(sizes)
 
     def place(row: int, column: int) -> str:
@@ -78,7 +78,7 @@ def _in_order(labels: CodedLabels, first: CodedLabels) -> np.ndarray:
         return labels.values[:, [names.index(name) for name in wanted]]
     if all(map(str.isdigit, names)) or all(map(str.isdigit, wanted)):
         return labels.values
-    raise InputError(f"One part has the labels {listed(wanted)}, and another {listed(names)}.")
+    raise InputError(f"One part has the labels {commas(wanted)}, and another {commas(names)}.")
 
 
 def _as_one_kind(blocks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from lmvcat.data.infer.names import means_id, plain, words
 from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
 from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature
-from lmvcat.data.reading import NUMBERS_NEEDED, Request, listed
+from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas
 from lmvcat.errors import InputError
 
 _ENOUGH_ROWS = 8  # for distinct values to be no chance
@@ -101,7 +101,7 @@ def _is_nominal_id(table: Table, column: int) -> bool:
 def feature_columns(table: Table, free: list[int], request: Request, where: str = "") -> list[int]:
     """The free columns, less those that hold text or nothing."""
     if ids := [column for column in free if is_further_id(table, column)]:
-        request.notes.append(f"{where}Ids are left out: {listed(map(table.title, ids))}.")
+        request.notes.append(f"{where}Ids are left out: {commas(map(table.title, ids))}.")
     free = [column for column in free if column not in ids]
     if margins := _margins(table, free):
         request.notes.append(f"{where}Empty columns are left out: {as_ranges(margins)}.")
@@ -109,7 +109,7 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
     text = [c for c in free if c not in table.categories and table.is_text(c)]
     if text:
         request.warnings.append(
-            f"{where}Text is left out: {listed(map(table.title, text))}. The option "
+            f"{where}Text is left out: {commas(map(table.title, text))}. The option "
             "categorical=NAME makes features of a column, and ignore=NAME drops it quietly."
         )
     kept = [column for column in free if column not in text]
@@ -118,7 +118,7 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
     ]
     if numbered:
         request.warnings.append(
-            f"{where}{listed(map(table.title, numbered))} may be an id, but is read as a feature. "
+            f"{where}{commas(map(table.title, numbered))} may be an id, but is read as a feature. "
             "The option ignore leaves it out, and categorical codes its values."
         )
     if not kept:
@@ -128,7 +128,7 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
             advice = (
                 f"If the cells were split wrongly, add an option such as delimiter=';'. {advice}"
             )
-        titles = listed(name or number for number, name in enumerate(table.names, 1))
+        titles = commas(name or number for number, name in enumerate(table.names, 1))
         raise InputError(f"No column is left for features among {titles}. {advice}")
     return kept
 
@@ -167,7 +167,7 @@ def wanted_columns(table: Table, features: list[Feature], request: Request) -> l
         return None
     if lacking:
         raise InputError(
-            f"The model was trained on columns that are not here: {listed(lacking)}. Add them."
+            f"The model was trained on columns that are not here: {commas(lacking)}. Add them."
         )
     columns = [position[feature.name.casefold()] for feature in features]
     for column, feature in zip(columns, features, strict=True):
@@ -182,10 +182,10 @@ def _warn_of_new_categories(table: Table, column: int, request: Request) -> None
     values = {text for text in table.texts(column) if text.lower() not in MISSING}
     if new := sorted(values.difference(known)):
         # Two categories share one feature, which cannot say "neither".
-        coded = f"'{listed(known[:1])}'" if len(known) == 2 else "none of its categories"
+        coded = f"'{commas(known[:1])}'" if len(known) == 2 else "none of its categories"
         request.warnings.append(
-            f"The model never saw {listed(new)} in {table.title(column)}, and reads that as "
-            f"{coded}. It knows {listed(known)}."
+            f"The model never saw {commas(new)} in {table.title(column)}, and reads that as "
+            f"{coded}. It knows {commas(known)}."
         )
 
 

@@ -10,15 +10,14 @@ from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import mask_files, roles, splits
 from lmvcat.data.infer.columns import apply_column_options
-from lmvcat.data.infer.feature_lists import describes_columns
+from lmvcat.data.infer.conversions import from_sparse_rows
 from lmvcat.data.infer.members import PLAIN_TEXT, File, from_files, is_label_file, named_files
 from lmvcat.data.infer.names import words
 from lmvcat.data.infer.selection import items_of
-from lmvcat.data.infer.sheets import with_sheets
-from lmvcat.data.infer.sparse_rows import from_sparse_rows
+from lmvcat.data.infer.sheets import describes_columns, with_sheets
 from lmvcat.data.infer.turning import with_samples_in_rows
 from lmvcat.data.infer.variables import is_fold_file
-from lmvcat.data.reading import NO_FEATURES, Doubt, Parts, Request, about, listed, natural_order
+from lmvcat.data.reading import NO_FEATURES, Ambiguity, Parts, Request, about, commas, natural_order
 from lmvcat.errors import InputError
 
 # What a file may be called that has a number for each row, and yet is no view.
@@ -54,7 +53,7 @@ def from_folder(files: list[File], request: Request) -> Parts:
         if (rows := splits.listed_test_rows(vectors, len(parts), request)) is not None:
             parts.test_rows, lists = rows, []
     if lists:
-        request.warnings.append(f"Left out: {listed(file.name for file in lists)}.")
+        request.warnings.append(f"Left out: {commas(file.name for file in lists)}.")
     return mask_files.applied(masks, parts, request)
 
 
@@ -123,7 +122,7 @@ def _by_part(files: list[File], request: Request) -> tuple[list[File], dict[str,
         return files, {}
     copies = [file for file in unmarked if file.stem.lower() in trained]
     if copies:
-        request.notes.append(f"{listed(f.name for f in copies)}: left out; the parts are read.")
+        request.notes.append(f"{commas(f.name for f in copies)}: left out; the parts are read.")
     whole = [file for file in unmarked if file not in copies]
     for members in marked.values():  # blood_test.csv is no part of anything
         whole += [replace(f, stem=f.full_stem) for f in members if f.stem.lower() not in trained]
@@ -169,13 +168,13 @@ def _from_parts(whole: list[File], marked: dict[str, list[File]], request: Reque
     asks_whole = bool(named_files(request.options.labels, whole))
     later = request.with_options(labels=None) if asks_whole else request
     for name, members in marked.items():
-        own = later
+        asked = later
         labels = named_files(request.options.labels, marked["train"])
         if labels:  # under the name that all parts share
             has = named_files(labels[0].stem, members)
-            own = later.with_options(labels=labels[0].stem if has else None)
+            asked = later.with_options(labels=labels[0].stem if has else None)
         with about(f"The {name} part"):
-            parts[name] = from_files(members, own, needs_labels=not parts and not whole)
+            parts[name] = from_files(members, asked, needs_labels=not parts and not whole)
         later = replace(later, wanted=request.wanted or parts["train"].features)
     is_unmarked = not any(file.full_stem for file in marked["train"])
     if is_unmarked and all(
@@ -189,7 +188,7 @@ def _from_parts(whole: list[File], marked: dict[str, list[File]], request: Reque
     if not whole:
         return data
     stem = marked["train"][0].stem if data.views else "labels"
-    joined = File(listed(file.name for file in marked["train"]), stem, "whole", data)
+    joined = File(commas(file.name for file in marked["train"]), stem, "whole", data)
     return from_files(sorted([*whole, joined], key=lambda f: natural_order(f.stem)), request)
 
 
@@ -224,7 +223,7 @@ def _misfit(file: File, core: list[File], known: Parts, request: Request) -> str
         together = from_files([*core, file], request.scratch())
     except InputError as error:
         is_second = is_label_file(file) and known.labels is not None
-        return None if isinstance(error, Doubt) and not is_second else str(error)
+        return None if isinstance(error, Ambiguity) and not is_second else str(error)
     first = roles.dense(known.views[0][:, :1]) if known.views else np.empty((0, 1))
     added = together.views[len(known.views) :] if len(core) > 1 else together.views[1:]
     if len(first) == len(together) and len(np.unique(first)) > 2:

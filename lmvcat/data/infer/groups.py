@@ -11,7 +11,7 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.names import id_key, means_subject, plain
 from lmvcat.data.infer.roles import Variables, contents, dense, is_matrix, is_text
-from lmvcat.data.reading import Request, listed, shortened
+from lmvcat.data.reading import Request, commas, shortened
 from lmvcat.errors import InputError
 
 _FEWEST_SUBJECTS = 3  # fewer cannot be split, and are more likely a kind than a subject
@@ -34,7 +34,7 @@ def column_of(table: Table, request: Request) -> int | None:
         column = int(option) - 1
     if column is None:
         raise InputError(
-            f"The option groups names '{option}', but the columns are {listed(table.names)}. Give "
+            f"The option groups names '{option}', but the columns are {commas(table.names)}. Give "
             "one's name, or its number from 1."
         )
     return column
@@ -89,6 +89,16 @@ def warn_of_subjects(table: Table, taken: Collection[int | None], request: Reque
                 f"Ids repeat in {table.title(column)}: {len(counts):,} of them name "
                 f"{counts.total():,} rows. A fold may test on one that it trained on, which makes "
                 f"scores too high. {advice(table, column)}"
+            )
+
+
+def warn_of_repeated_ids(table: Table, column: int, request: Request) -> None:
+    for name, count in Counter(filter(None, table.texts(column))).most_common(1):
+        if count > 1 and request.options.groups is None:
+            request.warnings.append(
+                f"Ids repeat in {table.title(column)}: '{shortened(name)}' names {count:,} rows. "
+                "Each row is read as a sample of its own, so a fold may test on an id that it "
+                f"trained on. {advice(table, column)}"
             )
 
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from lmvcat.data.formats.table import Table
+from lmvcat.data.infer.ambiguity import Choice, Offer
 from lmvcat.data.infer.columns import could_be_id, has_fractions
-from lmvcat.data.infer.doubts import Choice, Offer
 from lmvcat.data.infer.members import File, is_label_file
 from lmvcat.data.infer.sheets import likely_labels
 from lmvcat.data.infer.turning import sample_listings, tables_of
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 
 
 def offers(files: list[File], options: ReaderOptions) -> Iterator[Offer]:
     tables = tables_of(files)
     if options.samples_in is None and (listings := sample_listings(tables)):
         sheet = next(iter(listings))[0]
-        turned = listed(dict.fromkeys(file.name for _, file in listings))
+        turned = commas(dict.fromkeys(file.name for _, file in listings))
         choices: list[Choice] = [{"samples_in": "columns"}]
         if options.labels is None and not any(map(is_label_file, files)):
             choices = [choices[0] | {"labels": name} for name in likely_labels(tables[sheet])]

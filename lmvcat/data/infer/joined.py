@@ -15,12 +15,12 @@ from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import (
     NO_FEATURES,
+    Ambiguity,
     CodedLabels,
-    Doubt,
     Parts,
     Request,
     about,
-    listed,
+    commas,
     shortened,
 )
 from lmvcat.errors import InputError
@@ -49,8 +49,8 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
     for member in members:
         if member.view_name is not None:
             with about(member.name):
-                own = member.parts or _table_view(member, labels, request)
-            present.append(_add_views(parts, own, member, n_rows, request))
+                views = member.parts or _table_view(member, labels, request)
+            present.append(_add_views(parts, views, member, n_rows, request))
     if not parts.views and labels is None:
         raise InputError(NO_FEATURES)
     parts.view_mask = np.hstack(present)
@@ -82,47 +82,47 @@ def _groups(
     found: dict[int, str] = {}
     holders = []
     for member in members:
-        own = member.parts.groups if member.parts else None
+        subjects = member.parts.groups if member.parts else None
         if member.group_column is not None:
             member.free = [column for column in member.free if column != member.group_column]
             with about(member.name):
-                own = groups.read_column(member.table, member.group_column)
-        holders += [member.name] * bool(own)
-        for row, name in zip(member.rows.tolist(), own or (), strict=False):
+                subjects = groups.read_column(member.table, member.group_column)
+        holders += [member.name] * bool(subjects)
+        for row, name in zip(member.rows.tolist(), subjects or (), strict=False):
             if id_key(found.setdefault(row, name)) != id_key(name):
                 raise InputError(
-                    f"{listed(holders)} differ in a row's group: '{shortened(found[row])}' or "
+                    f"{commas(holders)} differ in a row's group: '{shortened(found[row])}' or "
                     f"'{shortened(name)}'. Make them agree."
                 )
     if not holders:
         return None
     if lacking := [row_ids[r] if row_ids else r + 1 for r in range(n_rows) if r not in found]:
         raise InputError(
-            f"{len(lacking):,} rows are not in {listed(holders)}, so they have no group: "
-            f"{listed(lacking, 3)}. Add them there, or remove them."
+            f"{len(lacking):,} rows are not in {commas(holders)}, so they have no group: "
+            f"{commas(lacking, 3)}. Add them there, or remove them."
         )
-    request.notes.append(f"The groups are in {listed(holders)}.")
+    request.notes.append(f"The groups are in {commas(holders)}.")
     return [found[row] for row in range(n_rows)]
 
 
 def _several_sets(members: list[Member]) -> InputError:
-    names = listed(member.name for member in members)
+    names = commas(member.name for member in members)
     return InputError(f"The folder holds several data sets: {names}. Name one of these files.")
 
 
 def _table_view(member: Member, labels: CodedLabels | None, request: Request) -> Parts:
     table, name, free = member.table, str(member.view_name), member.free
     if labels is not None:
-        own = replace(labels, values=labels.values[member.rows])
-        if again := label_columns.repeats(table, free, own):
-            titles = listed(map(table.title, again))
+        in_file = replace(labels, values=labels.values[member.rows])
+        if again := label_columns.repeats(table, free, in_file):
+            titles = commas(map(table.title, again))
             request.notes.append(f"{member.name}: repeats of the labels are left out: {titles}.")
             free = [column for column in free if column not in again]
     if not free:
         return Parts([])
     columns = roles.wanted_columns(table, request.wanted.get(name, []), request)
     if columns and (others := [table.title(c) for c in free if c not in columns]):
-        request.notes.append(f"{member.name}: not used: {listed(others)}.")
+        request.notes.append(f"{member.name}: not used: {commas(others)}.")
     columns = columns or roles.feature_columns(table, free, request, f"{name}: ")
     table.settle_decimal(columns)
     view = table.view(columns, allow_gaps=request.options.missing_features is not None)
@@ -130,25 +130,25 @@ def _table_view(member: Member, labels: CodedLabels | None, request: Request) ->
 
 
 def _add_views(
-    parts: Parts, own: Parts, member: Member, n_rows: int, request: Request
+    parts: Parts, added: Parts, member: Member, n_rows: int, request: Request
 ) -> np.ndarray:
     """Returns the mask of these views."""
     assert parts.view_names is not None
-    present = np.zeros((n_rows, len(own.views)), bool)
-    for index, view in enumerate(own.views):
-        known_as = own.view_names[index] if own.view_names else str(index + 1)
+    present = np.zeros((n_rows, len(added.views)), bool)
+    for index, view in enumerate(added.views):
+        known_as = added.view_names[index] if added.view_names else str(index + 1)
         name = str(member.view_name)
-        if len(own.views) > 1:
+        if len(added.views) > 1:
             name = (
                 known_as
-                if own.view_names and known_as not in parts.view_names
+                if added.view_names and known_as not in parts.view_names
                 else f"{name}_{known_as}"
             )
         is_filled = ~np.isnan(view).all(axis=1) if isinstance(view, np.ndarray) else True
-        present[member.rows, index] = own.present()[:, index] & is_filled
+        present[member.rows, index] = added.present()[:, index] & is_filled
         parts.views.append(_spread(view, member.rows, n_rows))
         parts.view_names.append(name)
-        if features := own.features.get(known_as):
+        if features := added.features.get(known_as):
             parts.features[name] = features
         request.notes.append(f"View '{name}' is {member.name}.")
     return present
@@ -167,13 +167,17 @@ def _spread(values: Any, rows: np.ndarray, n_rows: int) -> Any:
 def _test_rows(members: list[Member], n_rows: int, request: Request) -> np.ndarray | None:
     found = np.full(n_rows, -1)
     for member in members:
-        member.free, own = roles.take_test_rows(member.table, member.free, request)
-        if member.parts and (own := member.parts.test_rows) is not None and own.dtype != bool:
-            own = np.isin(np.arange(len(member.rows)), own)
-        if own is not None:
-            if (found[member.rows] == ~own).any():
+        member.free, is_test = roles.take_test_rows(member.table, member.free, request)
+        if (
+            member.parts
+            and (is_test := member.parts.test_rows) is not None
+            and is_test.dtype != bool
+        ):
+            is_test = np.isin(np.arange(len(member.rows)), is_test)
+        if is_test is not None:
+            if (found[member.rows] == ~is_test).any():
                 raise InputError(f"{member.name} has other test rows than the files before it.")
-            found[member.rows] = own
+            found[member.rows] = is_test
     return found == 1 if (found == 1).any() else None
 
 
@@ -187,10 +191,14 @@ def _labels(
     holders: list[tuple[Member, CodedLabels]] = []
     for member in labels_first(members):
         with about(member.name):
-            own = member.parts.labels if member.parts else _table_labels(member, has_file, request)
-        if own is not None:
-            own = replace(own, place=lambda r, c, m=member, p=own.place: f"{m.name}, {p(r, c)}")  # type: ignore[misc]
-            holders.append((member, coded.spread(own, member.rows, n_rows)))
+            found = (
+                member.parts.labels if member.parts else _table_labels(member, has_file, request)
+            )
+        if found is not None:
+            found = replace(
+                found, place=lambda r, c, m=member, p=found.place: f"{m.name}, {p(r, c)}"
+            )  # type: ignore[misc]
+            holders.append((member, coded.spread(found, member.rows, n_rows)))
     if request.options.labels is False:
         return None
     if not holders:
@@ -198,7 +206,7 @@ def _labels(
             _refuse_unnamed_labels(members, request)
         return None
     labels = holders[0][1]
-    names = listed(member.name for member, _ in holders)
+    names = commas(member.name for member, _ in holders)
     for _, other in holders[1:]:
         both = coded.merged(labels, other)
         if both is None and not _mean_the_same(labels, other, request):
@@ -243,7 +251,7 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
         return None
     kept = label_columns.without_repeats(table, columns)
     if again := [table.title(column) for column in columns if column not in kept]:
-        request.notes.append(f"{member.name}: repeats of the labels are left out: {listed(again)}.")
+        request.notes.append(f"{member.name}: repeats of the labels are left out: {commas(again)}.")
     return label_columns.read_labels(table, kept, request)
 
 
@@ -258,21 +266,21 @@ def _columns_of_label_file(member: Member, request: Request) -> list[int]:
     kept = named or [column for column in free if column not in text]
     if not kept:
         raise InputError(
-            f"The labels may be in any of {listed(table.names[c] for c in text)}. Leave the others "
+            f"The labels may be in any of {commas(table.names[c] for c in text)}. Leave the others "
             "out with the option ignore=NAME."
         )
-    others = listed(table.names[column] for column in free if column not in kept)
+    others = commas(table.names[column] for column in free if column not in kept)
     if others:
         request.warnings.append(f"{member.name}: these columns are left out: {others}.")
     return kept
 
 
 def _refuse_unnamed_labels(members: list[Member], request: Request) -> None:
-    names = listed(member.name for member in members)
+    names = commas(member.name for member in members)
     if request.options.labels is not None:
         raise InputError(f"The option labels names no file, column or variable in {names}.")
     if likely := [member.name for member in members if _may_be_labels(member)]:
-        raise Doubt(f"Found no labels in {names}.", [{"labels": x} for x in (*likely, False)])
+        raise Ambiguity(f"Found no labels in {names}.", [{"labels": x} for x in (*likely, False)])
 
 
 def _may_be_labels(member: Member) -> bool:

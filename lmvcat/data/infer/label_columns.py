@@ -12,7 +12,7 @@ from lmvcat.data.infer.coded import as_cells
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
 from lmvcat.data.infer.selection import as_selection
-from lmvcat.data.reading import CodedLabels, Doubt, Request, listed
+from lmvcat.data.reading import Ambiguity, CodedLabels, Request, commas
 from lmvcat.errors import InputError
 
 _ENOUGH_ROWS = 12  # for two columns not to be equal by chance
@@ -51,8 +51,8 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
         found |= whole
     if len(found) > 1:
         titles = (table.names[g[0]] if len(g) == 1 else name for name, g in found.items())
-        raise Doubt(
-            f"The labels may be {listed(titles)}.",
+        raise Ambiguity(
+            f"The labels may be {commas(titles)}.",
             [{"labels": as_selection(group, table.names)} for group in found.values()],
         )
     return next(iter(found.values()), [])
@@ -128,7 +128,7 @@ def refuse_unnamed_labels(table: Table, free: list[int]) -> None:
     binary = [column for column in free if column not in texts and table.is_binary(column)]
     runs = [[c for _, c in run] for _, run in groupby(enumerate(binary), lambda p: p[1] - p[0])]
     if candidates := sorted([*runs, *([column] for column in texts)]):
-        raise Doubt(
+        raise Ambiguity(
             f"Nothing says which of its {len(table.names)} columns are the labels. Any that hold "
             "0/1 or text may be, or a part of them.",
             [*({"labels": as_selection(c, table.names)} for c in candidates), {"labels": False}],

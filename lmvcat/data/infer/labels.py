@@ -8,12 +8,12 @@ import numpy as np
 
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import (
+    Ambiguity,
     CodedLabels,
-    Doubt,
     Labels,
     Place,
     Request,
-    listed,
+    commas,
     natural_order,
     shortened,
 )
@@ -57,7 +57,7 @@ def _from_numbers(
 def _coding(values: np.ndarray, request: Request) -> str:
     distinct = set(np.unique(values[~np.isnan(values)]).tolist())
     if values.shape[1] == 1 and distinct == {-1, 0, 1}:
-        raise Doubt(
+        raise Ambiguity(
             "The one column of labels holds -1, 0 and 1: three classes, or a label for which 0 "
             "(signed) or -1 (binary) means unknown.",
             [{"label_coding": coding} for coding in ("classes", "signed", "binary")],
@@ -126,7 +126,7 @@ def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
         spelling[tag] = usual.setdefault(key, tag)
     if merged := [f"'{tag}' as '{name}'" for tag, name in spelling.items() if tag != name]:
         request.warnings.append(
-            f"Read {listed(merged, 5)}. The option label_coding=tags or label_coding=classes keeps "
+            f"Read {commas(merged, 5)}. The option label_coding=tags or label_coding=classes keeps "
             "spellings apart."
         )
     return spelling
@@ -143,7 +143,7 @@ def _separator(texts: set[str], request: Request, is_nominal: bool) -> str | Non
     found = [mark for mark in ";|," if any(mark in text for text in texts)]
     if len(found) > 1:
         example = min(text for text in texts if found[-1] in text)
-        raise Doubt(
+        raise Ambiguity(
             f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'.",
             [{"tag_separator": mark} for mark in found],
         )
@@ -156,7 +156,7 @@ def _separator(texts: set[str], request: Request, is_nominal: bool) -> str | Non
         # Where splitting gives no more names than there were, the cells share their pieces.
         if pieces != texts and len(pieces) <= len(texts) and not is_nominal:
             example = min(text for text in texts if mark in text)
-            raise Doubt(
+            raise Ambiguity(
                 f"'{shortened(example)}' may be one label or several.",
                 [{"label_coding": "classes"}, {"label_coding": "tags"}],
             )
@@ -174,7 +174,7 @@ def from_lists(rows: Sequence[Sequence[str] | None], request: Request) -> Labels
         and not request.options.label_coding
     ):
         raise InputError(
-            f"The labels take {len(names):,} values in {len(rows):,} rows ({listed(names, 3)}). "
+            f"The labels take {len(names):,} values in {len(rows):,} rows ({commas(names, 3)}). "
             "Name other labels with the option labels=NAME, or add label_coding=classes."
         )
     require_memory(16 * len(rows) * len(names), f"{len(names):,} labels")

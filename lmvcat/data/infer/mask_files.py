@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer.masks import take_mask
 from lmvcat.data.infer.members import File, named_files
 from lmvcat.data.infer.names import plain
+from lmvcat.data.infer.orientation import take_mask
 from lmvcat.data.reading import Parts, Request, about
 from lmvcat.errors import InputError
 

@@ -7,16 +7,16 @@ from typing import Any, Literal
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, roles
+from lmvcat.data.infer.conversions import as_table
 from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
 from lmvcat.data.infer.joined import join
-from lmvcat.data.infer.matrix_columns import as_table
 from lmvcat.data.infer.names import means_labels, mentions_labels, words
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.infer.row_matching import Member
 from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.infer.splits import part_of_variable
 from lmvcat.data.infer.variables import Setting, cut_into_views, from_variables
-from lmvcat.data.reading import Doubt, Parts, Request, about, listed
+from lmvcat.data.reading import Ambiguity, Parts, Request, about, commas
 from lmvcat.errors import InputError
 
 PLAIN_TEXT = (".txt", ".dat", ".data")
@@ -124,17 +124,17 @@ def _roles(files: list[File], request: Request) -> list[tuple[File, str | None]]
         label_files = [file for file in label_files if means_labels(file.stem)] or label_files
     if len(label_files) > 1 and options.labels is not False:
         names = [file.name for file in label_files]
-        raise Doubt(
-            f"The labels may be in {listed(names)}.",
+        raise Ambiguity(
+            f"The labels may be in {commas(names)}.",
             [{"labels": name, "ignore": [n for n in names if n != name]} for name in names],
         )
     others = [file for file in others if file not in label_files]
     if options.views is not None and others:
-        request.notes.append(f"Files in no view: {listed(file.name for file in others)}.")
+        request.notes.append(f"Files in no view: {commas(file.name for file in others)}.")
     for file in others if options.views is None else ():
         if file.stem in views:
             names = [views[file.stem].name, file.name]
-            raise Doubt(
+            raise Ambiguity(
                 f"{' and '.join(names)} may be the same view.",
                 [{"ignore": [name]} for name in reversed(names)],
             )
@@ -153,7 +153,7 @@ def _named_views(files: list[File], request: Request) -> dict[str, File]:
         if not found or (isinstance(option, dict) and len(found) > 1):
             raise InputError(
                 f"In a folder the option views names one file for each view, and '{item}' does "
-                f"not. The files are {listed(names)}."
+                f"not. The files are {commas(names)}."
             )
         views |= {list(option)[index] if isinstance(option, dict) else f.stem: f for f in found}
     return views
@@ -171,10 +171,10 @@ def _member(file: File, view_name: str | None, setting: Setting, request: Reques
         if only is not None:  # the file's role holds, whatever its variable is called
             role = "X" if view_name else "labels"
             content = {role if name == only else name: value for name, value in content.items()}
-        own = {key: _among(getattr(options, key), content) for key in _NAMING_VARIABLES}
+        for_file = {key: _among(getattr(options, key), content) for key in _NAMING_VARIABLES}
         if options.groups and groups.named(options.groups, [*content]) is None:
-            own["groups"] = None
-        scratch = replace(request.with_options(views=None, **own), notes=[])
+            for_file["groups"] = None
+        scratch = replace(request.with_options(views=None, **for_file), notes=[])
         parts = from_variables(content, scratch, replace(setting, has_views=bool(view_name)))
         told = [note for note in scratch.notes if only is None or " read from " not in note]
         request.notes += [f"{file.name}: {note}" for note in told]
@@ -254,7 +254,7 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
     for file, table in doubtful.items():
         if not sure & _lengths(file):
             request.warnings.append(
-                f"The first row of {file.name or 'the table'} ({listed(table.names)}) is read as "
+                f"The first row of {file.name or 'the table'} ({commas(table.names)}) is read as "
                 "a header. If it is data, add the option header=false; header=true says that it "
                 "is not."
             )
@@ -262,27 +262,30 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
 
 def _with_headers(files: list[File], request: Request) -> list[File]:
     """A first row of 0, 1, 2 is pandas' header if the files line up only without it."""
-    open_ = {
+    undecided = {
         f: f.content for f in files if isinstance(f.content, Table) and f.content.may_be_numbered
     }
-    sure = [found for file in files if file not in open_ and (found := _lengths(file))]
+    sure = [found for file in files if file not in undecided and (found := _lengths(file))]
     counts = {
         file: longest_count([column[0] for column in table.without_blank_rows().columns])
-        for file, table in open_.items()
+        for file, table in undecided.items()
     }
     if sure:
         votes = Counter(length for found in sure for length in found)
-        score = {f: [max(votes[n - k] for n in _lengths(f)) for k in (0, 1)] for f in open_}
+        score = {f: [max(votes[n - k] for n in _lengths(f)) for k in (0, 1)] for f in undecided}
         numbered = [file for file, (kept, dropped) in score.items() if dropped > kept]
     else:
-        numbered = list(open_) if len(open_) > 1 and max(counts.values()) > 2 else []
-        if not numbered and any(n > 2 or n == len(open_[f].names) > 1 for f, n in counts.items()):
+        numbered = list(undecided) if len(undecided) > 1 and max(counts.values()) > 2 else []
+        if not numbered and any(
+            n > 2 or n == len(undecided[f].names) > 1 for f, n in counts.items()
+        ):
             request.warnings.append(
                 "The first row counts up from 0, and is read as data. If it is pandas' header, "
                 "add the option header=true; header=false says that it is not."
             )
     if numbered:
-        request.notes.append(f"The first row is a header in {listed(f.name for f in numbered)}.")
+        request.notes.append(f"The first row is a header in {commas(f.name for f in numbered)}.")
     return [
-        replace(f, content=with_numbered_header(open_[f])) if f in numbered else f for f in files
+        replace(f, content=with_numbered_header(undecided[f])) if f in numbered else f
+        for f in files
     ]

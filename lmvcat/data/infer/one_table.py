@@ -6,9 +6,10 @@ import numpy as np
 
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer import groups, label_columns, long_table
+from lmvcat.data.infer import groups, label_columns
+from lmvcat.data.infer.names import means_id
 from lmvcat.data.infer.selection import as_ranges, as_selection, by_prefix, select, select_views
-from lmvcat.data.reading import Doubt, Parts, Request, listed
+from lmvcat.data.reading import Ambiguity, Parts, Request, commas
 from lmvcat.errors import InputError
 
 
@@ -29,22 +30,22 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
         free = _without(free, {column for columns in views.values() for column in columns})
     free, test_rows = roles.take_test_rows(table, free, request)
     if not views:
-        long_table.refuse_long_table(table, free, labels)
+        refuse_long_table(table, free, labels)
     id_column = roles.find_id(table, request, free)
     free = _without(free, {id_column})
     if not labels and options.labels is None and needs_labels:
         label_columns.refuse_unnamed_labels(table, free)
     if views and free:
-        request.notes.append(f"Columns in no view: {listed([as_ranges(free)])}.")
+        request.notes.append(f"Columns in no view: {commas([as_ranges(free)])}.")
     if not views:
         features = roles.feature_columns(table, free, request)
         views = {"features": features} if table.is_arff else _views_by_prefix(table, features)
     for name, columns in views.items():
-        request.notes.append(f"View '{name}' is columns {listed([as_ranges(columns)])}.")
+        request.notes.append(f"View '{name}' is columns {commas([as_ranges(columns)])}.")
     if id_column is not None:
         request.notes.append(f"The rows are named by {table.title(id_column)}.")
         if labels and options.labels is not False:
-            long_table.warn_of_repeated_ids(table, id_column, request)
+            groups.warn_of_repeated_ids(table, id_column, request)
 
     table.settle_decimal([column for columns in views.values() for column in columns])
     allow_gaps = options.missing_features is not None
@@ -57,7 +58,7 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
             "one, or remove it."
         )
     if labels and options.labels is not False:
-        request.notes.append(f"The labels are columns {listed([as_ranges(labels)])}.")
+        request.notes.append(f"The labels are columns {commas([as_ranges(labels)])}.")
         parts.labels = label_columns.read_labels(table, labels, request)
         groups.warn_of_subjects(table, {id_column, *labels}, request)
     if group_column is not None:
@@ -73,7 +74,7 @@ def _label_columns(table: Table, free: list[int], request: Request) -> list[int]
     if (declared := label_columns.declared_labels(table, request)) is not None:
         return declared
     if option is False and request.wanted and len(free) < len(table.names):
-        with suppress(Doubt):  # a model's columns were found, so the others do not matter
+        with suppress(Ambiguity):  # a model's columns were found, so the others do not matter
             return label_columns.find_labels(table, free)
         return []
     if option is None or option is False:
@@ -134,9 +135,9 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
     if strays:
         kept = {n or "view": as_selection(c, table.names) for n, c in found.items() if len(c) > 1}
         rest = as_selection(strays, table.names)
-        raise Doubt(
-            f"Some columns form groups ({listed(kept)}) and some do not "
-            f"({listed(table.names[column] for column in strays)}).",
+        raise Ambiguity(
+            f"Some columns form groups ({commas(kept)}) and some do not "
+            f"({commas(table.names[column] for column in strays)}).",
             [
                 {"views": kept},
                 {"views": kept | {"other" if "other" not in kept else "other columns": rest}},
@@ -144,3 +145,35 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
             ],
         )
     return found
+
+
+_FEWEST_SAMPLES = 4
+
+
+def refuse_long_table(table: Table, free: list[int], labels: list[int]) -> None:
+    """Refuse a table with one column of values, and a line for each sample and feature."""
+    if not table.has_header:
+        return
+    texts = [c for c in free if table.is_text(c) and c not in table.categories]
+    ids = [c for c in free if means_id(table.names[c])]
+    values = [c for c in free if c not in texts and c not in ids]
+    if len(values) != 1:
+        return
+    for sample in dict.fromkeys(ids + texts):
+        n_samples = _n_distinct(table, sample)
+        if not _FEWEST_SAMPLES <= n_samples <= len(table) / 1.5:
+            continue
+        if _n_distinct(table, sample, *labels) > n_samples:
+            continue
+        for feature in texts:
+            is_grid = _n_distinct(table, feature) <= len(table) / 2
+            if is_grid and _n_distinct(table, sample, feature) == len(table):
+                raise InputError(
+                    f"The table is long: it has a line for each sample ({table.title(sample)}) "
+                    f"and feature ({table.title(feature)}). Give it a row for each sample and a "
+                    "column for each feature, as pandas' `pivot` does."
+                )
+
+
+def _n_distinct(table: Table, *columns: int) -> int:
+    return len(set(zip(*map(table.texts, columns), strict=True)))

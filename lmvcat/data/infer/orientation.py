@@ -1,9 +1,21 @@
-"""Turning matrices so that each row is a sample."""
+"""Turning matrices and their masks so that each row is a sample."""
 
+import re
 from typing import Any
 
-from lmvcat.data.infer.roles import are_equal, size
-from lmvcat.data.reading import Doubt, Request, listed
+import numpy as np
+
+from lmvcat.data.infer.names import mentions_labels, plain
+from lmvcat.data.infer.roles import (
+    Variables,
+    are_equal,
+    dense,
+    is_binary,
+    is_matrix,
+    short_name,
+    size,
+)
+from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError
 
 _EITHER_WAY = ({"samples_in": "rows"}, {"samples_in": "columns"})
@@ -28,7 +40,7 @@ def orient(
         flat = [view for view in (views or labels).values() if view.ndim == 2]
         allowed &= {view.shape[lie == "columns"] for view in flat} or allowed
     if not allowed:
-        sizes = listed(f"{name} is {size(matrix)}" for name, matrix in everything.items())
+        sizes = commas(f"{name} is {size(matrix)}" for name, matrix in everything.items())
         raise InputError(
             f"The rows do not line up{f' with samples in {lie}' if lie else ''}: {sizes}. Give "
             "every matrix one row for each sample, with NaN for an absent view, or choose others "
@@ -59,7 +71,7 @@ def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request:
         request.notes.append("Each row is taken as a sample; samples_in=columns turns the views.")
         return _shape(next(iter(views.values())))[0]
     if more < 2 * fewer:
-        raise Doubt(f"The shapes allow {fewer} samples or {more}.", _EITHER_WAY)
+        raise Ambiguity(f"The shapes allow {fewer} samples or {more}.", _EITHER_WAY)
     if fewer > 1:
         request.warnings.append(
             f"The shapes allow {fewer} samples or {more}, and {more} were read. The option "
@@ -74,9 +86,45 @@ def as_rows(matrix: Any, name: str, n_rows: int, lie: str | None, request: Reque
     if matrix.shape[0] != matrix.shape[1]:
         is_turned = matrix.shape[0] != n_rows
     elif lie is None and not are_equal(matrix, matrix.T):
-        raise Doubt(f"{name} is {size(matrix)}, so it can be read either way round.", _EITHER_WAY)
+        raise Ambiguity(
+            f"{name} is {size(matrix)}, so it can be read either way round.", _EITHER_WAY
+        )
     else:
         is_turned = lie == "columns"
     if is_turned and min(matrix.shape) > 1:
         request.notes.append(f"{name} has a column for each sample, and was transposed.")
     return matrix.T if is_turned else matrix
+
+
+def take_mask(
+    spare: Variables, option: str, shape: tuple[int, ...], lie: str | None, request: Request
+) -> np.ndarray:
+    """Remove from `spare` the mask that `option` or its own name marks. All true without one."""
+    fitting = [
+        name
+        for name, value in spare.items()
+        if is_matrix(value) and sorted(value.shape) == sorted(shape) and is_binary(value)
+    ]
+    self_named = (name for name in spare if plain(short_name(name)) == plain(option))
+    name = getattr(request.options, option) or next(self_named, None)
+    if name is None:
+        for other in fitting:
+            if other != request.options.label_mask and _may_be(option, other, shape):
+                raise Ambiguity(
+                    f"'{other}' ({size(spare[other])}) may be a mask, in which 1 means present.",
+                    [{option: other}, {"ignore": [other]}],
+                )
+        return np.ones(shape, bool)
+    if name not in fitting or not np.isin(dense(spare[name]), (0, 1)).all():
+        raise InputError(
+            f"{option} must name a variable of {shape[0]} x {shape[1]} zeros and ones, and "
+            f"'{name}' is not one. Fix it, or leave it out with the option ignore={name}."
+        )
+    return dense(as_rows(spare.pop(name), name, shape[0], lie, request)).astype(bool)
+
+
+def _may_be(option: str, name: str, shape: tuple[int, ...]) -> bool:
+    """A spare matrix shaped like the labels is more often a noisy copy of them than a mask."""
+    if option == "label_mask":
+        return bool(re.search("mask|miss|known|observed", name.lower()))
+    return shape[1] > 1 and not mentions_labels(name)

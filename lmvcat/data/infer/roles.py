@@ -14,7 +14,7 @@ from lmvcat.data.infer.names import (
 )
 from lmvcat.data.infer.selection import items_of, matches, select
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import Doubt, listed, natural_order
+from lmvcat.data.reading import Ambiguity, commas, natural_order
 from lmvcat.errors import InputError
 
 Variables = dict[str, Any]
@@ -68,7 +68,7 @@ def size(value: Any) -> str:
 
 
 def contents(variables: Variables) -> str:
-    return f"The file holds {listed((f'{n} ({size(v)})' for n, v in variables.items()), 20)}."
+    return f"The file holds {commas((f'{n} ({size(v)})' for n, v in variables.items()), 20)}."
 
 
 def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
@@ -87,8 +87,8 @@ def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
         )
         chosen = _distinct(chosen, variables)
     if len(chosen) > 1 and options.labels is not False:
-        raise Doubt(
-            f"The labels may be {listed(chosen)}. {contents(variables)}",
+        raise Ambiguity(
+            f"The labels may be {commas(chosen)}. {contents(variables)}",
             [{"labels": name} for name in chosen],
         )
     return chosen[0] if chosen else None
@@ -169,8 +169,8 @@ def find_views(variables: Variables, labels: str | None, options: ReaderOptions)
     if not readings:
         raise InputError(f"Found no views. {contents(variables)} Name them with the option views.")
     if len(readings) > 1:
-        raise Doubt(
-            f"The views may be {' or '.join(f'[{listed(names)}]' for names in readings)}. "
+        raise Ambiguity(
+            f"The views may be {' or '.join(f'[{commas(names)}]' for names in readings)}. "
             f"{contents(variables)}",
             [{"views": ",".join(names)} for names in readings],
         )

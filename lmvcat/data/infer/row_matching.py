@@ -7,7 +7,7 @@ import numpy as np
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import columns as roles
 from lmvcat.data.infer.names import id_key, plain
-from lmvcat.data.reading import Parts, Request, about, listed, shortened
+from lmvcat.data.reading import Parts, Request, about, commas, shortened
 from lmvcat.errors import InputError
 
 
@@ -51,7 +51,7 @@ def match_rows(members: list[Member], request: Request) -> list[str] | None:
         return None
     # Ids that agree in their order leave one way to add a file without any.
     ids = [_ids(member) for member in named]
-    lacking = listed(member.name for member in members if member.id_column is None)
+    lacking = commas(member.name for member in members if member.id_column is None)
     sizes = [{len(m.table), len(m.table.without_blank_rows())} for m in members]
     if any(list(one) != list(ids[0]) for one in ids) or not set.intersection(*sizes):
         raise InputError(
@@ -111,8 +111,8 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
         if len(members) > 1 and (in_files[member.rows] == 1).all():
             others = [row_ids[row] for row in np.setdiff1d(range(len(row_ids)), member.rows)[:3]]
             raise InputError(
-                f"No id in {member.name} ({listed(row_ids[row] for row in member.rows[:3])}) "
-                f"is in another file ({listed(others)}). Spell them alike, name the id column with "
+                f"No id in {member.name} ({commas(row_ids[row] for row in member.rows[:3])}) "
+                f"is in another file ({commas(others)}). Spell them alike, name the id column with "
                 f"the option id_column=NAME, or leave the file out with ignore={member.name}."
             )
     if all(_is_row_count(member) for member in members):
@@ -132,8 +132,8 @@ def _without_unmeasured(members: list[Member], row_ids: list[str], request: Requ
         return row_ids
     gone = [row_ids[row] for row in np.setdiff1d(np.arange(len(row_ids)), kept)]
     request.warnings.append(
-        f"{len(gone):,} rows of {listed(m.name for m in members if m.is_sheet)} are in no view, "
-        f"and are left out: {listed(gone, 3)}."
+        f"{len(gone):,} rows of {commas(m.name for m in members if m.is_sheet)} are in no view, "
+        f"and are left out: {commas(gone, 3)}."
     )
     for member in members:
         stays = np.isin(member.rows, kept)
@@ -176,7 +176,7 @@ def _join_by_position(members: list[Member]) -> None:
     if not is_even and not lines_up:
         sizes = (f"{m.name} {rows[-1] + 1}" for m, rows in zip(members, filled, strict=True))
         raise InputError(
-            f"The files have no ids to join on, and their rows differ in number: {listed(sizes)}. "
+            f"The files have no ids to join on, and their rows differ in number: {commas(sizes)}. "
             "Add an id column to each, or an empty row for each absent view. If a first row was "
             "mistaken, add the option header=true or header=false."
         )

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from lmvcat.data.infer.names import plain
 from lmvcat.data.reader_options import Selection
-from lmvcat.data.reading import listed
+from lmvcat.data.reading import commas
 from lmvcat.errors import InputError
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:\s*(?:-|:|\.\.)\s*([0-9]{1,9})?)?")
@@ -22,7 +22,7 @@ def select(selection: Selection | None, names: Sequence[str], option: str) -> li
         if not found:
             raise InputError(
                 f"The option {option} names '{item}', but there is no such thing among these "
-                f"{len(names):,}: {listed(names)}. Give a name, a pattern such as img_*, or "
+                f"{len(names):,}: {commas(names)}. Give a name, a pattern such as img_*, or "
                 "numbers from 1 such as 1-64."
             )
         picked += found

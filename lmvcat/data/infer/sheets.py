@@ -1,4 +1,4 @@
-"""Sheets of samples: files that are no view, and give only the labels, groups or ids asked for."""
+"""Tables that are no view: sheets of samples, and lists of another table's features."""
 
 from dataclasses import replace
 
@@ -6,10 +6,10 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, label_columns
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import means_labels
+from lmvcat.data.infer.names import means_id, means_labels, mentions_labels
 from lmvcat.data.infer.selection import as_selection, items_of, matches
 from lmvcat.data.reader_options import Selection
-from lmvcat.data.reading import Doubt, Request, listed
+from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError
 
 
@@ -34,7 +34,7 @@ def with_sheets(files: list[File], request: Request) -> tuple[list[File], Reques
     read = [f for f in files if f not in spare and (not views or f in (*views, *label_files))]
     names = [name for file in read for name in _names(file)]
     columns = {} if label_files else _label_columns(spare, read, request)
-    sheets = {file: replace(spare[file], declared_labels=own) for file, own in columns.items()}
+    sheets = {file: replace(spare[file], declared_labels=found) for file, found in columns.items()}
     if groups.named(options.groups, names) is None:
         for file, table in spare.items():
             if groups.named(options.groups, table.names) is not None:
@@ -78,9 +78,9 @@ def _label_columns(
         return {}
     picks = {f: [matches(i, t.names) for i in items_of(option, t.names)] for f, t in spare.items()}
     found = {
-        file: list(dict.fromkeys(column for pick in own for column in pick))
-        for file, own in picks.items()
-        if all(own)
+        file: list(dict.fromkeys(column for pick in by_item for column in pick))
+        for file, by_item in picks.items()
+        if all(by_item)
     }
     exact = {f: c for f, c in found.items() if groups.named(option, spare[f].names) is not None}
     is_in_views = any(matches(item, names) for item in items_of(option, names))
@@ -101,8 +101,8 @@ def _unnamed_labels(sheets: dict[File, Table], request: Request) -> dict[File, l
         return {file: columns for file, columns in found.items() if columns}
     offers = [name for table in sheets.values() for name in likely_labels(table)]
     if offers and not request.wanted:
-        raise Doubt(
-            f"Nothing says which column of {listed(f.name for f in sheets)} holds the labels.",
+        raise Ambiguity(
+            f"Nothing says which column of {commas(f.name for f in sheets)} holds the labels.",
             [{"labels": name} for name in (*dict.fromkeys(offers), False)],
         )
     return {}
@@ -136,3 +136,52 @@ def _as_list(file: File, name: str, option: str) -> Table:
         )
     key = 0 if len(content.names) > 1 else None
     return replace(content, names=[*content.names[:-1], name], declared_labels=[], id_column=key)
+
+
+def describes_columns(file: File, files: list[File], request: Request) -> bool:
+    """Whether it does, and so is left out. Refuses where those columns may be the samples."""
+    if not isinstance(file.content, Table) or is_label_file(file):
+        return False
+    table = file.content.without_blank_rows()
+    others = {f: f.content for f in files if f is not file and isinstance(f.content, Table)}
+    headers = {other: _folded(content.names) for other, content in others.items()}
+    for column, cells in enumerate(table.columns):
+        holders = [other for other, header in headers.items() if str(cells[0]).casefold() in header]
+        if not holders or not table.is_text(column):
+            continue
+        names = _folded(table.texts(column))
+        known = names & set().union(*(headers[other] for other in others))
+        if len(names) < max(len(table), 2) or 2 * len(known) <= len(names):
+            continue
+        if any(_has_a_row_for_each(known, other) for other in others.values()):
+            continue
+        said = f"{file.name} lists the columns of {holders[0].name} in its {table.title(column)}"
+        has_labels = any(_may_have_labels(f, request) for f in files if f is not file)
+        if not request.wanted and not has_labels:
+            raise InputError(
+                f"{said}. If those are samples, add the option samples_in=columns. "
+                f"If they are features, add the option ignore={file.name}."
+            )
+        request.warnings.append(f"{said}, so its rows are no samples, and it is left out.")
+        return True
+    return False
+
+
+def _folded(texts: list[str]) -> set[str]:
+    return {text.casefold() for text in texts}
+
+
+def _has_a_row_for_each(names: set[str], table: Table) -> bool:
+    """As a matrix of similarities has, whose columns are named after the samples."""
+    table = table.without_blank_rows()
+    if len(table) == len(names) and not any(map(means_id, table.names)):
+        return True
+    texts = (_folded(table.texts(c)) for c in range(len(table.names)) if table.is_text(c))
+    return any(2 * len(names & cells) > len(cells) for cells in texts)
+
+
+def _may_have_labels(file: File, request: Request) -> bool:
+    names = [file.name, file.stem, *(file.content.names if isinstance(file.content, Table) else ())]
+    if option := request.options.labels:
+        return any(matches(item, names) for item in items_of(option, names))
+    return is_label_file(file) or any(map(mentions_labels, names))

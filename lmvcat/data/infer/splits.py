@@ -12,7 +12,7 @@ from lmvcat.data.infer import coded
 from lmvcat.data.infer.names import means_views, mentions_labels, plain, words
 from lmvcat.data.infer.roles import dense, is_matrix
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import Parts, Request, listed
+from lmvcat.data.reading import Parts, Request, commas
 from lmvcat.errors import InputError
 
 PARTS = {
@@ -67,7 +67,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     if len({tuple(width) for width in widths.values()}) > 1:
         raise InputError(
             f"The parts have views of different widths: "
-            f"{listed(f'{name} {width}' for name, width in widths.items())}. Make them alike, or "
+            f"{commas(f'{name} {width}' for name, width in widths.items())}. Make them alike, or "
             "read one part alone."
         )
     sizes = [len(part) for part in blocks]
@@ -76,7 +76,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     ids = [name for part in blocks for name in part.row_ids or ()]
     groups = [name for part in blocks for name in part.groups or ()]
     request.notes.append(
-        f"The parts {listed(f'{name} ({len(part):,} rows)' for name, part in parts.items())} are "
+        f"The parts {commas(f'{name} ({len(part):,} rows)' for name, part in parts.items())} are "
         "joined in that order."
     )
     return Parts(
@@ -96,8 +96,8 @@ def _paired(first: Parts, part: Parts, name: str, request: Request) -> Parts:
     if (ordered := _in_order_of(first, part)) is not None:
         return ordered
     if len(part.views) == len(first.views):  # or else the widths tell what is wrong
-        own, known = (listed(p.view_names or ["with no names"]) for p in (part, first))
-        differ = f"The {name} part has the views {own}, but the first part has {known}."
+        names, known = (commas(p.view_names or ["with no names"]) for p in (part, first))
+        differ = f"The {name} part has the views {names}, but the first part has {known}."
         if len(part.views) > 1 and _is_unnamed(first) == _is_unnamed(part):
             raise InputError(f"{differ} Give each view the same name in every part.")
         request.warnings.append(f"{differ} They are taken to be the same, in that order.")
@@ -108,12 +108,12 @@ def _in_order_of(first: Parts, part: Parts) -> Parts | None:
     """None if their views' names differ."""
     if first.view_names == part.view_names:
         return part
-    wanted, own = _view_keys(first), _view_keys(part)
-    if len(set(own)) < len(own):
-        wanted, own = first.view_names or [], part.view_names or []
-    if sorted(wanted) != sorted(own) or len(set(own)) != len(part.views):
+    wanted, found = _view_keys(first), _view_keys(part)
+    if len(set(found)) < len(found):
+        wanted, found = first.view_names or [], part.view_names or []
+    if sorted(wanted) != sorted(found) or len(set(found)) != len(part.views):
         return None
-    order = [own.index(key) for key in wanted]
+    order = [found.index(key) for key in wanted]
     return replace(part, views=[part.views[n] for n in order], view_mask=part.present()[:, order])
 
 
@@ -175,5 +175,5 @@ def listed_test_rows(lists: Mapping[str, Any], n_rows: int, request: Request) ->
         rows = np.isin(np.arange(n_rows) + firsts[0], test)
     else:
         return None
-    request.notes.append(f"{listed(lists)}: the test rows are those of {name}.")
+    request.notes.append(f"{commas(lists)}: the test rows are those of {name}.")
     return rows

@@ -12,7 +12,7 @@ from lmvcat.data.infer.members import File, is_label_file, named_files
 from lmvcat.data.infer.names import id_key
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import Request, listed
+from lmvcat.data.reading import Request, commas
 from lmvcat.errors import InputError
 
 
@@ -95,7 +95,7 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
         first = [str(column[0]) for column in table.columns[1:]]
         if all(map(str.isdigit, first)) and len(set(first)) == len(first) > 2:
             raise InputError(
-                f"Its first row ({listed(first, 3)}) may be the samples' ids, or a feature. Add "
+                f"Its first row ({commas(first, 3)}) may be the samples' ids, or a feature. Add "
                 "the option header=true or header=false."
             )
     has_names = _starts_with_names(table, samples)
@@ -104,7 +104,7 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
     if text := [column for column in kept if table.is_text(column) and len(table) > 2]:
         request.warnings.append(
             f"{name or 'The table'} has text, and so no sample, in "
-            f"{listed(map(table.title, text))}. The option ignore=NAME drops that quietly."
+            f"{commas(map(table.title, text))}. The option ignore=NAME drops that quietly."
         )
     if not (kept := [column for column in kept if column not in text]):
         raise InputError("No column holds a sample's numbers. Drop the option samples_in=columns.")

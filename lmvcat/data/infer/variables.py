@@ -11,14 +11,13 @@ from pydantic import ValidationError
 from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.infer import groups, roles, splits
 from lmvcat.data.infer.coded import as_cells
-from lmvcat.data.infer.masks import take_mask
 from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
-from lmvcat.data.infer.orientation import orient
+from lmvcat.data.infer.orientation import orient, take_mask
 from lmvcat.data.infer.roles import Variables, contents, dense
 from lmvcat.data.infer.selection import select, select_views
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import ReadAs
-from lmvcat.data.reading import CodedLabels, Doubt, Parts, Request, about, listed
+from lmvcat.data.reading import Ambiguity, CodedLabels, Parts, Request, about, commas
 from lmvcat.errors import InputError
 
 _VIEW_NAMES = ("viewnames", "viewname", "features")
@@ -71,7 +70,7 @@ def from_variables(variables: Variables, request: Request, setting: Setting) -> 
             spare = {name: value for name, value in spare.items() if name not in lists}
     parts.test_rows = parts.test_rows if test_rows is None else test_rows
     if unused := [name for name in spare if name != "samples_in"]:
-        request.notes.append(f"Not used: {listed(unused, 100)}.")
+        request.notes.append(f"Not used: {commas(unused, 100)}.")
     return parts
 
 
@@ -164,7 +163,7 @@ def _block(spare: Variables, request: Request, setting: Setting) -> Parts:
     lie = options.samples_in or (stated[0] if roles.is_text(stated) and stated else setting.lie)
     n_rows, turned_views, turned_labels = orient(views, labels, lie, request, setting.n_rows)
     if view_names:
-        request.notes.append(f"The views are read from {listed(map(repr, view_names))}.")
+        request.notes.append(f"The views are read from {commas(map(repr, view_names))}.")
     if label_name:
         request.notes.append(f"The labels are read from {label_name!r}.")
     elif options.labels is None and (setting.needs_labels or len(view_names) > 1):
@@ -217,7 +216,7 @@ def _refuse_unnamed_labels(
         if n_rows in value.shape and (roles.is_binary(value) or np.prod(value.shape) == n_rows):
             likely.append(name)
     if likely:
-        raise Doubt(
+        raise Ambiguity(
             f"No variable has a usual name for labels. {contents(variables)}",
             [{"labels": name} for name in (*likely, False)],
         )

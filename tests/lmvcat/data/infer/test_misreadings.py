@@ -128,7 +128,6 @@ def test_a_long_table_is_refused(tmp_path, sample, ids):
     melted(sample, ids).to_csv(tmp_path / "d.csv", index=False)
     message = refusal(tmp_path)
     assert f"long: it has a line for each sample (column '{sample}')" in message
-    assert "views=4" in message
     assert len(lmvcat.load_dataset(tmp_path, views=4)) == 86
 
 

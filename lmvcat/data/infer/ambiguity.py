@@ -1,4 +1,4 @@
-"""Trying each possible reading against the data, so that only a real doubt is refused."""
+"""Trying each possible reading against the data, so that a refusal offers only those that fit."""
 
 import json
 import shlex
@@ -10,7 +10,7 @@ from typing import Any
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.reader_options import ReaderOptions, parse_option
-from lmvcat.data.reading import Doubt, EmptyCell, Request, listed
+from lmvcat.data.reading import Ambiguity, EmptyCell, Request, commas
 from lmvcat.errors import InputError
 
 _MOST_TRIES = 16
@@ -49,7 +49,7 @@ def settled(read: Callable[[Request], Dataset], request: Request) -> Dataset:
     """What `read` gives: as it is, or under the only options that fit the data."""
     try:
         return _kept(read, request, request.options)
-    except Doubt as doubt:
+    except Ambiguity as doubt:
         question, queue = str(doubt), [_combined({}, c, request.options) for c in doubt.choices]
     # Where no name marks any labels, that a guess fits does not make it right.
     is_open = any(choice.get("labels") is False for choice in queue)
@@ -63,7 +63,7 @@ def settled(read: Callable[[Request], Dataset], request: Request) -> Dataset:
             data = read(_fresh(request, request.options.model_copy(update=choice)))
             fits.append(_Fit(choice, data.digest(), _outcome(data)))
         except InputError as error:
-            further = error.choices if isinstance(error, Doubt) else []
+            further = error.choices if isinstance(error, Ambiguity) else []
             further = [{"missing_features": "mean"}] if isinstance(error, EmptyCell) else further
             further = [c for c in further if not c.keys() & choice.keys() - {"ignore"}]
             is_open = is_open or any(c.get("labels") is False for c in further)
@@ -120,7 +120,7 @@ def _kept(read: Callable[[Request], Dataset], request: Request, options: ReaderO
 
 
 def _outcome(data: Dataset) -> str:
-    names = f" ({listed(data.label_names, 4)})" if data.n_labels else ""
+    names = f" ({commas(data.label_names, 4)})" if data.n_labels else ""
     return f"{len(data):,} rows, views {data.view_dims}, {data.n_labels:,} labels{names}"
 
 
