@@ -1,6 +1,6 @@
 """Studies: searches, ablations and baselines on the same folds, from one YAML file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ def run(
     *,
     address: str | None = None,
     in_process: bool = False,
+    only: Sequence[str] = (),
     note: str | None = None,
 ) -> "Results":
     """Run what a study still lacks, as `lmvcat-sweep` does.
@@ -32,6 +33,7 @@ def run(
     `study` is a file, or its keys as a dict, in which `dataset` may be a `lmvcat.Dataset` and
     `method` a class. `in_process` runs one trial at a time in this process, with no Ray.
     `note` says what is new in this version of the method.
+    `only` runs a part of the study, as `--only` does: `["method=mine", "fold=0"]`.
     `overrides` has dotted keys, such as `{"search.trials": 8}`. The result has `summary` and
     `trials` (the DataFrames behind summary.csv and results.csv) and `complete`. Bad input raises
     `lmvcat.InputError`, and Ctrl-C or SIGTERM raises `KeyboardInterrupt` after a clean stop.
@@ -42,4 +44,7 @@ def run(
     from orchestrator.study.loading import load_study
 
     loaded = load_study(study, overrides or {})
-    return run_study(loaded, Path(out), address=address, in_process=in_process, note=note)
+    only = [only] if isinstance(only, str) else only
+    return run_study(
+        loaded, Path(out), address=address, in_process=in_process, only=only, note=note
+    )

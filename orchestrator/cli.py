@@ -62,6 +62,14 @@ def run(
     search_only: Annotated[
         bool, typer.Option("--search-only", help="Stop before any test row is scored.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="Run these trials and what they need. KEY is method, variant, dataset, fold or "
+            "a ratio. Repeat the option for more.",
+        ),
+    ] = None,
     in_process: Annotated[
         bool, typer.Option("--in-process", help="No Ray: one trial at a time, for a debugger.")
     ] = False,
@@ -80,10 +88,10 @@ def run(
         raise InputError("Give --cluster or --address, not both.")
     if in_process and (cluster or address):
         raise InputError("--in-process uses no Ray, so it takes neither --cluster nor --address.")
-    loaded = load_study(study, _overrides(assignments))
+    loaded, only = load_study(study, _overrides(assignments)), only or []
     if dry_run:
         given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
-        given |= {"--in-process": in_process, "--note": note}
+        given |= {"--in-process": in_process, "--note": note, "--only": only}
         for option in filter(given.get, given):
             _warn(
                 f"{option} has no effect on --dry-run, which shows the whole study against the "
@@ -94,16 +102,24 @@ def run(
     if cluster and not dry_run:
         from orchestrator.remote import run_on_cluster
 
-        raise typer.Exit(run_on_cluster(loaded, cluster, out, search_only=search_only, note=note))
+        code = run_on_cluster(loaded, cluster, out, search_only=search_only, only=only, note=note)
+        raise typer.Exit(code)
 
     from orchestrator import driver
+    from orchestrator.planning.selection import Selection
 
     if dry_run:
         driver.dry_run(loaded, out)
         return
     try:
         results = driver.run_study(
-            loaded, out, address=address, search_only=search_only, in_process=in_process, note=note
+            loaded,
+            out,
+            address=address,
+            search_only=search_only,
+            only=only,
+            in_process=in_process,
+            note=note,
         )
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
@@ -111,7 +127,7 @@ def run(
                 "Stopped. Finished trials are kept: run the same command again to go on.", err=True
             )
         raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
-    raise typer.Exit(0 if (results.searches_complete if search_only else results.complete) else 1)
+    raise typer.Exit(0 if Selection(results.plan, only, search_only).is_complete(results) else 1)
 
 
 @app.command("try")

@@ -2,7 +2,8 @@
 
 import contextlib
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,6 +55,7 @@ def run_study(
     *,
     address: str | None = None,
     search_only: bool = False,
+    only: Sequence[str] = (),
     in_process: bool = False,
     note: str | None = None,
 ) -> Results:
@@ -77,7 +79,12 @@ def run_study(
         prepared = prepare(
             study, out, display, write=True, search_only=search_only, note=note, lock=lock
         )
-        display.say(_headline(results := prepared.results()))
+        if only:
+            prepared = replace(prepared, planner=prepared.planner.narrowed(only))
+        results = prepared.results()
+        display.say(_headline(results))
+        if only:
+            display.say(f"This run takes only {', '.join(only)}, and what those trials need.")
         if prepared.planner.finished:
             _write_views(results, display)
             try:

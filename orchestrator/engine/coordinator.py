@@ -19,6 +19,7 @@ from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner, params_at
+from orchestrator.planning.turns import Preference
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
@@ -52,13 +53,15 @@ class Coordinator:
         self._long_blends: set[str] = set()
         self.planner, self.keys, self.store, self.listener = planner, keys, store, listener
         self._numbering = numbering
-        self._own_metrics = {n: reporting(own, listener.warn) for n, own in keys.metrics.items()}
+        self._own_metrics = {
+            name: reporting(metric, listener.warn) for name, metric in keys.metrics.items()
+        }
         self._further = FurtherScores(store, planner.plan, self._own_metrics)
         self._samplers = Samplers(planner, keys, store)
         self.checkpoints = CheckpointFolder(store)
         self._reuse = Reuse(keys, store)
         self._deaths: Counter[str] = Counter()
-        self._vain_deaths: Counter[str] = Counter()  # since the trial's last checkpoint
+        self._deaths_since_checkpoint: Counter[str] = Counter()
         self._most_at_once = 0
         self._running: dict[str, RunningTrial] = {}
         self._results: Results | None = None  # None when it is out of date
@@ -77,10 +80,12 @@ class Coordinator:
     def finished(self) -> bool:
         return not self.planner.running and not self.methods_with_work()
 
-    def take(self, methods: Iterable[str]) -> Job | None:
-        """The next job for one of `methods`, if there is one."""
+    def take(
+        self, methods: Iterable[str], surplus: bool = True, prefer: Preference | None = None
+    ) -> Job | None:
+        """Return the job of the planner's next trial for one of `methods`, if there is one."""
         methods = list(methods)
-        while trial := self.planner.next_trial(methods, self._samplers.propose):
+        while trial := self.planner.next_trial(methods, self._samplers.propose, surplus, prefer):
             job = job_of(trial, self.planner.plan, self.keys)
             if trial.proposal:
                 self._samplers[trial.proposal.search]  # built before this trial has a record
@@ -90,9 +95,9 @@ class Coordinator:
                 self._record(Outcome(job.record.model_copy(update={"error": refusal})))
                 continue
             if duplicate := self.planner.duplicate_of(trial):
-                own = job.record.model_dump(include={"key", "candidate", "started"})
-                own |= {"copied_from": duplicate.key, "shared_from": None, "seconds": 0.0}
-                copy = duplicate.model_copy(update=own)
+                fields = job.record.model_dump(include={"key", "candidate", "started"})
+                fields |= {"copied_from": duplicate.key, "shared_from": None, "seconds": 0.0}
+                copy = duplicate.model_copy(update=fields)
                 self._record(Outcome(copy, self.store.read_curves(duplicate.key)))
                 continue
             if shared := self._reuse.recorded_since(trial, job.keep_model):
@@ -108,7 +113,7 @@ class Coordinator:
             )
             self._most_at_once = max(self._most_at_once, len(self._running))
             waiting = self.planner.companions.waiting_for(trial)
-            companions = tuple(job_of(own, self.planner.plan, self.keys) for own in waiting)
+            companions = tuple(job_of(other, self.planner.plan, self.keys) for other in waiting)
             job = replace(job, may_replay=job.method not in self._unrecordable)
             return replace(job, companions=companions, kept=self._kept_model(trial, job))
         return None
@@ -139,12 +144,16 @@ class Coordinator:
             epoch = sampler.pruning_epoch(trial.proposal.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
-        for warning in (own for own in outcome.warnings if own not in self._warned):
+        for warning in (text for text in outcome.warnings if text not in self._warned):
             self._warn_once(about_variant(warning, trial.group.variant))
         if outcome.finished:
-            for own in self.planner.start_served(trial, outcome.companions):
-                fields, files = outcome.companions[own.key]
-                fields |= {"key": own.key, "condition": own.condition, "copied_from": record.key}
+            for served in self.planner.start_served(trial, outcome.companions):
+                fields, files = outcome.companions[served.key]
+                fields |= {
+                    "key": served.key,
+                    "condition": served.condition,
+                    "copied_from": record.key,
+                }
                 fields = {"error": None, "seconds": fields["prediction_seconds"]} | fields
                 self._record(Outcome(record.model_copy(update=fields), outcome.curves, files))
             self._record(outcome)
@@ -158,8 +167,8 @@ class Coordinator:
         """The job's worker died. Run it again, unless that has happened too often."""
         key = job.record.key
         self._deaths[key] += 1
-        self._vain_deaths[key] += 1
-        if self._vain_deaths[key] < MAX_ATTEMPTS:
+        self._deaths_since_checkpoint[key] += 1
+        if self._deaths_since_checkpoint[key] < MAX_ATTEMPTS:
             self.run_again(job, "A worker died")
         else:
             self.fail(job, f"Its worker died {MAX_ATTEMPTS} times. {cause}", log)
@@ -181,7 +190,7 @@ class Coordinator:
         self.planner.give_back(job.record.key)
 
     def fail(self, job: Job, error: str, log: str) -> None:
-        """For a trial whose worker can no longer report."""
+        """Record the failure of a trial whose worker can no longer report."""
         shown = self._running[job.record.key]
         last_seen = {"host": shown.host, "epochs": shown.epoch, "seconds": shown.seconds}
         changes = last_seen | {"status": "failed", "error": error}
@@ -206,7 +215,7 @@ class Coordinator:
     def _keep_checkpoint(self, key: str, content: object) -> None:
         try:
             self.checkpoints.write(key, content)
-            self._vain_deaths[key] = 0
+            self._deaths_since_checkpoint[key] = 0
         except OSError as error:
             self._warn_once(
                 f"A checkpoint could not be written ({error.strerror}). Training goes on, but an "
@@ -220,7 +229,7 @@ class Coordinator:
 
     def _record(self, outcome: Outcome) -> None:
         key = outcome.record.key
-        attempts = self._deaths[key] + (self._vain_deaths[key] < MAX_ATTEMPTS)
+        attempts = self._deaths[key] + (self._deaths_since_checkpoint[key] < MAX_ATTEMPTS)
         record = outcome.record.model_copy(update={"attempts": attempts})
         self._finish(self.store.write_record(record, outcome.curves, outcome.files))
 
@@ -248,9 +257,11 @@ class Coordinator:
             self._numbering.write()
             self.listener.warn(note)
         with suppress(Interrupted):  # the engine's next check raises it again, where that is safe
-            for derived, own in derive_ready(self.planner, self.keys, self.store, self._blending):
-                self._further.add_to(own, derived.group.dataset)
-                self.listener.trial_ended(derived, own)
+            for derived, scored in derive_ready(
+                self.planner, self.keys, self.store, self._blending
+            ):
+                self._further.add_to(scored, derived.group.dataset)
+                self.listener.trial_ended(derived, scored)
         if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "

@@ -16,7 +16,7 @@ class Samplers:
         self._planner, self._keys, self._store = planner, keys, store
         self._built: dict[str, SamplerAndPruner] = {}
         self._thread = ThreadPoolExecutor(1, "proposals")
-        self._thinking: dict[tuple[str, int], Future[Params]] = {}
+        self._proposing: dict[tuple[str, int], Future[Params]] = {}
 
     def __getitem__(self, search_id: str) -> SamplerAndPruner:
         if search_id not in self._built:
@@ -24,31 +24,33 @@ class Samplers:
         return self._built[search_id]
 
     def drop(self, search: Search) -> None:
-        """For a search that has ended. Partners may still need its results."""
+        """Forget a search that has ended, unless its partners still need its results."""
         if not search.share:
             self._built.pop(search.id, None)
 
     def propose(self, search: Search, number: int) -> Params | None:
-        """A Gaussian process takes up to a second, which the reports of running trials must not
-        wait for. So it runs in a thread, and until it has answered this gives None."""
+        """Return a candidate's point, or None while a thread is still computing it.
+
+        A Gaussian process takes up to a second, which the running trials must not wait for.
+        """
         chosen, turn = None, (search.id, number)
-        if search.sampler == "gp" and turn not in self._thinking:
+        if search.sampler == "gp" and turn not in self._proposing:
             pool = self._planner.turns.pools[search.pool]
             if number < count_unguided(search, len(pool)):
-                chosen = self._start(search, number, pool)
+                chosen = self._initial_point(search, number, pool)
             else:
-                self._start_thinking(search, number, pool)
-        if answer := self._thinking.get(turn):
+                self._start_proposing(search, number, pool)
+        if answer := self._proposing.get(turn):
             if self._planner.running and not answer.done():
                 return None
-            chosen = self._thinking.pop(turn).result()
+            chosen = self._proposing.pop(turn).result()
 
         def is_valid(point: Params) -> bool:
             return self._keys.refusal(search.method, params_at(search, point)) is None
 
         return self[search.id].propose(number, is_valid, chosen)
 
-    def _start(self, search: Search, number: int, pool: list[Search]) -> Params | None:
+    def _initial_point(self, search: Search, number: int, pool: list[Search]) -> Params | None:
         """After their own settings, the searches of a pool take turns along one sequence."""
         from orchestrator.search import gaussian  # it loads torch
 
@@ -58,7 +60,7 @@ class Samplers:
         place = (number - 1) * len(pool) + ids.index(search.id)
         return gaussian.spread_start(search, place, self[ids[0]].seed_of(0))
 
-    def _start_thinking(self, search: Search, number: int, pool: list[Search]) -> None:
+    def _start_proposing(self, search: Search, number: int, pool: list[Search]) -> None:
         from orchestrator.search import gaussian
 
         partners = [other for other in pool if other.id != search.id]
@@ -67,7 +69,7 @@ class Samplers:
         if seen := gaussian.observations([self[other.id].shown for other in taught_by]):
             seed = self[search.id].seed_of(number)
             answer = self._thread.submit(gaussian.most_promising, search, seen, seed)
-            self._thinking[search.id, number] = answer
+            self._proposing[search.id, number] = answer
 
     def _replayed(self, search: Search) -> SamplerAndPruner:
         params, _ = self._keys.resolve(search.method, search.params)

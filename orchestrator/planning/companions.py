@@ -8,7 +8,7 @@ from orchestrator.records.results import Trial
 
 
 class Companions:
-    """The first of them to be queued trains, and the others wait for it."""
+    """Of the trials that share a model, the first to be queued trains and the others wait."""
 
     def __init__(self, plan: Plan) -> None:
         varied = (c for c in plan.configs if c.condition.test_view_missing is not None)
@@ -22,7 +22,7 @@ class Companions:
             self._keys[training][trial.key] = None
 
     def must_wait(self, trial: Trial) -> bool:
-        """For a trial that is about to be queued."""
+        """Hold a trial that is about to be queued, if another will train its model."""
         if (training := self._training(trial)) in self._waiting:
             self._waiting[training].append(trial)
             return True
@@ -34,7 +34,7 @@ class Companions:
         return self._waiting.get(self._training(trial), [])
 
     def release(self, trial: Trial) -> list[Trial]:
-        """Those that still wait, now that it has ended."""
+        """Return the trials that still wait for this one, which has ended."""
         return self._waiting.pop(self._training(trial), [])
 
     def keys_like(self, trial: Trial) -> list[str]:

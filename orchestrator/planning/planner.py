@@ -1,14 +1,15 @@
 """Which trial is next, given a study and its records. No I/O happens here."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
 from orchestrator.planning.companions import Companions
 from orchestrator.planning.ensembles import Ensembles
 from orchestrator.planning.keys import Keys
-from orchestrator.planning.turns import Turns
+from orchestrator.planning.selection import Selection
+from orchestrator.planning.turns import LOOK_AHEAD, Preference, Turns
 from orchestrator.records.candidates import CandidateResult, finalists, result_of
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import (
@@ -41,6 +42,7 @@ class Planner:
         records: Mapping[str, Record],
         *,
         search_only: bool = False,
+        only: Sequence[str] = (),
         made: Mapping[str, Mapping[int, Candidate]] | None = None,  # by a planner with these keys
     ) -> None:
         self.plan = plan
@@ -48,7 +50,7 @@ class Planner:
         self.candidates: dict[str, dict[int, Candidate]] = {s.id: {} for s in plan.searches}
         self.running: dict[str, Trial] = {}
         self._keys = keys
-        self._search_only, self._made = search_only, made or {}
+        self.selection, self._made = Selection(plan, only, search_only), made or {}
         self._queued: set[str] = set()
         self._served: set[str] = set()  # by another trial's model
         # Each by method, since methods differ in the resources that they need.
@@ -65,7 +67,7 @@ class Planner:
         self._ensembles = Ensembles(plan, self.records)
 
         for index, config in enumerate(plan.configs):
-            for search_id in {own.search for own in config.fold_plans}:
+            for search_id in {fold_plan.search for fold_plan in config.fold_plans}:
                 self._configs_of[search_id].append(index)
         points: dict[str | None, dict[int, Params]] = defaultdict(dict)
         for record in records.values():  # these stand in for lost candidate files
@@ -77,7 +79,7 @@ class Planner:
         for search in self.searches.values():
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
             self._open(search, points[search.id] | stored)
-        self.turns.go_on()
+        self.turns.resume()
         self._unlock(None)
         self._advance_ensembles()
 
@@ -85,16 +87,23 @@ class Planner:
         self, candidates: Mapping[str, Mapping[int, Candidate]], records: Mapping[str, Record]
     ) -> "Planner":
         """A new planner that also has these. This one must not have handed out a trial."""
-        merged = {id_: {**candidates.get(id_, {}), **own} for id_, own in self.candidates.items()}
+        merged = {id_: {**candidates.get(id_, {}), **had} for id_, had in self.candidates.items()}
         known = {**self.records, **records}
         return Planner(
             self.plan,
             self._keys,
             merged,
             known,
-            search_only=self._search_only,
+            search_only=self.selection.search_only,
+            only=self.selection.only,
             made=self.candidates,
         )
+
+    def narrowed(self, only: Sequence[str]) -> "Planner":
+        """Return a planner for a part of the study. This one must not have handed out a trial."""
+        state = self.plan, self._keys, self.candidates, self.records
+        search_only = self.selection.search_only
+        return Planner(*state, search_only=search_only, only=only, made=self.candidates)
 
     def unrecorded(self) -> list[Trial]:
         """The trials to train that have a key, once for each place that they have."""
@@ -105,9 +114,10 @@ class Planner:
             for trial in trials_of(search, candidate)
         ]
         trials += [trial for repeats in self._repeats.values() for trial in repeats]
-        for config in [] if self._search_only else self.plan.configs:
+        for config in self.plan.configs:
             trials += trials_of(config)
-        return [trial for trial in trials if trial.trains and trial.key not in self.records]
+        selected = filter(self.selection.has_trial, trials)
+        return [trial for trial in selected if trial.trains and trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
         """The methods that have a trial to hand out now."""
@@ -115,31 +125,68 @@ class Planner:
         others = [method for method, trials in self._config_trials.items() if trials]
         return list(dict.fromkeys([*searching, *self.turns.methods(), *others]))
 
-    def count_ready(self, method: str) -> int:
-        """How many of a method's trials could start now, given the workers."""
+    def count_ready(self, method: str, surplus: bool = True) -> int:
+        """Count the method's trials that could start now, with or without surplus candidates."""
         queued = len(self._search_trials[method]) + len(self._config_trials[method])
-        return queued + self.turns.count_trials(method)
+        return queued + self.turns.count_trials(method, surplus)
+
+    def chain_length(self, method: str) -> int:
+        """Count the method's trials that must still run one after another, at the most."""
+        is_searching = bool(self._search_trials[method])
+        return 1 + max(self.turns.count_rounds(method), is_searching)
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether a search of this run has yet to end, and so may release more trials."""
+        searches = filter(self.selection.has_search, self.searches.values())
+        return any(self._trials_left[search.id] for search in searches)
 
     @property
     def finished(self) -> bool:
         """Whether nothing is left to train."""
         return not self.running and not self.methods_with_work()
 
-    def next_trial(self, methods: Iterable[str], propose: Proposer) -> Trial | None:
-        """The next trial of one of `methods`, or None while they have nothing to start."""
+    def next_trial(
+        self,
+        methods: Iterable[str],
+        propose: Proposer,
+        surplus: bool = True,
+        prefer: Preference | None = None,
+    ) -> Trial | None:
+        """Start the next trial of one of `methods`. Return None while they have nothing to start.
+
+        Searches go first, then configurations, and with `surplus`, then the candidates that their
+        searches have too many of at once to learn from.
+        """
         methods = list(methods)
         for method in methods:
-            while not self._search_trials[method] and (turn := self.turns.peek(method)):
-                if (point := propose(*turn)) is None:
-                    break
-                self.turns.pop(method)
-                self._add_candidate(*turn, point)
-            if self._search_trials[method]:
-                return self._start(self._search_trials[method].popleft())
+            if trial := self._next_of_search(method, propose, False, prefer):
+                return trial
         for method in methods:
-            if self._config_trials[method]:
-                return self._start(self._config_trials[method].popleft())
+            if queue := self._config_trials[method]:
+                choices = islice(queue, LOOK_AHEAD if prefer else 1)
+                scores = [prefer(trial.group, trial.fold) if prefer else 0 for trial in choices]
+                index = scores.index(max(scores))
+                trial = queue[index]
+                del queue[index]
+                return self._start(trial)
+        for method in methods if surplus else ():
+            if trial := self._next_of_search(method, propose, True, prefer):
+                return trial
         return None
+
+    def _next_of_search(
+        self, method: str, propose: Proposer, surplus: bool, prefer: Preference | None
+    ) -> Trial | None:
+        queue = self._search_trials[method]
+        while not queue:
+            turn = self.turns.peek(method, surplus, prefer)
+            point = propose(*turn) if turn else None
+            if turn is None or point is None:
+                return None
+            self.turns.pop(method)
+            self._add_candidate(*turn, point)
+        return self._start(queue.popleft())
 
     def duplicate_of(self, trial: Trial) -> Record | None:
         """The record of an earlier candidate at the same point, which spares this trial."""
@@ -168,11 +215,11 @@ class Planner:
         return is_over
 
     def start_served(self, trial: Trial, keys: Container[str]) -> list[Trial]:
-        """Those of a running trial's companions that its model has been scored for."""
+        """Start the companions of a running trial that its model has been scored for."""
         waiting = self.companions.waiting_for(trial)
-        served = [self._start(own) for own in waiting if own.key in keys]
-        waiting[:] = [own for own in waiting if own.key not in keys]
-        self._served.update(own.key for own in served)
+        served = [self._start(companion) for companion in waiting if companion.key in keys]
+        waiting[:] = [companion for companion in waiting if companion.key not in keys]
+        self._served.update(companion.key for companion in served)
         return served
 
     def next_derived(self) -> Trial | None:
@@ -180,7 +227,7 @@ class Planner:
         return self._start(self._derived.popleft()) if self._derived else None
 
     def news(self) -> list[str]:
-        """What has to be done again, and has not been announced yet."""
+        """Return a notice, once, for each blend or member that has to be done again."""
         return list(self._ensembles.news())
 
     def give_back(self, key: str) -> None:
@@ -196,11 +243,13 @@ class Planner:
     @property
     def is_whole(self) -> bool:
         """Whether no trial of the study is left, not even one that this run leaves out."""
-        return self.finished and not self._search_only
+        return self.finished and self.selection.is_whole
 
     def snapshot(self, store: Store) -> Results:
         """The present state, which later steps leave untouched."""
-        lists = {own: list(getattr(self.plan, own)) for own in ("methods", "searches", "configs")}
+        lists = {
+            name: list(getattr(self.plan, name)) for name in ("methods", "searches", "configs")
+        }
         plan = self.plan.model_copy(update=lists)
         candidates = {search: dict(found) for search, found in self.candidates.items()}
         return Results(store, plan, candidates, dict(self.records))
@@ -213,7 +262,8 @@ class Planner:
         self._trials_left[search.id] = search.budget * search.folds
         for number in sorted(number for number in points if number < search.budget):
             self._add_candidate(search, number, points[number])
-        self.turns.add(search, [number for number in range(search.budget) if number not in points])
+        if self.selection.has_search(search):
+            self.turns.add(search, [n for n in range(search.budget) if n not in points])
         self._end_if_spent(search)
 
     def _end_if_spent(self, search: Search) -> bool:
@@ -225,15 +275,16 @@ class Planner:
 
     def _queue_repeats(self, search: Search) -> None:
         repeats: dict[str, Trial] = {}
-        for index, own in enumerate(self.plan.searches):
-            if own.id == search.id and own.confirm:
-                results = self.candidate_results(own)
-                count = len(finalists(own, results))
-                self.plan.searches[index] = own.model_copy(update={"confirm": count})
-                repeats |= {t.key: replace(t, group=search) for t in repeats_of(own, results)}
+        for index, listed in enumerate(self.plan.searches):
+            if listed.id == search.id and listed.confirm:
+                results = self.candidate_results(listed)
+                count = len(finalists(listed, results))
+                self.plan.searches[index] = listed.model_copy(update={"confirm": count})
+                repeats |= {t.key: replace(t, group=search) for t in repeats_of(listed, results)}
         self._repeats[search.id] = [t for key, t in repeats.items() if key not in self.records]
         self._trials_left[search.id] = len(self._repeats[search.id])
-        self._search_trials[search.method] += self._repeats[search.id]
+        if self.selection.has_search(search):
+            self._search_trials[search.method] += self._repeats[search.id]
 
     def _candidate(self, search: Search, number: int, point: Params) -> Candidate:
         condition = replace(search.condition, **{name: point[name] for name in search.ratios})
@@ -258,6 +309,8 @@ class Planner:
             duplicate = self._duplicate_key(trial)
             if trial.key in self.records:
                 self._trials_left[search.id] -= 1
+                continue
+            if not self.selection.has_search(search):
                 continue
             self.turns.trial_queued(search, number)
             if duplicate and duplicate not in self.records:
@@ -287,9 +340,10 @@ class Planner:
                 self._queue(trials_of(config))
 
     def _queue(self, trials: Iterable[Trial]) -> None:
-        for trial in [] if self._search_only else trials:
+        for trial in trials:
             self.companions.note(trial)
-            if trial.key not in self.records and trial.key not in self._queued:
+            is_new = trial.key not in self.records and trial.key not in self._queued
+            if is_new and self.selection.has_trial(trial):
                 self._queued.add(trial.key)
                 self._append(trial)
 

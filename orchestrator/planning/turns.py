@@ -1,16 +1,23 @@
 """Which search proposes next. They take turns, so that each sees results between its proposals.
 
 With `parallel`, a guided candidate waits for the unguided ones to end, and then for a free place.
+Without it, a candidate that would run beside too many others to learn from them is a surplus one.
 """
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import islice
 
-from orchestrator.records.formats import Search
+from orchestrator.records.formats import Configuration, Search
 from orchestrator.search.starts import count_unguided
 
 Pool = tuple[object, ...]
+Preference = Callable[[Search | Configuration, int], int]  # for a group's fold; higher goes first
+
+LOOK_AHEAD = 128  # the waiting trials or searches among which a preference chooses
+# A search learns well with this many candidates at once, or with this share of its budget.
+_USEFUL_AT_ONCE, _USEFUL_SHARE = 4, 1 / 8
 
 
 class Turns:
@@ -26,7 +33,7 @@ class Turns:
         if numbers:
             self._waiting[search.method].append((search, deque(numbers)))
 
-    def go_on(self) -> None:
+    def resume(self) -> None:
         """Take up the round where an earlier run left it."""
         for method, waiting in self._waiting.items():
             self._waiting[method] = deque(sorted(waiting, key=lambda turn: turn[1][0]))
@@ -38,27 +45,44 @@ class Turns:
             if any(self._room(search, numbers[0]) for search, numbers in waiting)
         ]
 
-    def count_trials(self, method: str) -> int:
-        """The trials of the candidates that could be proposed now."""
+    def count_trials(self, method: str, surplus: bool = True) -> int:
+        """Count the trials of the candidates that could be proposed now."""
         counts: Counter[Pool] = Counter()
         for search, numbers in self._waiting[method]:
             unguided = self._unguided(search)
             if search.parallel and numbers[0] < unguided:
                 counts[search.pool] += sum(number < unguided for number in numbers) * search.folds
             else:
-                room = self._room(search, numbers[0]) * search.folds - counts[search.pool]
+                room = self._room(search, numbers[0], surplus) * search.folds - counts[search.pool]
                 counts[search.pool] += int(max(0, min(room, len(numbers) * search.folds)))
         return counts.total()
 
-    def peek(self, method: str) -> tuple[Search, int] | None:
-        """The search whose turn it is, and the number of its next candidate."""
+    def count_rounds(self, method: str) -> int:
+        """Count the rounds of candidates that the method's longest search has yet to propose."""
+        rounds = (
+            math.ceil(len(numbers) / _useful_at_once(search))
+            for search, numbers in self._waiting[method]
+        )
+        return max(rounds, default=0)
+
+    def peek(
+        self, method: str, surplus: bool = True, prefer: Preference | None = None
+    ) -> tuple[Search, int] | None:
+        """Return the search whose turn it is, and the number of its next candidate."""
         waiting = self._waiting[method]
-        for _ in range(len(waiting)):
-            search, numbers = waiting[0]
-            if self._room(search, numbers[0]):
-                return search, numbers[0]
-            waiting.rotate(-1)
-        return None
+        with_room = (
+            (index, search)
+            for index, (search, numbers) in enumerate(waiting)
+            if self._room(search, numbers[0], surplus)
+        )
+        index, search = next(with_room, (0, None))
+        if search is None:
+            return None
+        if prefer and search.sampler != "gp":  # whose searches may learn from each other's turns
+            choices = [(index, search), *islice(with_room, LOOK_AHEAD)]
+            index, search = max(choices, key=lambda c: prefer(c[1], c[1].fold_numbers.start))
+        waiting.rotate(-index)
+        return search, waiting[0][1][0]
 
     def pop(self, method: str) -> None:
         """End the turn that `peek` gave."""
@@ -76,11 +100,19 @@ class Turns:
     def _unguided(self, search: Search) -> int:
         return count_unguided(search, len(self.pools[search.pool]))
 
-    def _room(self, search: Search, number: int) -> float:
-        """For how many more candidates, from this one on."""
-        if search.parallel is None or number < (unguided := self._unguided(search)):
+    def _room(self, search: Search, number: int, surplus: bool = True) -> float:
+        """Count the candidates that may start now, from this one on."""
+        unguided, unfinished = self._unguided(search), self._unfinished[search.pool]
+        if search.parallel is None:
+            if surplus or unguided >= search.budget:
+                return math.inf
+            return max(0, unguided - number, _useful_at_once(search) - len(unfinished))
+        if number < unguided:
             return math.inf
-        unfinished = self._unfinished[search.pool]
         if any(other < unguided for _, other in unfinished):
             return 0
         return max(0, search.parallel - len(unfinished))
+
+
+def _useful_at_once(search: Search) -> int:
+    return search.parallel or max(_USEFUL_AT_ONCE, int(_USEFUL_SHARE * search.budget))

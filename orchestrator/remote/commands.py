@@ -3,6 +3,7 @@
 import json
 import shlex
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -19,13 +20,19 @@ if TYPE_CHECKING:
 
 
 def run_on_cluster(
-    study: "Study", cluster: Path, out: Path, *, search_only: bool, note: str | None = None
+    study: "Study",
+    cluster: Path,
+    out: Path,
+    *,
+    search_only: bool,
+    only: Sequence[str] = (),
+    note: str | None = None,
 ) -> int:
     """Start the study on the head, or find it running there. Follow it, and fetch its folder."""
     remote, started = _RemoteStudy(read_login(cluster), study.name, out), False
     try:
         with Interrupts():
-            remote.start(study, search_only=search_only, note=note)
+            remote.start(study, search_only=search_only, only=only, note=note)
             started = True
             code = remote.login.show(head_command("follow", name=study.name))
             if code != 2 and remote.look()["has_run"]:
@@ -80,7 +87,14 @@ class _RemoteStudy:
     def look(self, data_files: list[str] | None = None) -> dict[str, Any]:
         return self.login.ask("look", name=self._name, data_files=data_files)
 
-    def start(self, study: "Study", *, search_only: bool, note: str | None = None) -> None:
+    def start(
+        self,
+        study: "Study",
+        *,
+        search_only: bool,
+        only: Sequence[str] = (),
+        note: str | None = None,
+    ) -> None:
         from orchestrator.records.store import Store
         from orchestrator.remote.bundle import Bundle
 
@@ -91,6 +105,7 @@ class _RemoteStudy:
         with Store(self._out, self._name).lock():
             pass  # refuse now, not hours later, a folder that cannot take the results
         request: dict[str, Any] = {"bundle": bundle.id, "search_only": search_only}
+        request |= {"only": list(only)} if only else {}
         request |= {} if note is None else {"note": note}
         if state["running"]:
             running = state["request"]

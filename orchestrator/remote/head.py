@@ -45,6 +45,7 @@ def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
     command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
     if request["search_only"]:
         command.append("--search-only")
+    command += [f"--only={pair}" for pair in request.get("only", ())]
     if "note" in request:
         command.append(f"--note={request['note']}")
     with job.deciding():

@@ -35,3 +35,9 @@ def test_guided_candidates_wait_for_results(new_lab):
 
 def test_without_it_tpe_holds_nothing_back(new_lab):
     assert numbers(start_all(prepare(new_lab(search={"trials": 20})))) == list(range(20))
+
+
+def test_other_work_goes_before_candidates_that_could_not_learn(new_lab):
+    coordinator = prepare(new_lab(search={"trials": 12}, baselines=["prior"]))
+    assert coordinator.planner.count_ready("toy_method:Toy", surplus=False) == 8
+    assert numbers(start_all(coordinator)) == [*range(8), None, None, *range(8, 12)]
