@@ -10,8 +10,7 @@ from orchestrator.report import floats
 from orchestrator.report.formulas import spelled
 from orchestrator.report.joining import Joined, joined
 from orchestrator.report.quoted import quoted_in
-from orchestrator.report.settings import settings_of
-from orchestrator.report.shown import fits
+from orchestrator.report.settings import fits, settings_of
 from orchestrator.report.wording import describe, listing, place_of
 from orchestrator.study.values import listed
 

@@ -1,11 +1,13 @@
-"""Running text that cites papers and refers to floats."""
+"""Running text that cites papers and refers to floats, and the references that it cites."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from itertools import groupby
 
 from orchestrator.records.formats import DatasetEntry, MethodEntry
-from orchestrator.report.references import reference_of
 from orchestrator.report.tables.latex import prose
 from orchestrator.report.wording import listing
 
@@ -37,7 +39,7 @@ def every(names: Iterable[str]) -> str:
 def to_latex(paragraphs: Iterable[list[Piece]]) -> str:
     """Under natbib, a plain \\cite would put the authors' names into the sentence."""
     body = "\n\n".join(filter(None, map(_paragraph, paragraphs)))
-    natbib = r"\ifdefined\citep\let\cite\citep\fi" * (r"\cite{" in body)
+    natbib = r"\ifdefined\citep\let\cite\citep\fi" if r"\cite{" in body else ""
     return f"\\begin{{sloppypar}}{natbib}\n{body}\n\\end{{sloppypar}}\n"
 
 
@@ -46,7 +48,29 @@ def _paragraph(pieces: list[Piece]) -> str:
     for is_text, run in groupby(pieces, lambda piece: isinstance(piece, str)):
         if is_text:
             text = "".join(map(str, run))
-            written += " " * text.startswith(" ") + prose(text)
+            written += (" " if text.startswith(" ") else "") + prose(text)
         else:
             written += "".join(rf"~\{p.command}{{{p.key}}}" for p in run if isinstance(p, Cite))
     return written.strip()
+
+
+_SAME_PAPER = {"3sources_full": "3sources", "extra_trees": "extra-trees"}
+
+
+@cache
+def references() -> dict[str, str]:
+    """A key -> its BibTeX entry."""
+    text = files("orchestrator.report").joinpath("references.bib").read_text(encoding="ascii")
+    return {entry[1]: entry[0] for entry in re.finditer(r"(?ms)^@\w+\{(.+?),$.*?^\}\n", text)}
+
+
+def reference_of(entry: MethodEntry | DatasetEntry) -> str | None:
+    """A file's name proves nothing of its origin, so only data asked for by name has one."""
+    name = entry.name if isinstance(entry, MethodEntry) else entry.catalogue
+    name = _SAME_PAPER.get(name or "", name)
+    return name if name in references() else None
+
+
+def bibliography(keys: list[str]) -> str:
+    """Never empty: MLflow uploads an empty file in chunks, which can hang a proxy."""
+    return "\n".join(["% What protocol.tex cites.\n", *(references()[key] for key in keys)])

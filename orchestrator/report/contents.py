@@ -1,13 +1,16 @@
 """Which files a report has, and which an export needs to rebuild it."""
 
+import io
 import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from lmvcat.spreadsheet import as_text
 from orchestrator.records.results import Results
 from orchestrator.report import floats
 from orchestrator.report.bootstrap import resampled_files
+from orchestrator.report.citing import bibliography
 from orchestrator.report.classes import class_files
 from orchestrator.report.comparisons import every_comparison
 from orchestrator.report.folder import PAGE
@@ -15,7 +18,6 @@ from orchestrator.report.joining import joined
 from orchestrator.report.labels import label_files
 from orchestrator.report.page import render_page
 from orchestrator.report.protocol import Protocol
-from orchestrator.report.references import bibliography
 from orchestrator.report.section import Section, figure_latex
 from orchestrator.report.settings import settings_of
 from orchestrator.report.tables import latex, plain
@@ -65,13 +67,30 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
             yield name, written.setdefault(name, content)
 
     section, remarks = Section(results, every_table, every_picture), []
-    yield from ((name, text.encode()) for name, text in section.files().items())
+    for name, text in section.files().items():
+        yield name, written.setdefault(name, text.encode())
+    yield "latex.zip", written.setdefault("latex.zip", _latex_archive(written))
     if figures and section.unmatched:
         remarks.append(f"report.section: this study gives no {listing(section.unmatched)}.")
         if results.complete:
             logger.warning("%s", remarks[0])
+    if lacking := listing(picture.name for picture in every_picture if picture.lacks_font):
+        remarks.append(
+            f"No installed font has some characters of the names in {lacking}. Install Noto "
+            "(Debian: fonts-noto-core and fonts-noto-cjk), delete the report folder, and run "
+            "`lmvcat-sweep report`."
+        )
+        logger.warning("%s", remarks[-1])
     page = render_page(results, tables, pictures, protocol, written, remarks)
     yield PAGE, page.encode(errors="replace")
+
+
+def _latex_archive(files: dict[str, bytes]) -> bytes:
+    """Pack all that section.tex and appendix.tex need, with no dates that would differ."""
+    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in (name for name in files if name.endswith((".tex", ".bib", ".pdf"))):
+            archive.writestr(ZipInfo(f"report/{name}"), files[name], ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def files_for_labels(results: Results) -> dict[str, bytes]:

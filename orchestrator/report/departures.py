@@ -13,7 +13,7 @@ _PRESETS = {
     "compact": "it has a smaller network and other training settings than its paper's",
     "tuned": "it has a smaller network than its paper's, and settings chosen for it",
 }
-_MODIFIED = "modified", "it has its paper's settings but for those that the protocol lists"
+_MODIFIED = "modified", "it has its paper's settings but for those that the table of settings lists"
 _INDUCTIVE = (
     "inductive",
     "it predicts from what it stored in training, where its authors' code uses the other test "

@@ -3,23 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orchestrator.records.formats import FULL, REPEATS, Dimension, MethodEntry, Plan, Search
+from orchestrator.records.formats import FULL, REPEATS, Search
 from orchestrator.records.origins import Blended, Outside
 from orchestrator.records.results import Results
-from orchestrator.report.citing import Cite, Piece, cite, every, series
-from orchestrator.report.departures import departure_notes, fixed_settings, paper_settings
+from orchestrator.report.citing import Cite, Piece, cite, every, reference_of, series
+from orchestrator.report.departures import fixed_settings
 from orchestrator.report.joining import joined
 from orchestrator.report.overlap import searches_saw_test_rows
-from orchestrator.report.references import reference_of
 from orchestrator.report.wording import (
     Names,
     chosen_by,
     counted,
     describe,
     grouped,
-    parameter_name,
     place_of,
-    value_text,
 )
 from orchestrator.search.starts import recorded_unguided
 
@@ -42,8 +39,6 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
     yield ", all on the same folds. " if others else ". "
     if any(map(reference_of, (main, *others))):
         yield "The cited methods are reimplementations. "
-    if departure_notes(plan, set(configs)):
-        yield "Words in brackets mark departures from a paper. "
     if outside := [names.titles[m.label] for m in others if isinstance(origins[m.label], Outside)]:
         yield f"The predictions of {every(outside)} were made by other code, and scored here. "
     if scripts := [names.titles[m.label] for m in (main, *others) if m.needs_test_features]:
@@ -57,27 +52,10 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
     blends = {label: own for label, own in origins.items() if isinstance(own, Blended)}
     for label, blend in blends.items():
         members = every(names.member(*member) for member in blend.members)
-        yield f"The row {names.titles[label]} is an ensemble{f' of {members}' * bool(members)}, "
+        yield f"The row {names.titles[label]} is an ensemble{f' of {members}' if members else ''}, "
         yield from ("weighted on each fold's validation rows", Cite("ensemble-selection"), ". ")
-    used = {*configs, *(method for blend in blends.values() for method, _ in blend.members)}
-    for method in plan.methods:
-        if method.label in used:
-            yield from _settings(joined(results).whole.plan, method, names.titles[method.label])
-
-
-def _settings(plan: Plan, method: MethodEntry, title: str) -> Iterator[str]:
-    if not (settings := fixed_settings(plan, method)):
-        return
-    paper = paper_settings(method.name)
-    texts = [
-        f"{parameter_name(plan, name)} {' or '.join(value_text(v, 3) for v in values)}"
-        + (f" ({value_text(paper[name], 3)})" if name in paper else "")
-        for name, values in settings.items()
-    ]
-    if paper:
-        yield f"{title} departs from its paper's settings (in brackets) with {every(texts)}. "
-    else:
-        yield f"{title} runs with {every(texts)}, and otherwise with its defaults. "
+    if any(fixed_settings(joined(results).whole.plan, method) for method in plan.methods):
+        yield "The appendix lists each method's settings. "
 
 
 def searches_paragraph(results: Results) -> Iterator[Piece]:
@@ -88,7 +66,6 @@ def searches_paragraph(results: Results) -> Iterator[Piece]:
         yield "No parameter was searched. "
     if plan.searches:
         yield from _budgets(results)
-        yield from _ranges(results)
         yield from _reuse(results)
     if searches_saw_test_rows(results):
         yield (
@@ -99,12 +76,13 @@ def searches_paragraph(results: Results) -> Iterator[Piece]:
 
 def _budgets(results: Results) -> Iterator[Piece]:
     plan, names = results.plan, Names(results.plan)
-    yield f"Parameters are chosen by {chosen_by(plan)} on validation rows, with Optuna"
-    yield from (Cite("optuna"), ". ")
+    yield f"We tune {every(map(names.of, plan.searches))} by validation {chosen_by(plan)}"
+    yield from (" with Optuna", Cite("optuna"), ", over the ranges in the appendix. ")
     pools = Counter(search.pool for search in plan.searches)
     budgets = grouped(plan.searches, lambda s: tuple(_budget(results, s, pools[s.pool])))
     for budget, own in budgets.items():
-        yield from (f"Each search for {every(map(names.of, own))} has ", *budget, ". ")
+        who = "" if len(budgets) == 1 else f" for {every(map(names.of, own))}"
+        yield from (f"Each search{who} has ", *budget, ". ")
 
 
 def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
@@ -118,34 +96,17 @@ def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
         yield ", all drawn at random" if drawn > 1 else ", drawn at random"
     else:
         # TPE goes on drawing until that many have a score, which trials side by side delay.
-        least = "at least " * (search.sampler == "tpe")
+        least = "at least " if search.sampler == "tpe" else ""
         parts: list[list[Piece]] = [["the method's own setting"]] if own else []
-        parts += [[f"{least}{drawn} drawn at random"]] * bool(drawn)
+        parts += [[f"{least}{drawn} drawn at random"]] if drawn else []
         parts += [["the rest from ", *_GUIDES[search.sampler]]] if guided else []
         yield from (" (", *series(parts), ")")
     yield f", scored on {'one fold' if search.folds == 1 else counted(search.folds, 'fold')}"
     yield "" if search.pruner == "none" else f", with {search.pruner} pruning"
-    yield ", and learns from the searches at the other ratios" * (search.share and pooled > 1)
+    if search.share and pooled > 1:
+        yield ", and learns from the searches at the other ratios"
     if search.confirm:
         yield f"; its best {search.confirm} train again with {REPEATS} other seeds, which decide"
-
-
-def _ranges(results: Results) -> Iterator[str]:
-    plan, names = results.plan, Names(results.plan)
-
-    def space(search: Search) -> str:
-        texts = (f"{parameter_name(plan, k)} {_range(axis)}" for k, axis in search.space.items())
-        return every(texts)
-
-    for text, own in grouped(plan.searches, space).items():
-        yield f"For {every(map(names.of, own))}, it covers {text}. "
-
-
-def _range(axis: Dimension) -> str:
-    if axis.choices:
-        return f"({', '.join(map(value_text, axis.choices))})"
-    scale = " on a log scale" * axis.log + (f" in steps of {axis.step:g}" if axis.step else "")
-    return f"from {axis.low:g} to {axis.high:g}{scale}"
 
 
 def _reuse(results: Results) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Kind(NamedTuple):
 KINDS = {
     "tables": [
         Kind("main", "scores", "main:main_tables"),
+        Kind("mean-scores", "scores", "main:mean_tables"),
         Kind("overall", "scores", "differences:overall_tables"),
         Kind("ranks", "scores", "ranks:rank_tables"),
         Kind("ablations-*", "scores", "scores:ablation_tables"),
@@ -42,6 +43,7 @@ KINDS = {
         Kind("by-label", "analysis", "labels:label_tables"),
         Kind("versions", "analysis", "versions:version_tables"),
         Kind("cost", "cost", "cost:cost_tables"),
+        Kind("settings", "search", "tuning:setting_tables"),
         Kind("searches", "search", "tuning:search_tables"),
         Kind("parameters", "search", "cost:parameter_tables"),
         Kind("winners", "search", "tuning:winner_tables"),

@@ -91,5 +91,5 @@ def _fingerprint(results: Results) -> str:
 
 def code_digest() -> str:
     paths = sorted(Path(__file__).parent.rglob("*"))
-    own = (path for path in paths if path.suffix in (".py", ".html", ".csv", ".bib"))
+    own = (path for path in paths if path.suffix in (".py", ".html", ".js", ".csv", ".bib"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()

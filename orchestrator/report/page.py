@@ -1,5 +1,6 @@
 """index.html: one file that loads nothing else."""
 
+import hashlib
 import io
 import textwrap
 from base64 import b64encode
@@ -17,9 +18,9 @@ import jinja2
 from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL, Record
-from orchestrator.records.metrics import metric_title, metrics_of
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
-from orchestrator.records.store import EMBEDDING_FILE, LOG_FILE
+from orchestrator.records.store import CODE_FOLDER, EMBEDDING_FILE, LOG_FILE
 from orchestrator.report.caveats import caveats, fixed_rows_caveat
 from orchestrator.report.checks import check_settings
 from orchestrator.report.comparisons import full_configs
@@ -32,10 +33,18 @@ from orchestrator.report.protocol import Protocol
 from orchestrator.report.provenance import provenance
 from orchestrator.report.ranking import rankings
 from orchestrator.report.sentences import main_findings
-from orchestrator.report.settings import threshold_notes
-from orchestrator.report.significance import MIN_FOR_IMPORTANCE
+from orchestrator.report.significance import MIN_CANDIDATES
 from orchestrator.report.tables.table import Cell, Table
-from orchestrator.report.wording import Names, describe, grouped, listing, place_of, shared, without
+from orchestrator.report.wording import (
+    Names,
+    describe,
+    grouped,
+    is_earlier_version,
+    listing,
+    place_of,
+    shared,
+    without,
+)
 
 if TYPE_CHECKING:
     from orchestrator.report.figures.canvas import Picture
@@ -43,7 +52,16 @@ if TYPE_CHECKING:
 MAX_FAILURES = 50
 MAX_EMBEDDED_BYTES = 5_000_000
 _LOG_BYTES = 8_000
-_TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv;charset=utf-8"}
+_EARLIER_CODE = (
+    "# These need the code of v{version}, kept in the study's folder under {kept}.\n"
+    "# With the present code they train another model. `versions: [v{version}]` runs the old one.\n"
+)
+_TYPES = {
+    "pdf": "application/pdf",
+    "png": "image/png",
+    "csv": "text/csv;charset=utf-8",
+    "zip": "application/zip",
+}
 
 
 def render_page(
@@ -68,11 +86,16 @@ def render_page(
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     environment.filters |= {"spelled": spelled, "on_page": _on_page}
     environment.filters |= {"broken": _broken, "head_height": _head_height}
-    template = files("orchestrator.report").joinpath("page.html").read_text(encoding="utf-8")
+    template, script = (
+        files("orchestrator.report").joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.js")
+    )
     page = environment.from_string(template).render(
         plan=results.plan,
+        script=script,
+        script_hash=hashlib.sha256(script.encode()).digest(),
         complete=whole.complete,
-        findings=main_findings(results),
+        findings=[finding.text for finding in main_findings(results)],
         versions=whole.history.news(metric_title(results.plan, results.plan.metric)),
         caveats=caveats(results),
         sections=[section for section in sections if any(section[2:])],
@@ -80,12 +103,11 @@ def render_page(
         dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,
         optimistic=searches_saw_test_rows(results),
         corrected=not any(fixed_rows_caveat(results)),
-        min_for_importance=MIN_FOR_IMPORTANCE,
         winners=list(_winners(results)),
         failures=[(t, r, _log(results, r)) for t, r in failures[:MAX_FAILURES]],
         protocol=protocol,
-        remarks=[*check_settings(results), *remarks, *_skipped(results)],
-        thresholds=threshold_notes(metrics_of(results.plan)),
+        remarks=[*check_settings(results), *remarks],
+        left_out=list(_skipped(results)),
         files={name: _link(name, content) for name, content in written.items()},
         more_failures=len(failures[MAX_FAILURES:]),
         provenance=provenance(whole),
@@ -115,7 +137,7 @@ def _broken(heading: str) -> str:
 def _head_height(table: Table) -> float:
     """In rem: a line takes 1.305, and a row's padding 0.4."""
     lines = max(_broken(column.title).count("\n") + 1 for column in table.columns)
-    return round(1.305 * lines + 0.4 + 1.705 * bool(table.spans), 2)
+    return round(1.305 * lines + 0.4 + (1.705 if table.spans else 0), 2)
 
 
 def _formula_image(source: str) -> str:
@@ -175,9 +197,11 @@ def _skipped(results: Results) -> Iterator[str]:
         )
     if len({config.method for config in fulls}) > 1 and not rankings(results):
         yield (
-            "There are too few data sets to rank the methods across them: Friedman's test needs "
-            "at least two, on which the same methods have all their folds."
+            "There are too few data sets to rank the methods across them: even the same order on "
+            "all of them would show no difference in Friedman's and Nemenyi's tests."
         )
+    if any(search.budget < MIN_CANDIDATES for search in results.plan.searches):
+        yield f"A search has figures once it has {MIN_CANDIDATES} candidates."
 
 
 def _winners(results: Results) -> Iterator[tuple[str, str]]:
@@ -185,7 +209,7 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
     plan, names = results.plan, Names(results.plan)
     searches = {(search.id, search.variant) for search in plan.searches}
     borrowed = bool(plan.study.params_from)
-    methods = {method.label: method.name for method in plan.methods}
+    methods = {method.label: method for method in plan.methods}
     common = shared([place_of(config.dataset, config.condition) for config in results.finals])
     configs = [
         config
@@ -213,6 +237,10 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
         }
         for which, point in (points or {"": {}}).items():
             params = config.base | point | config.overrides
-            name = {} if methods[config.method] == COMMAND else {"method": methods[config.method]}
+            method = methods[config.method]
+            name = {} if method.name == COMMAND else {"method": method.name}
             text = to_yaml({**name, "params": params})
+            if is_earlier_version(method) and method.source_digest != plan.main.source_digest:
+                kept = f"{CODE_FOLDER}/{method.source_digest}"
+                text = _EARLIER_CODE.format(version=method.version, kept=kept) + text
             yield names.of(config) + which + where, text

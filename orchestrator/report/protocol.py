@@ -9,15 +9,14 @@ from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
 from orchestrator.report.caveats import fixed_rows_caveat, hidden, same_rows, unlabelled_rows
-from orchestrator.report.citing import Cite, Piece, cite, every, series, to_latex
+from orchestrator.report.citing import Cite, Piece, cite, every, reference_of, series, to_latex
 from orchestrator.report.comparisons import compare, family_size
 from orchestrator.report.fairness import methods_paragraph, searches_paragraph
 from orchestrator.report.joining import joined
 from orchestrator.report.overall import every_overall, overall
 from orchestrator.report.overlap import overlap_of
 from orchestrator.report.ranking import rankings
-from orchestrator.report.references import reference_of
-from orchestrator.report.settings import paper_metrics, threshold_notes
+from orchestrator.report.settings import paper_metrics
 from orchestrator.report.significance import BOOTSTRAP, LEVEL, T_TEST
 from orchestrator.report.wording import (
     RATIO_TITLES,
@@ -66,7 +65,7 @@ class Protocol:
 
     def remarks(self) -> list[str]:
         uncited = [d.name for d in self._results.plan.datasets if not reference_of(d)]
-        return [f"Add your own references for {every(uncited)}."] * bool(uncited)
+        return [f"Add your own references for {every(uncited)}."] if uncited else []
 
 
 def _data(results: Results) -> Iterator[Piece]:
@@ -95,12 +94,14 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
         "the validation rows and masks",
     }[entry.split]
     if entry.fold_file:
-        overlap = f", which are {overlap_of(results, configs).value}" * (folds > 1)
+        overlap = f", which are {overlap_of(results, configs).value}" if folds > 1 else ""
         text = f"e use {counted(folds, 'fixed fold')}{overlap}"
     text += f", with {_split(conditions)}, and with {_settings(conditions)}. "
-    text += "The splits are stratified by label. " * entry.stratify
+    text += "The splits are stratified by label. " if entry.stratify else ""
     if entry.n_groups:
-        text += f"The rows form {counted(entry.n_groups, 'group')}, and no split parts one. "
+        text += (
+            f"The rows form {counted(entry.n_groups, 'group')}, and each split keeps them whole. "
+        )
     if entry.masks:
         text += f"The gaps are drawn by {entry.masks}, which is asked for these ratios. "
         return text + _hidden_classes(entry)
@@ -152,14 +153,12 @@ def _either(values: list[str]) -> str:
 def _tests(results: Results) -> Iterator[Piece]:
     plan, metrics = results.plan, paper_metrics(results.plan)
     spelled = every(_SPELLED.get(metric) or metric_title(plan, metric) for metric in metrics)
-    how = ", as mean and standard deviation over folds" * any(c.folds > 1 for c in results.finals)
-    yield f"We report {spelled} on test rows{how}. "
-    yield from (f"{note} " for note in threshold_notes(metrics))
+    yield f"We report {spelled} on test rows. "
     if not {*CLASS_METRICS}.isdisjoint(metrics):
         is_binary = all(entry.task == "binary" for entry in plan.datasets)
         yield f"A row's predicted class is {'cut at 0.5' if is_binary else 'its highest score'}. "
     used = {c.test.name for c in compare(results) if c.test}
-    how = ", which keep groups whole" * any(entry.n_groups for entry in plan.datasets)
+    how = ", which keep groups whole" if any(entry.n_groups for entry in plan.datasets) else ""
     tests: dict[str, list[Piece]] = {
         T_TEST: ["Nadeau and Bengio's corrected paired t-test", Cite("nadeau-bengio")],
         BOOTSTRAP: [f"a paired bootstrap ({RESAMPLES:,} resamples{how}) where test rows are fixed"],
@@ -171,13 +170,9 @@ def _tests(results: Results) -> Iterator[Piece]:
         family = counted(family_size(every_overall(joined(results).whole)), "comparison")
         yield from (f", two-sided at the level {LEVEL}, with Holm's correction", Cite("holm"))
         yield f" over {family}. "
-        if any(len(own.used) > own.datasets for own in overall(results)):
-            yield "A data set's conditions are averaged within each fold. "
-        if any(own.datasets > 1 for own in overall(results)):
-            yield (
-                "Data sets weigh equally and their variances add, with Satterthwaite's degrees of "
-                "freedom, so a test speaks of these data sets only. "
-            )
+        if any(comparison.datasets > 1 for comparison in overall(results)):
+            yield "The tests pool the data sets, with Satterthwaite's degrees of freedom, and "
+            yield "speak of these data sets only. "
         yield from (f"{note} " for note in fixed_rows_caveat(results))
     yield from (f"{note} " for note in hidden(results))
     if rankings(results):

@@ -117,7 +117,7 @@ class Ranking:
 
 @once
 def rankings(results: Results) -> list[Ranking]:
-    """One for each condition at which two methods have scores on the same two or more data sets."""
+    """Rank the methods at each condition that has enough data sets to tell two of them apart."""
     found = []
     fulls = [config for config in results.finals if config.variant == FULL]
     for condition, here in sorted(grouped(fulls, lambda config: config.condition).items()):
@@ -140,4 +140,4 @@ def rankings(results: Results) -> list[Ranking]:
             ranks = dict(zip(scores, mean_ranks(blocks), strict=True))
             lacking = {method: names for method, names in gaps.items() if names}
             found.append(Ranking(condition, datasets, scores, lacking, ranks, friedman(blocks)))
-    return found
+    return [ranking for ranking in found if not ranking.test.has_too_few]

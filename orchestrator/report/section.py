@@ -1,8 +1,9 @@
-"""The LaTeX that a paper inputs: its section, and an appendix with all the rest."""
+"""The LaTeX that a paper inputs: its section, and an appendix."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from orchestrator.records.results import Results
@@ -10,8 +11,7 @@ from orchestrator.report import floats
 from orchestrator.report.caveats import progress
 from orchestrator.report.citing import Cite, Piece, to_latex
 from orchestrator.report.sentences import main_findings
-from orchestrator.report.settings import settings_of
-from orchestrator.report.shown import shown_conditions
+from orchestrator.report.settings import settings_of, shown_conditions
 from orchestrator.report.tables import latex
 from orchestrator.report.tables.table import Row, Table
 from orchestrator.report.wording import DATASET, RATIO_TITLES, describe, grouped, place_of, without
@@ -21,7 +21,15 @@ if TYPE_CHECKING:
     from orchestrator.report.figures.canvas import Picture
 
 MAX_FIGURES = 3  # in a section that the study does not choose
-_USUAL_FIGURES = [*floats.RATIO_CURVES, "sensitivity", "learning-curves"]
+_USUAL_FIGURES = [
+    *("score-over-ratios", "parameter-effects", *floats.RATIO_CURVES, "confusion-matrix"),
+    *("roc-curves", "sensitivity", "learning-curves"),
+]
+# These show another float's numbers again, or serve the author alone.
+_NOT_IN_APPENDIX = [
+    *("tables/methods", "tables/sensitivity", "radar", "forest-ablations", "forest-baselines"),
+    *("score-by-training-time", "search-history", "search-parameters", "tables/searches"),
+]
 _NARROW = 3.6  # inches; a figure up to this wide goes into one of two columns
 _FLOATS_AT_ONCE = 12  # LaTeX can hold back only so many
 # The folder of the file that is being read, so that it can be input from anywhere.
@@ -52,7 +60,10 @@ class Section:
         choices = listed(settings_of(results.plan).section or [])
         self.unmatched = [choice for choice in choices if not self._named(choice)]
         found = [own for choice in choices for own in self._named(choice)]
+        self._findings = main_findings(results)
+        cited = {finding.table for finding in self._findings}
         chosen = found if choices else self._usual()
+        chosen += [own for own in self._all if own.table and own.name in cited]
         self._chosen = {own.input: own for own in chosen}
 
     def files(self) -> dict[str, str]:
@@ -61,14 +72,15 @@ class Section:
             here, elsewhere = self._parted(own.table) if own.table else (None, None)
             section.append(latex.to_latex(here, self._columns) if here else own.input)
             appendix += [latex.to_latex(elsewhere, self._columns)] if elsewhere else []
-        appendix += [own.input for own in self._all if own.input not in self._chosen]
+        left_out = [own.input for name in _NOT_IN_APPENDIX for own in self._named(name)]
+        appendix += [own.input for own in self._all if own.input not in {*self._chosen, *left_out}]
         flushed = (
-            text + "\\clearpage\n" * (number % _FLOATS_AT_ONCE == 0 or number == len(appendix))
+            text + ("" if number % _FLOATS_AT_ONCE and number < len(appendix) else "\\clearpage\n")
             for number, text in enumerate(appendix, 1)
         )
         # The floats come first, so that LaTeX can set them beside the text and not after it.
-        room = f"\\extrafloats{{{len(section)}}}\n" * (len(section) > _FLOATS_AT_ONCE)
-        text = _input("protocol") + to_latex([list(self._paragraph())])
+        room = f"\\extrafloats{{{len(section)}}}\n" if len(section) > _FLOATS_AT_ONCE else ""
+        text = _input("protocol") + to_latex([list(self._overview()), list(self._results_text())])
         return {
             "section.tex": "".join([_OPENING, room, *section, text]),
             "appendix.tex": "".join([_OPENING, *flushed]),
@@ -98,16 +110,19 @@ class Section:
             dataset = row.place.get(DATASET)
             return ratios == shown.get(dataset) if dataset else ratios in shown.values()
 
-        rows = grouped(table.rows, is_shown)
+        has_shown = any(map(is_shown, table.rows))
+        rows = grouped(table.rows, lambda row: is_shown(row) == has_shown and not row.is_minor)
         if len(rows) < 2:
             return None, None
-        name, title = f"{table.name}-elsewhere", f"{table.title}, at other conditions"
+        name, title = f"{table.name}-elsewhere", f"{table.title}: the other rows"
         rest = replace(table, rows=rows[False], name=name, title=title)
         return replace(table, rows=rows[True]), rest
 
-    def _paragraph(self) -> Iterator[Piece]:
+    def _overview(self) -> Iterator[Piece]:
+        cited = {finding.table for finding in self._findings} - {"main"}
         for own in self._chosen.values():
-            if "." in own.name:  # it continues another
+            # One continues another, and the findings refer to their tables themselves.
+            if "." in own.name or (own.table and own.name in cited):
                 continue
             kind, prefix = ("Table", "tab") if own.table else ("Figure", "fig")
             yield from (kind, Cite(f"{prefix}:{own.name}", "ref"), f" shows {_subject(own.title)}")
@@ -115,9 +130,15 @@ class Section:
             if here and own.table and (place := without(here.common, own.table.common)):
                 yield f", at {describe(place)}"
             yield ". "
-        results = self._results
-        text = " ".join([*main_findings(results), *progress(results)])
-        yield re.sub(r"(?<=[ (])-(?=0\.\d)", "\N{MINUS SIGN}", text)
+
+    def _results_text(self) -> Iterator[Piece]:
+        for table, run in groupby(self._findings, lambda finding: finding.table):
+            text = " ".join(finding.text for finding in run).removesuffix(".")
+            yield re.sub(r"(?<=[ (])-(?=0\.\d)", "\N{MINUS SIGN}", text)
+            if _input(f"tables/{table}") in self._chosen:
+                yield from (" (Table", Cite(f"tab:{table}", "ref"), ")")
+            yield ". "
+        yield " ".join(progress(self._results))
 
 
 def figure_latex(picture: "Picture") -> str:
@@ -147,4 +168,4 @@ def _subject(title: str) -> str:
     start, colon, rest = title.partition(": ")
     joint = " to " if start == "Sensitivity" else " in "
     start = start if start.startswith("Pareto") else start[0].lower() + start[1:]
-    return f"the {start}{joint * bool(colon)}{rest}"
+    return f"the {start}{joint}{rest}" if colon else f"the {start}"

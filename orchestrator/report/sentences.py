@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from statistics import fmean
+from typing import NamedTuple
 
+from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.importance import importances
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.caveats import caveats
-from orchestrator.report.comparisons import Verdict, family_size, full_configs
+from orchestrator.report.comparisons import Verdict
 from orchestrator.report.formulas import spelled
 from orchestrator.report.joining import joined
-from orchestrator.report.overall import Overall, every_overall, overall
-from orchestrator.report.significance import MIN_FOLDS
+from orchestrator.report.overall import Overall, overall
+from orchestrator.report.settings import paper_metrics, shown_configs
+from orchestrator.report.significance import LEVEL, MIN_FOLDS
+from orchestrator.report.standings import Standing, mean_scores, scope, setting_of, standings
 from orchestrator.report.wording import (
     Names,
     counted,
@@ -20,178 +25,184 @@ from orchestrator.report.wording import (
     ordinal,
     p_text,
     place_of,
-    shared,
     signed,
-    without,
 )
 from orchestrator.search.winners import pareto_front
 
-MAX_FINDINGS = 5
-_TIE = 1e-12
-_QUOTED = "“{}”"
-_UNDECIDED = {  # each finishes "for X, ..."
-    Verdict.TOO_WIDE: "the interval is too wide to tell",
-    Verdict.CORRECTED: "the interval excludes zero, but Holm's correction takes the difference",
-    Verdict.EQUAL: "the scores are equal on every fold",
-    Verdict.TOO_FEW: f"there are too few folds to tell, since the test needs {MIN_FOLDS}",
-    Verdict.NO_SPREAD: "no test is possible, since the difference is the same on every fold",
-    Verdict.NO_ROWS: "no test is possible, since the stored predictions or labels that the "
-    "bootstrap needs are gone",
-    Verdict.SAME: "the parameters are those of the full model, so nothing is compared",
+MAX_OF_A_KIND = 3  # standings, cohorts or searches; the tables have the rest
+_NOT_SIGNIFICANT = ", but not significantly after Holm's correction"
+_LEVEL = " on average"
+_ENDINGS = {
+    Verdict.HIGHER: "",
+    Verdict.LOWER: "",
+    Verdict.TOO_WIDE: _NOT_SIGNIFICANT,
+    Verdict.CORRECTED: _NOT_SIGNIFICANT,
+    Verdict.TOO_FEW: f", with too few folds for a test, which needs {MIN_FOLDS}",
+    Verdict.NO_SPREAD: ", by the same amount on every fold, which allows no test",
+    Verdict.NO_ROWS: ", with no test, since the stored predictions or labels are gone",
+    Verdict.EQUAL: " on every fold",
 }
 
 
+class Finding(NamedTuple):
+    text: str
+    table: str  # the one that holds its numbers
+
+
 def findings(results: Results) -> list[str]:
-    """What the study shows so far, and then the caveats."""
+    """List what the study shows so far, and then the caveats."""
     shown = joined(results)
-    return [spelled(sentence) for sentence in (*main_findings(shown), *caveats(shown))]
+    sentences = [*(finding.text for finding in main_findings(shown)), *caveats(shown)]
+    return list(map(spelled, sentences))
 
 
-def main_findings(results: Results) -> list[str]:
-    judged = [own for own in overall(results) if own.verdict != Verdict.NO_SCORES]
-    rivals = [own for own in judged if not own.is_ablation]
-    sentences = [
-        *(_against(results, rivals) if any(own.used for own in rivals) else _alone(results)),
-        *_ablations(results, [own for own in judged if own.is_ablation]),
-        *_fronts(results),
-    ][:MAX_FINDINGS]
-    whole = joined(results).whole
-    if sentences and len(whole.recorded) < count_trials(whole.plan):
-        sentences[0] = f"{sentences[0].removesuffix('.')}, so far."
-    return sentences
-
-
-def best_rival(results: Results) -> Overall | None:
-    rivals = [own for own in overall(results) if own.used and not own.is_ablation]
-    return max(rivals, key=lambda own: own.mean, default=None)
-
-
-def _alone(results: Results) -> Iterator[str]:
-    metric, main = results.plan.metric, Names(results.plan).main
-    title, mean, std = metric_title(results.plan, metric), f"{metric}.mean", f"{metric}.std"
-    every = [(config, results.statistics(config)) for config in full_configs(results)]
-    scored = sorted((own for own in every if mean in own[1]), key=lambda own: own[1][mean])
-    places = [place_of(config.dataset, config.condition) for config, _ in scored]
-    if len(scored) == 1:
-        config, values = scored[0]
-        n = len(results.scores(config, metric))
-        folds = counted(n, "fold") if n == config.folds else f"only {n} of {config.folds} folds"
-        spread = f"standard deviation {values[std]:.3f} over" if n > 1 else "from"
-        yield (
-            f"On {describe(places[0])}: {main} reaches a test {title} of {values[mean]:.3f} "
-            f"({spread} {folds})."
-        )
-    elif scored:
-        low, high = (
-            f"{scored[end][1][mean]:.3f} ({describe(without(places[end], shared(places)))})"
-            for end in (0, -1)
-        )
-        yield (
-            f"{main} reaches a mean test {title} of {fmean(v[mean] for _, v in scored):.3f} over "
-            f"{counted(len(scored), 'setting')}, from {low} to {high}."
-        )
-
-
-def _against(results: Results, rivals: list[Overall]) -> Iterator[str]:
-    names, title = Names(results.plan), metric_title(results.plan, results.plan.metric)
-    best = best_rival(results)
-    assert best
-    name, scope = names.of(best.config), _scope(results, best)
-    highest = f"the highest test {title}, {max(best.score, best.main_score):.3f} {scope}"
-    margin = signed(abs(best.mean), 3).lstrip("+")
-    ablations = [own.mean for own in overall(results) if own.used and own.is_ablation]
-    lead = "Ablations aside, " * any(mean > max(best.mean, 0) for mean in ablations)
-    if abs(best.mean) < _TIE:
-        yield f"{lead}{names.main} and {name} share {highest}."
-    elif best.mean > 0:
-        yield f"{lead}{name} has {highest}, which is {margin} above {names.main}."
-    else:
-        yield f"{lead}{names.main} has {highest}, which is {margin} above the runner-up, {name}."
-    yield _certainty(results, best)
-    if others := [own for own in rivals if own is not best]:
-        others.sort(key=lambda own: -own.mean)
-        verdicts = grouped(others, lambda own: own.verdict)
-        found = [
-            f"{_who(results, verdicts[verdict])} {verdict}"
-            for verdict in (Verdict.HIGHER, Verdict.LOWER)
-            if verdict in verdicts
-        ]
-        rank = ordinal(1 + sum(own.mean >= _TIE for own in rivals))
-        clauses = [f"{names.main} ranks {rank} of {len(rivals) + 1}"]
-        clauses += [f"of the other methods, the tests find {' and '.join(found)}"] * bool(found)
-        is_said = set(verdicts) == {best.verdict} == {Verdict.TOO_FEW}
-        yield f"{'; '.join([*clauses, *_undecided(results, [] if is_said else others)])}."
-
-
-def _scope(results: Results, own: Overall) -> str:
-    """What a mean is taken over."""
-    first, settings = own.used[0].config, len(full_configs(results))
-    if len(own.used) == 1:
-        text = f"on {describe(place_of(first.dataset, first.condition))}"
-    elif own.datasets == 1:
-        text = f"on average over {len(own.used)} settings of {first.dataset}"
-    else:
-        conditions = len({c.config.condition for c in own.used})
-        text = f"on average over {counted(own.datasets, 'data set')}"
-        text += f" and {conditions} conditions" * (conditions > 1)
-    limits = [f"{len(own.used)} of the {settings} settings"] * (len(own.used) < settings)
-    limits += [f"as few as {counted(own.paired, 'fold')}"] * own.is_partial
-    return text + f" (from {' and '.join(limits)})" * bool(limits)
-
-
-def _certainty(results: Results, own: Overall) -> str:
-    side = -1 if own.mean < 0 else 1
-    if own.test is None or own.adjusted_p is None:
-        return f"That margin is not tested: {_UNDECIDED[own.verdict]}."
-    low, high = (signed(end, 3) for end in sorted((side * own.test.low, side * own.test.high)))
-    interval, p = f"95% interval, {low} to {high},", f"Holm-adjusted {p_text(own.adjusted_p)}"
-    if own.is_detected:
-        return f"That margin is detected (95% interval {low} to {high}; {p})."
-    if own.verdict == Verdict.CORRECTED:
-        family = counted(family_size(every_overall(joined(results).whole)), "comparison")
-        return (
-            f"That margin is not detected: its {interval} excludes zero, but Holm's correction "
-            f"over {family} takes it ({p_text(own.adjusted_p)})."
-        )
-    return f"That margin is not detected: its {interval} is too wide to tell."
-
-
-def _ablations(results: Results, ablations: list[Overall]) -> Iterator[str]:
-    title = metric_title(results.plan, results.plan.metric)
-    ablations = sorted(ablations, key=lambda own: own.mean)
-
-    def sized(own: Overall) -> str:
-        return f"{_who(results, [own])} ({signed(own.mean, 3)})"
-
-    verdicts = grouped(ablations, lambda own: own.verdict)
+def main_findings(results: Results) -> list[Finding]:
+    ranked = [_standing(results, standing) for standing in standings(results)[:MAX_OF_A_KIND]]
+    judged = grouped(overall(results), lambda comparison: comparison.is_ablation)
     found = [
-        f"{verdict} for {listing(map(sized, verdicts[verdict]))}"
-        for verdict in (Verdict.LOWER, Verdict.HIGHER)
-        if verdict in verdicts
+        *(ranked or _incomplete(results)),
+        *_differences(results, judged.get(False, []), Names(results.plan).main),
+        *_accuracies(results),
+        *_differences(results, judged.get(True, []), "the full model"),
+        *_explanations(results),
+        *_ratio_searches(results),
     ]
-    if found:
-        yield f"Among the ablations, test {title} is detectably {', and '.join(found)}."
-    if rest := list(_undecided(results, ablations)):
-        opening = "Among the other ablations," if found else "No ablation is shown to matter:"
-        yield f"{opening} {'; '.join(rest)}."
+    whole = joined(results).whole
+    if found and len(whole.recorded) < count_trials(whole.plan):
+        found[0] = found[0]._replace(text=f"{found[0].text.removesuffix('.')}, so far.")
+    return found
 
 
-def _undecided(results: Results, some: list[Overall]) -> Iterator[str]:
-    verdicts = grouped(some, lambda own: own.verdict)
-    for verdict, reason in _UNDECIDED.items():
-        if verdict in verdicts:
-            yield f"for {_who(results, verdicts[verdict])} {reason}"
+def _standing(results: Results, standing: Standing) -> Finding:
+    names, title = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    where = "on" if len(standing.settings) == 1 else "on average over"
+    where += f" {scope(results, standing.settings)}"
+    tiers = grouped(standing.scores, standing.scores.__getitem__)
+    (best, leaders), *others = (
+        (score, [*map(names.titles.__getitem__, tiers[score])]) for score in tiers
+    )
+    if len(standing.scores) == 1:
+        text = f"{names.main} reaches a test {title} of {best:.3f} {where}."
+        return Finding(text, "main" if len(results.finals) == 1 else "mean-scores")
+    every = mean_scores(joined(results).whole, standing.settings)
+    higher = {variant for (_, variant), score in every.items() if score > best}
+    field = "the methods shown" if FULL in higher else f"{len(standing.scores)} methods"
+    text = "Ablations aside, " if higher - {FULL} else ""
+    text += f"{listing(leaders)} {'share' if leaders[1:] else 'has'} the highest test {title} "
+    text += f"of {field} {where}: {best:.3f}"
+    if others:
+        second, runners_up = others[0]
+        text += f", which is {best - second:.3f} above {listing(runners_up)}"
+        if (score := standing.scores[results.plan.main.label]) < second:
+            rank = ordinal(1 + sum(other > score for other in standing.scores.values()))
+            text += f". {names.main} ranks {rank}, with {score:.3f}"
+    return Finding(f"{text}.", "mean-scores")
 
 
-def _who(results: Results, some: list[Overall]) -> str:
-    names = Names(results.plan)
-    quote = _QUOTED if some[0].is_ablation else "{}"  # "w/o X" does not read as a name
-    return listing(quote.format(names.of(own.config)) for own in some)
+def _incomplete(results: Results) -> Iterator[Finding]:
+    """Give the main method's score where it has completed no setting, and so has no rank."""
+    names, title = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    for config in _shown_main(results):
+        if scores := results.scores(config, results.plan.metric).values():
+            text = f"On {scope(results, [setting_of(config)])}, {names.main} reaches a test "
+            text += (
+                f"{title} of {fmean(scores):.3f} over only {len(scores)} of {config.folds} folds."
+            )
+            yield Finding(text, "main")
 
 
-def _fronts(results: Results) -> Iterator[str]:
+def _differences(results: Results, judged: list[Overall], reference: str) -> Iterator[Finding]:
+    """Give each comparison's direction and size, in one sentence for each outcome of the test."""
+    title = metric_title(results.plan, results.plan.metric)
+    largest_first = sorted((c for c in judged if c.used), key=lambda c: -abs(c.mean))
+    outcomes = grouped(largest_first, _ending)
+    opening = f"Compared with {reference}, test {title}"
+    for ending in (
+        ending for ending in dict.fromkeys([*_ENDINGS.values(), _LEVEL]) if ending in outcomes
+    ):
+        clauses = [
+            f"{'' if ending else 'significantly '}{side} for "
+            + listing(_sized(results, comparison) for comparison in some)
+            for side, some in grouped(outcomes[ending], _side).items()
+        ]
+        yield Finding(f"{opening} is {', and '.join(clauses)}{ending}.", "overall")
+        opening = f"Test {title}"
+    if same := listing(_name(results, c) for c in judged if c.is_same):
+        yield Finding(f"The parameters of {same} are those of {reference}.", "main")
+
+
+def _ending(comparison: Overall) -> str:
+    is_level = _side(comparison) == "the same" and comparison.verdict != Verdict.EQUAL
+    return _LEVEL if is_level else _ENDINGS[comparison.verdict]
+
+
+def _side(comparison: Overall) -> str:
+    return {"+": "higher", "-": "lower"}.get(signed(comparison.mean)[0], "the same")
+
+
+def _sized(results: Results, comparison: Overall) -> str:
+    text, settings = signed(comparison.mean, 3), [setting_of(c.config) for c in comparison.used]
+    if len(settings) < len(set(map(setting_of, results.finals))):
+        text += f" on {scope(results, settings)}"
+    if comparison.is_partial:
+        text += f", from as few as {counted(comparison.paired, 'fold')}"
+    if comparison.adjusted_p is not None:
+        text += f", adjusted {p_text(comparison.adjusted_p)}"
+    return f"{_name(results, comparison)} ({text})"
+
+
+def _name(results: Results, comparison: Overall) -> str:
+    name = Names(results.plan).of(comparison.config)
+    return f"“{name}”" if comparison.is_ablation else name  # "w/o X" does not read as a name
+
+
+def _accuracies(results: Results) -> Iterator[Finding]:
+    plan = results.plan
+    metrics = [m for m in ("accuracy", "balanced_accuracy") if m in paper_metrics(plan)]
+    for config in _shown_main(results):
+        means = [
+            f"a test {metric.replace('_', ' ')} of {fmean(scores):.3f}"
+            for metric in metrics
+            if len(scores := results.scores(config, metric).values()) == config.folds
+        ]
+        if means:
+            where = scope(results, [setting_of(config)])
+            yield Finding(f"On {where}, {Names(plan).main} has {listing(means)}.", "main")
+
+
+def _explanations(results: Results) -> Iterator[Finding]:
+    """Say what `explain` found, at the section's condition."""
+    plan, shown = results.plan, shown_configs(results)
+    for config, found in [pair for pair in importances(results) if pair[0] in shown][
+        :MAX_OF_A_KIND
+    ]:
+        views = next(entry.view_names for entry in plan.datasets if entry.name == config.dataset)
+        who = f"{Names(plan).of(config)} on {config.dataset}"
+        drops = {n: fmean(v.drops) for n, v in zip(views, found.views, strict=True) if v.drops}
+        if len(drops) > 1 and round(drops[view := max(drops, key=drops.__getitem__)], 3) > 0:
+            text = f"For {who}, the most important view is {view}: without it, test "
+            text += f"{metric_title(plan, found.metric)} drops by {drops[view]:.3f}."
+            yield Finding(text, "view-importance")
+        features = listing(
+            f"{feature.name} of {views[feature.view]} (by {100 * feature.rise:.3f}%, adjusted "
+            f"{p_text(feature.p)})"
+            for feature in found.features
+            if feature.p < LEVEL
+        )
+        if found.features:
+            text = f"Shuffling a feature significantly raises the Brier score for {features}."
+            none = f"For {who}, no single feature is significant after Bonferroni's correction."
+            yield Finding(text if features else none, "feature-importance")
+
+
+def _shown_main(results: Results) -> list[Configuration]:
+    main = (results.plan.main.label, FULL)
+    return [c for c in shown_configs(results) if (c.method, c.variant) == main][:MAX_OF_A_KIND]
+
+
+def _ratio_searches(results: Results) -> Iterator[Finding]:
     title, names = metric_title(results.plan, results.plan.metric), Names(results.plan)
-    for search in [search for search in results.plan.searches if search.ratios][:MAX_FINDINGS]:
+    for search in [search for search in results.plan.searches if search.ratios][:MAX_OF_A_KIND]:
         front = pareto_front(search, results.candidate_results(search))
         if len(front) < 2:
             continue
@@ -200,7 +211,5 @@ def _fronts(results: Results) -> Iterator[str]:
             for end in (front[0], front[-1])
         )
         where = search.dataset + ("" if search.fold is None else f", fold {search.fold}")
-        yield (
-            f"On {where}, the Pareto front of {names.of(search)} has {len(front)} points, "
-            f"from a validation {title} of {best} down to {worst}."
-        )
+        text = f"On {where}, the Pareto front of {names.of(search)} runs from a validation {title}"
+        yield Finding(f"{text} of {best} down to {worst}.", "pareto-front")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 LEVEL = 0.05
 MIN_FOLDS = 3  # two folds estimate the spread from a single gap
-MIN_FOR_IMPORTANCE = 10  # different points with a score; fewer rank parameters by chance
+MIN_CANDIDATES = 10  # for a figure of a search; fewer show only chance
 T_TEST, BOOTSTRAP = "the corrected t-test", "the paired bootstrap"
 
 

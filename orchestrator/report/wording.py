@@ -47,6 +47,8 @@ class Names:
             m.label: given_name(plan, m.label) or given_name(plan, m.title) or _title(m)
             for m in plan.methods
         }
+        if plan.main.version and any(map(is_earlier_version, plan.methods)):
+            plain[plan.main.label] += f" v{plan.main.version}"
         uses = Counter(plain.values())
         self.titles = {}
         for m in plan.methods:
@@ -67,9 +69,14 @@ class Names:
 
 
 def _title(method: MethodEntry) -> str:
-    if method.title != method.name:
-        return method.title
-    return "Label prior" if method.name == "prior" else method.name.rpartition(":")[2]
+    title = method.title.removesuffix(f"@v{method.version}")
+    if title == method.name:
+        title = "Label prior" if title == "prior" else title.rpartition(":")[2]
+    return f"{title} v{method.version}" if is_earlier_version(method) else title
+
+
+def is_earlier_version(method: MethodEntry) -> bool:
+    return method.title.endswith(f"@v{method.version}")
 
 
 def given_name(plan: Plan, name: str) -> str | None:

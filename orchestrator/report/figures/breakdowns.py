@@ -1,5 +1,6 @@
 """Test scores by a label's frequency and by the views that a row has, and the fused codes."""
 
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -111,7 +112,7 @@ def embeddings(results: Results) -> list[Picture]:
         "has of the most frequent labels. Distances between clusters carry no meaning."
     )
     title = f"Fused codes of {Names(results.plan).main}"
-    return pictures("t-sne", title, about, panels, Layout(columns=2, narrowest=3, height=2.9))
+    return pictures("t-sne", title, about, panels, Layout(columns=2, narrowest=3, height=3.1))
 
 
 def _draw_embedding(stored: dict[str, Any], axes: Axes) -> Numbers:
@@ -122,9 +123,10 @@ def _draw_embedding(stored: dict[str, Any], axes: Axes) -> Numbers:
             look = {"color": COLOURS[group], "marker": _MARKERS[group]}
         points = stored["points"][stored["groups"] == group]
         marks += axes.plot(*points.T, linestyle="", markersize=3, markeredgewidth=0, **look)
-        names.append(label(str(stored["names"][group]), 14) if group >= 0 else "none of these")
+        names.append(label(str(stored["names"][group])) if group >= 0 else "none of these")
     spacing: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.5, "labelspacing": 0.2}
-    where: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
+    where: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
+    names = [textwrap.fill(name, 24, break_long_words=False) for name in names]
     axes.legend(marks, names, fontsize=8.5, markerscale=1.6, **where, **spacing)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(True)

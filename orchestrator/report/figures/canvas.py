@@ -4,8 +4,9 @@ import io
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import matplotlib
@@ -81,6 +82,7 @@ class Picture:
     setting: str  # what its panels have in common
     inches: float  # its width
     csv: str
+    lacks_font: bool  # for a character of a name
     pdf: bytes
     png: bytes
 
@@ -129,8 +131,8 @@ def pictures(
         titles = list(dict.fromkeys(title for row in numbers for title in row))
         lines = ([value_text(row.get(title, "")) for title in titles] for row in numbers)
         stem, csv = name if number == 1 else f"{name}.{number}", csv_text([titles, *lines])
-        drawn = DRAWN.get()
-        files = drawn.files(stem, (csv, layout), figure, _files) if drawn else _files(figure)
+        drawn, text = DRAWN.get(), _text_of(figure)
+        files = drawn.files(stem, (csv, layout, text), figure, _files) if drawn else _files(figure)
         found.append(
             Picture(
                 stem,
@@ -139,6 +141,7 @@ def pictures(
                 setting(common),
                 figure.get_figwidth(),
                 csv,
+                "[U+" in text,
                 *files,
             )
         )
@@ -146,16 +149,30 @@ def pictures(
 
 
 def label(text: str, limit: int = 42) -> str:
-    """One line, of bounded length, in characters that the font has."""
-    font = font_manager.get_font(font_manager.findfont(_FONT))
-    line = " ".join(text.split())
+    """One line, of bounded length, in characters that an installed font has."""
     line = "".join(
-        c if font.get_char_index(ord(c)) or is_formula(c) else code_point(c) for c in line
+        c if is_formula(c) or _family_with(c) else code_point(c) for c in " ".join(text.split())
     )
     if len(line) <= limit:
         return line
     tail = limit // 3  # long names tend to differ at the end
     return f"{line[: limit - tail - 1]}…{line[-tail:]}"
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    """Name a font that has this character: the usual one, or else any that is installed."""
+
+    def paths() -> Iterator[str]:
+        yield from map(font_manager.findfont, (_FONT, "DejaVu Sans"))
+        yield from sorted(font_manager.findSystemFonts())  # matplotlib's own list may be stale
+
+    for path in paths():
+        with suppress(OSError, RuntimeError):  # such as a font of bitmaps
+            if (font := font_manager.get_font(path)).get_char_index(ord(character)):
+                font_manager.fontManager.addfont(path)
+                return font.family_name
+    return None
 
 
 def log_scale(axes: Axes) -> None:
@@ -196,9 +213,21 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> tuple[Fig
         # Given outright, since matplotlib would drop a name that starts with an underscore.
         handles = [Line2D([], [], **look) for _, look in layout.legend]
         figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
+    _set_fonts(figure)
     if any_formulas():
         _set_formulas(figure)
     return figure, numbers
+
+
+def _set_fonts(figure: Figure) -> None:
+    characters = sorted(c for c in set(_text_of(figure)) if c > "~" and not is_formula(c))
+    families = list(dict.fromkeys([_FONT, *filter(None, map(_family_with, characters))]))
+    for text in figure.findobj(Text) if families[1:] else ():
+        text.set_fontfamily(families)
+
+
+def _text_of(figure: Figure) -> str:
+    return "".join(text.get_text() for text in figure.findobj(Text))
 
 
 def _set_formulas(figure: Figure) -> None:

@@ -80,8 +80,7 @@ def _draw(titles: dict[str, str], ranking: Ranking, axes: Axes) -> Numbers:
     axes.set_xticks(range(1, k + 1, 1 + k // 12))
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
-    few = "; too few data sets to tell" * ranking.test.has_too_few
-    axes.set_xlabel(f"Mean rank (CD = {ranking.test.critical_difference:.2f}{few})")
+    axes.set_xlabel(f"Mean rank (CD = {ranking.test.critical_difference:.2f})")
     axes.spines[:].set_visible(False)
     axes.spines["top"].set(visible=True, bounds=(1, k))
     difference = {"Critical difference": ranking.test.critical_difference}

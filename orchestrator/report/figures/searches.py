@@ -24,7 +24,7 @@ from orchestrator.report.figures.canvas import (
     log_scale,
     pictures,
 )
-from orchestrator.report.significance import MIN_FOR_IMPORTANCE
+from orchestrator.report.significance import MIN_CANDIDATES
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
@@ -36,8 +36,6 @@ from orchestrator.report.wording import (
     value_text,
 )
 from orchestrator.search.winners import pareto_front
-
-MIN_FOR_SCATTER = 5  # complete candidates
 
 _LOOKS: dict[str, Look] = {
     "complete": {"marker": "o", "color": BLUE, "linestyle": "", "markersize": 3},
@@ -55,7 +53,11 @@ _ON_FRONT: Look = {
 
 
 def histories(results: Results) -> list[Picture]:
-    searches = [(s, candidate_results) for s, candidate_results in _scored(results) if not s.ratios]
+    searches = [
+        (search, found)
+        for search, found in _scored(results)
+        if not search.ratios and sum(bool(result.status) for result in found) >= MIN_CANDIDATES
+    ]
     used = {"best so far"} | {
         _fate(one) for _, candidate_results in searches for one in candidate_results
     }
@@ -77,7 +79,7 @@ def parameter_scores(results: Results) -> list[Picture]:
     own = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
     for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]
-        for name in search.space if len(scored) >= MIN_FOR_SCATTER and not search.ratios else ():
+        for name in search.space if len(scored) >= MIN_CANDIDATES and not search.ratios else ():
             draw = partial(_draw_parameter, results, search, name, scored)
             panels.append(Panel(place_of_search(search), draw))
     return pictures(
@@ -118,7 +120,7 @@ def importances(results: Results) -> list[Picture]:
     for search, candidate_results in _scored(results):
         scored = [result for result in candidate_results if result.score is not None]
         points = {repr(result.candidate.point) for result in scored}
-        enough = len(points) >= MIN_FOR_IMPORTANCE and len({s.score for s in scored}) > 1
+        enough = len(points) >= MIN_CANDIDATES and len({s.score for s in scored}) > 1
         if enough and len(search.space) > 1 and not search.ratios:
             found = _importance(results, search).items()
             shares = {parameter_name(results.plan, name): share for name, share in found}

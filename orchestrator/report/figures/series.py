@@ -6,7 +6,7 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import COLOURS, Look
-from orchestrator.report.shown import shown_configs
+from orchestrator.report.settings import shown_configs
 from orchestrator.report.wording import Names, by_setting, grouped
 
 _MARKERS = "osD^vP<>X"

@@ -27,10 +27,11 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.figures.ratios import spread_numbers
-from orchestrator.report.shown import shown_configs
+from orchestrator.report.settings import shown_configs
 from orchestrator.report.wording import Names, counted, listing, parameter_name, place_of
 
 MAX_CURVES = 10  # folds in a panel
+MIN_EPOCHS = 5  # fewer make no curve
 
 _FOLD: Look = {"color": BLUE, "linewidth": 0.8, "alpha": 0.75}
 _KEPT: Look = {"marker": "o", "color": RED, "linestyle": "", "markersize": 3.5, "zorder": 3}
@@ -43,6 +44,8 @@ def learning_curves(results: Results) -> list[Picture]:
     looks: dict[str, Look] = {}
     for config, records in shown:
         runs = [(r, results.store.read_curves(r.key)) for r in records[:MAX_CURVES]]
+        if all(len(curve) < MIN_EPOCHS for _, curves in runs for curve in curves.values()):
+            continue
         names = list(dict.fromkeys(name for _, curves in runs for name in curves))
         losses = sorted((n for n in names if n not in every_metric), key=lambda n: n != "loss")
         if len(losses) == 2 and all(own.get(losses[0]) == own.get(losses[1]) for _, own in runs):

@@ -39,7 +39,7 @@ def overall_tables(results: Results) -> list[Table]:
     rows = []
     for own in sorted(overall(results), key=lambda own: (own.is_ablation, not own.used, -own.mean)):
         counts = [Cell(str(n) if n else "") for n in (own.datasets, len(own.used))]
-        cells = [Cell(names.of(own.config)), *counts, *_judged(own, own.is_partial)]
+        cells = [Cell(names.of(own.config)), *counts, *_judged(own, own.is_partial, 3)]
         rows.append(Row({}, cells, "ablations" if own.is_ablation else "rivals"))
     first, *rest = _columns(metric)
     about = (
@@ -47,13 +47,8 @@ def overall_tables(results: Results) -> list[Table]:
         "data set's conditions are averaged within each fold, and the data sets weigh equally."
     )
     family = counted(family_size(every_overall(joined(results).whole)), "comparison")
-    added = (
-        "The data sets' variances add, with Satterthwaite's degrees of freedom, so a test speaks "
-        "of these data sets only."
-    )
-    how = [*[added] * any(own.datasets > 1 for own in overall(results)), *same_rows(results)]
     columns = [first, Column("Data sets"), Column("Settings"), *rest]
-    notes = _notes(results, how, f"all {family}", rows)
+    notes = _notes(results, list(same_rows(results)), f"all {family}", rows)
     return [Table("overall", f"Overall differences from {names.main}", about, columns, rows, notes)]
 
 
@@ -81,8 +76,9 @@ def difference_tables(results: Results) -> list[Table]:
 def _columns(metric: str) -> list[Column]:
     return [
         Column("Method or variant", numeric=False),
-        *map(Column, (f"Difference in {metric}", "95% interval", "p", "Holm p")),
-        Column("Verdict", numeric=False),
+        Column(f"Difference in {metric}", leads=True),
+        *map(Column, ("95% interval", "p", "Holm p")),
+        Column("Verdict", numeric=False, leads=True),
     ]
 
 
@@ -121,11 +117,14 @@ def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
     return " ".join(sentences)
 
 
-def _judged(own: Judged, is_partial: bool) -> list[Cell]:
+def _judged(own: Judged, is_partial: bool, decimals: int = 4) -> list[Cell]:
     cells = [Cell()] * 4
     if own.paired and not own.is_same:
-        cells[0] = Cell(signed(own.mean), own.is_detected, f"n={own.paired}" * is_partial)
+        cells[0] = Cell(
+            signed(own.mean, decimals), own.is_detected, f"n={own.paired}" if is_partial else ""
+        )
         if own.test and own.adjusted_p is not None:
-            cells[1] = Cell(f"[{signed(own.test.low)}, {signed(own.test.high)}]")
+            low, high = (signed(end, decimals) for end in (own.test.low, own.test.high))
+            cells[1] = Cell(f"[{low}, {high}]")
             cells[2:] = [Cell(p_value(p)) for p in (own.test.p, own.adjusted_p)]
     return [*cells, Cell(own.verdict.value)]

@@ -9,16 +9,18 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate
+from itertools import groupby
 
 from orchestrator.report.formulas import is_formula, spelled
 from orchestrator.report.tables.table import Cell, Column, Table
+from orchestrator.report.wording import grouped
 
 # In points, from the article class on letter paper. Conference templates are no narrower.
 COLUMN, BOTH_COLUMNS, ONE_COLUMN, HEIGHT = 225, 465, 343, 535
 
 _STRETCH = {9: 1.03, 8: 1.065, 7: 1.14}  # small sizes of the font are drawn wider
 _BOLD = 1.16
+_LONGEST_WORD = 16  # ems, or about 30 letters
 _EMS = {
     character: width
     for characters, width in {
@@ -49,6 +51,7 @@ class Style:
 
 _ROOMY = (Style(9, 5), Style(8, 4), Style(7, 3))
 _TIGHT = (
+    Style(8, 4, wrap=34),
     Style(8, 4, wrap=16),
     Style(7, 2.5, wrap=16, short=True),
     Style(8, 3, True, 16),
@@ -79,7 +82,7 @@ class Fitted:
 def fit(table: Table, columns: int) -> Fitted:
     """The first way that keeps the table whole. Failing that, its columns go into several parts."""
     page = ONE_COLUMN if columns == 1 else BOTH_COLUMNS
-    ways = [(style, page) for style in (*_ROOMY[:2], _TIGHT[0], _ROOMY[2], *_TIGHT[1:])]
+    ways = [(style, page) for style in (*_ROOMY[:2], *_TIGHT[:2], _ROOMY[2], *_TIGHT[2:])]
     for style, room in [(style, COLUMN) for style in _ROOMY if columns == 2] + ways:
         sheet = _Sheet(table, style)
         # Long notes under a narrow table would leave no room for its rows.
@@ -107,18 +110,24 @@ _ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ�
 
 
 def wrapped(text: str, limit: float) -> Lines:
-    """Broken at spaces, and inside a word only if that alone is too wide."""
+    """Break a text into lines at its spaces. Only a word that no column could hold is cut."""
     if ems(whole := " ".join(text.split())) <= limit:
         return [whole]
     lines = [""]
     for word in text.split():
-        if lines[-1] and ems(f"{lines[-1]} {word}") > limit:
-            lines.append("")
-        for character in f" {word}" if lines[-1] else word:
-            if lines[-1] and ems(lines[-1] + character) > limit:
-                lines.append("")
-            lines[-1] += character
+        for number, piece in enumerate(_pieces(word)):
+            joint = " " if lines[-1] and number == 0 else ""
+            if lines[-1] and ems(lines[-1] + joint + piece) > limit:
+                lines.append(piece)
+            else:
+                lines[-1] += joint + piece
     return lines
+
+
+def _pieces(word: str) -> list[str]:
+    """A long name, such as a path or a taxon, can break after its punctuation."""
+    parts = [word] if ems(word) <= _LONGEST_WORD else re.findall(r"[^\W_]+[\W_]*|[\W_]+", word)
+    return [piece for part in parts for piece in ([part] if ems(part) <= _LONGEST_WORD else part)]
 
 
 class _Sheet:
@@ -137,10 +146,14 @@ class _Sheet:
         rows = [row for block in self.blocks for row in block]
         body = [max((_cell_ems(*row[i], style) for row in rows), default=0.0) for i in self.every]
         self.headings = [
-            wrapped(column.title, max(own, min(_longest_word(column.title), style.wrap, 16), 3))
+            wrapped(column.title, max(own, _longest_word(column.title), 3))
             for column, own in zip(header, body, strict=True)
         ]
         self.ems = [max(own, *map(ems, h)) for own, h in zip(body, self.headings, strict=True)]
+        for name, columns in grouped(self.every, self._group).items():  # room for their heading
+            lack = _longest_word(name) - sum(self.ems[i] for i in columns)
+            for i in columns:
+                self.ems[i] += max(0, lack) / len(columns)
         self.scale = style.size * _STRETCH[style.size]
 
     def _lines(self, cell: Cell, column: Column) -> Lines:
@@ -169,12 +182,14 @@ class _Sheet:
         while naming and self.width(naming) > room / 2 and self.width(self.every) > room:
             naming = naming[1:]
         rest = [i for i in self.every if i not in naming]
-        ends = list(accumulate(self.width([i]) + 2 * self.style.padding for i in rest))
-        for count in range(1, len(rest) + 1):
-            size = math.ceil(len(rest) / count)
-            sets = [[*naming, *rest[start : start + size]] for start in range(0, len(rest), size)]
-            if size == 1 or (ends[-1] <= count * room and max(map(self.width, sets)) <= room):
-                yield from (sorted(own) for own in sets)
+        runs = [list(run) for _, run in groupby(rest, lambda i: self._group(i) or i)]
+        if any(self.width([*naming, *run]) > room for run in runs):
+            runs = [[i] for i in rest]  # not even the columns under one heading fit together
+        for count in range(1, len(runs) + 1):
+            size = math.ceil(len(runs) / count)
+            sets = [sum(runs[start : start + size], naming) for start in range(0, len(runs), size)]
+            if size == 1 or max(map(self.width, sets)) <= room:
+                yield from map(sorted, sets)
                 return
         yield naming
 
@@ -188,6 +203,9 @@ class _Sheet:
         part = Part(header, [self.headings[i] for i in columns], groups, [])
         head = max(map(len, part.headings)) + max(map(len, groups.values()), default=0) + 2
         lines = max(6, (HEIGHT - self.text_height(room)) / self.style.line_height - head)
+        if len(self.blocks) == 1:  # evenly, so that no float is left with a row or two
+            total = sum(max(len(row[i][1]) for i in columns) for row in self.blocks[0])
+            lines = min(lines, 1.2 * total / math.ceil((total + 1) / lines) + 3)
         used, leading = 0.0, self.table.naming_columns - 1
         for block in self.blocks:
             rows = [[row[i] for i in columns] for row in block]
@@ -221,4 +239,4 @@ def _cell_ems(cell: Cell, lines: Lines, style: Style) -> float:
 
 
 def _longest_word(text: str) -> float:
-    return max(map(ems, text.split()), default=0.0) + 1e-6
+    return min(max(map(ems, text.split()), default=0.0), _LONGEST_WORD) + 1e-6

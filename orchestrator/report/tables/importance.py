@@ -24,7 +24,7 @@ from orchestrator.report.tables.table import (
 from orchestrator.report.wording import Names, Place, listing, p_value, place_of
 
 Found = Sequence[tuple[Configuration, Importance]]
-_PRINTED_FEATURES = 20
+_PRINTED_FEATURES, _SECTION_FEATURES = 20, 8
 
 
 def view_tables(results: Results) -> list[Table]:
@@ -73,14 +73,16 @@ def _views(results: Results, found: Found) -> list[Table]:
         *_unmatched(results, found),
     ]
     columns = [Column("View", numeric=False), *map(Column, titles)]
-    return [Table("view-importance", "View importance", about, columns, rows, notes)] * bool(rows)
+    return (
+        [Table("view-importance", "View importance", about, columns, rows, notes)] if rows else []
+    )
 
 
 def _features(results: Results, found: Found) -> list[Table]:
     rows = []
     for config, own in found:
         views, mark = _view_names(results, config), fold_mark(len(own.trials), config.folds)
-        for feature in own.features:
+        for number, feature in enumerate(own.features):
             spread = f" ({100 * stdev(feature.rises):.3f})" if feature.rises[1:] else ""
             cells = [
                 Cell(feature.name),
@@ -88,7 +90,8 @@ def _features(results: Results, found: Found) -> list[Table]:
                 Cell(f"{100 * feature.rise:.3f}{spread}", bold=feature.p < LEVEL, mark=mark),
                 Cell(p_value(feature.p)),
             ]
-            rows.append(Row(_place(results, config), cells))
+            is_minor = number >= _SECTION_FEATURES and feature.p >= LEVEL
+            rows.append(Row(_place(results, config), cells, is_minor=is_minor))
     about = (
         "The features that matter most: the rise of the test Brier score when one is shuffled "
         "among the rows, in percent, as mean (standard deviation) over the folds."
@@ -106,7 +109,7 @@ def _features(results: Results, found: Found) -> list[Table]:
     columns = [Column(title, numeric=False) for title in ("Feature", "View")]
     columns += [Column("Rise (%)"), Column("Adjusted p")]
     table = Table("feature-importance", "Feature importance", about, columns, rows, notes)
-    return [table] * bool(rows)
+    return [table] if rows else []
 
 
 def _view_names(results: Results, config: Configuration) -> list[str]:

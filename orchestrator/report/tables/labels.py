@@ -5,7 +5,7 @@ import numpy as np
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.labels import label_facts, label_scores
-from orchestrator.report.shown import shown_configs
+from orchestrator.report.settings import shown_configs
 from orchestrator.report.tables.table import (
     Cell,
     Column,
@@ -15,14 +15,16 @@ from orchestrator.report.tables.table import (
     fold_mark,
     with_best_marked,
 )
-from orchestrator.report.wording import Names, by_setting, place_of
+from orchestrator.report.wording import Names, by_setting, listing, place_of
+
+_WORST = 3
 
 
 def label_tables(results: Results) -> list[Table]:
     names, main = Names(results.plan), results.plan.main.label
     configs = [config for config in shown_configs(results) if config.variant == FULL]
     methods = list(dict.fromkeys(config.method for config in configs))
-    rows = []
+    rows, worst = [], []
     for (dataset, condition), here in by_setting(results.plan, configs).items():
         if not (facts := label_facts(results, dataset)):
             continue
@@ -32,13 +34,23 @@ def label_tables(results: Results) -> list[Table]:
             ap = cells[main][-1][label] if cells.get(main) else Cell()
             naming = [Cell(name), Cell(f"{facts.positives[label]:,}")]
             rows.append(Row(place_of(dataset, condition), [*naming, ap, *with_best_marked(aucs)]))
+        scored = {
+            name: float(cell.text)
+            for name, cell in zip(facts.names, (cells.get(main) or [[]])[0], strict=False)
+            if cell.text
+        }
+        if len(scored) > _WORST:
+            lowest = sorted(scored, key=scored.__getitem__)[:_WORST]
+            labels = listing(f"{name} ({scored[name]:.3f})" for name in lowest)
+            worst.append(f"On {dataset}, {names.main} has its lowest AUC for {labels}.")
     columns = [Column("Label", numeric=False), Column("Positives"), Column(names.main, "AP")]
     columns += [Column(names.titles[method], "AUC") for method in methods]
     about = (
         "Each label's positives among all rows, and its test scores as the mean over folds. Here "
         "AP and AUC rank the rows by their scores for that label."
     )
-    notes = best_notes(rows)
+    about = " ".join([about, *worst[:_WORST]])
+    notes = [*worst[_WORST:], *best_notes(rows)]
     if any(cell.mark for row in rows for cell in row.cells):
         notes.append(
             "A mark such as n=2 counts the folds behind a value, where some are lacking or have "

@@ -1,4 +1,4 @@
-"""The field's main table: data sets and metrics down, methods across."""
+"""The field's main table, with metrics down and methods across, and the means over settings."""
 
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.metrics import metric_title
@@ -7,8 +7,8 @@ from orchestrator.report.departures import departure_notes
 from orchestrator.report.published import Quote
 from orchestrator.report.quoted import quoted_in
 from orchestrator.report.ranking import mean_ranks, printed_mean
-from orchestrator.report.sentences import best_rival
 from orchestrator.report.settings import paper_metrics, threshold_notes
+from orchestrator.report.standings import best_rival, scope, standings
 from orchestrator.report.tables.scores import about_scores, cited_notes, outside_notes, score_cell
 from orchestrator.report.tables.table import (
     Cell,
@@ -51,7 +51,7 @@ def main_tables(results: Results) -> list[Table]:
             rows.append(Row(place_of(*place), [Cell("Mean rank"), *cells]))
             is_ranked = True
     columns = [Column("Metric", numeric=False), *map(Column, cited)]
-    leaders = {main, *(best.config.method for best in [best_rival(results)] if best)}
+    leaders = {main, best_rival(results)}
     columns += [Column(names.titles[method], leads=method in leaders) for method in methods]
     ranked = "Mean rank averages a method's ranks over the metrics above it; lower is better."
     notes = [
@@ -66,6 +66,25 @@ def main_tables(results: Results) -> list[Table]:
     ]
     about = about_scores(results, "scores", configs)
     return [Table("main", "Comparison of methods", about, columns, rows, notes)]
+
+
+def mean_tables(results: Results) -> list[Table]:
+    names, title = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    rows = []
+    for number, standing in enumerate(standings(results) if results.finals[1:] else []):
+        place, best = {"Settings": scope(results, standing.settings)}, max(standing.scores.values())
+        for method, score in standing.scores.items():
+            is_best = score == best and len(standing.scores) > 1
+            cells = [
+                Cell(f"{score:.3f}", is_best),
+                Cell(f"{best - score:.3f}" if score < best else ""),
+            ]
+            rows.append(Row(place, [Cell(names.titles[method]), *cells], str(number)))
+    about = (
+        f"Test {title} of the methods that completed the same settings. Data sets weigh equally."
+    )
+    columns = [Column("Method", numeric=False), Column(title), Column("Behind the best")]
+    return [Table("mean-scores", "Mean scores", about, columns, rows)] if rows else []
 
 
 def _quoted_cell(quotes: list[Quote], name: str, metric: str) -> Cell:

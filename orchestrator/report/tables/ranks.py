@@ -82,8 +82,6 @@ def verdict_text(ranking: Ranking) -> str:
         f"{test.statistic:.2f} ({basis}{p_text(test.p)}), and "
         f"Nemenyi's critical difference at the level {LEVEL} is {test.critical_difference:.2f}."
     )
-    if test.has_too_few:
-        return f"{figures} These are too few data sets to tell the methods apart by their ranks."
     if test.is_detected:
         verdict = "The methods' ranks differ."
     else:

@@ -35,6 +35,7 @@ class Row:
     place: Place
     cells: list[Cell]
     part: str = ""  # a rule divides rows of different parts
+    is_minor: bool = False  # the section leaves it to the appendix
 
     def at(self, title: str) -> str:
         return self.place.get(title, UNSET.get(title, ""))

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
-from orchestrator.records.formats import Search
+from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.metrics import headline_metrics, metric_title
 from orchestrator.records.results import Results
+from orchestrator.report.departures import fixed_settings, paper_settings
 from orchestrator.report.grids import Grid, position, scored_grids
+from orchestrator.report.joining import joined
 from orchestrator.report.search_warnings import is_all_random
 from orchestrator.report.tables.table import (
     Cell,
@@ -29,6 +31,7 @@ from orchestrator.report.wording import (
     place_of,
     place_of_search,
     point_text,
+    value_text,
     without,
 )
 from orchestrator.search.winners import pareto_front
@@ -64,6 +67,39 @@ def search_tables(results: Results) -> list[Table]:
     if any(search.ratios for search in searches):
         notes.append("A search over missing ratios has a Pareto front in place of one best score.")
     return [Table("searches", "Searches", about, columns, rows, notes, [_NOT_TEST_SCORES])]
+
+
+def setting_tables(results: Results) -> list[Table]:
+    """List the ranges that were searched, and the fixed settings that are not the usual ones."""
+    plan, names = joined(results).whole.plan, Names(results.plan)
+    used = {config.method for config in results.finals}
+    used |= {method for config in results.finals for method, _ in config.members}
+    rows = []
+    for method in (method for method in plan.methods if method.label in used):
+        values: dict[str, list[str]] = {}
+        for search in (search for search in plan.searches if search.method == method.label):
+            for name, axis in search.space.items():
+                values.setdefault(name, []).append(_range(axis))
+        for name, fixed in fixed_settings(plan, method).items():
+            values[name] = [value_text(value, 3) for value in fixed]
+        for name, texts in values.items():
+            paper = paper_settings(method.name) if fixed_settings(plan, method) else {}
+            cells = [parameter_name(plan, name), " or ".join(dict.fromkeys(texts))]
+            cells.append(value_text(paper[name], 3) if name in paper else "")
+            rows.append(Row({"Method": names.titles[method.label]}, list(map(Cell, cells))))
+    columns = [Column(title, numeric=False) for title in ("Parameter", "Value", "In its paper")]
+    about = (
+        "Searched ranges, and fixed settings. All others are those of the method's paper where "
+        "the last column is filled in, and else its defaults."
+    )
+    return [Table("settings", "Settings", about, columns, rows)] if rows else []
+
+
+def _range(axis: Dimension) -> str:
+    if axis.choices:
+        return f"one of {', '.join(map(value_text, axis.choices))}"
+    steps = f", in steps of {axis.step:g}" if axis.step else ""
+    return f"{axis.low:g} to {axis.high:g}{', log scale' if axis.log else steps}"
 
 
 def winner_tables(results: Results) -> list[Table]:

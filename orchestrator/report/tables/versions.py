@@ -31,5 +31,7 @@ def version_tables(results: Results) -> list[Table]:
         f"The versions of {Names(results.plan).main}, with their mean over the folds that each "
         f"shares with {reference}, or else over its own. Bold marks the best."
     )
-    notes = [f"{own.name}: {own.runs.note}" for own in history.versions.values() if own.runs.note]
+    notes = [
+        f"{own.name}: “{own.runs.note}”." for own in history.versions.values() if own.runs.note
+    ]
     return [Table("versions", "Versions", about, columns, rows, [OPTIMISM], notes)]

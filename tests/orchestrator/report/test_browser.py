@@ -50,7 +50,7 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, tab):
     assert tab.locator("#findings li").all_inner_texts() == findings(results)
     names = tab.locator("#table-ablations td:first-child").all_inner_texts()
     assert names == ["Full model", *ODD_NAMES]
-    assert tab.locator("script").count() == 0
+    assert tab.locator("script").count() == 1  # the page's, and none from a name
 
     widths = tab.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) == len(list(page.parent.glob("figures/*.png"))) == 10
@@ -68,7 +68,13 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, tab):
             tab.get_by_role("link", name=text).first.click()
         saved = download.value
         assert saved.path().read_bytes() == files[saved.suggested_filename].read_bytes()
-    assert "threshold of 0.5" in tab.locator("#findings").inner_text()
+
+    table = tab.locator("#table-ablations")
+    for is_descending in (False, True):
+        table.get_by_role("button", name="AP").click()
+        scores = table.locator("td:nth-child(2)").all_inner_texts()
+        means = [float(score.split()[0]) for score in scores]
+        assert means == sorted(means, reverse=is_descending)
 
     def brightness(style):
         colour = tab.evaluate(f"getComputedStyle(document.body).{style}")
@@ -78,6 +84,11 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, tab):
     tab.emulate_media(color_scheme="dark")
     assert brightness("backgroundColor") < 60 < 200 < brightness("color")
     tab.set_viewport_size({"width": 360, "height": 800})
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    figure = tab.locator("#figure-forest-ablations img")
+    assert figure.evaluate("image => getComputedStyle(image).filter") == "none"
+    figure.click()
+    assert figure.bounding_box()["width"] > 700
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
 
 
@@ -114,9 +125,13 @@ def test_the_main_table_can_be_read_on_a_desk_on_a_phone_and_on_paper(tmp_path, 
     last_row = tab.locator("#table-main tr").last.locator("td")
     place = tab.locator("#table-main .place span").last
     assert all(map(is_uncovered, (headers.last, last_row.first, last_row.last, place)))
+    assert "Scroll sideways" in tab.locator("#table-main .more").inner_text()
     box.evaluate("box => box.scrollTo(1e5, 150)")
     assert is_uncovered(tab.locator("#table-main .place span").first)
     assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+
+    tab.locator("#table-main").get_by_role("button", name=re.compile(r"Show all \d+ rows")).click()
+    assert box.evaluate("box => box.scrollHeight - box.clientHeight") <= 1
 
     if not shutil.which("pdftotext"):
         pytest.skip("needs pdftotext")

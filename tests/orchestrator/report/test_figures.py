@@ -86,17 +86,18 @@ def test_the_forest_shows_the_corrected_interval(tmp_path, draw):
 def test_many_panels_continue_in_another_figure(tmp_path, draw):
     study = MadeUp(tmp_path)
     for number in range(13):
-        study.search([{"alpha": 0.5}], [0.4], dataset=f"data {number}")
+        study.search([{"alpha": 0.5}] * 10, [0.4, *["pruned"] * 9], dataset=f"data {number}")
     panels = {name: len(figure.axes) for name, figure in draw(study).items()}
     assert panels == {"search-history": 6, "search-history.2": 6, "search-history.3": 1}
 
 
 def test_history_follows_the_best_validation_score(tmp_path, draw):
     study = MadeUp(tmp_path)
-    study.search([{"alpha": 0.5, "beta": 0.1}] * 5, [0.3, 0.5, "failed", 0.4, "pruned"])
+    study.search([{"alpha": 0.5, "beta": 0.1}] * 10, [0.3, 0.5, "failed", 0.4, *["pruned"] * 6])
+    study.search([{"alpha": 0.5}] * 4, [0.3] * 4, dataset="too short to draw")
     ((name, figure),) = draw(study).items()  # too few candidates for importance
     assert name == "search-history"
-    assert has_line(figure.axes[0], [0, 1, 3, 4], [0.3, 0.5, 0.5, 0.5])
+    assert has_line(figure.axes[0], [0, 1, 3, 9], [0.3, 0.5, 0.5, 0.5])
     assert figure.axes[0].get_ylabel() == "Validation AP"
 
 
@@ -135,7 +136,7 @@ def test_a_grid_is_a_curve_a_surface_or_strips(tmp_path, draw):
 
 def test_a_parameter_searched_on_a_log_scale_is_drawn_on_one(tmp_path, draw):
     study = MadeUp(tmp_path)
-    random_search(study, 8)
+    random_search(study, 14)
     study.plan.searches[0].space["alpha"].log = True
     study.grid("curve", {"alpha": [0.01, 1, 30]}, lambda alpha: [alpha / 100])
     figures = draw(study)
@@ -220,10 +221,10 @@ def test_a_figures_csv_has_its_numbers_and_not_where_they_were_moved_to(tmp_path
 def test_the_curves_show_each_loss_term(tmp_path, draw):
     study = MadeUp(tmp_path)
     (key,) = study.config([0.4]).keys
-    terms = {"loss": [3, 2], "bce": [2, 1.5], "graph": [1, 0.5]}
+    terms = {"loss": [3, 2, 2, 2, 2], "bce": [2, *[1.5] * 4], "graph": [1, *[0.5] * 4]}
     study.curves[key] = {name: list(enumerate(own, 1)) for name, own in terms.items()}
     figure = draw(study)["learning-curves"]
-    assert all(has_line(figure.axes[0], [1, 2], own) for own in terms.values())
+    assert all(has_line(figure.axes[0], [1, 2, 3, 4, 5], own) for own in terms.values())
     assert texts(figure.legends[0].texts) == ["total loss", "bce", "graph"]
 
 

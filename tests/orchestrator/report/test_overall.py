@@ -36,7 +36,7 @@ def test_conditions_are_averaged_within_folds_and_data_sets_weigh_equally(tmp_pa
     assert (own.mean, own.main_score) == pytest.approx((0.06, 0.5))
     assert own.test.p == pytest.approx(2 * stats.t.sf(0.06 / error, freedom))
     assert own.test.high - 0.06 == pytest.approx(error * stats.t.ppf(0.975, freedom))
-    assert "(from 3 of the 4 settings)" in findings(study.results())[0]
+    assert "rival (+0.060 on 3 of the 4 settings (a, 20% views" in findings(study.results())[2]
 
 
 def test_a_fold_that_one_condition_lacks_is_left_out_of_the_others(tmp_path):
@@ -44,7 +44,7 @@ def test_a_fold_that_one_condition_lacks_is_left_out_of_the_others(tmp_path):
     with_gaps(study, [0.01, 0.02, 0.03, 0.4], condition=EASY)
     with_gaps(study, [0.01, 0.02, 0.03, None], condition=HARD)
     (row,) = read_table(write_report(study.results(), figures=False), "overall")
-    assert (row["Difference in AP"], row["p"]) == ("'+0.0200 [n=3]", "0.114")
+    assert (row["Difference in AP"], row["p"]) == ("'+0.020 [n=3]", "0.114")
 
 
 @pytest.mark.parametrize("same", ["digest", "source", "labels", "nothing"])
@@ -74,31 +74,28 @@ def test_other_splits_of_the_same_rows_do_not_cancel_each_others_noise(tmp_path)
 
 def test_the_findings_name_the_winner_its_margin_the_rank_and_the_ablations(tmp_path):
     first, second, third, fourth, caveat = findings(paper_study(tmp_path).results())
-    assert first.startswith("blend has the highest test AP, 0.6")
-    assert "over 4 data sets and 2 conditions, which is 0.05" in first
-    assert second.startswith("That margin is detected (95% interval +0.04")
-    assert "th of 8" in third
-    assert "kernel_ridge and dm2l higher and Label prior lower" in third
-    assert fourth.startswith("Among the ablations, test AP is detectably lower for “w/o both")
+    assert first.startswith("blend has the highest test AP of 8 methods on average over all 8")
+    assert first.endswith("0.669, which is 0.018 above kernel_ridge. LMVCAT ranks 7th, with 0.619.")
+    assert "significantly higher for blend (+0.050, adjusted p < 0.001), kernel_ridge" in second
+    assert "significantly lower for Label prior (-0.100" in second
+    assert third.endswith("but not significantly after Holm's correction.")
+    assert fourth.startswith("Compared with the full model, test AP is significantly lower for")
     assert "these data sets only" in caveat
 
 
 @pytest.mark.parametrize(
     ("gaps", "words"),
     [
-        ([-0.01, -0.02, -0.03], "its 95% interval, -0.012 to +0.052, is too wide to tell"),
-        ([-0.03, -0.04, -0.05], "excludes zero, but Holm's correction over 2 comparisons takes it"),
-        ([-0.03, -0.04, None], "not tested: there are too few folds"),
+        ([-0.01, -0.02, -0.03], "lower for rival (-0.020, adjusted p = 0.228), but not signif"),
+        ([0.03, 0.04, 0.05], "higher for rival (+0.040, adjusted p = 0.065), but not signif"),
+        ([-0.03, -0.04, None], "(-0.035, from as few as 2 folds), with too few folds for a test"),
     ],
 )
-def test_an_undetected_margin_says_why(tmp_path, gaps, words):
+def test_an_undetected_difference_has_its_direction_and_size(tmp_path, gaps, words):
     study = MadeUp(tmp_path)
     with_gaps(study, gaps)
     study.config([None] * 3, method="late")
-    first, second, *_ = findings(study.results())
-    assert first.startswith("LMVCAT has the highest")
-    assert "above the runner-up, rival" in first
-    assert words in second
+    assert words in findings(study.results())[1]
 
 
 @pytest.mark.parametrize(

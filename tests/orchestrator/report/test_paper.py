@@ -16,8 +16,8 @@ from orchestrator.records.cost import Cost
 from orchestrator.records.formats import Dimension, MethodEntry
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
+from orchestrator.report.citing import reference_of
 from orchestrator.report.parts import ABLATIONS
-from orchestrator.report.references import reference_of
 from tests.orchestrator.in_process import run
 from tests.orchestrator.report.support import (
     ODD_NAMES,
@@ -65,7 +65,7 @@ def test_settings_choose_the_metrics_and_the_names(tmp_path):
     assert [row["Metric"] for row in rows] == ["Macro F1", "AP", "Mean rank"]
     assert (rows[0]["Data set"], rows[0]["Ours"]) == ("Toy & Co", "0.500 (0.010)")
     assert findings(study.results())[0].startswith(
-        "Ours has the highest test AP, 0.500 on Toy & Co"
+        "Ours has the highest test AP of 3 methods on Toy & Co: 0.500"
     )
     (warning,) = check_settings(study.results())
     assert "nothing called 'bb'" in warning
@@ -247,13 +247,15 @@ def test_the_protocol_tells_all_that_decides_fairness(tmp_path):
         "15% for validation and the rest for testing, and with 30% or 50% views missing",
         "stratified by label. The rows form 12 groups",
         "4 candidates, all drawn at random",
-        "alpha from 0.01 to 10 on a log scale",
         "runs at 50% views missing, 50% labels missing, 70% training rows, and its winner also",
         "blend is an ensemble of Small (modified) and dm2l",
-        "Small (modified) departs from its paper's settings (in brackets) with width 64 (512).",
-        "dm2l runs with rank 3",
     ]
     assert [fact for fact in facts if fact not in text] == []
-    assert "Parzen" not in text
+    assert not any(words in text for words in ("Parzen", "width", "alpha"))
+    assert [list(row.values()) for row in read_table(page, "settings")] == [
+        ["LMVCAT", "alpha", "0.01 to 10, log scale", ""],
+        ["Small (modified)", "width", "64", "512"],
+        ["dm2l", "rank", "3", ""],
+    ]
     assert read_table(page, "searches")[0]["Sampler"] == "random starts only"
     assert [row["Views missing"] for row in read_table(page, "parameters")] == ["50%"]

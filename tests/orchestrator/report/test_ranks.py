@@ -76,10 +76,11 @@ def test_a_method_that_lacks_a_data_set_changes_no_other_rank(tmp_path, gap):
     assert "5.73" in table_text(page, "ranks")
 
 
-def test_too_few_data_sets_are_called_so(tmp_path):
+def test_too_few_data_sets_are_not_ranked(tmp_path):
     two = {method: own[:2] for method, own in SCORES.items()}
     page = write_report(made_up(tmp_path / "two", two), figures=False)
-    assert "too few data sets" in table_text(page, "ranks")
+    assert "too few data sets" in page.read_text(encoding="utf-8")
+    assert not list(page.parent.glob("tables/ranks.*"))
     one = {method: own[:1] for method, own in SCORES.items()}
     page = write_report(made_up(tmp_path / "one", one), figures=False)
     assert "too few data sets" in page.read_text(encoding="utf-8")

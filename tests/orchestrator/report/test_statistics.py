@@ -131,12 +131,12 @@ def test_the_correction_spans_the_study_and_counts_what_has_yet_to_run(tmp_path)
 @pytest.mark.parametrize(
     ("scores", "words"),
     [
-        ([0.40, 0.41, 0.39], "test AP is detectably lower for “ablated” (-0.100)."),
-        ([0.60, 0.61, 0.59], "test AP is detectably higher for “ablated” (+0.100)."),
-        ([0.50, 0.51, 0.48], "for “ablated” the interval is too wide to tell"),
-        (FLAT, "the scores are equal on every fold"),
-        ([0.25, 0.25, 0.25], "for “ablated” no test is possible"),
-        ([0.1, 0.1001, "diverged"], "too few folds to tell"),
+        ([0.40, 0.41, 0.39], "test AP is significantly lower for “ablated” (-0.100, adjusted p"),
+        ([0.60, 0.61, 0.59], "test AP is significantly higher for “ablated” (+0.100, adjusted"),
+        ([0.50, 0.51, 0.48], "lower for “ablated” (-0.003, adjusted p = 0.796), but not"),
+        (FLAT, "the same for “ablated” (0.000) on every fold"),
+        ([0.25, 0.25, 0.25], "(-0.250), by the same amount on every fold"),
+        ([0.1, 0.1001, "diverged"], "too few folds for a test"),
     ],
 )
 def test_each_verdict_is_put_in_words(tmp_path, scores, words):
@@ -153,7 +153,7 @@ def test_only_the_main_metric_is_tested(tmp_path):
     for key in study.config([0.40, 0.41, 0.39], "ablated").keys:
         study.records[key].test["auc"] += 0.1
     study.plan.metric = "auc"
-    assert "the interval is too wide" in said(study)
+    assert "AUC is the same for “ablated” (0.000, adjusted p = 1.000) on average" in said(study)
 
 
 def test_an_unfinished_study_says_so(tmp_path):
@@ -162,7 +162,7 @@ def test_an_unfinished_study_says_so(tmp_path):
     third, first, second = findings(study.results())
     assert "unfinished, with 3 of 4 trials recorded" in first
     assert second.startswith("1 trial failed.")
-    assert "test AP of 0.450 (standard deviation 0.071 over only 2 of 4 folds), so far." in third
+    assert "test AP of 0.450 over only 2 of 4 folds, so far." in third
 
 
 def test_a_search_is_said_to_favour_full_over_those_without_their_own(tmp_path):
@@ -195,7 +195,7 @@ def test_a_large_study_still_has_few_findings(tmp_path):
         study.config(noisy(0.9 - step / 100), condition=condition)
         study.config(noisy(0.2, seed=step), method="prior", condition=condition)
     assert len(findings(study.results())) == 2
-    assert "over 20 settings of toy" in said(study)
+    assert "over all 20 settings of toy" in said(study)
 
 
 def test_rounding_never_hides_the_side_of_a_threshold():

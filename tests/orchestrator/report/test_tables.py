@@ -242,7 +242,8 @@ def test_no_csv_cell_runs_as_a_formula(odd_page):
     for path in odd_page.parent.rglob("*.csv"):
         with path.open(encoding="utf-8", newline="") as file:
             cells = [cell for row in csv.reader(file) for cell in row]
-        assert path.stem == "overall" or any(cell.startswith("'=1+1") for cell in cells), path
+        has_no_dataset = path.stem in ("overall", "settings")
+        assert has_no_dataset or any(cell.startswith("'=1+1") for cell in cells), path
         assert not any(cell.startswith(("=", "@")) for cell in cells), path
     assert ODD_NAME in column(odd_page, "ablations", "Variant", "Views missing")
 
@@ -257,7 +258,7 @@ def test_names_stay_text_in_markdown(odd_page):
 def test_names_stay_text_in_html(odd_page):
     text = odd_page.read_text(encoding="utf-8")
     assert "<td>V+A (w/o mask) 50% &lt;b&gt;_é</td>" in text
-    assert not any(tag in text for tag in ("<script", "<i>", "<b>_"))
+    assert not any(tag in text for tag in ("<script>x", "<i>", "<b>_"))
 
 
 def test_latex_escapes():
