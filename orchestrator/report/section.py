@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 MAX_FIGURES = 3  # in a section that the study does not choose
 _USUAL_FIGURES = [
     *("score-over-ratios", "parameter-effects", *floats.RATIO_CURVES, "confusion-matrix"),
-    *("roc-curves", "sensitivity", "learning-curves"),
+    *("roc-curves", "sensitivity"),
 ]
-# These show another float's numbers again, or serve the author alone.
+# These show another float's numbers again, or serve the author more than the reader.
 _NOT_IN_APPENDIX = [
     *("tables/methods", "tables/sensitivity", "radar", "forest-ablations", "forest-baselines"),
     *("score-by-training-time", "search-history", "search-parameters", "tables/searches"),
+    *("other-metrics", "learning-curves", "view-weights", "t-sne"),
 ]
 _NARROW = 3.6  # inches; a figure up to this wide goes into one of two columns
 _FLOATS_AT_ONCE = 12  # LaTeX can hold back only so many
@@ -62,8 +63,8 @@ class Section:
         found = [own for choice in choices for own in self._named(choice)]
         self._findings = main_findings(results)
         cited = {finding.table for finding in self._findings}
-        chosen = found if choices else self._usual()
-        chosen += [own for own in self._all if own.table and own.name in cited]
+        needed = [own for own in self._all if own.table and own.name in cited]
+        chosen = [*found, *needed] if choices else self._usual(needed)
         self._chosen = {own.input: own for own in chosen}
 
     def files(self) -> dict[str, str]:
@@ -72,7 +73,12 @@ class Section:
             here, elsewhere = self._parted(own.table) if own.table else (None, None)
             section.append(latex.to_latex(here, self._columns) if here else own.input)
             appendix += [latex.to_latex(elsewhere, self._columns)] if elsewhere else []
-        left_out = [own.input for name in _NOT_IN_APPENDIX for own in self._named(name)]
+        left_out = [
+            own.input
+            for name in _NOT_IN_APPENDIX
+            for own in self._named(name)
+            if not (own.table and any(row.part == "quoted" for row in own.table.rows))
+        ]
         appendix += [own.input for own in self._all if own.input not in {*self._chosen, *left_out}]
         flushed = (
             text + ("" if number % _FLOATS_AT_ONCE and number < len(appendix) else "\\clearpage\n")
@@ -92,14 +98,16 @@ class Section:
         found = [own for own in self._all if floats.selects(choice, own.folder, own.name)]
         return [own for own in found if own.folder == "figures"] or found
 
-    def _usual(self) -> list[_Float]:
+    def _usual(self, cited: list[_Float]) -> list[_Float]:
         """Of several ablation tables, that of the metric which is tested."""
         ablations = self._named(f"ablations-{self._results.plan.metric.replace('_', '-')}")
         figures = [own for name in _USUAL_FIGURES for own in self._named(f"figures/{name}")]
-        parts = grouped(figures, lambda own: own.name.partition(".")[0])
+        parts = grouped(
+            figures or self._named("learning-curves"), lambda own: own.name.partition(".")[0]
+        )
         whole = [own[0] for own in parts.values() if len(own) == 1]
-        tables = [*self._named("main"), *(ablations or self._named("ablations")[:1])]
-        return tables + whole[:MAX_FIGURES]
+        ablations = ablations or self._named("ablations")[:1]
+        return [*self._named("main"), *cited, *ablations, *whole[:MAX_FIGURES]]
 
     def _parted(self, table: Table) -> tuple[Table | None, Table | None]:
         """Its rows at the section's condition and its other rows, if it has both."""
@@ -167,5 +175,5 @@ def _subject(title: str) -> str:
     """A float's title, inside a sentence."""
     start, colon, rest = title.partition(": ")
     joint = " to " if start == "Sensitivity" else " in "
-    start = start if start.startswith("Pareto") else start[0].lower() + start[1:]
+    start = start if start.startswith(("Pareto", "ROC")) else start[0].lower() + start[1:]
     return f"the {start}{joint}{rest}" if colon else f"the {start}"

@@ -81,9 +81,10 @@ def mean_tables(results: Results) -> list[Table]:
             ]
             rows.append(Row(place, [Cell(names.titles[method]), *cells], str(number)))
     about = (
-        f"Test {title} of the methods that completed the same settings. Data sets weigh equally."
+        f"Test {title} of the methods that completed the same settings. Data sets weigh equally. "
+        "Behind is the gap to the highest."
     )
-    columns = [Column("Method", numeric=False), Column(title), Column("Behind the best")]
+    columns = [Column("Method", numeric=False), Column(title), Column("Behind")]
     return [Table("mean-scores", "Mean scores", about, columns, rows)] if rows else []
 
 

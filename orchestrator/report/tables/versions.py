@@ -32,6 +32,8 @@ def version_tables(results: Results) -> list[Table]:
         f"shares with {reference}, or else over its own. Bold marks the best."
     )
     notes = [
-        f"{own.name}: “{own.runs.note}”." for own in history.versions.values() if own.runs.note
+        f"{own.name}: {own.runs.note.removesuffix('.')}."
+        for own in history.versions.values()
+        if own.runs.note
     ]
     return [Table("versions", "Versions", about, columns, rows, [OPTIMISM], notes)]

@@ -137,7 +137,7 @@ def test_a_grid_is_a_curve_a_surface_or_strips(tmp_path, draw):
 def test_a_parameter_searched_on_a_log_scale_is_drawn_on_one(tmp_path, draw):
     study = MadeUp(tmp_path)
     random_search(study, 14)
-    study.plan.searches[0].space["alpha"].log = True
+    vars(study.plan.searches[0].space["alpha"]).update(low=1e-4, log=True)
     study.grid("curve", {"alpha": [0.01, 1, 30]}, lambda alpha: [alpha / 100])
     figures = draw(study)
     scales = {axes.get_xlabel(): axes.get_xscale() for axes in figures["search-parameters"].axes}
@@ -247,3 +247,14 @@ def test_only_a_tex_name_is_drawn_as_mathematics(tmp_path, draw):
     title = figures["sensitivity-curve"].axes[0].xaxis.label
     assert all(text.get_parse_math() for text in (*shown, title))
     assert title.get_text() == r"$\gamma$"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # a missing glyph
+@pytest.mark.parametrize(("name", "is_drawn"), [("ქართული", True), ("\U000e0041", False)])
+def test_a_name_takes_a_font_that_has_it_or_the_page_asks_for_one(tmp_path, name, is_drawn):
+    study = MadeUp(tmp_path)
+    study.config(noisy(0.5))
+    study.config(noisy(0.4), name)
+    page = write_report(study.results())
+    assert ("Install Noto" in page.read_text(encoding="utf-8")) != is_drawn
+    assert (b"DejaVu" in (page.parent / "figures/forest-ablations.pdf").read_bytes()) == is_drawn

@@ -10,6 +10,8 @@ import lmvcat
 from orchestrator.records.labels import write_labels
 from orchestrator.report import findings, write_report
 from orchestrator.report.contents import files_for_labels
+from orchestrator.report.labels import LabelFacts
+from orchestrator.report.tables import labels as label_tables
 from tests.orchestrator.report.support import MadeUp, read_table
 
 TESTS = [np.arange(20), np.arange(20, 40)]
@@ -61,3 +63,13 @@ def test_without_the_labels_it_says_so_unless_an_export_stored_what_it_needs(sco
     shutil.rmtree(page.parent)
     page = write_report(study.results(), figures=False)
     assert (read_table(page, "by-label"), findings(study.results())) == before
+
+
+def test_the_worst_labels_are_named(tmp_path, monkeypatch):
+    study = MadeUp(tmp_path)
+    study.config([0.5])
+    facts, aucs = LabelFacts(list("abcde"), [9] * 5, 0.0), np.array([[0.9, 0.6, 0.8, 0.5, 0.7]] * 2)
+    monkeypatch.setattr(label_tables, "label_facts", lambda *_: facts)
+    monkeypatch.setattr(label_tables, "label_scores", lambda *_: {"key": aucs})
+    (table,) = label_tables.label_tables(study.results())
+    assert "lowest AUC for d (0.500), b (0.600) and e (0.700)." in table.about

@@ -3,11 +3,13 @@
 import re
 import shutil
 import subprocess
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
 
 from lmvcat import InputError
+from lmvcat.data.folds import Condition
 from lmvcat.settings import validate
 from orchestrator.report import findings, floats, write_report
 from orchestrator.report.checks import check_settings
@@ -43,14 +45,14 @@ def floats_in(page, name):
 def test_the_section_has_few_floats_at_one_condition_and_cites_each(tmp_path, undrawn):
     page = write_report(paper_study(tmp_path, at={"view_missing": "20%"}).written())
     section, shown = page.with_name("section.tex").read_text(), floats_in(page, "section.tex")
-    assert shown[:4] == ["main", "ablations-ap", "score-by-view-missing", "learning-curves"]
-    assert shown[4:] == ["mean-scores", "overall"]
+    assert shown == ["main", "mean-scores", "overall", "ablations-ap", "score-by-view-missing"]
     assert set(re.findall(r"\\ref\{\w+:([\w-]+)\}", section)) == set(shown)
     assert "blend has the highest test AP" in section
     assert r"20\% views missing" in section
     assert not any(text in section for text in ("40\\%", "clearpage"))
     every = {path.stem for path in page.parent.glob("*/*.csv")}
-    every = {n for n in every if not n.startswith(("methods", "radar", "forest", "score-by-tr"))}
+    left_out = ("methods", "radar", "forest", "score-by-training", "other", "learning", "view-w")
+    every = {name for name in every if not name.startswith(left_out)}
     elsewhere = {"main-elsewhere", "ablations-ap-elsewhere"}
     assert set(floats_in(page, "appendix.tex")) == every - set(shown) | elsewhere
     assert [row["Views missing"] for row in read_table(page, "main")][:14:7] == ["20%", "40%"]
@@ -118,12 +120,13 @@ def test_a_formula_that_could_not_be_set_everywhere_is_refused(tex, message):
         validate(ReportSpec, {"names": {"alpha": {"tex": tex}}})
 
 
-def compiled(folder, body, packages="", bibtex=False):
-    """The log and the text of a two-column article."""
+def compiled(folder, body, packages="", bibtex=False, style="[twocolumn]{article}"):
+    """The log and the text of a paper."""
     if not all(map(shutil.which, ("pdflatex", "bibtex", "pdftotext", "pdftohtml"))):
         pytest.skip("needs pdflatex, bibtex and poppler")
+    symbols = "" if "acmart" in style else ",amssymb"
     (folder / "paper.tex").write_text(
-        rf"\documentclass[twocolumn]{{article}}\usepackage{{booktabs,graphicx,amssymb{packages}}}"
+        rf"\documentclass{style}\usepackage{{booktabs,graphicx{symbols}{packages}}}"
         rf"\begin{{document}}{body}\end{{document}}"
     )
     run = {"cwd": folder, "capture_output": True, "text": True, "errors": "replace"}
@@ -138,14 +141,15 @@ def compiled(folder, body, packages="", bibtex=False):
 
 
 @pytest.mark.slow
-def test_the_section_takes_three_pages_and_all_of_it_suits_hyperref(tmp_path):
+def test_the_section_takes_four_pages_and_all_of_it_suits_hyperref(tmp_path):
     write_report(paper_study(tmp_path).written())
     log, _ = compiled(tmp_path, r"\input{made-up/report/section.tex}")
     pages = ElementTree.parse(tmp_path / "paper.xml")
-    assert len(list(pages.iter("page"))) <= 3
+    assert len(list(pages.iter("page"))) <= 4
     assert min(float(font.get("size")) for font in pages.iter("fontspec")) >= 7
     assert not re.findall(r"Overfull.*|Reference .* undefined", log)
-    log, text = compiled(tmp_path, r"\input{made-up/report/experiments.tex}", ",hyperref")
+    section = r"\input{made-up/report/experiments.tex}\input{made-up/report/figures/radar.tex}"
+    log, text = compiled(tmp_path, section, ",hyperref")
     assert not re.findall(r"duplicate|multiply|Reference .* undefined|too large", log)
     assert re.search(r"Figure \d+, continued", text)
 
@@ -165,3 +169,21 @@ def test_every_reference_works_with_and_without_natbib(tmp_path, packages, style
     _, text = compiled(tmp_path, body + r"\bibliography{all}", packages, bibtex=True)
     assert re.search(citation, text)
     assert "Luis von Ahn and Laura Dabbish" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "option"), [("IEEEtran", "conference"), ("acmart", "sigconf")])
+def test_the_pages_archive_compiles_in_publishers_classes(tmp_path, name, option):
+    if not shutil.which("kpsewhich") or subprocess.call(["kpsewhich", f"{name}.cls"]):
+        pytest.skip("needs texlive-publishers")
+    study = MadeUp(tmp_path)
+    for dataset, ratio in product(("emotions", "birds"), (0.1, 0.5)):
+        at = {"dataset": dataset, "condition": Condition(ratio, 0.5)}
+        study.config(noisy(0.5), **at)
+        study.config(noisy(0.4), "no_masks", overrides={"mask_views": False}, **at)
+        study.config(noisy(0.45), method="dm2l", **at)
+    shutil.unpack_archive(write_report(study.results()).with_name("latex.zip"), tmp_path)
+    body = r"\title{T}\author{A}\maketitle\input{report/experiments.tex}"
+    log, text = compiled(tmp_path, body, style=f"[{option}]{{{name}}}")
+    assert not re.findall(r"Overfull .hbox.*|Reference .* undefined", log)
+    assert "has the highest test AP" in text

@@ -10,7 +10,9 @@ import pytest
 from lmvcat.data.folds import Condition
 from orchestrator.report import write_report
 from orchestrator.report.published import SHAPES
+from orchestrator.report.tables.fitting import fit, wrapped
 from orchestrator.report.tables.latex import escape
+from orchestrator.report.tables.table import Cell, Column, Row, Table
 from tests.orchestrator.report.support import (
     HALF,
     ODD_NAME,
@@ -292,3 +294,18 @@ def test_wide_and_long_tables_fit_the_page(tmp_path):
     assert "continued" in text
     assert "Overfull" not in log
     assert "too large" not in log
+
+
+def test_words_stay_whole_and_a_data_sets_columns_stay_together():
+    columns = [Column("Variant", numeric=False), *(Column(f"Disentangling{n}") for n in range(3))]
+    columns += [Column(metric, name) for name in ("emotions", "birds") for metric in "ABC"]
+    columns += [Column("D", "Mirflickr25k")]
+    cells = [Cell("w/o Hydroxyphenylacetylglycine"), *[Cell("x")] * 3, *[Cell("0.500 (0.010)")] * 7]
+    parts = fit(Table("t", "T", "", columns, [Row({}, cells)]), columns=1).parts
+    assert len(parts) > 1
+    groups = [lines for part in parts for lines in part.groups.values()]
+    assert groups == [["emotions"], ["birds"], ["Mirflickr25k"]]
+    assert {len(lines) for part in parts for lines in part.headings} == {1}
+    assert parts[0].blocks[0][0][0][1] == ["w/o", "Hydroxyphenylacetylglycine"]
+    taxon = "f__Lactobacillaceae;g__Lacticaseibacillus"
+    assert wrapped(taxon, 12) == ["f__Lactobacillaceae;", "g__Lacticaseibacillus"]
