@@ -11,7 +11,6 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.resolver import VersionedResolver
-from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tag import Tag
 
 from lmvcat.errors import InputError
@@ -57,26 +56,6 @@ class _CautiousResolver(_Resolver):
 
     processing_version = (1, 1)
     versioned_resolver = VersionedResolver.versioned_resolver
-
-
-class _Scanner(Scanner):
-    """A colon ends a name before a bracket or a comma, as in `space={x:{choices:[1,2]}}`."""
-
-    scanner_processing_version = (1, 1)
-
-    def scan_plain(self) -> Any:
-        token = super().scan_plain()
-        in_brackets = self.flow_level and self.reader.peek() in ",[]{}"
-        return self._without_colon(token) if in_brackets else token
-
-    def scan_anchor(self, kind: Any) -> Any:
-        return self._without_colon(super().scan_anchor(kind))
-
-    def _without_colon(self, token: Any) -> Any:
-        if token.value.endswith(":") and self.reader.peek(-1) == ":":
-            token.value = token.value[:-1].rstrip(" ")
-            self.reader.pointer -= 1
-        return token
 
 
 class Document:
@@ -143,7 +122,7 @@ def _as_text(node: Node) -> Node:
 
 def _yaml(resolver: type[_Resolver] = _Resolver) -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner, yaml.Resolver, yaml.max_depth = _Scanner, resolver, MAX_DEPTH
+    yaml.Resolver, yaml.max_depth = resolver, MAX_DEPTH
     yaml.composer.warn_double_anchors = False
     return yaml
 
@@ -178,6 +157,8 @@ def _invalid(error: MarkedYAMLError, text: str) -> YamlError:
     mark = error.problem_mark or error.context_mark
     problem = " ".join(filter(None, [error.context, error.problem]))
     fix = "indent with spaces, not tabs" if "'\\t'" in problem else "check quotes and indents"
+    if re.search(r"\w:[\[{]", text):
+        fix = "put a space after each colon"
     if pasted := re.search(r"(?m)(^ *|:)\xa0", text):
         line = text.count("\n", 0, pasted.end()) + 1
         fix = f"replace the no-break space on line {line} with a plain one"

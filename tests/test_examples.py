@@ -116,18 +116,10 @@ def test_the_readmes_commands_at_small_budgets(tmp_path):
 
 @pytest.mark.slow
 def test_the_cohort_pages_commands_as_printed(tmp_path):
-    rng, subject = np.random.default_rng(0), np.arange(90) // 3
-    diet = np.array(["breast", "formula", "mixed"])[subject % 3]
-    sheet = pd.DataFrame({"Subject": subject, "diet": diet}, [f"s{n}" for n in range(90)])
-    tables = {"metadata": sheet}
-    for assay, signal in (("genera", 0), ("mtb", 2.5)):
-        values = rng.normal(size=(90, 5)) + signal * np.eye(5)[subject % 3]
-        tables[assay] = pd.DataFrame(values, sheet.index, [f"{assay} {c}" for c in "abcde"])
-    for folder, names in (("infants", tables), ("new_infants", ["genera", "mtb"])):
-        (tmp_path / folder).mkdir()
-        for name in names:
-            tables[name].to_csv(tmp_path / folder / f"{name}.tsv", sep="\t", index_label="Sample")
     (tmp_path / "infants.yaml").write_text(blocks("cohorts.md", "yaml")[0])
-    said = [shell(line, tmp_path) for line in commands("cohorts.md")]
-    assert re.search(r"mtb a +mtb", said[2])
-    assert (pd.read_csv(tmp_path / "diets.csv").iloc[:, 1] == diet).mean() > 0.8
+    _, info, _, explained, _ = [shell(block, tmp_path) for block in blocks("cohorts.md", "sh")]
+    assert "180, in 60 groups" in info
+    assert re.findall(r"^(\w+) .*<0.001", explained, re.M) == ["metabolite_1"]
+    diets = np.array(["breast milk", "formula"])[np.arange(12) // 3 % 2]
+    predicted = pd.read_csv(tmp_path / "diets.csv").sort_values("id")
+    assert (predicted["labels"] == diets).mean() > 0.7

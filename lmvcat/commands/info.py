@@ -56,7 +56,8 @@ def _as_text(facts: dict[str, Any]) -> str:
             f"{sum(facts['label_positives']) / facts['samples']:.2f} known positives a row",
             f"  {commas(f'{name} ({count:,})' for name, count in counts)}",
         ]
-        lines += ["  Each row has one class."] * (facts["task"] == "classes")
+        if facts["task"] == "classes":
+            lines.append("  Each row has one class.")
         pairs = zip(facts["label_names"], facts["label_positives"], strict=True)
         if never := [name for name, count in pairs if not count]:
             lines.append(f"  True in no row, so never learned: {commas(never)}.")

@@ -43,7 +43,7 @@ def write_scores(
     refuse_overwriting(out, source)
     model, trained_on = load_model(model_path, method, device=device), read_columns(model_path)
     options = validate(ReaderOptions, {"labels": False, **trained_on.options()} | given)
-    data = read_source(source, options, trained_on.features).data
+    data = read_source(source, options, trained_on).data
     signature = model.signature
     arranged = data if signature is None else _arranged(data, signature)
     # Here, because a user's method need not call `check`.

@@ -11,7 +11,7 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
 from lmvcat.data.infer.conversions import from_annotated, from_clusters, spread_lists
 from lmvcat.data.infer.header import table_of
-from lmvcat.data.infer.members import PLAIN_TEXT, Content, File, named_files
+from lmvcat.data.infer.members import Content, File, named_files
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas, natural_order
@@ -20,6 +20,7 @@ from lmvcat.errors import InputError
 _MATLAB = (".mat", ".h5", ".hdf5")
 _PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".tab")
+_PLAIN_TEXT = (".txt", ".dat", ".data")
 _EXCEL = (".xlsx", ".xlsm")
 _LIBSVM = (".svm", ".libsvm", ".svmlight")
 _ANNDATA = (".h5ad", ".h5mu")
@@ -28,7 +29,7 @@ _ON_DEMAND = (*_ANNDATA, ".mtx", ".clist")
 _KINDS: dict[str, Literal["table", "whole", "loose"]] = {
     **dict.fromkeys((*_TEXT, *_PARQUET, *_ON_DEMAND), "table"),
     **dict.fromkeys((*_MATLAB, ".npz", ".arff"), "whole"),
-    **dict.fromkeys((*PLAIN_TEXT, ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
+    **dict.fromkeys((*_PLAIN_TEXT, ".npy", *_EXCEL, *_LIBSVM, *vecs.TYPES), "loose"),
 }
 _FORMATS = (
     "MATLAB, NumPy, ARFF, CSV, TSV, Excel (.xlsx), Parquet, AnnData (.h5ad, .h5mu), Matrix Market "
@@ -89,11 +90,13 @@ def open_folder(folder: Path, request: Request, *, on_demand: bool = False) -> l
         is_known = path.is_file() and (suffix in _KINDS or (file in named and suffix != ".xml"))
         if not is_known and path.is_file() and _starts_as_libsvm(path):
             is_known, file.stem = True, re.sub(r"\.t$", ".test", file.stem + suffix)
+        if suffix == ".mtx" and file not in ignored and (file in named or not options.views):
+            annotated.refuse_10x_matrix(path)  # before its lists of names are taken for tables
         if file in ignored:
             files.append(file)  # unopened, so that its name still means a file
         elif suffix in _ON_DEMAND and not on_demand:
             request.warnings.append(f"{file.name} is not read. The option views can name it.")
-        elif not is_known or "maskratio" in path.name.lower():
+        elif not is_known or (suffix == ".mat" and "maskratio" in path.name.lower()):
             unread.append(file.name)
         else:
             files += _opened(file, path, request)
@@ -105,6 +108,17 @@ def open_folder(folder: Path, request: Request, *, on_demand: bool = False) -> l
     if unread := [name for name in unread if Path(name).name not in request.companions]:
         request.notes.append(f"Not read: {commas(unread, 100)}.")
     return [file for file in files if file.name not in request.companions]
+
+
+def text_of(path: Path, request: Request) -> str:
+    request.fitting.add("encoding")
+    return read_text(path, request.options.encoding)
+
+
+def lines_of(path: Path, request: Request) -> list[str]:
+    """Read a file with one name a line, which accompanies the data."""
+    request.companions.add(path.name)
+    return [line.strip() for line in text_of(path, request).splitlines() if line.strip()]
 
 
 def _items(option: object, names: list[str]) -> list[str]:
@@ -121,7 +135,7 @@ def _listing(folder: Path) -> dict[File, Path]:
         for path in _entries(entry) if is_part else [entry]:
             stem, suffix = stem_and_suffix(path)
             stem = f"{stem}_{entry.name}" if is_part and not part_of_file(stem) else stem
-            name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+            name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
             listing[File(name, stem, _KINDS.get(suffix, "loose"), {})] = path
     return listing
 
@@ -146,9 +160,20 @@ def _opened(file: File, path: Path, request: Request) -> list[File]:
             return sheets
     except InputError as error:
         file.content = error
+        if stem_and_suffix(path)[1] in _PLAIN_TEXT:  # a faulty table is refused, and not left out
+            file.kind = "prose" if _is_prose(path) else "table"
     except OSError as error:
         file.content = InputError(f"It cannot be read ({error.strerror}).")
     return [file]
+
+
+def _is_prose(path: Path) -> bool:
+    """Whether it has few digits, and is neither empty nor starts like a header."""
+    with suppress(*UNPACKING_ERRORS), open_bytes(path) as file:
+        start = file.read(1 << 22)
+        is_header = re.match(rb".*\w(\t|[,;])\w", start)
+        return not is_header and sum(map(start.count, b"0123456789")) < len(start) / 10
+    return False
 
 
 def _modalities(path: Path, name: str, request: Request) -> list[File]:
@@ -167,6 +192,7 @@ def _modalities(path: Path, name: str, request: Request) -> list[File]:
 
 def _matrix_market(path: Path, request: Request) -> Content:
     """NAME.docs has the ids of its columns, which are then samples. NAME.terms names its rows."""
+    annotated.refuse_10x_matrix(path)
     matrix, stem = annotated.read_matrix_market(path), stem_and_suffix(path)[0]
     if not path.with_name(f"{stem}.docs").is_file():
         request.fitting |= _ARRAY_OPTIONS
@@ -176,10 +202,7 @@ def _matrix_market(path: Path, request: Request) -> Content:
         if not (beside := path.with_name(stem + suffix)).is_file():
             names.append(None)
             continue
-        request.companions.add(beside.name)
-        names.append(
-            [line.strip() for line in read_text(beside, request).splitlines() if line.strip()]
-        )
+        names.append(lines_of(beside, request))
         if len(names[-1]) != matrix.shape[axis]:
             raise InputError(
                 f"It has {matrix.shape[axis]:,} {what}, but {beside.name} has {len(names[-1]):,} "
@@ -212,7 +235,7 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     if suffix == ".mtx":
         return _matrix_market(path, request)
     if suffix == ".clist":
-        return from_clusters(annotated.parse_clusters(read_text(path, request)))
+        return from_clusters(annotated.parse_clusters(text_of(path, request)))
     if suffix in _PARQUET:
         from lmvcat.data.formats import parquet  # pyarrow is slow to import
 
@@ -224,7 +247,7 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
             f"Files of the type '{suffix}' are not read.{reason} Save or unpack the data as "
             f"{_FORMATS}."
         )
-    text = read_text(path, request)
+    text = text_of(path, request)
     if suffix in _LIBSVM or (suffix not in (*_TEXT, ".arff") and libsvm.is_libsvm(text)):
         return libsvm.parse_rows(text)
     request.fitting |= _TABLE_OPTIONS
@@ -238,6 +261,7 @@ def _arrays(path: Path, suffix: str) -> Content:
     if suffix in _MATLAB:
         from lmvcat.data.formats import matlab  # h5py and SciPy are slow to import
 
+        annotated.refuse_10x_hdf5(path)
         return matlab.read_variables(path)
     if suffix == ".npz":
         return numpy_files.read_variables(path)

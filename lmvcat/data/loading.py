@@ -21,8 +21,8 @@ def load_dataset(
 ) -> "Dataset":
     """Read a named data set, a file or a folder. `ReaderOptions` lists the options.
 
-    `like` is a trained model or another data set, whose columns, categories, `zero_rows` and
-    values for empty cells apply.
+    `like` is a trained model or another data set, whose layout, columns, categories, `zero_rows`
+    and values for empty cells apply.
     """
     from lmvcat.data.source import read_source
 
@@ -30,4 +30,4 @@ def load_dataset(
         raise InputError(f"like must be a model or a Dataset, not a {type(like).__name__}.")
     read_as = ReadAs() if like is None else like.read_as
     checked = validate(ReaderOptions, read_as.options() | options)
-    return read_source(source, checked, read_as.features).data.filled_like(read_as)
+    return read_source(source, checked, read_as).data.filled_like(read_as)

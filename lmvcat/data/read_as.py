@@ -1,6 +1,7 @@
 """How a data set was read. A model keeps this, so that new data is read in the same way."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ class Feature(BaseModel, frozen=True):
 
     name: str
     categories: list[str] | None = None
+    repeat: tuple[int, int] | None = None
+    """If the table has the name several times: which one this is, from 0, and of how many."""
 
     @property
     def width(self) -> int:
@@ -27,6 +30,43 @@ def coded_width(categories: list[str] | None) -> int:
     return 1 if categories is None or len(categories) <= 2 else len(categories)
 
 
+def features_called(names: Sequence[str]) -> list[Feature]:
+    """Make a feature of each name in a header, and number those that repeat."""
+    totals, seen = Counter(names), Counter[str]()
+    features = []
+    for name in names:
+        repeat = (seen[name], totals[name]) if totals[name] > 1 else None
+        features.append(Feature(name=name, repeat=repeat))
+        seen[name] += 1
+    return features
+
+
+def find_features(features: Sequence[Feature], names: Sequence[str]) -> list[int] | None:
+    """Find a model's features in a header. Returns None if the header has none of them."""
+    by_name: dict[str, list[int]] = defaultdict(list)
+    for column, name in enumerate(names):
+        by_name[name.casefold()].append(column)
+    lacking = [feature.name for feature in features if feature.name.casefold() not in by_name]
+    if len(lacking) == len(features):
+        return None
+    columns: dict[int, None] = {}
+    for feature in features:
+        alike = by_name[feature.name.casefold()]
+        found = [column for column in alike if names[column] == feature.name] or alike
+        number, total = feature.repeat or (0, 1)
+        if not number < len(found) <= total or found[number] in columns:
+            raise InputError(
+                f"The model was trained on columns that are not here: "
+                f"{', '.join(lacking[:12])}. Add them."
+                if lacking
+                else f"The name '{feature.name}' fits {len(found)} of these columns, which differs "
+                "from the training data. Give it the training data's columns of that name, in "
+                "their order."
+            )
+        columns[found[number]] = None
+    return list(columns)
+
+
 class ReadAs(BaseModel, frozen=True):
     features: dict[str, list[Feature]] = {}
     """Each view's columns, if it was read from a table that names them."""
@@ -36,9 +76,11 @@ class ReadAs(BaseModel, frozen=True):
     """The reader option of that name."""
     means: list[list[float]] | None = None
     """Under that option, what fills an empty cell: for each view, its features' training means."""
+    layout: dict[str, Any] | None = None
+    """The reader options that said where things stand in the files, such as samples_in."""
 
     def __bool__(self) -> bool:
-        return bool(self.features or self.zero_rows or self.missing_features)
+        return bool(self.features or self.zero_rows or self.missing_features or self.layout)
 
     def options(self) -> dict[str, Any]:
         """The reader options that new data is read with."""

@@ -25,6 +25,8 @@ class ReaderOptions(Settings):
     """binary: 0 is no, -1 unknown. signed: -1 is no, 0 unknown. classes: one a row. tags: lists."""
     label_names: str | list[str] | None = None
     """The labels' names, or a text file with one on each line."""
+    unknown_labels: str | list[str] | None = None
+    """The texts that mean an unknown class, in place of NA, null and the like. `[]` for none."""
     view_mask: str | None = None
     """The variable or file that holds 1 where a row has a view and 0 where it lacks it."""
     label_mask: str | None = None
@@ -50,7 +52,7 @@ class ReaderOptions(Settings):
     decimal: Literal[".", ","] | None = None
     """A text table's decimal mark."""
     encoding: str | None = None
-    """A text file's encoding, such as cp1252."""
+    """The encoding of text with no byte-order mark, such as cp1252. The default is UTF-8."""
 
 
 def parse_option(argument: str) -> tuple[str, Any]:

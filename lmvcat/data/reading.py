@@ -18,6 +18,8 @@ NUMBERS_NEEDED = (
 )
 NO_FEATURES = f"No file holds features. Add one file for each view. {NUMBERS_NEEDED}"
 
+Choice = dict[str, Any]  # reader options, by name
+
 
 @dataclass
 class Request:
@@ -26,6 +28,8 @@ class Request:
     options: ReaderOptions
     wanted: dict[str, list[Feature]] = field(default_factory=dict)
     """The columns that a model was trained on, by view."""
+    layout: Choice = field(default_factory=dict)
+    """The options that stated the layout of that model's training data."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     fitting: set[str] = field(default_factory=set)
@@ -43,15 +47,19 @@ class Request:
 
 
 class Ambiguity(InputError):
-    """The data may be read in several ways, each of which some reader options select."""
+    """The data may be read in several ways. Each choice holds reader options, the likeliest first.
 
-    def __init__(self, question: str, choices: Iterable[dict[str, Any]]) -> None:
+    If only one choice fits the data, it is taken, unless `must_ask`.
+    """
+
+    def __init__(self, question: str, choices: Iterable[Choice], *, must_ask: bool = False) -> None:
         super().__init__(question)
         self.choices = list(choices)
+        self.must_ask = must_ask
 
 
-class EmptyCell(InputError):
-    """The option missing_features would fill it, so it speaks against no reading."""
+class RowMismatch(InputError):
+    """Files cannot be joined, since their rows differ in number, or no id is shared."""
 
 
 Place = Callable[[int, int], str]
@@ -67,6 +75,7 @@ class CodedLabels:
     place: Place = lambda row, column: f"row {row + 1}, column {column + 1}"
     is_nominal: bool = False
     """Whether the file declares each text to be one value."""
+    is_called_tags: bool = False
 
 
 @dataclass
@@ -108,6 +117,19 @@ def about(place: object) -> Iterator[None]:
     except InputError as error:
         error.args = (f"{place}: {error}",)
         raise
+
+
+@contextmanager
+def parsing(kind: str, fix: str = "copy it again") -> Iterator[None]:
+    """Report any error of a format's library, whatever its type, as a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"This is not a readable {kind} ({error}). It may be damaged or cut short: {fix}."
+        ) from None
 
 
 def commas(items: Iterable[object], limit: int = 12) -> str:

@@ -11,8 +11,7 @@ from lmvcat.data.formats import numpy_files
 from lmvcat.data.formats.delimited import parse_grid
 from lmvcat.data.formats.numbers import parse_number
 from lmvcat.data.formats.text import read_text
-from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import Request, shortened
+from lmvcat.data.reading import shortened
 from lmvcat.errors import InputError
 
 ARRAY_SUFFIXES = (".npy", ".mat")
@@ -62,7 +61,7 @@ def _from_mat(path: Path) -> object:
 
 def _from_text(path: Path, n_rows: int) -> np.ndarray:
     """One line more than the data has rows is a header. Below it, R and pandas add row names."""
-    grid = parse_grid(read_text(path, Request(ReaderOptions())), None)
+    grid = parse_grid(read_text(path), None)
     rows = [row for row in grid.records() if row[1]]
     if all(len(cells) > 1 and not cells[-1] for _, cells in rows):  # as `printf("%g,")` leaves it
         rows = [(line, cells[:-1]) for line, cells in rows]

@@ -10,17 +10,16 @@ from typing import Any
 from lmvcat.data.built_in import ENTRIES, NAMES, is_named, locate
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.digit_scenes import digit_scenes
-from lmvcat.data.files import FORMAT_OPTIONS, has_files_on_demand, open_file, open_folder
-from lmvcat.data.formats.text import read_text
-from lmvcat.data.infer.ambiguity import offered, settled
+from lmvcat.data.files import FORMAT_OPTIONS, has_files_on_demand, lines_of, open_file, open_folder
+from lmvcat.data.infer.ambiguity import read_or_ask
 from lmvcat.data.infer.assembly import assemble
 from lmvcat.data.infer.conversions import spread_lists
 from lmvcat.data.infer.folder import from_folder
-from lmvcat.data.infer.hints import offers
+from lmvcat.data.infer.layouts import as_trained, other_layouts, stated_layout
 from lmvcat.data.infer.leaks import warn_of_leaks, warn_of_repeated_rows
 from lmvcat.data.infer.members import File
 from lmvcat.data.infer.one_table import from_table
-from lmvcat.data.read_as import Feature, ReadAs
+from lmvcat.data.read_as import ReadAs
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Request, about
 from lmvcat.errors import InputError
@@ -36,11 +35,10 @@ class Reading:
 
 
 def read_source(
-    source: str | PathLike[str],
-    options: ReaderOptions,
-    wanted: dict[str, list[Feature]] | None = None,
+    source: str | PathLike[str], options: ReaderOptions, like: ReadAs | None = None
 ) -> Reading:
-    """`wanted` gives the columns to look for, as in `read_as.features` of the training data."""
+    """Read a named data set, a file or a folder. `like` is how a model's training data was read."""
+    like = like or ReadAs()
     text = fspath(source)
     by_name = is_named(text) and (isinstance(source, str) or not Path(text).exists())
     if by_name and text.lower() == "digit_scenes":
@@ -51,7 +49,7 @@ def read_source(
         path = locate(text.lower()) if by_name else _existing(text)
         needed = ENTRIES[text.lower()].options if by_name else {}
         unset = {name: value for name, value in needed.items() if getattr(options, name) is None}
-        request = Request(options, wanted or {}).with_options(**unset)
+        request = Request(options, like.features, like.layout or {}).with_options(**unset)
         with about(path):
             data = _read(path, request)
     except OSError as error:
@@ -83,19 +81,17 @@ def _read(path: Path, request: Request) -> Dataset:
 
 def _from_files(files: list[File], request: Request) -> Dataset:
     def read(attempt: Request) -> Dataset:
-        return assemble(from_folder(files, attempt), attempt)
+        layout = stated_layout(attempt.options, files)
+        return assemble(from_folder(files, attempt), attempt, layout)
 
-    try:
-        return settled(read, request)
-    except InputError as error:
-        error.args = (f"{error}{offered(read, request, offers(files, request.options))}",)
-        raise
+    request = as_trained(files, request)
+    return read_or_ask(read, request, other_layouts(files, request.options))
 
 
 def _warn_of_idle_options(data: Dataset, request: Request) -> None:
     given = {name for name, value in request.options if value is not None}
     given -= {"labels"} if request.options.labels is False else set()
-    idle = given & {*FORMAT_OPTIONS, "tag_separator"} - request.fitting
+    idle = given & {*FORMAT_OPTIONS, "tag_separator", "unknown_labels"} - request.fitting
     idle |= given & {"label_coding", "label_names"} if data.labels is None else set()
     request.warnings += [f"The option {name} has no effect on this data." for name in sorted(idle)]
 
@@ -109,12 +105,13 @@ def read_frame(frame: Any, like: ReadAs) -> Dataset:
     options = ReaderOptions(labels=False, id_column=False, **like.options())
     request = Request(options, like.features)
     try:
-        content = pa.Table.from_pandas(frame, preserve_index=False)
+        columns = [pa.array(column) for _, column in frame.items()]  # its names may repeat
+        content = pa.table(columns, names=list(map(str, frame.columns)))
     except (pa.ArrowException, ValueError) as error:
         raise InputError(
-            f"Cannot read the DataFrame ({error}). Give each column its own name, and one type."
+            f"Cannot read the DataFrame ({error}). Give each column one type."
         ) from None
-    data = assemble(from_table(spread_lists(from_arrow(content)), request), request)
+    data = assemble(from_table(spread_lists(from_arrow(content)), request), request, {})
     for warning in dict.fromkeys(request.warnings):
         logger.warning("%s", warning)
     return data.filled_like(like)
@@ -136,5 +133,4 @@ def _label_names(option: str, folder: Path, request: Request) -> list[str]:
     path = folder / Path(option).expanduser()
     if not path.is_file():
         raise InputError(f"label_names must be a list or a text file, and there is no {path}.")
-    request.companions.add(path.name)
-    return [line.strip() for line in read_text(path, request).splitlines() if line.strip()]
+    return lines_of(path, request)

@@ -4,16 +4,14 @@ from pathlib import Path
 
 from lmvcat.data.formats.delimited import Record, parse_grid
 from lmvcat.data.formats.text import read_text
-from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.reading import Request
 from lmvcat.errors import InputError
 
 
 def read_rows(path: Path) -> tuple[list[str], list[Record]]:
-    """The header, and each row with its line. Any usual encoding and delimiter will do."""
+    """The header, and each row with its line. Any usual delimiter will do."""
     if not path.is_file():
         raise InputError("There is no such file.")
-    grid = parse_grid(read_text(path, Request(ReaderOptions())), None)
+    grid = parse_grid(read_text(path), None)
     rows = [row for row in grid.records() if any(row[1])]
     if len(rows) < 2:
         raise InputError("It needs a header, and at least one row below it.")

@@ -22,9 +22,9 @@ from orchestrator.tracking.pyfunc import SCORES
 MODEL_DATA = f"data/{MODEL_FOLDER}"  # where the saved model's folder goes
 # All that the package lmvcat imports, but for its command line.
 REQUIREMENTS = (
-    *("chardet", "h5py", "joblib", "mlflow", "numpy", "openpyxl", "pandas", "platformdirs"),
+    *("h5py", "joblib", "mlflow", "numpy", "openpyxl", "pandas", "platformdirs"),
     *("psutil", "pyarrow", "pydantic", "ruamel.yaml", "safetensors", "scikit-learn", "scipy"),
-    *("threadpoolctl", "torch", "filelock", "rich", "skops"),
+    *("threadpoolctl", "torch", "filelock", "rich", "skops", "webencodings"),
 )
 _LOADER = "lmvcat_model"
 

@@ -66,9 +66,9 @@ class Predictor:
         """The views of a DataFrame that has the training table's columns, or else none."""
         read_as, signature = self.model.read_as, self.model.signature
         given = {name.strip().casefold() for name in frame.columns if isinstance(name, str)}
-        known = [column.name.casefold() for view in read_as.features.values() for column in view]
+        known = [(f.name, f.repeat) for view in read_as.features.values() for f in view]
         # Views from several files may share column names, which one table cannot tell apart.
-        if given.intersection(known) and len(set(known)) == len(known):
+        if any(name.casefold() in given for name, _ in known) and len(set(known)) == len(known):
             data = read_frame(frame, read_as)
             return {
                 name: np.where(present[:, None], view, np.nan)

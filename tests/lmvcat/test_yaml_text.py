@@ -23,7 +23,7 @@ from lmvcat.yaml_text import Document, YamlError, parse_assignment, to_yaml
         ("'1'", "1"),
         ("[1_000, 0x10, .inf, =, <<]", ["1_000", "0x10", ".inf", "=", "<<"]),
         ("%YAML 1.1\n---\n[010, no]", [10, "no"]),
-        ("{x:{choices:[1,2]}, y: m:M}", {"x": {"choices": [1, 2]}, "y": "m:M"}),
+        ("{x: {choices: [1,2]}, y: m:M}", {"x": {"choices": [1, 2]}, "y": "m:M"}),
         ("{<<: {p: 1}, <<: {p: 2, q: 3}}", {"p": 1, "q": 3}),
         ("a:\t1\t# tabs", {"a": 1}),
         ("\ufeffa: 1\r\nb: 2\r\n", {"a": 1, "b": 2}),
@@ -70,6 +70,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a: [1\nb: 2", "line 2: not valid YAML"),
         ("a: 1\nb: \x01", "line 2: holds a control character"),
         ("a: !!python/object/apply:os.getcwd []", "not supported"),
+        ("{x:[1,2]}", "a space after each colon"),
         ("[a]: 1", "plain name"),
         ("a: !!map b", "not supported"),
         ("a: !!seq {b: c}", "not supported"),
@@ -78,7 +79,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("[" * 500, "nested over"),
         (BOMB, "fewer aliases"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_faults_name_their_line(text, said):
     with pytest.raises(YamlError, match=said) as caught:

@@ -1,6 +1,10 @@
 """Matrices whose rows and columns have names: AnnData, MuData and Matrix Market."""
 
+import glob
+import re
+import shlex
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -11,6 +15,7 @@ import numpy as np
 from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import open_bytes
 from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import parsing
 from lmvcat.errors import InputError
 
 
@@ -34,19 +39,13 @@ def read_anndata(path: Path, suffix: str) -> tuple[dict[str, Annotated], dict[st
             "pip install --constraint constraints.txt '.[omics]'"
         ) from None
     require_memory(2 * path.stat().st_size, "Its arrays")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of older layouts and coming changes
-            whole = mudata.read_h5mu(path) if suffix == ".h5mu" else anndata.read_h5ad(path)
-            parts = dict(whole.mod) if suffix == ".h5mu" else {"": whole}
-            sheets = {name: _sheet(part.obs) for name, part in ({"": whole} | parts).items()}
-            return {name: _matrix(name, part) for name, part in parts.items()}, sheets
-    except InputError:
-        raise
-    except Exception as error:  # h5py, pandas and the two libraries each have their own types
-        raise InputError(
-            f"This is not a readable {suffix} file ({error}). It may be damaged or cut short: "
-            "copy it again."
-        ) from None
+    # The warnings are of older layouts and coming changes.
+    with parsing(f"{suffix} file"), warnings.catch_warnings(action="ignore"):
+        whole = mudata.read_h5mu(path) if suffix == ".h5mu" else anndata.read_h5ad(path)
+        _refuse_axis(path, getattr(whole, "axis", 0))
+        parts = dict(whole.mod) if suffix == ".h5mu" else {"": whole}
+        sheets = {name: _sheet(part.obs) for name, part in ({"": whole} | parts).items()}
+        return {name: _matrix(name, part) for name, part in parts.items()}, sheets
 
 
 def _matrix(name: str, part: Any) -> Annotated:
@@ -71,11 +70,58 @@ def _sheet(obs: Any) -> Table:
     return table
 
 
+def refuse_10x_matrix(path: Path) -> None:
+    """Refuse a file called PREFIXmatrix.mtx, if 10x Genomics' lists of names lie beside it."""
+    prefix, is_matrix, _ = path.name.partition("matrix.mtx")
+    cells, features, genes = (
+        sorted(path.parent.glob(f"{glob.escape(prefix)}{name}.tsv*"))
+        for name in ("barcodes", "features", "genes")
+    )
+    if is_matrix and cells and (features or genes):
+        raise _convert(
+            "This is 10x Genomics' matrix of features by cells.",
+            "import anndata, pandas; names = lambda path: pandas.read_table(path, header=None, "
+            f"dtype=str)[0].tolist(); cells = anndata.io.read_mtx({str(path)!r}).T; cells.obs_names"
+            f" = names({str(cells[0])!r}); cells.var_names = names({str((features or genes)[0])!r})"
+            "; cells.write_h5ad('cells.h5ad')",
+        )
+
+
+def refuse_10x_hdf5(path: Path) -> None:
+    import h5py  # slow to import
+
+    with suppress(OSError, KeyError, RuntimeError), h5py.File(path, "r") as file:
+        groups = [group for group in map(file.get, file) if isinstance(group, h5py.Group)]
+        if any("barcodes" in group and "indptr" in group for group in groups):
+            raise _convert(
+                "This is 10x Genomics' HDF5 file, which the package scanpy reads.",
+                f"import scanpy; scanpy.read_10x_h5({str(path)!r}, gex_only=False)"
+                ".write_h5ad('cells.h5ad')",
+            )
+
+
+def _convert(reason: str, code: str) -> InputError:
+    quoted = shlex.quote(code) if re.search(r'["$`!\\]', code) else f'"{code}"'
+    return InputError(f"{reason} Convert it, and read the new file:\n  python -c {quoted}")
+
+
+def _refuse_axis(path: Path, axis: int) -> None:
+    """Only with axis 0 are a MuData file's members views of the same samples."""
+    whole = f"import mudata; whole = mudata.read_h5mu({str(path)!r})"
+    if axis == 1:
+        reason = "This MuData file has axis 1: its members are batches of samples, and no views."
+        raise _convert(reason, f"{whole}; whole.to_anndata().write_h5ad('batches.h5ad')")
+    if axis != 0:
+        reason = f"This MuData file has axis {axis}: its members share samples and features."
+        views = "views = mudata.MuData(dict(whole.mod)); views.obs = whole.obs.loc[views.obs_names]"
+        raise _convert(reason, f"{whole}; {views}; views.write('views.h5mu')")
+
+
 def read_matrix_market(path: Path) -> Any:
     from scipy import sparse  # slow to import
     from scipy.io import mminfo, mmread
 
-    try:
+    with parsing("Matrix Market file"):
         with open_bytes(path) as file:
             content = file.read()
         n_rows, n_columns, n_entries, _, field, _ = mminfo(BytesIO(content))
@@ -83,13 +129,6 @@ def read_matrix_market(path: Path) -> Any:
         if field == "complex":
             raise InputError("It holds complex numbers. Save real ones.")
         matrix = mmread(BytesIO(content))
-    except InputError:
-        raise
-    except Exception as error:  # SciPy's parser and the unpackers each have their own types
-        raise InputError(
-            f"This is not a readable Matrix Market file ({error}). It may be damaged or cut "
-            "short: copy it again."
-        ) from None
     return matrix if isinstance(matrix, np.ndarray) else sparse.csr_array(matrix)
 
 

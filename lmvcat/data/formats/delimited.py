@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from lmvcat.data.formats.numbers import is_number
 from lmvcat.errors import InputError
@@ -61,11 +61,19 @@ def parse_grid(text: str, delimiter: str | None) -> Grid:
     if for_excel := re.fullmatch(r'"?sep=(.)\W*', lines[0]):
         lines[0], delimiter = "", delimiter or for_excel[1]
     if delimiter is None:
-        return Grid(lines, _most_regular(lines), is_delimiter_stated=False)
+        return Grid(
+            lines, _most_regular(lines[count_comments(lines) :] or lines), is_delimiter_stated=False
+        )
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise InputError(f"The delimiter must be one character, tab or space, not {delimiter!r}.")
     return Grid(lines, delimiter)
+
+
+def count_comments(lines: list[str]) -> int:
+    """Count the lines up to the last of those at the top that start with #."""
+    top = list(takewhile(lambda line: line.startswith(("#", '"#')) or not line.strip(), lines))
+    return max((number for number, line in enumerate(top, 1) if line.strip()), default=0)
 
 
 def usual_width(sample: list[Record]) -> int:

@@ -17,19 +17,13 @@ from scipy.io import loadmat
 
 from lmvcat.data.formats.matlab_tags import unpacked_size
 from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import parsing
 from lmvcat.errors import InputError
 
 
 def read_variables(path: Path) -> dict[str, Any]:
-    try:
+    with parsing("MATLAB file", "copy it again, or save it again with save(..., '-v7')"):
         variables = _read_hdf5(path) if h5py.is_hdf5(path) else _read_v5(path)
-    except InputError:
-        raise
-    except Exception as error:  # both libraries raise many types for a damaged file
-        raise InputError(
-            f"This is not a readable MATLAB file ({error}). It may be damaged or cut short: "
-            "copy it again, or save it again with save(..., '-v7')."
-        ) from None
     if not variables:
         raise InputError("The file holds no variables. Save the views and the labels into it.")
     return variables

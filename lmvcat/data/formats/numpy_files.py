@@ -8,12 +8,13 @@ from typing import IO, Any
 import numpy as np
 
 from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import parsing
 from lmvcat.errors import InputError
 
 
 def read_variables(path: Path) -> dict[str, Any]:
     """The arrays by name. Text becomes a list of strings."""
-    try:
+    with parsing("NPZ file", "copy it again, or write it again with numpy.savez"):
         with zipfile.ZipFile(path) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
             total = 0
@@ -25,30 +26,16 @@ def read_variables(path: Path) -> dict[str, Any]:
             variables = {name.removesuffix(".npy"): _plain(arrays[name]) for name in members}
         if {"format", "shape", "data"} <= variables.keys():
             return {"": _sparse(path)}
-    except InputError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy each have their own types
-        raise InputError(
-            f"This is not a readable NPZ file ({error}). It may be damaged or cut short: "
-            "copy it again, or write it again with numpy.savez."
-        ) from None
     if not variables:
         raise InputError("The file holds no arrays. Save the views and the labels into it.")
     return variables
 
 
 def read_array(path: Path) -> Any:
-    try:
+    with parsing("NPY file", "copy it again, or write it again with numpy.save"):
         with path.open("rb") as file:
             require_memory(2 * _stated_size(file, path.name), "Its array")
         return _plain(np.load(path, allow_pickle=False))
-    except InputError:
-        raise
-    except Exception as error:  # the header is Python source, so its faults have many types
-        raise InputError(
-            f"This is not a readable NPY file ({error}). It may be damaged or cut short: "
-            "copy it again, or write it again with numpy.save."
-        ) from None
 
 
 def _sparse(path: Path) -> Any:

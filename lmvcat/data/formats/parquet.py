@@ -10,23 +10,19 @@ import pyarrow.parquet as pq
 
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.memory import require_memory
+from lmvcat.data.reading import parsing
 from lmvcat.errors import InputError
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def read_table(path: Path) -> Table:
-    try:
+    with parsing("Parquet file"):
         with pq.ParquetFile(path) as file:
             require_memory(_size(file.metadata), "Its columns")
             content = file.read()
         content.validate(full=True)
         return from_arrow(content)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(
-            f"This is not a readable Parquet file ({error}). It may be damaged or cut short: "
-            "copy it again."
-        ) from None
 
 
 def from_arrow(content: pa.Table) -> Table:

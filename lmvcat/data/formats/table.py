@@ -7,8 +7,8 @@ import numpy as np
 
 from lmvcat.data.formats.numbers import MISSING, decimal_mark, is_number, parse_number
 from lmvcat.data.memory import require_memory
-from lmvcat.data.read_as import Feature, coded_width
-from lmvcat.data.reading import EmptyCell, natural_order, shortened
+from lmvcat.data.read_as import coded_width
+from lmvcat.data.reading import Ambiguity, natural_order, shortened
 from lmvcat.errors import InputError
 
 TEXT = np.dtypes.StringDType()
@@ -43,6 +43,8 @@ class Table:
     """The column that is known to name the rows."""
     across: str = "column"
     """What a column is in the file: a row, if the table was turned."""
+    full_names: list[str] | None = None
+    """In a turned table: `names`, with a second column of names added to those that repeat."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -137,8 +139,8 @@ class Table:
         values = {text for text in self.texts(column) if text.lower() not in MISSING}
         self.categories.setdefault(column, sorted(values, key=lambda v: (natural_order(v), v)))
 
-    def features(self, columns: Sequence[int]) -> list[Feature]:
-        return [Feature(name=self.names[c], categories=self.categories.get(c)) for c in columns]
+    def feature_names(self) -> list[str]:
+        return self.full_names or self.names
 
     def view(self, columns: Sequence[int], *, allow_gaps: bool) -> np.ndarray:
         """Rows x features, with NaN for what is empty. A gap is a cell of a partly empty row."""
@@ -161,11 +163,12 @@ class Table:
                     f"The number in {self.place(int(row), column)} is infinite, or too large to "
                     "compute with. Put a finite one there."
                 )
-            raise EmptyCell(
+            raise Ambiguity(
                 f"There is no value in {self.place(int(row), column)}, though that view's other "
-                "columns have one. Fill it, or add the option missing_features=mean, which fills "
-                "such cells from each fold's training rows. An absent view is empty in all of its "
-                "columns; the option views regroups them."
+                "columns have one. Fill it, or have such cells filled with the mean of each fold's "
+                "training rows.",
+                [{"missing_features": "mean"}],
+                must_ask=True,
             )
         return view
 

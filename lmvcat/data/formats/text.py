@@ -1,6 +1,7 @@
 """The text in a file, which may be compressed."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import unicodedata
@@ -9,10 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import chardet
+import webencodings
 
 from lmvcat.data.memory import free_bytes, require_memory
-from lmvcat.data.reading import Request
 from lmvcat.errors import InputError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -26,27 +26,31 @@ def stem_and_suffix(path: Path) -> tuple[str, str]:
     return inner.stem, inner.suffix.lower()
 
 
-def read_text(path: Path, request: Request) -> str:
-    """The text, with Unix line ends and composed accents."""
-    raw, stated = _read_bytes(path), request.options.encoding
-    request.fitting.add("encoding")
-    encoding = (
-        stated or chardet.detect(raw, max_bytes=len(raw) + 1, prefer_superset=True)["encoding"]
-    )
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Decode a file, with Unix line ends and composed accents. A byte-order mark comes first."""
     try:
-        text = raw.decode(encoding or "")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"This is not readable text{f' ({error})' if encoding else ''}. Save it as UTF-8, or "
-            "name its encoding with an option such as encoding=cp1252."
-        ) from None
-    if not stated and not raw.isascii() and not str(encoding).lower().startswith("utf"):
-        request.warnings.append(
-            f"{path.name} is not UTF-8 and was read as {encoding}. If names look wrong, add an "
-            "option such as encoding=cp1252."
+        codec = codecs.lookup(encoding or "utf-8")
+        "".encode(codec.name)  # refuses codecs such as hex
+        text, _ = webencodings.decode(
+            _read_bytes(path), webencodings.Encoding(codec.name, codec), "strict"
         )
-    text = text.removeprefix("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n")
-    return unicodedata.normalize("NFC", text.replace("\r", "\n").replace("\0", ""))
+    except LookupError:
+        raise InputError(
+            f"There is no encoding '{encoding}'. Name one such as encoding=cp1252."
+        ) from None
+    except UnicodeError as error:
+        raise _not_text(str(error)) from None
+    if "\0" in text:
+        raise _not_text("it has zero bytes, as UTF-16 has")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+
+def _not_text(reason: str) -> InputError:
+    return InputError(
+        f"This is not readable text ({reason}). Save it as UTF-8. For a data set, you can name its "
+        "encoding instead: Excel on Windows usually writes encoding=cp1252."
+    )
 
 
 def open_bytes(path: Path) -> Any:

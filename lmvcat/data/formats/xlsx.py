@@ -12,6 +12,7 @@ from openpyxl import load_workbook
 
 from lmvcat.data.formats.delimited import Grid
 from lmvcat.data.memory import free_bytes, require_memory
+from lmvcat.data.reading import parsing
 from lmvcat.errors import InputError
 
 _CELL_BYTES = 48
@@ -20,20 +21,13 @@ _LAST_ROW = 1_048_576
 
 def read_sheets(path: Path, decimal: str | None) -> dict[str, Grid]:
     """The sheets that hold anything. A formula gives the value that Excel last saved."""
-    try:
+    with parsing("Excel workbook", "save it again as .xlsx, with no password"):
         with zipfile.ZipFile(path) as archive:
             require_memory(2 * sum(part.file_size for part in archive.infolist()), "Its sheets")
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
             with closing(load_workbook(file, read_only=True, data_only=True)) as book:
                 grids = {sheet.title: _grid(sheet, decimal) for sheet in book.worksheets}
-    except InputError:
-        raise
-    except Exception as error:  # zipfile, the XML parser and openpyxl each have their own types
-        raise InputError(
-            f"This is not a readable Excel workbook ({error}). It may be damaged, cut short or "
-            "locked with a password: save it again as .xlsx."
-        ) from None
     if not (filled := {title: grid for title, grid in grids.items() if grid.lines}):
         raise InputError("The workbook is empty. Save it again.")
     return filled

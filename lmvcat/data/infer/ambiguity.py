@@ -4,93 +4,117 @@ import json
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.reader_options import ReaderOptions, parse_option
-from lmvcat.data.reading import Ambiguity, EmptyCell, Request, commas
+from lmvcat.data.reading import Ambiguity, Choice, Request, commas, shortened
 from lmvcat.errors import InputError
 
 _MOST_TRIES = 16
+_MOST_HINTS = 5
+_LONGEST_HINT = 200  # characters of options, unless it is the first hint
 
-Choice = dict[str, Any]
-
-
-@dataclass
-class _Fit:
-    choice: Choice
-    digest: str
-    outcome: str
+Read = Callable[[Request], Dataset]
 
 
 @dataclass
-class Offer:
-    reason: str
-    choices: list[Choice]
+class _Trials:
+    fits: dict[str, tuple[Choice, str]] = field(default_factory=dict)
+    """By digest: the first options that give that data, and a description of it."""
+    failures: dict[str, str] = field(default_factory=dict)
+    must_ask: bool = False
+    has_first_failed: bool = False
+    is_unfinished: bool = False
 
 
-def offered(read: Callable[[Request], Dataset], request: Request, offers: Iterable[Offer]) -> str:
-    """Lines for the end of a refusal, with the offered options under which the data does read."""
-    text = ""
-    for offer in offers:
-        lines = []
-        for choice in offer.choices[:_MOST_TRIES]:
-            with suppress(InputError):
-                data = settled(read, _fresh(request, request.options.model_copy(update=choice)))
-                lines.append(f"  {as_arguments(choice)}  gives {_outcome(data)}")
-        if lines:
-            text += "\n".join(["", f"{offer.reason} Add the reader options of one line:", *lines])
-    return text
+def read_or_ask(read: Read, request: Request, other_layouts: Iterable[Choice]) -> Dataset:
+    """Read the data as it is, or under the only options that fit it. Otherwise list the options.
 
-
-def settled(read: Callable[[Request], Dataset], request: Request) -> Dataset:
-    """What `read` gives: as it is, or under the only options that fit the data."""
+    `other_layouts` are offered first if they fit, and are never taken unasked.
+    """
     try:
-        return _kept(read, request, request.options)
-    except Ambiguity as doubt:
-        question, queue = str(doubt), [_combined({}, c, request.options) for c in doubt.choices]
-    # Where no name marks any labels, that a guess fits does not make it right.
-    is_open = any(choice.get("labels") is False for choice in queue)
-    fits: list[_Fit] = []
-    failures: dict[str, str] = {}
+        return _read_with({}, read, request)
+    except InputError as error:
+        question, trials = str(error), _try(_choices(error), read, request)
+        must_ask = trials.must_ask or _must_ask(error)
+    reason = next((f"With {shortened(hint)}: {why}" for hint, why in trials.failures.items()), "")
+    if len(trials.fits) == 1 and not (must_ask or trials.is_unfinished):
+        ((choice, _),) = trials.fits.values()
+        taken = f"{question} It is read with {_as_arguments(choice)}, since"
+        if reason:
+            request.warnings.append(f"{taken} nothing else fits. {reason}")
+        else:
+            request.notes.append(f"{taken} every reading gives the same data.")
+        return _read_with(choice, read, request)
+    preferred = _try(other_layouts, read, request).fits
+    fits = preferred | trials.fits
+    if not fits and len(trials.failures) > len(set(trials.failures.values())) == 1:
+        raise InputError(next(iter(trials.failures.values())))  # a fault under every reading
+    if not fits:
+        raise InputError(f"{question} No reading fits. {reason}" if reason else question)
+    hints = [(_as_arguments(choice), outcome) for choice, outcome in fits.values()]
+    shown = [hints[0], *(hint for hint in hints[1:] if len(hint[0]) <= _LONGEST_HINT)][:_MOST_HINTS]
+    lines = [f"{question} Add the reader options of one line:"]
+    lines += [f"  {options}  gives {outcome}" for options, outcome in shown]
+    if len(shown) < len(hints) or trials.is_unfinished:
+        lines.append("Further readings are not shown. docs/data.md lists the options.")
+    if trials.has_first_failed and not preferred:
+        lines.append(f"The likeliest reading does not fit. {reason}")
+    raise InputError("\n".join(lines))
+
+
+def _try(choices: Iterable[Choice], read: Read, request: Request) -> _Trials:
+    """Read under each choice. Where that raises a further question, try its answers next."""
+    trials, queue = _Trials(), [_combined({}, choice, request.options) for choice in choices]
     for _ in range(_MOST_TRIES):
         if not queue:
             break
         choice = queue.pop(0)
         try:
-            data = read(_fresh(request, request.options.model_copy(update=choice)))
-            fits.append(_Fit(choice, data.digest(), _outcome(data)))
+            data = read(request.scratch().with_options(**choice))
+            trials.fits.setdefault(data.digest(), (choice, _outcome(data)))
         except InputError as error:
-            further = error.choices if isinstance(error, Ambiguity) else []
-            further = [{"missing_features": "mean"}] if isinstance(error, EmptyCell) else further
-            further = [c for c in further if not c.keys() & choice.keys() - {"ignore"}]
-            is_open = is_open or any(c.get("labels") is False for c in further)
-            queue[:0] = [_combined(choice, c, request.options) for c in further]
+            further = [c for c in _choices(error) if not (c.keys() & choice.keys()) - {"ignore"}]
+            queue[:0] = [_combined(choice, answer, request.options) for answer in further]
+            trials.must_ask |= _must_ask(error)
             if not further:
-                failures[as_arguments(choice)] = str(error)
-    is_clear = not (queue or is_open or any("missing_features" in fit.choice for fit in fits))
-    if is_clear and len({fit.digest for fit in fits}) == 1:
-        taken = f"{question} It is read with {as_arguments(fits[0].choice)}, since"
-        if failures:
-            request.warnings.append(f"{taken} nothing else fits. {_reasons(failures)}")
-        else:
-            request.notes.append(f"{taken} every reading gives the same data.")
-        return _kept(read, request, request.options.model_copy(update=fits[0].choice))
-    if not fits and not queue:
-        is_one = len(set(failures.values())) == 1 and len(failures) > 1
-        reasons = next(iter(failures.values())) if is_one else _reasons(failures)
-        raise InputError(f"{question} No reading fits. {reasons}")
-    lines = [f"  {as_arguments(fit.choice)}  gives {fit.outcome}" for fit in fits]
-    lines += [f"  {as_arguments(choice)}  was not tried" for choice in queue[:_MOST_TRIES]]
-    if failures:
-        lines.append(f"The rest do not fit. {_reasons(failures)}")
-    raise InputError("\n".join([f"{question} Add the reader options of one line:", *lines]))
+                trials.has_first_failed |= not trials.fits
+                trials.failures[_as_arguments(choice)] = str(error)
+    trials.is_unfinished = bool(queue)
+    return trials
 
 
-def as_arguments(choice: Choice) -> str:
-    """The options as they are typed in a shell."""
+def _choices(error: InputError) -> list[Choice]:
+    return error.choices if isinstance(error, Ambiguity) else []
+
+
+def _must_ask(error: InputError) -> bool:
+    """Where no name marks any labels, that a guess fits does not make it right."""
+    has_no_labels = any(choice.get("labels") is False for choice in _choices(error))
+    return isinstance(error, Ambiguity) and (error.must_ask or has_no_labels)
+
+
+def _read_with(choice: Choice, read: Read, request: Request) -> Dataset:
+    """Read, and keep the notes and warnings only if that succeeds."""
+    attempt = request.scratch().with_options(**choice)
+    data = read(attempt)
+    request.notes += attempt.notes
+    request.warnings += attempt.warnings
+    return data
+
+
+def _combined(first: Choice, second: Choice, options: ReaderOptions) -> Choice:
+    if "ignore" not in second:
+        return first | second
+    ignored = [*items_of(first.get("ignore", options.ignore), []), *second["ignore"]]
+    return first | second | {"ignore": ignored[0] if len(ignored) == 1 else ignored}
+
+
+def _as_arguments(choice: Choice) -> str:
+    """Write the options as they are typed in a shell."""
     return " ".join(f"{key}={shlex.quote(_spelled(key, value))}" for key, value in choice.items())
 
 
@@ -101,28 +125,6 @@ def _spelled(key: str, value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _combined(first: Choice, second: Choice, options: ReaderOptions) -> Choice:
-    if "ignore" not in second:
-        return first | second
-    ignored = [*items_of(first.get("ignore", options.ignore), []), *second["ignore"]]
-    return first | second | {"ignore": ignored if len(ignored) > 1 else ignored[0]}
-
-
-def _fresh(request: Request, options: ReaderOptions) -> Request:
-    return replace(request.scratch(), options=options)
-
-
-def _kept(read: Callable[[Request], Dataset], request: Request, options: ReaderOptions) -> Dataset:
-    data = read(attempt := _fresh(request, options))
-    request.notes += attempt.notes
-    request.warnings += attempt.warnings
-    return data
-
-
 def _outcome(data: Dataset) -> str:
     names = f" ({commas(data.label_names, 4)})" if data.n_labels else ""
-    return f"{len(data):,} rows, views {data.view_dims}, {data.n_labels:,} labels{names}"
-
-
-def _reasons(failures: dict[str, str]) -> str:
-    return " ".join(f"With {hint}: {reason}" for hint, reason in list(failures.items())[:3])
+    return f"{len(data):,} rows, views [{commas(data.view_dims)}], {data.n_labels:,} labels{names}"

@@ -7,11 +7,11 @@ from lmvcat.data.infer.groups import spelled_alike
 from lmvcat.data.infer.labels import decoded
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import Feature, ReadAs
-from lmvcat.data.reading import NO_FEATURES, Parts, Request
+from lmvcat.data.reading import NO_FEATURES, Choice, Parts, Request
 from lmvcat.errors import InputError
 
 
-def assemble(parts: Parts, request: Request) -> Dataset:
+def assemble(parts: Parts, request: Request, layout: Choice) -> Dataset:
     options = request.options
     if not parts.views:
         raise InputError(NO_FEATURES)
@@ -32,6 +32,7 @@ def assemble(parts: Parts, request: Request) -> Dataset:
     read_as = ReadAs(
         zero_rows=options.zero_rows or parts.stored.zero_rows,
         missing_features=options.missing_features or parts.stored.missing_features,
+        layout=parts.stored.layout or layout or None,
     )
     data = Dataset(
         parts.views,

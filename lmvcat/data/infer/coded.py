@@ -1,11 +1,13 @@
 """Putting together labels that are still coded: of several parts, or of several files."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
+from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import CodedLabels, commas
+from lmvcat.data.reading import Ambiguity, CodedLabels, Request, commas
 from lmvcat.errors import InputError
 
 
@@ -14,17 +16,43 @@ def as_cells(cells: list) -> np.ndarray:
     return np.fromiter(cells, object, len(cells))
 
 
+def text_labels(texts: list[str], request: Request) -> np.ndarray:
+    """Make a cell of each row's text, with None for an unknown label."""
+    request.fitting.add("unknown_labels")
+    stated = request.options.unknown_labels
+    if stated is not None:
+        unknown = {"", "?", *([stated] if isinstance(stated, str) else stated)}
+    else:
+        unknown = {text for text in set(texts) if text.lower() in MISSING}
+        _ask_if_a_class(sorted(unknown - {"", "?"}), set(texts) - unknown)
+    return as_cells([None if text in unknown else text for text in texts])
+
+
+def _ask_if_a_class(marks: list[str], classes: set[str]) -> None:
+    """`null` is also a genotype, and NA beside EU is also North America."""
+    are_codes = all(re.fullmatch("[A-Z]{2}", name) for name in classes)
+    for mark in marks if classes else ():
+        if mark in ("null", "Null", "Na", "Nan") or (mark == "NA" and are_codes):
+            readings = [[other for other in marks if other != mark], marks]
+            raise Ambiguity(
+                f"The label '{mark}' may be a class, or mean that the class is unknown.",
+                [{"unknown_labels": r} for r in (readings[::-1] if mark == "NA" else readings)],
+            )
+
+
 def is_unknown(values: np.ndarray) -> np.ndarray:
     return np.array([v is None for v in values]) if values.ndim == 1 else np.isnan(values)
 
 
-def spread(labels: CodedLabels, rows: np.ndarray, n_rows: int) -> CodedLabels:
-    """The labels at `rows`, among unknown ones."""
+def spread(labels: CodedLabels, rows: np.ndarray, n_rows: int, file: str) -> CodedLabels:
+    """Put a file's labels at `rows`, among unknown ones."""
     values = _unknown(labels.values, n_rows)
     values[rows] = labels.values
-    return replace(
-        labels, values=values, place=lambda r, c: labels.place(int((rows == r).argmax()), c)
-    )
+
+    def place(row: int, column: int) -> str:
+        return f"{file}, {labels.place(int((rows == row).argmax()), column)}"
+
+    return replace(labels, values=values, place=place)
 
 
 def stacked(parts: dict[str, CodedLabels | None], sizes: list[int]) -> CodedLabels | None:

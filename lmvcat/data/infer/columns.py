@@ -9,7 +9,7 @@ from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer.names import means_id, plain, words
 from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
 from lmvcat.data.infer.splits import part_called
-from lmvcat.data.read_as import Feature
+from lmvcat.data.read_as import Feature, features_called, find_features
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas
 from lmvcat.errors import InputError
 
@@ -122,14 +122,8 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
             "The option ignore leaves it out, and categorical codes its values."
         )
     if not kept:
-        first = " ".join(table.names if table.has_header else table.take(np.arange(1)).texts(0))
-        advice = NUMBERS_NEEDED
-        if len(table.names) == 1 or re.search(r"[;|\t]", first):
-            advice = (
-                f"If the cells were split wrongly, add an option such as delimiter=';'. {advice}"
-            )
         titles = commas(name or number for number, name in enumerate(table.names, 1))
-        raise InputError(f"No column is left for features among {titles}. {advice}")
+        raise InputError(f"No column is left for features among {titles}. {NUMBERS_NEEDED}")
     return kept
 
 
@@ -161,16 +155,8 @@ def apply_column_options(table: Table, request: Request, *, strict: bool) -> lis
 
 def wanted_columns(table: Table, features: list[Feature], request: Request) -> list[int] | None:
     """Where a trained model's columns stand in this table, or None if none of them is here."""
-    position = {name.casefold(): column for column, name in enumerate(table.names)}
-    lacking = [feature.name for feature in features if feature.name.casefold() not in position]
-    if len(lacking) == len(features) or not table.has_header:
-        return None
-    if lacking:
-        raise InputError(
-            f"The model was trained on columns that are not here: {commas(lacking)}. Add them."
-        )
-    columns = [position[feature.name.casefold()] for feature in features]
-    for column, feature in zip(columns, features, strict=True):
+    columns = find_features(features, table.feature_names()) if table.has_header else None
+    for column, feature in zip(columns or (), features, strict=False):
         if feature.categories is not None:
             table.categories[column] = feature.categories
             _warn_of_new_categories(table, column, request)
@@ -190,8 +176,10 @@ def _warn_of_new_categories(table: Table, column: int, request: Request) -> None
 
 
 def named_features(table: Table, views: dict[str, list[int]]) -> dict[str, list[Feature]]:
-    """Each view's columns, if their names are enough to find them again."""
-    names = [table.names[column].casefold() for columns in views.values() for column in columns]
-    if not table.has_header or len(set(names)) < len(names):
+    """Describe each view's columns, so that a model finds them again."""
+    if not table.has_header:
         return {}
-    return {name: table.features(columns) for name, columns in views.items()}
+    features = features_called(table.feature_names())
+    for column, categories in table.categories.items():
+        features[column] = features[column].model_copy(update={"categories": categories})
+    return {name: [features[column] for column in columns] for name, columns in views.items()}

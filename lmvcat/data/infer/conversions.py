@@ -14,7 +14,7 @@ from lmvcat.data.infer.coded import as_cells
 from lmvcat.data.infer.names import id_key, mentions_labels
 from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
-from lmvcat.data.read_as import Feature
+from lmvcat.data.read_as import Feature, features_called, find_features
 from lmvcat.data.reading import CodedLabels, Parts, Request, commas, natural_order
 from lmvcat.errors import InputError
 
@@ -24,7 +24,8 @@ def spread_lists(table: Table) -> Table:
     columns: list[np.ndarray] = []
     index = []
     for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
-        index += [len(names)] * (position in table.index)
+        if position in table.index:
+            index.append(len(names))
         for part_name, part in _parts(name, column) if column.dtype == object else [(name, column)]:
             names.append(part_name)
             columns.append(part)
@@ -64,21 +65,14 @@ def from_annotated(matrix: Annotated, view: str, request: Request, *, is_alone: 
     values, names = matrix.values, matrix.features or []
     if matrix.layers:
         request.notes.append(f"View '{view}' is X. Layers are not used: {commas(matrix.layers)}.")
-    position = {name.casefold(): column for column, name in enumerate(names)}
-    if not names or len(position) < len(names):
+    if not names:
         return Parts([values], [view], row_ids=matrix.row_ids)
     wanted = request.wanted.get(view, [])
     if is_alone and len(request.wanted) == 1:
         (wanted,) = request.wanted.values()
-    lacking = [feature.name for feature in wanted if feature.name.casefold() not in position]
-    if 0 < len(lacking) < len(wanted):
-        raise InputError(
-            f"The model was trained on features that are not here: {commas(lacking)}. Add them."
-        )
-    if wanted and not lacking:
-        columns = [position[feature.name.casefold()] for feature in wanted]
-        values, names = values[:, columns], [names[column] for column in columns]
-    features = {view: [Feature(name=name) for name in names]}
+    features = {view: features_called(names)}
+    if columns := find_features(wanted, names):
+        values, features = values[:, columns], {view: [features[view][c] for c in columns]}
     return Parts([values], [view], row_ids=matrix.row_ids, features=features)
 
 

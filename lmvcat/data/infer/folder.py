@@ -9,20 +9,40 @@ import numpy as np
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import mask_files, roles, splits
-from lmvcat.data.infer.columns import apply_column_options
+from lmvcat.data.infer.columns import apply_column_options, find_id, has_fractions
 from lmvcat.data.infer.conversions import from_sparse_rows
-from lmvcat.data.infer.members import PLAIN_TEXT, File, from_files, is_label_file, named_files
+from lmvcat.data.infer.members import File, from_files, is_label_file, named_files, row_counts
 from lmvcat.data.infer.names import words
 from lmvcat.data.infer.selection import items_of
 from lmvcat.data.infer.sheets import describes_columns, with_sheets
 from lmvcat.data.infer.turning import with_samples_in_rows
 from lmvcat.data.infer.variables import is_fold_file
-from lmvcat.data.reading import NO_FEATURES, Ambiguity, Parts, Request, about, commas, natural_order
+from lmvcat.data.reading import (
+    NO_FEATURES,
+    Ambiguity,
+    Choice,
+    Parts,
+    Request,
+    RowMismatch,
+    about,
+    commas,
+    natural_order,
+)
 from lmvcat.errors import InputError
 
-# What a file may be called that has a number for each row, and yet is no view.
-_NO_VIEW = {"readme", "license", "licence", "list", "log", "pred", "preds", "predictions"}
-_NO_VIEW |= {"scores", "results", "output", "split", "splits", *roles.NO_DATA}
+# What a file may be called that has numbers for each row, and yet is no view.
+_NO_VIEW = {
+    "list",
+    "pred",
+    "preds",
+    "predictions",
+    "scores",
+    "results",
+    "output",
+    "split",
+    "splits",
+}
+_NO_VIEW |= roles.NO_DATA
 
 
 def from_folder(files: list[File], request: Request) -> Parts:
@@ -34,12 +54,17 @@ def from_folder(files: list[File], request: Request) -> Parts:
     files, request = with_sheets(files, request)
     lists = [file for file in files if splits.is_index_list(file.stem)] if len(files) > 1 else []
     asked = [*named_files(options.views, files), *named_files(options.labels, files)]
-    asked += [file for file in files if file.kind == "sheet"]
+    views = [
+        *request.wanted,
+        *items_of(None if isinstance(options.views, dict) else options.views, []),
+    ]
+    asked += [f for f in files if f.kind == "sheet" or _without_part(f.stem) in views]
     files = [file for file in files if file not in lists or file in asked]
     if len(files) > 1:
         files = [file for file in files if file in asked or _may_hold_data(file, request)]
         if options.views is None:
             files = [f for f in files if f in asked or not describes_columns(f, files, request)]
+            files = _without_bystanders(files, asked, request)
     if not files:
         raise InputError(NO_FEATURES)
     whole, marked = _by_part(files, request)
@@ -65,35 +90,70 @@ def _without_ignored(files: list[File], request: Request) -> tuple[list[File], R
     rest = [item for item in items if "*" in str(item) or not named_files([item], files)]
     kept = [file for file in files if file not in ignored]
     rest = [item for item in rest if len(kept) > 1 or "*" not in str(item)]
-    return kept, request.with_options(ignore=rest or None)
+    return kept, request.with_options(ignore=rest)
+
+
+def _without_part(stem: str) -> str:
+    return (splits.part_of_file(stem) or ("", stem))[1]
 
 
 def _may_hold_data(file: File, request: Request) -> bool:
     content, said = file.content, set(words(file.stem))
-    is_prose = isinstance(content, Table) and not content.categories
-    is_prose = is_prose and all(map(content.is_text, range(len(content.names))))  # type: ignore[union-attr]
+    is_text = isinstance(content, Table) and not content.categories
+    is_text = is_text and all(map(content.is_text, range(len(content.names))))  # type: ignore[union-attr]
     is_names = any(word.endswith(("name", "names")) for word in said)
     if isinstance(content, dict) and is_fold_file(content):
         reason = "it holds folds"
-    elif is_prose and (is_names or "dictionary" in said):
+    elif is_text and (is_names or "dictionary" in said):
         reason = "it lists names"
-    elif file.kind != "loose" or is_label_file(file) or request.options.categorical:
+    elif is_label_file(file):
         return True
-    elif is_prose or (isinstance(content, InputError) and file.name.lower().endswith(PLAIN_TEXT)):
+    elif file.kind == "prose" or (
+        file.kind == "loose" and is_text and not request.options.categorical
+    ):
         reason = "it is no table of numbers"
-        if isinstance(content, InputError) and not said & _NO_VIEW:
-            request.warnings.append(f"{file.name} is left out. {content}")
-    elif said & _NO_VIEW:
-        reason = "by its name it is no view; the option views can make it one"
-        if said & {"mask", "masks"}:
-            request.warnings.append(
-                f"{file.name} is left out. If it has 1 for what is present, name it with the "
-                "option view_mask or label_mask."
-            )
     else:
         return True
     request.notes.append(f"{file.name} is left out, since {reason}.")
     return False
+
+
+def _without_bystanders(files: list[File], asked: list[File], request: Request) -> list[File]:
+    """Leave out files such as `folds.txt` if their content agrees with their name, or else ask."""
+    unnamed = [file for file in files if file not in asked and not is_label_file(file)]
+    odd = [f for f in unnamed if f.kind == "loose" and _NO_VIEW.intersection(words(f.stem))]
+    counts = {count for file in files if file not in odd for count in row_counts(file)} - {1}
+    doubtful = [file for file in odd if _could_be_view(file, counts, request)]
+    if left_out := [file for file in odd if file not in doubtful]:
+        request.notes.append(
+            f"Neither named nor shaped like a view: {commas(f.name for f in left_out)}."
+        )
+    if not doubtful:
+        return [file for file in files if file not in left_out]
+    whole, marked = _by_part([f for f in unnamed if f not in left_out], request.scratch())
+    views = [*(file.name for file in whole), *(file.stem for file in marked.get("train", ()))]
+    names = [file.name for file in doubtful]
+    masks = [{key: n} for n in names if "mask" in n.lower() for key in ("view_mask", "label_mask")]
+    choices: list[Choice] = [*masks, {"views": ",".join(views)}, {"ignore": names}]
+    raise Ambiguity(f"{commas(names)} may be a view, or not.", choices, must_ask=True)
+
+
+def _could_be_view(file: File, row_counts_of_others: set[int], request: Request) -> bool:
+    """Whether it may join the other files, and is more than one column of whole numbers."""
+    if isinstance(file.content, Table):
+        table = file.content.without_blank_rows()
+        if len(table.names) == 1 and not has_fractions(table, 0):
+            return False
+        if find_id(table, request.with_options(id_column=None), [0]) is not None:
+            return True
+    vector = _vector(file)
+    if (
+        roles.is_matrix(vector)
+        and max(vector.shape) == np.prod(vector.shape)
+        and roles.is_whole(vector)
+    ):
+        return False
+    return not row_counts_of_others.isdisjoint(row_counts(file))
 
 
 def _vector(file: File) -> Any:
@@ -223,7 +283,9 @@ def _misfit(file: File, core: list[File], known: Parts, request: Request) -> str
         together = from_files([*core, file], request.scratch())
     except InputError as error:
         is_second = is_label_file(file) and known.labels is not None
-        return None if isinstance(error, Ambiguity) and not is_second else str(error)
+        # A fault within a table is no reason to leave it out.
+        is_fault = isinstance(file.content, Table) and not isinstance(error, RowMismatch)
+        return None if (is_fault or isinstance(error, Ambiguity)) and not is_second else str(error)
     first = roles.dense(known.views[0][:, :1]) if known.views else np.empty((0, 1))
     added = together.views[len(known.views) :] if len(core) > 1 else together.views[1:]
     if len(first) == len(together) and len(np.unique(first)) > 2:

@@ -1,13 +1,14 @@
 """From a grid of cells to a table: which rows are titles, the header, data and a total."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
 
-from lmvcat.data.formats.delimited import Grid, Record, usual_width
-from lmvcat.data.formats.numbers import MISSING, is_number
+from lmvcat.data.formats.delimited import Grid, Record, count_comments, usual_width
+from lmvcat.data.formats.numbers import MISSING, is_number, parse_number
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer.names import means_id, means_labels
 from lmvcat.data.memory import require_memory
@@ -19,34 +20,69 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
 def table_of(grid: Grid, name: str, request: Request) -> Table:
+    stated, n_comments = request.options.header, count_comments(grid.lines)
+    n_skipped = _count_skipped(grid, n_comments, stated)
+    if n_skipped:
+        request.notes.append(
+            f"{name}: the lines up to line {n_skipped} start with #, and are skipped."
+        )
+        grid = _blanked(grid, n_skipped)
     if not grid.is_delimiter_stated and _is_one_column_of_tags(grid.first_lines()):
         grid = replace(grid, delimiter="\t")  # its tags may hold any other mark
     sample = grid.first_records()
     if not sample:
         raise InputError("The file is empty. Export it again.")
-    header = _find_header(sample, request.options.header)
-    if header is None:
-        start = next((n for n, x in enumerate(grid.lines) if x[:1] != "#"), len(grid.lines))
+    wanted = [{feature.name for feature in view} for view in request.wanted.values()]
+    has_wanted = any(len(names) > 1 and names <= {*sample[0][1]} for names in wanted)
+    if stated is None and (has_wanted or request.layout.get("header")):
+        stated = True  # as in a model's training data, though the names may be numbers
+    header = _find_header(sample, stated)
+    if header is None:  # among names, #1 is one more
+        start = n_comments if is_number(sample[-1][1][0]) else n_skipped
         names = [""] * usual_width(sample)
     else:
         if header is not sample[0]:
             request.warnings.append(f"The table in {name} starts on line {header[0]}.")
-        start, names = header[0], _names(header, sample)
+        start, names = header[0], _names(header, sample, request)
     table = _body(grid, start, names)
     table.has_header, table.decimal = header is not None, grid.decimal
-    is_open = header is None and request.options.header is None and len(sample) > 1
-    table.may_be_numbered = is_open and longest_count(sample[0][1]) > 0
+    is_undecided = header is None and stated is None and len(sample) > 1
+    table.may_be_numbered = is_undecided and longest_count(sample[0][1]) > 0
     whole = [re.sub(r"(?i)\.0+(e\+0+)?$", "", cell) for cell in sample[0][1]]
-    if is_open and not table.may_be_numbered and longest_count(whole) > 2:  # 0.0, 1.0, 2.0
+    if is_undecided and not table.may_be_numbered and longest_count(whole) > 2:  # 0.0, 1.0, 2.0
         request.warnings.append(
             f"The first row of {name} counts up from 0, and is read as data. If it is a header, "
             "add the option header=true; header=false says that it is not."
         )
-    if header is not None and request.options.header is None and _could_be_row(header[1], table):
+    if header is not None and stated is None and _could_be_row(header[1], table):
         table.header_may_be_row = True
         request.notes.append(f"Line {header[0]} of {name} counts up, and is read as the header.")
     _drop_total(table, name, request)
     return table
+
+
+def _blanked(grid: Grid, n_lines: int) -> Grid:
+    return replace(grid, lines=[""] * n_lines + grid.lines[n_lines:])
+
+
+def _count_skipped(grid: Grid, n_comments: int, stated: bool | None) -> int:
+    """Count the # lines to skip. One with a name for each column may be the header, and stays."""
+    sample = _blanked(grid, n_comments).first_records() if n_comments else []
+    if not sample:
+        return 0
+    width, full = usual_width(sample), []
+    for number, line in enumerate(grid.lines[:n_comments]):
+        with suppress(InputError):  # a comment need not close its quotes
+            cells = next(replace(grid, lines=[line]).records())[1]
+            if len(cells) == width and sum(map(bool, cells)) >= min(width, max(2, width - 1)):
+                full.append(number)
+    first, below = sample[0][1], [cells for _, cells in sample[1:]]
+    words = [not is_number(cell) for cell in _over_numbers(_columns(first, below))]
+    has_header = 2 * sum(words) > len(words) or (
+        first[0] != "" and (means_id(first[0]) or means_labels(first[0]))
+    )
+    has_header = has_header or (len(full) > 1 and _names_columns(first, below))
+    return n_comments if has_header or stated is False or not full else full[0]
 
 
 def _could_be_row(cells: list[str], table: Table) -> bool:
@@ -73,7 +109,9 @@ def with_numbered_header(table: Table) -> Table:
 def _is_one_column_of_tags(lines: list[str]) -> bool:
     first = lines[0].strip('" ') if lines else ""
     is_title = any(re.match(r'(?i)"?\w*id"?[,;\t]', line) for line in lines[1:5])
-    return first.isalpha() and means_labels(first) and not is_title
+    pairs = [re.split("[,;]", line, maxsplit=1) for line in lines[1:]]
+    has_row_names = len({pair[0] for pair in pairs if len(pair) == 2}) == len(pairs) > 7  # from R
+    return first.isalpha() and means_labels(first) and not is_title and not has_row_names
 
 
 def _find_header(sample: list[Record], stated: bool | None) -> Record | None:
@@ -97,13 +135,10 @@ def _find_header(sample: list[Record], stated: bool | None) -> Record | None:
 def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
     if _names_a_role(cells):
         return True
-    columns = [
-        (cell, [value for value in rest if value.lower() not in MISSING])
-        for cell, *rest in zip_longest(cells, *below, fillvalue="")
-    ]
+    columns = _columns(cells, below)
     if _is_numbered(columns):
         return True
-    over_numbers = [cell for cell, rest in columns if sum(map(is_number, rest)) > len(rest) / 2]
+    over_numbers = _over_numbers(columns)
     if not all(map(is_number, over_numbers)):
         # One bad cell among numbers is a fault in a first row of data.
         return (
@@ -117,6 +152,16 @@ def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
     return _counts(numbers) and (
         not cells[0] or len(numbers) > 3 or (numbers[0] == "0" and not whole)
     )
+
+
+def _columns(cells: list[str], below: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """Pair each cell with the values below it."""
+    columns = zip_longest(cells, *below, fillvalue="")
+    return [(cell, [v for v in rest if v.lower() not in MISSING]) for cell, *rest in columns]
+
+
+def _over_numbers(columns: list[tuple[str, list[str]]]) -> list[str]:
+    return [cell for cell, rest in columns if sum(map(is_number, rest)) > len(rest) / 2]
 
 
 def _counts(cells: list[str]) -> bool:
@@ -157,13 +202,31 @@ def _stands_out(cell: str, below: list[str]) -> bool:
     return (is_binary and cell != "1") or not any(v.lstrip("-").isdigit() for v in below)
 
 
-def _names(header: Record, sample: list[Record]) -> list[str]:
+def _names(header: Record, sample: list[Record], request: Request) -> list[str]:
+    """Give each column its name. R leaves the header one cell short when it writes row names."""
     line, names = header[0], [header[1][0].removeprefix("# "), *header[1][1:]]
     rows = [cells for number, cells in sample if number > line]
-    # R leaves the header one cell short when it writes row names.
-    is_short = all(len(cells) == len(names) + 1 for cells in rows) and not means_id(names[0])
-    if is_short and any(cells[-1] for cells in rows) and len({c[0] for c in rows}) == len(rows):
+    firsts = [cells[0] for cells in rows]
+    is_named = means_id(names[0]) or (
+        len(names[0]) > 2 and all(c.startswith(names[0]) for c in firsts)
+    )
+    has_fractions = any(is_number(cell) and not cell.isdigit() for cell in firsts)
+    are_ids = not has_fractions and len(set(firsts)) == len(rows)
+    samples_in = request.options.samples_in or request.layout.get("samples_in")
+    may_name_rows = are_ids or samples_in == "columns"  # features' names may repeat
+    n_named = max(number for number, name in enumerate(["start", *names]) if name)
+    n_filled = max((n for cells in rows for n, cell in enumerate(cells, 1) if cell), default=0)
+    if is_named or not may_name_rows or n_filled != n_named + 1:
+        return names
+    if all(len(cells) == len(names) + 1 for cells in rows):
         return ["", *names]
+    lasts = ["".join(cells[n_named:]) for cells in rows]
+    is_shifted = all(lasts) and all(map(is_number, lasts)) and not _counts(lasts)
+    if is_shifted and not any(map(is_number, firsts)) and request.options.id_column is None:
+        raise InputError(
+            f"Line {line} has {n_named} names for {n_filled} columns, so '{shortened(names[0])}' "
+            "may name the first column or the second. Give every column a name."
+        )
     return names
 
 
@@ -198,11 +261,27 @@ def _body(source: Grid, start: int, names: list[str]) -> Table:
 
 
 def _drop_total(table: Table, name: str, request: Request) -> None:
+    """Leave out a last row that is called a total, if its cells agree."""
     assert table.blank is not None
-    last = np.flatnonzero(~table.blank)[-1]
-    first = next(column for column in table.columns if column[last])
-    if _TOTAL.fullmatch(first[last]) and (first == first[last]).sum() == 1 < (~table.blank).sum():
-        request.warnings.append(f"Line {table.lines[last]} of {name} is a total, and is left out.")
-        table.blank[last] = True
-        for column in table.columns:
-            column[last] = ""
+    *rows, last = np.flatnonzero(~table.blank)
+    first, *others = (column for column in table.columns if column[last])
+    if not rows or not _TOTAL.fullmatch(first[last]) or (first == first[last]).sum() > 1:
+        return
+    is_among_names = not all(map(is_number, first[rows].tolist()))
+    if is_among_names and others and not any(_adds_up(c[rows].tolist(), c[last]) for c in others):
+        raise InputError(
+            f"Line {table.lines[last]} is called '{first[last]}', but holds no sum of the lines "
+            "above it. Remove it if it is a summary, and rename it if it is data."
+        )
+    request.warnings.append(f"Line {table.lines[last]} of {name} is a total, and is left out.")
+    table.blank[last] = True
+    for column in table.columns:
+        column[last] = ""
+
+
+def _adds_up(cells: list[str], total: str) -> bool:
+    for decimal in ".,":
+        values = np.array([parse_number(text, decimal) for text in (*cells, total)], float)
+        if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=0.005):
+            return True
+    return False

@@ -87,7 +87,7 @@ def _groups(
             member.free = [column for column in member.free if column != member.group_column]
             with about(member.name):
                 subjects = groups.read_column(member.table, member.group_column)
-        holders += [member.name] * bool(subjects)
+        holders += [member.name] if subjects else []
         for row, name in zip(member.rows.tolist(), subjects or (), strict=False):
             if id_key(found.setdefault(row, name)) != id_key(name):
                 raise InputError(
@@ -195,10 +195,7 @@ def _labels(
                 member.parts.labels if member.parts else _table_labels(member, has_file, request)
             )
         if found is not None:
-            found = replace(
-                found, place=lambda r, c, m=member, p=found.place: f"{m.name}, {p(r, c)}"
-            )  # type: ignore[misc]
-            holders.append((member, coded.spread(found, member.rows, n_rows)))
+            holders.append((member, coded.spread(found, member.rows, n_rows, member.name)))
     if request.options.labels is False:
         return None
     if not holders:

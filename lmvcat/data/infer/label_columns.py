@@ -6,13 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from lmvcat.data.formats.numbers import MISSING, is_number
+from lmvcat.data.formats.numbers import is_number
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer.coded import as_cells
+from lmvcat.data.infer.coded import text_labels
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
 from lmvcat.data.infer.selection import as_selection
-from lmvcat.data.reading import Ambiguity, CodedLabels, Request, commas
+from lmvcat.data.reading import Ambiguity, Choice, CodedLabels, Request, commas
 from lmvcat.errors import InputError
 
 _ENOUGH_ROWS = 12  # for two columns not to be equal by chance
@@ -50,6 +50,7 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
     if all(_may_be_a_feature(table, group) for group in found.values()):
         found |= whole
     if len(found) > 1:
+        found = dict(sorted(found.items(), key=lambda pair: _may_be_a_feature(table, pair[1])))
         titles = (table.names[g[0]] if len(g) == 1 else name for name, g in found.items())
         raise Ambiguity(
             f"The labels may be {commas(titles)}.",
@@ -91,16 +92,16 @@ def repeats(table: Table, free: list[int], labels: CodedLabels) -> list[int]:
         name = table.names[column] if table.has_header else ""
         base = name if name in names else re.sub(r"\.\d+$|_[xy]$", "", name)
         if base in names and not base.isdigit():
-            found += [column] * _equals(table, column, values[:, names.index(base)])
+            found += [column] if _equals(table, column, values[:, names.index(base)]) else []
         elif values.shape[1] == 1 and means_labels(base):
-            found += [column] * _equals(table, column, values[:, 0])
+            found += [column] if _equals(table, column, values[:, 0]) else []
         elif len(values) >= _ENOUGH_ROWS and _equals(table, column, values[:, 0]):
             block = free[position : position + values.shape[1]]
             n_values = len(np.unique(values[~np.isnan(values)]))
             is_varied = n_values > (2 if values.shape[1] == 1 else 1)
             if is_varied and len(block) == values.shape[1]:
                 is_copy = all(_equals(table, c, v) for c, v in zip(block, values.T, strict=True))
-                found += block * is_copy
+                found += block if is_copy else []
     return sorted(set(found))
 
 
@@ -122,17 +123,25 @@ def _same_classes(texts: list[str], cells: list) -> bool:
     return is_one_to_one and (len(pairs) < len(cells) / 2 or all(a == b for a, b in pairs))
 
 
-def refuse_unnamed_labels(table: Table, free: list[int]) -> None:
+def refuse_unnamed_labels(table: Table, free: list[int], request: Request) -> None:
     """Where no column is named as labels, those that look like labels must not pass as features."""
     texts = [column for column in free if table.is_text(column)]
     binary = [column for column in free if column not in texts and table.is_binary(column)]
     runs = [[c for _, c in run] for _, run in groupby(enumerate(binary), lambda p: p[1] - p[0])]
-    if candidates := sorted([*runs, *([column] for column in texts)]):
-        raise Ambiguity(
-            f"Nothing says which of its {len(table.names)} columns are the labels. Any that hold "
-            "0/1 or text may be, or a part of them.",
-            [*({"labels": as_selection(c, table.names)} for c in candidates), {"labels": False}],
-        )
+    classes = [c for c in texts if 1 < len(set(table.texts(c))) <= len(table) / 2]
+    others = [column for column in texts if column not in classes]
+    candidates = sorted([*([c] for c in classes), *runs], key=len, reverse=True)
+    candidates += [[column] for column in others]
+    if not candidates:
+        return
+    choices: list[Choice] = [{"labels": as_selection(c, table.names)} for c in candidates]
+    # Names that start each row, beside those that were taken for ids, may be the features'.
+    if others and texts[-1] <= len(texts) and table.has_header and not request.options.samples_in:
+        choices.insert(len(choices) if runs else 0, {"samples_in": "columns"})
+    raise Ambiguity(
+        f"Nothing says which of its {len(table.names):,} {table.across}s are the labels.",
+        [*choices, {"labels": False}],
+    )
 
 
 def read_labels(table: Table, columns: list[int], request: Request) -> CodedLabels:
@@ -143,8 +152,11 @@ def read_labels(table: Table, columns: list[int], request: Request) -> CodedLabe
         texts = table.texts(columns[0])
         is_listed = request.options.label_coding == "tags" or request.options.tag_separator
         if is_listed or any(not is_number(t) or re.search("[, ]", t) for t in set(texts)):
-            cells = as_cells([None if text.lower() in MISSING else text for text in texts])
-            return CodedLabels(cells, is_nominal=table.is_arff and columns[0] in table.categories)
+            return CodedLabels(
+                text_labels(texts, request),
+                is_nominal=table.is_arff and columns[0] in table.categories,
+                is_called_tags="tags" in words(table.names[columns[0]]),
+            )
     values = np.column_stack([table.numbers(column) for column in columns])
     names = [table.names[column] for column in columns] if table.has_header else None
     return CodedLabels(values, names, lambda row, column: table.place(row, columns[column]))

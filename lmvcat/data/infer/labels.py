@@ -9,6 +9,7 @@ import numpy as np
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import (
     Ambiguity,
+    Choice,
     CodedLabels,
     Labels,
     Place,
@@ -29,7 +30,7 @@ def decoded(labels: CodedLabels, request: Request) -> Labels:
     if any(isinstance(cell, list) for cell in cells):
         return from_lists(cells, request)
     request.fitting.add("tag_separator")
-    return _from_text(cells, request, is_nominal=labels.is_nominal)
+    return _from_text(labels, request)
 
 
 def _from_numbers(
@@ -96,12 +97,14 @@ def _from_classes(values: np.ndarray, place: Place, request: Request) -> Labels:
     return from_lists([row or None for row in rows], request)
 
 
-def _from_text(cells: Sequence[str | None], request: Request, *, is_nominal: bool) -> Labels:
+def _from_text(labels: CodedLabels, request: Request) -> Labels:
     """Decode one cell a row: a class, or a list of tags. None is unknown, and `[]` has no tag."""
+    cells, is_nominal = labels.values.tolist(), labels.is_nominal
     texts = [cell if cell is None else _unbracketed(cell) for cell in cells]
     separator = request.options.tag_separator
     if separator is None and request.options.label_coding != "classes":
-        separator = _separator({text for text in texts if text}, request, is_nominal)
+        are_tags = labels.is_called_tags or texts != cells or request.options.label_coding == "tags"
+        separator = _separator({text for text in texts if text}, request, is_nominal, are_tags)
     if separator:
         request.notes.append(f"The labels are tags, separated by {separator!r}.")
 
@@ -139,16 +142,17 @@ def _unbracketed(text: str) -> str:
     return text
 
 
-def _separator(texts: set[str], request: Request, is_nominal: bool) -> str | None:
+def _separator(texts: set[str], request: Request, is_nominal: bool, are_tags: bool) -> str | None:
     found = [mark for mark in ";|," if any(mark in text for text in texts)]
-    if len(found) > 1:
-        example = min(text for text in texts if found[-1] in text)
-        raise Ambiguity(
-            f"The tags hold both '{found[0]}' and '{found[-1]}', as in '{shortened(example)}'.",
-            [{"tag_separator": mark} for mark in found],
-        )
-    if found:
+    if len(found) == 1 and (are_tags or _combine_freely(texts, found[0])):
         return found[0]
+    if found:
+        example = min(text for text in texts if found[-1] in text)
+        choices: list[Choice] = [{"tag_separator": mark} for mark in found]
+        if not are_tags:  # a comma and a space are usual within a name
+            is_prose = found == [","] and ", " in example
+            choices.insert(0 if is_prose else len(choices), {"label_coding": "classes"})
+        raise Ambiguity(f"'{shortened(example)}' may be one label or several.", choices)
     for mark in " /+":
         pieces = {piece for text in texts for piece in text.split(mark)}
         if pieces != texts and request.options.label_coding == "tags":
@@ -161,6 +165,12 @@ def _separator(texts: set[str], request: Request, is_nominal: bool) -> str | Non
                 [{"label_coding": "classes"}, {"label_coding": "tags"}],
             )
     return None
+
+
+def _combine_freely(texts: set[str], mark: str) -> bool:
+    """Whether a piece starts one cell and follows in another, as the `NOS` of a name never does."""
+    cells = [[piece.strip() for piece in text.split(mark)] for text in texts]
+    return not {cell[0] for cell in cells}.isdisjoint(p for cell in cells for p in cell[1:] if p)
 
 
 def from_lists(rows: Sequence[Sequence[str] | None], request: Request) -> Labels:

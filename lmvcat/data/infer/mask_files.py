@@ -54,7 +54,7 @@ def applied(masks: dict[str, File], parts: Parts, request: Request) -> Parts:
             parts = replace(
                 parts, labels=replace(parts.labels, values=np.where(mask, target, np.nan))
             )
-        order = f" Its columns are the views {parts.view_names}." * is_for_views
+        order = f" Its columns are the views {parts.view_names}." if is_for_views else ""
         request.notes.append(f"{file.name} is the {option}, in which 1 is present.{order}")
         request.fitting.add(option)
     return parts

@@ -19,7 +19,6 @@ from lmvcat.data.infer.variables import Setting, cut_into_views, from_variables
 from lmvcat.data.reading import Ambiguity, Parts, Request, about, commas
 from lmvcat.errors import InputError
 
-PLAIN_TEXT = (".txt", ".dat", ".data")
 Content = Table | roles.Variables | SparseRows | Parts | InputError
 
 
@@ -27,13 +26,19 @@ Content = Table | roles.Variables | SparseRows | Parts | InputError
 class File:
     name: str
     stem: str
-    kind: Literal["table", "whole", "loose", "sheet"]
-    """A table, a file that often is a data set, one that may be no data at all, or a sheet of
-    samples, which is no view."""
+    kind: Literal["table", "whole", "loose", "prose", "sheet"]
+    """A table, a file that often is a data set, one that may be no data at all, text that is no
+    table, or a sheet of samples, which is no view."""
     content: Content
     """An error is raised only if the file turns out to be needed."""
     full_stem: str = ""
     """With the name of its part, if `stem` lost that."""
+
+    def inner_names(self) -> list[str]:
+        """The names of its columns or variables."""
+        if isinstance(self.content, Table):
+            return self.content.names
+        return [*self.content] if isinstance(self.content, dict) else []
 
 
 def named_files(selection: object, files: list[File]) -> list[File]:
@@ -47,7 +52,7 @@ def named_files(selection: object, files: list[File]) -> list[File]:
         exact = [
             f for f in files if text in map(str.lower, (f.name, f.stem, f.full_stem or f.stem))
         ]
-        found += exact * bool(text) or [
+        found += (exact if text else []) or [
             files[i] for i in (matches(item, names) if "*" in str(item) else ())
         ]
     return found
@@ -120,7 +125,7 @@ def _roles(files: list[File], request: Request) -> list[tuple[File, str | None]]
     if options.labels:
         label_files = named_files(options.labels, files)
     else:
-        label_files = [file for file in others if is_label_file(file)]
+        label_files = [f for f in others if is_label_file(f) and f.stem not in request.wanted]
         label_files = [file for file in label_files if means_labels(file.stem)] or label_files
     if len(label_files) > 1 and options.labels is not False:
         names = [file.name for file in label_files]
@@ -196,10 +201,7 @@ def _among(option: Any, variables: roles.Variables) -> Any:
 
 
 def _warn_of_unused_columns(files: list[File], request: Request) -> None:
-    contents = [file.content for file in files]
-    names = [
-        c.names if isinstance(c, Table) else [*c] for c in contents if isinstance(c, Table | dict)
-    ]
+    names = [file.inner_names() for file in files]
     for option in ("ignore", "categorical", "view_mask", "label_mask"):
         for item in items_of(getattr(request.options, option), [n for one in names for n in one]):
             if "*" not in str(item) and not any(matches(item, one) for one in names):
@@ -218,7 +220,7 @@ def _matrices(file: File) -> list[Any]:
     ]
 
 
-def _lengths(file: File) -> set[int]:
+def row_counts(file: File) -> set[int]:
     """The numbers of rows that the file may have."""
     if isinstance(file.content, Table):
         return {len(file.content), len(file.content.without_blank_rows())}
@@ -229,7 +231,7 @@ def _lengths(file: File) -> set[int]:
 
 def _setting(files: list[File]) -> Setting:
     """How the matrices lie, if the number of rows that all files allow tells."""
-    lengths = [found for file in files if (found := _lengths(file))]
+    lengths = [found for file in files if (found := row_counts(file))]
     common = set.intersection(*lengths) - {1} if lengths else set()
     if len(common) != 1:
         return Setting(needs_labels=False)
@@ -250,9 +252,9 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
         and longest_count([name for name in table.names if name[:1].isdigit()])
         <= LONGEST_CHANCE_COUNT
     }
-    sure = {length for file in files if file not in doubtful for length in _lengths(file)}
+    sure = {length for file in files if file not in doubtful for length in row_counts(file)}
     for file, table in doubtful.items():
-        if not sure & _lengths(file):
+        if not sure & row_counts(file):
             request.warnings.append(
                 f"The first row of {file.name or 'the table'} ({commas(table.names)}) is read as "
                 "a header. If it is data, add the option header=false; header=true says that it "
@@ -265,14 +267,14 @@ def _with_headers(files: list[File], request: Request) -> list[File]:
     undecided = {
         f: f.content for f in files if isinstance(f.content, Table) and f.content.may_be_numbered
     }
-    sure = [found for file in files if file not in undecided and (found := _lengths(file))]
+    sure = [found for file in files if file not in undecided and (found := row_counts(file))]
     counts = {
         file: longest_count([column[0] for column in table.without_blank_rows().columns])
         for file, table in undecided.items()
     }
     if sure:
         votes = Counter(length for found in sure for length in found)
-        score = {f: [max(votes[n - k] for n in _lengths(f)) for k in (0, 1)] for f in undecided}
+        score = {f: [max(votes[n - k] for n in row_counts(f)) for k in (0, 1)] for f in undecided}
         numbered = [file for file, (kept, dropped) in score.items() if dropped > kept]
     else:
         numbered = list(undecided) if len(undecided) > 1 and max(counts.values()) > 2 else []

@@ -1,6 +1,7 @@
 """What the usual names of variables, files and columns mean."""
 
 import re
+import unicodedata
 
 _LABEL_WORDS = "labels?|targets?|tags?|class(?:es)?"
 _LABELS = re.compile(
@@ -49,6 +50,16 @@ def id_key(text: str) -> str:
     """The same for 7, 007 and 7.0."""
     number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
     return number[1].lstrip("0") or "0" if number else " ".join(text.split())
+
+
+def loose_key(text: str) -> tuple[str, ...]:
+    """Reduce an id to what survives R's rewriting, and changes of case, accents and padding."""
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+    )
+    letters = re.sub(r"^x(?=[\d._])", "", letters.casefold())  # R puts an X before a digit
+    letters = re.sub(r"(?<!\d)[\W_]+|[\W_]+(?!\d)", "", letters)  # 1-11 is not 11-1
+    return tuple(map(id_key, re.findall(r"\d+|[^\W\d_]+", letters)))
 
 
 def means_id(name: str) -> bool:

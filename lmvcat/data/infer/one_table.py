@@ -34,7 +34,7 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
     id_column = roles.find_id(table, request, free)
     free = _without(free, {id_column})
     if not labels and options.labels is None and needs_labels:
-        label_columns.refuse_unnamed_labels(table, free)
+        label_columns.refuse_unnamed_labels(table, free, request)
     if views and free:
         request.notes.append(f"Columns in no view: {commas([as_ranges(free)])}.")
     if not views:
@@ -99,7 +99,7 @@ def _stated_views(table: Table, request: Request) -> dict[str, list[int]]:
     """The views that an option names, or else those that a trained model needs."""
     if request.options.views is not None:
         return select_views(request.options.views, table.names)
-    names = [feature.name for features in request.wanted.values() for feature in features]
+    names = [(feature.name, feature.repeat) for view in request.wanted.values() for feature in view]
     if len(set(names)) < len(names):  # they came from several files
         return {}
     found = {
@@ -134,14 +134,14 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
         return {"features": features}
     if strays:
         kept = {n or "view": as_selection(c, table.names) for n, c in found.items() if len(c) > 1}
-        rest = as_selection(strays, table.names)
+        rest = {"other columns" if "other" in kept else "other": as_selection(strays, table.names)}
+        readings = [kept | rest, {"all": as_selection(features, table.names)}]
         raise Ambiguity(
-            f"Some columns form groups ({commas(kept)}) and some do not "
-            f"({commas(table.names[column] for column in strays)}).",
+            f"Some {table.across}s form groups ({commas(kept, 4)}) and some do not "
+            f"({commas((table.names[column] for column in strays), 4)}).",
             [
-                {"views": kept},
-                {"views": kept | {"other" if "other" not in kept else "other columns": rest}},
-                {"views": {"all": as_selection(features, table.names)}},
+                {"views": views}
+                for views in (readings if len(strays) < len(kept) else readings[::-1])
             ],
         )
     return found

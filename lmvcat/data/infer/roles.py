@@ -18,19 +18,8 @@ from lmvcat.data.reading import Ambiguity, commas, natural_order
 from lmvcat.errors import InputError
 
 Variables = dict[str, Any]
-NO_DATA = {
-    "name",
-    "names",
-    "mask",
-    "masks",
-    "idx",
-    "index",
-    "indices",
-    "id",
-    "ids",
-    "fold",
-    "folds",
-}
+NO_DATA = {"name", "names", "mask", "masks", "idx", "index", "indices"}
+NO_DATA |= {"id", "ids", "fold", "folds"}
 
 
 def is_matrix(value: Any) -> bool:
@@ -166,9 +155,17 @@ def find_views(variables: Variables, labels: str | None, options: ReaderOptions)
         matrices = [name for name in usable if name not in cells]
         readings += _matrix_readings(variables, matrices, fitting, beside_cell=bool(readings))
         readings = readings or [[name] for name in cells]
+        if readings and readings[-1][0] not in cells:
+            aside = [
+                n
+                for n in names
+                if n not in (*usable, labels) and _fits_as_view(variables[n], lengths)
+            ]
+            readings += [readings[-1] + aside] if aside else []
     if not readings:
         raise InputError(f"Found no views. {contents(variables)} Name them with the option views.")
     if len(readings) > 1:
+        readings.sort(key=lambda names: (any(map(mentions_labels, names)), -len(names)))
         raise Ambiguity(
             f"The views may be {' or '.join(f'[{commas(names)}]' for names in readings)}. "
             f"{contents(variables)}",
@@ -218,3 +215,15 @@ def _lengths(labels: Any) -> set[int]:
 def _fits(value: Any, lengths: set[int] | None) -> bool:
     matrices = value if isinstance(value, list) else [value]
     return lengths is None or any(all(n in m.shape for m in matrices) for n in lengths)
+
+
+def _fits_as_view(value: Any, lengths: set[int] | None) -> bool:
+    """Whether it holds fractions for each row. Then `fold_change` is no fold, whatever its name."""
+    if not is_matrix(value) or value.ndim < 2 or min(value.shape) < 2 or not _fits(value, lengths):
+        return False
+    return not is_whole(value)
+
+
+def is_whole(value: Any) -> bool:
+    stored = value if isinstance(value, np.ndarray) else value.data
+    return stored.dtype.kind != "f" or not (abs(stored - np.trunc(stored)) > 0).any()

@@ -1,13 +1,14 @@
 """Matching the rows of several files, on an id column or by position."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer.names import id_key, plain
-from lmvcat.data.reading import Parts, Request, about, commas, shortened
+from lmvcat.data.infer.names import id_key, loose_key, plain
+from lmvcat.data.reading import Parts, Request, RowMismatch, about, commas, shortened
 from lmvcat.errors import InputError
 
 
@@ -54,9 +55,9 @@ def match_rows(members: list[Member], request: Request) -> list[str] | None:
     lacking = commas(member.name for member in members if member.id_column is None)
     sizes = [{len(m.table), len(m.table.without_blank_rows())} for m in members]
     if any(list(one) != list(ids[0]) for one in ids) or not set.intersection(*sizes):
-        raise InputError(
+        raise RowMismatch(
             f"Some files have an id column, but not {lacking}, and their rows differ in number or "
-            "order. Add one there, or name it with the option id_column."
+            "order. Add an id column there."
         )
     _join_by_position(members)
     request.warnings.append(f"There are no ids in {lacking}, so rows are joined by position.")
@@ -107,13 +108,13 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
                 row_ids.append(text)
         member.rows = np.array([position[key] for key in ids])
     in_files = np.bincount(np.concatenate([member.rows for member in members]))
+    _refuse_near_matches(members, row_ids, np.flatnonzero(in_files < len(members)).tolist())
     for member in reversed(labels_first(members)):
         if len(members) > 1 and (in_files[member.rows] == 1).all():
             others = [row_ids[row] for row in np.setdiff1d(range(len(row_ids)), member.rows)[:3]]
-            raise InputError(
+            raise RowMismatch(
                 f"No id in {member.name} ({commas(row_ids[row] for row in member.rows[:3])}) "
-                f"is in another file ({commas(others)}). Spell them alike, name the id column with "
-                f"the option id_column=NAME, or leave the file out with ignore={member.name}."
+                f"is in another file ({commas(others)}). Give a sample the same id in each."
             )
     if all(_is_row_count(member) for member in members):
         _join_by_position(members)  # a mere count cannot say which rows a shorter file lacks
@@ -123,6 +124,25 @@ def _join_on_ids(members: list[Member], request: Request) -> list[str]:
     on = "the samples' ids" if not is_column else first.table.title(first.id_column)
     request.notes.append(f"The files are joined on {on}.")
     return _without_unmeasured(members, row_ids, request)
+
+
+def _refuse_near_matches(members: list[Member], row_ids: list[str], partial: list[int]) -> None:
+    """Refuse two ids that look alike and are never in one file, since they split one sample."""
+    rows_of = {member.name: set(member.rows.tolist()) for member in members}
+    seen: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for row in partial:
+        files = [name for name, rows in rows_of.items() if row in rows]
+        garbled = row_ids[row].encode().decode("cp1252", "ignore")  # UTF-8 under that encoding
+        for key in {loose_key(row_ids[row]), loose_key(garbled)} - {()}:
+            for other in seen[key]:
+                if not any(other in rows_of[name] for name in files):
+                    holder = next(name for name, rows in rows_of.items() if other in rows)
+                    raise InputError(
+                        f"The id '{shortened(row_ids[other])}' in {holder} nearly matches "
+                        f"'{shortened(row_ids[row])}' in {files[0]}. Spell each sample's id alike "
+                        "in all files. If these are two samples, give one of them another id."
+                    )
+            seen[key].append(row)
 
 
 def _without_unmeasured(members: list[Member], row_ids: list[str], request: Request) -> list[str]:
@@ -159,8 +179,7 @@ def _ids(member: Member) -> dict[str, str]:
         if key in ids:
             raise InputError(
                 f"The id '{shortened(text)}' in {table.place(row, column)} is also in {table.unit} "
-                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample (pivot a long "
-                "table), or name another column with the option id_column=NAME."
+                f"{table.lines[list(ids).index(key)]}. Keep one row for each sample."
             )
         ids[key] = text
     return ids
@@ -175,10 +194,9 @@ def _join_by_position(members: list[Member]) -> None:
     has_labels = any(member.view_name is None for member in members)
     if not is_even and not lines_up:
         sizes = (f"{m.name} {rows[-1] + 1}" for m, rows in zip(members, filled, strict=True))
-        raise InputError(
+        raise RowMismatch(
             f"The files have no ids to join on, and their rows differ in number: {commas(sizes)}. "
-            "Add an id column to each, or an empty row for each absent view. If a first row was "
-            "mistaken, add the option header=true or header=false."
+            "Add an id column to each, or an empty row for each absent view."
         )
     used = np.unique(np.concatenate(filled))
     for member, rows in zip(members, filled, strict=True):

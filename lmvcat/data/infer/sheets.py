@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, label_columns
-from lmvcat.data.infer.columns import has_fractions
+from lmvcat.data.infer.columns import could_be_id, has_fractions
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import means_id, means_labels, mentions_labels
+from lmvcat.data.infer.names import means_id, means_labels, means_subject, mentions_labels
 from lmvcat.data.infer.selection import as_selection, items_of, matches
 from lmvcat.data.reader_options import Selection
 from lmvcat.data.reading import Ambiguity, Request, commas
@@ -32,7 +32,7 @@ def with_sheets(files: list[File], request: Request) -> tuple[list[File], Reques
         and (views or file.kind == "sheet")
     }
     read = [f for f in files if f not in spare and (not views or f in (*views, *label_files))]
-    names = [name for file in read for name in _names(file)]
+    names = [name for file in read for name in file.inner_names()]
     columns = {} if label_files else _label_columns(spare, read, request)
     sheets = {file: replace(spare[file], declared_labels=found) for file, found in columns.items()}
     if groups.named(options.groups, names) is None:
@@ -40,27 +40,16 @@ def with_sheets(files: list[File], request: Request) -> tuple[list[File], Reques
             if groups.named(options.groups, table.names) is not None:
                 sheets.setdefault(file, replace(table, declared_labels=[]))
     for file in _file_named(options.groups, files):
-        if groups.named(options.groups, _names(file)) is None or file not in sheets:
+        if groups.named(options.groups, file.inner_names()) is None or file not in sheets:
             sheets[file] = _as_list(file, str(options.groups), "groups")
     for file in _file_named(options.id_column, files):
-        if groups.named(options.id_column, [n for f in files for n in _names(f)]) is None:
+        if groups.named(options.id_column, [n for f in files for n in f.inner_names()]) is None:
             sheets[file] = replace(_as_list(file, "id", "id_column"), id_column=0)
             request = request.with_options(id_column=None)
     kept = [file for file in files if file in sheets or file.kind != "sheet"]
     return [
         replace(f, kind="sheet", content=sheets[f]) if f in sheets else f for f in kept
     ], request
-
-
-def _names(file: File) -> list[str]:
-    content = file.content
-    return (
-        content.names
-        if isinstance(content, Table)
-        else [*content]
-        if isinstance(content, dict)
-        else []
-    )
 
 
 def _file_named(option: object, files: list[File]) -> list[File]:
@@ -71,7 +60,7 @@ def _label_columns(
     spare: dict[File, Table], read: list[File], request: Request
 ) -> dict[File, list[int]]:
     """The files that are read anyway come first, unless only a feature's name starts alike."""
-    option, names = request.options.labels, [name for file in read for name in _names(file)]
+    option, names = request.options.labels, [name for file in read for name in file.inner_names()]
     if option is None and not any(map(means_labels, names)):
         return _unnamed_labels({f: t for f, t in spare.items() if f.kind == "sheet"}, request)
     if not option or any(_has_labels(file, option) for file in read):
@@ -88,7 +77,7 @@ def _label_columns(
 
 
 def _has_labels(file: File, option: Selection) -> bool:
-    names, table = _names(file), file.content
+    names, table = file.inner_names(), file.content
     columns = [column for item in items_of(option, names) for column in matches(item, names)]
     if not isinstance(table, Table) or groups.named(option, names) is not None:
         return bool(columns)
@@ -114,7 +103,9 @@ def likely_labels(table: Table) -> list[str]:
     return [
         name if (name := table.names[column]) else as_selection([column], table.names)
         for column in _beside_id(table)
-        if 1 < len(set(table.texts(column))) <= len(table) / 2 and not has_fractions(table, column)
+        if 1 < len(set(table.texts(column))) <= len(table) / 2
+        and not has_fractions(table, column)
+        and not means_subject(table.names[column])
     ]
 
 
@@ -134,12 +125,14 @@ def _as_list(file: File, name: str, option: str) -> Table:
             f"The option {option} names {file.name}, which has more than that one column. Name "
             "the column, and name the views with the option views."
         )
+    if len(content.names) > 1 and (content.names[1] == "id" or not could_be_id(content, 0)):
+        content = replace(content, names=content.names[::-1], columns=content.columns[::-1])
     key = 0 if len(content.names) > 1 else None
     return replace(content, names=[*content.names[:-1], name], declared_labels=[], id_column=key)
 
 
 def describes_columns(file: File, files: list[File], request: Request) -> bool:
-    """Whether it does, and so is left out. Refuses where those columns may be the samples."""
+    """Whether it has a row for each of another table's features. Asks if those may be samples."""
     if not isinstance(file.content, Table) or is_label_file(file):
         return False
     table = file.content.without_blank_rows()
@@ -158,9 +151,10 @@ def describes_columns(file: File, files: list[File], request: Request) -> bool:
         said = f"{file.name} lists the columns of {holders[0].name} in its {table.title(column)}"
         has_labels = any(_may_have_labels(f, request) for f in files if f is not file)
         if not request.wanted and not has_labels:
-            raise InputError(
-                f"{said}. If those are samples, add the option samples_in=columns. "
-                f"If they are features, add the option ignore={file.name}."
+            raise Ambiguity(
+                f"{said}. Those may be samples, or features.",
+                [{"samples_in": "columns"}, {"ignore": [file.name]}],
+                must_ask=True,
             )
         request.warnings.append(f"{said}, so its rows are no samples, and it is left out.")
         return True

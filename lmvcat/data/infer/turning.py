@@ -1,7 +1,9 @@
 """Tables with a column for each sample, as the option samples_in=columns declares them."""
 
 import re
+from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,15 +11,15 @@ from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import groups
 from lmvcat.data.infer.columns import could_be_id
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import id_key
-from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.names import id_key, loose_key, means_id, mentions_labels
+from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
-from lmvcat.data.reading import Request, commas
+from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError
 
 
 def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File], Request]:
-    """A table that lists the samples of another's header has them in rows, and is their sheet."""
+    """Turn the tables, except one that lists the samples of another's header: their sheet."""
     options = request.options
     tables = tables_of(files)
     if options.samples_in != "columns" or not tables:
@@ -39,6 +41,7 @@ def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File
     samples = {id_key(text) for f, column in sheets.items() for text in tables[f].texts(column)}
     unused = items_of(options.ignore, [name for table in tables.values() for name in table.names])
     found: dict[File, File] = {}
+    annotations: list[str] = []
     for file in sorted(to_turn, key=is_label_file):
         table = tables[file]
         sizes = {len(f.content) for f in found.values() if isinstance(f.content, Table)}
@@ -47,12 +50,21 @@ def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File
             continue  # it has a row for each sample already
         unused = [item for item in unused if not item or item not in table.names]
         try:
-            found[file] = replace(file, content=_turned(table, file.name, samples, request))
+            turned = _turned(table, file.name, samples, request)
+            found[file] = replace(file, content=turned)
+            if not is_labels and (file in views or not views):
+                annotations += _annotations(table, turned, samples, request)
         except InputError as error:
             found[file] = replace(file, content=error)
     if not found:
         return files, request
     request.fitting.add("samples_in")
+    if annotations := [name for name in dict.fromkeys(annotations) if name not in unused]:
+        said = f"{commas(annotations)} may describe the features or the samples, and be neither."
+        if options.ignore is None:
+            raise Ambiguity(said, [{"ignore": annotations}, {"ignore": []}], must_ask=True)
+        if options.ignore:
+            request.warnings.append(f"{said} They are read as data, since ignore lacks them.")
     for file in in_rows | sheets.keys():
         key = sheets.get(file) if options.id_column is None else None
         is_labels = is_label_file(file) and not options.labels
@@ -72,14 +84,16 @@ def tables_of(files: list[File]) -> dict[File, Table]:
 
 def sample_listings(tables: dict[File, Table]) -> dict[tuple[File, File], int]:
     """For a sheet and a table, the sheet's column that has most of the table's header."""
-    headers = {f: set(map(id_key, t.names[1:])) - {""} for f, t in tables.items() if t.has_header}
+    headers = {
+        f: set(map(loose_key, t.names[1:])) - {()} for f, t in tables.items() if t.has_header
+    }
     found = {}
     for sheet, table in tables.items():
         others = {file: header for file, header in headers.items() if file is not sheet}
         for column in range(len(table.names)) if others else ():
             if not could_be_id(table.only(column, np.arange(min(len(table), 50))), 0):
                 continue
-            ids = set(map(id_key, table.texts(column)))
+            ids = set(map(loose_key, table.texts(column)))
             for file, header in others.items():
                 is_apart = 2 * len(header & headers.get(sheet, set())) <= len(header)
                 n_shared = len(ids & header)
@@ -115,8 +129,13 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
         np.float64 if is_numeric else TEXT,
     )
     names, columns = table.texts(0) if has_names else [""] * len(table), list(cells.T)
+    full_names, counts = names, Counter(names)
+    if has_names and len(counts) < len(names) and kept[0] > 1:
+        seconds = zip(names, table.texts(1), strict=True)
+        full_names = [f"{one} {two}" if counts[one] > 1 else one for one, two in seconds]
     if table.has_header:
-        names, columns = ["", *names], [np.array([table.names[c] for c in kept], TEXT), *columns]
+        names, full_names = ["", *names], ["", *full_names]
+        columns.insert(0, np.array([table.names[c] for c in kept], TEXT))
     request.notes.append(f"{name or 'The table'} has a column for each sample, and was turned.")
     return Table(
         names,
@@ -127,6 +146,7 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
         decimal=table.decimal,
         id_column=0 if table.has_header else None,
         across="row",
+        full_names=full_names,
     )
 
 
@@ -136,3 +156,50 @@ def _starts_with_names(table: Table, samples: set[str]) -> bool:
         return table.is_text(0)
     first, *others = (re.sub(r"\d+", "0", name) for name in table.names)
     return id_key(table.names[0]) not in samples and first not in others
+
+
+def _annotations(table: Table, turned: Table, samples: set[str], request: Request) -> list[str]:
+    """Name the columns of numbers that may describe features, and such rows about samples."""
+    if not table.has_header:
+        return []
+    columns = (turned.lines - 1).tolist()
+    names = [table.names[column] for column in columns]
+    last_text = max((c for c in range(columns[len(columns) // 2]) if table.is_text(c)), default=0)
+    found = [n for c, n in zip(columns, names, strict=True) if c < last_text or means_id(n)]
+    found = [name for name in found + _odd_names(names) if id_key(name) not in samples]
+    if request.wanted or not turned.has_header:
+        return [name for name in found if name]
+    options, rows = request.options, turned.names[1:]
+    stated = [options.labels or None, options.groups or None, options.categorical]
+    taken = {
+        c
+        for option in stated
+        for item in items_of(option, turned.names)
+        for c in matches(item, turned.names)
+    }
+
+    def is_no_feature(row: int) -> bool:
+        return row in taken or mentions_labels(turned.names[row]) or turned.is_text(row)
+
+    above = max(filter(is_no_feature, range(1, min(10, len(rows) // 4) + 1)), default=1)
+    odd = {*rows[: above - 1], *_odd_names(rows)}
+    if columns[0] > 1 or names[0] in found:  # they leave the further columns of names empty
+        odd.update(_at_the_ends(rows, [not text for text in table.texts(1)]))
+    found += [name for row, name in enumerate(rows, 1) if name in odd and not is_no_feature(row)]
+    return [name for name in found if name]
+
+
+def _odd_names(names: list[str]) -> list[str]:
+    """Find the first and last names that are unlike all others, as `length` is beside s1, s2."""
+    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    counts = Counter(shapes)
+    lone = _at_the_ends(names, [counts[shape] == 1 for shape in shapes])
+    return lone or _at_the_ends(names, ["0" not in shape for shape in shapes])
+
+
+def _at_the_ends(names: list[str], is_marked: list[bool]) -> list[str]:
+    """The marked names, if they are few, and none stands between two others."""
+    others = [index for index, marked in enumerate(is_marked) if not marked]
+    if 2 * len(others) <= len(names) or others[-1] - others[0] >= len(others):
+        return []
+    return list(compress(names, is_marked))

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.infer import groups, roles, splits
-from lmvcat.data.infer.coded import as_cells
+from lmvcat.data.infer.coded import text_labels
 from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
 from lmvcat.data.infer.orientation import orient, take_mask
 from lmvcat.data.infer.roles import Variables, contents, dense
@@ -179,8 +178,7 @@ def _block(spare: Variables, request: Request, setting: Setting) -> Parts:
         require_memory(24 * n_rows * turned_labels[0].shape[1], "The labels")
         values = dense(turned_labels[0])
         if values.dtype.kind == "U":
-            texts = values.ravel().tolist()
-            values = as_cells([None if text.lower() in MISSING else text for text in texts])
+            values = text_labels(values.ravel().tolist(), request)
         else:
             known = take_mask(spare, "label_mask", values.shape, lie, request)
             values = np.where(known, values.astype(np.float64), np.nan)

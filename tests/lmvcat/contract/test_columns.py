@@ -124,3 +124,12 @@ def test_a_model_of_another_revision_opens_with_a_warning(model, tmp_path, caplo
     path.write_text(json.dumps(json.loads(path.read_text()) | {"revision": 99}))
     Echo.load(path.parent)
     assert "saved by revision 99" in caplog.text
+
+
+def test_a_repeated_name_moves_no_column(tmp_path):
+    table = TABLE.drop(columns="a_colour").set_axis(["g", "h", "g", "label_1", "label_2"], axis=1)
+    data = lmvcat.load_dataset(written(table, tmp_path / "old.csv"), views="1-2,3")
+    (model := Echo().fit(data)).save(tmp_path / "model")
+    moved, expected = table.iloc[:, [1, 0, 2]], model.predict_scores(data)
+    np.testing.assert_allclose(predicted(moved, tmp_path), expected)
+    np.testing.assert_allclose(Predictor(model).predict(moved), expected)

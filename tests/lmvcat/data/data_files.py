@@ -1,6 +1,7 @@
 """Writers for the formats that the readers take, and checks on what they read."""
 
 import csv
+import shlex
 
 import h5py
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import lmvcat
+from lmvcat.data.reader_options import parse_option
 
 
 def cell(*items, column=False):
@@ -76,3 +78,28 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(view, other)
     for part in ("view_mask", "labels", "label_mask"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def hinted(message):
+    """The options of each line that a refusal offers."""
+    lines = [line.split("  gives ")[0] for line in message.splitlines() if "  gives " in line]
+    return [dict(map(parse_option, shlex.split(line))) for line in lines]
+
+
+def read_or_follow(source, **options):
+    """The data as it is read, or else as the first hint of its refusal reads it."""
+    try:
+        return lmvcat.load_dataset(source, **options)
+    except lmvcat.InputError as error:
+        message = str(error)
+    assert hinted(message), message
+    assert sum(len(line) // 100 + 1 for line in message.splitlines()) <= 24, message
+    return lmvcat.load_dataset(source, **options | hinted(message)[0])
+
+
+def converted(source):
+    """Run the line of Python that a refusal ends in, and read the file that it writes."""
+    *command, code = shlex.split(refusal(source).splitlines()[-1])
+    assert command == ["python", "-c"]
+    exec(code, {})
+    return lmvcat.load_dataset(code.split("'")[-2])

@@ -1,7 +1,5 @@
 """Cohorts as they are published: sheets of samples, groups, and samples in columns."""
 
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +7,8 @@ from scipy import sparse
 from scipy.io import mmwrite, savemat
 
 import lmvcat
-from lmvcat.data.reader_options import parse_option
-from tests.lmvcat.data.data_files import assert_same, refusal, write_csv
-from tests.support import reference_file
+from tests.lmvcat.data.data_files import assert_same, hinted, refusal, write_csv
 
-# anndata writes no Arrow strings, so pandas is told to make none while files are written.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
 IDS = [f"s{row}" for row in range(12)]
@@ -44,23 +39,20 @@ def in_columns(folder):
 def annotated(frame, obs=None, is_sparse=False):
     anndata = pytest.importorskip("anndata")
     values = sparse.csc_matrix(frame.to_numpy()) if is_sparse else frame.to_numpy()
-    with pd.option_context("future.infer_string", False):
-        obs = pd.DataFrame({} if obs is None else obs.to_dict("list"), list(frame.index))
-        return anndata.AnnData(values, obs, pd.DataFrame(index=list(frame.columns)))
+    obs = pd.DataFrame({} if obs is None else obs.to_dict("list"), list(frame.index))
+    return anndata.AnnData(values, obs, pd.DataFrame(index=list(frame.columns)))
 
 
 def as_h5ad(folder):
-    with pd.option_context("future.infer_string", False):
-        annotated(SMELL, SHEET).write_h5ad(folder / "smell.h5ad")
-        annotated(COLOUR, is_sparse=True).write_h5ad(folder / "colour.h5ad")
+    annotated(SMELL, SHEET).write_h5ad(folder / "smell.h5ad")
+    annotated(COLOUR, is_sparse=True).write_h5ad(folder / "colour.h5ad")
     return folder
 
 
 def as_h5mu(folder):
     mudata = pytest.importorskip("mudata")
-    with pd.option_context("future.infer_string", False):
-        views = {"colour": annotated(COLOUR, is_sparse=True), "smell": annotated(SMELL, SHEET)}
-        mudata.MuData(views).write(folder / "teas.h5mu")
+    views = {"colour": annotated(COLOUR, is_sparse=True), "smell": annotated(SMELL, SHEET)}
+    mudata.MuData(views).write(folder / "teas.h5mu")
     return folder / "teas.h5mu"
 
 
@@ -73,11 +65,6 @@ def as_mtx(folder):
     (folder / "teas.clist").write_text("\n".join(lines))
     write_csv(folder / "who.csv", [["id", "person"], *zip(IDS, SUBJECTS, strict=True)])
     return folder
-
-
-def hinted(message):
-    lines = [line.split("  gives ")[0] for line in message.splitlines() if "  gives " in line]
-    return [dict(map(parse_option, shlex.split(line))) for line in lines]
 
 
 @pytest.mark.parametrize(
@@ -176,8 +163,7 @@ def test_a_data_set_is_read_as_before_with_a_newer_kind_of_file_beside_it(tmp_pa
 
 def test_a_models_features_are_found_by_name_in_anndata(tmp_path):
     trained = lmvcat.load_dataset(as_h5ad(tmp_path) / "smell.h5ad", labels="kind")
-    with pd.option_context("future.infer_string", False):
-        annotated(SMELL.iloc[:, ::-1].assign(new=1.0)).write_h5ad(tmp_path / "new.h5ad")
+    annotated(SMELL.iloc[:, ::-1].assign(new=1.0)).write_h5ad(tmp_path / "new.h5ad")
     found = lmvcat.load_dataset(tmp_path / "new.h5ad", like=trained)
     np.testing.assert_array_equal(found.views[0], trained.views[0])
 
@@ -187,23 +173,3 @@ def test_a_cut_file_says_so(tmp_path, write, name):
     path = write(tmp_path) / name
     path.write_bytes(path.read_bytes()[:200])
     assert "cut short" in refusal(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "dims", "digest"),
-    [
-        ("samples-in-columns", {}, [4, 5], "039d68f27286"),
-        ("counts-and-sample-sheet", {"labels": "group"}, [60], "ab0033b3aa9a"),
-        ("graph-beside", {}, [5], "674bae788958"),
-        ("mudata/teas.h5mu", {"labels": "kind"}, [5, 4], "f32a7201ad34"),
-        ("matrix-market", {}, [12, 9], "69983f763c2f"),
-        ("class-inside-matrix/teas.mat", {"labels": 6}, [5], "3c0b7ff3177c"),
-    ],
-)
-def test_saved_layouts_are_read_or_have_a_hint_that_works(name, options, dims, digest):
-    path = reference_file(f"data/as-saved-2/{name}")
-    try:
-        data = lmvcat.load_dataset(path, **options)
-    except lmvcat.InputError as error:
-        data = lmvcat.load_dataset(path, **options, **hinted(str(error))[0])
-    assert (len(data), data.view_dims, data.n_labels, data.digest()[:12]) == (40, dims, 3, digest)

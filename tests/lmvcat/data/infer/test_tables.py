@@ -31,7 +31,6 @@ def table(tmp_path):
 SAVED_AS = {
     "plain": TEXT,
     "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
-    "western excel": TEXT.encode("cp1252"),
     "old mac": TEXT.replace("\n", "\r"),
     "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
     "decomposed": unicodedata.normalize("NFD", TEXT),
@@ -180,7 +179,7 @@ def test_faults_are_reported_with_their_place(table, old, new, said):
 
 def test_columns_outside_the_groups_are_not_guessed(table):
     path = table("age,a_1,a_2,b_1,b_2,class\n0.5,1,2,3,4,x\n")
-    assert """views='{"a": "2-3", "b": "4-5"}'""" in refusal(path)
+    assert """views='{"a": "2-3", "b": "4-5", "other": "age"}'""" in refusal(path)
     assert lmvcat.load_dataset(path, views={"all": ["1-5"]}).view_dims == [5]
 
 

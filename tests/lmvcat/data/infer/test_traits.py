@@ -8,7 +8,7 @@ from scipy.io import savemat
 import lmvcat
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
-from tests.lmvcat.data.data_files import assert_same, cell, refusal
+from tests.lmvcat.data.data_files import assert_same, cell, hinted, refusal
 from tests.lmvcat.data.layouts import framed, save_arff, save_libsvm, save_vecs, save_xlsx
 
 RNG = np.random.default_rng(0)
@@ -144,16 +144,14 @@ def test_what_is_left_out_is_named(tmp_path, caplog):
     framed(Y, "m").to_csv(tmp_path / "labels.csv", index=False)
     savemat(tmp_path / "b.mat", {"X": B, "year": 2020, "who": "us"})
     np.save(tmp_path / "centres.npy", A[:5])
-    np.save(tmp_path / "scores.npy", Y)
+    np.save(tmp_path / "folds.npy", CLASSES)
     np.savez(tmp_path / "z.npz", X=np.c_[A, B], Y=Y)
     (tmp_path / "README.txt").write_text("Made by us.\nCite us, please.\n")
     (tmp_path / "paper.pdf").write_bytes(b"%PDF")
     assert_same(lmvcat.load_dataset(tmp_path), TAGGED)
     said = account(tmp_path) + caplog.text
-    assert all(
-        f"{name} is left out" in said
-        for name in ("centres.npy", "scores.npy", "z.npz", "README.txt")
-    )
+    assert all(f"{name} is left out" in said for name in ("centres.npy", "z.npz", "README.txt"))
+    assert "like a view: folds.npy" in said
     assert "Not read: paper.pdf" in said
     assert "Not used: year, who" in said
 
@@ -317,18 +315,16 @@ def test_libsvm_parts_under_their_own_names(tmp_path, names):
     assert (data.labels.tolist(), data.test_rows.tolist()) == (Y.tolist(), LAST_ROWS)
 
 
-def test_masks_in_files_of_their_own(tmp_path, caplog):
+def test_masks_in_files_of_their_own(tmp_path):
     present, known = np.ones((30, 2), int), np.ones_like(Y)
     present[:4, 0] = known[5:9, 1] = 0
     for name, matrix in {"a.dat": A, "b.data": B, "labels.txt": Y, "label_mask.txt": known}.items():
         np.savetxt(tmp_path / name, matrix)
     np.save(tmp_path / "mask.npy", present.T)
-    assert lmvcat.load_dataset(tmp_path).view_mask.all()
-    assert "mask.npy is left out" in caplog.text
-    data = lmvcat.load_dataset(tmp_path, view_mask="mask.npy")
+    data = lmvcat.load_dataset(tmp_path, **hinted(refusal(tmp_path))[0])
     assert (data.view_mask == present).all()
     assert (data.label_mask == known).all()
     pd.DataFrame({"b": present[:, 1], "a": present[:, 0]}).to_csv(
         tmp_path / "view_mask.csv", index=False
     )
-    assert (lmvcat.load_dataset(tmp_path).view_mask == present).all()
+    assert (lmvcat.load_dataset(tmp_path, ignore="mask.npy").view_mask == present).all()
