@@ -14,6 +14,7 @@ PARTS = (
     "protocols",
     "search",
     "history",
+    "watching",
     "commands",
     "explain",
     "fixed_costs",

@@ -11,6 +11,7 @@ from orchestrator.engine import machine
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
+from orchestrator.planning.carried_over import require_checked
 from orchestrator.planning.displaced import displaced_records
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
@@ -24,13 +25,20 @@ from orchestrator.planning.remarks import (
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Plan, Record
 from orchestrator.records.further import MetricFunction
+from orchestrator.records.inputs import MetricCode, write_note
 from orchestrator.records.labels import write_labels
 from orchestrator.records.migrate import PLAN_FILE
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store, collector_paused
-from orchestrator.records.versions import first_result, read_versions
+from orchestrator.records.versions import (
+    Version,
+    count_versions_elsewhere,
+    first_result,
+    read_versions,
+)
 from orchestrator.report.checks import check_settings
-from orchestrator.study.code.kept import adopt_earlier_digests, keep_copies
+from orchestrator.study.code.identity import identify_method
+from orchestrator.study.code.kept import keep_copies
 from orchestrator.study.loading import Study
 from orchestrator.study.own_metrics import reporting
 from orchestrator.study.source_studies import read_source_studies
@@ -62,16 +70,18 @@ def prepare(
     download: bool = True,
     note: str | None = None,
     lock: Callable[[], None] = lambda: None,
+    once_identified: Callable[[], None] | None = None,
 ) -> Prepared:
     """With `write`, the store then has the plan and all that needs no training.
 
+    `once_identified` may change the digests of the user's code before any key is made.
     `lock` is called before anything is written. Without `download`, a named data set is read only
     where it is at hand and the plan needs it.
     """
     store = Store(out, study.name)
-    functions = [metric.function for metric in study.metrics.values()]
-    for warning in adopt_earlier_digests((spec.code for spec in study.specs), functions, store):
-        display.warn(warning)
+    metric_notes = identify(study, store, display)
+    if once_identified:
+        once_identified()
     codes, versions = study.codes, read_versions(store)
     study = with_versions(study, store, versions)
     keys = Keys(study)
@@ -89,11 +99,17 @@ def prepare(
             candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
             records = store.read_records()
             planner = Planner(plan, keys, candidates, records, search_only=search_only)
+        if not once_identified:
+            require_checked(planner.snapshot(store), keys)
         for notice in _changes_since_last_run(planner.snapshot(store), records, keys):
             display.warn(notice)
         if write:
             store.write_present_format()
             keep_copies(codes, store)
+            for own_digest, metric_note in metric_notes:
+                write_note(store, own_digest, metric_note)
+            for ledger in filter(None, (code.ledger for code in study.codes)):
+                ledger.keep()
             _tidy(store, display)
         reuse = Reuse(keys, store)
         planner = planner if planner.finished else reuse.added_to(planner, copy=write)
@@ -104,14 +120,41 @@ def prepare(
         of_folds = [own for source in keys.sources.values() for own in source.warnings()]
         for warning in (*planner.news(), *remarks(study, plan), *of_folds, *names):
             display.warn(warning)
+        plan.versions_elsewhere = count_versions_elsewhere(store, plan, versions)
         numbering = Numbering(store, plan, keys, versions, note)
         if numbering.is_new and versions:
-            display.say(f"This is a new version of {study.main.label}: {numbering.version.name}.")
+            display.say(_new_version(study, numbering.version, versions))
         own = {name: reporting(metric, display.warn) for name, metric in study.metrics.items()}
         prepared = Prepared(keys, store, planner, numbering, own)
         if write:
             _bring_store_up_to_date(prepared)
     return prepared
+
+
+def _new_version(study: Study, version: Version, earlier: dict[int, Version]) -> str:
+    text = f"This is a new version of {study.main.label}: {version.name}."
+    last = earlier.get(version.runs.previous or 0) or earlier[max(earlier)]
+    was, now = last.definition.method, version.definition.method
+    if was.name == now.name and was.source_digest != now.source_digest:
+        text += (
+            f" If the edit changes no result, add --same-as {last.name}: that checks it, and keeps "
+            f"the records of {last.name}."
+        )
+    return text
+
+
+def identify(study: Study, store: Store, display: Display) -> list[tuple[str, MetricCode]]:
+    """Give the user's methods and metrics their digests, and return the notes on the metrics."""
+    last = store.read_file(Plan, PLAN_FILE)
+    functions = [metric.function for metric in study.metrics.values()]
+    functions += [
+        str(metric.function) for metric in (last.further_metrics.values() if last else ())
+    ]
+    for spec in study.specs:
+        if warning := identify_method(spec.name, spec.code, functions, store, last):
+            display.warn(warning)
+    notes = [(metric, metric.identify(store, last)) for metric in study.metrics.values()]
+    return [(metric.own_digest, note) for metric, note in notes]
 
 
 def _read(study: Study, keys: Keys, store: Store, display: Display, download: bool) -> None:

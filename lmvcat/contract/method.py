@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -100,6 +100,9 @@ class Method(ABC):
     """If so, a study calls `score_fold` in place of `fit` and `predict_scores`."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named overrides that a study can list under `ablations`."""
+    depends_on: ClassVar[Sequence[str]] = ()
+    """Files and folders, from its module's folder, that it reads through compiled code or another
+    process. A study sees the files that Python opens by itself."""
     title: ClassVar[str] = ""
     """The name in tables, where it differs from the name in a study."""
     registered_name: ClassVar[str]

@@ -5,7 +5,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from importlib.util import resolve_name
 from itertools import groupby
 from typing import Any
@@ -17,31 +17,34 @@ READ_DOCSTRINGS = frozenset({"__doc__", "getdoc", "getsource"})
 _HOLD_DATA = ("Enum", "Flag", "NamedTuple", "TypedDict", "BaseModel", "Params", "Settings")
 
 
-def source_digests(sources: Sequence[bytes]) -> list[str]:
+def source_digests(sources: Sequence[bytes], models: frozenset[str] | None = None) -> list[str]:
     """One for each module of a user's code, blind to what cannot change a result.
 
     That is comments, formatting, docstrings and the class attributes that only a study reads. One
-    of the last two counts as soon as any of the modules may read it.
+    of the last two counts as soon as any of the modules may read it. `models` names the classes
+    that are methods or torch modules, where the code has been imported and that is known.
     """
     read = frozenset[str]().union(*map(_inert_names_read, sources))
-    return [source_digest(source, read) for source in sources]
+    return [source_digest(source, read, models) for source in sources]
 
 
-@lru_cache(maxsize=1024)
-def source_digest(source: bytes, read: frozenset[str] = frozenset()) -> str:
+@cache
+def source_digest(
+    source: bytes, read: frozenset[str] = frozenset(), models: frozenset[str] | None = None
+) -> str:
     """It is the same on every version of Python. Saved models hold it, so it never changes."""
     tree = _parse(source)
     if tree is None:
         return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
-    _drop_declarations(tree, DECLARATIONS - read)
+    _drop_declarations(tree, DECLARATIONS - read, models)
     words = _words(tree, keep_docstrings=bool(read & READ_DOCSTRINGS))
     return hashlib.sha256("\n".join(words).encode()).hexdigest()
 
 
-@lru_cache(maxsize=1024)
+@cache
 def _inert_names_read(source: bytes) -> frozenset[str]:
     tree = _parse(source) or ast.Module([], [])
-    _drop_declarations(tree, DECLARATIONS)
+    _drop_declarations(tree, DECLARATIONS, None)
     fields = ("id", "attr", "name", "value")  # a name, an attribute, an import, or text for getattr
     words = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
     read = {word for word in words if isinstance(word, str)}
@@ -50,12 +53,15 @@ def _inert_names_read(source: bytes) -> frozenset[str]:
     return (DECLARATIONS | READ_DOCSTRINGS) & read
 
 
-def _drop_declarations(tree: ast.Module, names: frozenset[str]) -> None:
+def _drop_declarations(
+    tree: ast.Module, names: frozenset[str], models: frozenset[str] | None
+) -> None:
     """A class whose attributes are its data, such as an Enum or a dataclass, has none."""
     for node in tree.body:
         if not isinstance(node, ast.ClassDef) or node.decorator_list or not node.bases:
             continue
-        if not any(ast.unparse(base).endswith(_HOLD_DATA) for base in node.bases):
+        holds_data = any(ast.unparse(base).endswith(_HOLD_DATA) for base in node.bases)
+        if not holds_data and (models is None or node.name in models):
             node.body = [line for line in node.body if _declared(line) not in names]
 
 
@@ -99,7 +105,7 @@ def _words(tree: ast.AST, keep_docstrings: bool) -> Iterator[str]:
                 if isinstance(value, list) and not keep_docstrings
                 else value
                 for name, value in sorted(ast.iter_fields(item))
-                if name not in _INERT_FIELDS
+                if name not in _INERT_FIELDS and (name, value) != ("is_lazy", 0)
             }
             fields = {name: value for name, value in fields.items() if value not in (None, [])}
             yield f"{type(item).__name__}({' '.join(fields)})"

@@ -12,7 +12,7 @@ from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan
 from orchestrator.records.results import Results
 from orchestrator.records.store import CODE_FOLDER, Store
-from orchestrator.study.code.kept import code_as_run, edited_files
+from orchestrator.study.code.kept import code_as_run, edited_files, require_same_files
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.code.modules import on_path
 from orchestrator.study.code.notebook import LISTING_FILE
@@ -90,7 +90,7 @@ def require_models(results: Results, config: Configuration, verb: str) -> None:
 
 @contextmanager
 def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type[Method]]:
-    code = code_as_run(store, entry, folders_of(study))
+    require_same_files(code := code_as_run(store, entry, folders_of(study)), entry.label)
     with code.running():
         yield code.find(entry.name)
 
@@ -106,7 +106,7 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     """The source of the user's methods and masks, by its path under an importable folder."""
     found: dict[str, bytes] = {}
     for entry in present_methods(plan):
-        if LISTING_FILE not in store.code_files(entry.source_digest):
+        if LISTING_FILE not in store.code_files(entry.copy_digest):
             found |= code_as_run(store, entry, folders_of(study)).files
     for dataset in plan.datasets:
         found |= store.read_code(dataset.masks_digest)

@@ -34,7 +34,7 @@ from orchestrator.records.importance import FeatureEntry, Importance, ViewEntry,
 from orchestrator.records.results import Results
 from orchestrator.records.store import MODEL_FOLDER, Store
 from orchestrator.report.tables.importance import printed
-from orchestrator.study.code.kept import code_as_run
+from orchestrator.study.code.kept import code_as_run, require_same_files
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
@@ -64,6 +64,7 @@ def explain(store: Store, wish: Wish) -> None:
             display.phase("hiding views and shuffling features", lambda: f"{models.calls:,} runs"),
         ):
             importance = _measured(plan, source.data, records, folds)
+    importance.names_digest = source.names_digest
     write_importance(store, config, importance)
     for warning in warnings:
         display.warn(warning)
@@ -126,6 +127,7 @@ class _Models:
         entry = next(entry for entry in self._results.plan.methods if entry.label == label)
         if label not in self._codes:
             self._codes[label] = code_as_run(store, entry, folders_of(self._study))
+            require_same_files(self._codes[label], label)
         code = self._codes[label]
         with _running(code, label):
             method = code.find(entry.name)
@@ -134,7 +136,9 @@ class _Models:
                     f"The study ran revision {entry.revision} of {entry.name}, and this is "
                     f"revision {method.revision}. Run the study again first."
                 )
-            model = self._kept(method, record) or self._trained(method, label, record, layout)
+            is_whole = record.model_is_whole or not entry.source_digest
+            kept = self._kept(method, record) if is_whole else None
+            model = kept or self._trained(method, label, record, layout)
 
         def predict(rows: Dataset) -> np.ndarray:
             rows.read_as = model.read_as or rows.read_as  # the digest has shown that they fit
@@ -155,7 +159,7 @@ class _Models:
     def _trained(
         self, method: type[Method], label: str, record: Record, layout: FoldLayout
     ) -> Method:
-        self._display.say(f"Training fold {record.fold} of {label}, whose model is not kept.")
+        self._display.say(f"Training fold {record.fold} of {label}, whose whole model is not kept.")
         train, validation = (
             read_only(layout.take(self._source.data, rows))
             for rows in (layout.train_rows, layout.validation_rows)

@@ -157,7 +157,7 @@ class _Supplement:
         for entry in present_methods(plan):
             if entry.name == COMMAND:
                 code = CommandCode.of_copy(
-                    results.store.read_code(entry.source_digest), entry.uses_gpu
+                    results.store.read_code(entry.copy_digest), entry.uses_gpu
                 )
                 place = f"commands/{self._method_slugs[entry.label]}"
                 files |= code.moved(command_keys(self._study, entry.label), place)
@@ -243,7 +243,8 @@ def _copy(results: Results, plan: Plan, out: Path, scrubber: Scrubber) -> Store:
         files = {name: (source.trial_folder(record.key) / name).read_bytes() for name in names}
         placeless = record.model_copy(update={"host": "", "process": 0})
         store.write_record(scrubber.cleaned(placeless), {}, files)
-    digests = {m.source_digest for m in plan.methods} | {d.masks_digest for d in plan.datasets}
+    digests = {d for m in plan.methods for d in (m.source_digest, m.copy_digest)}
+    digests |= {d.masks_digest for d in plan.datasets}
     for name in (f"{CODE_FOLDER}/{digest}" for digest in digests if digest):
         if (source.folder / name).is_dir():
             compiled = shutil.ignore_patterns("__pycache__")

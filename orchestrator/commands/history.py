@@ -14,6 +14,7 @@ from rich.text import Text
 from lmvcat.errors import InputError
 from lmvcat.metrics import default_metric, evaluate
 from orchestrator.records.history import OPTIMISM, History, Pairing
+from orchestrator.records.inputs import SameAs, read_notes
 from orchestrator.records.labels import UNREADABLE, Labels, read_labels
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.predictions import read_scores
@@ -25,47 +26,63 @@ from orchestrator.terminal.views import plain_table
 _MOST = 5  # labels or rows, in each direction
 
 
-def history(store: Store, names: Sequence[str]) -> None:
+def history(store: Store, names: Sequence[str], *, test: bool = False) -> None:
     if len(names) not in (0, 2):
         raise InputError("Name two versions to compare, such as v1 v2, or none for the list.")
-    display, own = Display(), History(store, plan := store.read_plan())
+    if names and test:
+        raise InputError("--test adds a column to the list of versions. Name none with it.")
+    display, record = Display(), History(store, plan := store.read_plan())
     title = metric_title(plan, plan.metric)
-    versions = [version_named(name, own.versions) for name in names]
-    for part in _compared(own, title, *versions) if versions else _listed(own, title):
+    versions = [version_named(name, record.versions) for name in names]
+    for part in _compared(record, title, *versions) if versions else _table(record, title, test):
         display.say(Text(part) if isinstance(part, str) else part)
 
 
-def _listed(history: History, title: str) -> Iterator[RenderableType]:
+def _table(history: History, title: str, with_test: bool) -> Iterator[RenderableType]:
     versions = list(history.versions.values())
     if not versions:
         yield "No version yet: the main method has no result."
         return
     reference = history.reference.name
-    scores = f"validation\n{title}", f"against\n{reference}", f"test\n{title}"
+    scores = [f"validation\n{title}", f"against\n{reference}"]
+    scores += [f"test\n{title}"] if with_test else []
     table = plain_table("version", "date", "lines", "folds", *scores, "note")
     table.padding = (0, 1, 0, 0)
     for column in table.columns[:-1]:  # in 80 columns, only the note gives way
         column.no_wrap = True
-    for before, own in zip([None, *versions], history.standings(), strict=False):
-        version = own.version
-        marks = [*["now"] * (version is history.current), *["best"] * own.is_best]
-        figures = zip(
-            (own.validation, own.difference, own.test), (".3f", "+.3f", ".3f"), strict=True
-        )
+    for before, standing in zip([None, *versions], history.standings(), strict=False):
+        version = standing.version
+        is_marked = {"now": version is history.current, "best": standing.is_best}
+        marks = ", ".join(filter(is_marked.get, is_marked))
+        figures = [
+            (standing.validation, ".3f"),
+            (standing.difference, "+.3f"),
+            (standing.test, ".3f"),
+        ]
         cells = [
-            version.name + f" ({', '.join(marks)})" * bool(marks and len(versions) > 1),
+            f"{version.name} ({marks})" if marks and len(versions) > 1 else version.name,
             f"{version.definition.started.astimezone():%Y-%m-%d}",
             _changed_lines(history.store, before, version) if before else "",
-            str(own.folds),
-            *("-" if value is None else format(value, form) for value, form in figures),
+            str(standing.folds) if standing.source == "final" else "search",
+            *("-" if x is None else format(x, form) for x, form in figures[: len(scores)]),
             version.runs.note,
         ]
         table.add_row(*map(Text, cells))
     yield table
     yield (
         f"Scores are means over the folds that a version shares with {reference}, or else over its "
-        f"own. {OPTIMISM} Choosing a version by its test scores spoils those too."
+        f"own. A row marked `search` has its search's winner, and is never the best. {OPTIMISM}"
     )
+    if with_test:
+        yield "Choosing a version by its test scores spoils those too."
+    for version in versions:
+        yield from (f"Warning in {version.name}: {text}" for text in history.warnings(version))
+    notes = (note for _, note in read_notes(history.store, SameAs))
+    for note in sorted(notes, key=lambda note: note.time):
+        yield (
+            f"On {note.time.astimezone():%Y-%m-%d}, {len(note.carried_over)} record(s) of "
+            f"v{note.version} were carried over to edited code of {note.method}, by --same-as."
+        )
 
 
 def _changed_lines(store: Store, old: Version, new: Version) -> str:
@@ -90,7 +107,8 @@ def _code_diff(store: Store, old: Version, new: Version) -> Iterator[str]:
 def _compared(history: History, title: str, old: Version, new: Version) -> Iterator[RenderableType]:
     for version in (old, new):
         date = f"{version.definition.started.astimezone():%Y-%m-%d %H:%M}"
-        yield f"{version.name}, {date}{f': {version.runs.note}' * bool(version.runs.note)}"
+        yield f"{version.name}, {date}: {version.runs.note}".removesuffix(": ")
+        yield from (f"Warning in {version.name}: {text}" for text in history.warnings(version))
     yield Text("\nCode", "bold")
     for version in (old, new):
         digest = version.definition.method.source_digest

@@ -151,7 +151,7 @@ class _Refitter:
         if entry.name not in REGISTERED:
             self.own_classes.append(entry.name)
         if edited_files(self._store, entry, folders_of(self._study)):
-            copy = self._store.folder / CODE_FOLDER / str(entry.source_digest)
+            copy = self._store.folder / CODE_FOLDER / str(entry.copy_digest)
             self._display.warn(
                 f"The model has {entry.name} as the study ran it, which differs from your files. "
                 f"To predict with that code, set PYTHONPATH={shlex.quote(str(copy))}."

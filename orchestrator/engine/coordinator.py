@@ -1,6 +1,7 @@
 """Between the planner and the engine: turns trials into jobs, and outcomes into records."""
 
 import math
+import socket
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -74,7 +75,8 @@ class Coordinator:
             self._failures.note(trial.group.method, record)
 
     def methods_with_work(self) -> list[str]:
-        return [m for m in self.planner.methods_with_work() if m not in self._failures.set_aside]
+        barred = self._failures.set_aside | self._failures.halted
+        return [method for method in self.planner.methods_with_work() if method not in barred]
 
     @property
     def finished(self) -> bool:
@@ -121,7 +123,15 @@ class Coordinator:
     def _kept_model(self, trial: Trial, job: Job) -> KeptModel | None:
         for key in self.planner.companions.keys_like(trial):
             record = self.planner.records.get(key)
-            if record and record.has_model and record.names_digest == job.record.names_digest:
+            is_whole = record and (
+                record.model_is_whole or not self.keys.specs[job.method].code.digest
+            )
+            if (
+                record
+                and record.has_model
+                and is_whole
+                and record.names_digest == job.record.names_digest
+            ):
                 names = (name for name in record.files if name.startswith(f"{MODEL_FOLDER}/"))
                 with suppress(*UNREADABLE):
                     files = {n: (self.store.trial_folder(key) / n).read_bytes() for n in names}
@@ -144,14 +154,21 @@ class Coordinator:
             epoch = sampler.pruning_epoch(trial.proposal.number, outcome.curves)
             if epoch is not None and epoch != shown.epochs:  # stopping at the last saves nothing
                 outcome = _pruned(trial.group, outcome, epoch)
+        is_earlier_version = self.keys.specs[trial.group.method].version
         for warning in (text for text in outcome.warnings if text not in self._warned):
-            self._warn_once(about_variant(warning, trial.group.variant))
+            text = about_variant(warning, trial.group.variant)
+            self._warn_once(f"In {trial.group.method}: {text}" if is_earlier_version else text)
+        is_kept = outcome.finished and outcome.record.status != "failed"
+        if is_kept or outcome.checkpoint is not None:
+            outcome = self._with_reads_noted(trial, outcome)
+        record = outcome.record
         if outcome.finished:
             for served in self.planner.start_served(trial, outcome.companions):
                 fields, files = outcome.companions[served.key]
                 fields |= {
                     "key": served.key,
                     "condition": served.condition,
+                    "fold_digest": job_of(served, self.planner.plan, self.keys).fold_digest,
                     "copied_from": record.key,
                 }
                 fields = {"error": None, "seconds": fields["prediction_seconds"]} | fields
@@ -162,6 +179,30 @@ class Coordinator:
             if outcome.checkpoint is not None:
                 self._keep_checkpoint(record.key, outcome.checkpoint)
         return outcome.finished
+
+    def _with_reads_noted(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """Note the files that a trial read. It fails if the other trials read other contents."""
+        record, method = outcome.record, trial.group.method
+        codes = [(self.keys.specs[method].code, record.reads)]
+        if isinstance(trial.group, Search) and (
+            metric := self.keys.metrics.get(trial.group.metric)
+        ):
+            codes.append((metric.code, record.metric_reads))
+        ledgers = [(code.ledger, reads) for code, reads in codes if code.ledger and reads]
+        is_from_afar = record.host != socket.gethostname()
+        for ledger, reads in ledgers:
+            if name := ledger.conflict(reads, is_from_afar=is_from_afar):
+                self._failures.halted.add(method)
+                cause = f"{name} changed while the study ran, or since this version did"
+                cause += (
+                    f", or {record.host} has another copy than the driver" if is_from_afar else ""
+                )
+                error = f"{cause}. {method} waits for the next run, so that no mean mixes the two."
+                failed = {"status": "failed", "error": error, "validation": {}, "test": {}}
+                return Outcome(record.model_copy(update=failed), finished=True)
+        notes = [ledger.note(reads) for ledger, reads in ledgers]
+        changes = {"inputs": next(iter(notes), None), "reads": {}, "metric_reads": {}}
+        return replace(outcome, record=record.model_copy(update=changes))
 
     def lose(self, job: Job, cause: str, log: str) -> None:
         """The job's worker died. Run it again, unless that has happened too often."""
@@ -262,6 +303,10 @@ class Coordinator:
             ):
                 self._further.add_to(scored, derived.group.dataset)
                 self.listener.trial_ended(derived, scored)
+        for config in self.planner.plan.configs if search_is_over else ():
+            # Its winner's final trials may have been recorded by an earlier run.
+            for earlier in filter(None, map(self.planner.records.get, config.keys)):
+                self._further.add_to(earlier, config.dataset)
         if self._failures.note(method := trial.group.method, record):
             self.listener.warn(
                 f"{method} is set aside, since {LIKE_FAILURES} of its trials failed alike and none "
@@ -305,12 +350,13 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         point=candidate.point if candidate else {},
         started=datetime.now(UTC),
         names_digest=source.names_digest,
+        fold_digest=source.fold(trial.condition, trial.fold).digest,
     )
     return Job(
         record=record,
         dataset=group.dataset,
         method=group.method,
-        fold_digest=source.fold(trial.condition, trial.fold).digest,
+        fold_digest=record.fold_digest,
         metric=(metric := group.metric if isinstance(group, Search) else plan.metric),
         own_metric=keys.metrics.get(metric) if candidate else None,
         keep_model=trial.keeps_model(plan),

@@ -11,6 +11,7 @@ LIKE_FAILURES = 3
 class Failures:
     def __init__(self) -> None:
         self.set_aside: set[str] = set()
+        self.halted: set[str] = set()  # methods whose files changed during the run
         self._working: set[str] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
 

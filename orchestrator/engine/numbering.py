@@ -25,8 +25,9 @@ class Numbering:
         before = stored.main.version if stored else None
         if before not in (None, self.version.number):
             self.version.runs.previous = before
-        if note is not None:
-            self.version.runs.note = note
+        notes = self.version.runs.note.splitlines()
+        if note and note not in notes:
+            self.version.runs.note = "\n".join([*notes, note])
 
     @property
     def is_new(self) -> bool:

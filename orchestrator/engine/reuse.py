@@ -57,6 +57,8 @@ class Reuse:
         for shared in self._others.trials(trial.key, names if with_model else None, now=now):
             if may_read_names and shared.record.names_digest not in (None, names):
                 continue
+            if now and shared.record.inputs:  # this run has not checked the files that it read
+                continue
             record = _in_place_of(trial, shared)
             if not copy:
                 return record

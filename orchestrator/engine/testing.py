@@ -15,10 +15,12 @@ from lmvcat.contract.seeding import random_state_kept
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import DivergedError, LmvcatError
+from lmvcat.training.method import TorchMethod
 from orchestrator.engine.folds import read_only
 from orchestrator.engine.jobs import KeptModel
 from orchestrator.engine.scoring import Scored, scored
 from orchestrator.records.store import MODEL_FOLDER
+from orchestrator.study.code.fingerprint import class_digest, state_digest
 
 Predict = Callable[[np.ndarray, Dataset], np.ndarray]  # a part's row numbers and rows -> scores
 
@@ -57,15 +59,31 @@ def model_files(model: Method, train: Dataset) -> dict[str, bytes]:
         return {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
 
 
+def is_saved_whole(model: Method, files: dict[str, bytes], untrained: str) -> bool:
+    """Whether a user's model opens to the same state, and its fit left nothing in its class."""
+    opened, state = _opened(type(model), files), state_digest(model)
+    if not (opened and state) or class_digest(type(model)) != untrained:
+        return False
+    if isinstance(opened, TorchMethod):
+        opened.network.eval()  # as prediction has left the other
+    return state_digest(opened) == state
+
+
 def reopened(method: type[Method], kept: KeptModel, validation: Dataset) -> Method | None:
     """None unless it gives the validation scores that it gave when it was trained."""
+    with suppress(Exception), random_state_kept():
+        if model := _opened(method, kept.files):
+            scores = model.predict_scores(_blind(validation))
+            return model if np.allclose(scores, kept.validated, rtol=0, atol=_ROUNDING) else None
+    return None
+
+
+def _opened(method: type[Method], files: dict[str, bytes]) -> Method | None:
     with tempfile.TemporaryDirectory() as temporary, suppress(Exception), random_state_kept():
-        for name, content in kept.files.items():
+        for name, content in files.items():
             Path(temporary, name).parent.mkdir(parents=True, exist_ok=True)
             Path(temporary, name).write_bytes(content)
-        model = method.load(Path(temporary, MODEL_FOLDER))
-        scores = model.predict_scores(_blind(validation))
-        return model if np.allclose(scores, kept.validated, rtol=0, atol=_ROUNDING) else None
+        return method.load(Path(temporary, MODEL_FOLDER))
     return None
 
 

@@ -32,6 +32,7 @@ from orchestrator.engine.scoring import Scored, metrics_of
 from orchestrator.engine.testing import (
     Predict,
     checked,
+    is_saved_whole,
     model_files,
     predictor_of,
     reopened,
@@ -42,6 +43,7 @@ from orchestrator.records.formats import Curves
 from orchestrator.records.further import built_in
 from orchestrator.records.predictions import scores_file
 from orchestrator.records.store import LOG_FILE, VALIDATION_FILE
+from orchestrator.study.code.fingerprint import class_digest, state_digest
 from orchestrator.study.code.protocol import Code
 
 _OF_THE_TRAINING = (
@@ -52,6 +54,7 @@ _OF_THE_TRAINING = (
     "cost",
     "device",
     "ran_with",
+    "warnings",
 )
 _SIZES = ("batch_size", "landmarks")
 _GPU_MEMORY_SIGNS = r"^OutOfMemoryError|CUDA.*out of memory|(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED"
@@ -79,6 +82,7 @@ class Training:
         self._curves: Curves = {}
         self._epoch: int | None = None
         self._step = ""
+        self._untrained: str | None = None  # the digest of a user's class before it was fitted
         self._model: Method | None = None
         self._last_seen: dict[str, Any] = {}  # of the model, for when it is gone
         self._companions: dict[str, Scored] = {}
@@ -116,6 +120,9 @@ class Training:
             "host": socket.gethostname(),
             "process": os.getpid(),
             **self._how_it_runs(),
+            "reads": self._code.reads(),
+            "metric_reads": self._job.own_metric.code.reads() if self._job.own_metric else {},
+            "warnings": list(self._warnings),
             "peak_memory_mb": machine.peak_memory_mb(),
             "peak_gpu_memory_mb": machine.peak_gpu_memory_mb(),
             "versions": machine.versions("lmvcat", "torch", "numpy") | self._libraries,
@@ -145,6 +152,7 @@ class Training:
             with self._code.running():
                 record = self._job.record
                 method = self._code.find(record.method)
+                self._code.note_inputs(method, record.params)
                 self._libraries = method.library_versions()
                 with (
                     seeded_globally(record.seed),
@@ -168,11 +176,6 @@ class Training:
         outcome = self.so_far(**changes)
         outcome.files, outcome.finished, outcome.lacked_gpu_memory = files, True, lacked_gpu_memory
         outcome.companions, outcome.spoiled_by_recording = self._companions, is_spoiled
-        if self._code.uncopied:
-            outcome.warnings.append(
-                f"{outcome.record.method} imports {min(self._code.uncopied)} by a computed name or "
-                "path, so edits to that file run no trial again. Import it at the top of a module."
-            )
         return outcome
 
     def _train_and_score(
@@ -188,6 +191,8 @@ class Training:
         else:
             self._model = model = method(**record.params)
             model.supervision = self.supervision
+            if self._code.digest and any(j.keep_model for j in (job, *job.companions)):
+                self._untrained = class_digest(method)
             predict = self._trained(model, layout, train, validation)
             training_seconds = self.seconds
             validated = predict(layout.validation_rows, validation).copy()  # it may reuse its array
@@ -197,7 +202,7 @@ class Training:
                 return changes | fields, files
             changes["training_seconds"] = training_seconds
         results = self._tested(model, predict, train, (validation, validated), changes)
-        self._companions = {key: own for key, own in results.items() if key != record.key}
+        self._companions = {key: scored for key, scored in results.items() if key != record.key}
         fields, files = results[record.key]
         return changes | fields, files
 
@@ -209,34 +214,43 @@ class Training:
         validation: tuple[Dataset, np.ndarray],
         changes: dict[str, Any],
     ) -> dict[str, Scored]:
-        """By key. Test rows are gathered only here, after all has been learned and chosen."""
-        data, results = self._folds.makers[self._job.dataset].data, {}
-        saved: Scored | None = None
-        for job in (*self._job.companions, self._job):
+        """By key. Test rows are gathered only here, after all has been learned and chosen.
+
+        A model that prediction changes serves no companion, since it has seen other test rows.
+        """
+        data = self._folds.makers[self._job.dataset].data
+        results: dict[str, Scored] = {}
+        is_watched = self._code.digest and self._job.companions
+        untested, saved = state_digest(model) if is_watched else "", None
+        for job in (self._job, *self._job.companions):
+            if is_watched and results and (not untested or state_digest(model) != untested):
+                break
             layout = self._folds.layout(job)
             test = layout.take(data, layout.test_rows)
-            results[job.record.key] = tested(predict, layout, train, test, validation)
+            fields, files = tested(predict, layout, train, test, validation)
             if job.keep_model and job.record.fold == 0:
                 with random_state_kept():
-                    results[job.record.key][1].update(embedding_files(model, train, test))
+                    files |= embedding_files(model, train, test)
+            if job.keep_model:
+                saved = saved or self._saved(model, train)
+                fields, files = fields | saved[0], files | saved[1]
+            results[job.record.key] = fields, files
         if usage := self.supervision.usage:  # another process, of which no more can be known
             changes["training_seconds"] = round(usage.seconds, 3)
             changes["cost"] = Cost(peak_memory_mb=usage.peak_memory_mb)
             del results[self._job.record.key][0]["prediction_seconds"]
         elif "cost" not in changes:
             changes |= cost_fields(model, test)
-        for job in (own for own in (*self._job.companions, self._job) if own.keep_model):
-            saved = saved or self._saved(model, train)
-            fields, files = results[job.record.key]
-            results[job.record.key] = fields | saved[0], files | saved[1]
         return results
 
     def _saved(self, model: Method, train: Dataset) -> Scored:
         try:
-            return {}, model_files(model, train)
+            files = model_files(model, train)
         except Exception as error:  # the scores are worth more than the model
             cause = clean_text(f"The model was not kept. {_cause(error, self._job)}")
             return {"error": cause}, {LOG_FILE: traceback.format_exc().encode(errors="replace")}
+        is_whole = self._untrained and is_saved_whole(model, files, self._untrained)
+        return {"model_is_whole": bool(is_whole)}, files
 
     def _validated(self, layout: FoldLayout, rows: Dataset, scores: np.ndarray) -> Scored:
         """A grid's point keeps its scores for later metrics. A search is made anew for another."""

@@ -7,6 +7,7 @@ from orchestrator.planning.keys import ALIAS_MARK, Keys
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan, Search
 from orchestrator.records.results import Results, Trial
+from orchestrator.study.code.command import FOLDER
 
 Group = Search | Configuration
 
@@ -64,7 +65,7 @@ def _reason(before: Plan, old: Group, now: Plan, new: Group | None, keys: Keys) 
         return None
     if before.seed != now.seed:
         return f"the seed was {before.seed}, and is {now.seed}"
-    if reason := _of_data(datasets[0], datasets[1]) or _of_code(methods[0], methods[1]):
+    if reason := _of_data(datasets[0], datasets[1]) or _of_code(methods[0], methods[1], keys):
         return reason
     if isinstance(old, Search):
         return _of_search(old, new if isinstance(new, Search) else _moved(old, now), keys)
@@ -85,12 +86,15 @@ def _of_data(old: DatasetEntry, new: DatasetEntry) -> str | None:
     return None
 
 
-def _of_code(old: MethodEntry, new: MethodEntry) -> str | None:
+def _of_code(old: MethodEntry, new: MethodEntry, keys: Keys) -> str | None:
     if old.name != new.name:
         return f"its method was {old.name}"
     if old.revision != new.revision:
         return f"its revision was {old.revision}, and is {new.revision}"
-    return "its code has changed" if old.source_digest != new.source_digest else None
+    if old.source_digest == new.source_digest:
+        return None
+    files = [name.removeprefix(FOLDER) for name in keys.specs[new.label].code.changed]
+    return f"{', '.join(files[:5]) or 'its code'} changed"
 
 
 def _moved(old: Search, now: Plan) -> Search | None:

@@ -54,6 +54,7 @@ class Keys:
             with spec.code.importable():
                 model = validate(spec.method.Params, params)
                 resolved, deciding = model.model_dump(mode="json"), deciding_params(model)
+                deciding = spec.code.keyed(deciding)
                 if needs_field_names(type(model), resolved):
                     deciding[ALIAS_MARK] = True
         except SettingError:

@@ -80,12 +80,18 @@ class Record(Stored):
     copied_from: str | None = None  # the trial that scored the same point, or trained its model
     shared_from: str | None = _added(None)  # the study under the same --out that trained it
     names_digest: str | None = _added(None)  # of the data's names, which are in no key
+    fold_digest: str = _added("")  # of its rows and masks; empty where that is not known
+    inputs: str | None = _added(None)  # the id of the note on the files that its method read
+    reads: dict[str, str] = Field(default={}, exclude=True)  # that note, on its way from the worker
+    metric_reads: dict[str, str] = Field(default={}, exclude=True)  # likewise, of a search's metric
 
     validation: dict[str, float] = {}  # a pruned trial has only its best watched value
     test: dict[str, float] = {}  # complete final trials only; an undefined metric is left out
     predictions_digest: str | None = _added(None)  # of its stored scores
     breakdown: Breakdown | None = _added(None)
     diagnostics: dict[str, Any] = {}
+    warnings: list[str] = _added([])
+    model_is_whole: bool = _added(False)  # a user's model that was opened again lacked nothing
     error: str | None = None  # one line; the traceback is in log.txt
 
     epochs: int = 0
@@ -286,6 +292,7 @@ class DatasetEntry(BaseModel):
     masks_digest: str | None = _added(None)  # of its source
     views_absent: float = _added(0.0)  # the data's own gaps, as fractions
     labels_unknown: float = _added(0.0)
+    names_digest: str | None = _added(None)  # of its labels', views' and columns' names
     task: Task | None = _added(None)  # None until the data is read
     n_groups: int | None = _added(None)
     stratify: bool = _added(False)
@@ -301,11 +308,17 @@ class MethodEntry(BaseModel):
     revision: int
     source_digest: str | None  # of a user's own method
     roots: list[str] = _added([])  # the folders from which its modules were imported
+    later_code: str | None = _added(None)  # the digest of the code that ran, after --same-as
     has_whole_copy: bool = _added(True)  # if not, modules from other folders are in no digest
     version: int | None = _added(None)  # of the main method, or of an earlier version's rows
     has_models: bool = _added(True)
     needs_test_features: bool = _added(False)
     uses_gpu: bool = _added(False)  # of a command, whose code does not say
+
+    @property
+    def copy_digest(self) -> str | None:
+        """Name the folder under code/ that has the code as it ran."""
+        return self.later_code or self.source_digest
 
     @classmethod
     def untrained(cls, label: str, kind: str, revision: int) -> Self:
@@ -318,7 +331,8 @@ class FurtherMetric(BaseModel):
 
     function: str | None = None  # a user's, as module:function
     digest: str | None = None  # of all its code
-    own_digest: str | None = None  # of the part that it needs, which stands for it in keys
+    own_digest: str | None = None  # stands for it in keys
+    scores_id: str | None = None  # stands for it beside a trial's further scores
 
 
 class Plan(Stored):
@@ -334,6 +348,7 @@ class Plan(Stored):
     configs: list[Configuration]
     provenance: dict[str, str] = {}  # the driver's versions, commit and processor
     further_metrics: dict[str, FurtherMetric] = _added({})
+    versions_elsewhere: int = _added(0)  # of the main method, in other studies of the same data
 
     @property
     def main(self) -> MethodEntry:

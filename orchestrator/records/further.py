@@ -37,25 +37,30 @@ class FurtherScores:
 
     def __init__(self, store: Store, plan: Plan, own: Mapping[str, MetricFunction] = {}) -> None:
         self._store, self._plan, self._own = store, plan, own
+        self._added: dict[str, Record] = {}
         self._labels: dict[str, Labels | None] = {}
 
     def add_to(self, record: Record, dataset: DatasetEntry | str) -> None:
         """Put them into this record in memory."""
         if not self._plan.further_metrics or (record.status, record.search) != ("complete", None):
             return
+        if self._added.get(record.key) is record:
+            return
+        self._added[record.key] = record
         path = self._store.trial_folder(record.key) / FURTHER_FILE
         stored: dict[str, dict[str, float]] = {}
         with suppress(OSError, ValueError):
             stored = json.loads(path.read_bytes())
         found = dict(stored)
         for name, metric in self._plan.further_metrics.items():
-            place = f"{name} {metric.digest or ''}".strip()
+            place = f"{name} {metric.scores_id or ''}".strip()
             function = built_in(name) if name in ALL_METRICS else self._own.get(name)
-            if place not in found and function and (new := self._score(record, dataset, function)):
+            is_scored = place in found and all(map(math.isfinite, found[place].values()))
+            if not is_scored and function and (new := self._score(record, dataset, function)):
                 found[place] = new
             for part, value in found.get(place, {}).items():
                 getattr(record, part).update({name: value} if math.isfinite(value) else {})
-        if found != stored:
+        if json.dumps(found) != json.dumps(stored):  # NaN equals nothing
             with suppress(StoreError):  # a folder that is only read gets them in memory
                 self._store.write_file(
                     f"trials/{record.key}/{FURTHER_FILE}", json.dumps(found).encode()

@@ -16,6 +16,8 @@ OPTIMISM = (
     "optimistic, and nothing is tested."
 )
 
+_FEWEST_FOLDS = 2
+
 Source = Literal["final", "search"]  # a version's final trials, or its winners' search trials
 
 
@@ -37,9 +39,22 @@ class Pairing:
     metric: str
 
     @cached_property
+    def _scores(self) -> dict[str, tuple[float, float]]:
+        records = ((old.record, new.record) for old, new in self.folds)
+        return {
+            old.key: (old.validation[self.metric], new.validation[self.metric])
+            for old, new in records
+            if self.metric in old.validation and self.metric in new.validation
+        }
+
+    @property
     def scores(self) -> list[tuple[float, float]]:
-        pairs = ([own.record.validation.get(self.metric) for own in pair] for pair in self.folds)
-        return [(old, new) for old, new in pairs if old is not None and new is not None]
+        return list(self._scores.values())
+
+    @property
+    def gains(self) -> dict[str, float]:
+        """By the key of the old version's trial."""
+        return {key: new - old for key, (old, new) in self._scores.items()}
 
     @property
     def difference(self) -> float:
@@ -51,6 +66,7 @@ class Standing:
     """A version's means over the folds that it shares with the reference, or else over its own."""
 
     version: Version
+    source: Source
     folds: int
     validation: float | None
     test: float | None
@@ -72,85 +88,93 @@ class History:
         if (version.number, source) not in self._folds:
             found = self._finals(version) if source == "final" else self._winners(version)
             self._folds[version.number, source] = folds = {
-                where: ScoredFold(place, fold_digest, record)
+                where: ScoredFold(place, fold_digest or record.fold_digest, record)
                 for where, place, fold_digest, key in found
                 if (record := self.store.read_record(key)) and record.status == "complete"
             }
-            for own in folds.values():
-                self._further.add_to(own.record, own.place.dataset)
+            for fold in folds.values():
+                self._further.add_to(fold.record, fold.place.dataset)
         return self._folds[version.number, source]
 
     def pair(self, old: Version, new: Version) -> Pairing:
-        source: Source
-        for source in ("final", "search"):
-            theirs = self.folds(old, source)
-            folds = [
-                (theirs[where], own)
-                for where, own in self.folds(new, source).items()
-                if where in theirs and len({theirs[where].fold_digest, own.fold_digest} - {""}) < 2
-            ]
-            if folds:
-                break
+        """Pair final trials, or the searches' winners where a version has no final trial."""
+        has_finals = self.folds(old, "final") and self.folds(new, "final")
+        source: Source = "final" if has_finals else "search"
+        theirs = self.folds(old, source)
+        folds = [
+            (theirs[where], fold)
+            for where, fold in self.folds(new, source).items()
+            if where in theirs and _has_same_rows(theirs[where], fold)
+        ]
         return Pairing(old, new, source, folds, self.metric)
 
-    @property
+    @cached_property
     def reference(self) -> Version:
-        return self.current or self.versions[max(self.versions)]
+        """The present version, or if it has no final trial, the latest one that has."""
+        versions = [*filter(None, [self.current]), *reversed(self.versions.values())]
+        return next((v for v in versions if self.folds(v, "final")), versions[0])
+
+    def best_of(self, versions: Iterable[Version]) -> Version | None:
+        """Choose by the final trials of folds that all have. One fold is too little to go by."""
+        gains: dict[int, dict[str, float]] = {}  # by version, and by the reference's trial
+        for version in versions:
+            pairing = self.pair(self.reference, version)
+            if pairing.source == "final" and len(pairing.gains) >= _FEWEST_FOLDS:
+                gains[version.number] = pairing.gains
+        shared = set.intersection(*map(set, gains.values())) if gains else set()
+        if len(shared) < _FEWEST_FOLDS:
+            return None
+        means = {number: fmean(by_fold[key] for key in shared) for number, by_fold in gains.items()}
+        return self.versions[max(means, key=lambda n: (means[n], n == self.reference.number))]
 
     def standings(self) -> list[Standing]:
-        """The best is so by paired validation scores. A tie goes to the reference."""
-        reference = self.reference
-        pairings = {number: self.pair(reference, own) for number, own in self.versions.items()}
-        gains = {number: own.difference for number, own in pairings.items() if own.scores}
-        best = max(gains, key=lambda n: (gains[n], n == reference.number), default=None)
-        standings = []
-        for number, version in self.versions.items():
-            folds = [own for _, own in pairings[number].folds]
-            folds = folds or [
-                *(self.folds(version, "final") or self.folds(version, "search")).values()
-            ]
-            validation = self._mean(own.record.validation for own in folds)
-            test = self._mean(own.record.test for own in folds)
-            difference = None if version is reference else gains.get(number)
+        reference, best, standings = self.reference, self.best_of(self.versions.values()), []
+        for version in self.versions.values():
+            pairing = self.pair(reference, version)
+            source: Source = "final" if self.folds(version, "final") else "search"
+            folds = [fold for _, fold in pairing.folds] or [*self.folds(version, source).values()]
+            validation = self._mean(fold.record.validation for fold in folds)
+            test = self._mean(fold.record.test for fold in folds)
+            difference = pairing.difference if pairing.scores and version is not reference else None
             standings.append(
-                Standing(version, len(folds), validation, test, difference, number == best)
+                Standing(version, source, len(folds), validation, test, difference, version is best)
             )
         return standings
+
+    def warnings(self, version: Version) -> list[str]:
+        """Return what the version's trials were warned of."""
+        folds = [*self.folds(version, "final").values(), *self.folds(version, "search").values()]
+        return list(dict.fromkeys(text for fold in folds for text in fold.record.warnings))
 
     def news(self, title: str) -> list[str]:
         """How the present version compares with the last and the best. `title` is the metric's."""
         current = self.current
-        others = {n: own for n, own in self.versions.items() if own is not current}
+        others = {n: version for n, version in self.versions.items() if version is not current}
         if current is None or not others:
             return []
         last = others.get(current.runs.previous or 0) or others[max(others)]
-        pairings = [self.pair(own, current) for own in others.values()]
-        best = min(
-            (own for own in pairings if own.scores), key=lambda p: p.difference, default=None
-        )
         roles = {last.number: ["the last"]}
-        if best and len(others) > 1:
-            roles.setdefault(best.old.number, []).append("the best other")
-        sentences = [
-            self.sentence(self.pair(others[number], current), title, " and ".join(role))
-            for number, role in roles.items()
-        ]
-        return [*sentences, *[OPTIMISM] * bool(best)]
+        if len(others) > 1 and (best := self.best_of(others.values())):
+            roles.setdefault(best.number, []).append("the best other")
+        pairings = [self.pair(others[number], current) for number in roles]
+        sentences = [self.sentence(p, title, " and ".join(roles[p.old.number])) for p in pairings]
+        return [*sentences, OPTIMISM] if any(p.scores for p in pairings) else sentences
 
     def sentence(self, pairing: Pairing, title: str, role: str = "") -> str:
         old, new, scores = pairing.old.name, pairing.new.name, pairing.scores
-        lead = f"{new} against {old}{f', {role} version' * bool(role)}"
+        lead = f"{new} against {old}, {role} version" if role else f"{new} against {old}"
         if not scores:
             return (
-                f"{lead}: they share no fold. `versions: [{old}]` runs {old} on the present ones."
+                f"{lead}: they share no fold, or their searches had other metrics. "
+                f"`versions: [{old}]` runs {old} as the study is now."
             )
         before, after = map(fmean, zip(*scores, strict=True))
-        whose = " of the searches' winners" * (pairing.source == "search")
+        whose = " of the searches' winners" if pairing.source == "search" else ""
         higher = sum(new > old for old, new in scores)
         return (
             f"{lead}: validation {title}{whose} {after:.3f} against {before:.3f} "
             f"({pairing.difference:+.3f}), higher in {higher} of {len(scores)} paired "
-            f"fold{'s' * (len(scores) > 1)}.{self._unlike_searches(pairing)}"
+            f"{'folds' if len(scores) > 1 else 'fold'}.{self._unlike_searches(pairing)}"
         )
 
     def _mean(self, scores: Iterable[Mapping[str, float]]) -> float | None:
@@ -179,7 +203,9 @@ class History:
             if budgets
             else ""
         )
-        return text + f" {total - alike} of their {total} candidates differed." * (alike < total)
+        if alike < total:
+            text += f" {total - alike} of their {total} candidates differed."
+        return text
 
     def _finals(self, version: Version) -> Iterator[tuple[object, Place, str, str]]:
         for place in version.runs.places:
@@ -195,4 +221,12 @@ class History:
                 if won := self.store.read_candidate(search.id, own.winner or 0):
                     data, _, *how = place.where
                     for fold, key in zip(search.fold_numbers, won.keys, strict=True):
-                        yield (data, won.condition.plain(), *how, fold), place, "", key
+                        # A search's scores stay as its metric's code gave them.
+                        metric = search.metric_digest if search.metric == self.metric else None
+                        yield (data, won.condition.plain(), *how, metric, fold), place, "", key
+
+
+def _has_same_rows(one: ScoredFold, other: ScoredFold) -> bool:
+    if one.fold_digest and other.fold_digest:
+        return one.fold_digest == other.fold_digest
+    return one.place.dataset.masks_digest == other.place.dataset.masks_digest

@@ -41,6 +41,7 @@ class FeatureEntry(BaseModel):
 
 class Importance(Stored):
     trials: dict[str, str]  # the key of each fold that it rests on -> the stamp of its predictions
+    names_digest: str | None = None  # of the names that the data had
     metric: str  # of the views' scores
     views: list[ViewEntry]  # in the data's order
     features: list[FeatureEntry]  # the most important first
@@ -59,7 +60,10 @@ def importances(results: Results) -> list[tuple[Configuration, Importance]]:
     found = []
     for config in results.finals if (results.store.folder / IMPORTANCE_FOLDER).is_dir() else ():
         stored = results.store.read_file(Importance, _name(config))
-        if stored and all(
+        entry = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
+        if not stored or len({stored.names_digest, entry.names_digest} - {None}) > 1:
+            continue
+        if all(
             key in results.records and predictions_stamp(results.records[key]) == stamp
             for key, stamp in stored.trials.items()
         ):

@@ -128,6 +128,10 @@ def _with_fold_plans(plan: Json) -> Json:
     plan = dict(plan)
     plan["configs"] = [_configuration(arm) for arm in plan.pop("arms")]
     plan["methods"] = [_method(entry) for entry in plan["methods"]]
+    plan["further_metrics"] = {
+        name: metric | {"scores_id": metric.get("digest")}
+        for name, metric in plan.get("further_metrics", {}).items()
+    }
     study = plan["study"] = dict(plan["study"])
     if str(study.get("method")).lower() == "dm2l":
         for key in study.keys() & {"dataset", "params", "search", "ablations", "sensitivity"}:
@@ -138,9 +142,8 @@ def _with_fold_plans(plan: Json) -> Json:
 
 
 def _method(entry: Json) -> Json:
-    """Before 0.2.0, no copy was kept, or none of the modules in other folders."""
-    is_partial = entry["source_digest"] and not entry.get("roots")
-    return entry | ({"has_whole_copy": False} if is_partial else {})
+    """A copy was missing, or lacked the modules in other folders or in editable packages."""
+    return entry | ({"has_whole_copy": False} if entry["source_digest"] else {})
 
 
 def _configuration(arm: Json) -> Json:
@@ -294,6 +297,11 @@ def _costs(record: Json, is_network: bool) -> Json:
     }
 
 
+def _importance(importance: Json, folder: Folder) -> Json:
+    records = (folder.json(f"trials/{key}/record.json") for key in importance["trials"])
+    return importance | {"names_digest": next(records, {}).get("names_digest")}
+
+
 def _started(record: Json) -> datetime:
     return datetime.fromisoformat(record["started"])
 
@@ -303,6 +311,6 @@ _FROM_1_TO_2: dict[str, Callable[[Json, Folder], Json]] = {
     "versions/*/version.json": _definition,
     "trials/[!.]*/record.json": _record,
     "searches/*/[0-9]*.json": _unchanged,
-    "importance/[!.]*.json": _unchanged,
+    "importance/[!.]*.json": _importance,
     PLAN_FILE: _plan,
 }

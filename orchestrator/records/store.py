@@ -26,6 +26,7 @@ EMBEDDING_FILE = "embedding.npz"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
 CODE_FOLDER = "code"
+INPUTS_FOLDER = "inputs"
 VERSIONS_FOLDER = "versions"
 LABELS_FOLDER = "labels"
 RECORDED_FILE = "recorded.txt"  # the key of every trial that this study has ever had, a line each

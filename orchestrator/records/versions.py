@@ -1,13 +1,15 @@
 """The versions of a study's main method, as its folder holds them under versions/."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
 from lmvcat.errors import InputError
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import (
     FULL,
     Configuration,
@@ -40,7 +42,7 @@ class Definition(Stored):
         main = plan.main
         spaces = (s.space for s in plan.searches if (s.method, s.variant) == (main.label, FULL))
         return cls(
-            method=main.model_copy(update={"version": None}),
+            method=main.model_copy(update={"version": None, "later_code": None}),
             params=plan.study.params,
             params_from=plan.study.params_from,
             search=plan.study.search,
@@ -139,6 +141,25 @@ def read_versions(store: Store) -> dict[int, Version]:
             runs = store.read_file(Runs, f"{folder}/{RUNS_FILE}") or Runs()
             versions[number] = Version(number, definition, runs)
     return versions
+
+
+def count_versions_elsewhere(store: Store, plan: Plan, versions: dict[int, Version]) -> int:
+    """Count the main method's other versions on this data, in other studies under this --out."""
+
+    def identity(definition: Definition) -> str:
+        method = definition.method
+        settings = definition.model_dump(mode="json", include={"params", "space"})
+        return digest([method.revision, method.source_digest, settings])
+
+    data, found = {entry.digest for entry in plan.datasets}, set()
+    for folder in store.out.glob(f"*/{VERSIONS_FOLDER}") if plan.main.source_digest else ():
+        with suppress(InputError):  # it may be of a newer format
+            for version in read_versions(Store(store.out, folder.parent.name)).values():
+                is_on_data = any(place.dataset.digest in data for place in version.runs.places)
+                if is_on_data and version.definition.method.name == plan.main.name:
+                    found.add(identity(version.definition))
+    here = [version.definition for version in versions.values()]
+    return len(found - set(map(identity, [*here, Definition.of(plan, datetime.now(UTC))])))
 
 
 def first_result(results: Results) -> datetime | None:

@@ -15,15 +15,18 @@ from lmvcat.data.reading import about
 from lmvcat.data.seed_folds import seed_files
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import to_yaml
+from orchestrator.preparing import identify
 from orchestrator.records.store import Store
 from orchestrator.remote.layout import CATALOGUE, KEPT, SENT_DATA, SENT_STUDIES, STUDY_FILE
 from orchestrator.remote.versions import kept_files
 from orchestrator.study.code.command import CommandCode
+from orchestrator.study.code.modules import UserCode
 from orchestrator.study.loading import Study
 from orchestrator.study.overrides import baselines_with, command_keys
 from orchestrator.study.passwords import redact
 from orchestrator.study.side_tables import read_rows
 from orchestrator.study.sources import Source
+from orchestrator.terminal.display import Silent
 
 
 class Bundle:
@@ -45,6 +48,12 @@ class Bundle:
         sources = [Source(spec, study.file) for spec in study.datasets]
         for source in sources:
             source.read()
+            if source.masks:  # so that the files that it reads are known
+                source.layout(source.conditions[0], 0)
+        if store:
+            identify(study, store, Silent())
+        for code in (code for code in study.codes if isinstance(code, UserCode)):
+            self._code = code.files_beside() | self._code
         content = study.as_mapping()
         content["dataset"] = list(map(self._pack_dataset, sources))
         if isinstance(content["folds"], dict) and content["folds"].get("file"):

@@ -14,6 +14,7 @@ _RECORDS = [
     "/trials/***",
     "/searches/***",
     "/code/***",
+    "/inputs/***",
     "/*labels/***",
     "/quoted/***",
     "/resampled/***",

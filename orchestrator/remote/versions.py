@@ -1,13 +1,14 @@
 """Bringing the versions that a study has on this machine to the head."""
 
 from lmvcat.errors import InputError
+from orchestrator.records.inputs import note_files
 from orchestrator.records.store import CODE_FOLDER, VERSIONS_FOLDER, Store
 from orchestrator.records.versions import DEFINITION_FILE, RUNS_FILE, read_versions
 
 
 def kept_files(store: Store) -> dict[str, bytes]:
-    """Each version's files and code, by their path in a study's folder."""
-    files = {}
+    """Read each version's files, code and notes on inputs, by their paths in the study's folder."""
+    files = note_files(store)
     for version in read_versions(store).values():
         folder, digest = (
             f"{VERSIONS_FOLDER}/{version.name}",
@@ -25,6 +26,8 @@ def take_versions(sent: Store, own: Store, listed: list[str]) -> None:
     if own.folder.exists():
         with own.lock():
             own.write_present_format()
+    for name, content in note_files(sent).items():
+        own.write_file(name, content)
     versions, names = read_versions(own), [name.lower() for name in listed]
     for number, version in read_versions(sent).items():
         digest = version.definition.method.source_digest

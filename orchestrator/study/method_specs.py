@@ -71,6 +71,7 @@ class MethodSpec:
             needs_test_features=self.method.needs_test_features,
             revision=self.method.revision,
             source_digest=self.code.digest,
+            later_code=self.code.copy_digest if self.code.same_as else None,
             roots=list(map(str, self.code.roots)),
         )
 

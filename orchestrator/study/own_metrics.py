@@ -1,7 +1,9 @@
 """A user's own metrics, each a function of (scores, labels, label_mask)."""
 
 import numbers
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,24 +12,25 @@ import numpy as np
 from lmvcat.errors import InputError, LmvcatError, explained
 from lmvcat.metrics import ALL_METRICS
 from lmvcat.settings import SettingError, suggest
-from orchestrator.records.digests import digest
-from orchestrator.records.formats import FurtherMetric
+from orchestrator.records.formats import FurtherMetric, Plan
+from orchestrator.records.inputs import MetricCode
+from orchestrator.records.store import Store
+from orchestrator.study.code.fingerprint import Fingerprint
+from orchestrator.study.code.identity import identify_metric
 from orchestrator.study.code.loading import load_user_function
-from orchestrator.study.code.modules import module_name
-from orchestrator.study.code.parts import part_behind, text_of
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import imports, meaning
 from orchestrator.study.schema import StudyFile
 from orchestrator.study.values import listed, place
 
 
-@dataclass(frozen=True)
+@dataclass
 class OwnMetric:
     """It travels to workers by pickle."""
 
     name: str
     function: str  # as module:function
     code: Code
+    own_digest: str = ""  # stands for it in keys, once `identify` has run
 
     def __call__(self, scores: np.ndarray, labels: np.ndarray, known: np.ndarray) -> float:
         try:
@@ -37,6 +40,10 @@ class OwnMetric:
                 )
         except Exception as error:  # a user's function can raise anything
             raise LmvcatError(f"The metric {self.name} failed: {explained(error)}") from error
+        if ledger := self.code.ledger:
+            if changed := ledger.conflict(reads := self.code.reads()):
+                raise LmvcatError(f"{changed} has changed while the metric {self.name} used it.")
+            ledger.note(reads)
         value = value.item() if getattr(value, "ndim", None) == 0 else value
         if not isinstance(value, numbers.Real):
             raise LmvcatError(
@@ -45,21 +52,20 @@ class OwnMetric:
         return float(value)
 
     def entry(self) -> FurtherMetric:
-        return FurtherMetric(
-            function=self.function, digest=self.code.digest, own_digest=self.own_digest
-        )
+        ids = {"own_digest": self.own_digest, "scores_id": self.own_digest}
+        return FurtherMetric(function=self.function, digest=self.code.digest, **ids)
 
-    @property
-    def own_digest(self) -> str:
-        """Of the function and what it needs, but not of a model in the same file."""
-        module, _, function = self.function.partition(":")
-        files = dict(self.code.kept())
-        for file in [name for name in files if module_name(name) == module]:
-            files[file] = text_of(part_behind(files[file], function))
-            packages = {name.partition(".")[0] for name in imports(file, files[file])}
-            if packages.isdisjoint(module_name(name).partition(".")[0] for name in files):
-                files = {file: files[file]}
-        return digest([function, sorted(meaning(files).values())] if files else self.function)
+    def identify(self, store: Store, last: Plan | None) -> MetricCode:
+        """Find its digest, and return the note by which a later run finds it again."""
+        fingerprint = None
+        with self.code.importable(), suppress(InputError):  # as where it calls `globals`
+            found = Fingerprint(self.code.function(self.function)).digest
+            fingerprint = f"{sys.implementation.cache_tag} {found}"
+        note = MetricCode(
+            function=self.function, copy_digest=str(self.code.digest), fingerprint=fingerprint
+        )
+        self.own_digest = identify_metric(note, self.code, store, last)
+        return note
 
 
 def read_metrics(file: StudyFile, given: Mapping[str, Code]) -> dict[str, OwnMetric]:

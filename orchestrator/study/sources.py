@@ -246,6 +246,7 @@ class Source:
             split=self.split,
             stratify=self.stratify,
             hidden_classes=list(self._hidden_classes()),
+            names_digest=self.names_digest if data else None,
             task=data.task if data else None,
             n_groups=len(set(data.groups)) if data and data.groups else None,
             kfold_count=self.folds if self.split == "kfold" else None,

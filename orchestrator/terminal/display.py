@@ -131,6 +131,16 @@ class _Console(Console):
         self.quiet = True  # rich would end the process
 
 
+class Silent(Display):
+    """For a step whose messages a later step gives."""
+
+    def say(self, what: RenderableType) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        pass
+
+
 def _console(stream: IO[str]) -> Console:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")

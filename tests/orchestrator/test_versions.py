@@ -151,14 +151,14 @@ def test_a_version_that_fails_before_any_result_gets_no_number(lab):
         prepare(lab, {"versions": ["v3"]})
 
 
-def test_the_comparison_names_the_best_and_unlike_budgets_and_needs_no_test_score(lab):
+def test_the_comparison_names_unlike_budgets_and_needs_no_test_score(lab):
     for views, trials in ((3, 3), (2, 3), (1, 2)):
         write(lab, views)
         results, _ = run(lab, {"search.trials": trials}, search_only=True)
     assert not any(record.test for record in results.records.values())
     said = news(lab)
     assert "v3 against v2, the last version: validation AP of the searches' winners" in said
-    assert "v3 against v1, the best other version" in said
+    assert "best" not in said  # one fold of a search is too little to go by
     assert "A search had 2 candidates in v3, and 3 in v2." in said
 
 
@@ -341,4 +341,4 @@ def test_the_report_compares_the_versions_and_counts_them(lab):
     assert "v2: &lt;b&gt;All" in text
     assert [row["Version"] for row in read_table(page, "versions")] == ["v1", "v2"]
     assert "We tried 2 versions of Mine" in (page.parent / "protocol.tex").read_text()
-    assert "Mine@v1" in (page.parent / "tables" / "main.csv").read_text()
+    assert "Mine v1" in (page.parent / "tables" / "main.csv").read_text()

@@ -2,24 +2,26 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
+from lmvcat.methods.command.line import GIVEN, filled
 from lmvcat.methods.command.method import command_method
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.sources import exact_digest
+from orchestrator.study.code.reads import Reads, files_under, holds_inputs
+from orchestrator.study.code.sources import exact_digest, is_inert, reachable_files
+from orchestrator.study.code.watching import Watcher
 
 LINE_FILE, FOLDER = "command.json", "folder/"  # in a study's copy
 MAX_BYTES, MAX_FILES = 50 * 2**20, 5_000
 
-_LEFT_OUT = (".git", ".hg", ".svn", ".DS_Store", ".ipynb_checkpoints", "mlartifacts", "mlflow.db")
-_ENDS_OF_CACHES = ("_cache", ".cache", "__pycache__", ".pyc", ".swp", "~", ".db-wal", ".db-shm")
-# An environment, a study's folder and a folder of studies are known by one of these in them.
-_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "outline.json", "*/outline.json")
-_MARKS_WHILE_STARTING = ("driver.lock", "*/driver.lock")
+_ABSOLUTE_PATH = re.compile(r"""(?:^|(?<=[\s='"(,]))/[^\s'",;)]+""")
 
 
 class CommandCode(Code):
@@ -28,7 +30,8 @@ class CommandCode(Code):
     ) -> None:
         self.arguments, self.folder, self.gpu, self.logits = arguments, folder, gpu, logits
         self.integers: Collection[str] = ()
-        self.digest = exact_digest(self.kept())
+        self.digest = self.copy_digest = exact_digest(self.kept())
+        self._watcher = Watcher(None)
 
     @classmethod
     def of_copy(cls, kept: Mapping[str, bytes], gpu: bool) -> Self:
@@ -38,7 +41,35 @@ class CommandCode(Code):
 
     def find(self, name: str) -> type[Method]:
         flags = {"gpu": self.gpu, "logits": self.logits}
-        return command_method(self.arguments, self.folder, integers=self.integers, **flags)
+        # A trial gets no document, so that editing one cannot change a result.
+        files = {name: content for name, content in self.folder.items() if not is_inert(name)}
+        return command_method(self.arguments, files, integers=self.integers, **flags)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _watcher=Watcher(None))
+
+    @property
+    def home(self) -> None:
+        return None
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._watcher.watching()
+
+    def reads(self) -> Reads:
+        return self._watcher.reads
+
+    def note_inputs(self, method: type[Method], params: Mapping[str, Any]) -> None:
+        """Note its program, and each file outside its folder that an argument names."""
+        program, *arguments = filled(self.arguments, dict.fromkeys(GIVEN, "") | dict(params))
+        given = [shutil.which(program) or program, *arguments]
+        paths = {*given, *(path for text in given for path in _ABSOLUTE_PATH.findall(text))}
+        for path in sorted(Path(path) for path in paths if os.path.isabs(path)):
+            if os.path.isfile(path) and holds_inputs(str(path.parent), None):
+                modules = (
+                    reachable_files([path.stem], [path.parent]) if path.suffix == ".py" else {}
+                )
+                for file in {path, *modules.values()}:
+                    self._watcher.note(file, may_write=True)
 
     def moved(self, keys: dict[str, Any], place: str) -> dict[str, bytes]:
         """Its folder's files under `place`, beside a study file whose `keys` then say so."""
@@ -53,12 +84,12 @@ class CommandCode(Code):
 
 
 def read_folder(root: Path, study_file: Path) -> dict[str, bytes]:
-    """Its files, but for those of version control, caches, environments and studies."""
+    """Its files, but for those of version control, caches, logs, environments and studies."""
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     sizes: dict[Path, int] = {}
     try:
-        for path in _files(root):
+        for path in files_under(root):
             if path != Path(os.path.abspath(study_file)):
                 sizes[path] = path.stat().st_size
             if len(sizes) > MAX_FILES:
@@ -74,15 +105,3 @@ def read_folder(root: Path, study_file: Path) -> dict[str, bytes]:
         return {path.relative_to(root).as_posix(): path.read_bytes() for path in sizes}
     except OSError as error:
         raise InputError(f"Cannot read {error.filename} ({error.strerror}).") from None
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name in _LEFT_OUT or path.name.endswith(_ENDS_OF_CACHES):
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not any(
-            any(path.glob(mark)) for mark in _MARKS + _MARKS_WHILE_STARTING
-        ):
-            yield from _files(path)

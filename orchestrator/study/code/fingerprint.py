@@ -3,8 +3,11 @@
 import copyreg
 import dis
 import hashlib
+import inspect
 import sys
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, reduce
 from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -13,13 +16,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from lmvcat.contract.method import Method
-from lmvcat.contract.source import DECLARATIONS, READ_DOCSTRINGS
+from lmvcat.contract.source import DECLARATIONS, READ_DOCSTRINGS, source_digest
 from lmvcat.errors import InputError, is_library_file
 from lmvcat.training.plain_module import is_module_class
 from orchestrator.study.code.sources import root_of
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 _HIDE_WHAT_IS_USED = {"globals", "eval", "exec", "__import__", "get_ipython"}
+_NOT_LEARNED = ("supervision", "device_name", "ran_with", "read_as", "signature")
 # What Python and pydantic note on a class for themselves, some of it only on first use.
 _BOOKKEEPING = (
     *("__abstractmethods__", "__annotat", "__class_vars__", "__dataclass_", "__dict__", "__doc__"),
@@ -31,7 +35,7 @@ _BOOKKEEPING = (
 class Fingerprint:
     """Installed libraries count by name. What cannot be followed raises InputError."""
 
-    def __init__(self, root: type) -> None:
+    def __init__(self, root: object) -> None:
         self.modules: set[ModuleType] = set()  # the user's own, whose content was hashed
         self.functions: list[FunctionType] = []
         self._seen: dict[int, tuple[int, object]] = {}
@@ -236,6 +240,31 @@ class Meaning(Fingerprint):
         ]
         shape = value.co_argcount, value.co_kwonlyargcount, value.co_varnames, value.co_freevars
         yield self._of((steps, shape, value.co_flags & 0xFFFF, value.co_exceptiontable))
+
+
+class Text(Meaning):
+    """With each function's source in place of its bytecode, which differs between Pythons."""
+
+    def _parts(self, value: Any) -> Iterator[str]:
+        with suppress(OSError):
+            if type(value) is CodeType:
+                yield source_digest(textwrap.dedent(inspect.getsource(value)).encode())
+                return
+        yield from super()._parts(value)
+
+
+def class_digest(root: object) -> str | None:
+    """Hash a class with the globals that its code can reach. None if that cannot be done."""
+    with suppress(Exception):  # a user's objects can raise anything
+        return Fingerprint(root).digest
+    return None
+
+
+def state_digest(model: Method) -> str | None:
+    """Hash all that a model holds, with its class. None if that cannot be done."""
+    state = {name: value for name, value in vars(model).items() if name not in _NOT_LEARNED}
+    state["params"] = dict(model.params)  # less its note of which fields were given
+    return class_digest((type(model), sorted(state.items())))
 
 
 def _words(code: CodeType) -> Iterator[object]:

@@ -46,7 +46,10 @@ def load_user_method(name: str) -> tuple[type[Method], UserCode]:
         "Put the method in a .py file of its own, and name it as module:Class, or give "
         "orchestrator.run the class itself."
     )
-    return _load(name, find_method, advice)
+    method, code = _load(name, find_method, advice)
+    with code.importable():
+        code.note_inputs(method, {})
+    return method, code
 
 
 def load_user_function(name: str) -> UserCode:
@@ -101,6 +104,7 @@ def _load(name: str, find: Callable[[str], T], advice: str) -> tuple[T, UserCode
             sources = {file: path.read_bytes() for file, path in beside.items()}
             code.folder_digests = set(map(exact_digest, earlier_spellings(sources)))
             code.elsewhere = {f for f in paths if module_name(f).partition(".")[0] in homes}
+            code.note_classes()
             return found, code
         modules += code.uncopied  # it imports these by computed names
         homes |= more

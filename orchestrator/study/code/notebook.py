@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.methods.registry import as_method
-from orchestrator.study.code.fingerprint import Fingerprint, Meaning
+from orchestrator.study.code.fingerprint import Fingerprint, Meaning, Text
 from orchestrator.study.code.modules import UserCode
-from orchestrator.study.code.sources import MEANING_FILE
+from orchestrator.study.code.sources import MEANING_FILE, TEXT_FILE
 
 LISTING_FILE = "notebook.txt"
 
@@ -24,8 +25,9 @@ class LiveCode(UserCode):
 
         super().__init__({}, [])
         fingerprint = Fingerprint(cls)
-        self.digest = fingerprint.digest
+        self.digest = self.copy_digest = fingerprint.digest
         self._meaning = Meaning(cls, fingerprint.functions).digest
+        self._text = f"{sys.implementation.cache_tag} {Text(cls, fingerprint.functions).digest}"
         self._listing = "\n".join(dict.fromkeys(map(_source, fingerprint.functions)))
         # Never unpickled in this process: cloudpickle would rewire the notebook's own class.
         self._cls: Any = cls
@@ -50,7 +52,8 @@ class LiveCode(UserCode):
         return self._cls
 
     def kept(self) -> Mapping[str, bytes]:
-        return {LISTING_FILE: self._listing.encode(), MEANING_FILE: self._meaning.encode()}
+        texts = {LISTING_FILE: self._listing, MEANING_FILE: self._meaning, TEXT_FILE: self._text}
+        return {name: text.encode() for name, text in texts.items()}
 
 
 def _source(function: Any) -> str:

@@ -1,4 +1,7 @@
-"""The part of a module that one of its functions needs, for a metric in a model's own file."""
+"""A model's file without the metrics in it, so that editing one of those trains nothing.
+
+Two copies are compared in one Python, and nothing from here is stored.
+"""
 
 import ast
 import symtable
@@ -10,7 +13,7 @@ from orchestrator.study.code.sources import Sources
 _HIDE_WHAT_IS_USED = {"globals", "eval", "exec", "sys.modules"}
 
 
-def part_behind(source: bytes, function: str) -> list[ast.stmt]:
+def _part_behind(source: bytes, function: str) -> list[ast.stmt]:
     """The top-level statements that may decide what this function gives."""
     statements, names, found = _statements(source), {function}, []
     while more := [own for own in statements if own not in found and _touches(own, names)]:
@@ -28,7 +31,7 @@ def without_functions(
             name
             for side in sides
             for function in own
-            for statement in part_behind(side.get(file, b""), function)
+            for statement in _part_behind(side.get(file, b""), function)
             for name in _inertly_bound(statement)
         }
         for file, own in functions.items()
@@ -50,11 +53,11 @@ def _without(files: Sources, names: Mapping[str, set[str]]) -> Sources:
                 break
             spare = [own for own in spare if own not in needed]
         if statements and not used & _HIDE_WHAT_IS_USED:
-            left[file] = text_of(kept)
+            left[file] = _text_of(kept)
     return left
 
 
-def text_of(statements: list[ast.stmt]) -> bytes:
+def _text_of(statements: list[ast.stmt]) -> bytes:
     return ast.unparse(ast.Module(statements, [])).encode()
 
 

@@ -1,10 +1,12 @@
 """Keeping what a user's code changes in our modules, or in torch's, to that user's method."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 _LIBRARIES = (
     "numpy",
@@ -78,6 +80,20 @@ def _set(changes: list[_Change]) -> None:
             owner.pop(name) if value is _ABSENT else owner.update({name: value})
         else:
             delattr(owner, name) if value is _ABSENT else setattr(owner, name, value)
+
+
+@contextmanager
+def deterministic_torch() -> Iterator[None]:
+    """On a GPU, use only algorithms whose sums come in one order. A CPU's already do."""
+    import torch
+
+    before = torch.are_deterministic_algorithms_enabled()
+    with mock.patch.dict(os.environ, CUBLAS_WORKSPACE_CONFIG=":4096:8"):
+        torch.use_deterministic_algorithms(before or torch.cuda.is_available(), warn_only=True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(before)
 
 
 def patched_by_the_caller() -> str | None:

@@ -1,6 +1,6 @@
 """What a study needs of the code behind a method, wherever that code lies."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +10,9 @@ from typing import Any
 from lmvcat.contract.method import Method
 from lmvcat.errors import InputError, explained
 from lmvcat.methods.registry import find_method
+from orchestrator.records.inputs import SameAs
+from orchestrator.study.code.ledger import Ledger
+from orchestrator.study.code.reads import Reads
 
 
 class Code:
@@ -17,12 +20,54 @@ class Code:
 
     digest: str | None = None
     """What stands for it in trials' keys."""
+    copy_digest: str | None = None
+    """What names its copy and its ledger. After --same-as, `digest` is an earlier version's."""
     files: Mapping[str, bytes] = MappingProxyType({})
     """Its source, by each file's path under an importable folder."""
     roots: Sequence[Path] = ()
     """The folders in which those files were found."""
-    uncopied: Set[str] = frozenset()
-    """The user's modules that it has imported, but that are in no key."""
+    model_classes: frozenset[str] | None = None
+    """The names of its classes that are methods or torch modules."""
+    deterministic = False
+    """Whether torch must use only algorithms that repeat exactly."""
+
+    # These three are the driver's.
+    ledger: Ledger | None = None
+    same_as: SameAs | None = None
+    changed: Sequence[str] = ()
+    """The files that give it another digest than the last run had."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).items()
+        return {name: value for name, value in state if name[0] != "_" and name != "ledger"}
+
+    @property
+    def home(self) -> Path | None:
+        """The folder from which the files that it reads are named."""
+        return self.roots[0] if self.roots else None
+
+    def reads(self) -> Reads:
+        """Return what it has read in this process."""
+        return {}
+
+    def note_inputs(self, method: type[Method], params: Mapping[str, Any]) -> None:
+        """Note the files that a trial will read where no audit hook sees it."""
+
+    def take_over(self, same_as: SameAs) -> None:
+        self.same_as, self.digest = same_as, same_as.source_digest
+
+    def keyed(self, deciding: dict[str, Any]) -> dict[str, Any]:
+        """Leave out the parameters that the version of --same-as lacked, while they change nothing.
+
+        With any other value, such a parameter means what this code makes of it.
+        """
+        if not (same_as := self.same_as):
+            return deciding
+        return {
+            name: [same_as.owners[name], value] if name in same_as.new_params else value
+            for name, value in deciding.items()
+            if name not in same_as.new_params or same_as.new_params[name] != value
+        }
 
     def importable(self) -> AbstractContextManager[None]:
         """Inside, its parameters can be checked."""

@@ -1,20 +1,21 @@
 """Which files make up a user's method, and which edits to them count."""
 
-import ast
 import hashlib
-import importlib.util
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import Any
 
-from lmvcat.contract.source import source_digests
+from lmvcat.contract.source import imported_names, source_digests
 from lmvcat.errors import is_library_file
+from orchestrator.study.code.reads import is_document, is_log
 
 OURS = ("lmvcat", "orchestrator")
 MEANING_FILE = "meaning.digest"  # in the copy of code that has no source to compare
+TEXT_FILE = "text.digest"  # likewise: Python's version, and a digest that holds for any
 
 Sources = Mapping[str, bytes]  # a path under an importable folder -> its content
 
@@ -27,20 +28,37 @@ def exact_digest(files: Sources) -> str:
     return hasher.hexdigest()
 
 
-def meaning(files: Sources) -> dict[str, str]:
-    """Equal for two copies of some code that no result can tell apart."""
+def meaning(files: Sources, models: frozenset[str] | None = None) -> dict[str, str]:
+    """Digest each file so that two copies are equal where no result can tell them apart."""
     if MEANING_FILE in files:
         return {MEANING_FILE: files[MEANING_FILE].decode()}
+    files = {name: content for name, content in files.items() if not is_inert(name)}
     modules = {name: source for name, source in files.items() if name.endswith(".py")}
-    digests = dict(zip(modules, source_digests(list(modules.values())), strict=True))
-    return {name: digests.get(name) or exact_digest({name: own}) for name, own in files.items()}
+    digests = dict(zip(modules, source_digests(list(modules.values()), models), strict=True))
+    return {name: digests.get(name) or exact_digest({name: files[name]}) for name in files}
+
+
+def is_inert(name: str) -> bool:
+    """Whether it is a document or a log in a command's folder, which no trial is given."""
+    return is_document(Path(name)) or is_log(Path(name))
+
+
+def differing_files(
+    one: Sources, other: Sources, models: frozenset[str] | None = None
+) -> list[str]:
+    if TEXT_FILE in one and TEXT_FILE in other:  # bytecode compares only within one Python
+        (python, text), (other_python, other_text) = (s[TEXT_FILE].split() for s in (one, other))
+        if python != other_python and text == other_text:
+            return []
+    first, second = meaning(one, models), meaning(other, models)
+    return sorted(name for name in first | second if first.get(name) != second.get(name))
 
 
 def root_of(package: str) -> Path | None:
     """The folder from which this top-level name would be imported, whatever was imported before."""
-    spec = PathFinder.find_spec(package)
-    with suppress(ImportError, ValueError):
-        spec = spec or importlib.util.find_spec(package)
+    spec = _find(package)
+    if not spec and (module := sys.modules.get(package)):
+        spec = getattr(module, "__spec__", None)
     if spec and spec.submodule_search_locations:
         return Path(next(iter(spec.submodule_search_locations))).absolute().parent
     return (
@@ -48,9 +66,19 @@ def root_of(package: str) -> Path | None:
     )
 
 
+def _find(package: str) -> ModuleSpec | None:
+    """Ask the path first, and then the finders that installs such as `pip install -e` add."""
+    finders: list[Any] = [PathFinder, *sys.meta_path]
+    for finder in (finder for finder in finders if not hasattr(finder, "copy_digest")):  # not ours
+        with suppress(ImportError, ValueError, AttributeError):
+            if spec := finder.find_spec(package, None):
+                return spec
+    return None
+
+
 def users_root(package: str) -> Path | None:
-    """The folder on `sys.path` that has this top-level name, unless it is a library's."""
-    if package in OURS or package in sys.stdlib_module_names or not PathFinder.find_spec(package):
+    """The folder that has this top-level name, unless it is a library's."""
+    if package in OURS or package in sys.stdlib_module_names or not _find(package):
         return None
     root = root_of(package)
     return root if root and not holds_a_library(root, package) else None
@@ -87,14 +115,4 @@ def reachable_files(modules: Iterable[str], roots: Iterable[Path]) -> dict[str, 
 
 def imports(name: str, source: bytes) -> Iterator[str]:
     """What a file's import statements name. `from a import b` gives `a.b`."""
-    package = ".".join(name.split("/")[:-1])
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError):  # reported if it is ever imported
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+    return imported_names(source, ".".join(name.split("/")[:-1]))

@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from tests.orchestrator.in_process import command, foreseen, prepare, run, train
+from tests.orchestrator.in_process import command, foreseen, run
 from tests.orchestrator.records.releases import as_format_1
 
 METHOD = """\
@@ -46,12 +46,13 @@ def ap(lab):
         (f"{ON_PATH}; import util", "pass"),
         (ON_PATH, "import util"),
         (f"{ON_PATH}; util = __import__('ut' + 'il')", "pass"),
+        ("pass", f"{ON_PATH}; import util"),
         ("import util", "pass"),  # on PYTHONPATH
     ],
 )
 def test_a_module_in_another_folder_is_in_the_key(own, monkeypatch, capsys, top, inside):
     lab = own(top, inside)
-    if ON_PATH not in top:
+    if top == "import util":
         monkeypatch.syspath_prepend(lab.folder / "common")
     path, wrong = list(sys.path), ap(lab)
     (lab.folder / "common" / "util.py").write_text("BUG = False")
@@ -65,13 +66,6 @@ def test_an_export_has_that_module(own, capsys, monkeypatch):
     run(lab := own(f"{ON_PATH}; import util"))
     command(capsys, "export", lab.file, "--to", "s.zip")
     assert ZipFile("s.zip").read("util.py") == b"BUG = True"
-
-
-def test_a_path_that_is_added_while_it_trains_is_warned_of(own):
-    coordinator, said = prepare(own(inside=f"{ON_PATH}; import util")), []
-    coordinator.listener.warn = said.append
-    train(coordinator)
-    assert any("imports util by a computed name or path" in warning for warning in said)
 
 
 def test_an_older_study_with_such_a_module_trains_nothing_until_that_is_edited(own, capsys):
