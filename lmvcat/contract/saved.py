@@ -76,7 +76,7 @@ def write_model(
 def write_columns(folder: Path, read_as: ReadAs) -> None:
     if read_as:
         with atomic_write(folder / COLUMNS_FILE, tidy=True) as temporary:
-            temporary.write_text(read_as.to_json(), encoding="utf-8")
+            temporary.write_text(read_as.to_json(with_layout=True), encoding="utf-8")
     else:
         (folder / COLUMNS_FILE).unlink(missing_ok=True)  # an earlier model's
 

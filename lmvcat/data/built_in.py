@@ -170,8 +170,8 @@ def _cached(name: str) -> list[Path]:
 def _at_hand(name: str) -> list[Path] | None:
     first, *others = files_of(name)
     root, cached = os.environ.get("LMVCAT_DATA"), _cached(name)
-    if root and (own := _search(Path(root).expanduser(), name, first)):
-        files = [own, *map(own.with_name, others)]
+    if root and (local := _search(Path(root).expanduser(), name, first)):
+        files = [local, *map(local.with_name, others)]
         if all(map(Path.is_file, files)):
             return files
     if not all(map(Path.is_file, cached)):
@@ -199,7 +199,7 @@ def _downloaded(name: str) -> list[Path]:
         if not folders:
             raise InputError(f"{name} has to be downloaded by hand.{by_hand}")
         if failures := _fetch(folders, file, partial(entry.is_official, name=file.name)):
-            stale = f" The copy in {file.parent} is not the official file." * file.exists()
+            stale = f" The copy in {file.parent} is not the official file." if file.exists() else ""
             raise InputError(f"{failures}{stale}{by_hand}")
     return cached
 

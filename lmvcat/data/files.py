@@ -269,7 +269,7 @@ def _arrays(path: Path, suffix: str) -> Content:
 
 
 def _starts_as_libsvm(path: Path) -> bool:
-    """LIBSVM's own data sets have no suffix, or one such as `.t`."""
+    """Whether a file starts like LIBSVM's data sets, which have no suffix, or one such as `.t`."""
     with suppress(*UNPACKING_ERRORS), open_bytes(path) as file:
         return libsvm.is_libsvm(file.read(1 << 20).decode("ascii", "replace"))
     return False

@@ -25,6 +25,6 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
     if data.groups is not None:
         arrays["row_groups"] = data.groups
     if data.read_as:
-        arrays["read_as"] = data.read_as.to_json()
+        arrays["read_as"] = data.read_as.to_json(with_layout=True)
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, **arrays)

@@ -86,8 +86,9 @@ class ReadAs(BaseModel, frozen=True):
         """The reader options that new data is read with."""
         return {"zero_rows": self.zero_rows, "missing_features": self.missing_features}
 
-    def to_json(self) -> str:
-        return self.model_dump_json(exclude_none=True)
+    def to_json(self, *, with_layout: bool = False) -> str:
+        """Write it as JSON. A study hashes it without the layout, which no fit depends on."""
+        return self.model_dump_json(exclude_none=True, exclude=None if with_layout else {"layout"})
 
 
 def check_columns(

@@ -38,11 +38,11 @@ class Request:
     """The files that were read for their names of labels."""
 
     def with_options(self, **options: Any) -> "Request":
-        """The same reading, with the same notes, for one of its files."""
+        """Copy the request with other options. The copy shares its notes and warnings."""
         return replace(self, options=self.options.model_copy(update=options))
 
     def scratch(self) -> "Request":
-        """For a trial, whose notes and warnings are dropped."""
+        """Copy the request for a trial reading, whose notes and warnings are dropped."""
         return replace(self, notes=[], warnings=[])
 
 

@@ -18,7 +18,7 @@ ARRAY_SUFFIXES = (".npy", ".mat")
 
 
 def read_score_matrix(path: Path, n_rows: int, n_labels: int) -> np.ndarray:
-    """The values are not checked, since only some rows may be scored."""
+    """Read the scores and check their shape. Their values are checked only in scored rows."""
     readers = {".npy": numpy_files.read_array, ".mat": _from_mat}
     matrix: Any = readers.get(path.suffix.lower(), partial(_from_text, n_rows=n_rows))(path)
     matrix = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
@@ -60,7 +60,7 @@ def _from_mat(path: Path) -> object:
 
 
 def _from_text(path: Path, n_rows: int) -> np.ndarray:
-    """One line more than the data has rows is a header. Below it, R and pandas add row names."""
+    """Read scores from text. One line too many is a header, perhaps above row names."""
     grid = parse_grid(read_text(path), None)
     rows = [row for row in grid.records() if row[1]]
     if all(len(cells) > 1 and not cells[-1] for _, cells in rows):  # as `printf("%g,")` leaves it

@@ -22,7 +22,7 @@ class SparseRows:
 
 
 def is_libsvm(text: str) -> bool:
-    """For a file whose suffix does not say."""
+    """Whether text starts like LIBSVM's, for a file whose suffix does not say."""
     lines = (line for line in text[:1_000_000].split("\n") if line.strip() and line[0] != "#")
     rows = [line for line in islice(lines, 20) if ":" in line]
     return bool(rows) and bool(_ROW.fullmatch(rows[0]))
@@ -62,7 +62,7 @@ def _parse(rows: list[str]) -> tuple[Any, list[tuple[float, ...]]]:
 
 
 def _first_bad(rows: list[str]) -> int:
-    """scikit-learn does not say where it stopped."""
+    """Find the first bad row by halving, since scikit-learn does not say where it stopped."""
     start, end = 0, len(rows)
     while end - start > 1:
         middle = (start + end) // 2

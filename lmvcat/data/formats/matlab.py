@@ -66,7 +66,7 @@ def _plain(value: Any) -> Any:
 
 
 def _cell(items: list[Any]) -> list[Any]:
-    """A cell of single strings is a list of strings."""
+    """Flatten a cell of single strings into a list of strings."""
     if all(
         isinstance(item, list) and len(item) == 1 and isinstance(item[0], str) for item in items
     ):
@@ -75,7 +75,7 @@ def _cell(items: list[Any]) -> list[Any]:
 
 
 def _checked_sparse(matrix: Any) -> Any:
-    """A damaged index would crash the process later."""
+    """Check a sparse matrix's indices, since a damaged one would crash the process later."""
     matrix = sparse.csc_array(matrix)
     matrix.check_format(full_check=True)
     if (np.diff(matrix.indptr.astype(np.int64)) < 0).any():  # SciPy misses this without entries

@@ -50,7 +50,7 @@ class Table:
         return len(self.lines)
 
     def copy(self) -> "Table":
-        """For one reading, which may mark columns as categorical and settle the decimal mark."""
+        """Copy it for one reading, which may mark categories and settle the decimal mark."""
         return replace(self, categories=dict(self.categories))
 
     def only(self, column: int, rows: np.ndarray) -> "Table":

@@ -70,7 +70,7 @@ def _describe(data: Dataset, request: Request) -> None:
 
 
 def _still_true(features: dict[str, list[Feature]], data: Dataset) -> dict[str, list[Feature]]:
-    """The option views may have cut or dropped some views since these columns were stored."""
+    """Keep the stored columns of the views that the option views has not cut or dropped."""
     dims = dict(zip(data.view_names, data.view_dims, strict=True))
     return {
         view: columns

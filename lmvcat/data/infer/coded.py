@@ -12,7 +12,7 @@ from lmvcat.errors import InputError
 
 
 def as_cells(cells: list) -> np.ndarray:
-    """One object for each row. NumPy would make a matrix of equally long lists."""
+    """Make an array of one object a row. NumPy would make a matrix of equally long lists."""
     return np.fromiter(cells, object, len(cells))
 
 
@@ -56,7 +56,7 @@ def spread(labels: CodedLabels, rows: np.ndarray, n_rows: int, file: str) -> Cod
 
 
 def stacked(parts: dict[str, CodedLabels | None], sizes: list[int]) -> CodedLabels | None:
-    """One below the other. A part with no labels has unknown ones."""
+    """Stack the parts' labels. A part with no labels gets unknown ones."""
     given = {name: labels for name, labels in parts.items() if labels is not None}
     if not given:
         return None
@@ -80,7 +80,7 @@ def stacked(parts: dict[str, CodedLabels | None], sizes: list[int]) -> CodedLabe
 
 
 def merged(first: CodedLabels, second: CodedLabels) -> CodedLabels | None:
-    """Both in one, or None unless they agree wherever both are known."""
+    """Merge two files' labels. Returns None unless they agree wherever both are known."""
     one, other = first.values, second.values
     if one.ndim != other.ndim and max(one.size, other.size) == len(one):
         one, other = _as_one_kind({"first": one, "second": other}).values()
@@ -110,7 +110,7 @@ def _in_order(labels: CodedLabels, first: CodedLabels) -> np.ndarray:
 
 
 def _as_one_kind(blocks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Where some hold text or lists of tags, so must all."""
+    """Convert all blocks to text, unless all hold lists of tags."""
     if any(block.ndim == 2 and block.shape[1] > 1 for block in blocks.values()):
         raise InputError("Some parts have one column of labels, and some several. Align them.")
     cells = {name: block.ravel().tolist() for name, block in blocks.items()}

@@ -83,7 +83,7 @@ def take_test_rows(
 
 
 def is_further_id(table: Table, column: int) -> bool:
-    """An index, or an id beside the one that names the rows, as joined tables have them."""
+    """Whether it is an index, or an id beside the one that names the rows."""
     if column in table.index or is_index(table, column) or _is_nominal_id(table, column):
         return True
     name = re.sub(r"(\.\d+|_[xy])$", "", table.names[column])

@@ -61,7 +61,7 @@ def _tags(cell: np.ndarray) -> list[str]:
 
 
 def from_annotated(matrix: Annotated, view: str, request: Request, *, is_alone: bool) -> Parts:
-    """One view. For a trained model, its features are found by name."""
+    """Make one view of a named matrix. A trained model's features are found by name."""
     values, names = matrix.values, matrix.features or []
     if matrix.layers:
         request.notes.append(f"View '{view}' is X. Layers are not used: {commas(matrix.layers)}.")
@@ -90,7 +90,7 @@ _FEATURE_BYTES = 600
 
 
 def from_sparse_rows(files: Sequence[SparseRows], view: str, request: Request) -> list[Parts]:
-    """`files` are the parts of one view. A model's own indices hold, whichever are used here."""
+    """Make a view of LIBSVM's rows, with one width for all parts, or with a model's indices."""
     used = np.unique(np.concatenate([file.matrix.indices for file in files]))
     known = request.wanted.get(view) or [f for one in request.wanted.values() for f in one]
     if known and all(feature.name.isdecimal() and len(feature.name) < 10 for feature in known):

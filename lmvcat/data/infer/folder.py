@@ -253,7 +253,7 @@ def _from_parts(whole: list[File], marked: dict[str, list[File]], request: Reque
 
 
 def _belonging(files: list[File], asked: list[File], request: Request) -> list[File]:
-    """Where the tables, or one file, are a data set, the others join it only if they fit it."""
+    """Leave out the files that do not fit, where the tables, or one file, are a data set."""
     tables = [file for file in files if file.kind == "table"]
     core = tables if len(tables) > 1 else [file for file in files if file.kind != "loose"]
     is_one_view = len(core) == 1 and not is_label_file(core[0])

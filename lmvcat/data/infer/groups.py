@@ -26,7 +26,7 @@ def named(option: object, names: list[str]) -> int | None:
 
 
 def column_of(table: Table, request: Request) -> int | None:
-    """In a table that is all of the data."""
+    """Find the column that the option groups names, in a table that is all of the data."""
     if not (option := request.options.groups):
         return None
     column = named(option, table.names)
@@ -71,7 +71,7 @@ def as_column(name: str, value: Any) -> Table:
 
 
 def spelled_alike(groups: list[str]) -> list[str]:
-    """7, 007 and 7.0 are one subject, as they are one id."""
+    """Give each subject one spelling: 7, 007 and 7.0 are one subject."""
     first: dict[str, str] = {}
     return [first.setdefault(id_key(text), text) for text in groups]
 

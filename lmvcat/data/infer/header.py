@@ -115,7 +115,7 @@ def _is_one_column_of_tags(lines: list[str]) -> bool:
 
 
 def _find_header(sample: list[Record], stated: bool | None) -> Record | None:
-    """The row of column names. Titles may stand above it, so it is the first row that is full."""
+    """Find the row of column names: the first full row, since titles may stand above it."""
     if stated is False:
         return None
     width = usual_width(sample)
@@ -169,7 +169,7 @@ def _counts(cells: list[str]) -> bool:
 
 
 def _is_numbered(columns: list[tuple[str, list[str]]]) -> bool:
-    """pandas' default names, perhaps of several frames side by side, or beside named columns."""
+    """Whether the cells are pandas' default names, perhaps of several frames side by side."""
     numbered = [(cell, rest) for cell, rest in columns if cell and is_number(cell)]
     longest = longest_count([cell for cell, _ in numbered])
     return longest > LONGEST_CHANCE_COUNT or (
@@ -195,7 +195,7 @@ def longest_count(cells: list[str]) -> int:
 
 
 def _stands_out(cell: str, below: list[str]) -> bool:
-    """A whole number above fractions alone, or a 2 above a long column of zeros and ones."""
+    """Whether it is a whole number above fractions, or a 2 above many zeros and ones."""
     if cell == "0" or not cell.isdigit() or len(below) < 3:
         return False
     is_binary = len(below) >= 20 and set(below) == {"0", "1"}
@@ -207,14 +207,13 @@ def _names(header: Record, sample: list[Record], request: Request) -> list[str]:
     line, names = header[0], [header[1][0].removeprefix("# "), *header[1][1:]]
     rows = [cells for number, cells in sample if number > line]
     firsts = [cells[0] for cells in rows]
-    is_named = means_id(names[0]) or (
-        len(names[0]) > 2 and all(c.startswith(names[0]) for c in firsts)
-    )
+    is_their_stem = len(names[0]) > 2 and all(cell.startswith(names[0]) for cell in firsts)
+    is_named = means_id(names[0]) or is_their_stem  # as `tea` is above tea1 and tea2
     has_fractions = any(is_number(cell) and not cell.isdigit() for cell in firsts)
     are_ids = not has_fractions and len(set(firsts)) == len(rows)
     samples_in = request.options.samples_in or request.layout.get("samples_in")
     may_name_rows = are_ids or samples_in == "columns"  # features' names may repeat
-    n_named = max(number for number, name in enumerate(["start", *names]) if name)
+    n_named = max((n for n, name in enumerate(names, 1) if name), default=0)
     n_filled = max((n for cells in rows for n, cell in enumerate(cells, 1) if cell), default=0)
     if is_named or not may_name_rows or n_filled != n_named + 1:
         return names

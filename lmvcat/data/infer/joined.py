@@ -68,7 +68,7 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
 
 
 def _set_groups_aside(member: Member, request: Request) -> None:
-    """Before ids are looked for, so that a subject's id that repeats is not taken for the row's."""
+    """Find the column of groups early, so that it is not taken for the rows' ids."""
     table = member.table.without_blank_rows()
     member.group_column = column = groups.named(request.options.groups, table.names)
     if column in member.free and not roles.could_be_id(table, column):
@@ -132,7 +132,7 @@ def _table_view(member: Member, labels: CodedLabels | None, request: Request) ->
 def _add_views(
     parts: Parts, added: Parts, member: Member, n_rows: int, request: Request
 ) -> np.ndarray:
-    """Returns the mask of these views."""
+    """Add a file's views to `parts`, and return their mask."""
     assert parts.view_names is not None
     present = np.zeros((n_rows, len(added.views)), bool)
     for index, view in enumerate(added.views):

@@ -19,7 +19,7 @@ _ENOUGH_ROWS = 12  # for two columns not to be equal by chance
 
 
 def declared_labels(table: Table, request: Request) -> list[int] | None:
-    """Those of Mulan's XML file or MEKA's `-C n`, unless the option labels selects others."""
+    """Find the labels that Mulan's XML file or MEKA's `-C n` declares, unless others are named."""
     option, count = request.options.labels, table.meka_count
     if option and not str(option).lower().endswith(".xml"):
         return None
@@ -60,14 +60,14 @@ def find_labels(table: Table, free: list[int]) -> list[int]:
 
 
 def _may_be_a_feature(table: Table, group: list[int]) -> bool:
-    """One column of numbers whose name only starts like that of labels: `class_size`."""
+    """Whether it is one column of numbers, whose name only starts like labels: `class_size`."""
     if len(group) > 1 or means_labels(table.names[group[0]]):
         return False
     return not table.is_text(group[0]) and not table.is_binary(group[0])
 
 
 def without_repeats(table: Table, columns: list[int]) -> list[int]:
-    """Tables side by side each bring their labels, as `label`, `label.1` or `label_y`."""
+    """Drop copies such as `label.1` or `label_y`, which tables side by side bring along."""
     names = [table.names[column] for column in columns]
     kept: dict[tuple[str, tuple[str, ...]], int] = {}
     for column, name in zip(columns, names, strict=True):
@@ -124,7 +124,7 @@ def _same_classes(texts: list[str], cells: list) -> bool:
 
 
 def refuse_unnamed_labels(table: Table, free: list[int], request: Request) -> None:
-    """Where no column is named as labels, those that look like labels must not pass as features."""
+    """Ask which columns are the labels, if none is named so and some look like labels."""
     texts = [column for column in free if table.is_text(column)]
     binary = [column for column in free if column not in texts and table.is_binary(column)]
     runs = [[c for _, c in run] for _, run in groupby(enumerate(binary), lambda p: p[1] - p[0])]

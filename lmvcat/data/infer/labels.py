@@ -120,7 +120,7 @@ def _from_text(labels: CodedLabels, request: Request) -> Labels:
 
 
 def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
-    """`Rock`, `rock` and `rock.` are one tag, unless an option says how the labels are coded."""
+    """Map `Rock` and `rock.` to the usual spelling, unless the option label_coding is given."""
     usual: dict[str, str] = {}
     spelling = {}
     for tag, _ in counts.most_common():
@@ -136,7 +136,7 @@ def _usual_spellings(counts: Counter[str], request: Request) -> dict[str, str]:
 
 
 def _unbracketed(text: str) -> str:
-    """Python's and JSON's lists, as pandas writes them into a cell."""
+    """Strip the brackets from a list of Python or JSON, as pandas writes one into a cell."""
     if text[:1] + text[-1:] in ("[]", "{}"):
         return text[1:-1].replace("' '", "', '")
     return text

@@ -209,7 +209,7 @@ def _warn_of_unused_columns(files: list[File], request: Request) -> None:
 
 
 def _matrices(file: File) -> list[Any]:
-    """Those of a file of arrays, unless it is split within."""
+    """List the matrices in a file of arrays, unless the file is pre-split."""
     if not isinstance(variables := file.content, dict):
         return []
     names = [name for name in variables if roles.holds_data(name, variables)]
@@ -230,7 +230,7 @@ def row_counts(file: File) -> set[int]:
 
 
 def _setting(files: list[File]) -> Setting:
-    """How the matrices lie, if the number of rows that all files allow tells."""
+    """Infer how the matrices lie from the one number of rows that all files allow."""
     lengths = [found for file in files if (found := row_counts(file))]
     common = set.intersection(*lengths) - {1} if lengths else set()
     if len(common) != 1:
@@ -243,7 +243,7 @@ def _setting(files: list[File]) -> Setting:
 
 
 def _warn_of_headers(files: list[File], request: Request) -> None:
-    """A short header such as 0, 1 may be a row, unless another file has as many rows without it."""
+    """Warn of a short header such as 0, 1, unless another file confirms the number of rows."""
     doubtful = {
         file: table
         for file in files
@@ -263,7 +263,7 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
 
 
 def _with_headers(files: list[File], request: Request) -> list[File]:
-    """A first row of 0, 1, 2 is pandas' header if the files line up only without it."""
+    """Take a first row of 0, 1, 2 as pandas' header, if the files line up only without it."""
     undecided = {
         f: f.content for f in files if isinstance(f.content, Table) and f.content.may_be_numbered
     }

@@ -47,7 +47,7 @@ def means_subject(name: str) -> bool:
 
 
 def id_key(text: str) -> str:
-    """The same for 7, 007 and 7.0."""
+    """Normalise an id, so that 7, 007 and 7.0 are equal."""
     number = re.fullmatch(r"([0-9]+)(\.0*)?", text)
     return number[1].lstrip("0") or "0" if number else " ".join(text.split())
 
@@ -63,5 +63,5 @@ def loose_key(text: str) -> tuple[str, ...]:
 
 
 def means_id(name: str) -> bool:
-    """Also true of no name at all, which is what pandas and R give their row index."""
+    """Whether it names ids. So does no name at all, as pandas and R write their row index."""
     return bool(_IDS.fullmatch(plain(name))) or (words(name)[-1] == "id" and not means_labels(name))

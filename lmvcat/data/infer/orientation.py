@@ -124,7 +124,7 @@ def take_mask(
 
 
 def _may_be(option: str, name: str, shape: tuple[int, ...]) -> bool:
-    """A spare matrix shaped like the labels is more often a noisy copy of them than a mask."""
+    """Whether a spare matrix may be this mask. One shaped like the labels is often their copy."""
     if option == "label_mask":
         return bool(re.search("mask|miss|known|observed", name.lower()))
     return shape[1] > 1 and not mentions_labels(name)

@@ -84,7 +84,7 @@ def find_labels(variables: Variables, options: ReaderOptions) -> str | None:
 
 
 def holds_data(name: str, variables: Variables) -> bool:
-    """Names, masks, indices and single numbers such as `num_classes` do not."""
+    """Whether it is a matrix or cell of data, and no names, mask, indices or single number."""
     value, name = variables[name], short_name(name)
     if NO_DATA & set(words(name)) and not means_labels(name):
         return False

@@ -146,7 +146,7 @@ def _refuse_near_matches(members: list[Member], row_ids: list[str], partial: lis
 
 
 def _without_unmeasured(members: list[Member], row_ids: list[str], request: Request) -> list[str]:
-    """A sheet lists all samples of a study, and the views that are read may have only some."""
+    """Drop the samples that a sheet lists and no view has."""
     kept = np.unique([row for m in members if not m.is_sheet for row in m.rows.tolist()])
     if len(kept) in (0, len(row_ids)):
         return row_ids
@@ -186,7 +186,7 @@ def _ids(member: Member) -> dict[str, str]:
 
 
 def _join_by_position(members: list[Member]) -> None:
-    """A blank row is an absent view if the files line up only when it counts."""
+    """Set each member's rows. A blank row counts, as an absent view, if the files need it."""
     tables = [member.table for member in members]
     filled = [np.arange(len(t)) if t.blank is None else np.flatnonzero(~t.blank) for t in tables]
     is_even = len({len(rows) for rows in filled}) == 1

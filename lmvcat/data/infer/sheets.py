@@ -59,7 +59,7 @@ def _file_named(option: object, files: list[File]) -> list[File]:
 def _label_columns(
     spare: dict[File, Table], read: list[File], request: Request
 ) -> dict[File, list[int]]:
-    """The files that are read anyway come first, unless only a feature's name starts alike."""
+    """Find the labels' columns in the spare tables, unless a view's file has the labels."""
     option, names = request.options.labels, [name for file in read for name in file.inner_names()]
     if option is None and not any(map(means_labels, names)):
         return _unnamed_labels({f: t for f, t in spare.items() if f.kind == "sheet"}, request)
@@ -114,7 +114,7 @@ def _beside_id(table: Table) -> list[int]:
 
 
 def _as_list(file: File, name: str, option: str) -> Table:
-    """A file of one column, perhaps after the rows' ids, with that column called `name`."""
+    """Read a file of one column, perhaps beside the rows' ids, and call that column `name`."""
     content = file.content
     if isinstance(content, InputError):
         raise InputError(f"{file.name}: {content}")
@@ -166,7 +166,7 @@ def _folded(texts: list[str]) -> set[str]:
 
 
 def _has_a_row_for_each(names: set[str], table: Table) -> bool:
-    """As a matrix of similarities has, whose columns are named after the samples."""
+    """Whether the table has a row for each name, as a matrix of similarities has."""
     table = table.without_blank_rows()
     if len(table) == len(names) and not any(map(means_id, table.names)):
         return True

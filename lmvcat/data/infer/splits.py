@@ -105,7 +105,7 @@ def _paired(first: Parts, part: Parts, name: str, request: Request) -> Parts:
 
 
 def _in_order_of(first: Parts, part: Parts) -> Parts | None:
-    """None if their views' names differ."""
+    """Put a part's views in the order of the first part's. Returns None if their names differ."""
     if first.view_names == part.view_names:
         return part
     wanted, found = _view_keys(first), _view_keys(part)

@@ -151,7 +151,7 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
 
 
 def _starts_with_names(table: Table, samples: set[str]) -> bool:
-    """Numbers may name features, so the header tells whether the first column is a sample."""
+    """Whether the first column names the features. For numbers, its header decides."""
     if table.is_text(0) or not table.has_header:
         return table.is_text(0)
     first, *others = (re.sub(r"\d+", "0", name) for name in table.names)

@@ -82,7 +82,7 @@ def _take_texts(spare: Variables, names: tuple[str, ...], count: int) -> list[st
 
 
 def _whole(spare: Variables, request: Request, setting: Setting) -> Parts:
-    """All rows. This and the functions below remove from `spare` what they use."""
+    """Read all rows. This and the functions below remove from `spare` what they use."""
     options = request.options
     marked = _marked(spare)
     in_parts = {name for members in marked.values() for name in members.values()}
@@ -203,7 +203,7 @@ def _label_matrix(variables: Variables, name: str) -> Any:
 def _refuse_unnamed_labels(
     variables: Variables, view_names: list[str], n_rows: int, request: Request
 ) -> None:
-    """A variable that looks like labels must not pass as a view, or go unnoticed."""
+    """Ask which variable is the labels, if none is named so and some look like labels."""
     is_guess = len(view_names) > 1 and request.options.views is None
     likely = []
     for name, value in variables.items():

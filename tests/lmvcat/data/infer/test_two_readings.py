@@ -14,7 +14,9 @@ from lmvcat.data.npz import save_dataset
 from tests.lmvcat.data.data_files import assert_same, converted, hinted, read_or_follow, refusal
 from tests.lmvcat.data.layouts import framed
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:Cannot join columns"
+)
 
 RNG = np.random.default_rng(0)
 A, B = (RNG.integers(-999, 999, (12, width)) / 8 + 1 / 16 for width in (3, 2))
