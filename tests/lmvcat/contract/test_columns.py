@@ -136,10 +136,10 @@ def test_a_repeated_name_moves_no_column(tmp_path):
 
 
 def test_predict_turns_a_table_as_training_did(tmp_path):
-    table = TABLE.drop(columns="a_colour").set_axis([f"s{row}" for row in ROWS])
+    table = TABLE.assign(a_colour=ROWS / 5).set_axis([f"s{row}" for row in ROWS])
     turned = table.T.reset_index(names="feature")
     data = lmvcat.load_dataset(written(turned, tmp_path / "old.csv"), samples_in="columns")
     (model := Echo().fit(data)).save(tmp_path / "model")
-    np.testing.assert_allclose(predicted(turned[2::-1], tmp_path), model.predict_scores(data))
+    np.testing.assert_allclose(predicted(turned[3::-1], tmp_path), model.predict_scores(data))
     in_rows = lmvcat.load_dataset(written(table, tmp_path / "rows.csv"))
     assert data.read_as.to_json() == in_rows.read_as.to_json()  # so a study's records still fit
