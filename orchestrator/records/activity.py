@@ -63,6 +63,11 @@ def running_driver(store: Store) -> Activity | None:
         return None
 
 
+def was_killed(store: Store) -> bool:
+    """Tell whether the last driver ended without tidying up, as after SIGKILL."""
+    return running_driver(store) is None and (store.folder / _FILE).exists()
+
+
 def stop_driver(store: Store, patience: float = 60) -> bool:
     """Ask the study's driver to stop, and wait for it. Returns whether one was running."""
     activity = running_driver(store)

@@ -36,22 +36,22 @@ _LARGE = 1_000_000  # bytes
 
 
 def has_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> bool:
-    own, saved = _files_to_log(record, folder)
-    if FILES_TAG not in run.tags or not _local_copies_are_whole(run.artifact_uri, own):
+    files, saved = _files_to_log(record, folder)
+    if FILES_TAG not in run.tags or not _local_copies_are_whole(run.artifact_uri, files):
         return False
     return not saved or _has_model(experiment, run, saved)
 
 
 def log_trial_files(
-    experiment: Experiment, run: Run, record: Record, folder: Path, own_code: Path | None
+    experiment: Experiment, run: Run, record: Record, folder: Path, user_code: Path | None
 ) -> None:
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
-    own, saved = _files_to_log(record, folder)
-    for name, size in own.items():
+    files, saved = _files_to_log(record, folder)
+    for name, size in files.items():
         with experiment.uploading(size) if size > _LARGE else nullcontext():
             repository.log_artifact(str(folder / name), posixpath.dirname(name) or None)
     if saved and not _has_model(experiment, run, saved):
-        _log_model(experiment, run, record, folder / MODEL_FOLDER, own_code)
+        _log_model(experiment, run, record, folder / MODEL_FOLDER, user_code)
     experiment.note_write(run)
     experiment.set_tag(run, FILES_TAG, "logged")
 
@@ -122,16 +122,17 @@ def _model_of(run: Run) -> str:
 
 
 def _log_model(
-    experiment: Experiment, run: Run, record: Record, saved: Path, own_code: Path | None
+    experiment: Experiment, run: Run, record: Record, saved: Path, user_code: Path | None
 ) -> None:
     place = {name: run.tags[name] for name in _PLACE if name in run.tags}
     models, model = experiment.models, None
     if models:
         models.delete(run.id)
-        model = models.create(run.id, model_page.model_name(run.tags[NAME_TAG]), place)
+        name = model_page.model_name(run.tags[NAME_TAG], run.tags.get(VERSION_TAG))
+        model = models.create(run.id, name, place)
     first, *others = [model.artifact_location, _model_of(run)] if model else [_model_of(run)]
     with tempfile.TemporaryDirectory() as scratch, experiment.uploading(sum(record.files.values())):
-        write_wrapper(saved, record, own_code, Path(scratch))
+        write_wrapper(saved, record, user_code, Path(scratch))
         for location in (first, *others):
             if location == first or not _link(first, location):
                 repository = get_artifact_repository(location, tracking_uri=experiment.uri)

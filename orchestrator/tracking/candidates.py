@@ -13,7 +13,7 @@ WINNER_TAG = "winner"
 
 def winners(plan: Plan) -> set[tuple[str | None, int | None]]:
     """Each search that has ended, with its winner's number."""
-    return {(own.search, own.winner) for config in plan.configs for own in config.winners.values()}
+    return {(won.search, won.winner) for config in plan.configs for won in config.winners.values()}
 
 
 def row_tags(parent: Heading, result: CandidateResult, is_winner: bool) -> dict[str, str | None]:

@@ -79,6 +79,7 @@ class Experiment:
         self.runs: dict[str, Run] = {}
         self.settled: dict[str, object] = {}  # a run's identity -> what it is known to show in full
         self.is_uploading = False
+        self.is_sorted_out = False  # earlier results have been marked as superseded
         self._study, self._name = store.name, name
         if is_database(uri):
             drop_connections(self.uri)

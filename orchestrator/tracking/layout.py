@@ -5,16 +5,20 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.candidates import finalists
+from orchestrator.records.digests import digest
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
-from orchestrator.records.formats import FULL, Configuration, Curves, Record, Search
+from orchestrator.records.formats import FULL, Configuration, Curves, Params, Plan, Record, Search
 from orchestrator.records.results import Results, Trial
 from orchestrator.search.winners import pareto_front
+from orchestrator.study.space import is_number
 from orchestrator.tracking.progress import count_text
 
 IDENTITY_TAG = "lmvcat.id"  # finds a run again; a run without it is not ours
@@ -74,6 +78,12 @@ class Live:
 
 PROGRESS = Heading("progress", "Progress", {}, {"kind": "progress", RANK_TAG: "1"})
 REPORT = Heading("report", "report", {}, {"kind": "report"})
+REPORT_NOTE = (
+    "The study's report is under **Artifacts**: `report/index.html` has the findings, and every "
+    "table and figure. `report/figures/score-by-view-missing.png` shows the score against that "
+    "ratio, where the study varies it. `report/section.tex` goes into a paper."
+)
+MISSING_RATIOS = ("view_missing", "label_missing")
 
 
 def now() -> int:
@@ -217,6 +227,45 @@ def score_values(record: Record) -> dict[str, float]:
         for prefix, scores in zip(SCORE_PREFIXES, (record.validation, record.test), strict=True)
         for name, value in scores.items()
     }
+
+
+def searched_values(point: Params) -> dict[str, float]:
+    """Give a candidate's numbers as metrics, since MLflow sorts and filters parameters as text."""
+    return {searched_key(name): float(value) for name, value in point.items() if is_number(value)}
+
+
+def searched_key(name: str) -> str:
+    return safe_key(f"searched.{name}")
+
+
+def ratio_lines(plan: Plan) -> Iterator[tuple[str, list[Configuration]]]:
+    """Yield each missing ratio, with each set of rows that differ in that ratio alone."""
+    for ratio in MISSING_RATIOS:
+        lines = defaultdict(list)
+        for config in plan.finals:
+            rest = config.condition.text([ratio], "*")
+            lines[config.dataset, config.method, config.variant, rest].append(config)
+        yield from ((ratio, configs) for configs in lines.values() if len(configs) > 1)
+
+
+def ratio_key(plan: Plan, ratio: str) -> str:
+    return safe_key(f"{plan.metric} by percent {ratio}")
+
+
+def ratio_curves(results: Results) -> Iterator[tuple[Heading, Points]]:
+    """Yield a run for each line of mean test scores. Its steps are the ratio, in percent."""
+    for ratio, configs in ratio_lines(results.plan):
+        key, first = ratio_key(results.plan, ratio), configs[0]
+        points = {
+            (key, round(100 * config.condition.value(ratio))): fmean(scores.values())
+            for config in configs
+            if len(scores := results.scores(config, results.plan.metric)) == config.folds
+        }
+        name = f"{_config_name(first)} · {first.dataset} {first.condition.text([ratio], '*')}"
+        place = {k: value for k, value in _place(first, first.condition).items() if k != ratio}
+        if len(points) > 1:
+            tags = _texts(place | {"kind": "curve"})
+            yield Heading(digest([name, list(points.items())]), name[:MAX_NAME], {}, tags), points
 
 
 def record_points(record: Record) -> Points:

@@ -29,7 +29,7 @@ REQUIREMENTS = (
 _LOADER = "lmvcat_model"
 
 
-def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Path) -> None:
+def write_wrapper(saved: Path, record: Record, user_code: Path | None, target: Path) -> None:
     """All but the saved model itself, which may be large and is uploaded from where it lies."""
     import mlflow.pyfunc
     from mlflow.models import Model, ModelSignature
@@ -50,8 +50,8 @@ def write_wrapper(saved: Path, record: Record, own_code: Path | None, target: Pa
         shutil.copyfile(bundled_loader.__file__, loader)
         archive.write_bytes(_library())
         with ZipFile(archive, "a", ZIP_DEFLATED, strict_timestamps=False) as code:
-            for path in sorted(own_code.rglob("*.py")) if own_code else ():
-                code.write(path, path.relative_to(own_code or ""))
+            for path in sorted(user_code.rglob("*.py")) if user_code else ():
+                code.write(path, path.relative_to(user_code or ""))
         mlflow.pyfunc.save_model(
             str(target),
             loader_module=_LOADER,
@@ -76,8 +76,8 @@ def signature_of(saved: Path) -> Signature | None:
 def _requirements(record: Record) -> list[str]:
     """Without a build's tag, such as +cpu, which only its own index knows."""
     found = {name: record.versions.get(name) or version(name) for name in REQUIREMENTS}
-    found |= {n: own for n, own in record.versions.items() if n not in ("python", "lmvcat")}
-    return [f"{name}=={own.partition('+')[0]}" for name, own in found.items()]
+    found |= {n: number for n, number in record.versions.items() if n not in ("python", "lmvcat")}
+    return [f"{name}=={number.partition('+')[0]}" for name, number in found.items()]
 
 
 @cache

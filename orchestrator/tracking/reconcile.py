@@ -15,6 +15,7 @@ from orchestrator.tracking.layout import (
     CURVES_TAG,
     FILES_TAG,
     NAME_TAG,
+    NOTE_TAG,
     PARENT_TAG,
     RECORD_TAG,
     SUPERSEDED_NAME,
@@ -25,7 +26,7 @@ from orchestrator.tracking.layout import (
     now,
 )
 from orchestrator.tracking.progress import PROGRESS, progress_of
-from orchestrator.tracking.saved_views import FURTHER_SEARCH_VIEWS, view_tags
+from orchestrator.tracking.saved_views import OPTIONAL_VIEWS, view_tags
 
 
 class Pass:
@@ -62,8 +63,12 @@ class Pass:
         self._write_progress()
         views = view_tags(self._results.plan)
         self._experiment.set_experiment_tags(views)
-        self._experiment.drop_experiment_tags(FURTHER_SEARCH_VIEWS, but=views)
+        self._experiment.drop_experiment_tags(OPTIONAL_VIEWS, but=views)
         self._experiment.drop_note(PROGRESS)  # it would stand still beside the run
+        if not (self._last or self._experiment.is_sorted_out):  # or old and new results would mix
+            yield from self._mark_superseded()
+            yield from self._describe_models()
+            self._experiment.is_sorted_out = True
         for live in self._live.values():
             self._write_live(live)
             yield
@@ -71,6 +76,7 @@ class Pass:
             self._write_record(trial, record)
             yield
         if self._last:
+            yield from self._write_ratio_curves()
             yield from self._mark_superseded()
         for trial, record in self._due:
             self._write_files(trial, record)
@@ -131,6 +137,7 @@ class Pass:
             curves = self._results.store.read_curves(trial.key)
             points = layout.curve_points(curves) | layout.record_points(record)
             points |= layout.weight_points(trial, record)
+            points |= {(k, 0): value for k, value in layout.searched_values(record.point).items()}
             if run and (RECORD_TAG in run.tags or experiment.contradicts(run, points)):
                 experiment.delete(run)
                 run = None
@@ -143,7 +150,8 @@ class Pass:
         dropped = [
             key for key in run.metrics if self._last and key.startswith(layout.SCORE_PREFIXES)
         ]
-        experiment.revise(run, dict.fromkeys(dropped, math.nan) | layout.score_values(record))
+        values = layout.score_values(record) | layout.searched_values(record.point)
+        experiment.revise(run, dict.fromkeys(dropped, math.nan) | values)
         experiment.set_status(run, layout.RUN_STATUS[record.status], layout.duration_of([record]))
         for name, value in (row | {PARENT_TAG: parent.id}).items():
             experiment.set_tag(run, name, value)
@@ -162,8 +170,9 @@ class Pass:
         records = [self._results.records[k] for k in candidate.keys if k in self._results.records]
         run = experiment.runs.get(heading.identity)
         run = run or self._create(heading, {}, min(map(layout.start_of, records)))
-        mean = layout.safe_key(f"val.{search.metric}")
-        experiment.log(run, heading, {} if mean in run.metrics else {(mean, 0): result.score}, {})
+        mean = {layout.safe_key(f"val.{search.metric}"): result.score}
+        experiment.log(run, heading, {}, {})
+        experiment.revise(run, mean | layout.searched_values(candidate.point))
         for name, value in (row | {PARENT_TAG: parent.id}).items():
             experiment.set_tag(run, name, value)
         experiment.set_status(run, "FINISHED", layout.duration_of(records))
@@ -178,8 +187,8 @@ class Pass:
         if not artifacts.has_trial_files(experiment, run, record, folder):
             methods = (m for m in self._results.plan.methods if m.label == trial.group.method)
             code = next((m.source_digest for m in methods), None)
-            own_code = store.folder / CODE_FOLDER / code if code else None
-            artifacts.log_trial_files(experiment, run, record, folder, own_code)
+            user_code = store.folder / CODE_FOLDER / code if code else None
+            artifacts.log_trial_files(experiment, run, record, folder, user_code)
             artifacts.describe_model(experiment, run, record, folder)
 
     def _describe_models(self) -> Iterator[None]:
@@ -254,6 +263,14 @@ class Pass:
         keys = group.keys if isinstance(group, Configuration) else []
         return [key for key in keys if self._results.records[key].status == "complete"]
 
+    def _write_ratio_curves(self) -> Iterator[None]:
+        for heading, points in layout.ratio_curves(self._results):
+            run = self._experiment.runs.get(heading.identity) or self._create(heading, {}, now())
+            if run.status != "FINISHED":
+                self._experiment.log(run, heading, points, {})
+                self._experiment.set_status(run, "FINISHED", 0)
+            yield
+
     def _mark_superseded(self) -> Iterator[None]:
         included = {self._identity(trial) for trial in self._results.planned}
         included |= {
@@ -262,8 +279,9 @@ class Pass:
             if trial.candidate
         }
         included |= {self._identity(live.trial) for live in self._live.values()}
-        own = (*self._headings.values(), layout.REPORT, layout.PROGRESS)
-        included |= {heading.identity for heading in own}
+        curves = (heading for heading, _ in layout.ratio_curves(self._results))
+        headings = (*self._headings.values(), *curves, layout.REPORT, layout.PROGRESS)
+        included |= {heading.identity for heading in headings}
         for identity, run in self._experiment.runs.items():
             if identity in included:
                 self._include(run)
@@ -293,6 +311,7 @@ class Pass:
         experiment = self._experiment
         run = experiment.runs.get(layout.REPORT.identity)
         run = run or self._create(layout.REPORT, {}, now())
+        experiment.set_tag(run, NOTE_TAG, run.tags.get(NOTE_TAG) or layout.REPORT_NOTE)
         experiment.set_status(run, "FINISHED", 0)
         artifacts.log_report(experiment, run, folder)
 

@@ -11,7 +11,7 @@ from orchestrator.tracking.layout import record_stamp, score_values
 from orchestrator.tracking.uris import artifacts_folder, experiment_name, own_database
 
 SYNC_STAMP_FILE = ".mlflow-receipt"
-_LAYOUT = 3  # raise it when the same records start to give other runs
+_LAYOUT = 4  # raise it when the same records start to give other runs
 
 
 def has_sync_stamp(results: Results, uri: str, report: Path | None) -> bool:

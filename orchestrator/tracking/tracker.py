@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmvcat.errors import LmvcatError
+from orchestrator.records.activity import publish, was_killed
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import redact, scrub, with_password
@@ -43,6 +44,20 @@ def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
             raise TrackerError(
                 f"{trouble} No result is lost: fix that, then run `lmvcat-sweep sync` again."
             )
+
+
+def sync_if_killed(store: Store, uri: str, say: Callable[[str], None]) -> None:
+    """End the runs of a driver that died, which MLflow would show as running for ever."""
+    if not was_killed(store):
+        return
+    try:
+        with store.lock():
+            publish(store, None)
+            sync(Results.load(store), uri, say)
+        say(f"The driver of '{store.name}' has died, so MLflow now shows the study as stopped.")
+    except LmvcatError as error:
+        if not was_killed(store):  # or else a new driver has the lock, and tidies up itself
+            say(str(error))
 
 
 class Tracker:

@@ -19,10 +19,11 @@ from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.ports import LOOPBACK, answers, free_port
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.saved_views import SUMMARY_VIEW, VIEW_TAG
+from orchestrator.tracking.tracker import sync_if_killed
 
 _TRAINING_PAGES = "workflowType=machine_learning"
 # MLflow drops a view that came by link as soon as the page loads again, and no link prevents it.
-_KEEPING_COLUMNS = "To keep these columns after Reload or Back, press 'Override saved view' once."
+_KEEPING_COLUMNS = "If Reload or Back loses a view's columns, pick the view again from the menu."
 
 
 def experiment_link(base_url: str, study_name: str) -> str:
@@ -36,6 +37,7 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
     with suppress(LmvcatError):  # a study that has yet to start
         name = uris.experiment_name(store.read_plan())
     if uris.is_server(uri):
+        sync_if_killed(store, uri, say)
         _say_link(uri, uri, name, say)
         return
     quieten_mlflow()
@@ -55,6 +57,7 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
         try:
             ready = False
             while server.poll() is None and not stopped.wait(0.2):
+                sync_if_killed(store, uri, say)
                 if not ready and (ready := answers(port, timeout=1)):
                     processes |= _descendants(processes)
                     _say_link(f"http://{LOOPBACK}:{port}", uri, name, say)

@@ -147,6 +147,7 @@ class StoredStudy:
             condition=trial.condition,
             fold=trial.fold,
             seed=trial.fold,
+            point=trial.candidate.point if trial.candidate else {},
             validation={"complete": scores, "pruned": {"ap": 0.99}}.get(status, {}),
             test=scores if status == "complete" and trial.stage == "final" else {},
             error="it broke" if status in ("failed", "diverged") else None,

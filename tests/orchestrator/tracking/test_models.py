@@ -137,7 +137,7 @@ def test_a_model_has_its_runs_name_and_scores_and_says_when_it_is_superseded(tmp
     study.record(study.results.planned[0], files=model_files(Prior().fit(data), data))
     study.sync()
     (model,), run = study.models(), study.run_of("a1d0f0")
-    assert re.fullmatch(r"prior it.s .x. OR 1=1 fold 0 · toy 0.5.0.3.0.7", model.name)
+    assert re.fullmatch(r"0.5.0.3.0.7 prior it.s .x. OR 1=1 fold 0 · toy", model.name)
     assert {m.key: m.value for m in model.metrics} == {
         f"{part}.{name}": value
         for part in ("val", "test")

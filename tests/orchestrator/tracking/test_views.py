@@ -2,15 +2,17 @@
 
 import json
 import math
+from dataclasses import replace
 
 import pytest
 
+from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import MethodEntry
 from orchestrator.records.results import Results
 from orchestrator.tracking import layout
 from orchestrator.tracking.saved_views import VIEW_TAG, view_tags
 from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
-from orchestrator.tracking.tracker import Tracker, sync
+from orchestrator.tracking.tracker import Tracker, sync, sync_if_killed
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
 from tests.orchestrator.lab import Lab
@@ -183,3 +185,58 @@ def test_two_studies_can_share_an_experiment_whose_name_has_slashes(tmp_path):
         "Default",
         "/Users/ann/x",
     }
+
+
+def shown_by(study, view):
+    found = study.client.get_experiment_by_name("study")
+    state = json.loads(json.loads(found.tags[VIEW_TAG + view])["state"])
+    return state, study.runs(state["searchFilter"])
+
+
+def test_searched_values_sort_and_filter_as_numbers(tmp_path):
+    study = study_in(tmp_path, folds=1, candidates=11).finish()
+    study.sync()
+    experiment = study.progress().info.experiment_id
+    wanted, order = "metrics.`searched.alpha` > 8", ["metrics.`searched.alpha` DESC"]
+    runs = study.client.search_runs([experiment], wanted, order_by=order)
+    assert [run.data.params["alpha"] for run in runs] == ["10.5", "9.5", "8.5"]
+    assert "metrics.`searched.alpha`" in shown_by(study, "search")[0]["selectedColumns"]
+
+
+def test_a_rerun_supersedes_earlier_results_at_once_and_shows_what_runs(tmp_path):
+    study = study_in(tmp_path).finish()
+    study.sync()
+    study.plan(alpha=2.0)
+    trial = study.results.planned[0]
+    live = {trial.key: layout.Live(trial, layout.now(), curves(2))}
+    list(Tracker(study.uri, study.store, print).steps(study.results, live, last=False, report=None))
+    assert {run.data.params["alpha"] for run in shown_by(study, "summary")[1]} == {"2.0"}
+    assert [run.data.tags["trial_key"] for run in shown_by(study, "lmvcat-running")[1]] == [*live]
+
+
+def test_a_killed_study_is_shown_as_stopped(tmp_path):
+    study, said = study_in(tmp_path), []
+    study.record(study.results.planned[0])
+    list(Tracker(study.uri, study.store, print).steps(study.results, {}, last=False, report=None))
+    for age, state in ((0, "running"), (1000, "stopped")):  # a process of another age is not it
+        activity = Activity()
+        publish(
+            study.store, activity.model_copy(update={"process_age": activity.process_age + age})
+        )
+        sync_if_killed(study.store, study.uri, said.append)
+        assert study.progress().info.run_name.endswith(state)
+    assert len(said) == 1
+
+
+def test_a_view_has_a_line_of_scores_over_the_missing_ratio(tmp_path):
+    study = study_in(tmp_path, variants=("a", "b"), folds=1)
+    plan = study.store.read_plan()
+    easy = {"variant": "a", "condition": replace(plan.configs[0].condition, view_missing=0.1)}
+    plan.configs[1] = plan.configs[1].model_copy(update=easy)
+    study.store.write_plan(plan)
+    study.finish().sync()
+    state, (line,) = shown_by(study, "lmvcat-ratios")
+    assert line.info.run_name == "prior a · toy * / 0.3 / 0.7"
+    (chart,) = state["compareRunCharts"]
+    assert study.history(line, chart["metricKey"]) == [(10, 0.49), (50, 0.5)]
+    assert study.sync() == 0
