@@ -8,16 +8,23 @@ import math
 import random
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from statistics import fmean, median, stdev
 from unittest import mock
 
+import lmvcat
 from benchmarks.curve_tables import CONDITIONS, TABLES, Run, Table
 from benchmarks.harness import Row, report
 from benchmarks.replay import Histories, Tried, coordinator_of, ours, plain, reports, simulate
 from lmvcat.allocator import keep_freed_memory
-from orchestrator.records.formats import Record
+from orchestrator.records.candidates import CandidateResult
+from orchestrator.records.formats import Params, Record, Search
+from orchestrator.search.surrogate import Surrogate
+from orchestrator.search.winners import nearest_on_front
 
 SEEDS, SLOTS = 20, 16
 SHARED = {"sampler": "gp", "share": True, "trials": 8}
@@ -34,13 +41,16 @@ class Searches:
     def losses(self, trials: int | None = None) -> list[float]:
         """No proposal depends on the budget, so a search's start is a shorter search."""
         return [
-            fmean(100 * (self._best[c] - _winners_score(own[:trials])) for c, own in found.items())
+            fmean(
+                100 * (self._best[c] - _winners_score(history[:trials]))
+                for c, history in found.items()
+            )
             for found in self._found
         ]
 
     def epochs(self, trials: int | None = None) -> float:
-        histories = (own[:trials] for found in self._found for own in found.values())
-        return fmean(sum(tried.epochs for tried in own) for own in histories)
+        histories = (history[:trials] for found in self._found for history in found.values())
+        return fmean(sum(tried.epochs for tried in history) for history in histories)
 
     def row(self, title: str, trials: int | None = None) -> Row:
         losses = self.losses(trials)
@@ -52,8 +62,8 @@ class Searches:
 
     def beyond(self, other: "Searches", title: str, trials: int | None = None) -> Row:
         """What this loses more than the other's first trials, in standard errors."""
-        own, theirs = self.losses(), other.losses(trials)
-        errors = (fmean(own) - fmean(theirs)) / math.hypot(_error(own), _error(theirs))
+        ours, theirs = self.losses(), other.losses(trials)
+        errors = (fmean(ours) - fmean(theirs)) / math.hypot(_error(ours), _error(theirs))
         return Row(f"  {title}", errors, " SE", at_most=1)
 
 
@@ -77,7 +87,9 @@ def shared(table: Table, slots: int, seed: int) -> Histories:
 def winners(table: Table) -> Iterator[Row]:
     def by_optuna(guided: bool, seed: int) -> Histories:
         seeds = enumerate(CONDITIONS, seed * len(CONDITIONS))
-        return {condition: plain(table, condition, own, 40, guided) for own, condition in seeds}
+        return {
+            condition: plain(table, condition, number, 40, guided) for number, condition in seeds
+        }
 
     every = {c: [Tried(0, r["validation"], r["test"]) for r in table.runs[c]] for c in CONDITIONS}
     floor = Searches(table, lambda seed: every, seeds=1).losses()[0]
@@ -194,11 +206,106 @@ def long_search() -> Iterator[Row]:
     yield Row(title, seconds[2] / seconds[0], at_most=1.2, detail=detail)
 
 
+RATIO_SPACE = {
+    "view_missing": {"low": 0, "high": 0.6},
+    "label_missing": {"low": 0, "high": 0.6},
+    "alpha": {"low": 1e-2, "high": 100, "log": True},
+    "beta": {"low": 1e-3, "high": 1, "log": True},
+    "gamma": {"choices": [1, 2, 3, 4]},
+}
+_RATIO_CONDITIONS = [(0.1, 0.1), (0.3, 0.5), (0.6, 0.2), (0.6, 0.6)]
+
+
+def made_up_score(point: Params, drift: float) -> float:
+    """The best alpha rises by `drift` powers of ten over the range of `view_missing`."""
+    views, labels = point["view_missing"], point["label_missing"]
+    alpha = math.log10(point["alpha"]) - drift * (views / 0.6 - 0.5)
+    costs = 0.01 * alpha**2 + 0.005 * (math.log10(point["beta"]) + 1) ** 2 + 0.002 * point["gamma"]
+    return 0.8 - 0.15 * views - 0.05 * labels - 0.1 * views * labels - costs
+
+
+def _ratio_search(
+    score: Callable[[Params], float | None], seed: int, trials: int, **keys: object
+) -> tuple[Search, list[CandidateResult]]:
+    search = {"trials": trials, "space": keys.pop("space", RATIO_SPACE)}
+    with coordinator_of(seed=seed, search=search, **keys) as coordinator:
+        simulate(coordinator, lambda record: {"curve": [], "validation": score(record.point)}, 1)
+    results = coordinator.results()
+    return results.plan.searches[0], results.candidate_results(results.plan.searches[0])
+
+
+def _gains(search: Search, found: list[CandidateResult], score: Callable[[Params], float]) -> float:
+    """What the surrogate's choice gains over the front's nearest point, in points of AP."""
+    surrogate, gains = Surrogate(search, [r for r in found if r.score is not None]), []
+    for views, labels in _RATIO_CONDITIONS:
+        ratios = {"view_missing": views, "label_missing": labels}
+        nearest = nearest_on_front(replace(search.condition, **ratios), search, found)
+        assert nearest
+        old, new = (r.candidate.point | ratios for r in (nearest, surrogate.best_at(ratios)[0]))
+        gains.append(0.0 if old == new else 100 * (score(new) - score(old)))
+    return fmean(gains)
+
+
+def _gain_row(title: str, gains: list[float]) -> Row:
+    return Row(f"  {title}", fmean(gains), "", detail=f"standard error {_error(gains):.2f}")
+
+
+def ratio_rules() -> Iterator[Row]:
+    """Both rules choose from the same searches, and are judged by the score without its noise."""
+    for drift, noise in product((2, 0), (0.003, 0.01)):
+        truth, searches = partial(made_up_score, drift=drift), []
+        for seed in range(SEEDS):
+            rng = random.Random(seed)
+            searches.append(_ratio_search(lambda p: truth(p) + rng.gauss(0, noise), seed, 60))  # noqa: B023
+        surrogates = [Surrogate(*search) for search in searches]
+        moved = Counter(
+            (name, ratio) == ("alpha", "view_missing") and drift > 0
+            for surrogate in surrogates
+            for name, ratio in product(surrogate.importances(), surrogate.search.ratios)
+            if surrogate.effect(name, ratio).moves
+        )
+        title = f"Best alpha moves by {drift} decades, noise {noise}: true moves shown"
+        detail = f"of {SEEDS if drift else 0}; {moved[False]} false ones in {SEEDS} searches"
+        yield Row(title, moved[True], "", detail=detail)
+        for trials in (10, 20, 60):
+            gains = [_gains(search, found[:trials], truth) for search, found in searches]
+            yield _gain_row(f"The surrogate's gain over the nearest point, {trials} trials", gains)
+
+
+def ratio_rules_trained() -> Iterator[Row]:
+    """iMvWL really trains. A choice is scored afresh, on the test rows of two other folds."""
+    table = TABLES[1]
+    data = lmvcat.load_dataset(table.dataset)
+
+    def trained(point: Params, index: int) -> float | None:
+        params = {name: point[name] for name in table.space}
+        fold = lmvcat.make_fold(data, point["view_missing"], point["label_missing"], index=index)
+        model = lmvcat.create(table.method, **table.params, **params)
+        try:
+            model.fit(fold.train, fold.validation, seed=index)
+        except lmvcat.DivergedError:
+            return None
+        part = fold.test if index else fold.validation
+        return lmvcat.evaluate(model.predict_scores(part), part.labels, metrics=["ap"])["ap"]
+
+    def afresh(point: Params) -> float:
+        return fmean(trained(point, index) or 0.0 for index in (1, 2))
+
+    space = {name: RATIO_SPACE[name] for name in ("view_missing", "label_missing")}
+    keys = {"method": table.method, "params": table.params, "space": space | table.space}
+    searches = [_ratio_search(partial(trained, index=0), seed, 60, **keys) for seed in range(10)]
+    for trials in (20, 60):
+        gains = [_gains(search, found[:trials], afresh) for search, found in searches]
+        yield _gain_row(f"{table}: the surrogate's gain, {trials} trials", gains)
+
+
 GROUPS = {
     **{f"{t.method}-{t.dataset}": partial(winners, t) for t in TABLES},
     "gp_on_many_slots": gp_on_many_slots,
     "tpe_on_many_slots": tpe_on_many_slots,
     "divergence": divergence,
+    "ratio_rules": ratio_rules,
+    "ratio_rules_trained": ratio_rules_trained,
     "proposals": proposals,
     "long_search": long_search,
 }

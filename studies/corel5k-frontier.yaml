@@ -1,8 +1,9 @@
-# How much of Corel5k can be missing, and at what score? The missing ratios are in the search space,
-# so each is an objective beside AP, and the result is a Pareto front of validation scores.
+# How does AP on Corel5k fall as more is missing, and do the best alpha, beta and gamma move with it?
+# The missing ratios are in the search space. In the report, see `score-over-ratios`,
+# `parameter-effects`, `parameter-importance` and `pareto-front`.
 dataset: corel5k
 
-# Final trials give test scores here, each with the parameters of the front's nearest point.
+# Final trials give test scores here, each with the parameters that the surrogate rates highest there.
 conditions:
   - {view_missing: 0.3, label_missing: 0.3, train_ratio: 0.7}
   - {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}

@@ -364,7 +364,7 @@ class Planner:
             winner, point, folds = None, {}, list(group)
             if search_id:
                 ended = self._ended.get((search_id, config.method))
-                if not ended or not (best := winner_at(config.condition, *ended)):
+                if not ended or not (best := winner_at(config.condition, *ended, self.records)):
                     break
                 winner, point = best.candidate.number, _method_part(ended[0], best.candidate.point)
             written = origin.base | point | origin.overrides

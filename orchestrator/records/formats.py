@@ -77,6 +77,7 @@ class Record(Stored):
     candidate: int | None = None
     point: Params = {}  # the candidate's, so that a lost candidate file can be written again
     shared_initial_points: int | None = _added(None)  # of its search, if not the usual number
+    chooses_nearest: bool = _added(False)  # its search gives a condition the front's nearest point
     copied_from: str | None = None  # the trial that scored the same point, or trained its model
     shared_from: str | None = _added(None)  # the study under the same --out that trained it
     names_digest: str | None = _added(None)  # of the data's names, which are in no key

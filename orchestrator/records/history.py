@@ -147,13 +147,13 @@ class History:
         return list(dict.fromkeys(text for fold in folds for text in fold.record.warnings))
 
     def news(self, title: str) -> list[str]:
-        """How the present version compares with the last and the best. `title` is the metric's."""
+        """How the present version compares with the previous and best. `title` is the metric's."""
         current = self.current
         others = {n: version for n, version in self.versions.items() if version is not current}
         if current is None or not others:
             return []
         last = others.get(current.runs.previous or 0) or others[max(others)]
-        roles = {last.number: ["the last"]}
+        roles = {last.number: ["the previous"]}
         if len(others) > 1 and (best := self.best_of(others.values())):
             roles.setdefault(best.number, []).append("the best other")
         pairings = [self.pair(others[number], current) for number in roles]
@@ -171,9 +171,10 @@ class History:
         before, after = map(fmean, zip(*scores, strict=True))
         whose = " of the searches' winners" if pairing.source == "search" else ""
         higher = sum(new > old for old, new in scores)
+        gain = round(after, 3) - round(before, 3)  # so that the printed numbers agree
         return (
             f"{lead}: validation {title}{whose} {after:.3f} against {before:.3f} "
-            f"({pairing.difference:+.3f}), higher in {higher} of {len(scores)} paired "
+            f"({gain:+.3f}), higher in {higher} of {len(scores)} paired "
             f"{'folds' if len(scores) > 1 else 'fold'}.{self._unlike_searches(pairing)}"
         )
 

@@ -258,6 +258,8 @@ def _record(record: Json, folder: Folder) -> Json:
         record["ran_with"] = {"precision": precision, "replay": False, "compile": False}
     if record["stage"] == "search" and record.get("versions", {}).get("lmvcat") == "0.1.0":
         record["shared_initial_points"] = 4
+    if record.get("point", {}).keys() & {"view_missing", "label_missing"}:
+        record["chooses_nearest"] = True  # so that its final trials keep their parameters
     if record["stage"] != "final" or record["status"] == "failed":
         return record
     # Without a digest of its scores, the time tells a trial from the one that replaces it.

@@ -28,10 +28,10 @@ def resampled_differences(
     """The mean difference over `folds`, for each resample. None where a file for it is gone."""
     differences = []
     for fold in folds:
-        own, reference = (_resampled(results, side, fold) for side in (config, full))
-        if own is None or reference is None:
+        theirs, reference = (_resampled(results, side, fold) for side in (config, full))
+        if theirs is None or reference is None:
             return None
-        differences.append(own - reference)
+        differences.append(theirs - reference)
     return np.mean(differences, axis=0)
 
 
@@ -49,8 +49,8 @@ def draw_count(results: Results, config: Configuration, fold: int) -> int:
 
 def resampled_files(results: Results) -> dict[str, bytes]:
     """What the comparisons so far have used. An exported study holds these in place of labels."""
-    found = {key: own for key, own in _FOUND.get(results, {}).items() if own is not None}
-    return {_file_name(results, key): _npy(own) for key, own in found.items()} | {
+    found = {key: scores for key, scores in _FOUND.get(results, {}).items() if scores is not None}
+    return {_file_name(results, key): _npy(scores) for key, scores in found.items()} | {
         _count_file(key): _npy(np.array(draw_count(results, config, fold)))
         for config in results.finals
         for fold, key in enumerate(config.keys)
@@ -63,8 +63,8 @@ def _count_file(key: str) -> str:
 
 
 def _file_name(results: Results, key: str) -> str:
-    own = results.plan.further_metrics.get(metric := results.plan.metric, FurtherMetric())
-    return f"resampled/{key}.{own.own_digest or metric}.npy"
+    further = results.plan.further_metrics.get(metric := results.plan.metric, FurtherMetric())
+    return f"resampled/{key}.{further.own_digest or metric}.npy"
 
 
 def _resampled(results: Results, config: Configuration, fold: int) -> np.ndarray | None:
@@ -86,16 +86,16 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
     if not labels:
         return _stored(results, _file_name(results, key))
     counts = _row_counts(results, dataset, rows)
-    stamp = hashlib.sha256(b"".join(own.tobytes() for own in (scores, *labels, counts)))
+    stamp = hashlib.sha256(b"".join(array.tobytes() for array in (scores, *labels, counts)))
     name = _file_name(results, f"{key}.{stamp.hexdigest()[:16]}")
     if (found := _stored(results, name)) is not None:
         return found
     if metric in ALL_METRICS:
         found = evaluate_resamples(scores, *labels, counts, metric)
     elif function := results.own_metrics.get(metric):  # only a run has it
-        draws = (np.repeat(np.arange(len(rows)), own.astype(int)) for own in counts)
+        draws = (np.repeat(np.arange(len(rows)), times.astype(int)) for times in counts)
         truth, known = labels[0].astype(np.float32), labels[1]
-        found = np.array([function(scores[own], truth[own], known[own]) for own in draws])
+        found = np.array([function(scores[draw], truth[draw], known[draw]) for draw in draws])
     else:
         return None
     with suppress(OSError, LmvcatError):  # the next report then works them out again

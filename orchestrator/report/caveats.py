@@ -12,7 +12,7 @@ from orchestrator.report.overlap import with_fixed_test_rows
 from orchestrator.report.search_warnings import search_warnings
 from orchestrator.report.settings import paper_metrics
 from orchestrator.report.significance import T_TEST
-from orchestrator.report.wording import Names, counted, grouped, listing, own_gaps
+from orchestrator.report.wording import Names, counted, grouped, listing, mask_notes
 
 _FEWEST_UNLABELLED = 0.01  # a smaller share of rows moves AP too little to mention
 
@@ -24,7 +24,7 @@ def caveats(results: Results) -> list[str]:
         *_scope(results),
         *same_rows(results),
         *unlabelled_rows(results),
-        *own_gaps(results.plan, results.finals),
+        *mask_notes(results.plan, results.finals),
         *fixed_rows_caveat(results),
         *search_caveats(results),
         *search_warnings(results),
@@ -100,5 +100,5 @@ def hidden(results: Results) -> Iterator[str]:
 
 
 def _scope(results: Results) -> Iterator[str]:
-    if any(own.test and own.datasets > 1 for own in overall(results)):
+    if any(comparison.test and comparison.datasets > 1 for comparison in overall(results)):
         yield "The tests speak of these data sets only, and not of others."

@@ -28,7 +28,9 @@ def check_settings(results: Results) -> list[str]:
 def _check_section(results: Results) -> None:
     for choice in listed(settings_of(results.plan).section or []):
         if not floats.is_known(choice):
-            known = [n.removesuffix("-*") for own in floats.KINDS for n in floats.names_in(own)]
+            known = [
+                n.removesuffix("-*") for folder in floats.KINDS for n in floats.names_in(folder)
+            ]
             raise InputError(
                 f"report.section: no table or figure is called '{choice}'. "
                 f"{suggest(choice, list(dict.fromkeys(known)))}"

@@ -75,7 +75,7 @@ def class_files(results: Results) -> dict[str, bytes]:
 def _true_positive_rates(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """Tied scores give a slope, so that constant ones give the diagonal."""
     steps = np.unique(-scores.astype(np.float64), return_inverse=True)[1]
-    true, false = (np.r_[0, np.bincount(steps, own).cumsum()] for own in (positive, ~positive))
+    true, false = (np.r_[0, np.bincount(steps, rows).cumsum()] for rows in (positive, ~positive))
     return np.interp(FALSE_POSITIVE_RATES, false / false[-1], true / true[-1])
 
 

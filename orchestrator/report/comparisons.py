@@ -94,7 +94,7 @@ J = TypeVar("J", bound=Judged)
 def compare(results: Results) -> list[Comparison]:
     """Those that are shown."""
     shown = joined(results)
-    return [own for own in every_comparison(shown.whole) if shown.shows(own.config)]
+    return [c for c in every_comparison(shown.whole) if shown.shows(c.config)]
 
 
 @once
@@ -107,28 +107,28 @@ def every_comparison(results: Results) -> list[Comparison]:
     ]
     is_apart = settings_of(results.plan).family == "setting"
     families = grouped(comparisons, lambda c: id(c.full) if is_apart else None)
-    return [own for family in families.values() for own in with_holm(family)]
+    return [c for family in families.values() for c in with_holm(family)]
 
 
 def with_holm(family: list[J]) -> list[J]:
     """One with no test yet still counts, or an unfinished study would be judged leniently."""
-    adjusted = iter(holm([own.test.p if own.test else 1.0 for own in family if not own.is_same]))
-    ps = [None if own.is_same else next(adjusted) for own in family]
+    adjusted = iter(holm([c.test.p if c.test else 1.0 for c in family if not c.is_same]))
+    ps = [None if c.is_same else next(adjusted) for c in family]
     return [replace(o, adjusted_p=p) if o.test else o for o, p in zip(family, ps, strict=True)]
 
 
 def family_size(family: Iterable[Judged]) -> int:
-    return sum(not own.is_same for own in family)
+    return sum(not c.is_same for c in family)
 
 
 def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[int]) -> Estimate:
     """Of the mean difference over settings with the same splits, which is taken within a fold."""
     by_fold = [dict(zip(c.folds, c.differences, strict=True)) for c in settings]
-    differences = [fmean(own[fold] for own in by_fold) for fold in folds]
+    differences = [fmean(setting[fold] for setting in by_fold) for fold in folds]
     if not settings[0].is_resampled:
         return corrected(differences, fmean(c.config.n_test / c.config.n_train for c in settings))
     every = [resampled_differences(results, c.config, c.full, folds) for c in settings]
-    means = np.mean([own for own in every if own is not None], axis=0)
+    means = np.mean([resampled for resampled in every if resampled is not None], axis=0)
     means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
     if min(len(means), n_test := draw_count(results, settings[0].config, folds[0])) < 2:
         return Estimate(fmean(differences), 0.0, 1.0, ())
@@ -156,9 +156,9 @@ def untuned(results: Results) -> list[Comparison]:
 
 
 def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
-    own, reference = (results.scores(side, results.plan.metric) for side in (config, full))
-    folds = [fold for fold in own if fold in reference]
-    differences = [own[fold] - reference[fold] for fold in folds]
+    theirs, reference = (results.scores(side, results.plan.metric) for side in (config, full))
+    folds = [fold for fold in theirs if fold in reference]
+    differences = [theirs[fold] - reference[fold] for fold in folds]
     pair = Comparison(
         config=config,
         full=full,

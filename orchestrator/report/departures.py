@@ -59,10 +59,10 @@ def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
     searched = {name for s in plan.searches if s.method == method.label for name in s.space}
     found: dict[str, list[Any]] = {}
     for config in _full_configs(plan, method):
-        own = config.base
+        written = config.base
         if method.name in _WITH_PAPER_PRESET:
-            own = dict(_against_paper(method.name, config.params or config.base))
-        for name, value in own.items():
+            written = dict(_against_paper(method.name, config.params or config.base))
+        for name, value in written.items():
             if name not in searched and value not in found.setdefault(name, []):
                 found[name].append(value)
     return found
@@ -87,8 +87,8 @@ def _against_paper(method: str, params: dict[str, Any]) -> Iterator[tuple[str, A
 
 
 def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
-    own = (method.label, FULL, "final")
-    return [c for c in plan.configs if (c.method, c.variant, c.stage) == own]
+    wanted = (method.label, FULL, "final")
+    return [c for c in plan.configs if (c.method, c.variant, c.stage) == wanted]
 
 
 def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:

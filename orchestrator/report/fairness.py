@@ -11,6 +11,7 @@ from orchestrator.report.departures import fixed_settings
 from orchestrator.report.joining import joined
 from orchestrator.report.overlap import searches_saw_test_rows
 from orchestrator.report.wording import (
+    RATIO_TITLES,
     Names,
     chosen_by,
     counted,
@@ -19,6 +20,7 @@ from orchestrator.report.wording import (
     place_of,
 )
 from orchestrator.search.starts import recorded_unguided
+from orchestrator.search.winners import chooses_by_surrogate
 
 _GUIDES: dict[str, list[Piece]] = {
     "tpe": ["the tree-structured Parzen estimator", Cite("tpe")],
@@ -29,7 +31,7 @@ _GUIDES: dict[str, list[Piece]] = {
 def methods_paragraph(results: Results) -> Iterator[Piece]:
     plan, names = results.plan, Names(results.plan)
     configs = grouped(results.finals, lambda config: config.method)
-    origins = {label: own[0].origin for label, own in configs.items()}
+    origins = {label: rows[0].origin for label, rows in configs.items()}
     main, *others = plan.methods
     others = [method for method in others if method.label in configs]
     yield from ("We compare " if others else "The method is ", names.main, *cite(main))
@@ -49,7 +51,7 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
     if (tried := len(joined(results).history.versions)) > 1:
         yield f"We tried {tried} versions of {names.main} in this study"
         yield f", and report version {main.version}. " if main.version else ". "
-    blends = {label: own for label, own in origins.items() if isinstance(own, Blended)}
+    blends = {label: origin for label, origin in origins.items() if isinstance(origin, Blended)}
     for label, blend in blends.items():
         members = every(names.member(*member) for member in blend.members)
         yield f"The row {names.titles[label]} is an ensemble{f' of {members}' if members else ''}, "
@@ -66,6 +68,7 @@ def searches_paragraph(results: Results) -> Iterator[Piece]:
         yield "No parameter was searched. "
     if plan.searches:
         yield from _budgets(results)
+        yield from _over_ratios(results)
         yield from _reuse(results)
     if searches_saw_test_rows(results):
         yield (
@@ -80,16 +83,16 @@ def _budgets(results: Results) -> Iterator[Piece]:
     yield from (" with Optuna", Cite("optuna"), ", over the ranges in the appendix. ")
     pools = Counter(search.pool for search in plan.searches)
     budgets = grouped(plan.searches, lambda s: tuple(_budget(results, s, pools[s.pool])))
-    for budget, own in budgets.items():
-        who = "" if len(budgets) == 1 else f" for {every(map(names.of, own))}"
+    for budget, searches in budgets.items():
+        who = "" if len(budgets) == 1 else f" for {every(map(names.of, searches))}"
         yield from (f"Each search{who} has ", *budget, ". ")
 
 
 def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
     yield counted(search.budget, "candidate")
-    own = int(search.start is not None)
-    drawn = min(search.budget, recorded_unguided(results, search, pooled)) - own
-    guided = search.budget - drawn - own
+    preset = int(search.start is not None)
+    drawn = min(search.budget, recorded_unguided(results, search, pooled)) - preset
+    guided = search.budget - drawn - preset
     if search.sampler == "grid":
         yield " from a grid"
     elif drawn == search.budget:
@@ -97,7 +100,7 @@ def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
     else:
         # TPE goes on drawing until that many have a score, which trials side by side delay.
         least = "at least " if search.sampler == "tpe" else ""
-        parts: list[list[Piece]] = [["the method's own setting"]] if own else []
+        parts: list[list[Piece]] = [["the method's own setting"]] if preset else []
         parts += [[f"{least}{drawn} drawn at random"]] if drawn else []
         parts += [["the rest from ", *_GUIDES[search.sampler]]] if guided else []
         yield from (" (", *series(parts), ")")
@@ -107,6 +110,25 @@ def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
         yield ", and learns from the searches at the other ratios"
     if search.confirm:
         yield f"; its best {search.confirm} train again with {REPEATS} other seeds, which decide"
+
+
+def _over_ratios(results: Results) -> Iterator[str]:
+    def rule(search: Search) -> tuple[str, bool]:
+        ratios = every(RATIO_TITLES[name].lower() for name in search.ratios)
+        found = results.candidate_results(search)
+        return ratios, chooses_by_surrogate(search, found, results.records)
+
+    searches = grouped((search for search in results.plan.searches if search.ratios), rule)
+    for (ratios, is_modelled), alike in searches.items():
+        yield (
+            f"The search for {every(map(Names(results.plan).of, alike))} also varies the fraction "
+            f"of {ratios}, and maximises the score and the missing fractions as separate "
+            "objectives. Each condition takes the parameters of the candidate that "
+        )
+        if is_modelled:
+            yield "a Gaussian process, fitted to the candidates' scores, rates highest there. "
+        else:
+            yield "lies nearest to it on the Pareto front. "
 
 
 def _reuse(results: Results) -> Iterator[str]:
@@ -119,9 +141,9 @@ def _reuse(results: Results) -> Iterator[str]:
         and not search.ratios
         and search.condition.plain() != config.condition.before_testing().plain()
     ]
-    for condition, own in grouped(elsewhere, lambda search: search.condition).items():
+    for condition, alike in grouped(elsewhere, lambda search: search.condition).items():
         yield (
-            f"The search for {every(map(names.of, own))} runs at "
+            f"The search for {every(map(names.of, alike))} runs at "
             f"{describe(place_of(None, condition))}, and its winner also serves other conditions. "
         )
     searched = {(method, variant) for _, method, variant in searches}

@@ -36,23 +36,27 @@ KINDS = {
         Kind("overall", "scores", "differences:overall_tables"),
         Kind("ranks", "scores", "ranks:rank_tables"),
         Kind("ablations-*", "scores", "scores:ablation_tables"),
-        Kind("ensembles", "scores", "ensembles:weight_tables"),
+        Kind("ensembles", "scores", "tuning:weight_tables"),
         Kind("differences", "differences", "differences:difference_tables"),
         Kind("view-importance", "analysis", "importance:view_tables"),
         Kind("feature-importance", "analysis", "importance:feature_tables"),
         Kind("by-label", "analysis", "labels:label_tables"),
-        Kind("versions", "analysis", "versions:version_tables"),
+        Kind("versions", "analysis", "tuning:version_tables"),
         Kind("cost", "cost", "cost:cost_tables"),
         Kind("settings", "search", "tuning:setting_tables"),
         Kind("searches", "search", "tuning:search_tables"),
         Kind("parameters", "search", "cost:parameter_tables"),
         Kind("winners", "search", "tuning:winner_tables"),
+        Kind("score-over-ratios", "scores", "over_ratios:score_tables"),
+        Kind("parameter-effects", "scores", "over_ratios:effect_tables"),
         Kind("pareto-front", "search", "tuning:front_tables"),
         Kind("sensitivity-*", "sensitivity", "tuning:sensitivity_tables"),
         Kind("methods-*", "metrics", "scores:method_tables"),
         Kind("other-metrics", "metrics", "scores:other_metric_tables"),
     ],
     "figures": [
+        Kind("score-over-ratios", "scores", "over_ratios:score_maps"),
+        Kind("parameter-effects", "scores", "over_ratios:parameter_effects"),
         Kind("critical-difference", "scores", "ranks:critical_differences"),
         Kind("radar", "scores", "radar:radars"),
         Kind(" ".join(RATIO_CURVES), "scores", "ratios:ratio_curves"),
@@ -90,15 +94,16 @@ def names_in(folder: str) -> list[str]:
 def is_known(choice: str) -> bool:
     """Whether some study could have what this entry of `report.section` names."""
     return any(
-        name == own.removesuffix("-*") or (own.endswith("*") and name.startswith(own[:-1]))
+        name == pattern.removesuffix("-*")
+        or (pattern.endswith("*") and name.startswith(pattern[:-1]))
         for folder in KINDS
         for name in [choice.removeprefix(f"{folder}/")]
-        for own in names_in(folder)
+        for pattern in names_in(folder)
     )
 
 
 def selects(choice: str, folder: str, name: str) -> bool:
     """Whether an entry of `report.section` means this table or figure."""
-    own = choice.removeprefix(f"{folder}/")
-    is_family = f"{own}-*" in names_in(folder) and name.startswith(f"{own}-")
-    return is_family or own == name.partition(".")[0]
+    wanted = choice.removeprefix(f"{folder}/")
+    is_family = f"{wanted}-*" in names_in(folder) and name.startswith(f"{wanted}-")
+    return is_family or wanted == name.partition(".")[0]

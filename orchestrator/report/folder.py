@@ -81,7 +81,7 @@ def _fingerprint(results: Results) -> str:
         digest.update((record.model_dump_json() if record else trial.key).encode())
     if (quoted := quoted_file(results)) and quoted.is_file():
         digest.update(quoted.read_bytes())
-    for path in sorted(p for own in _ALSO_READ for p in results.store.folder.glob(own)):
+    for path in sorted(p for pattern in _ALSO_READ for p in results.store.folder.glob(pattern)):
         digest.update(path.read_bytes())
     for content in importance_files(results).values():
         digest.update(content)
@@ -91,5 +91,5 @@ def _fingerprint(results: Results) -> str:
 
 def code_digest() -> str:
     paths = sorted(Path(__file__).parent.rglob("*"))
-    own = (path for path in paths if path.suffix in (".py", ".html", ".js", ".csv", ".bib"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()
+    sources = (path for path in paths if path.suffix in (".py", ".html", ".js", ".csv", ".bib"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

@@ -27,10 +27,10 @@ def packed(tex: str) -> str:
 
     def character(formula: re.Match[str]) -> str:
         with _LOCK:
-            known = (own for own, source in _SOURCES.items() if source == formula[0])
-            own = next(known, chr(_FIRST + len(_SOURCES)))
-            _SOURCES[own] = formula[0]
-        return own
+            known = (sign for sign, source in _SOURCES.items() if source == formula[0])
+            sign = next(known, chr(_FIRST + len(_SOURCES)))
+            _SOURCES[sign] = formula[0]
+        return sign
 
     return FORMULA.sub(character, tex)
 

@@ -21,14 +21,14 @@ def scored_grids(results: Results) -> list[Grid]:
     configs = [config for config in results.plan.configs if config.stage == "sensitivity"]
     slug = slugs(config.variant for config in configs)
     grids = []
-    for name, own in grouped(configs, lambda config: config.variant).items():
+    for name, grid in grouped(configs, lambda config: config.variant).items():
         settings = [
             points
-            for points in grouped(own, lambda config: (config.dataset, config.condition)).values()
+            for points in grouped(grid, lambda config: (config.dataset, config.condition)).values()
             if any(results.scores(config, results.plan.metric) for config in points)
         ]
         if settings:
-            axes = {parameter: _values(own, parameter) for parameter in own[0].overrides}
+            axes = {parameter: _values(grid, parameter) for parameter in grid[0].overrides}
             grids.append(Grid(name, f"sensitivity-{slug[name]}", axes, settings))
     return grids
 

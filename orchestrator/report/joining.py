@@ -20,8 +20,8 @@ from orchestrator.study.values import listed
 
 
 class _JoinedStore(Store):
-    def __init__(self, own: Store) -> None:
-        super().__init__(own.out, own.name)
+    def __init__(self, original: Store) -> None:
+        super().__init__(original.out, original.name)
         self.elsewhere: dict[str, Store] = {}  # by key
 
     def trial_folder(self, key: str) -> Path:
@@ -32,30 +32,32 @@ class _JoinedStore(Store):
 class Joined(Results):
     """Included methods are baselines like any other, so Holm's correction counts them."""
 
-    def __init__(self, own: Results) -> None:
-        lists = {name: list(getattr(own.plan, name)) for name in ("methods", "searches", "configs")}
-        self._store, self._candidates = _JoinedStore(own.store), dict(own.candidates)
-        self._records = dict(own.records)
+    def __init__(self, original: Results) -> None:
+        lists = {
+            name: list(getattr(original.plan, name)) for name in ("methods", "searches", "configs")
+        }
+        self._store, self._candidates = _JoinedStore(original.store), dict(original.candidates)
+        self._records = dict(original.records)
         super().__init__(
-            self._store, own.plan.model_copy(update=lists), self._candidates, self._records
+            self._store, original.plan.model_copy(update=lists), self._candidates, self._records
         )
-        self.stored_datasets = own.plan.datasets  # under the names that their files have
+        self.stored_datasets = original.plan.datasets  # under the names that their files have
         self.own_metrics, self.history = (
-            own.own_metrics,
-            History(own.store, own.plan, own.own_metrics),
+            original.own_metrics,
+            History(original.store, original.plan, original.own_metrics),
         )
         self.remarks: list[str] = []  # for the author
         self.included: dict[str, str] = {}  # a method's label -> its study
-        for name in dict.fromkeys(listed(settings_of(own.plan).include or [])):
+        for name in dict.fromkeys(listed(settings_of(original.plan).include or [])):
             try:
-                if name == own.store.name:
+                if name == original.store.name:
                     raise InputError("a study cannot include itself.")
-                self._include(Results.load(Store(own.store.out, name)))
+                self._include(Results.load(Store(original.store.out, name)))
             except InputError as error:
                 raise InputError(f"report.include: {error}") from None
         self._rename_datasets()
         self.whole = self  # with what `report.hide` leaves out
-        self._hidden = {name.casefold() for name in listed(settings_of(own.plan).hide or [])}
+        self._hidden = {name.casefold() for name in listed(settings_of(original.plan).hide or [])}
         if self._hidden:
             self._hide()
 
@@ -68,7 +70,7 @@ class Joined(Results):
         """Those by which `report.hide` may mean it."""
         if group.variant != FULL:
             return {group.variant.casefold()}
-        method = next(own for own in self.plan.methods if own.label == group.method)
+        method = next(entry for entry in self.plan.methods if entry.label == group.method)
         return {method.label.casefold(), method.title.casefold()}
 
     def _hide(self) -> None:
@@ -90,7 +92,7 @@ class Joined(Results):
         for config in self.finals:
             places.setdefault((config.dataset, config.condition.plain()), []).append(config)
         entries = {entry.label: entry for entry in other.plan.methods}
-        label_of = {own: f"{own} ({name})" if own in labels else own for own in entries}
+        label_of = {key: f"{key} ({name})" if key in labels else key for key in entries}
         searches = {(s.id, s.method): s for s in other.plan.searches}
         left_out, is_met = [], False
         for config in other.finals:
@@ -105,13 +107,13 @@ class Joined(Results):
                     f"'{name}' has other folds on {config.dataset}: {difference}. Run it with "
                     "this study's folds, or give its scores under report.quoted."
                 )
-            if config.keys and any(config.keys == own.keys for own in here):
+            if config.keys and any(config.keys == ours.keys for ours in here):
                 continue
             label = label_of[config.method]
             if config.variant != FULL:
                 full = [c.keys for c in other.finals if _is_full_of(c, config)]
                 is_ours = full == [c.keys for c in here if (c.method, c.variant) == (main, FULL)]
-                if not is_ours or any(own.variant == config.variant for own in here):
+                if not is_ours or any(ours.variant == config.variant for ours in here):
                     left_out.append(f"{config.variant}, which is no new ablation of this model")
                     continue
                 label = main
@@ -146,14 +148,14 @@ class Joined(Results):
         if left_out:
             self.remarks.append(f"Left out of '{name}': {listing(left_out)}.")
 
-    def _difference(self, own: Configuration, other: Results, theirs: Configuration) -> str:
+    def _difference(self, ours: Configuration, other: Results, theirs: Configuration) -> str:
         """Digests decide. The facts explain them, and stand in for those that are not known."""
-        digests = [[fold.fold_digest for fold in side.fold_plans] for side in (own, theirs)]
+        digests = [[fold.fold_digest for fold in side.fold_plans] for side in (ours, theirs)]
         if (is_known := all(map(all, digests))) and digests[0] == digests[1]:
             return ""
-        here, there = _entry(self.plan, own.dataset), _entry(other.plan, theirs.dataset)
+        here, there = _entry(self.plan, ours.dataset), _entry(other.plan, theirs.dataset)
         facts = {
-            "the number of folds": (theirs.folds, own.folds),
+            "the number of folds": (theirs.folds, ours.folds),
             "the split": (there.split, here.split),
             "stratify": (there.stratify, here.stratify),
             "the data's own test rows": (there.test_rows_digest, here.test_rows_digest),
@@ -171,9 +173,9 @@ class Joined(Results):
             for what, (a, b) in facts.items()
             if a != b
         ]
-        pairs = enumerate(zip(_test_rows(self, own), _test_rows(other, theirs), strict=False))
+        pairs = enumerate(zip(_test_rows(self, ours), _test_rows(other, theirs), strict=False))
         by_rows = (f"fold {k} has other test rows" for k, (a, b) in pairs if a and b and a != b)
-        if difference := "; ".join(found) or next(by_rows, "") or "its masks differ" * is_known:
+        if difference := "; ".join(found) or next(by_rows, "its masks differ" if is_known else ""):
             return difference
         if there.masks and all(digests[0]):
             self.remarks.append(
@@ -212,13 +214,15 @@ def stored_entry(results: Results, dataset: str) -> DatasetEntry:
     """A data set of the report, as the study's files name it."""
     shown = results.plan.datasets
     stored = results.stored_datasets if isinstance(results, Joined) else shown
-    return next(entry for entry, own in zip(stored, shown, strict=True) if own.name == dataset)
+    return next(
+        entry for entry, renamed in zip(stored, shown, strict=True) if renamed.name == dataset
+    )
 
 
-def _same_datasets(own: Plan, other: Plan) -> dict[str, str]:
+def _same_datasets(ours: Plan, other: Plan) -> dict[str, str]:
     """The other study's name for a data set -> ours."""
-    by_digest = {entry.digest: entry.name for entry in own.datasets}
-    by_name = {entry.name: entry for entry in own.datasets}
+    by_digest = {entry.digest: entry.name for entry in ours.datasets}
+    by_name = {entry.name: entry for entry in ours.datasets}
     names = {}
     for entry in other.datasets:
         if namesake := by_name.get(entry.name):

@@ -43,8 +43,8 @@ def _exported(results: Results) -> dict[str, dict]:
 
 def _as_exported(results: Results, dataset: str) -> dict:
     entry = stored_entry(results, dataset)
-    own = _exported(results).get(entry.name, {})
-    return own if own.get("digest") == entry.digest else {}
+    facts = _exported(results).get(entry.name, {})
+    return facts if facts.get("digest") == entry.digest else {}
 
 
 def label_facts(results: Results, dataset: str) -> LabelFacts | None:
@@ -64,7 +64,7 @@ def row_groups(results: Results) -> dict[str, int]:
     for one, other in combinations(results.plan.datasets, 2):
         if _share_rows(results, one, other):
             kept, dropped = sorted((groups[one.name], groups[other.name]))
-            groups = {name: kept if own == dropped else own for name, own in groups.items()}
+            groups = {name: kept if group == dropped else group for name, group in groups.items()}
     return groups
 
 
@@ -91,9 +91,11 @@ def label_scores(results: Results, config: Configuration) -> dict[str, np.ndarra
                 found[key] = np.load(results.store.folder / _FOLDER / f"{key}.npy")
                 continue
             scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
-            own = (scores, labels.values[rows] & labels.known[rows], labels.known[rows])
+            arrays = (scores, labels.values[rows] & labels.known[rows], labels.known[rows])
             is_main = config.method == results.plan.main.label
-            found[key] = np.array([label_aucs(*own), _ap(*own)] if is_main else [label_aucs(*own)])
+            found[key] = np.array(
+                [label_aucs(*arrays), _ap(*arrays)] if is_main else [label_aucs(*arrays)]
+            )
     return found
 
 
@@ -102,8 +104,8 @@ def label_files(results: Results) -> dict[str, bytes]:
     datasets = {}
     for shown in results.plan.datasets:
         entry, facts = stored_entry(results, shown.name), label_facts(results, shown.name)
-        own = {"rows": row_groups(results)[shown.name], "labels": facts and asdict(facts)}
-        datasets[entry.name] = {"digest": entry.digest, **own}
+        summary = {"rows": row_groups(results)[shown.name], "labels": facts and asdict(facts)}
+        datasets[entry.name] = {"digest": entry.digest, **summary}
     files = {_FACTS: json.dumps(datasets).encode()}
     for config in (config for config in results.finals if config.variant == FULL):
         for key, scores in label_scores(results, config).items():

@@ -45,13 +45,13 @@ class _Part:
 def overall(results: Results) -> list[Overall]:
     """Of the rivals and ablations that are shown."""
     shown = joined(results)
-    return [own for own in every_overall(shown.whole) if shown.shows(own.config)]
+    return [c for c in every_overall(shown.whole) if shown.shows(c.config)]
 
 
 @once
 def every_overall(results: Results) -> list[Overall]:
     rivals = grouped(every_comparison(results), lambda c: (c.config.method, c.config.variant))
-    return with_holm([_overall(results, own) for own in rivals.values()])
+    return with_holm([_overall(results, comparisons) for comparisons in rivals.values()])
 
 
 def _overall(results: Results, comparisons: list[Comparison]) -> Overall:
@@ -70,10 +70,12 @@ def _overall(results: Results, comparisons: list[Comparison]) -> Overall:
             scores = results.scores(side(c), results.plan.metric)
             return fmean(scores[fold] for fold in folds)
 
-        return fmean(fmean(score(c, p.folds) for p in own for c in p.settings) for own in datasets)
+        return fmean(
+            fmean(score(c, p.folds) for p in dataset for c in p.settings) for dataset in datasets
+        )
 
     main_score = mean_score(lambda c: c.full)
-    estimates = [_of_dataset(results, own) for own in datasets] if testable else []
+    estimates = [_of_dataset(results, dataset) for dataset in datasets] if testable else []
     return replace(
         first,
         mean=mean_score(lambda c: c.config) - main_score,
@@ -98,8 +100,8 @@ def _parts(results: Results, comparisons: list[Comparison]) -> list[_Part]:
         return groups[entry.name], entry.rows, drawn, given, c.is_resampled
 
     return [
-        _Part(own, sorted(set.intersection(*(set(c.folds) for c in own))))
-        for own in grouped(comparisons, splits).values()
+        _Part(alike, sorted(set.intersection(*(set(c.folds) for c in alike))))
+        for alike in grouped(comparisons, splits).values()
     ]
 
 

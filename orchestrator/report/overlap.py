@@ -70,7 +70,7 @@ def searches_saw_test_rows(results: Results) -> bool:
 def _by_place(results: Results) -> dict[_Place, Overlap]:
     if results not in _FOUND:
         places = grouped(results.finals, lambda config: (config.dataset, config.condition))
-        _FOUND[results] = {place: _measure(results, own) for place, own in places.items()}
+        _FOUND[results] = {place: _measure(results, configs) for place, configs in places.items()}
     return _FOUND[results]
 
 

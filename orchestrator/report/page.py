@@ -2,12 +2,14 @@
 
 import hashlib
 import io
+import math
 import textwrap
 from base64 import b64encode
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC
 from html import escape
 from importlib.resources import files
 from itertools import groupby
@@ -19,7 +21,7 @@ from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.yaml_text import to_yaml
 from orchestrator.records.formats import FULL, Record
 from orchestrator.records.metrics import metric_title
-from orchestrator.records.results import Results
+from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import CODE_FOLDER, EMBEDDING_FILE, LOG_FILE
 from orchestrator.report.caveats import caveats, fixed_rows_caveat
 from orchestrator.report.checks import check_settings
@@ -30,13 +32,13 @@ from orchestrator.report.joining import joined
 from orchestrator.report.labels import label_facts
 from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
 from orchestrator.report.protocol import Protocol
-from orchestrator.report.provenance import provenance
 from orchestrator.report.ranking import rankings
 from orchestrator.report.sentences import main_findings
 from orchestrator.report.significance import MIN_CANDIDATES
 from orchestrator.report.tables.table import Cell, Table
 from orchestrator.report.wording import (
     Names,
+    counted,
     describe,
     grouped,
     is_earlier_version,
@@ -224,16 +226,16 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
             a.method,
             a.variant,
             a.search,
-            repr((a.base, [(own.winner, own.point) for own in a.winners.values()])),
+            repr((a.base, [(won.winner, won.point) for won in a.winners.values()])),
         ),
     )
-    for own in same.values():
-        config = own[0]
-        places = [describe(without(place_of(a.dataset, a.condition), common)) for a in own]
+    for alike in same.values():
+        config = alike[0]
+        places = [describe(without(place_of(a.dataset, a.condition), common)) for a in alike]
         where = ", for " + listing((f"({place})" for place in places), 4) if any(places) else ""
         points = {
-            f"{'' if fold is None else f', fold {fold}'}, candidate {own.winner}": own.point
-            for fold, own in config.winners.items()
+            f"{'' if fold is None else f', fold {fold}'}, candidate {won.winner}": won.point
+            for fold, won in config.winners.items()
         }
         for which, point in (points or {"": {}}).items():
             params = config.base | point | config.overrides
@@ -244,3 +246,51 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
                 kept = f"{CODE_FOLDER}/{method.source_digest}"
                 text = _EARLIER_CODE.format(version=method.version, kept=kept) + text
             yield names.of(config) + which + where, text
+
+
+def provenance(results: Results) -> dict[str, str]:
+    """A title -> its text."""
+    plan = results.plan
+    methods = [
+        f"{m.name} revision {m.revision}"
+        + (f", source {m.source_digest}" if m.source_digest else "")
+        for m in plan.methods
+    ]
+    facts = {
+        "Trials recorded": f"{len(results.recorded):,} of {count_trials(plan):,}",
+        "Seed": str(plan.seed),
+        "Methods": "; ".join(dict.fromkeys(methods)),
+        "Driver": "; ".join(f"{name} {value}" for name, value in plan.provenance.items()),
+    }
+    # A record that variants share, or that copies another's score, cost its time only once.
+    trained = {record.key: record for trial, record in results.recorded if trial.trains}
+    records = [record for record in trained.values() if not record.copied_from]
+    if others := len(results.recorded) - len(records):
+        facts["Trials recorded"] += (
+            f": {counted(len(records), 'training run')}, and {others:,} that reuse or blend scores"
+        )
+    if records:
+        starts = sorted(record.started.astimezone(UTC) for record in records)
+        hours = math.fsum(record.seconds for record in records) / 3600
+        versions = sorted({pair for record in records for pair in record.versions.items()})
+        facts |= {
+            "Versions in trials": "; ".join(f"{name} {version}" for name, version in versions),
+            "Devices": _tally(record.device for record in records),
+            "Training steps": _tally(map(_steps, records)),
+            "Hosts": _tally(record.host for record in records),
+            "Hours used": f"{hours:,.3f}, summed over {counted(len(records), 'training run')}",
+            "Taken from other studies": _tally(record.shared_from or "" for record in records),
+            "Trials started": f"{starts[0]:%Y-%m-%d %H:%M} to {starts[-1]:%Y-%m-%d %H:%M} UTC",
+        }
+    return {title: text for title, text in facts.items() if text}
+
+
+def _steps(record: Record) -> str:
+    words = {"replay": "replayed", "compile": "compiled"}
+    used = [word for name, word in words.items() if record.ran_with.get(name)]
+    return " ".join([*used, str(record.ran_with.get("precision", ""))])
+
+
+def _tally(names: Iterable[str]) -> str:
+    counts = Counter(filter(None, names))
+    return listing(f"{name} ({counted(n, 'run')})" for name, n in counts.most_common())

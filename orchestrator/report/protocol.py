@@ -58,7 +58,9 @@ class Protocol:
         return list(dict.fromkeys(piece.key for piece in pieces if isinstance(piece, Cite)))
 
     def paragraphs(self) -> list[str]:
-        return ["".join(p for p in own if isinstance(p, str)).strip() for own in self._paragraphs]
+        return [
+            "".join(p for p in pieces if isinstance(p, str)).strip() for pieces in self._paragraphs
+        ]
 
     def latex(self) -> str:
         return to_latex(self._paragraphs)
@@ -114,11 +116,11 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
 
 def _hidden_classes(entry: DatasetEntry) -> str:
     text = ""
-    for own in entry.hidden_classes:
-        text += f"With {percent(own.label_missing)} of the labels missing, {own.unlabelled:.0%} of "
-        text += "the training rows are left unlabelled"
-        if own.deducible is not None:
-            text += f", and the class of {own.deducible:.0%} can still be deduced"
+    for classes in entry.hidden_classes:
+        text += f"With {percent(classes.label_missing)} of the labels missing, "
+        text += f"{classes.unlabelled:.0%} of the training rows are left unlabelled"
+        if classes.deducible is not None:
+            text += f", and the class of {classes.deducible:.0%} can still be deduced"
         text += ". "
     return text
 
@@ -136,7 +138,7 @@ def _split(conditions: list[Condition]) -> str:
 def _settings(conditions: list[Condition]) -> str:
     every_place = [without(place_of(None, condition), _OF_THE_SPLIT) for condition in conditions]
     places: list[Place] = [
-        dict(own) for own in dict.fromkeys(tuple(p.items()) for p in every_place)
+        dict(items) for items in dict.fromkeys(tuple(p.items()) for p in every_place)
     ]
     common = shared(places)
     rests = [without(place, common) for place in places]

@@ -76,9 +76,8 @@ class Quote:
             return f"{self.name} [{self.cited}] (quoted)"
         if self.source is None:
             return f"{self.name} (quoted)"
-        return (
-            f"{self.name} [{self.source.name}] (quoted{', second-hand' * self.source.second_hand})"
-        )
+        mark = "quoted, second-hand" if self.source.second_hand else "quoted"
+        return f"{self.name} [{self.source.name}] ({mark})"
 
 
 def quotes(dataset: DatasetEntry, condition: Condition, *, ablations: bool) -> list[Quote]:

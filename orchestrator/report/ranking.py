@@ -32,8 +32,8 @@ def mean_ranks(blocks: Sequence[Sequence[float]]) -> list[float]:
 
 
 def _ranks(blocks: Sequence[Sequence[float]]) -> np.ndarray:
-    own, others = np.array(blocks)[:, :, None], np.array(blocks)[:, None, :]
-    return ((others > own) + (others == own) / 2).sum(axis=2) + 0.5
+    scores, others = np.array(blocks)[:, :, None], np.array(blocks)[:, None, :]
+    return ((others > scores) + (others == scores) / 2).sum(axis=2) + 0.5
 
 
 @dataclass(frozen=True)
@@ -107,10 +107,10 @@ class Ranking:
     def record(self, method: str) -> tuple[int, int, int]:
         """Its wins, ties and losses against every other method on every data set."""
         gaps = [
-            own - theirs
+            ours - theirs
             for other, scores in self.scores.items()
             if other != method
-            for own, theirs in zip(self.scores[method], scores, strict=True)
+            for ours, theirs in zip(self.scores[method], scores, strict=True)
         ]
         return sum(g > 0 for g in gaps), sum(g == 0 for g in gaps), sum(g < 0 for g in gaps)
 
@@ -129,12 +129,17 @@ def rankings(results: Results) -> list[Ranking]:
         datasets = [
             entry.name
             for entry in results.plan.datasets
-            if sum(entry.name in own for own in means.values()) > 1
+            if sum(entry.name in by_dataset for by_dataset in means.values()) > 1
         ]
         # Entries that share their rows are one data set, for which the first stands.
-        datasets = [own[0] for own in grouped(datasets, row_groups(results).get).values()]
-        gaps = {method: [d for d in datasets if d not in own] for method, own in means.items()}
-        scores = {m: [own[d] for d in datasets] for m, own in means.items() if not gaps[m]}
+        datasets = [alike[0] for alike in grouped(datasets, row_groups(results).get).values()]
+        gaps = {
+            method: [d for d in datasets if d not in by_dataset]
+            for method, by_dataset in means.items()
+        }
+        scores = {
+            m: [by_dataset[d] for d in datasets] for m, by_dataset in means.items() if not gaps[m]
+        }
         if len(scores) > 1 and len(datasets) > 1:
             blocks = list(zip(*scores.values(), strict=True))
             ranks = dict(zip(scores, mean_ranks(blocks), strict=True))

@@ -21,7 +21,7 @@ _Ended = list[tuple[Search, list[CandidateResult]]]
 def search_warnings(results: Results) -> Iterator[str]:
     for name, searches in grouped(results.plan.searches, Names(results.plan).of).items():
         found = [(search, results.candidate_results(search)) for search in searches]
-        ended = [(s, own) for s, own in found if sum(bool(r.status) for r in own) == s.budget]
+        ended = [(s, tried) for s, tried in found if sum(bool(r.status) for r in tried) == s.budget]
         yield from _shared(name, searches)
         yield from _edges(results, name, ended)
         yield from _small_gains(results, name, ended)
@@ -49,9 +49,10 @@ def _edges(results: Results, name: str, ended: _Ended) -> Iterator[str]:
     used = {(config.search, config.winner) for config in results.plan.configs}
     hits: dict[str, set[str]] = {}
     for search, candidates in ended:
-        for best in (result.candidate for result in pareto_front(search, candidates)):
-            if search.ratios and (search.id, best.number) not in used:
-                continue
+        winners = [result for result in candidates if (search.id, result.candidate.number) in used]
+        for best in (
+            r.candidate for r in (winners if search.ratios else pareto_front(search, candidates))
+        ):
             for parameter, axis in search.space.items():
                 if parameter not in search.ratios and (end := _end(axis, best.point[parameter])):
                     hits.setdefault(f"{parameter} at {end}", set()).add(search.id)

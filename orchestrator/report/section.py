@@ -60,26 +60,28 @@ class Section:
         self._all += [_Float("figures", picture.name, picture.title) for picture in pictures]
         choices = listed(settings_of(results.plan).section or [])
         self.unmatched = [choice for choice in choices if not self._named(choice)]
-        found = [own for choice in choices for own in self._named(choice)]
+        found = [item for choice in choices for item in self._named(choice)]
         self._findings = main_findings(results)
         cited = {finding.table for finding in self._findings}
-        needed = [own for own in self._all if own.table and own.name in cited]
+        needed = [item for item in self._all if item.table and item.name in cited]
         chosen = [*found, *needed] if choices else self._usual(needed)
-        self._chosen = {own.input: own for own in chosen}
+        self._chosen = {item.input: item for item in chosen}
 
     def files(self) -> dict[str, str]:
         section, appendix = [], []
-        for own in self._chosen.values():
-            here, elsewhere = self._parted(own.table) if own.table else (None, None)
-            section.append(latex.to_latex(here, self._columns) if here else own.input)
+        for item in self._chosen.values():
+            here, elsewhere = self._parted(item.table) if item.table else (None, None)
+            section.append(latex.to_latex(here, self._columns) if here else item.input)
             appendix += [latex.to_latex(elsewhere, self._columns)] if elsewhere else []
         left_out = [
-            own.input
+            item.input
             for name in _NOT_IN_APPENDIX
-            for own in self._named(name)
-            if not (own.table and any(row.part == "quoted" for row in own.table.rows))
+            for item in self._named(name)
+            if not (item.table and any(row.part == "quoted" for row in item.table.rows))
         ]
-        appendix += [own.input for own in self._all if own.input not in {*self._chosen, *left_out}]
+        appendix += [
+            item.input for item in self._all if item.input not in {*self._chosen, *left_out}
+        ]
         flushed = (
             text + ("" if number % _FLOATS_AT_ONCE and number < len(appendix) else "\\clearpage\n")
             for number, text in enumerate(appendix, 1)
@@ -95,17 +97,17 @@ class Section:
 
     def _named(self, choice: str) -> list[_Float]:
         """Where a table and a figure have one name, it means the figure."""
-        found = [own for own in self._all if floats.selects(choice, own.folder, own.name)]
-        return [own for own in found if own.folder == "figures"] or found
+        found = [item for item in self._all if floats.selects(choice, item.folder, item.name)]
+        return [item for item in found if item.folder == "figures"] or found
 
     def _usual(self, cited: list[_Float]) -> list[_Float]:
         """Of several ablation tables, that of the metric which is tested."""
         ablations = self._named(f"ablations-{self._results.plan.metric.replace('_', '-')}")
-        figures = [own for name in _USUAL_FIGURES for own in self._named(f"figures/{name}")]
+        figures = [item for name in _USUAL_FIGURES for item in self._named(f"figures/{name}")]
         parts = grouped(
-            figures or self._named("learning-curves"), lambda own: own.name.partition(".")[0]
+            figures or self._named("learning-curves"), lambda item: item.name.partition(".")[0]
         )
-        whole = [own[0] for own in parts.values() if len(own) == 1]
+        whole = [pages[0] for pages in parts.values() if len(pages) == 1]
         ablations = ablations or self._named("ablations")[:1]
         return [*self._named("main"), *cited, *ablations, *whole[:MAX_FIGURES]]
 
@@ -128,14 +130,18 @@ class Section:
 
     def _overview(self) -> Iterator[Piece]:
         cited = {finding.table for finding in self._findings} - {"main"}
-        for own in self._chosen.values():
+        for item in self._chosen.values():
             # One continues another, and the findings refer to their tables themselves.
-            if "." in own.name or (own.table and own.name in cited):
+            if "." in item.name or (item.table and item.name in cited):
                 continue
-            kind, prefix = ("Table", "tab") if own.table else ("Figure", "fig")
-            yield from (kind, Cite(f"{prefix}:{own.name}", "ref"), f" shows {_subject(own.title)}")
-            here = self._parted(own.table)[0] if own.table else None
-            if here and own.table and (place := without(here.common, own.table.common)):
+            kind, prefix = ("Table", "tab") if item.table else ("Figure", "fig")
+            yield from (
+                kind,
+                Cite(f"{prefix}:{item.name}", "ref"),
+                f" shows {_subject(item.title)}",
+            )
+            here = self._parted(item.table)[0] if item.table else None
+            if here and item.table and (place := without(here.common, item.table.common)):
                 yield f", at {describe(place)}"
             yield ". "
 

@@ -16,18 +16,23 @@ from orchestrator.report.overall import Overall, overall
 from orchestrator.report.settings import paper_metrics, shown_configs
 from orchestrator.report.significance import LEVEL, MIN_FOLDS
 from orchestrator.report.standings import Standing, mean_scores, scope, setting_of, standings
+from orchestrator.report.tables.over_ratios import ratio_searches
 from orchestrator.report.wording import (
+    FOLD,
+    RATIO_TITLES,
     Names,
+    chosen_by,
     counted,
     describe,
     grouped,
     listing,
     ordinal,
     p_text,
-    place_of,
+    parameter_name,
+    percent,
     signed,
+    value_text,
 )
-from orchestrator.search.winners import pareto_front
 
 MAX_OF_A_KIND = 3  # standings, cohorts or searches; the tables have the rest
 _NOT_SIGNIFICANT = ", but not significantly after Holm's correction"
@@ -201,15 +206,34 @@ def _shown_main(results: Results) -> list[Configuration]:
 
 
 def _ratio_searches(results: Results) -> Iterator[Finding]:
-    title, names = metric_title(results.plan, results.plan.metric), Names(results.plan)
-    for search in [search for search in results.plan.searches if search.ratios][:MAX_OF_A_KIND]:
-        front = pareto_front(search, results.candidate_results(search))
-        if len(front) < 2:
-            continue
-        best, worst = (
-            f"{end.score:.3f} ({describe(place_of(None, end.candidate.condition))})"
-            for end in (front[0], front[-1])
+    plan = results.plan
+    for found in ratio_searches(results)[:MAX_OF_A_KIND]:
+        first, *others = (
+            f"{score:.3f} with {describe(place)}" for place, score, _ in found.corners()
         )
-        where = search.dataset + ("" if search.fold is None else f", fold {search.fold}")
-        text = f"On {where}, the Pareto front of {names.of(search)} runs from a validation {title}"
-        yield Finding(f"{text} of {best} down to {worst}.", "pareto-front")
+        where = found.search.dataset + (
+            f", fold {found.place[FOLD]}" if FOLD in found.place else ""
+        )
+        text = f"On {where}, the estimated validation {chosen_by(plan)} of {found.place['Method']} "
+        yield Finding(f"{text}is {first}, against {listing(others)}.", "score-over-ratios")
+        clear = {effect.parameter for effect in found.effects if effect.is_clear or effect.moves}
+        if found.effects and not clear:
+            text = "No searched parameter is shown to change the score, at low or high ratios."
+            yield Finding(text, "parameter-effects")
+            continue
+        name, share = next(iter(found.importances.items()), ("", 0))
+        if len(found.importances) > 1 and name in clear:
+            text = f"Of the searched parameters, {parameter_name(plan, name)} matters most, with "
+            yield Finding(f"{text}an importance of {share:.2f}.", "parameter-effects")
+        moved = [effect for effect in found.effects if effect.moves]
+        for effect in moved:
+            low, high = (
+                f"{value_text(value, 2)} at {percent(level)} {RATIO_TITLES[effect.ratio].lower()}"
+                for value, level in zip(effect.best, effect.levels, strict=True)
+            )
+            text = f"The best {parameter_name(plan, effect.parameter)} moves from {low} to {high}."
+            yield Finding(text, "parameter-effects")
+        still = [name for name in found.importances if all(e.parameter != name for e in moved)]
+        if names := listing(parameter_name(plan, name) for name in still):
+            text = f"For {names}, the search does not show the best value to move with the ratios."
+            yield Finding(text, "parameter-effects")

@@ -34,7 +34,9 @@ def paper_metrics(plan: Plan) -> list[str]:
 
 
 def threshold_notes(metrics: list[str]) -> list[str]:
-    has = [not {*own}.isdisjoint(metrics) for own in (("macro_f1", "micro_f1"), ("one_minus_hl",))]
+    has = [
+        not {*group}.isdisjoint(metrics) for group in (("macro_f1", "micro_f1"), ("one_minus_hl",))
+    ]
     named = [name for name, used in zip(("F1", "Hamming loss (HL)"), has, strict=True) if used]
     verb = "use" if len(named) > 1 else "uses"
     return [f"{' and '.join(named)} {verb} a threshold of 0.5."] if named else []
@@ -60,7 +62,9 @@ def shown_conditions(results: Results) -> dict[str, Condition]:
         is_wanted = fits(results.plan, condition)
         return is_wanted, place in scored, sizes[place], place in searched, missing
 
-    return dict(max(own, key=merit) for own in grouped(sizes, lambda place: place[0]).values())
+    return dict(
+        max(places, key=merit) for places in grouped(sizes, lambda place: place[0]).values()
+    )
 
 
 def shown_configs(results: Results) -> list[Configuration]:

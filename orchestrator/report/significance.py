@@ -65,16 +65,18 @@ def bootstrapped(differences: Sequence[float], resampled: Sequence[float], n_tes
 
 def of_independent(estimates: Sequence[Estimate]) -> Estimate:
     """The plain mean over different data sets."""
-    variance, freedom = _added([(own.variance, own.freedom) for own in estimates])
-    mean = statistics.fmean(own.mean for own in estimates)
+    variance, freedom = _added([(estimate.variance, estimate.freedom) for estimate in estimates])
+    mean = statistics.fmean(estimate.mean for estimate in estimates)
     return Estimate(mean, variance / len(estimates) ** 2, freedom, _names(estimates))
 
 
 def of_related(estimates: Sequence[Estimate], weights: Sequence[int]) -> Estimate:
     """The mean over different splits of the same rows, whose errors may well not cancel at all."""
-    mean = statistics.fmean([own.mean for own in estimates], weights)
-    error = statistics.fmean([math.sqrt(own.variance) for own in estimates], weights)
-    return Estimate(mean, error**2, min(own.freedom for own in estimates), _names(estimates))
+    mean = statistics.fmean([estimate.mean for estimate in estimates], weights)
+    error = statistics.fmean([math.sqrt(estimate.variance) for estimate in estimates], weights)
+    return Estimate(
+        mean, error**2, min(estimate.freedom for estimate in estimates), _names(estimates)
+    )
 
 
 def _added(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
@@ -85,7 +87,7 @@ def _added(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 
 def _names(estimates: Sequence[Estimate]) -> tuple[str, ...]:
-    return tuple(sorted({name for own in estimates for name in own.names}))
+    return tuple(sorted({name for estimate in estimates for name in estimate.names}))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -149,7 +149,7 @@ def setting(place: Place) -> str:
     return f" Setting: {describe(place)}." if place else ""
 
 
-def own_gaps(plan: Plan, configs: Iterable[Configuration]) -> list[str]:
+def mask_notes(plan: Plan, configs: Iterable[Configuration]) -> list[str]:
     """A sentence for each function that drew these configs' gaps."""
     used = {config.dataset for config in configs}
     drawn = grouped((d for d in plan.datasets if d.masks and d.name in used), lambda d: d.masks)

@@ -37,14 +37,16 @@ def observations(histories: Sequence[dict[int, Attempt]]) -> list[Observation]:
     pooled: list[Observation] = []
     estimates = [list(_estimated(history)) for history in histories]
     # An easier condition scores higher everywhere. All start from one point, which levels them.
-    is_anchored = all(own[0].number == 0 and own[0].value for own in estimates if own)
-    for index, own in enumerate(estimates):
-        values = [o.value for o in own if o.value is not None]
+    is_anchored = all(
+        observed[0].number == 0 and observed[0].value for observed in estimates if observed
+    )
+    for index, observed in enumerate(estimates):
+        values = [o.value for o in observed if o.value is not None]
         level = fmean(values[:1] if is_anchored else values) if values else 0.0
         partner = index - 1 if index else None
         pooled += [
             replace(o, partner=partner, value=None if o.value is None else o.value - level)
-            for o in own
+            for o in observed
         ]
     ended = sorted((o for o in pooled if o.value is not None), key=lambda o: o.number)
     best = sorted(ended[:-LATEST_SHOWN], key=lambda o: -(o.value or 0.0))[:BEST_SHOWN]
@@ -100,9 +102,9 @@ def _by_rank(seen: list[Observation]) -> Iterator[Observation]:
 
 
 def most_promising(search: Search, seen: list[Observation], seed: int) -> Params:
-    own = distributions_of(search)
+    searched = distributions_of(search)
     partners = {f"<partner {o.partner}>": o.partner for o in seen if o.partner is not None}
-    stored = own | dict.fromkeys(partners, FloatDistribution(0, 1))
+    stored = searched | dict.fromkeys(partners, FloatDistribution(0, 1))
     study = optuna.create_study(directions=directions_of(search))
     for o in _by_rank(seen):
         place = {name: _PARTNER_DISTANCE * (o.partner == k) for name, k in partners.items()}
@@ -115,7 +117,9 @@ def most_promising(search: Search, seen: list[Observation], seed: int) -> Params
         )
         study.add_trial(trial)
     study.add_trial(optuna.trial.create_trial(state=TrialState.RUNNING))
-    space: dict[str, BaseDistribution] = {n: axis for n, axis in own.items() if not axis.single()}
+    space: dict[str, BaseDistribution] = {
+        n: axis for n, axis in searched.items() if not axis.single()
+    }
     space |= dict.fromkeys(partners, FloatDistribution(0, 0, step=1))
     sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=1)
     sampler._n_local_search = _LOCAL_SEARCHES

@@ -24,7 +24,7 @@ def update_optuna_file(results: Results) -> None:
         search.id: [result for result in results.candidate_results(search) if result.status]
         for search in results.plan.searches
     }
-    states = {id_: [len(own), _digest(own)] for id_, own in ended.items()}
+    states = {id_: [len(found), _digest(found)] for id_, found in ended.items()}
     labels = [[s.dataset, s.method, s.variant] for s in results.plan.searches]
     try:
         stamp = json.loads((store.folder / _STAMP).read_bytes())

@@ -97,10 +97,10 @@ def _insert(connection: sqlite3.Connection, study_id: int, number: int, trial: F
             (name, json.dumps(value)) for name, value in trial.user_attrs.items()
         ],
     }
-    for table, own in rows.items():
+    for table, values in rows.items():
         marks = ", ?" * table.count(",")
         connection.executemany(
-            f"INSERT INTO {table} VALUES (?{marks})", [(trial_id, *row) for row in own]
+            f"INSERT INTO {table} VALUES (?{marks})", [(trial_id, *row) for row in values]
         )
 
 

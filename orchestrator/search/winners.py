@@ -1,11 +1,17 @@
 """Choosing winners. The order of finishing plays no part."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.candidates import CandidateResult, finalists
-from orchestrator.records.formats import Search
+from orchestrator.records.formats import Record, Search
+
+if TYPE_CHECKING:
+    from orchestrator.search.surrogate import Surrogate
+
+MIN_FOR_SURROGATE = 10  # candidates with a score
 
 
 def pareto_front(
@@ -31,13 +37,50 @@ def pareto_front(
     )
     front: list[CandidateResult] = []
     for result in scored:
-        own = ratios(result)
-        if not any(all(a >= b for a, b in zip(ratios(o), own, strict=True)) for o in front):
+        missing = ratios(result)
+        if not any(all(a >= b for a, b in zip(ratios(o), missing, strict=True)) for o in front):
             front.append(result)
     return front
 
 
 def winner_at(
+    condition: Condition,
+    search: Search,
+    candidate_results: Sequence[CandidateResult],
+    records: Mapping[str, Record],
+) -> CandidateResult | None:
+    """Choose the candidate whose parameters a condition gets."""
+    if chooses_by_surrogate(search, candidate_results, records):
+        surrogate = surrogate_of(search, candidate_results)
+        assert surrogate
+        return surrogate.best_at({name: condition.value(name) for name in search.ratios})[0]
+    return nearest_on_front(condition, search, candidate_results)
+
+
+def chooses_by_surrogate(
+    search: Search, candidate_results: Sequence[CandidateResult], records: Mapping[str, Record]
+) -> bool:
+    scored = _fitted(search, candidate_results)
+    return not all(records[result.candidate.keys[0]].chooses_nearest for result in scored)
+
+
+def surrogate_of(
+    search: Search, candidate_results: Sequence[CandidateResult]
+) -> "Surrogate | None":
+    """Fit a model to a search over missing ratios, if it has enough scores for that."""
+    if not (scored := _fitted(search, candidate_results)):
+        return None
+    from orchestrator.search.surrogate import Surrogate  # it loads torch
+
+    return Surrogate(search, scored)
+
+
+def _fitted(search: Search, candidate_results: Sequence[CandidateResult]) -> list[CandidateResult]:
+    scored = [result for result in candidate_results if result.score is not None]
+    return scored if search.ratios and len(scored) >= MIN_FOR_SURROGATE else []
+
+
+def nearest_on_front(
     condition: Condition, search: Search, candidate_results: Iterable[CandidateResult]
 ) -> CandidateResult | None:
     """The point of the front nearest to `condition`; the better score breaks a tie."""

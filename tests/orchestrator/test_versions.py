@@ -93,9 +93,10 @@ def test_a_model_goes_through_two_versions_and_back(lab, capsys):
     assert (version(first), version(second), len(jobs)) == (1, 2, 5)
     assert points(second) == points(first)
     before, after = (own.trials.query("stage == 'final'")["val.ap"] for own in (first, second))
+    gain = round(after.mean(), 3) - round(before.mean(), 3)
     assert (
-        f"v2 against v1, the last version: validation AP {after.mean():.3f} against "
-        f"{before.mean():.3f} ({after.mean() - before.mean():+.3f}), higher in 2 of 2 paired "
+        f"v2 against v1, the previous version: validation AP {after.mean():.3f} against "
+        f"{before.mean():.3f} ({gain:+.3f}), higher in 2 of 2 paired "
         "folds. These validation rows also chose"
     ) in news(lab)
 
@@ -114,7 +115,7 @@ def test_a_model_goes_through_two_versions_and_back(lab, capsys):
     assert (version(again), jobs) == (1, [])
     alone = run(own_lab(lab.folder / "afresh"), {"folds": 3})[0]
     assert more.summary["ap.mean"][1] == alone.summary["ap.mean"][0] != more.summary["ap.mean"][0]
-    assert "v1 against v2, the last version" in news(lab)
+    assert "v1 against v2, the previous version" in news(lab)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_the_comparison_names_unlike_budgets_and_needs_no_test_score(lab):
         results, _ = run(lab, {"search.trials": trials}, search_only=True)
     assert not any(record.test for record in results.records.values())
     said = news(lab)
-    assert "v3 against v2, the last version: validation AP of the searches' winners" in said
+    assert "v3 against v2, the previous version: validation AP of the searches' winners" in said
     assert "best" not in said  # one fold of a search is too little to go by
     assert "A search had 2 candidates in v3, and 3 in v2." in said
 
@@ -337,7 +338,7 @@ def test_the_report_compares_the_versions_and_counts_them(lab):
         train(prepare(lab, {"versions": "v1"}, note="<b>All</b>"))[0], figures=False
     )
     text = page.read_text()
-    assert "v2 against v1, the last version" in text
+    assert "v2 against v1, the previous version" in text
     assert "v2: &lt;b&gt;All" in text
     assert [row["Version"] for row in read_table(page, "versions")] == ["v1", "v2"]
     assert "We tried 2 versions of Mine" in (page.parent / "protocol.tex").read_text()

@@ -34,8 +34,10 @@ _BARS = (
 
 
 def by_label_frequency(results: Results) -> list[Picture]:
-    def scores(own: Breakdown) -> dict[int, float]:
-        return {LABEL_GROUPS.index(name): score for name, score in own.by_label_frequency.items()}
+    def scores(breakdown: Breakdown) -> dict[int, float]:
+        return {
+            LABEL_GROUPS.index(name): score for name, score in breakdown.by_label_frequency.items()
+        }
 
     def finish(axes: Axes, _: list[int]) -> None:
         axes.set_xticks(range(len(LABEL_GROUPS)), [name.capitalize() for name in LABEL_GROUPS])
@@ -47,8 +49,12 @@ def by_label_frequency(results: Results) -> list[Picture]:
 
 
 def by_views(results: Results) -> list[Picture]:
-    def scores(own: Breakdown) -> dict[int, float]:
-        return {n: ap for n, ap in own.by_views.items() if own.rows_by_views[n] >= FEWEST_ROWS}
+    def scores(breakdown: Breakdown) -> dict[int, float]:
+        return {
+            n: ap
+            for n, ap in breakdown.by_views.items()
+            if breakdown.rows_by_views[n] >= FEWEST_ROWS
+        }
 
     def finish(axes: Axes, counts: list[int]) -> None:
         axes.set_xticks(counts[:: 1 + len(counts) // 12])
@@ -85,8 +91,10 @@ def _plot(
         for config in configs:
             records = [results.records[key] for key in config.keys if key in results.records]
             folds = [scores(record.breakdown) for record in records if record.breakdown]
-            if own := sorted({x for fold in folds for x in fold}):
-                points = [(x, [fold[x] for fold in folds if x in fold], config.folds) for x in own]
+            if present := sorted({x for fold in folds for x in fold}):
+                points = [
+                    (x, [fold[x] for fold in folds if x in fold], config.folds) for x in present
+                ]
                 lines.append((points, looks[series(config)]))
                 shown.append(config)
         xs = sorted({int(x) for points, _ in lines for x, _, _ in points})

@@ -207,8 +207,8 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> tuple[Fig
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         numbers += [panel.place | row for row in panel.draw(axes)]
-        if own := without(panel.place, common):
-            axes.set_title(_wrapped(own, int(14 * width / columns)))
+        if place := without(panel.place, common):
+            axes.set_title(_wrapped(place, int(14 * width / columns)))
     if names:
         # Given outright, since matplotlib would drop a name that starts with an underscore.
         handles = [Line2D([], [], **look) for _, look in layout.legend]

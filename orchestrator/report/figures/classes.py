@@ -136,7 +136,7 @@ def _plot(
                 lines.append((config, points))
                 drawn.append(config)
                 is_short |= bool(curves.folds < config.folds)
-        panels += [Panel(place_of(*place), partial(draw, lines))] * bool(lines)
-    about += " Some methods lack folds." * is_short
+        panels += [Panel(place_of(*place), partial(draw, lines))] if lines else []
+    about += " Some methods lack folds." if is_short else ""
     layout = Layout(columns=2, height=2.7, legend=legend_of(results, drawn, looks))
     return pictures(name, title, about, panels, layout)

@@ -42,11 +42,11 @@ class Point:
 def points_of(results: Results, configs: list[Configuration]) -> Iterator[Point]:
     """Means over the data sets of one condition, for the methods that have every fold of each."""
     n_datasets = len({config.dataset for config in configs})
-    for method, own in grouped(configs, lambda config: config.method).items():
-        scores = [results.scores(config, results.plan.metric).values() for config in own]
-        is_whole = all(len(s) == config.folds for s, config in zip(scores, own, strict=True))
-        parts = [_trained(results, config) for config in own]
-        if is_whole and len(own) == n_datasets and all(p and all(p) for p in parts):
+    for method, rows in grouped(configs, lambda config: config.method).items():
+        scores = [results.scores(config, results.plan.metric).values() for config in rows]
+        is_whole = all(len(s) == config.folds for s, config in zip(scores, rows, strict=True))
+        parts = [_trained(results, config) for config in rows]
+        if is_whole and len(rows) == n_datasets and all(p and all(p) for p in parts):
             seconds = (sum(fmean(map(training_seconds, records)) for records in p) for p in parts)
             yield Point(method, fmean(map(fmean, scores)), fmean(seconds))
 
@@ -123,10 +123,10 @@ def _number(spots: dict[int, tuple[float, float]], layout: Layout, axes: Axes) -
     taken = list((axes.transScale + axes.transLimits).transform(list(spots.values())) * size)
     offsets = [distance * direction for distance in _DISTANCES for direction in _DIRECTIONS]
     for index, (number, spot) in enumerate(spots.items()):
-        others, own = taken[:index] + taken[index + 1 :], taken[index]
-        rooms = [min(_ROOM, *(math.dist(own + o, other) for other in others)) for o in offsets]
+        others, dot = taken[:index] + taken[index + 1 :], taken[index]
+        rooms = [min(_ROOM, *(math.dist(dot + o, other) for other in others)) for o in offsets]
         best = rooms.index(max(rooms))
-        taken.append(own + offsets[best])
+        taken.append(dot + offsets[best])
         line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0}
         axes.annotate(
             str(number),

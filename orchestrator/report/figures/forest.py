@@ -31,7 +31,7 @@ def forest_plots(results: Results) -> list[Picture]:
     shown = [c for c in compare(results) if c.differences and not c.is_same]
     # Apart, because a weak baseline's gap would flatten those of the ablations.
     kinds = grouped(shown, lambda c: "ablations" if c.is_ablation else "baselines")
-    return [picture for kind, own in kinds.items() for picture in _forest(results, kind, own)]
+    return [picture for kind, some in kinds.items() for picture in _forest(results, kind, some)]
 
 
 def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[Picture]:

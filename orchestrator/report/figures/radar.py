@@ -25,10 +25,12 @@ def radars(results: Results) -> list[Picture]:
     for place, configs in methods_shown(results).items():
         means: Means = []
         for config in configs:
-            own = {m: printed_mean(results, config, m) for m in paper_metrics(results.plan)}
-            if known := {metric: mean for metric, mean in own.items() if mean is not None}:
+            scores = {m: printed_mean(results, config, m) for m in paper_metrics(results.plan)}
+            if known := {metric: mean for metric, mean in scores.items() if mean is not None}:
                 means.append((config, known))
-        metrics = [m for m in paper_metrics(results.plan) if all(m in own for _, own in means)]
+        metrics = [
+            m for m in paper_metrics(results.plan) if all(m in scores for _, scores in means)
+        ]
         if len(means) > 1 and len(metrics) > 2:
             panels.append(Panel(place_of(*place), partial(_draw, results, means, metrics, looks)))
             drawn += [config for config, _ in means]
@@ -43,7 +45,7 @@ def radars(results: Results) -> list[Picture]:
 def _draw(results: Results, means: Means, metrics: list[str], looks: Looks, axes: Axes) -> Numbers:
     angles = [2 * math.pi * index / len(metrics) for index in range(len(metrics))]
     rays = np.array([(math.sin(angle), math.cos(angle)) for angle in (*angles, 0)])
-    scores = np.array([[own[metric] for metric in (*metrics, metrics[0])] for _, own in means])
+    scores = np.array([[row[metric] for metric in (*metrics, metrics[0])] for _, row in means])
     low, high = scores.min(axis=0), scores.max(axis=0)
     shares = np.divide(scores - low, high - low, out=np.ones_like(scores), where=high > low)
     for radius in (_INNER, (1 + _INNER) / 2, 1):
@@ -53,13 +55,13 @@ def _draw(results: Results, means: Means, metrics: list[str], looks: Looks, axes
         side = "center" if abs(x) < 0.1 else "left" if x > 0 else "right"
         text = f"{metric_title(results.plan, metric)}\n{start:.3f}\N{EN DASH}{end:.3f}"
         axes.text(1.08 * x, 1.24 * y, text, ha=side, ma="center", va="center", size=8.5)
-    for (config, _), own in reversed(list(zip(means, shares, strict=True))):
-        points = (_INNER + (1 - _INNER) * own)[:, None] * rays
+    for (config, _), row in reversed(list(zip(means, shares, strict=True))):
+        points = (_INNER + (1 - _INNER) * row)[:, None] * rays
         axes.plot(*points.T, linewidth=0.9, markersize=3, **looks[series(config)])
     axes.set(xlim=(-1.75, 1.75), ylim=(-1.45, 1.45), aspect="equal")
     axes.set_axis_off()
     names = Names(results.plan)
     return [
-        {"Method": names.of(config)} | {metric_title(results.plan, m): own[m] for m in metrics}
-        for config, own in means
+        {"Method": names.of(config)} | {metric_title(results.plan, m): row[m] for m in metrics}
+        for config, row in means
     ]

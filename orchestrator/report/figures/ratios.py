@@ -18,7 +18,7 @@ from orchestrator.report.wording import (
     Names,
     fold_count,
     grouped,
-    own_gaps,
+    mask_notes,
     place_of,
     without,
 )
@@ -107,7 +107,7 @@ def _against(results: Results, ratio: str, looks: Looks) -> list[Picture]:
     return pictures(
         f"score-by-{ratio.replace('_', '-')}",
         f"Test scores against the fraction of {RATIO_TITLES[ratio].lower()}",
-        " ".join([about_means(results, drawn), *own_gaps(results.plan, drawn)]),
+        " ".join([about_means(results, drawn), *mask_notes(results.plan, drawn)]),
         panels,
         Layout(columns=4, narrowest=1.7, height=1.9, legend=legend),
     )

@@ -16,7 +16,7 @@ from orchestrator.report.folder import code_digest
 
 STAMPS_FILE = "figures/.drawn.json"
 _PROPERTIES = (
-    *("xydata", "offsets", "array", "sizes", "text", "position", "xy", "width", "height"),
+    *("xydata", "offsets", "array", "sizes", "position", "xy", "width", "height"),
     *("color", "facecolor", "edgecolor", "markerfacecolor", "marker", "linestyle", "fontweight"),
 )
 
@@ -62,10 +62,9 @@ DRAWN: ContextVar[Drawn | None] = ContextVar("drawn", default=None)
 
 
 def _marks(figure: Figure) -> Iterator[bytes]:
-    """Also what a figure's CSV leaves out, such as which marks are hollow."""
+    """Also what a figure's CSV and texts leave out, such as which marks are hollow."""
     for axes in figure.axes:
-        names = [axes.get_title(), axes.get_xlabel(), axes.get_ylabel()]
-        yield ascii([names, axes.get_xlim(), axes.get_ylim()]).encode()
+        yield ascii([axes.get_xlim(), axes.get_ylim()]).encode()
         for mark in (*axes.lines, *axes.collections, *axes.patches, *axes.texts, *axes.images):
             values: list[Any] = [getattr(mark, f"get_{name}", list)() for name in _PROPERTIES]
             paths: list[Any] = getattr(mark, "get_paths", list)()

@@ -25,6 +25,7 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.significance import MIN_CANDIDATES
+from orchestrator.report.tables.over_ratios import ratio_searches
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
@@ -68,7 +69,10 @@ def histories(results: Results) -> list[Picture]:
         "search-history",
         "Search history",
         about,
-        [Panel(_place(results, s), partial(_draw_history, results, s, own)) for s, own in searches],
+        [
+            Panel(_place(results, s), partial(_draw_history, results, s, found))
+            for s, found in searches
+        ],
         Layout(width=3.5, legend=[(name, look) for name, look in _LOOKS.items() if name in used]),
     )
 
@@ -76,8 +80,8 @@ def histories(results: Results) -> list[Picture]:
 def parameter_scores(results: Results) -> list[Picture]:
     """Of the main method's first search on each data set."""
     main, panels = (results.plan.main.label, FULL), []
-    own = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
-    for (search, found), *_ in grouped(own, lambda pair: pair[0].dataset).values():
+    mains = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
+    for (search, found), *_ in grouped(mains, lambda pair: pair[0].dataset).values():
         scored = [result for result in found if result.score is not None]
         for name in search.space if len(scored) >= MIN_CANDIDATES and not search.ratios else ():
             draw = partial(_draw_parameter, results, search, name, scored)
@@ -116,23 +120,24 @@ def _draw_parameter(
 
 
 def importances(results: Results) -> list[Picture]:
+    modelled = {found.search.id: found.importances for found in ratio_searches(results)}
     panels, most = [], 0
     for search, candidate_results in _scored(results):
         scored = [result for result in candidate_results if result.score is not None]
         points = {repr(result.candidate.point) for result in scored}
         enough = len(points) >= MIN_CANDIDATES and len({s.score for s in scored}) > 1
-        if enough and len(search.space) > 1 and not search.ratios:
-            found = _importance(results, search).items()
-            shares = {parameter_name(results.plan, name): share for name, share in found}
+        if enough and len(search.space) - len(search.ratios) > 1:
+            found = modelled.get(search.id, {}) if search.ratios else _importance(results, search)
+            shares = {parameter_name(results.plan, name): found[name] for name in found}
             most = max(most, len(shares))
-            panels.append(
-                Panel(_place(results, search), partial(_draw_shares, shares, len(scored)))
-            )
+            draw = partial(_draw_shares, shares, len(scored))
+            panels += [Panel(_place(results, search), draw)] if shares else []
     return pictures(
         "parameter-importance",
         "Parameter importance",
-        "How much each parameter alone moves the validation score, by Optuna's fANOVA, scaled to "
-        "sum to 1. It holds within the searched ranges only, and is rough with few candidates.",
+        "How much each parameter moves the validation score, scaled to sum to 1: by Optuna's "
+        "fANOVA, or by the Gaussian process where missing ratios were searched. It holds within "
+        "the searched ranges only, and is rough with few candidates.",
         panels,
         Layout(columns=2, height=0.8 + 0.3 * (len(panels) > 1) + 0.22 * most),
     )
@@ -145,14 +150,17 @@ def fronts(results: Results) -> list[Picture]:
         "Pareto front",
         "The validation score of each candidate, at its missing ratios. A candidate is on the "
         "front if no other reaches its score with as much or more missing.",
-        [Panel(_place(results, s), partial(_draw_front, results, s, own)) for s, own in searches],
+        [
+            Panel(_place(results, s), partial(_draw_front, results, s, found))
+            for s, found in searches
+        ],
         Layout(columns=2, width=3.3, height=2.6, legend=[("on the front", _ON_FRONT)]),
     )
 
 
 def _scored(results: Results) -> list[tuple[Search, list[CandidateResult]]]:
     every = [(search, results.candidate_results(search)) for search in results.plan.searches]
-    return [(s, own) for s, own in every if any(one.score is not None for one in own)]
+    return [(s, found) for s, found in every if any(one.score is not None for one in found)]
 
 
 def _place(results: Results, search: Search) -> Place:

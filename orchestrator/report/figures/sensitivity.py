@@ -44,7 +44,7 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
     if len(varied) == 2:
         draws = [partial(_draw_surface, varied[0], varied[1])]
         about = f"Each cell is the validation score over {fold_count(every_config)}."
-        about += " A star marks a mean over fewer folds." * partial_means
+        about += " A star marks a mean over fewer folds." if partial_means else ""
         layout = Layout(
             columns=2, width=3.3 if max(len(v) for _, v in varied) < 6 else 4.0, height=2.5
         )
@@ -57,7 +57,7 @@ def _plot(results: Results, grid: Grid) -> list[Picture]:
         about = (
             f"Each dot is the validation score of one grid point, over {fold_count(every_config)}."
         )
-        about += " A hollow dot is a mean over fewer folds." * partial_means
+        about += " A hollow dot is a mean over fewer folds." if partial_means else ""
         layout = Layout(columns=3)
     panels = [
         Panel(
@@ -123,9 +123,8 @@ def _draw_surface(
     bright = low + 0.55 * (high - low)
     for (row, column), mean in np.ndenumerate(means):
         if not np.isnan(mean):
-            text = f"{mean:.3f}" * (max(means.shape) <= MAX_LABELLED) + "*" * int(
-                stars[row, column]
-            )
+            text = f"{mean:.3f}" if max(means.shape) <= MAX_LABELLED else ""
+            text += "*" if stars[row, column] else ""
             colour = "black" if mean > bright else "white"
             size = 8.5 if means.shape[1] < 6 else 7.7
             axes.text(column, row, text, color=colour, size=size, ha="center", va="center")

@@ -20,7 +20,7 @@ def series(config: Configuration) -> tuple[str, str]:
 
 def looks_of(results: Results) -> Looks:
     """Methods get the first colours. Where those run out, they repeat on dotted lines."""
-    every = sorted(dict.fromkeys(map(series, results.finals)), key=lambda own: own[1] != FULL)
+    every = sorted(dict.fromkeys(map(series, results.finals)), key=lambda key: key[1] != FULL)
     return {
         (method, variant): {
             "color": COLOURS[index % len(COLOURS)],
@@ -35,7 +35,7 @@ def legend_of(
     results: Results, drawn: Iterable[Configuration], looks: Looks
 ) -> list[tuple[str, Look]]:
     names = Names(results.plan)
-    return [(names.of(own[0]), looks[key]) for key, own in grouped(drawn, series).items()]
+    return [(names.of(configs[0]), looks[key]) for key, configs in grouped(drawn, series).items()]
 
 
 def methods_shown(results: Results) -> dict[tuple[str, Condition], list[Configuration]]:

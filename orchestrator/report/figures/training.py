@@ -48,7 +48,9 @@ def learning_curves(results: Results) -> list[Picture]:
             continue
         names = list(dict.fromkeys(name for _, curves in runs for name in curves))
         losses = sorted((n for n in names if n not in every_metric), key=lambda n: n != "loss")
-        if len(losses) == 2 and all(own.get(losses[0]) == own.get(losses[1]) for _, own in runs):
+        if len(losses) == 2 and all(
+            curves.get(losses[0]) == curves.get(losses[1]) for _, curves in runs
+        ):
             losses.pop()  # a single term is the total
         for name in losses:
             looks.setdefault(name, _FOLD | {"color": _TERMS[len(looks) % len(_TERMS)]})
@@ -67,7 +69,7 @@ def learning_curves(results: Results) -> list[Picture]:
         for name, look in looks.items()
         if len(looks) > 1
     ]
-    legend += [("best epoch", _KEPT)] * marked
+    legend += [("best epoch", _KEPT)] if marked else []
     height = 1.55 if len(panels) > 4 else 1.9
     return pictures(
         "learning-curves",
@@ -113,7 +115,9 @@ def _draw(
     numbers: Numbers = []
     for (name, look), (record, curves) in product(looks.items(), runs):
         values = dict(curves.get(name, []))
-        axes.plot(list(values), list(values.values()), marker="." * (len(values) == 1), **look)
+        axes.plot(
+            list(values), list(values.values()), marker="." if len(values) == 1 else "", **look
+        )
         kept = record.diagnostics.get("epoch_kept")
         if marks and isinstance(kept, int) and kept in values:
             axes.plot(kept, values[kept], **_KEPT)

@@ -84,20 +84,23 @@ _MEASURES = {
 def cost_tables(results: Results) -> list[Table]:
     names, found = Names(results.plan), []
     for config in results.finals:
-        if config.variant == FULL and (own := trained_records(results, config)):
-            found.append((config, own))
+        if config.variant == FULL and (trained := trained_records(results, config)):
+            found.append((config, trained))
     if not found:
         return []
     every = [record for _, records in found for record in records]
     devices = list(dict.fromkeys(record.device for record in every))
     measures = {title: measure for title, measure in _MEASURES.items() if measure.cell(every).text}
     columns = [Column("Method", numeric=False), *map(Column, measures)]
-    columns += [Column("Device", numeric=False)] * (len(devices) > 1)
+    columns += [Column("Device", numeric=False)] if devices[1:] else []
     rows = []
     for place, here in by_setting(results.plan, found, lambda pair: pair[0]).items():
-        for config, own in here:
-            cells = [Cell(names.of(config)), *(measure.cell(own) for measure in measures.values())]
-            cells += [Cell(listing(record.device for record in own))] * (len(devices) > 1)
+        for config, trained in here:
+            cells = [
+                Cell(names.of(config)),
+                *(measure.cell(trained) for measure in measures.values()),
+            ]
+            cells += [Cell(listing(record.device for record in trained))] if devices[1:] else []
             rows.append(Row(place_of(*place), cells))
     about = "Size, and the mean time for one fold: to train, and to predict its test rows."
     about += f" Device: {devices[0]}." if len(devices) == 1 else ""
@@ -130,11 +133,11 @@ def parameter_tables(results: Results) -> list[Table]:
     configs = sorted(filter(chosen, results.finals), key=chosen_at)
     datasets = [d.name for d in plan.datasets if any(c.dataset == d.name for c in configs)]
     rows = []
-    for (condition, *_), own in grouped(
+    for (condition, *_), alike in grouped(
         configs, lambda c: (chosen_at(c), c.method, c.variant)
     ).items():
-        points = {config.dataset: chosen(config) for config in own}
-        place = place_of(None, condition) | {"Method": names.of(own[0])}
+        points = {config.dataset: chosen(config) for config in alike}
+        place = place_of(None, condition) | {"Method": names.of(alike[0])}
         for parameter in dict.fromkeys(name for point in points.values() for name in point):
             values = [
                 value_text(points[d][parameter], 3) if parameter in points.get(d, {}) else ""
@@ -143,5 +146,7 @@ def parameter_tables(results: Results) -> list[Table]:
             title = parameter_name(plan, parameter)
             rows.append(Row(place, [Cell(title), *map(Cell, values)]))
     columns = [Column("Parameter", numeric=False), *(Column(d, numeric=False) for d in datasets)]
-    about = "The values chosen on validation rows, where each search ran, to three digits."
+    about = "The values chosen on validation rows, to three digits, where each search ran."
+    if any(search.ratios for search in plan.searches):
+        about += " A search over missing ratios chose for each condition from candidates at any."
     return [Table("parameters", "Chosen parameters", about, columns, rows)] if rows else []

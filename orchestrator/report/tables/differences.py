@@ -17,7 +17,7 @@ from orchestrator.report.joining import joined
 from orchestrator.report.overall import every_overall, overall
 from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of
 from orchestrator.report.settings import settings_of
-from orchestrator.report.significance import BOOTSTRAP, LEVEL, MIN_FOLDS
+from orchestrator.report.significance import BOOTSTRAP, LEVEL
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_notes
 from orchestrator.report.wording import (
     Names,
@@ -33,14 +33,14 @@ from orchestrator.report.wording import (
 
 
 def overall_tables(results: Results) -> list[Table]:
-    if not any(own.used for own in overall(results)):
+    if not any(c.used for c in overall(results)):
         return []
     names, metric = Names(results.plan), metric_title(results.plan, results.plan.metric)
     rows = []
-    for own in sorted(overall(results), key=lambda own: (own.is_ablation, not own.used, -own.mean)):
-        counts = [Cell(str(n) if n else "") for n in (own.datasets, len(own.used))]
-        cells = [Cell(names.of(own.config)), *counts, *_judged(own, own.is_partial, 3)]
-        rows.append(Row({}, cells, "ablations" if own.is_ablation else "rivals"))
+    for c in sorted(overall(results), key=lambda c: (c.is_ablation, not c.used, -c.mean)):
+        counts = [Cell(str(n) if n else "") for n in (c.datasets, len(c.used))]
+        cells = [Cell(names.of(c.config)), *counts, *_judged(c, c.is_partial, 3)]
+        rows.append(Row({}, cells, "ablations" if c.is_ablation else "rivals"))
     first, *rest = _columns(metric)
     about = (
         f"Test {metric} minus that of the full {names.main}, over the settings that both have. A "
@@ -102,29 +102,29 @@ def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
         )
 
     kinds, sentences = grouped(comparisons, is_resampled), []
-    for by_bootstrap, own in kinds.items():
-        where = f" on {listing(c.config.dataset for c in own)}" if len(kinds) > 1 else ""
+    for by_bootstrap, alike in kinds.items():
+        where = f" on {listing(c.config.dataset for c in alike)}" if len(kinds) > 1 else ""
         how = "Nadeau and Bengio's corrected t-test"
         if by_bootstrap:
             how = (
                 f"a paired bootstrap over those rows ({RESAMPLES:,} resamples), with the variance "
                 "between folds added"
             )
-        sentences.append(
-            f"{DEPENDENCE[overlap_of(results, (c.config for c in own))]}{where}, so intervals and "
-            f"p-values come from {how}, which needs {MIN_FOLDS} folds or more."
-        )
+        dependence = DEPENDENCE[overlap_of(results, (c.config for c in alike))]
+        sentences.append(f"{dependence}{where}, so intervals and p-values come from {how}.")
     return " ".join(sentences)
 
 
-def _judged(own: Judged, is_partial: bool, decimals: int = 4) -> list[Cell]:
+def _judged(judged: Judged, is_partial: bool, decimals: int = 4) -> list[Cell]:
     cells = [Cell()] * 4
-    if own.paired and not own.is_same:
+    if judged.paired and not judged.is_same:
         cells[0] = Cell(
-            signed(own.mean, decimals), own.is_detected, f"n={own.paired}" if is_partial else ""
+            signed(judged.mean, decimals),
+            judged.is_detected,
+            f"n={judged.paired}" if is_partial else "",
         )
-        if own.test and own.adjusted_p is not None:
-            low, high = (signed(end, decimals) for end in (own.test.low, own.test.high))
+        if judged.test and judged.adjusted_p is not None:
+            low, high = (signed(end, decimals) for end in (judged.test.low, judged.test.high))
             cells[1] = Cell(f"[{low}, {high}]")
-            cells[2:] = [Cell(p_value(p)) for p in (own.test.p, own.adjusted_p)]
-    return [*cells, Cell(own.verdict.value)]
+            cells[2:] = [Cell(p_value(p)) for p in (judged.test.p, judged.adjusted_p)]
+    return [*cells, Cell(judged.verdict.value)]

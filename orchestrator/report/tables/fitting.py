@@ -89,7 +89,7 @@ def fit(table: Table, columns: int) -> Fitted:
         if sheet.width(sheet.every) <= room and sheet.text_height(room) < HEIGHT / 2:
             break
     sets = list(sheet.column_sets(room))
-    parts = [part for own in sets for part in sheet.parts(own, room)]
+    parts = [part for indices in sets for part in sheet.parts(indices, room)]
     return Fitted(style, room == BOTH_COLUMNS, max(map(sheet.width, sets)), parts)
 
 
@@ -146,10 +146,10 @@ class _Sheet:
         rows = [row for block in self.blocks for row in block]
         body = [max((_cell_ems(*row[i], style) for row in rows), default=0.0) for i in self.every]
         self.headings = [
-            wrapped(column.title, max(own, _longest_word(column.title), 3))
-            for column, own in zip(header, body, strict=True)
+            wrapped(column.title, max(width, _longest_word(column.title), 3))
+            for column, width in zip(header, body, strict=True)
         ]
-        self.ems = [max(own, *map(ems, h)) for own, h in zip(body, self.headings, strict=True)]
+        self.ems = [max(width, *map(ems, h)) for width, h in zip(body, self.headings, strict=True)]
         for name, columns in grouped(self.every, self._group).items():  # room for their heading
             lack = _longest_word(name) - sum(self.ems[i] for i in columns)
             for i in columns:
@@ -209,7 +209,9 @@ class _Sheet:
         used, leading = 0.0, self.table.naming_columns - 1
         for block in self.blocks:
             rows = [[row[i] for i in columns] for row in block]
-            heights = [max(len(own) for _, own in row) + 0.2 * self.style.stacked for row in rows]
+            heights = [
+                max(len(texts) for _, texts in row) + 0.2 * self.style.stacked for row in rows
+            ]
             if part.blocks and used + sum(heights) + 1 > lines:
                 yield part
                 part, used = replace(part, blocks=[]), 0.0
@@ -219,12 +221,12 @@ class _Sheet:
                 if part.blocks[-1] and used + height > lines:
                     yield part
                     row = [  # the new float names its place again
-                        first if i < leading and not own[0].text else own
-                        for i, first, own in zip(columns, rows[0], row, strict=True)
+                        first if i < leading and not cell[0].text else cell
+                        for i, first, cell in zip(columns, rows[0], row, strict=True)
                     ]
                     part, used = replace(part, blocks=[[]]), 0.7
                 part.blocks[-1].append(row)
-                used += max(len(own) for _, own in row) + 0.2 * self.style.stacked
+                used += max(len(texts) for _, texts in row) + 0.2 * self.style.stacked
         yield part
 
     def _group(self, index: int) -> str:

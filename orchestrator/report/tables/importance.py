@@ -35,10 +35,15 @@ def feature_tables(results: Results) -> list[Table]:
     return _features(results, importances(results))
 
 
-def printed(results: Results, config: Configuration, own: Importance) -> Iterator[RenderableType]:
+def printed(
+    results: Results, config: Configuration, importance: Importance
+) -> Iterator[RenderableType]:
     """Both tables of one row of results, for the terminal."""
-    own = own.model_copy(update={"features": own.features[:_PRINTED_FEATURES]})
-    for table in (*_views(results, [(config, own)]), *_features(results, [(config, own)])):
+    importance = importance.model_copy(update={"features": importance.features[:_PRINTED_FEATURES]})
+    for table in (
+        *_views(results, [(config, importance)]),
+        *_features(results, [(config, importance)]),
+    ):
         grid = Grid(box=None, pad_edge=False)
         for column in table.columns:
             grid.add_column(
@@ -47,19 +52,25 @@ def printed(results: Results, config: Configuration, own: Importance) -> Iterato
         for row in table.rows:
             grid.add_row(*(f"{cell.text or '-'} {cell.mark}".strip() for cell in row.cells))
         yield from (f"\n{table.title}", grid, " ".join([table.about, *table.notes]))
-    if not own.features:
+    if not importance.features:
         yield "\nNo feature changes this model's scores."
 
 
 def _views(results: Results, found: Found) -> list[Table]:
-    rows, metrics = [], {own.metric: metric_title(results.plan, own.metric) for _, own in found}
-    for config, own in found:
-        for name, view in zip(_view_names(results, config), own.views, strict=True):
+    rows, metrics = (
+        [],
+        {
+            importance.metric: metric_title(results.plan, importance.metric)
+            for _, importance in found
+        },
+    )
+    for config, importance in found:
+        for name, view in zip(_view_names(results, config), importance.views, strict=True):
             scores = (view.together, view.without, view.alone)
             together, without, alone = ([s for s in some if s is not None] for some in scores)
             means = [mean_cell(s, config.folds) for s in (together, without, view.drops, alone)]
             cells = [Cell(name), Cell(f"{fmean(view.rows):,.0f}"), *means]
-            score = {"Score": metrics[own.metric]} if len(metrics) > 1 else {}
+            score = {"Score": metrics[importance.metric]} if len(metrics) > 1 else {}
             rows.append(Row(_place(results, config) | score, cells))
     about = (
         f"Test {listing(metrics.values())} with all views, without each view, and with it alone, "
@@ -80,9 +91,9 @@ def _views(results: Results, found: Found) -> list[Table]:
 
 def _features(results: Results, found: Found) -> list[Table]:
     rows = []
-    for config, own in found:
-        views, mark = _view_names(results, config), fold_mark(len(own.trials), config.folds)
-        for number, feature in enumerate(own.features):
+    for config, importance in found:
+        views, mark = _view_names(results, config), fold_mark(len(importance.trials), config.folds)
+        for number, feature in enumerate(importance.features):
             spread = f" ({100 * stdev(feature.rises):.3f})" if feature.rises[1:] else ""
             cells = [
                 Cell(feature.name),
@@ -96,14 +107,14 @@ def _features(results: Results, found: Found) -> list[Table]:
         "The features that matter most: the rise of the test Brier score when one is shuffled "
         "among the rows, in percent, as mean (standard deviation) over the folds."
     )
-    counts = listing(f"{own.n_features:,}" for _, own in found)
+    counts = listing(f"{importance.n_features:,}" for _, importance in found)
     notes = [
         "Correlated features share their importance, so each may show little, and none is shown to "
         "be a cause. The rises are optimistic, since the same rows chose the features. "
         f"Bonferroni's correction over all features ({counts}) allows for that: a rise whose "
         f"adjusted p is below {LEVEL} is bold, and any other may be chance."
     ]
-    if any(config.n_test > MAX_ROWS // len(own.trials) for config, own in found):
+    if any(config.n_test > MAX_ROWS // len(importance.trials) for config, importance in found):
         notes.append(f"At most {MAX_ROWS:,} test rows of all folds are used, drawn at random.")
     notes += [*fold_notes(rows), *_unmatched(results, found)]
     columns = [Column(title, numeric=False) for title in ("Feature", "View")]
@@ -121,5 +132,7 @@ def _place(results: Results, config: Configuration) -> Place:
 
 
 def _unmatched(results: Results, found: Found) -> Iterator[str]:
-    if who := listing(Names(results.plan).of(config) for config, own in found if own.unmatched):
+    if who := listing(
+        Names(results.plan).of(config) for config, importance in found if importance.unmatched
+    ):
         yield f"Some folds' models of {who} did not give their recorded scores again."

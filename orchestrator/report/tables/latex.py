@@ -100,7 +100,7 @@ def to_latex(table: Table, columns: int | None = None) -> str:
     if columns is None and fitted.width > ONE_COLUMN:
         narrow = _floats(table, fit(table, 1))
         text = f"\\ifdim\\textwidth<{BOTH_COLUMNS}pt\n{narrow}\\else\n{text}\\fi\n"
-    return f"% Needs booktabs{' and amssymb' * ('checkmark' in text)}.\n{text}"
+    return f"% Needs booktabs{' and amssymb' if 'checkmark' in text else ''}.\n{text}"
 
 
 def continued(kind: str, label: str, text: str = "") -> str:
@@ -135,7 +135,8 @@ def _character(character: str) -> str:
 
 def _floats(table: Table, fitted: Fitted) -> str:
     parts = [_float(table, fitted, part, first=i == 0) for i, part in enumerate(fitted.parts)]
-    return f"\\extrafloats{{{len(parts)}}}\n" * (len(parts) > _FLOATS_AT_ONCE) + "".join(parts)
+    room = f"\\extrafloats{{{len(parts)}}}\n" if len(parts) > _FLOATS_AT_ONCE else ""
+    return room + "".join(parts)
 
 
 def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
@@ -154,7 +155,7 @@ def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
     ]
     for block in part.blocks:
         rows = [
-            [_cell(*own, c, style) for own, c in zip(row, part.columns, strict=True)]
+            [_cell(*cell, c, style) for cell, c in zip(row, part.columns, strict=True)]
             for row in block
         ]
         gap = "\n" + r"\addlinespace[1.5pt]" + "\n" if style.stacked else "\n"
@@ -195,7 +196,7 @@ def _stack(lines: Lines, position: str, column: Column) -> str:
 def _cell(cell: Cell, lines: Lines, column: Column, style: Style) -> str:
     texts = list(map(escape, lines))
     if column.numeric:
-        texts = [text.replace("-", "$-$") or "--" * column.dashes for text in texts]
+        texts = [text.replace("-", "$-$") or ("--" if column.dashes else "") for text in texts]
     if cell.bold and not style.short:
         texts[0] = rf"\textbf{{{texts[0]}}}"
     elif (

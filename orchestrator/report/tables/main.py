@@ -20,7 +20,7 @@ from orchestrator.report.tables.table import (
     mean_text,
     with_best_marked,
 )
-from orchestrator.report.wording import Names, by_setting, own_gaps, place_of
+from orchestrator.report.wording import Names, by_setting, mask_notes, place_of
 
 
 def main_tables(results: Results) -> list[Table]:
@@ -38,9 +38,9 @@ def main_tables(results: Results) -> list[Table]:
     rows, is_ranked = [], False
     for place, here in places.items():
         by_method = {config.method: config for config in here}
-        own = [by_method.get(method) for method in methods]
+        in_order = [by_method.get(method) for method in methods]
         for metric in metrics:
-            cells = with_best_marked([score_cell(results, config, metric) for config in own])
+            cells = with_best_marked([score_cell(results, config, metric) for config in in_order])
             theirs = [_quoted_cell(quotes[place], name, metric) for name in cited]
             rows.append(
                 Row(place_of(*place), [Cell(metric_title(results.plan, metric)), *theirs, *cells])
@@ -56,10 +56,10 @@ def main_tables(results: Results) -> list[Table]:
     ranked = "Mean rank averages a method's ranks over the metrics above it; lower is better."
     notes = [
         *best_notes(rows),
-        *[ranked] * is_ranked,
+        *([ranked] if is_ranked else []),
         *threshold_notes(metrics),
         *fold_notes(rows),
-        *own_gaps(plan, configs),
+        *mask_notes(plan, configs),
         *departure_notes(plan, used),
         *outside_notes(results, configs),
         *cited_notes(every_quote),

@@ -49,10 +49,13 @@ def rank_tables(results: Results) -> list[Table]:
             for method, rank in zip(order, ranks, strict=True)
         }
         for method in (*order, *ranking.lacking):
-            counts = [sum(verdicts[method, ranking.condition, v] for v in own) for own in _VERDICTS]
+            counts = [
+                sum(verdicts[method, ranking.condition, v] for v in outcomes)
+                for outcomes in _VERDICTS
+            ]
             tested = Cell(" / ".join(map(str, counts)) if any(counts) else "")
-            own = cells.get(method, [Cell()] * 4)
-            rows.append(Row(place, [Cell(names.titles[method]), *own, tested]))
+            ranked_cells = cells.get(method, [Cell()] * 4)
+            rows.append(Row(place, [Cell(names.titles[method]), *ranked_cells, tested]))
         where = describe(without(place, common))
         notes.append((f"At {where}: " if where else "") + verdict_text(ranking))
         notes += [

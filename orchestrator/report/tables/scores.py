@@ -36,7 +36,7 @@ from orchestrator.report.wording import (
     fold_count,
     grouped,
     listing,
-    own_gaps,
+    mask_notes,
     place_of,
 )
 
@@ -113,7 +113,11 @@ def other_metric_tables(results: Results) -> list[Table]:
     columns = [Column("Method or variant", numeric=False)]
     columns += [Column(metric_title(results.plan, metric)) for metric in metrics]
     about = about_scores(results, "scores", results.finals)
-    notes = [*threshold_notes(metrics), *fold_notes(rows), *own_gaps(results.plan, results.finals)]
+    notes = [
+        *threshold_notes(metrics),
+        *fold_notes(rows),
+        *mask_notes(results.plan, results.finals),
+    ]
     return [Table("other-metrics", "Other metrics", about, columns, rows, notes)]
 
 
@@ -147,7 +151,7 @@ def _table(
     rows: list[Row] = []
     quoted: list[tuple[DatasetEntry, published.Quote]] = []
     for condition, here in sorted(grouped(configs, lambda config: config.condition).items()):
-        rows += _own_rows(results, kind, here, slots)
+        rows += _measured_rows(results, kind, here, slots)
         studied = {config.dataset for config in here}
         found = [
             [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
@@ -167,21 +171,21 @@ def _table(
         [Column(kind.row_title, numeric=False), *parts, *columns],
         rows,
         [
-            *["A tick marks each part that is on."] * bool(parts),
+            *(["A tick marks each part that is on."] if parts else []),
             *best_notes(rows),
             *threshold_notes([metric for _, metric in slots]),
             *fold_notes(rows),
-            *own_gaps(results.plan, configs),
+            *mask_notes(results.plan, configs),
             *departure_notes(results.plan, {config.method for config in configs}),
             *outside_notes(results, configs),
             *cited_notes([quote for _, quote in quoted if quote.cited]),
             *_quote_notes(kind, built_in),
         ],
-        [f"This study starts from the {preset} preset."] * bool(preset),
+        [f"This study starts from the {preset} preset."] if preset else [],
     )
 
 
-def _own_rows(
+def _measured_rows(
     results: Results, kind: _Kind, configs: list[Configuration], slots: list[Slot]
 ) -> list[Row]:
     """One condition's rows."""
@@ -190,7 +194,9 @@ def _own_rows(
         for same in grouped(configs, lambda config: (config.method, config.variant)).values()
     ]
     columns = [
-        with_best_marked([score_cell(results, own.get(dataset.name), metric) for _, own in lines])
+        with_best_marked(
+            [score_cell(results, by_dataset.get(dataset.name), metric) for _, by_dataset in lines]
+        )
         for dataset, metric in slots
     ]
     return [
@@ -200,12 +206,18 @@ def _own_rows(
 
 
 def _naming(kind: _Kind, config: Configuration) -> list[Cell]:
-    return [Cell(kind.label(config)), *(Cell(own[config.variant]) for own in kind.ticks.values())]
+    return [
+        Cell(kind.label(config)),
+        *(Cell(column[config.variant]) for column in kind.ticks.values()),
+    ]
 
 
 def _quoted_rows(condition: Condition, found: list[list[published.Quote]], gap: int) -> list[Row]:
     columns = [
-        {q.row_name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED * q.miscopied) for q in some}
+        {
+            q.row_name: Cell(mean_text(q.mean, q.std), mark=_MISCOPIED if q.miscopied else "")
+            for q in some
+        }
         for some in found
     ]
     return [
@@ -238,8 +250,8 @@ def _quote_notes(kind: _Kind, quoted: list[tuple[DatasetEntry, published.Quote]]
     numbers = sorted({str(quote.table) for _, quote in quoted if quote.table})
     sources = dict.fromkeys(quote.source for _, quote in quoted if quote.source)
     notes = [
-        f"Quoted rows come from Table{'s' * (len(numbers) > 1)} {listing(numbers)} of "
-        f"{published.SOURCE}{', unless they name a source in brackets' * bool(sources)}. They "
+        f"Quoted rows come from Table{'s' if numbers[1:] else ''} {listing(numbers)} of "
+        f"{published.SOURCE}{', unless they name a source in brackets' if sources else ''}. They "
         "are not paired with these folds, and are not tested. The other rows were run here, "
         "where built-in methods are reimplementations.",
         *(f"Source [{source.name}]: {source.described}." for source in sources),

@@ -130,7 +130,7 @@ def with_best_marked(
 
 def best_notes(rows: Sequence[Row]) -> list[str]:
     cells = [cell for row in rows for cell in row.cells]
-    second = " and the second underlined" * any(cell.second for cell in cells)
+    second = " and the second underlined" if any(cell.second for cell in cells) else ""
     note = f"The best mean is bold{second}, which implies no test."
     return [note] if any(cell.bold for cell in cells) else []
 

@@ -16,12 +16,12 @@ def ticks(plan: Plan, configs: list[Configuration]) -> dict[str, dict[str, str]]
         name = given_name(plan, parameter)
         for config in configs:
             # Until a search has its winner, only what the study writes is known.
-            for params in [own.params for own in config.winners.values()] or [config.params]:
+            for params in [won.params for won in config.winners.values()] or [config.params]:
                 value = (config.base | params | config.overrides).get(parameter, True)
                 for part, is_on in parts_on(method, parameter, value, name).items():
                     states.setdefault(part, {}).setdefault(config.variant, set()).add(is_on)
-        for part, own in states.items():
-            column = {variant: _cell(own[variant]) for variant in variants}
+        for part, by_variant in states.items():
+            column = {variant: _cell(by_variant[variant]) for variant in variants}
             if any(cell != column.get(FULL) for cell in column.values()):
                 found[part] = column
     return found

@@ -1,8 +1,10 @@
-"""Tables of validation scores: searches, Pareto fronts and sensitivity grids."""
+"""What was chosen on validation rows: searches, fronts, grids, versions and ensembles."""
 
 from collections import Counter
 
+from orchestrator.records.ensembles import fold_weights
 from orchestrator.records.formats import Dimension, Search
+from orchestrator.records.history import OPTIMISM
 from orchestrator.records.metrics import headline_metrics, metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.departures import fixed_settings, paper_settings
@@ -114,10 +116,10 @@ def winner_tables(results: Results) -> list[Table]:
     rows = [
         Row(
             place_of(dataset, condition) | {"Method or variant": names.of(config)},
-            [Cell(str(fold)), Cell(str(own.winner)), Cell(point_text(results.plan, own.point))],
+            [Cell(str(fold)), Cell(str(won.winner)), Cell(point_text(results.plan, won.point))],
         )
         for (dataset, condition, *_), config in configs.items()
-        for fold, own in config.winners.items()
+        for fold, won in config.winners.items()
         if fold is not None
     ]
     columns = [Column("Fold"), Column("Candidate"), Column("Parameters, rounded", numeric=False)]
@@ -204,3 +206,55 @@ def _grid_table(results: Results, grid: Grid) -> Table:
     )
     title = f"Sensitivity: {given_name(results.plan, grid.name) or grid.name}"
     return Table(grid.file_name, title, about, columns, rows, fold_notes(rows))
+
+
+def version_tables(results: Results) -> list[Table]:
+    history, title = joined(results).history, metric_title(results.plan, results.plan.metric)
+    if len(history.versions) < 2:
+        return []
+    standings, reference = history.standings(), history.reference.name
+    rows = [
+        Row(
+            {},
+            [
+                Cell(standing.version.name),
+                Cell(str(standing.folds)),
+                Cell(
+                    "" if standing.validation is None else f"{standing.validation:.3f}",
+                    bold=standing.is_best,
+                ),
+                Cell("" if standing.difference is None else f"{standing.difference:+.3f}"),
+            ],
+        )
+        for standing in standings
+    ]
+    titles = ("Folds", f"Validation {title}", f"Against {reference}")
+    columns = [Column("Version", numeric=False), *map(Column, titles)]
+    about = (
+        f"The versions of {Names(results.plan).main}, with their mean over the folds that each "
+        f"shares with {reference}, or else over its own. Bold marks the best."
+    )
+    notes = [
+        f"{version.name}: {version.runs.note.removesuffix('.')}."
+        for version in history.versions.values()
+        if version.runs.note
+    ]
+    return [Table("versions", "Versions", about, columns, rows, [OPTIMISM], notes)]
+
+
+def weight_tables(results: Results) -> list[Table]:
+    names, rows = Names(results.plan), []
+    for config in results.finals:
+        weights = fold_weights(results, config).values()
+        for (method, variant), by_fold in zip(config.members, weights, strict=False):
+            member = names.member(method, variant)
+            cells = [Cell(names.of(config)), Cell(member), mean_cell(by_fold, config.folds)]
+            rows.append(Row(place_of(config.dataset, config.condition), cells, config.method))
+    if not rows:
+        return []
+    about = (
+        "Each member's weight, as mean (standard deviation) over the folds. A fold's weights are "
+        f"chosen greedily, for the {chosen_by(results.plan)} of its validation rows."
+    )
+    columns = [Column("Ensemble", numeric=False), Column("Member", numeric=False), Column("Weight")]
+    return [Table("ensembles", "Ensemble weights", about, columns, rows, fold_notes(rows))]

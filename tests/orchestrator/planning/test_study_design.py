@@ -93,11 +93,11 @@ def test_retuned_ablations_search_all_but_what_they_set(new_lab):
     )
 
 
-def test_a_searched_ratio_gives_a_front_and_conditions_take_its_nearest_point(new_lab):
+def test_a_short_search_of_a_ratio_gives_conditions_the_nearest_point_of_its_front(new_lab):
     space = {"x": {"low": 0, "high": 1}, "view_missing": {"low": 0, "high": 0.6}}
     rival = {"rival": {"method": "toy_method:Toy"}}
     results, _ = run(
-        new_lab(conditions=TWO, search={"trials": 14, "space": space}, baselines=[rival])
+        new_lab(conditions=TWO, search={"trials": 9, "space": space}, baselines=[rival])
     )
     frontier, *others = results.plan.searches
     assert [search.condition.view_missing for search in others] == [0, 0.4]

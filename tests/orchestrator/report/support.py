@@ -100,7 +100,16 @@ class MadeUp:
             point = dict(zip(axes, values, strict=True))
             self.config(score(*values), name, stage="sensitivity", overrides=point, **fields)
 
-    def search(self, points, scores, variant="full", method="lmvcat", dataset="toy", budget=None):
+    def search(
+        self,
+        points,
+        scores,
+        variant="full",
+        method="lmvcat",
+        dataset="toy",
+        budget=None,
+        space=None,
+    ):
         self.dataset(dataset)
         self.method(method)
         ratios = [name for name in points[0] if name.endswith("_missing")]
@@ -111,7 +120,7 @@ class MadeUp:
             variant=variant,
             condition=HALF,
             params={},
-            space={name: Dimension(low=0.0, high=1.0) for name in points[0]},
+            space=space or {name: Dimension(low=0.0, high=1.0) for name in points[0]},
             ratios=ratios,
             budget=budget or len(points),
             folds=1,
