@@ -37,7 +37,7 @@ AMONG_LABELS = (*RANKING_METRICS, "one_minus_oe", "one_minus_cov")  # they rank 
 
 
 def default_metric(n_labels: int) -> str:
-    """What tells models apart. A single label has one ranking, whatever a model predicts."""
+    """Return the metric that tells models apart. One label has one ranking, whatever its score."""
     return "macro_auc" if n_labels == 1 else "ap"
 
 
@@ -76,6 +76,15 @@ def evaluate(
         }
 
 
+def evaluate_hits(hits: np.ndarray, known: np.ndarray) -> dict[str, float]:
+    """Compute the ranking metrics of labels that are already sorted, as `_Scorer.hits` has them."""
+    rows = known.any(axis=1)
+    scorer = _Scorer(hits[rows], hits[rows], known[rows])  # they read no score
+    scorer.hits = scorer.true
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {name: float(getattr(scorer, name)()) for name in RANKING_METRICS}
+
+
 def evaluate_resamples(
     scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike, counts: np.ndarray, metric: str
 ) -> np.ndarray:
@@ -87,12 +96,12 @@ def evaluate_resamples(
 
 
 def label_aucs(scores: np.ndarray, true: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """NaN for a label with one value. A tie counts half, so constant scores give chance level."""
+    """Return each label's AUC, or NaN for a label with one value. A tie counts half."""
     areas = np.full(scores.shape[1], np.nan)
-    for label, (own, is_true, is_false) in enumerate(
+    for label, (column, is_true, is_false) in enumerate(
         zip(scores.T, true.T, (known & ~true).T, strict=True)
     ):
-        positives, negatives = own[is_true], np.sort(own[is_false])
+        positives, negatives = column[is_true], np.sort(column[is_false])
         if pairs := len(positives) * len(negatives):
             beaten = negatives.searchsorted(positives) + negatives.searchsorted(positives, "right")
             areas[label] = beaten.sum() / (2 * pairs)
@@ -139,6 +148,13 @@ class _Scorer:
         return self.hits.cumsum(axis=1)
 
     @cached_property
+    def found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each true label: its row, its rank, and the true labels up to that rank."""
+        rows, columns = np.divmod(np.flatnonzero(self.hits), len(self.ranks))
+        before_row = self.n_true.cumsum() - self.n_true
+        return rows, columns + 1, np.arange(1, len(rows) + 1) - before_row[rows]
+
+    @cached_property
     def predicted(self) -> np.ndarray:
         return (self.scores > 0.5) & self.known
 
@@ -154,11 +170,14 @@ class _Scorer:
         return self.true & counted, chosen & counted
 
     def row_precisions(self) -> np.ndarray:
-        precisions = (self.hits * self.hits_so_far / self.ranks).sum(axis=1)
-        return precisions / np.maximum(self.n_true, 1)
+        rows, ranks, so_far = self.found
+        precisions = np.zeros(self.hits.shape)
+        precisions[rows, ranks - 1] = so_far / ranks
+        return precisions.sum(axis=1) / np.maximum(self.n_true, 1)
 
     def row_ranking_losses(self) -> np.ndarray:
-        misordered = (self.hits * (self.ranks - self.hits_so_far)).sum(axis=1)
+        rows, ranks, so_far = self.found
+        misordered = np.bincount(rows, ranks - so_far, len(self.hits))
         pairs = self.n_true * (self.n_known - self.n_true)
         return misordered / np.maximum(pairs, 1)
 
@@ -174,8 +193,10 @@ class _Scorer:
 
     def auc(self) -> float:
         """Area under the curve that predicting each row's top 1, 2, ... labels traces."""
-        true_positives = self.hits_so_far.sum(axis=0)
-        false_positives = np.minimum(self.ranks, self.n_known[:, None]).sum(axis=0) - true_positives
+        size = len(self.ranks) + 1
+        true_positives = np.bincount(self.found[1], minlength=size)[1:].cumsum()
+        rows_that_reach = len(self.hits) - np.bincount(self.n_known, minlength=size)[:-1].cumsum()
+        false_positives = rows_that_reach.cumsum() - true_positives
         span = false_positives[-1] - false_positives[0]
         if span == 0 or true_positives[-1] == 0:
             return np.nan

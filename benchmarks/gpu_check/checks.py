@@ -1,5 +1,6 @@
 """Whether every torch method gives the right numbers on a GPU."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -54,7 +55,8 @@ class DrawsOnTheCpu(TorchFunctionMode):
 def first_losses(name: str, device: torch.device, padded: bool = False) -> dict[str, float]:
     kind = find_method(name)
     method = kind(**{key: 0 for key in kind.Params.model_fields if "dropout" in key})
-    with seeded(0, device), DrawsOnTheCpu():
+    on_the_cpu = mock.patch("lmvcat.training.weights._LARGE_NETWORK", math.inf)  # equal weights
+    with seeded(0, device), DrawsOnTheCpu(), on_the_cpu:
         rows = set_up(method, random_rows(48, (12, 9, 14), 7), device)
         for module in method.network.modules():
             if isinstance(module, torch.nn.Dropout):

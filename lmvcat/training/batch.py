@@ -16,6 +16,7 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
 from lmvcat.training.devices import precision_on, to_device
 from lmvcat.training.params import LoopParams
+from lmvcat.training.scaled import scaled_tables
 
 
 class NotFixed(Exception):
@@ -31,11 +32,7 @@ class Rows:
         self.params, self.device, self.view_dims = params, device, data.view_dims
         self.present = data.view_mask  # n x m, in NumPy
         self.places = self.present.cumsum(axis=0)  # n x m: a row's place in each view's table
-        self.tables = []  # place 0 holds zeros
-        for view, has_view, scaler in zip(data.views, self.present.T, scalers, strict=True):
-            table = np.zeros((1 + has_view.sum(), view.shape[1]), np.float32)
-            scaler.apply(view[has_view], out=table[1:])
-            self.tables.append(torch.from_numpy(table).to(device))
+        self.tables = scaled_tables(data, scalers, device)  # place 0 holds zeros
 
     def __len__(self) -> int:
         return len(self.present)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import BaseModel
@@ -46,7 +47,10 @@ class Hooks(Method):
 
     def setup(self, train: "TrainingRows") -> None:
         """Build the network for training. Extend it to fill buffers from the training rows."""
-        self.network = self.build(train.view_dims, train.n_labels).to(train.device)
+        from lmvcat.training.weights import new_network
+
+        build = partial(self.build, train.view_dims, train.n_labels)
+        self.network = new_network(build, train.device, is_built_in(type(self)))
 
     def setup_fixed_step(self, train: "TrainingRows") -> None:
         """Prepare the network for padded batches. Called before each stage that is replayed."""

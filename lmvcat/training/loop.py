@@ -17,8 +17,7 @@ from torch import Tensor
 from lmvcat.contract.method import EpochCallback, name_of
 from lmvcat.contract.supervision import Supervision
 from lmvcat.errors import DivergedError, FalseDeclarationError
-from lmvcat.metrics import epoch_metrics, evaluate
-from lmvcat.training.batch import Rows, TrainingRows
+from lmvcat.training.batch import TrainingRows
 from lmvcat.training.checkpoints import Checkpoints
 from lmvcat.training.declaration import why_not_fixed
 from lmvcat.training.devices import tf32
@@ -26,7 +25,7 @@ from lmvcat.training.hooks import Hooks, declares_fixed_step, is_built_in
 from lmvcat.training.mistakes import Inspector
 from lmvcat.training.optimizers import scheduled
 from lmvcat.training.params import loop_setting
-from lmvcat.training.prediction import predict_logits
+from lmvcat.training.prediction import Validation, device_logits
 from lmvcat.training.replay import Replay, give_up_replay
 from lmvcat.training.step import Rates, packed_steps
 from lmvcat.training.weights import load_weights, set_buffer
@@ -38,13 +37,6 @@ _ADVICE = (
     "{}: its step has one shape, so a GPU could replay it, which is much faster. Add "
     "`fixed_step = True` to the class, unless the step changes later in training."
 )
-
-
-@dataclass(frozen=True)
-class Validation:
-    rows: Rows
-    labels: np.ndarray
-    known: np.ndarray
 
 
 @dataclass
@@ -196,11 +188,9 @@ class Trainer:
             self._update_average(method.params.weight_average, epoch)
         if self.validation:
             with self._scoring():
-                n_labels = self.train.n_labels
-                logits = predict_logits(method, self.validation.rows, n_labels, epoch)
-            _require_finite(logits, epoch)
-            truth = self.validation.labels, self.validation.known
-            values = evaluate(logits, *truth, metrics=epoch_metrics(n_labels)) | values
+                logits = device_logits(method, self.validation.rows, self.train.n_labels, epoch)
+            _require_finite(logits.abs().max().cpu().numpy(), epoch)
+            values = self.validation.metrics(logits) | values
         merit = self._merit(values)
         if merit is None:
             progress.best_epoch = epoch
@@ -213,7 +203,7 @@ class Trainer:
         return values
 
     def _merit(self, values: Mapping[str, float]) -> float | None:
-        """Higher is better. None where the last epoch is kept."""
+        """Score an epoch, higher being better. Return None where the last epoch is kept."""
         method = self.method
         if method.pretraining:
             return -values["loss"]

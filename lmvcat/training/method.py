@@ -14,6 +14,7 @@ from lmvcat.errors import InputError
 from lmvcat.settings import validate
 from lmvcat.training.hooks import Hooks, check_replay
 from lmvcat.training.params import LoopParams
+from lmvcat.training.scaled import fit_scalers
 
 if TYPE_CHECKING:
     from lmvcat.training.batch import Rows
@@ -72,17 +73,15 @@ class TorchMethod(Hooks):
     ) -> Self:
         from lmvcat.training.batch import Rows, TrainingRows
         from lmvcat.training.devices import choose_device, describe, seeded
-        from lmvcat.training.loop import Validation, train_network
+        from lmvcat.training.loop import train_network
+        from lmvcat.training.prediction import Validation
 
         _check_fit_inputs(train, validation, seed)
         is_barred = self.params.device == "auto" and self.supervision and self.supervision.cpu_only
         device = choose_device("cpu" if is_barred else self.params.device)
         self.device_name = describe(device)
         self.network, self.signature = None, None
-        self.scalers = [
-            Scaler.fit(view[has_view], self.params.scaling)
-            for view, has_view in zip(train.views, train.view_mask.T, strict=True)
-        ]
+        self.scalers = fit_scalers(train, self.params.scaling)
         rng, held_out = np.random.default_rng(seed), None
         if validation is not None:
             rows = Rows(validation, self.scalers, self.params, device)

@@ -24,12 +24,12 @@ from lmvcat.training.held import python_state
 from lmvcat.training.hooks import Hooks, is_built_in
 from lmvcat.training.params import loop_setting
 from lmvcat.training.step import Losses, Rates, compute_losses, draw, packed_steps, take_step
+from lmvcat.training.weights import is_large
 
 logger = logging.getLogger("lmvcat")
 
 # Compiling takes 10 to 60 s. It saves about 2 ms of a large network's step, and a tenth of that of
 # a small one's.
-_LARGE_NETWORK = 10**7  # weights
 _STEPS_THAT_REPAY_COMPILING = {"large": 10_000, "small": 100_000}
 _MOST_COMPILATIONS = 256  # in one process, for all its methods and shapes; torch's default is 8
 _UNCOMPILABLE: WeakSet[type] = WeakSet()  # methods that this process does not try again
@@ -56,8 +56,7 @@ def check_optimizer(optimizer: torch.optim.Optimizer) -> None:
 
 
 def repays_compiling(method: Hooks, steps: int) -> bool:
-    weights = sum(weight.numel() for weight in method.network.parameters())
-    return steps >= _STEPS_THAT_REPAY_COMPILING["large" if weights >= _LARGE_NETWORK else "small"]
+    return steps >= _STEPS_THAT_REPAY_COMPILING["large" if is_large(method.network) else "small"]
 
 
 class Replay:
@@ -92,8 +91,8 @@ class Replay:
         batches, rates = zip(*steps, strict=True)
         indices = to_device(np.concatenate([batch.indices() for batch in batches]), device)
         by_step = indices.split([len(batch) for batch in batches])
-        own_rates = [float(group["lr"]) for group in self.optimizer.param_groups]
-        schedule = to_device(np.array(rates if rates[0] else [own_rates], np.float32), device)
+        group_rates = [float(group["lr"]) for group in self.optimizer.param_groups]
+        schedule = to_device(np.array(rates if rates[0] else [group_rates], np.float32), device)
         if self._python_state() != self._state:  # as when `after_epoch` has lowered a weight
             self._steps.clear()
         taken = 0

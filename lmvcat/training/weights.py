@@ -1,11 +1,31 @@
-"""Copying a network's weights out, and back in."""
+"""Making a network's weights, and copying them out and back in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+_LARGE_NETWORK = 10**7  # weights
+
+
+def is_large(network: nn.Module) -> bool:
+    return sum(weight.numel() for weight in network.parameters()) >= _LARGE_NETWORK
+
+
+def new_network(build: Callable[[], nn.Module], device: torch.device, is_pure: bool) -> nn.Module:
+    """Build a network for a device. A large one draws its first weights on the GPU.
+
+    Its size is found by building it with no memory, so `build` must be known to be pure torch.
+    """
+    if is_pure and device.type == "cuda":
+        with torch.device("meta"):
+            draws_there = is_large(build())
+        if draws_there:
+            with device:
+                return build().to(device)
+    return build().to(device)
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Any]) -> None:

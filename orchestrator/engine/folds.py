@@ -14,18 +14,19 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import LmvcatError
 from lmvcat.methods.command.process import SharedFolder
+from lmvcat.training.scaled import keep_scaled
 from orchestrator.engine.jobs import Job
 from orchestrator.records.digests import digest
 from orchestrator.study.sources import FoldMaker
 
 
 def packed(layout: FoldLayout) -> bytes:
-    """A fold that a user's function drew travels with its job, so workers never run that."""
+    """Pack a fold for its job, so that workers never run the user's function that drew it."""
     return zlib.compress(pickle.dumps(layout), 1)
 
 
 class FoldCache:
-    """Keeps the last fold's training and validation rows, since a search asks for them again."""
+    """Keeps the last fold's training and validation rows, also as scaled on their device."""
 
     def __init__(self, makers: Mapping[str, FoldMaker]) -> None:
         self.makers = makers
@@ -36,11 +37,13 @@ class FoldCache:
         wanted, maker = (job.dataset, job.fold_digest), self.makers[job.dataset]
         if wanted not in self._held:
             self._held.clear()
+            keep_scaled()
             layout = self.layout(job)
             rows = (layout.train_rows, layout.validation_rows)
             train, validation = (layout.take(maker.data, part) for part in rows)
             self._held[wanted] = layout, train, validation
         layout, train, validation = self._held[wanted]
+        keep_scaled(*((train, validation) if job.needs_torch else ()))
         return layout, read_only(train), read_only(validation)
 
     def layout(self, job: Job) -> FoldLayout:
@@ -58,7 +61,8 @@ class FoldCache:
         return layout
 
     def close(self) -> None:
-        """A process that ends lets go of its shared files by itself."""
+        """Let go of the scaled rows and the shared files, as a process does when it ends."""
+        keep_scaled()
         if self._shared:
             self._shared.close()
 
@@ -81,7 +85,7 @@ class FoldCache:
 
 
 def read_only(data: Dataset) -> Dataset:
-    """The same arrays behind a new front, so that one trial cannot alter the next one's fold."""
+    """Return a new Dataset on the same arrays, through which a trial cannot alter the fold."""
     for array in (*data.views, data.view_mask, data.labels, data.label_mask):
         if array is not None:
             array.flags.writeable = False
