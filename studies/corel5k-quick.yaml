@@ -5,7 +5,8 @@ conditions:
   - {view_missing: [0, 0.3, 0.5, 0.7], label_missing: 0.5, train_ratio: 0.7}
   - {view_missing: 0.5, label_missing: [0, 0.3, 0.7], train_ratio: 0.7}
 folds: 10
-params: {preset: paper}
+# The best epoch is about the 100th of 500. A GPU without bf16 trains in float32.
+params: {preset: paper, patience: 100, precision: bf16}
 search:
   sampler: gp
   share: true
@@ -23,6 +24,6 @@ ablations:
   - no_label_mask: *at_half
 baselines: [prior]
 note_without_gpu: >-
-  No GPU was found. This study trains an 81-million-parameter model for 500 epochs a trial, which
-  takes hours a trial on a CPU and months in all. On a laptop, run
+  No GPU was found. This study trains an 81-million-parameter model for about 200 epochs a trial,
+  which takes hours a trial on a CPU and months in all. On a laptop, run
   `lmvcat-sweep studies/corel5k-cpu.yaml` instead.

@@ -81,3 +81,14 @@ def test_the_published_study_trains_each_authors_own_settings_with_no_search():
     specs = load_study("corel5k-published", {}).specs
     assert [spec.name for spec in specs] == ["aimnet", "sip", "drls"]
     assert all(spec.params == {"preset": "paper"} and not spec.tuning for spec in specs)
+
+
+def test_the_papers_study_has_a_published_row_for_each_method_and_ablation(tmp_path):
+    study, made_up = load_study("corel5k-papers", {}), MadeUp(tmp_path)
+    assert [spec.name for spec in study.specs] == ["lmvcat", *SUCCESSORS]
+    assert all(spec.params == {"preset": "paper"} and not spec.tuning for spec in study.specs)
+    made_up.dataset("corel5k", "corel5k")
+    place = made_up.plan.datasets[-1], *conditions(study)
+    methods, ablations = (published.quotes(*place, ablations=flag) for flag in (False, True))
+    assert set(SUCCESSORS) <= {quote.name.lower() for quote in methods}
+    assert len({quote.name for quote in ablations if quote.table}) == 1 + len(study.main.ablations)
