@@ -8,6 +8,8 @@ PARTS = (
     "model",
     "successors",
     "orchestration",
+    "busy_gpus",
+    "second_trial",
     "growth",
     "reading",
     "kernel_ridge",

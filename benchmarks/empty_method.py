@@ -1,5 +1,7 @@
 """A method that does no work, so that all of a trial's cost is orchestration."""
 
+import time
+
 import numpy as np
 import torch  # noqa: F401  (every real worker pays for this import)
 from pydantic import BaseModel
@@ -7,6 +9,7 @@ from pydantic import BaseModel
 import lmvcat
 
 EPOCHS = 20
+PACED_EPOCHS, PACED_SECONDS = 30, 3
 
 
 def epoch_values(x: float, epoch: int) -> dict[str, float]:
@@ -25,6 +28,16 @@ class Empty(lmvcat.Method):
 
     def predict_scores(self, data):
         return np.full((len(data), data.n_labels), self.params.x)
+
+
+class Paced(Empty):
+    """Takes three seconds, in a trial's usual number of epochs, and uses no CPU."""
+
+    def fit(self, train, validation=None, *, seed=0, on_epoch=None):
+        for epoch in range(1, PACED_EPOCHS + 1):
+            time.sleep(PACED_SECONDS / PACED_EPOCHS)
+            on_epoch(epoch, epoch_values(self.params.x * EPOCHS / PACED_EPOCHS, epoch))
+        return self
 
 
 class Heavy(Empty):

@@ -27,6 +27,7 @@ from orchestrator.study.schema import Resources
 
 TRIALS, MANY_TRIALS, WINDOW = 100, 2000, 200
 MODEL_MB = 350
+SLOTS, PACED_WORKERS, PACED_TRIALS = 64, 8, 160
 SWEEP = [str(Path(sys.executable).with_name("lmvcat-sweep")), "study.yaml", "--address", "local"]
 
 
@@ -125,6 +126,37 @@ def large_study() -> Iterator[Row]:
     yield against_plain_stack("Orchestration CPU at 2,000, of the plain stack's", seconds, 0.1)
 
 
+def many_slots() -> Iterator[Row]:
+    """Time the driver while 3-second trials of a search run on many workers, pruner and all."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_study(
+            folder,
+            random_data(100, [4, 4], 4),
+            method="benchmarks.empty_method:Paced",
+            search={"trials": PACED_TRIALS, "space": {"x": {"low": 0, "high": 1}}},
+            folds=1,
+            resources={"cpus": os.cpu_count() / PACED_WORKERS},
+        )
+        records, progress = Path(folder, "runs/study/trials"), []
+
+        def watch(driver: psutil.Process) -> None:
+            if records.exists():
+                loop = next(thread for thread in driver.threads() if thread.id == driver.pid)
+                seconds = sum(driver.cpu_times()[:2]), loop.user_time + loop.system_time
+                progress.append((len(os.listdir(records)), *seconds))
+
+        cpu_seconds(SWEEP, folder, watch)
+    first, last = (
+        next(point for point in progress if point[0] >= share * PACED_TRIALS)
+        for share in (0.3, 0.9)
+    )
+    trials, *seconds = np.subtract(last, first)
+    whole, loop = 1000 * np.array(seconds) / trials
+    detail = f"{loop:.0f} ms of it in the loop that serves the workers"
+    measure = f"Driver's CPU a trial, for {SLOTS} slots of 3 s"
+    yield Row(measure, whole, unit=" ms", at_most=round(3000 / SLOTS, 1), detail=detail)
+
+
 def kept_model() -> Iterator[Row]:
     costs = []
     for megabytes in (1, MODEL_MB):
@@ -186,7 +218,10 @@ def second_worker() -> Iterator[Row]:
     yield Row("Two workers against one", per_hour[2] / per_hour[1], at_least=1.7, detail=detail)
 
 
-GROUPS = {g.__name__: g for g in (overhead, large_study, kept_model, checkpoints, second_worker)}
+GROUPS = {
+    g.__name__: g
+    for g in (overhead, large_study, many_slots, kept_model, checkpoints, second_worker)
+}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(GROUPS):

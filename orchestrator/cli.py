@@ -91,7 +91,7 @@ def run(
     loaded, only = load_study(study, _overrides(assignments)), only or []
     if dry_run:
         given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
-        given |= {"--in-process": in_process, "--note": note, "--only": only}
+        given |= {"--in-process": in_process, "--note": note, "--only": bool(only)}
         for option in filter(given.get, given):
             _warn(
                 f"{option} has no effect on --dry-run, which shows the whole study against the "

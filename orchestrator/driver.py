@@ -3,8 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine import machine
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.ray.connection import clear_leftovers, connect, find_cluster, is_connected
-from orchestrator.engine.ray.named_cards import check_named_cards
+from orchestrator.engine.ray.named_gpus import check_named_gpus
 from orchestrator.preparing import Prepared, prepare
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import Curves, Record
@@ -42,7 +41,7 @@ def dry_run(study: Study, out: Path) -> None:
     """Print the plan. Nothing is written, downloaded or started."""
     display = Display()
     prepared = prepare(study, out, display, write=False, download=False)
-    check_named_cards(prepared.planner, study.file.resources, display.warn, refuse=False)
+    check_named_gpus(prepared.planner, study.file.resources, display.warn, refuse=False)
     results = prepared.results()
     display.say(views.plan_table(results.plan))
     display.say(_headline(results))
@@ -77,10 +76,15 @@ def run_study(
         if cluster is None:
             _note_missing_gpu(study, display)
         prepared = prepare(
-            study, out, display, write=True, search_only=search_only, note=note, lock=lock
+            study,
+            out,
+            display,
+            write=True,
+            search_only=search_only,
+            only=only,
+            note=note,
+            lock=lock,
         )
-        if only:
-            prepared = replace(prepared, planner=prepared.planner.narrowed(only))
         results = prepared.results()
         display.say(_headline(results))
         if only:
@@ -94,7 +98,7 @@ def run_study(
                 display.warn(str(error))
         else:
             if not in_process:
-                check_named_cards(prepared.planner, study.file.resources, display.warn)
+                check_named_gpus(prepared.planner, study.file.resources, display.warn)
             engine = _in_process if in_process else partial(_on_ray, cluster)
             results = _train(study, prepared, display, uri, engine, interrupts)
     show_outcome(results, display, search_only=search_only)
@@ -106,30 +110,26 @@ def _train(
     prepared: Prepared,
     display: Display,
     uri: str,
-    engine: Callable[["Coordinator", Study, Display, Interrupts], None],
+    engine: Callable[[Study, Prepared, "_Views", Interrupts], None],
     interrupts: Interrupts,
 ) -> Results:
-    store = prepared.store
-    with display.phase("loading Optuna and MLflow"):
-        from orchestrator.engine.coordinator import Coordinator
-
-        mirror = Mirror(uri, store, display.warn)
-    listener = _Views(display, mirror, study)
-    coordinator = Coordinator(
-        prepared.planner, prepared.keys, store, prepared.numbering, listener, interrupts
-    )
+    store, listener = prepared.store, _Views(study, prepared, display, uri, interrupts)
     try:
-        engine(coordinator, study, display, interrupts)
-        coordinator.checkpoints.tidy((), is_finished=prepared.planner.is_whole)
-        mirror.update(results := coordinator.results())
+        engine(study, prepared, listener, interrupts)
+        listener.coordinator.checkpoints.tidy((), is_finished=prepared.planner.is_whole)
+        results = listener.coordinator.results()
+        listener.mirror.update(results)
         publish(store, Activity(note="writing the report"))
         report = _write_views(results, display)
-        with display.phase(_UPDATING_MLFLOW, lambda: f"{mirror.runs_written:,} runs written"):
-            mirror.close(report.parent, patience=_TRACKER_PATIENCE)
+        with display.phase(
+            _UPDATING_MLFLOW, lambda: f"{listener.mirror.runs_written:,} runs written"
+        ):
+            listener.mirror.close(report.parent, patience=_TRACKER_PATIENCE)
     except (KeyboardInterrupt, Exception):
-        mirror.update(results := coordinator.results())
         with display.phase("stopping"):
-            mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
+            results = prepared.results()
+            listener.mirror.update(results)
+            listener.mirror.close(None, patience=_TRACKER_PATIENCE_WHEN_STOPPING, hurry=True)
             with contextlib.suppress(OSError, LmvcatError):
                 write_report(results, figures=False)
         raise
@@ -138,31 +138,39 @@ def _train(
 
 def _on_ray(
     cluster: str | None,
-    coordinator: "Coordinator",
     study: Study,
-    display: Display,
+    prepared: Prepared,
+    listener: "_Views",
     interrupts: Interrupts,
 ) -> None:
-    folder, makers = coordinator.store.folder, coordinator.keys.fold_makers().values()
+    folder, makers = prepared.store.folder, prepared.keys.fold_makers().values()
     data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
+    display, recorded, starting = (
+        listener.display,
+        prepared.results(),
+        Activity(note="starting Ray"),
+    )
     with interrupts.deferred(), display.capturing(folder / "ray.log"), display.live():
-        coordinator.refresh("starting Ray")
+        publish(prepared.store, starting)
+        display.show_progress(recorded, starting)
         with contextlib.ExitStack() as stack:
             with display.phase("starting Ray"):
                 connection = stack.enter_context(connect(cluster, folder, data_bytes))
                 interrupts.check()
-                from orchestrator.engine.ray.tuning import run_trials
+                from orchestrator.engine.ray.tuning import Run, run_trials
 
-            run_trials(coordinator, study.file, connection, interrupts)
+            planner, keys = prepared.planner, prepared.keys
+            run = Run(
+                study.file, planner, keys, recorded, listener.say, lambda: listener.coordinator
+            )
+            run_trials(run, connection, interrupts)
 
 
-def _in_process(
-    coordinator: "Coordinator", study: Study, _: Display, interrupts: Interrupts
-) -> None:
-    """With no live display, which would draw over a debugger's prompt."""
+def _in_process(study: Study, _: Prepared, listener: "_Views", interrupts: Interrupts) -> None:
+    """Train with no live display, which would draw over a debugger's prompt."""
     from orchestrator.engine.in_process import run_trials
 
-    run_trials(coordinator, study.file.resources, interrupts)
+    run_trials(listener.coordinator, study.file.resources, interrupts)
 
 
 def _check_in_process(study: Study, address: str | None, display: Display) -> None:
@@ -180,29 +188,50 @@ def _check_in_process(study: Study, address: str | None, display: Display) -> No
 
 
 class _Views:
-    """The engine's listener: the terminal and MLflow."""
+    """The engine's listener: the terminal and MLflow.
 
-    def __init__(self, display: Display, mirror: Mirror, study: Study) -> None:
-        self._display, self._mirror, self._note = display, mirror, study.file.note_without_gpu
+    Optuna and MLflow are loaded when they are first needed, so that workers can start meanwhile.
+    """
+
+    def __init__(
+        self, study: Study, prepared: Prepared, display: Display, uri: str, interrupts: Interrupts
+    ) -> None:
+        self.display, self._note = display, study.file.note_without_gpu
+        self._prepared, self._uri, self._interrupts = prepared, uri, interrupts
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(self._uri, self._prepared.store, self.display.warn)
+
+    @cached_property
+    def coordinator(self) -> "Coordinator":
+        start = self._prepared
+        with self.display.phase("loading Optuna and MLflow"):
+            from orchestrator.engine.coordinator import Coordinator
+
+            self.mirror.update(start.results())
+        return Coordinator(
+            start.planner, start.keys, start.store, start.numbering, self, self._interrupts
+        )
 
     def say(self, message: str) -> None:
-        (self._display.say_once if message == self._note else self._display.say)(message)
+        (self.display.say_once if message == self._note else self.display.say)(message)
 
     def warn(self, message: str) -> None:
-        self._display.warn(message)
+        self.display.warn(message)
 
     def trial_started(self, trial: Trial) -> None:
-        self._mirror.trial_started(trial)
+        self.mirror.trial_started(trial)
 
     def trial_progressed(self, key: str, curves: Curves) -> None:
-        self._mirror.trial_progressed(key, curves)
+        self.mirror.trial_progressed(key, curves)
 
     def trial_ended(self, trial: Trial, record: Record) -> None:
-        self._display.trial_ended(trial, record)
+        self.display.trial_ended(trial, record)
 
     def study_progressed(self, results: Results, activity: Activity) -> None:
-        self._mirror.update(results)
-        self._display.show_progress(results, activity)
+        self.mirror.update(results)
+        self.display.show_progress(results, activity)
 
 
 def _write_views(results: Results, display: Display) -> Path:

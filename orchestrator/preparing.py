@@ -1,7 +1,7 @@
 """The one start of a run, a dry run and `try`: from a study to the trials that it lacks."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from orchestrator.planning.remarks import (
     remarks_on_resuming,
     remarks_on_steps,
 )
+from orchestrator.planning.selection import Selection
 from orchestrator.records.checkpoints import CheckpointFolder
 from orchestrator.records.formats import Plan, Record
 from orchestrator.records.further import MetricFunction
@@ -67,6 +68,7 @@ def prepare(
     *,
     write: bool,
     search_only: bool = False,
+    only: Sequence[str] = (),
     download: bool = True,
     note: str | None = None,
     lock: Callable[[], None] = lambda: None,
@@ -92,13 +94,14 @@ def prepare(
     _read(study, keys, store, display, download)
     with display.phase("planning"):
         plan = _plan(study, keys, store, display)
+        Selection(plan, only)  # a bad one is refused before a folder is made
         if not is_known:
             lock()
         with collector_paused():
             store.refuse_newer_format()
             candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
             records = store.read_records()
-            planner = Planner(plan, keys, candidates, records, search_only=search_only)
+            planner = Planner(plan, keys, candidates, records, search_only=search_only, only=only)
         if not once_identified:
             require_checked(planner.snapshot(store), keys)
         for notice in _changes_since_last_run(planner.snapshot(store), records, keys):

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.gpu_check import checks, speed
+from benchmarks.gpu_check import checks, speed, studies
 from lmvcat.errors import explained
 from lmvcat.training.devices import describe
 from lmvcat.training.gpus import failure_on, find_cards, trouble
@@ -31,6 +31,8 @@ def all_parts(device: torch.device, data: str | None, tiny: bool) -> dict[str, P
         parts[check.__name__] = partial(checks.for_each_method, check, device)
     for shape, case in product(speed.SHAPES, speed.CASES):
         parts[f"speed:{case}:{shape}"] = partial(speed.step_times, case, shape, device, tiny)
+    for case in studies.CASES:
+        parts[f"study:{case}"] = partial(studies.time_study, case, data, tiny)
     if data:
         parts["paper"] = partial(speed.train_paper, data, device, tiny)
     return parts

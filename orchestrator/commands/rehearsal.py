@@ -2,7 +2,7 @@
 
 import io
 import signal
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,19 +15,22 @@ import psutil
 
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.errors import LmvcatError
+from orchestrator.engine import machine
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import about_variant, job_of
 from orchestrator.engine.folds import FoldCache
 from orchestrator.engine.jobs import Outcome
+from orchestrator.engine.sharing import Node, Sharing
 from orchestrator.engine.trial import Stopped, Training
 from orchestrator.planning.keys import Keys
 from orchestrator.preparing import prepare
-from orchestrator.records.formats import FULL, Configuration, Plan
+from orchestrator.records.formats import FULL, Configuration, Plan, Record
 from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import VALIDATION_FILE
 from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
 from orchestrator.study.loading import Study
+from orchestrator.study.schema import Resources
 from orchestrator.study.space import nearest_value
 from orchestrator.terminal import views
 from orchestrator.terminal.display import Display
@@ -40,7 +43,7 @@ _START_SECONDS, _SECONDS_A_TRIAL = 15, 0.3  # of Ray, MLflow and the report
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Rehearsal:
     outcome: Outcome
     seconds: float  # of a whole trial
     is_lower_bound: bool = False
@@ -48,53 +51,57 @@ class Glimpse:
 
 
 def try_study(study: Study, out: Path) -> bool:
-    """Returns whether everything trained. Nothing is stored, and no score is shown."""
+    """Rehearse a study, and say whether everything trained. Nothing is stored or scored."""
     display = Display()
     prepared = prepare(study, out, display, write=False)
     keys, plan, results = prepared.keys, prepared.planner.plan, prepared.results()
     keep_freed_memory()
-    folds, glimpses, said = FoldCache(keys.fold_makers()), {}, set()
+    folds, rehearsals, said = FoldCache(keys.fold_makers()), {}, set()
     with closing(folds), limited_threads(thread_count(study.file.resources.cpus)):
         for place, config in _largest_of_each(plan).items():
-            glimpses[place] = glimpse = _glimpse(config, plan, keys, folds)
-            record, name = glimpse.outcome.record, " ".join(place)
+            rehearsals[place] = rehearsal = _rehearse(config, plan, keys, folds)
+            record, name = rehearsal.outcome.record, " ".join(place)
             if record.status in ("failed", "diverged"):
                 display.say(f"{name}: {record.status}. {record.error}")
                 continue
-            how = "over" if glimpse.is_lower_bound else "about"
+            how = "over" if rehearsal.is_lower_bound else "about"
             memory = f"{(record.peak_memory_mb or 0) / 1024:.1f} GB"
             if record.peak_gpu_memory_mb:
                 memory += f" and {record.peak_gpu_memory_mb / 1024:.1f} GB of GPU memory"
-            cost = f"{how} {views.duration(glimpse.seconds)} on {record.device}, with {memory}"
+            cost = f"{how} {views.duration(rehearsal.seconds)} on {record.device}, with {memory}"
             display.say(f"{name}: works. A trial takes {cost}.")
-            for warning in filter(None, [*glimpse.outcome.warnings, record.error]):
+            for warning in filter(None, [*rehearsal.outcome.warnings, record.error]):
                 if warning not in said:
                     said.add(warning)
                     display.warn(about_variant(warning, config.variant))
-            if glimpse.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
+            if rehearsal.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
                 display.warn(f"{name} was stopped before its end, so its scores are not checked.")
     advice: dict[str, set[str | None]] = defaultdict(set)
-    for (_, method, _), glimpse in glimpses.items():
-        advice[method].add(glimpse.advice)
+    for (_, method, _), rehearsal in rehearsals.items():
+        advice[method].add(rehearsal.advice)
     for first, *others in advice.values():
         if first and not others:  # it must hold for every variant
             display.say(first)
-    troubles = list(_metric_troubles(keys, glimpses))
+    troubles = list(_metric_troubles(keys, rehearsals))
     for trouble in troubles:
         display.say(trouble)
     if troubles or any(
-        g.outcome.record.status in ("failed", "diverged") for g in glimpses.values()
+        g.outcome.record.status in ("failed", "diverged") for g in rehearsals.values()
     ):
         display.say("Fix that before you run the study. A breakpoint() stops in this command.")
         return False
-    display.say(_estimate(study, results, glimpses))
+    display.say(_estimate(study, results, rehearsals))
     return True
 
 
-def _metric_troubles(keys: Keys, glimpses: dict[tuple[str, str, str], Glimpse]) -> Iterator[str]:
-    """Each of the user's metrics, on the first validation scores that a method gave."""
-    scored = ((place, own.outcome.files.get(VALIDATION_FILE)) for place, own in glimpses.items())
-    for (dataset, *_), content in islice((own for own in scored if own[1]), 1):
+def _metric_troubles(
+    keys: Keys, rehearsals: dict[tuple[str, str, str], Rehearsal]
+) -> Iterator[str]:
+    """Try each of the user's metrics on the first validation scores that a method gave."""
+    scored = (
+        (place, done.outcome.files.get(VALIDATION_FILE)) for place, done in rehearsals.items()
+    )
+    for (dataset, *_), content in islice((pair for pair in scored if pair[1]), 1):
         with np.load(io.BytesIO(content or b"")) as arrays:
             truth = keys.sources[dataset].data.take(arrays["rows"]).known_labels()
             for metric in keys.metrics.values():
@@ -105,7 +112,7 @@ def _metric_troubles(keys: Keys, glimpses: dict[tuple[str, str, str], Glimpse]) 
 
 
 def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
-    """Each method's variants on each data set, where they have the most to train on."""
+    """Choose where each method's variants have the most to train on, for each data set."""
     largest: dict[tuple[str, str, str], Configuration] = {}
     for config in (c for c in plan.configs if c.stage == "final" and isinstance(c.origin, Trained)):
         place = config.dataset, config.method, config.variant
@@ -114,12 +121,12 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
     return largest
 
 
-def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Glimpse:
+def _rehearse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Rehearsal:
     spec = keys.specs[config.method]
-    own, _ = keys.resolve(config.method, config.base)
+    base, _ = keys.resolve(config.method, config.base)
     # A command's parameter may have no value but its search's.
     space = spec.tuning.space if spec.tuning and not spec.method.reports_epochs else {}
-    point = {k: nearest_value(axis, None) for k, axis in space.items() if own.get(k, 0) is None}
+    point = {k: nearest_value(axis, None) for k, axis in space.items() if base.get(k, 0) is None}
     params, _ = keys.resolve(config.method, config.base | point | config.point | config.overrides)
     moment = _MOMENT if spec.method.reports_epochs else _LONGEST
     trial = Trial("", config.model_copy(update={"fold_plans": [FoldPlan(params=params)]}), 0)
@@ -134,22 +141,23 @@ def _glimpse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) ->
         if training.supervision.fits == 0 and len(times) > 1 and times[-1] - times[0] > moment:
             raise Stopped
 
+    machine.release_gpu_memory()
     training = Training(job, folds, spec.code, after_epoch)
     training.supervision.tests_fixed_step = True
     with suppress(Stopped), _time_limit(training):
         outcome = training.run()
         seconds = outcome.record.seconds + (training.supervision.seconds_skipped or 0)
-        return Glimpse(outcome, seconds, advice=training.supervision.advice)
+        return Rehearsal(outcome, seconds, advice=training.supervision.advice)
     outcome, epochs = training.so_far(), keys.epochs(config.method, params)
     if len(times) < 2 or epochs is None:
-        return Glimpse(outcome, outcome.record.seconds, is_lower_bound=True)
+        return Rehearsal(outcome, outcome.record.seconds, is_lower_bound=True)
     pace = (times[-1] - times[0]) / (len(times) - 1)
-    return Glimpse(outcome, times[-1] + pace * max(epochs - len(times), 0))
+    return Rehearsal(outcome, times[-1] + pace * max(epochs - len(times), 0))
 
 
 @contextmanager
 def _time_limit(training: Training) -> Iterator[None]:
-    """In CPU time, which stands still at a debugger's prompt."""
+    """Stop a method with no epochs by CPU time, which stands still at a debugger's prompt."""
 
     def stop(*_: object) -> None:
         if training.supervision.fits == 0:
@@ -167,7 +175,9 @@ def _time_limit(training: Training) -> Iterator[None]:
         signal.signal(signal.SIGVTALRM, earlier)
 
 
-def _estimate(study: Study, results: Results, glimpses: dict[tuple[str, str, str], Glimpse]) -> str:
+def _estimate(
+    study: Study, results: Results, rehearsals: dict[tuple[str, str, str], Rehearsal]
+) -> str:
     left, resources = trials_left(results), study.file.resources
     if not left:
         return "Every trial of the study is recorded already."
@@ -176,26 +186,52 @@ def _estimate(study: Study, results: Results, glimpses: dict[tuple[str, str, str
         for search in results.plan.searches
         if search.pruner != "none"
     }
-    work, longest, is_lower_bound = 0.0, 0.0, False
+    work = {False: 0.0, True: 0.0}  # seconds, by whether they are on a GPU
+    counts: Counter[bool] = Counter()  # trials, likewise
+    used = []
     for kind, count in left.items():
-        glimpse = glimpses.get(kind[:3]) or glimpses[kind.dataset, kind.method, FULL]
-        whole = pruned.get(kind, 1)
-        work += count * glimpse.seconds * (whole + (1 - whole) * _PRUNED_COST)
-        longest, is_lower_bound = (
-            max(longest, glimpse.seconds),
-            is_lower_bound or glimpse.is_lower_bound,
-        )
-    records = [glimpse.outcome.record for glimpse in glimpses.values()]
-    on_gpu = any(record.peak_gpu_memory_mb for record in records)
-    slots = 1 if on_gpu else max(1, int(joblib.cpu_count() / (resources.cpus or 1)))
-    slots = min(slots, resources.max_concurrent or slots, left.total())
-    seconds = max(work / slots, longest) + _START_SECONDS + _SECONDS_A_TRIAL * left.total()
+        rehearsal = rehearsals.get(kind[:3]) or rehearsals[kind.dataset, kind.method, FULL]
+        whole, on_gpu = pruned.get(kind, 1), bool(rehearsal.outcome.record.peak_gpu_memory_mb)
+        work[on_gpu] += count * rehearsal.seconds * (whole + (1 - whole) * _PRUNED_COST)
+        counts[on_gpu] += count
+        used.append(rehearsal)
+    records = [rehearsal.outcome.record for rehearsal in used]
+    most = min(resources.max_concurrent or left.total(), left.total())
+    slots = cores = min(max(1, int(joblib.cpu_count() / (resources.cpus or 1))), most)
+    seconds, place = sum(work.values()) / cores, "this machine"
+    if counts[True]:
+        gpus, trials_a_gpu = _gpu_slots(resources, records)
+        # Sharing a GPU is taken to gain nothing, which is true of a large replayed step.
+        seconds = max(seconds, work[True] / min(gpus, most, counts[True]))
+        slots = max(min(gpus * trials_a_gpu, cores), min(cores, counts[False]))
+        place = f"this machine's {machine.count_gpus()} GPU(s)"
+    seconds = max(seconds, *(rehearsal.seconds for rehearsal in used))
+    seconds += _START_SECONDS + _SECONDS_A_TRIAL * left.total() / slots
     memory = slots * max(record.peak_memory_mb or 0 for record in records) / 1024
+    how = "over" if any(rehearsal.is_lower_bound for rehearsal in used) else "about"
     text = (
-        f"The study's {left.total()} trials will take {'over' if is_lower_bound else 'about'} "
-        f"{views.duration(seconds)} and {memory:.1f} GB on this machine, {slots} at a time. "
-        f"That is {views.duration(work)} of training, or less where trials stop early."
+        f"The study's {left.total()} trials will take {how} {views.duration(seconds)} and "
+        f"{memory:.1f} GB on {place}, {slots} at a time. That is "
+        f"{views.duration(sum(work.values()))} of training, or less where trials stop early."
     )
-    if memory > (total := psutil.virtual_memory().total / 2**30):
+    if counts[True]:
+        text += " It is also less where a step is compiled, or is too small to fill a GPU."
+    total = psutil.virtual_memory().total / 2**30
+    if memory > total:
         text += f" This machine has only {total:.0f} GB: lower resources.max_concurrent."
     return text
+
+
+def _gpu_slots(resources: Resources, records: list[Record]) -> tuple[int, int]:
+    """Count the GPUs that trials could use at once, and the trials that would share each."""
+    sharing, gpus = Sharing(resources), machine.count_gpus()
+    node = Node("", joblib.cpu_count(), gpus, psutil.virtual_memory().available)
+    for record in records:
+        sharing.observe(record.method, record)
+    machine.release_gpu_memory()
+    free_mb, methods = (
+        machine.free_gpu_memory_mb(),
+        {r.method for r in records if r.peak_gpu_memory_mb},
+    )
+    trials_a_gpu = min(sharing.trials_a_gpu(method, node, free_mb) for method in methods)
+    return max(1, gpus // sharing.gpus_a_trial), trials_a_gpu

@@ -201,7 +201,8 @@ class Coordinator:
                 failed = {"status": "failed", "error": error, "validation": {}, "test": {}}
                 return Outcome(record.model_copy(update=failed), finished=True)
         notes = [ledger.note(reads) for ledger, reads in ledgers]
-        changes = {"inputs": next(iter(notes), None), "reads": {}, "metric_reads": {}}
+        changes: dict[str, object] = {"reads": {}, "metric_reads": {}}
+        changes["inputs"] = next(iter(notes), None)
         return replace(outcome, record=record.model_copy(update=changes))
 
     def lose(self, job: Job, cause: str, log: str) -> None:

@@ -11,6 +11,7 @@ from orchestrator.engine.deadline import can_limit, time_limit, timeout_message
 from orchestrator.engine.folds import FoldCache
 from orchestrator.engine.interrupts import Interrupts
 from orchestrator.engine.jobs import Job
+from orchestrator.engine.machine import release_gpu_memory
 from orchestrator.engine.trial import Stopped, Training
 from orchestrator.study.schema import Resources
 
@@ -27,6 +28,7 @@ def run_trials(coordinator: Coordinator, resources: Resources, interrupts: Inter
             if job is None:
                 return
             _run(replace(job, is_alone=True), coordinator, folds, threads, interrupts)
+            release_gpu_memory()
 
 
 def _run(

@@ -69,14 +69,34 @@ def _cuda() -> Any:
     )
 
 
+def count_gpus() -> int:
+    """Count the GPUs that this process sees, once a method has used one."""
+    cuda = _cuda()
+    return cuda.device_count() if cuda else 0
+
+
 def reset_peak_memory() -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
     if cuda := _cuda():
+        for gpu in range(cuda.device_count()):
+            cuda.reset_peak_memory_stats(gpu)
+
+
+def release_gpu_memory() -> None:
+    """Hand back what torch has cached, since other workers share the GPU."""
+    if cuda := _cuda():
         gc.collect()
-        cuda.empty_cache()  # the card is shared, and the last trial may have been larger
-        for card in range(cuda.device_count()):
-            cuda.reset_peak_memory_stats(card)
+        with contextlib.suppress(RuntimeError):  # after a CUDA error, which its trial has reported
+            cuda.empty_cache()
+
+
+def free_gpu_memory_mb() -> float | None:
+    """Ask the driver what is free on this process's GPU. Call it only between two trials."""
+    if cuda := _cuda():
+        with contextlib.suppress(RuntimeError):
+            return cuda.mem_get_info()[0] / 2**20
+    return None
 
 
 def peak_memory_mb() -> float:
@@ -89,7 +109,7 @@ def peak_memory_mb() -> float:
 
 
 def peak_gpu_memory_mb() -> float | None:
-    """On whichever cards the trial used."""
+    """Sum the trial's peaks on whichever GPUs it used."""
     if cuda := _cuda():
         return round(sum(map(cuda.max_memory_allocated, range(cuda.device_count()))) / 2**20, 1)
     return None

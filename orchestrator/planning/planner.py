@@ -99,12 +99,6 @@ class Planner:
             made=self.candidates,
         )
 
-    def narrowed(self, only: Sequence[str]) -> "Planner":
-        """Return a planner for a part of the study. This one must not have handed out a trial."""
-        state = self.plan, self._keys, self.candidates, self.records
-        search_only = self.selection.search_only
-        return Planner(*state, search_only=search_only, only=only, made=self.candidates)
-
     def unrecorded(self) -> list[Trial]:
         """The trials to train that have a key, once for each place that they have."""
         trials = [

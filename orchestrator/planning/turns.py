@@ -80,7 +80,10 @@ class Turns:
             return None
         if prefer and search.sampler != "gp":  # whose searches may learn from each other's turns
             choices = [(index, search), *islice(with_room, LOOK_AHEAD)]
-            index, search = max(choices, key=lambda c: prefer(c[1], c[1].fold_numbers.start))
+            if surplus:  # the search nearest its end, so that its final trials fill the others' end
+                index, search = min(choices, key=lambda choice: len(waiting[choice[0]][1]))
+            else:
+                index, search = max(choices, key=lambda c: prefer(c[1], c[1].fold_numbers.start))
         waiting.rotate(-index)
         return search, waiting[0][1][0]
 

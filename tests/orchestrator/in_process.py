@@ -34,10 +34,9 @@ def prepare(lab, overrides=None, search_only=False, note=None, out=None, only=()
     """The coordinator of a run that is about to train. Its listener has all that was said."""
     study, heard = load_study(lab.file, overrides or {}), Heard()
     start = preparing.prepare(
-        study, out or lab.out, heard, write=True, search_only=search_only, note=note
+        study, out or lab.out, heard, write=True, search_only=search_only, only=only, note=note
     )
-    planner = start.planner.narrowed(only) if only else start.planner
-    return Coordinator(planner, start.keys, start.store, start.numbering, heard)
+    return Coordinator(start.planner, start.keys, start.store, start.numbering, heard)
 
 
 def run(lab, overrides=None, search_only=False, out=None):

@@ -1,52 +1,26 @@
-"""What the cluster has, what a trial asks for, and so how many trials can run at once."""
+"""The cluster's nodes, the GPUs that the study reserves there, and the requests for more nodes."""
 
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 import ray
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from lmvcat.errors import InputError
 from lmvcat.yaml_text import Document, YamlError
+from orchestrator.engine.placement import Gpu, Placement
+from orchestrator.engine.sharing import Node
 from orchestrator.study.schema import Resources
 
-DEFAULT_GPU_FRACTION = 0.5
-DEFAULT_TRIAL_MEMORY = 2**30  # holds back a machine with many cores and little memory
 _SURVEY_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class ResourceRequest:
-    """One trial's request."""
-
-    cpus: float
-    gpus: float
-
-    def __str__(self) -> str:
-        return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
-
-
-@dataclass(frozen=True)
-class Node:
-    host: str
-    cpus: float
-    gpus: float
-    memory: float
-
-    def __str__(self) -> str:
-        return f"{self.host} ({self.cpus:g} CPU, {self.gpus:g} GPU)"
-
-    def slots(self, request: ResourceRequest) -> int:
-        by_cpu = math.floor(self.cpus / request.cpus + 1e-6)
-        if not request.gpus:
-            return by_cpu
-        if request.gpus < 1:  # a fraction cannot span two cards
-            return min(by_cpu, int(self.gpus) * _trials_on_a_card(request.gpus))
-        return min(by_cpu, int(self.gpus // request.gpus))
+_RESERVING_SECONDS = 10  # at the start, so that the first workers are spread over all GPUs
 
 
 @dataclass(frozen=True)
@@ -77,147 +51,161 @@ class Growth:
 
 
 class Capacity:
+    """Keeps a placement's nodes and GPUs up to date."""
+
     def __init__(
-        self,
-        resources: Resources,
-        uses_gpu: Mapping[str, bool],
-        growth: Growth,
-        say: Callable[[str], None],
+        self, placement: Placement, resources: Resources, growth: Growth, say: Callable[[str], None]
     ) -> None:
-        self._resources, self._uses_gpu, self._growth, self._say = resources, uses_gpu, growth, say
-        self._least_gpus: dict[str, float] = {}  # what a method turned out to need
-        self.nodes = _living_nodes()
-        self._surveyed = time.monotonic()
+        self._placement, self._resources, self._growth = placement, resources, growth
+        self._say = say
+        self._reserving: dict[Any, PlacementGroup] = {}  # by the answer that says where it lies
+        self._reserved: dict[Gpu, PlacementGroup] = {}
+        self._node_requests: list[Any] = []
         self._stuck_since: float | None = None
-        gpus = sum(node.gpus for node in self.nodes)
-        say(f"Found {len(self.nodes)} node(s) with {gpus:g} GPU(s): {_listed(self.nodes)}.")
+        self._take_nodes(_living_nodes())
+        nodes = placement.nodes
+        gpus = sum(node.gpus for node in nodes)
+        say(f"Found {len(nodes)} node(s) with {gpus:g} GPU(s): {_names(nodes)}.")
         if self.can_grow and not growth.on_demand:
             say(
-                f"{growth.max_nodes - len(self.nodes)} more node(s) of the cluster file will get "
+                f"{growth.max_nodes - len(nodes)} more node(s) of the cluster file will get "
                 "work once they join. `ray monitor` shows their set-up."
             )
         if "wait_seconds" in resources.model_fields_set and not growth.max_nodes:
             say("resources.wait_seconds has no effect, since this Ray starts no more nodes.")
-        for node in self.nodes:
+        for node in nodes:
             self._note_idle_gpus(node)
 
     @property
     def can_grow(self) -> bool:
-        return len(self.nodes) < self._growth.max_nodes
-
-    def survey(self) -> None:
-        if time.monotonic() - self._surveyed < _SURVEY_SECONDS:
-            return
-        earlier, self.nodes, self._surveyed = self.nodes, _living_nodes(), time.monotonic()
-        for node in Counter(self.nodes) - Counter(earlier):
-            self._say(f"A node joined: {node}.")
-            self._note_idle_gpus(node)
-        for node in Counter(earlier) - Counter(self.nodes):
-            self._say(f"A node left: {node}.")
-
-    def request(self, method: str) -> ResourceRequest:
-        gpus = self._resources.gpus if self._uses_gpu[method] else 0
-        if gpus is None:
-            has_gpus = any(node.gpus for node in self.nodes)
-            gpus = self._gpu_fraction() if has_gpus or (self.can_grow and self._growth.gpus) else 0
-        gpus = max(gpus, self._least_gpus.get(method, 0))
-        # Never so many cores a trial that a node's cores run out before its GPUs do.
-        shares = [n.cpus * gpus / n.gpus for n in self.nodes if gpus and n.gpus and n.cpus]
-        return ResourceRequest(
-            self._resources.cpus or math.floor(min([1, *shares]) * 1e3) / 1e3, gpus
-        )
-
-    def enlarge(self, method: str, too_small: float) -> float | None:
-        """After running out of GPU memory: the method's new fraction, or None at a whole card."""
-        if not 0 < too_small < 1:
-            return None
-        larger = _fraction_for(max(1, _trials_on_a_card(too_small) // 2))
-        self._least_gpus[method] = max(larger, self._least_gpus.get(method, 0))
-        return self._least_gpus[method]
-
-    def spread(
-        self,
-        request: ResourceRequest,
-        ready: int,
-        taken: float,
-        in_flight: Counter[ResourceRequest],
-    ) -> ResourceRequest:
-        """Ray fills one card before the next, so where some would idle, a trial asks for more.
-
-        `ready` trials could start now, this one included, and `taken` cards are not idle.
-        """
-        idle = sum(node.gpus for node in self.nodes) - taken
-        if not 0 < request.gpus < 1 or idle < request.gpus or self._asks_for_nodes:
-            return request
-        cores = sum(node.cpus for node in self.nodes if node.gpus)
-        cores -= sum(other.cpus * count for other, count in in_flight.items() if other.gpus)
-        slots = (self._resources.max_concurrent or math.inf) - in_flight.total()
-        starting = min(ready, slots, math.floor(cores / request.cpus + 1e-6))
-        fraction = _fraction_for(max(1, math.floor(starting / idle + 1e-6)))
-        return (
-            replace(request, gpus=fraction) if request.gpus < fraction <= idle + 1e-3 else request
-        )
+        return len(self._placement.nodes) < self._growth.max_nodes
 
     @property
-    def _asks_for_nodes(self) -> bool:
-        return self.can_grow and self._growth.on_demand
+    def gives_nodes_back(self) -> bool:
+        return self._growth.on_demand
 
-    def has_room(self, request: ResourceRequest, in_flight: Counter[ResourceRequest]) -> bool:
-        if in_flight.total() >= (self._resources.max_concurrent or math.inf):
-            return False
-        slots = self._slots(request)
-        if self._asks_for_nodes:
-            return in_flight[request] < 2 * slots + 1  # the waiting ones are the autoscaler's cue
-        gpus_taken = sum(other.gpus * count for other, count in in_flight.items())
-        if request.gpus and gpus_taken + request.gpus > sum(n.gpus for n in self.nodes) + 1e-6:
-            return False
-        cores_taken = sum(other.cpus * count for other, count in in_flight.items())
-        cores = sum(node.cpus for node in self.nodes)
-        return in_flight[request] < slots and cores_taken + request.cpus <= cores + 1e-6
+    def survey(self, methods: Sequence[str]) -> None:
+        """Note the nodes that have joined or left, and ask for more while trials wait."""
+        if time.monotonic() - self._surveyed < _SURVEY_SECONDS:
+            return
+        placement, earlier = self._placement, self._placement.nodes
+        self._take_nodes(_living_nodes())
+        for node in (node for node in placement.nodes if node not in earlier):
+            self._say(f"A node joined: {node}.")
+            self._note_idle_gpus(node)
+        for node in (node for node in earlier if node not in placement.nodes):
+            self._say(f"A node left: {node}.")
+            # Ray reports the workers that had a trial.
+            for worker in [w for w in placement.workers if w.node == node and not w.job]:
+                placement.stop(worker)
+            for gpu in [gpu for gpu in placement.gpus if gpu.node == node]:
+                self._release(gpu)
+        self._ask_for_nodes(methods)
 
-    def check(self, methods: list[str]) -> str:
+    def reserve_gpus(self, methods: Sequence[str], wait: bool = False) -> None:
+        """Hold as many GPUs as the trials can use, and give back those that have no worker."""
+        placement, size = self._placement, self._placement.sharing.gpus_a_trial
+        present = sum(int(node.gpus // size) for node in placement.nodes if self._fits(node, True))
+        wanted = min(placement.count_gpus_wanted(methods), present)
+        while len(self._reserved) + len(self._reserving) < wanted:
+            group = placement_group([{"GPU": size}])
+            inside = PlacementGroupSchedulingStrategy(group)
+            # A lambda travels whole, so the process that answers imports nothing of ours.
+            locate = ray.remote(
+                lambda: (ray.get_runtime_context().get_node_id(), ray.get_gpu_ids())
+            )
+            options = {"num_cpus": 0, "num_gpus": size, "scheduling_strategy": inside}
+            self._reserving[locate.options(**options).remote()] = group
+        self._take_reserved(_RESERVING_SECONDS if wait else 0)
+        while self._reserving and len(self._reserved) + len(self._reserving) > wanted:
+            remove_placement_group(self._reserving.popitem()[1])
+        for gpu in [gpu for gpu in placement.gpus if not gpu.workers]:
+            if len(self._reserved) > wanted:
+                self._release(gpu)
+
+    def close(self) -> None:
+        """Give back all that is reserved, for a program that stays connected to Ray."""
+        for group in (*self._reserved.values(), *self._reserving.values()):
+            remove_placement_group(group)
+        for request in self._node_requests:
+            ray.cancel(request)
+
+    def check(self, methods: Sequence[str]) -> str:
         """Refuse a request that no node can meet. While nodes may come, say what is awaited."""
-        unmet = [request for request in map(self.request, methods) if not self._slots(request)]
+        nodes, kinds = self._placement.nodes, set(map(self._placement.uses_gpu, methods))
+        unmet = [on_gpu for on_gpu in kinds if not any(self._fits(n, on_gpu) for n in nodes)]
         if not unmet:
             self._stuck_since = None
             return ""
+        request = self._request(unmet[0])
         self._stuck_since = self._stuck_since or time.monotonic()
         left = self._resources.wait_seconds - (time.monotonic() - self._stuck_since)
         if self.can_grow and left > 0:
-            return f"waiting for a node with {unmet[0]}, for {math.ceil(left / 60)} min at most"
+            return f"waiting for a node with {request}, for {math.ceil(left / 60)} min at most"
         fix = "Lower resources.cpus or resources.gpus (resources.gpus=0 trains on CPUs)"
         if self.can_grow:
             fix += ", raise resources.wait_seconds, or read `ray monitor` for why no node came"
         raise InputError(
-            f"A trial asks for {unmet[0]}, and no node has that. There is: {_listed(self.nodes)}. "
-            f"{fix}."
+            f"A trial asks for {request}, and no node has that. There is: {_names(nodes)}. {fix}."
         )
 
-    def _gpu_fraction(self) -> float:
-        """Ray fills one card before it starts on the next, so share only where trials abound."""
-        at_once: float = self._resources.max_concurrent or math.inf
-        if cpus := self._resources.cpus:
-            at_once = min(
-                at_once, sum(n.slots(ResourceRequest(cpus, 0)) for n in self.nodes if n.gpus)
-            )
-        return 1 if 0 < at_once <= sum(node.gpus for node in self.nodes) else DEFAULT_GPU_FRACTION
+    def _take_nodes(self, nodes: list[Node]) -> None:
+        self._placement.nodes, self._surveyed = nodes, time.monotonic()
+        may_come = self.can_grow and self._growth.gpus
+        self._placement.has_gpus = may_come or any(node.gpus for node in nodes)
+
+    def _take_reserved(self, seconds: float) -> None:
+        if not self._reserving:
+            return
+        answers, _ = ray.wait([*self._reserving], num_returns=len(self._reserving), timeout=seconds)
+        for answer in answers:
+            group, gpu = self._reserving.pop(answer), None
+            with suppress(ray.exceptions.RayError):
+                node_id, ids = ray.get(answer)
+                for node in (node for node in self._placement.nodes if node.id == node_id):
+                    gpu = Gpu(node, tuple(map(str, ids)))
+            if gpu:
+                self._reserved[gpu] = group
+                self._placement.gpus.append(gpu)
+            else:  # its node has left, or has joined since the last survey
+                remove_placement_group(group)
+
+    def _release(self, gpu: Gpu) -> None:
+        self._placement.gpus.remove(gpu)
+        remove_placement_group(self._reserved.pop(gpu))
+
+    def _ask_for_nodes(self, methods: Sequence[str]) -> None:
+        """Keep empty tasks waiting, which are the autoscaler's cue and end with the driver."""
+        placement, wanted = self._placement, []
+        for method in methods if self.can_grow and self._growth.on_demand else ():
+            gpus = (self._resources.gpus or 0.5) if placement.uses_gpu(method) else 0
+            count = min(placement.count_waiting(method), len(placement.workers) + 1)
+            wanted += [{"num_cpus": self._resources.cpus or 1, "num_gpus": gpus}] * count
+        earlier, empty = self._node_requests, ray.remote(lambda: None)
+        self._node_requests = [empty.options(**options).remote() for options in wanted]
+        for request in earlier:
+            ray.cancel(request)
+
+    def _fits(self, node: Node, on_gpu: bool) -> bool:
+        if not on_gpu:
+            return node.cpus >= (self._resources.cpus or 1)
+        sharing = self._placement.sharing
+        return node.gpus >= sharing.gpus_a_trial and 0 < sharing.cores_a_trial(node) <= node.cpus
+
+    def _request(self, on_gpu: bool) -> str:
+        gpus = (self._resources.gpus or 1) if on_gpu else 0
+        return f"{self._resources.cpus or 1:g} CPU and {gpus:g} GPU"
 
     def _note_idle_gpus(self, node: Node) -> None:
-        for request in {request for request in map(self.request, self._uses_gpu) if request.gpus}:
-            slots, by_gpu = node.slots(request), replace(node, cpus=1e6).slots(request)
-            if by_gpu and (busy := math.ceil(node.gpus * slots / by_gpu)) < node.gpus:
-                self._say(
-                    f"With {request} a trial, the cores of {node} keep only {busy} of its GPUs "
-                    "busy. Lower resources.cpus, or raise resources.gpus."
-                )
-
-    def _slots(self, request: ResourceRequest) -> int:
-        if self._resources.cpus or request.gpus:
-            return sum(node.slots(request) for node in self.nodes)
-        return sum(
-            min(node.slots(request), max(1, int(node.memory // DEFAULT_TRIAL_MEMORY)))
-            for node in self.nodes
-        )
+        cpus, sharing = self._resources.cpus, self._placement.sharing
+        if not (cpus and self._placement.needs_gpus):
+            return
+        busy = int(node.cpus / cpus + 1e-6) * sharing.gpus_a_trial
+        if busy < node.gpus:
+            self._say(
+                f"With {cpus:g} CPU a trial, the cores of {node} keep only {busy} of its GPUs "
+                "busy. Lower resources.cpus."
+            )
 
 
 def _autoscaler_file(address: str) -> Path | None:
@@ -231,19 +219,14 @@ def _autoscaler_file(address: str) -> Path | None:
     return None
 
 
-def _trials_on_a_card(fraction: float) -> int:
-    return math.floor(1 / fraction + 1e-6)
-
-
-def _fraction_for(trials: int) -> float:
-    return math.floor(1e4 / trials) / 1e4  # Ray counts in ten-thousandths
-
-
 def _living_nodes() -> list[Node]:
     nodes = [
         Node(
-            node["NodeManagerHostname"],
-            *(node["Resources"].get(k, 0) for k in ("CPU", "GPU", "memory")),
+            host=node["NodeManagerHostname"],
+            cpus=node["Resources"].get("CPU", 0),
+            gpus=node["Resources"].get("GPU", 0),
+            memory=node["Resources"].get("memory", 0),
+            id=node["NodeID"],
         )
         for node in ray.nodes()
         if node["Alive"]
@@ -251,5 +234,5 @@ def _living_nodes() -> list[Node]:
     return sorted(nodes, key=lambda node: node.host)
 
 
-def _listed(nodes: list[Node]) -> str:
+def _names(nodes: list[Node]) -> str:
     return ", ".join(map(str, nodes))

@@ -129,7 +129,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
                 "address": "local",
                 "include_dashboard": False,
                 "num_cpus": joblib.cpu_count(),  # Ray's own count ignores taskset and Slurm
-                "num_gpus": 0 if sys.platform == "darwin" else None,  # Apple's is no CUDA card
+                "num_gpus": 0 if sys.platform == "darwin" else None,  # Apple's is no CUDA GPU
                 "object_store_memory": min(
                     2 * data_bytes + _MODEL_ROOM, psutil.virtual_memory().total // 2
                 ),

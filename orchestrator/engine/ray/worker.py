@@ -10,28 +10,30 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
-import ray
 from ray import tune
 
 import lmvcat
 from lmvcat.allocator import collect_rarely, keep_freed_memory
 from lmvcat.errors import InputError
+from orchestrator.engine import machine
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.folds import FoldCache
 from orchestrator.engine.jobs import Job, Outcome
-from orchestrator.engine.ray.last_words import LastWords
+from orchestrator.engine.ray.crashes import CrashLog
 from orchestrator.engine.trial import Stopped, Training
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import FoldMaker
 
-REPORT_SECONDS = 0.5  # quick epochs travel together, since every report costs the driver's loop
+# Quick epochs travel together, since every report costs the driver's loop. The pause between two
+# reports is the trial's age, within these limits.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 2.0
 SILENCE_SECONDS = 5.0
-SPOILED = "An earlier trial's CUDA error spoiled a worker"
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,12 @@ class SharedInputs:
 
     makers: Mapping[str, FoldMaker]
     codes: Mapping[str, Code]  # by the method's label
-    last_words: str  # a folder, which each node makes for itself
+    crash_folder: str  # which each node makes for itself
     code_digest: str | None  # the driver's; None where workers run from the driver's own files
 
 
 def code_digest() -> str:
-    """A hash of both packages' source on this machine."""
+    """Hash both packages' source on this machine."""
     hasher = hashlib.sha256()
     for package in (Path(lmvcat.__file__).parent, Path(__file__).parents[2]):
         for path in sorted(package.rglob("*.py")):
@@ -53,17 +55,22 @@ def code_digest() -> str:
     return hasher.hexdigest()
 
 
-class Worker(tune.Trainable):
-    """Each step returns the trial's next `outcome`, or a `refusal` to run any."""
+@dataclass
+class Report:
+    """What a worker answers to each of Tune's steps. With no outcome, it is ready for a trial."""
+
+    outcome: Outcome | None = None
+    refusal: str | None = None  # why it can run no trial
+    free_gpu_mb: float | None = None  # known only between two trials
+    is_spoiled: bool = False  # it can no longer use its GPU
+
+
+class WorkerProcess(tune.Trainable):
+    """The driver calls `begin` with a job, and then asks for steps until that trial is over."""
 
     def setup(self, config: dict[str, Any], inputs: SharedInputs) -> None:  # type: ignore[override]
-        self._refusal: str | None = None
-        if inputs.code_digest not in (None, code_digest()):
-            self._refusal = (
-                f"The worker {socket.gethostname()} has other lmvcat code than the driver, so its "
-                "results would not be comparable. Install the same version there: with a cluster "
-                "file, run `ray up` again."
-            )
+        self._gpu_ids: list[str] = config["gpu_ids"]
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(self._gpu_ids)
         keep_freed_memory()
         collect_rarely()
         # `ray up` exports one thread to everything.
@@ -71,67 +78,86 @@ class Worker(tune.Trainable):
         self._for_life = contextlib.ExitStack()
         self._for_life.enter_context(limited_threads(self._threads))
         sys.breakpointhook = _no_debugger
-        if not config["gpus"]:  # Ray may leave every card visible to a worker that reserved none
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._codes, self._folder = inputs.codes, inputs.last_words
-        self._last_words: LastWords | None = None
-        self._gpu_is_checked = not config["gpus"]
-        self._folds = FoldCache(inputs.makers)
+        self._inputs, self._folds = inputs, FoldCache(inputs.makers)
+        self._gpu_is_checked = False
+        self._job: Job | None = None
         self._run: _Run | None = None
+        self._crash_log: CrashLog | None = None
         self._runs: SimpleQueue[_Run] = SimpleQueue()
         threading.Thread(target=_serve, args=[self._runs], daemon=True).start()
-        self._device_is_broken = False
-        self.reset_config(config)
 
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
+    def begin(self, job: Job, on_gpu: bool, checkpoint: np.ndarray | None) -> None:
+        self._job, self._on_gpu, self._checkpoint = job, on_gpu, checkpoint
+
+    def end(self) -> None:
+        """Stop the trial, if it still runs, and let go of its memory."""
         if self._run:
             self._run.stop()
+            machine.release_gpu_memory()
         self.cleanup()
-        self._job: Job = new_config["job"]
-        self._checkpoint = new_config["checkpoint"]
-        self._run = None
-        return True
+        self._job = self._run = None
 
     def cleanup(self) -> None:
-        if self._last_words:
-            self._last_words.withdraw()
+        if self._crash_log:
+            self._crash_log.close()
 
     def step(self) -> dict[str, Any]:
-        if self._job.needs_torch and not self._gpu_is_checked:
-            self._gpu_is_checked, self._refusal = True, self._refusal or _gpu_refusal()
-        if self._refusal:
-            return {"refusal": self._refusal}
-        if self._device_is_broken:
-            raise RuntimeError(SPOILED)
+        return {"report": self._report_on(self._job) if self._job else self._get_ready()}
+
+    def _get_ready(self) -> Report:
+        if self._inputs.code_digest not in (None, code_digest()):
+            return Report(
+                refusal=f"The worker {socket.gethostname()} has other lmvcat code than the driver, "
+                "so its results would not be comparable. Install the same version there: with a "
+                "cluster file, run `ray up` again."
+            )
+        if self.config["needs_torch"]:
+            import_module("torch")
+        if self.config["needs_torch"] and self.config["on_gpu"]:
+            return Report(refusal=self._check_gpu(), free_gpu_mb=machine.free_gpu_memory_mb())
+        return Report()
+
+    def _check_gpu(self) -> str | None:
+        was_checked, self._gpu_is_checked = self._gpu_is_checked, True
+        return None if was_checked else _gpu_refusal()
+
+    def _report_on(self, job: Job) -> Report:
         if self._run is None:
-            code = self._codes[self._job.method]
-            checkpoint = self._checkpoint and ray.get(self._checkpoint).tobytes()
-            self._run = _Run(self._job, self._folds, code, checkpoint)
-            self._last_words = LastWords(self._folder, self._job.record.key)
+            refusal = self._check_gpu() if job.needs_torch and self._on_gpu else None
+            if refusal:
+                return Report(refusal=refusal)
+            checkpoint = None if self._checkpoint is None else self._checkpoint.tobytes()
+            self._checkpoint = None
+            self._run = _Run(job, self._folds, self._inputs.codes[job.method], checkpoint)
+            self._crash_log = CrashLog(self._inputs.crash_folder, job.record.key)
             self._runs.put(self._run)
-        outcome = self._next_outcome(self._run)
-        outcome.record.threads = self._threads
-        outcome.record.gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
-        self._device_is_broken = outcome.spoiled_by_recording or "CUDA error" in (
-            outcome.record.error or ""
-        )
+        outcome = self._next_outcome(self._run, job)
+        record, report = outcome.record, Report(outcome)
+        record.threads = self._threads
+        if self._on_gpu:
+            record.gpu_ids = self._gpu_ids
+        else:  # the peak is of what earlier trials left there
+            record.peak_gpu_memory_mb = None
+        report.is_spoiled = outcome.spoiled_by_recording or "CUDA error" in (record.error or "")
+        if outcome.finished:
+            self.end()
+        if outcome.finished and self._on_gpu and not report.is_spoiled:
+            report.free_gpu_mb = machine.free_gpu_memory_mb()
         # As arrays, the driver reads them in place from the object store.
         outcome.files = {name: np.frombuffer(c, np.uint8) for name, c in outcome.files.items()}
         if outcome.checkpoint:
             outcome.checkpoint = np.frombuffer(outcome.checkpoint, np.uint8)
-        return {"outcome": outcome}
+        return report
 
-    def _next_outcome(self, run: "_Run") -> Outcome:
-        assert self._last_words
-        if (
-            self._job.timeout
-        ):  # no exception can end a trial that swallows them, so the process goes
-            self._last_words.die_after(run.training.seconds_left)
+    def _next_outcome(self, run: "_Run", job: Job) -> Outcome:
+        assert self._crash_log
+        if job.timeout:  # no exception can end a trial that swallows them, so the process goes
+            self._crash_log.exit_after(run.training.seconds_left)
         outcome = run.next_outcome()
         if outcome.finished:
-            self._last_words.withdraw()
+            self._crash_log.close()
         elif run.training.seconds_left < 0:
-            self._last_words.die_after(0)
+            self._crash_log.exit_after(0)
             time.sleep(SILENCE_SECONDS)
         return outcome
 
@@ -174,7 +200,7 @@ class _Run:
         self._changed = threading.Condition()
         self._made = self._sent = self._accepted = 0  # counts of outcomes
         self._stopping = False
-        self._reported = time.monotonic()
+        self._began = self._reported = self._epoch_began = time.monotonic()
         self._ended = threading.Event()
 
     def next_outcome(self) -> Outcome:
@@ -207,14 +233,19 @@ class _Run:
             self._ended.set()
 
     def _after_epoch(self, checkpoint: bytes | None) -> None:
-        if checkpoint or time.monotonic() - self._reported >= REPORT_SECONDS:
+        now = time.monotonic()
+        is_slow = now - self._epoch_began >= _SHORTEST_PAUSE
+        pause = min(max(self._reported - self._began, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if checkpoint or is_slow or now - self._reported >= pause:
             outcome = self.training.so_far()
             outcome.checkpoint = checkpoint
             self._made += 1
             self._outcomes.put(outcome)
-            if checkpoint or self._prunable:
+            # A quick epoch costs less than waiting for the pruner's verdict would.
+            if checkpoint or (self._prunable and is_slow):
                 with self._changed:
                     self._changed.wait_for(lambda: self._stopping or self._accepted == self._made)
             self._reported = time.monotonic()
+        self._epoch_began = time.monotonic()
         if self._stopping:
             raise Stopped

@@ -1,8 +1,10 @@
 """A user's method that breaks, hangs, crashes or reports nonsense on request."""
 
 import ctypes
+import os
 import re
 import time
+from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
@@ -57,26 +59,26 @@ class OutOfMemoryError(RuntimeError):
 
 
 class Hungry(Odd):
-    """Needs `x` of a card, and holds it until `quirk` trials are running."""
+    """Needs `x` of a GPU, and waits until `quirk` trials have begun."""
 
     uses_gpu = True
 
     def fit(self, train, validation=None, *, seed=0, on_epoch=None):
-        import os
-        from pathlib import Path
-
-        import ray
-
-        held = ray.get_runtime_context().get_assigned_resources()
-        self.fraction = max(v for name, v in held.items() if name.startswith("GPU"))
+        folder, self.gpu = Path(os.environ["TOY_DIR"]), os.environ["CUDA_VISIBLE_DEVICES"]
+        (folder / f"began-{seed}").touch()
+        holding = folder / f"on-{self.gpu}-{os.getpid()}"
+        holding.touch()
+        try:
+            together = int(self.params.quirk) if self.params.quirk.isdecimal() else 1
+            while len(list(folder.glob("began-*"))) < together:
+                time.sleep(0.05)
+            self.fraction = 1 / len(list(folder.glob(f"on-{self.gpu}-*")))
+            time.sleep(0.5)
+        finally:
+            holding.unlink()
         if self.fraction < self.params.x:
             raise OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        if self.params.quirk.isdecimal():
-            folder = Path(os.environ["TOY_DIR"])
-            (folder / f"running-{seed}").touch()
-            while len(list(folder.glob("running-*"))) < int(self.params.quirk):
-                time.sleep(0.1)
         return super().fit(train)
 
     def diagnostics(self):
-        return {"fraction": self.fraction}
+        return {"fraction": self.fraction, "gpu": self.gpu}

@@ -1,67 +1,51 @@
-"""How trials are sized for machines that the test hosts cannot imitate."""
+"""What the study asks of clusters that the test hosts cannot imitate."""
 
 import subprocess
 import sys
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from lmvcat import InputError
+from orchestrator.engine.placement import Placement
+from orchestrator.engine.sharing import Node
 from orchestrator.study.schema import Resources
+from tests.orchestrator.in_process import prepare
 from tests.support import ROOT
 
 
 @pytest.fixture
-def cluster(monkeypatch):
+def cluster(monkeypatch, new_lab):
     """Makes a Capacity for nodes given as (CPUs, GPUs), on the head of a shipped cluster file."""
     from orchestrator.engine.ray import capacity
 
-    def make(*sizes, file=None, **resources):
-        nodes = [capacity.Node(f"n{i}", *size, memory=2**40) for i, size in enumerate(sizes)]
+    start = prepare(new_lab(method="lmvcat", folds=20))
+
+    def make(*sizes, file=None, **given):
+        nodes = [Node(f"n{i}", *size, memory=2**40) for i, size in enumerate(sizes)]
         monkeypatch.setattr(capacity, "_living_nodes", lambda: nodes)
-        said, methods = [], {"deep": True, "linear": False}
+        monkeypatch.setattr(capacity, "_SURVEY_SECONDS", 0)
+        said, resources = [], Resources(**given)
         growth = capacity.Growth.of_file(ROOT / file) if file else capacity.Growth()
-        return capacity.Capacity(Resources(**resources), methods, growth, said.append), said
+        placement = Placement(start.planner, start.keys.specs, resources, None, said.append)
+        return capacity.Capacity(placement, resources, growth, said.append), said
 
     return make
 
 
-def at_once(capacity, method):
-    request = capacity.request(method)
-    return next(n for n in range(1000) if not capacity.has_room(request, Counter({request: n})))
-
-
-@pytest.mark.parametrize(
-    ("sizes", "resources", "share", "trials"),
-    [
-        ([(32, 4), (16, 2)], {}, 0.5, 12),
-        ([(4, 8)], {}, 0.5, 16),  # fewer cores than trials
-        ([(32, 4)], {"gpus": 0.25}, 0.25, 16),
-        ([(32, 4)], {"gpus": 0.3}, 0.3, 12),
-        ([(32, 4)], {"max_concurrent": 4}, 1, 4),
-        ([(32, 4), (64, 0)], {"cpus": 8}, 1, 4),
-    ],
-)
-def test_trials_cover_every_gpu(cluster, sizes, resources, share, trials):
-    capacity, said = cluster(*sizes, **resources)
-    assert (capacity.request("deep").gpus, at_once(capacity, "deep")) == (share, trials)
-    assert capacity.request("linear").gpus == 0
-    assert len(said) == 1
-
-
 def test_a_request_that_leaves_gpus_idle_is_pointed_out(cluster):
-    _, said = cluster((16, 4), cpus=2, gpus=0.25)
+    _, said = cluster((16, 4), cpus=8)
     assert "n0 (16 CPU, 4 GPU) keep only 2 of its GPUs busy" in said[-1]
+    assert len(cluster((16, 4), cpus=2, gpus=0.25)[1]) == 1
 
 
 def test_listed_workers_that_have_not_joined_are_awaited(cluster):
     capacity, said = cluster((8, 0), file="cluster.yaml")
     assert "2 more node(s)" in said[-1]
-    assert "waiting for a node" in capacity.check(["deep"])
+    assert "waiting for a node" in capacity.check(["lmvcat"])
     capacity, _ = cluster((8, 0), file="cluster.yaml", wait_seconds=0)
     with pytest.raises(InputError, match="ray monitor"):
-        capacity.check(["deep"])
+        capacity.check(["lmvcat"])
 
 
 def test_only_the_file_that_this_clusters_autoscaler_follows_counts(monkeypatch, tmp_path):
@@ -94,30 +78,18 @@ def test_waiting_on_a_ray_that_cannot_grow_is_pointed_out(cluster):
 
 def test_a_whole_cluster_without_gpus_trains_on_its_cpus(cluster):
     capacity, _ = cluster((8, 0), (8, 0), (8, 0), file="cluster.yaml")
-    assert (capacity.request("deep").gpus, at_once(capacity, "deep")) == (0, 24)
+    assert capacity.check(["lmvcat"]) == ""
 
 
-def test_a_cloud_cluster_is_asked_for_more_than_it_has_until_it_is_whole(cluster):
+def test_a_cloud_cluster_is_asked_for_more_than_it_has_until_it_is_whole(cluster, monkeypatch):
+    def asked(*sizes):
+        waiting = []
+        task = SimpleNamespace(remote=lambda: None)
+        empty = SimpleNamespace(options=lambda **options: waiting.append(options) or task)
+        monkeypatch.setattr("ray.remote", lambda function: empty)
+        cluster(*sizes, file="clusters/aws.yaml")[0].survey(["lmvcat"])
+        return waiting
+
     head, worker = (2, 0), (48, 4)
-    assert at_once(cluster(head, file="clusters/aws.yaml")[0], "deep") == 1
-    assert at_once(cluster(head, worker, file="clusters/aws.yaml")[0], "deep") > 8
-    assert at_once(cluster(head, *[worker] * 4, file="clusters/aws.yaml")[0], "deep") == 32
-
-
-@pytest.mark.parametrize(
-    ("resources", "ready", "fractions"),
-    [
-        ({}, 3, [1, 1, 1]),
-        ({}, 5, [1, 1, 1, 0.5, 0.5]),
-        ({}, 20, [0.5] * 8),
-        ({"gpus": 0.25}, 8, [0.5] * 8),
-        ({"gpus": 0.25, "max_concurrent": 6}, 99, [1, 1, 0.5, 0.5, 0.5, 0.5]),
-    ],
-)
-def test_no_card_idles_while_trials_share_another(cluster, resources, ready, fractions):
-    capacity, _ = cluster((32, 4), **resources)
-    started, least = [], capacity.request("deep")
-    while len(started) < ready and capacity.has_room(least, Counter(started)):
-        taken = sum(request.gpus for request in started)
-        started.append(capacity.spread(least, ready - len(started), taken, Counter(started)))
-    assert [request.gpus for request in started] == fractions
+    assert asked(head) == [{"num_cpus": 1, "num_gpus": 0.5}]
+    assert asked(head, *[worker] * 4) == []

@@ -3,9 +3,13 @@
 import json
 import os
 import shutil
+import signal
+import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import lmvcat
@@ -92,32 +96,79 @@ def test_on_one_core_with_a_read_only_home_every_trouble_is_named_and_the_rest_g
     assert "damaged" not in lab.command("status", "study", expect=1)
 
 
-def with_cards(lab, count):
+def with_gpus(lab, count, cores=8):
     lab.variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(count)))
-    lab.variables["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": count, "CPU": 8})
+    lab.variables["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": count, "CPU": cores})
     return lab
 
 
 @pytest.mark.slow
 def test_trials_spread_over_idle_gpus_before_two_share_one(odd):
     lab = odd(method="odd_method:Hungry", params={"quirk": "4"}, folds=4, resources={})
-    with_cards(lab, 3).run()
-    cards = Counter(gpu for record in lab.results().records.values() for gpu in record.gpu_ids)
-    assert sorted(cards.values()) == [1, 1, 2]
+    with_gpus(lab, 3).run()
+    records = lab.results().records.values()
+    assert sorted(Counter(record.diagnostics["gpu"] for record in records).values()) == [1, 1, 2]
+    assert all(record.gpu_ids == [record.diagnostics["gpu"]] for record in records)
+
+
+# Ray's GPUs are logical, so its workers are told that theirs works, and train on the CPU.
+ROOMY_GPU = """
+import sys
+if sys.orig_argv[1].endswith("default_worker.py"):
+    from lmvcat.training import gpus
+    from orchestrator.engine import machine
+    gpus.failure_on = lambda index: None
+    machine.free_gpu_memory_mb = lambda: 80_000.0
+    machine.peak_gpu_memory_mb = lambda: 500.0
+"""
+
+
+@pytest.mark.slow
+def test_a_study_starts_each_worker_once_and_fills_the_gpu(new_lab, tmp_path):
+    tiny = {"preset": "compact", "width": 8, "feedforward_width": 8, "epochs": 4}
+    lab = new_lab(method="lmvcat", params=tiny, search={"trials": 6}, resources={})
+    lab.edit(ablations=["no_cformer", "no_masks"], baselines=["prior"], folds=3)
+    (tmp_path / "sitecustomize.py").write_text(ROOMY_GPU)
+    lab.variables["PYTHONPATH"] = f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
+    driver, workers = with_gpus(lab, 1, cores=3).start("study.yaml"), set()
+    while driver.poll() is None:
+        for process in lab.processes():
+            with suppress(psutil.Error):
+                if "".join(process.cmdline()).startswith("ray::WorkerProcess"):
+                    workers.add(process.pid)
+        time.sleep(0.2)
+    output = lab.finish(driver, 0)
+    assert "lmvcat: up to 3 trial(s) on a GPU" in output
+    records = lab.results().records.values()
+    assert {record.process for record in records} <= workers
+    assert len(workers) == 3
+    assert {(r.method, *r.gpu_ids) for r in records} == {("lmvcat", "0"), ("prior",)}
+
+
+@pytest.mark.slow
+def test_a_worker_that_died_while_idle_costs_its_next_trial_no_attempt(new_lab):
+    space = {"quirk": {"choices": ["wait", "none"]}}
+    lab = new_lab(search={"sampler": "grid", "space": space}, resources={"cpus": 0.5}, folds=2)
+    driver = lab.start("study.yaml")
+    lab.wait_until(lambda: lab.record_files() and (lab.folder / "waiting").exists(), driver)
+    os.kill(next(s["process"] for s in lab.starts() if s["quirk"] == "none"), signal.SIGKILL)
+    (lab.folder / "go").touch()
+    assert "An idle worker had died" in lab.finish(driver, 0)
+    assert {record.attempts for record in lab.results().records.values()} == {1}
 
 
 @pytest.mark.slow
 def test_a_trial_out_of_gpu_memory_gets_more_and_its_method_keeps_that(odd):
-    lab = odd(method="odd_method:Hungry", params={"x": 0.5}, folds=6, resources={"gpus": 0.25})
+    lab = odd(method="odd_method:Hungry", params={"x": 0.5, "quirk": "4"}, folds=6)
     lab.edit(baselines={"huge": {"method": "odd_method:Hungry", "params": {"x": 2}}})
     lab.edit(resources={"gpus": 0.25, "cpus": 2})
-    output = with_cards(lab, 1).run(expect=1)
+    output = with_gpus(lab, 1).run(expect=1)
     assert 1 <= output.count("odd_method:Hungry now gets 0.5 GPU") <= 4  # of the first wave only
     assert "huge now gets 1 GPU" in output
     recorded = [(trial.group.method, record) for trial, record in lab.results().recorded]
     fractions = [r.diagnostics["fraction"] for method, r in recorded if method != "huge"]
     assert len(fractions) == 6
-    assert min(fractions) == 0.5
+    assert min(fractions) >= 0.5
     assert all(r.error.startswith("Out of memory") for method, r in recorded if method == "huge")
     assert "huge is set aside" in output
 
@@ -129,12 +180,12 @@ def test_a_card_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_pat
         "gpus.failure_on = lambda index: 'CUDA error: out of memory'\n"
     )
     resources = {"gpus": 0.5, "cpus": 2}
-    lab = odd(method="with_torch:Mine", params={"x": 1}, folds=2, resources=resources)
+    lab = odd(method="with_torch:Mine", params={"x": 1, "quirk": "2"}, folds=2, resources=resources)
     (lab.folder / "with_torch.py").write_text(
         "import torch\nfrom odd_method import Hungry\nclass Mine(Hungry): ...\n"
     )
     lab.variables["PYTHONPATH"] = f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
-    assert "now gets 1 GPU" in with_cards(lab, 1).run()
+    assert "now gets 1 GPU" in with_gpus(lab, 1).run()
     assert [record.status for record in lab.results().records.values()] == ["complete"] * 2
 
 
@@ -143,8 +194,9 @@ def test_a_cuda_error_costs_the_next_trial_no_attempt(odd):
     lab = odd("none", params={"quirk": "spoil"})
     output = lab.run(expect=1)
     assert "A worker died" not in output
-    assert "CUDA error spoiled a worker" in output
-    assert by_quirk(lab.results())["none"].status == "complete"
+    records = by_quirk(lab.results())
+    assert (records["none"].status, records["none"].attempts) == ("complete", 1)
+    assert records["none"].process != records["spoil"].process
 
 
 @pytest.mark.slow
@@ -159,7 +211,7 @@ def test_a_recording_that_spoils_its_worker_costs_no_trial(odd):
 def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
     if find_cards():
         pytest.skip("needs a machine with no GPU")
-    lab = with_cards(new_lab(method="lmvcat", params={"epochs": 1}, folds=1), 1)
+    lab = with_gpus(new_lab(method="lmvcat", params={"epochs": 1}, folds=1), 1)
     output = lab.run(expect=2)
     assert "torch cannot train on it" in output
     assert "resources.gpus=0" in output

@@ -71,7 +71,7 @@ def test_a_failed_trial_counts_only_if_it_is_selected(new_lab):
 def test_a_part_that_does_not_exist_is_refused(new_lab, capsys, only, said):
     lab, options = new_lab(**STUDY), [f"--only={pair}" for pair in only]
     assert said in command(capsys, lab.file, "--in-process", "--out", lab.out, *options, expect=2)
-    assert lab.record_files() == {}
+    assert not lab.store.folder.exists()
 
 
 @pytest.mark.slow

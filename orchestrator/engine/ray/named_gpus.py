@@ -1,4 +1,4 @@
-"""`device: cuda:N` on Ray, where a worker sees only the cards that it holds, numbered from 0."""
+"""`device: cuda:N` on Ray, where a worker sees only the GPUs that it holds, numbered from 0."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,21 +7,21 @@ from lmvcat.errors import InputError
 from orchestrator.planning.planner import Planner
 from orchestrator.study.schema import Resources
 
-_FIX = "Remove it, and choose the study's cards with CUDA_VISIBLE_DEVICES, or run --in-process."
+_FIX = "Remove it, and choose the study's GPUs with CUDA_VISIBLE_DEVICES, or run --in-process."
 
 
-def check_named_cards(
+def check_named_gpus(
     planner: Planner, resources: Resources, warn: Callable[[str], None], *, refuse: bool = True
 ) -> None:
-    """Refuse a card that no worker will have. Warn of a number that chooses nothing."""
+    """Refuse a GPU that no worker will have. Warn of a number that chooses nothing."""
     unfinished = planner.methods_with_work()
     for method, device in dict.fromkeys(_devices(planner)):
         if method not in unfinished or not (named := re.fullmatch(r"cuda:(\d+)", device)):
             continue
         if int(named[1]) < max(resources.gpus or 1, 1):
-            warn(f"{method}: on Ray, device {device} chooses no card, since Ray does. {_FIX}")
+            warn(f"{method}: on Ray, device {device} chooses no GPU, since Ray does. {_FIX}")
             continue
-        problem = f"{method}: device {device} cannot run on Ray, where a trial's card is cuda:0."
+        problem = f"{method}: device {device} cannot run on Ray, where a trial's GPU is cuda:0."
         if refuse:
             raise InputError(f"{problem} {_FIX}")
         warn(f"{problem} {_FIX}")

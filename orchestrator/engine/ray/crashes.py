@@ -24,8 +24,8 @@ _SIGNALS = {
 }
 
 
-class LastWords:
-    """The worker's side. Python's fault handler writes them, as it needs no working interpreter."""
+class CrashLog:
+    """A trial's file. Python's fault handler writes it, since that needs no working interpreter."""
 
     def __init__(self, folder: str, key: str) -> None:
         self._file: IO[str] | None = None
@@ -34,12 +34,12 @@ class LastWords:
             self._file = Path(folder, key).open("w")  # noqa: SIM115
             faulthandler.enable(self._file)
 
-    def die_after(self, seconds: float) -> None:
+    def exit_after(self, seconds: float) -> None:
         """End the process when that time is up. A later call replaces this one."""
         wait = seconds + _GRACE_SECONDS if seconds > 0 else 1e-3
         faulthandler.dump_traceback_later(wait, exit=True, file=self._file or 2)
 
-    def withdraw(self) -> None:
+    def close(self) -> None:
         faulthandler.cancel_dump_traceback_later()
         if self._file:
             faulthandler.enable(2)
@@ -49,7 +49,7 @@ class LastWords:
 
 
 @dataclass(frozen=True)
-class Death:
+class Crash:
     text: str
 
     @property
@@ -78,8 +78,8 @@ class Death:
         return ""
 
 
-def hear(folder: str, key: str) -> Death:
-    """The driver's side. A worker that was killed, or whose node is gone, has said nothing."""
+def read_crash(folder: str, key: str) -> Crash:
+    """Fetch a trial's file from its node. It is empty if the worker was killed or lost its node."""
     path = os.path.join(folder, key)
     if (text := _take(path)) is None:
         here, ask = ray.get_runtime_context().get_node_id(), ray.remote(num_cpus=0)(_take)
@@ -96,7 +96,7 @@ def hear(folder: str, key: str) -> Death:
                 break
             with suppress(ray.exceptions.RayError):
                 text = ray.get(ready[0])
-    return Death(text or "")
+    return Crash(text or "")
 
 
 def _take(path: str) -> str | None:

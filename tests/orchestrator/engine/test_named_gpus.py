@@ -5,7 +5,7 @@ import pytest
 from tests.orchestrator.in_process import command, foreseen
 
 
-def test_a_card_that_no_worker_has_is_refused_before_ray_starts(new_lab, capsys, monkeypatch):
+def test_a_gpu_that_no_worker_has_is_refused_before_ray_starts(new_lab, capsys, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     monkeypatch.setattr("orchestrator.driver._train", lambda *_: pytest.fail("It trains."))
     lab = new_lab(method="lmvcat", params={"device": "cuda:1"})
@@ -22,8 +22,8 @@ def test_a_card_that_no_worker_has_is_refused_before_ray_starts(new_lab, capsys,
             {"search": {"trials": 2, "space": {"device": {"choices": ["cuda:2"]}}}},
             "cuda:2 cannot run",
         ),
-        ({"params": {"device": "cuda:0"}}, "cuda:0 chooses no card"),
-        ({"params": {"device": "cuda:1"}, "resources": {"gpus": 2}}, "cuda:1 chooses no card"),
+        ({"params": {"device": "cuda:0"}}, "cuda:0 chooses no GPU"),
+        ({"params": {"device": "cuda:1"}, "resources": {"gpus": 2}}, "cuda:1 chooses no GPU"),
         ({"params": {"device": "cuda"}}, None),
     ],
 )
