@@ -1,4 +1,4 @@
-"""Working a thing out once for each study's results."""
+"""Computing a value once for each study's results."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def once(function: Callable[[Results], T]) -> Callable[[Results], T]:
-    """Its value must not refer to the results, or they would never be freed."""
+    """Cache a function of the results. Its value must not refer to them, or they are never freed."""
     found: WeakKeyDictionary[Results, T] = WeakKeyDictionary()
 
     @wraps(function)

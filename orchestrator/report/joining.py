@@ -1,9 +1,7 @@
 """A study's results as its report shows them: with the studies that it includes, and its names."""
 
-from collections.abc import Iterator
 from copy import copy
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.origins import Blended
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE, Store
+from orchestrator.report.caching import once
 from orchestrator.report.settings import settings_of
 from orchestrator.report.wording import describe, given_name, listing, place_of
 from orchestrator.study.values import listed
@@ -173,7 +172,8 @@ class Joined(Results):
             for what, (a, b) in facts.items()
             if a != b
         ]
-        pairs = enumerate(zip(_test_rows(self, ours), _test_rows(other, theirs), strict=False))
+        keys = zip(ours.keys, theirs.keys, strict=False)
+        pairs = enumerate((rows_tested(self, a), rows_tested(other, b)) for a, b in keys)
         by_rows = (f"fold {k} has other test rows" for k, (a, b) in pairs if a and b and a != b)
         if difference := "; ".join(found) or next(by_rows, "its masks differ" if is_known else ""):
             return difference
@@ -199,15 +199,11 @@ class Joined(Results):
             ]
 
 
-_JOINED: WeakKeyDictionary[Results, Joined] = WeakKeyDictionary()
+_joined_once = once(Joined)
 
 
 def joined(results: Results) -> Joined:
-    if isinstance(results, Joined):
-        return results
-    if results not in _JOINED:
-        _JOINED[results] = Joined(results)
-    return _JOINED[results]
+    return results if isinstance(results, Joined) else _joined_once(results)
 
 
 def stored_entry(results: Results, dataset: str) -> DatasetEntry:
@@ -250,10 +246,10 @@ def _is_full_of(full: Configuration, ablation: Configuration) -> bool:
     return same and full.variant == FULL
 
 
-def _test_rows(results: Results, config: Configuration) -> Iterator[set[int]]:
-    for key in config.keys:
-        try:
-            with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
-                yield set(arrays["rows"].tolist())
-        except UNREADABLE:
-            yield set()
+def rows_tested(results: Results, key: str) -> set[int]:
+    """Read the rows that a trial was tested on. Empty where its predictions are gone."""
+    try:
+        with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
+            return set(arrays["rows"].tolist())
+    except UNREADABLE:
+        return set()

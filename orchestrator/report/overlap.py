@@ -5,15 +5,12 @@ from collections.abc import Iterable
 from enum import Enum
 from itertools import combinations
 from statistics import fmean
-from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Configuration
-from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.results import Results
-from orchestrator.records.store import PREDICTIONS_FILE
+from orchestrator.report.caching import once
+from orchestrator.report.joining import rows_tested
 from orchestrator.report.wording import grouped
 
 
@@ -38,9 +35,6 @@ DEPENDENCE = {
 }
 
 _BY_SPLIT = {"random": Overlap.SOME, "kfold": Overlap.NONE, "given": Overlap.ALL}
-
-_Place = tuple[str, Condition]
-_FOUND: WeakKeyDictionary[Results, dict[_Place, Overlap]] = WeakKeyDictionary()
 
 
 def overlap_of(results: Results, configs: Iterable[Configuration]) -> Overlap:
@@ -67,11 +61,10 @@ def searches_saw_test_rows(results: Results) -> bool:
     )
 
 
-def _by_place(results: Results) -> dict[_Place, Overlap]:
-    if results not in _FOUND:
-        places = grouped(results.finals, lambda config: (config.dataset, config.condition))
-        _FOUND[results] = {place: _measure(results, configs) for place, configs in places.items()}
-    return _FOUND[results]
+@once
+def _by_place(results: Results) -> dict[tuple[str, Condition], Overlap]:
+    places = grouped(results.finals, lambda config: (config.dataset, config.condition))
+    return {place: _measure(results, configs) for place, configs in places.items()}
 
 
 def _measure(results: Results, configs: list[Configuration]) -> Overlap:
@@ -93,11 +86,7 @@ def _measure(results: Results, configs: list[Configuration]) -> Overlap:
 
 def _test_rows(results: Results, configs: list[Configuration], fold: int) -> set[int]:
     """Every method has the same folds, so any one trial's rows will do."""
-    for key in (key for config in configs for key in config.keys[fold : fold + 1]):
-        if key in results.records and PREDICTIONS_FILE in results.records[key].files:
-            try:
-                with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
-                    return set(arrays["rows"].tolist())
-            except UNREADABLE:
-                continue
-    return set()
+    keys = (key for config in configs for key in config.keys[fold : fold + 1])
+    return next(
+        filter(None, (rows_tested(results, k) for k in keys if k in results.records)), set()
+    )
