@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lmvcat.contract.method import Method
+    from lmvcat.contract.wording import Wording
     from lmvcat.data.dataset import Dataset
     from lmvcat.data.folds import Fold, make_fold
     from lmvcat.data.loading import load_dataset
@@ -26,6 +27,7 @@ __all__ = [
     "LmvcatError",
     "Method",
     "TorchMethod",
+    "Wording",
     "check_method",
     "create",
     "evaluate",
@@ -44,6 +46,7 @@ _HOMES = {
     "Method": "contract.method",
     "LMVCAT": "methods.lmvcat.method",
     "TorchMethod": "training.method",
+    "Wording": "contract.wording",
     "check_method": "methods.checks",
     "create": "methods.registry",
     "evaluate": "metrics",

@@ -16,6 +16,7 @@ from lmvcat.contract.own_code import OwnCode, own_code
 from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
 from lmvcat.contract.supervision import Supervision
 from lmvcat.contract.whole_fold import WholeFold
+from lmvcat.contract.wording import Wording
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.read_as import ReadAs, check_columns
 from lmvcat.errors import InputError
@@ -105,6 +106,8 @@ class Method(ABC):
     process. A study sees the files that Python opens by itself."""
     title: ClassVar[str] = ""
     """The name in tables, where it differs from the name in a study."""
+    wording: ClassVar[Wording] = Wording()
+    """The names of its ablations and parts in the report."""
     registered_name: ClassVar[str]
     """A built-in method's name in the registry. Subclasses do not inherit it."""
 

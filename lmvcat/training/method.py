@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.wording import Wording
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
 from lmvcat.errors import InputError
@@ -52,6 +53,14 @@ class TorchMethod(Hooks):
         "no_label_mask": {"mask_labels": False},
         "no_masks": {"mask_views": False, "mask_labels": False},
     }
+    wording = Wording(
+        ablations={
+            "no_view_mask": "w/o view mask",
+            "no_label_mask": "w/o label mask",
+            "no_masks": "w/o both masks",
+        },
+        parts={"mask_labels": "Label mask", "mask_views": "View mask"},
+    )
 
     def __init__(self, **params: Any) -> None:
         if not issubclass(self.Params, LoopParams):

@@ -17,6 +17,7 @@ from pydantic import (
     PlainSerializer,
 )
 
+from lmvcat.contract.wording import Wording
 from lmvcat.data.dataset import Task
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
@@ -314,6 +315,7 @@ class MethodEntry(BaseModel):
     version: int | None = _added(None)  # of the main method, or of an earlier version's rows
     has_models: bool = _added(True)
     needs_test_features: bool = _added(False)
+    wording: Wording | None = _added(None)  # of a user's class, which a report does not import
     uses_gpu: bool = _added(False)  # of a command, whose code does not say
 
     @property

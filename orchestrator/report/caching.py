@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def once(function: Callable[[Results], T]) -> Callable[[Results], T]:
-    """Cache a function of the results. Its value must not refer to them, or they are never freed."""
+    """Cache a function of the results. A value that refers to them is never freed."""
     found: WeakKeyDictionary[Results, T] = WeakKeyDictionary()
 
     @wraps(function)

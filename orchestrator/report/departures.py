@@ -1,38 +1,33 @@
-"""Where a built-in method is not its authors' method, which its name and the protocol must say."""
+"""What a method declares for the report, and where a study departs from that method's paper."""
 
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from lmvcat.contract.method import NotInKey
-from lmvcat.methods.registry import SUCCESSORS, find_method
+from lmvcat.contract.wording import Wording, wording_of
+from lmvcat.methods.registry import REGISTERED, find_method
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan
 
-_WITH_PAPER_PRESET = ("lmvcat", *SUCCESSORS)
 _PRESETS = {
     "compact": "it has a smaller network and other training settings than its paper's",
     "tuned": "it has a smaller network than its paper's, and settings chosen for it",
 }
 _MODIFIED = "modified", "it has its paper's settings but for those that the table of settings lists"
-_INDUCTIVE = (
-    "inductive",
-    "it predicts from what it stored in training, where its authors' code uses the other test "
-    "rows of a batch",
-)
-_DEPARTURES = {
-    "dicnet": (
-        "supervised",
-        "it learns from training rows alone, where its paper also uses the features of test rows",
-    ),
-    "aimnet": _INDUCTIVE,
-    "sip": ("deterministic", "it predicts from means, where its authors' code draws samples"),
-    "scsd": _INDUCTIVE,
-}
+
+
+def declared(method: MethodEntry) -> Wording:
+    return method.wording or _built_in(method.name)
+
+
+@cache
+def _built_in(name: str) -> Wording:
+    return wording_of(find_method(name)) if name in REGISTERED else Wording()
 
 
 def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
     """Each word that follows the method's name, with its meaning."""
-    if method.name not in _WITH_PAPER_PRESET or _is_renamed_main(plan, method):
+    if not _built_in(method.name).has_paper_preset or _is_renamed_main(plan, method):
         return {}
     found = {}
     for config in _full_configs(plan, method):
@@ -41,7 +36,7 @@ def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
                 found[preset] = _PRESETS[preset]
             elif any(_against_paper(method.name, config.base)):
                 found.update([_MODIFIED])
-    return found | dict(filter(None, [_DEPARTURES.get(method.name)]))
+    return found | dict(filter(None, [declared(method).departure]))
 
 
 def departure_notes(plan: Plan, labels: set[str]) -> list[str]:
@@ -60,7 +55,7 @@ def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     for config in _full_configs(plan, method):
         written = config.base
-        if method.name in _WITH_PAPER_PRESET:
+        if _built_in(method.name).has_paper_preset:
             written = dict(_against_paper(method.name, config.params or config.base))
         for name, value in written.items():
             if name not in searched and value not in found.setdefault(name, []):
@@ -71,7 +66,7 @@ def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
 @cache
 def paper_settings(method: str) -> dict[str, Any]:
     """Empty for a method that has no `paper` preset."""
-    if method not in _WITH_PAPER_PRESET:
+    if not _built_in(method).has_paper_preset:
         return {}
     params = find_method(method).Params.model_validate({"preset": "paper"})
     values, fields = params.model_dump(mode="json"), type(params).model_fields
@@ -80,7 +75,6 @@ def paper_settings(method: str) -> dict[str, Any]:
 
 def _against_paper(method: str, params: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in params.items():
-        # The preset alone must not load the method's module, and torch with it.
         is_default = name == "preset" or (name == "precision" and value in ("auto", "float32"))
         if not is_default and paper_settings(method).get(name, value) != value:
             yield name, value
@@ -92,7 +86,7 @@ def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
 
 
 def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:
-    """LMVCAT under a name such as Ours does not pass for the paper's."""
+    """The main method, under a name such as Ours, does not pass for its paper's."""
     names = {name.casefold() for name in plan.study.report.get("names", {})}
-    is_main = method.name == "lmvcat" and method.label == plan.main.label
+    is_main = method.label == plan.main.label
     return is_main and not names.isdisjoint({method.label.casefold(), method.title.casefold()})

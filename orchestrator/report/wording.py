@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration, MethodEntry, Plan, Search
 from orchestrator.records.metrics import metric_title
-from orchestrator.report.departures import marks
+from orchestrator.report.departures import declared, marks
 from orchestrator.report.formulas import packed
-from orchestrator.report.parts import ABLATIONS
 from orchestrator.report.significance import LEVEL
 
 DATASET = "Data set"
@@ -64,7 +63,7 @@ class Names:
         return self.titles[method] if variant == FULL else self.variant(variant)
 
     def variant(self, label: str) -> str:
-        built_in = "Full model" if label == FULL else ABLATIONS.get(label)
+        built_in = "Full model" if label == FULL else declared(self._plan.main).ablations.get(label)
         return given_name(self._plan, label) or built_in or label
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lmvcat.contract.method import Method
+from lmvcat.contract.wording import wording_of
 from lmvcat.errors import InputError
 from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.methods.registry import REGISTERED, find_method
@@ -67,6 +68,7 @@ class MethodSpec:
             title=self.title or (own_name and vars(self.method).get("title")) or self.label,
             version=self.version,
             uses_gpu=self.name == COMMAND and self.method.uses_gpu,
+            wording=None if self.name in REGISTERED else wording_of(self.method),
             has_models=self.method.can_be_saved,
             needs_test_features=self.method.needs_test_features,
             revision=self.method.revision,

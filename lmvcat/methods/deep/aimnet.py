@@ -14,11 +14,13 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.labels import co_occurrence, gated_logits
 from lmvcat.methods.deep.parts.layers import block, for_each
 from lmvcat.methods.deep.parts.losses import distinct_pairs
 from lmvcat.methods.deep.parts.presence import Presence
 from lmvcat.methods.deep.parts.successor import (
+    INDUCTIVE,
     PAPER_SGD,
     Output,
     Successor,
@@ -165,6 +167,15 @@ class AIMNet(Successor):
         "no_label_graph": {"label_graph": False},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_imputation": "w/o imputation",
+            "no_confidence": "w/o confidence",
+            "no_label_graph": "w/o label graph",
+        },
+        parts={"imputed_weight": {"Imputation": ["zero"], "Confidence": ["zero", "one"]}},
+        departure=INDUCTIVE,
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

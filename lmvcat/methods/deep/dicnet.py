@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.layers import for_each
 from lmvcat.methods.deep.parts.losses import distinct_pairs, masked_mean, reconstruction
 from lmvcat.methods.deep.parts.presence import Presence
@@ -98,6 +99,19 @@ class DICNet(Successor):
         "backbone": {"contrast_weight": 0.0, "reconstruction_weight": 0.0},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_contrast": "w/o contrastive loss",
+            "no_reconstruction": "w/o reconstruction",
+            "backbone": "Backbone only",
+        },
+        parts={"contrast_weight": "Contrastive loss"},
+        departure=(
+            "supervised",
+            "it learns from training rows alone, where its paper also uses the features of "
+            "test rows",
+        ),
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

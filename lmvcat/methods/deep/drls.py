@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.gaussians import Gaussian, gaussian_network, view_mean
 from lmvcat.methods.deep.parts.labels import co_occurrence, gated_logits
 from lmvcat.methods.deep.parts.layers import Layers, block, for_each
@@ -172,6 +173,20 @@ class DRLS(Successor):
         "no_label_vectors": {"label_graph": False, "label_weight": 0.0},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_pretraining": "w/o pretraining",
+            "no_disentangling": "w/o disentangling",
+            "no_label_loss": "w/o label loss",
+            "no_private": "w/o private channel",
+            "no_label_vectors": "w/o label vectors",
+        },
+        parts={
+            "disentangle_weight": "Disentangling",
+            "label_weight": "Label loss",
+            "pretrain_epochs": "Pretraining",
+        },
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

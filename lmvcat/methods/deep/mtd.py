@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.layers import for_each
 from lmvcat.methods.deep.parts.losses import distinct_pairs, masked_mean, reconstruction
 from lmvcat.methods.deep.parts.presence import Presence
@@ -138,6 +139,20 @@ class MTD(Successor):
         "one_channel": {"private_channel": False, "contrast_weight": 0.0},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_span": "w/o span masking",
+            "no_contrast": "w/o contrastive loss",
+            "no_graph_loss": "w/o graph loss",
+            "no_reconstruction": "w/o reconstruction",
+            "one_channel": "One channel",
+        },
+        parts={
+            "contrast_weight": "Contrastive loss",
+            "graph_weight": "Graph loss",
+            "span": "Span masking",
+        },
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

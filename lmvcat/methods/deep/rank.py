@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.labels import co_occurrence
 from lmvcat.methods.deep.parts.layers import for_each, perceptron
 from lmvcat.methods.deep.parts.losses import distinct_pairs, log_loss, masked_mean, reconstruction
@@ -130,6 +131,21 @@ class RANK(Successor):
         "mean_fusion": {"fusion": "mean"},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_reconstruction": "w/o reconstruction",
+            "no_alignment": "w/o alignment",
+            "no_graph_loss": "w/o graph loss",
+            "no_label_correlation": "w/o label correlation",
+            "mean_fusion": "Mean fusion",
+        },
+        parts={
+            "graph_weight": "Graph loss",
+            "ramp": {"Alignment": [1.0]},
+            "threshold": {"Label correlation": [1.0]},
+            "fusion": {"Weighted fusion": ["mean"]},
+        },
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

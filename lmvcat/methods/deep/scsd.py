@@ -11,6 +11,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.codebook import Codebook
 from lmvcat.methods.deep.parts.labels import co_occurrence
 from lmvcat.methods.deep.parts.layers import block, for_each
@@ -23,6 +24,7 @@ from lmvcat.methods.deep.parts.losses import (
 )
 from lmvcat.methods.deep.parts.presence import Presence
 from lmvcat.methods.deep.parts.successor import (
+    INDUCTIVE,
     PAPER_ADAM,
     Output,
     Successor,
@@ -177,6 +179,22 @@ class SCSD(Successor):
         "mean_fusion": {"fusion": "mean", "temperature": 1.0},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_distillation": "w/o distillation",
+            "no_imitation": "w/o imitation",
+            "no_reconstruction": "w/o reconstruction",
+            "no_codebook": "w/o codebook",
+            "own_view_reconstruction": "w/o cross-view reconstruction",
+            "mean_fusion": "Mean fusion",
+        },
+        parts={
+            "codebook_size": "Codebook",
+            "cross_views": "Cross-view reconstruction",
+            "fusion": {"Weighted fusion": ["mean"]},
+        },
+        departure=INDUCTIVE,
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

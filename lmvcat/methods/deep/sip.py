@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.gaussians import Gaussian, gaussian_network, view_mean
 from lmvcat.methods.deep.parts.layers import block, for_each
 from lmvcat.methods.deep.parts.losses import reconstruction
@@ -113,6 +114,18 @@ class SIP(Successor):
         "no_prototype_loss": {"prototype_weight": 0.0},
         **Successor.ablations,
     }
+    wording = Wording(
+        ablations={
+            "no_reconstruction": "w/o reconstruction",
+            "no_consistency": "w/o consistency",
+            "no_prototype_loss": "w/o prototype loss",
+        },
+        parts={"prototype_weight": "Prototype loss"},
+        departure=(
+            "deterministic",
+            "it predicts from means, where its authors' code draws samples",
+        ),
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> Network:
         return Network(view_dims, n_labels, self.params)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from lmvcat.contract.wording import Wording
 from lmvcat.methods.lmvcat import params as parameters
 from lmvcat.training.hooks import Terms
 from lmvcat.training.method import TorchMethod
@@ -38,6 +39,22 @@ class LMVCAT(TorchMethod):
         "vformer_only": {**_NO_CFORMER, **_NO_GRAPH_LOSS, **_NO_ADAPTIVE_FUSION},
         "vformer_fusion": {**_NO_CFORMER, **_NO_GRAPH_LOSS},
     }
+    wording = Wording(
+        ablations={
+            "no_cformer": "w/o CFormer",
+            "no_graph_loss": "w/o graph loss",
+            "no_adaptive_fusion": "w/o adaptive fusion",
+            "vformer_only": "VFormer only",
+            "vformer_fusion": "VFormer + adaptive fusion",
+        },
+        parts={
+            "cformer_layers": "CFormer",
+            "alpha": "Graph loss",
+            "beta": "Class loss",
+            "gamma": "Adaptive fusion",
+        },
+        has_paper_preset=True,
+    )
 
     def build(self, view_dims: list[int], n_labels: int) -> "Network":
         from lmvcat.methods.lmvcat.network import Network

@@ -9,6 +9,7 @@ import pytest
 
 import lmvcat
 from lmvcat import InputError
+from lmvcat.contract.wording import wording_of
 from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED, find_method
@@ -17,7 +18,6 @@ from orchestrator.records.formats import Dimension, MethodEntry
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.citing import reference_of
-from orchestrator.report.parts import ABLATIONS
 from tests.orchestrator.in_process import run
 from tests.orchestrator.report.support import (
     ODD_NAMES,
@@ -89,10 +89,23 @@ def test_the_ablation_table_ticks_the_parts_that_are_on(tmp_path):
 
 
 def test_every_built_in_ablation_has_a_name_and_every_published_method_a_reference():
-    assert {label for name in REGISTERED for label in find_method(name).ablations} == set(ABLATIONS)
+    for method in map(find_method, REGISTERED):
+        assert wording_of(method).ablations.keys() == method.ablations.keys()
     entries = [MethodEntry.model_construct(name=name) for name in REGISTERED]
     uncited = {entry.name for entry in entries if not reference_of(entry)}
     assert uncited == {"prior", "kernel_ridge", "logistic", "auto"}
+
+
+def test_a_users_method_names_its_ablations_and_parts(new_lab):
+    lab = new_lab(method="worded:Worded", ablations=["flat"], folds=1)
+    (lab.folder / "worded.py").write_text(
+        "import lmvcat, toy_method\n"
+        "class Worded(toy_method.Toy):\n"
+        "    ablations = {'flat': {'depth': 0}}\n"
+        "    wording = lmvcat.Wording(ablations={'flat': 'w/o layers'}, parts={'depth': 'Layers'})"
+    )
+    rows = read_table(write_report(run(lab)[0], figures=False), "ablations")
+    assert [(r["Variant"], r["Layers"]) for r in rows] == [("Full model", "✓"), ("w/o layers", "")]
 
 
 def test_cost_and_the_chosen_parameters(tmp_path):

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from lmvcat.contract.method import NotInKey
+from lmvcat.contract.wording import Wording
 from lmvcat.data.scaling import Scaling
 from lmvcat.methods.deep.parts.layers import Layers, perceptron
 from lmvcat.methods.deep.parts.losses import log_loss, masked_mean
@@ -50,6 +51,13 @@ PAPER_WIDE = {**PAPER_SGD, "hidden_ratio": 0.8, "max_hidden": None, "inner_width
 
 def log_range(low: float, high: float) -> dict[str, Any]:
     return {"low": low, "high": high, "log": True}
+
+
+INDUCTIVE = (
+    "inductive",
+    "it predicts from what it stored in training, where its authors' code uses the "
+    "other test rows of a batch",
+)
 
 
 class SuccessorParams(LoopParams):
@@ -96,6 +104,7 @@ class WideParams(SuccessorParams):
 class Successor(TorchMethod):
     """Its network is called with a batch's `layout_views` and a `Presence`, and has a `head`."""
 
+    wording = Wording(has_paper_preset=True)
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "learning_rate": log_range(3e-4, 1e-2)
     }
