@@ -105,10 +105,10 @@ def small() -> Iterator[Row]:
                 fold = lmvcat.make_fold(data, *ratios, index=index, seed=SEED, **split)
                 for name, scorer in SCORERS.items():
                     found[name, path, condition].append(measured(scorer, fold, index))
-            own = partial(mean, paths=[path], conditions=[condition])
-            ratio = own("auto", "seconds") / own("best", "seconds")
-            detail = ", ".join(f"{name} {own(name, 'macro_auc'):.3f}" for name in SCORERS)
-            detail = f"{own('auto', 'seconds'):.1f} CPU s; macro AUC: {detail}"
+            mean_of = partial(mean, paths=[path], conditions=[condition])
+            ratio = mean_of("auto", "seconds") / mean_of("best", "seconds")
+            detail = ", ".join(f"{name} {mean_of(name, 'macro_auc'):.3f}" for name in SCORERS)
+            detail = f"{mean_of('auto', 'seconds'):.1f} CPU s; macro AUC: {detail}"
             yield Row(f"{Path(path).stem}, {condition}: time", ratio, detail=detail)
             slowest = max(slowest, ratio)
     yield Row("A fit against a fold of best, at most", slowest, at_most=3)
@@ -116,7 +116,7 @@ def small() -> Iterator[Row]:
     for scope, cells in (scopes | {"held-out sets": (HELD_OUT, list(CONDITIONS))}).items():
         for metric, (title, margin) in METRICS.items():
             means = {name: mean(name, metric, *cells) for name in SCORERS}
-            detail = ", ".join(f"{name} {own:.4f}" for name, own in means.items())
+            detail = ", ".join(f"{name} {score:.4f}" for name, score in means.items())
             lead = 100 * (means.pop("auto") - max(means.values()))
             target = margin if scope in scopes else None
             yield Row(f"{scope}: lead in {title}, in points", lead, "", target, None, detail)
@@ -129,12 +129,12 @@ def corel5k() -> Iterator[Row]:
         fold = lmvcat.make_fold(data, 0.5, 0.5, index=index, seed=SEED)
         for name in ("auto", "best"):
             runs[name].append(measured(SCORERS[name], fold, index))
-    own, other = (fmean(run["ap"] for run in each) for each in runs.values())
-    detail = f"{own:.4f} against {other:.4f}"
-    yield Row("Corel5k: lead in AP, in points", 100 * (own - other), "", -0.3, None, detail)
-    own, other = (fmean(run["seconds"] for run in each) for each in runs.values())
-    detail = f"{own:.0f} against {other:.0f} CPU s"
-    yield Row("Corel5k: a fit against a fold of best", own / other, at_most=3, detail=detail)
+    ours, other = (fmean(run["ap"] for run in each) for each in runs.values())
+    detail = f"{ours:.4f} against {other:.4f}"
+    yield Row("Corel5k: lead in AP, in points", 100 * (ours - other), "", -0.3, None, detail)
+    ours, other = (fmean(run["seconds"] for run in each) for each in runs.values())
+    detail = f"{ours:.0f} against {other:.0f} CPU s"
+    yield Row("Corel5k: a fit against a fold of best", ours / other, at_most=3, detail=detail)
 
 
 def learnable(rows: int, features: int, labels: int) -> lmvcat.Dataset:

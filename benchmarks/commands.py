@@ -38,13 +38,13 @@ def rows(source: str | None) -> Iterator[Row]:
         results = orchestrator.run(study, out=f"{folder}/runs", in_process=True)
         records = sorted(results.records.values(), key=lambda record: record.started)
     # From start to start, so that drawing the fold and writing the record count too.
-    own = [
+    overheads = [
         (later.started - record.started).total_seconds() - record.training_seconds
         for record, later in pairwise(records)
     ]
-    yield Row("Our share of a fold's first trial", max(own[:2]), " s")
-    detail = f"the most of {len(own) - 2}; their median is {median(own[2:]):.2f} s"
-    yield Row("Our share of a later trial", max(own[2:]), " s", at_most=2, detail=detail)
+    yield Row("Our share of a fold's first trial", max(overheads[:2]), " s")
+    detail = f"the most of {len(overheads) - 2}; their median is {median(overheads[2:]):.2f} s"
+    yield Row("Our share of a later trial", max(overheads[2:]), " s", at_most=2, detail=detail)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def rows() -> Iterator[Row]:
         detail=f"than one at a time; {len(calls):,} in {seconds:.0f} CPU s",
     )
     names = {f"column {number + 1}" for number in planted}
-    hits = sum(own.view == 0 and own.name in names for own in found)
+    hits = sum(feature.view == 0 and feature.name in names for feature in found)
     yield Row(f"explain: of {PLANTED} planted features, in the first 20", hits, "", at_least=8)
 
 

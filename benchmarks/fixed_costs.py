@@ -43,8 +43,8 @@ def sweep(code: Path, folder: Path, *arguments: str) -> None:
 
 
 def against(title: str, tasks: dict[str, Callable[[], object]], repeats: int, most: float) -> Row:
-    own, other = median_seconds(tasks, repeats, childrens_seconds).values()
-    return Row(title, own / other, at_most=most, detail=f"{own:.1f} against {other:.1f} CPU s")
+    ours, other = median_seconds(tasks, repeats, childrens_seconds).values()
+    return Row(title, ours / other, at_most=most, detail=f"{ours:.1f} against {other:.1f} CPU s")
 
 
 def start(root: Path) -> Iterator[Row]:

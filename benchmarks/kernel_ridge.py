@@ -24,9 +24,9 @@ def rows() -> Iterator[Row]:
     )
     start = time.process_time()
     lmvcat.create("kernel_ridge").fit(data)
-    seconds, own = time.process_time() - start, sum(view.nbytes for view in data.views) / 1e9
+    seconds, data_gb = time.process_time() - start, sum(view.nbytes for view in data.views) / 1e9
     peak = (machine.peak_memory_mb() or np.nan) * 2**20 / 1e9
-    detail = f"the data is {own:.2f} GB; {seconds:.0f} CPU s"
+    detail = f"the data is {data_gb:.2f} GB; {seconds:.0f} CPU s"
     yield Row(f"kernel_ridge on {ROWS:,} rows: peak memory", peak, " GB", at_most=4, detail=detail)
 
 

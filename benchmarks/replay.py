@@ -65,7 +65,7 @@ def simulate(
                 running.append(reports(job, run_of(job.record)))
             else:
                 time.sleep(0.005)
-        running = [own for own in running if not coordinator.advance(next(own))]
+        running = [reports for reports in running if not coordinator.advance(next(reports))]
 
 
 def reports(job: Job, run: Run) -> Iterator[Outcome]:

@@ -49,11 +49,11 @@ def in_a_process(task: str, code: Path) -> list[float]:
 
 def blend() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        (own,), (other,) = (
+        (ours,), (other,) = (
             in_a_process("blend", code) for code in (ROOT, checked_out(Path(folder)))
         )
-    detail = f"{own:.1f} against {other:.1f} CPU s"
-    yield Row("A blend of 3,000 labels, faster than before", other / own, "x", 10, None, detail)
+    detail = f"{ours:.1f} against {other:.1f} CPU s"
+    yield Row("A blend of 3,000 labels, faster than before", other / ours, "x", 10, None, detail)
 
 
 def stopping() -> Iterator[Row]:

@@ -19,14 +19,16 @@ def ensemble_weights(
     labels: np.ndarray,
     known: np.ndarray,
     metric: Metric,
-    pulse: Callable[[], None] = lambda: None,
+    on_progress: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
     """On few rows a greedy choice follows their noise, so it is averaged over resamples of them."""
     if len(labels) >= FEW_ROWS:
-        return greedy_weights(scores, labels, known, metric, pulse)
+        return greedy_weights(scores, labels, known, metric, on_progress)
     resamples = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
     each = [
-        greedy_weights([own[rows] for own in scores], labels[rows], known[rows], metric, pulse)
+        greedy_weights(
+            [own[rows] for own in scores], labels[rows], known[rows], metric, on_progress
+        )
         for rows in resamples
     ]
     return np.mean(each, axis=0)
@@ -37,17 +39,17 @@ def greedy_weights(
     labels: np.ndarray,
     known: np.ndarray,
     metric: Metric,
-    pulse: Callable[[], None] = lambda: None,
+    on_progress: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
     """Add the member that most helps the running mean, with replacement, and keep the best round
     (Caruana et al., 2004). Members that tie share the round, so their order does not matter.
 
-    `pulse` is called before each evaluation, and may raise.
+    `on_progress` is called before each evaluation, and may raise.
     """
     precision = _Precision(labels, known) if metric == "ap" else None
 
     def merit(own: np.ndarray) -> float:
-        pulse()
+        on_progress()
         if precision:
             return precision.of_sum(total, own)
         mean = (total + own) / size

@@ -35,9 +35,9 @@ class Supervision:
     """Fail where a user's `fixed_step` is false, and give `advice` where it could be added."""
     advice: str | None = None
 
-    cards: int = 1
+    gpu_count: int = 1
     """How many GPUs it may use."""
-    pulse: Callable[[], None] = lambda: None
+    on_progress: Callable[[], None] = lambda: None
     """For a method with no epochs to call now and then. It may raise, as `on_epoch` does."""
     announce: Callable[[str], None] = lambda step: None
     """For such a method to say what it starts on. It may raise too."""

@@ -90,8 +90,8 @@ class Checkpoints:
         if state["average"]:
             _restore_network(result, state["average"], on_card)
         load_state(optimizer, state["optimizer"])
-        own, python, numpy, on_cpu, on_gpu = state["generators"]
-        self._train.rng.bit_generator.state = own
+        of_rows, python, numpy, on_cpu, on_gpu = state["generators"]
+        self._train.rng.bit_generator.state = of_rows
         random.setstate(python)
         np.random.set_state(numpy)
         torch.set_rng_state(on_cpu.cpu())

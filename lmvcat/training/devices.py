@@ -24,7 +24,7 @@ def is_available(name: str) -> bool:
 
 
 def choose_device(name: str) -> torch.device:
-    """A card that torch lists may still be too old for its build, so it is tried."""
+    """Return the named device, after trying it: a GPU may be too old for this torch."""
     device = _named(name)
     if device.type == "cuda" and (problem := gpus.trouble(device.index)):
         raise InputError(f"Torch cannot use {device}: {problem}\nOr set device to cpu.")
@@ -88,15 +88,15 @@ def precision_on(device: torch.device, asked: str) -> str:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators, and put them back afterwards."""
-    cards = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(cards, device_type="cuda"), ExitStack() as stack:
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         random.seed(seed)
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
-        for card in cards:
-            torch.cuda.default_generators[card].manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
         yield
 
 

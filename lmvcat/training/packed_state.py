@@ -29,7 +29,7 @@ def is_storable(value: Any) -> bool:
 
 
 def pack(state: Any, device: torch.device) -> bytes:
-    """`device` is the fit's. Beside a card, a tensor that is on the CPU is there on purpose."""
+    """`device` is the fit's. Beside a GPU, a tensor that is on the CPU is there on purpose."""
     leaves: list[Tensor] = []
     tree = json.dumps(_flatten(state, leaves)).encode()
     # safetensors refuses tensors that share memory. Copying all would cost a gigabyte for `paper`.

@@ -364,7 +364,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
         layout=packed(source.layout(trial.condition, trial.fold)) if source.masks else None,
         run=keys.run,
-        cards=math.ceil(resources.gpus or 1),
+        gpu_count=math.ceil(resources.gpus or 1),
         needs_torch=keys.specs[group.method].method.uses_torch,
         is_alone=resources.max_concurrent == 1,
         cpu_only=resources.gpus == 0,

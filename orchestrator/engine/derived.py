@@ -28,10 +28,11 @@ def derive_ready(
     planner: Planner,
     keys: Keys,
     store: Store,
-    pulse: Callable[[Trial, float], None] = lambda *_: None,
+    on_progress: Callable[[Trial, float], None] = lambda *_: None,
 ) -> Iterator[tuple[Trial, Record]]:
-    """Record each such trial whose inputs are all there. A blend calls `pulse` as it goes, with the
-    time at which it began."""
+    """Record each such trial whose inputs are all there.
+
+    A blend calls `on_progress` as it goes, with the time at which it began."""
     while trial := planner.next_derived():
         started, clock = datetime.now(UTC), time.monotonic()
         source, outside = keys.sources[trial.group.dataset], keys.outside.get(trial.group.method)
@@ -42,7 +43,7 @@ def derive_ready(
             name = planner.plan.metric_of(source.name)
             metric = keys.metrics.get(name) or name
             fields, files = _blend(
-                trial, source, members, metric, store, partial(pulse, trial, clock)
+                trial, source, members, metric, store, partial(on_progress, trial, clock)
             )
             fields["seconds"] = round(time.monotonic() - clock, 3)
         record = Record(
@@ -72,7 +73,7 @@ def _blend(
     members: list[Record],
     metric: Metric,
     store: Store,
-    pulse: Callable[[], None],
+    on_progress: Callable[[], None],
 ) -> Scored:
     """A member that diverged in this fold gets no weight."""
     is_usable = np.array([record.status == "complete" for record in members])
@@ -88,7 +89,7 @@ def _blend(
     train, validation, test = (layout.take(source.data, rows) for rows in layout.parts)
     weights = np.zeros(len(members))
     try:
-        own = ensemble_weights(validated, *validation.known_labels(), metric, pulse)
+        own = ensemble_weights(validated, *validation.known_labels(), metric, on_progress)
     except LmvcatError as error:  # of a user's metric
         return {"status": "failed", "error": str(error)}, {LOG_FILE: _log()}
     weights[is_usable] = own

@@ -33,7 +33,7 @@ class Job:
     layout: bytes | None = field(default=None, repr=False)  # see `folds.packed`
     own_metric: OwnMetric | None = field(default=None, repr=False)  # if that is the user's
     run: str = ""  # names the files that this run's trials share on a node
-    cards: int = 1
+    gpu_count: int = 1
     companions: tuple["Job", ...] = ()  # other test conditions, which its model serves too
     kept: KeptModel | None = field(default=None, repr=False)  # in place of training, if it is sound
     needs_torch: bool = False

@@ -74,6 +74,7 @@ class Placement:
         self.nodes: list[Node] = []
         self.gpus: list[Gpu] = []
         self.workers: list[Worker] = []
+        self.refusals: Counter[Node] = Counter()  # starts for which other jobs left no cores
         self.has_gpus = False  # or will have them, so that no GPU method trains on a CPU
         self._planner, self._resources, self._processes = planner, resources, processes
         self._say, self._said = say, set[tuple[str, str, int]]()
@@ -238,6 +239,7 @@ class Placement:
             counts = Counter(worker.node for worker in self.workers)
             nodes = sorted(self.nodes, key=lambda node: counts[node] / (node.cpus or 1))
             places = [(n, self._gpu_for_later(n, code)) for n in nodes if self._has_cpu_room(n)]
+        places.sort(key=lambda place: self.refusals[place[0]])
         for may_replace in (False, True):
             for node, gpu in places:
                 cpus = self.sharing.cores_a_trial(node) if gpu else self._resources.cpus or 1

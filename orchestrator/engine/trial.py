@@ -97,8 +97,8 @@ class Training:
             cpu_only=job.cpu_only,
             may_replay=job.may_replay,
             rehearsal_seconds=job.rehearsal_seconds,
-            cards=job.cards,
-            pulse=lambda: after_epoch(None),
+            gpu_count=job.gpu_count,
+            on_progress=lambda: after_epoch(None),
             announce=self._announce,
         )
         machine.reset_peak_memory()

@@ -75,7 +75,7 @@ def _counts(results: Results, activity: Activity | None) -> str:
 
 
 def progress_line(results: Results, activity: Activity) -> str:
-    ended = {own.search for config in results.plan.configs for own in config.winners.values()}
+    ended = {won.search for config in results.plan.configs for won in config.winners.values()}
     best = _best_so_far(results, ended)
     return _counts(results, activity) + (f"; {best[-1]}" if best else "")
 
@@ -100,7 +100,7 @@ def _shortened(lines: list[str]) -> list[str]:
 
 def _best_so_far(results: Results, left_out: Container[str | None] = ()) -> list[str]:
     lines = []
-    for search in (own for own in results.plan.searches if own.id not in left_out):
+    for search in (s for s in results.plan.searches if s.id not in left_out):
         if front := pareto_front(search, results.candidate_results(search)):
             best = front[0].candidate
             point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())

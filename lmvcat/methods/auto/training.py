@@ -59,15 +59,17 @@ class Training:
         return Stack.fit(self._train, self.bags, self._held_out)
 
     def _add(self, member: Member) -> None:
-        models, scores, pulse = [], [], self._supervision.pulse
+        models, scores, on_progress = [], [], self._supervision.on_progress
         for number, bag in enumerate(self.bags):
             rows = self._deduced.take(np.delete(np.arange(len(self._train)), bag))
             if member.on_completed_labels:
                 rows = completed(rows, self._guesses(rows, number))
             model = create(member.method, **member.params)
-            model.supervision = Supervision(pulse=pulse, may_replay=self._supervision.may_replay)
+            model.supervision = Supervision(
+                on_progress=on_progress, may_replay=self._supervision.may_replay
+            )
             seed = np.random.SeedSequence([self._seed, number, *member.label.encode()])
-            model.fit(rows, seed=int(seed.generate_state(1)[0]), on_epoch=lambda *_: pulse())
+            model.fit(rows, seed=int(seed.generate_state(1)[0]), on_epoch=lambda *_: on_progress())
             model.supervision = None
             models.append(model)
             scores.append(_finite(model, self._train.take(bag)))

@@ -66,7 +66,7 @@ class Command(Method):
             environment = {**os.environ, "PWD": str(folder), **self._cards(supervision)}
             try:
                 with running(
-                    arguments, scratch, folder, environment, output, supervision.pulse
+                    arguments, scratch, folder, environment, output, supervision.on_progress
                 ) as end:
                     supervision.usage = Usage(end.seconds, end.peak_memory_mb)
                     places = scratch, data.parent
@@ -89,7 +89,7 @@ class Command(Method):
     def _cards(self, supervision: Supervision) -> dict[str, str]:
         """A Ray worker sees only its own already, but the driver's process sees them all."""
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
-        own = visible[: supervision.cards] if self.uses_gpu and not supervision.cpu_only else []
+        own = visible[: supervision.gpu_count] if self.uses_gpu and not supervision.cpu_only else []
         self.device_name = "unknown" if any(own) else "cpu"
         return {"CUDA_VISIBLE_DEVICES": ",".join(own)}
 

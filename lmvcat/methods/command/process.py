@@ -35,7 +35,7 @@ def running(
     folder: Path,
     environment: Mapping[str, str],
     output: IO[bytes],
-    pulse: Callable[[], None],
+    on_progress: Callable[[], None],
 ) -> Iterator[Ending]:
     """Yields once the program has ended. Afterwards `scratch` is gone, however this ends."""
     reading, writing = os.pipe()
@@ -43,7 +43,7 @@ def running(
         options = {"cwd": folder, "env": environment, "stdout": output, "stderr": output}
         with _guard("run", writing, scratch, *arguments, **options):
             while not select.select([report], [], [], _PULSE_SECONDS)[0]:
-                pulse()
+                on_progress()
             yield Ending(**json.loads(report.readline() or '{"code": -9}'))
         report.read()  # until the guard has cleaned up
 

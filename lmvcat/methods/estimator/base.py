@@ -60,10 +60,10 @@ class TableMethod(Method):
     @abstractmethod
     def score(self, table: np.ndarray) -> np.ndarray: ...
 
-    def pulse(self) -> None:
+    def on_progress(self) -> None:
         """Between the parts of a fit, so that a study can stop it."""
         if self.supervision:
-            self.supervision.pulse()
+            self.supervision.on_progress()
 
 
 def thread_count() -> int:

@@ -77,7 +77,7 @@ class Logistic(_Linear):
             last = labels[-len(own.coef_) :]  # the first of two classes keeps the logit 0
             arrays["weights"][last], arrays["bias"][last] = own.coef_, own.intercept_
             arrays["learned"][labels] = True
-            self.pulse()
+            self.on_progress()
         if factor is not None:
             of_rows = solve_triangular(factor, arrays["weights"].T, trans="T", lower=True)
             arrays["weights"] = of_rows.T.astype(np.float32) @ table
@@ -119,7 +119,7 @@ class Lasso(_Linear):
             (label,), (columns, own) = target.labels, self._solve(table, target, seed)
             arrays["weights"][label, columns] = own.coef_[0]
             arrays["bias"][label], arrays["learned"][label] = own.intercept_[0], True
-            self.pulse()
+            self.on_progress()
         return arrays
 
     def _solve(self, table: np.ndarray, target: Target, seed: int) -> tuple[np.ndarray, Any]:

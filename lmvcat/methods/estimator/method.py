@@ -65,7 +65,7 @@ class Estimator(TableMethod):
             for number, target in enumerate(targets(train)):
                 fitted.append(self._fitted(table, target, train, seed))
                 scorer[target.labels] = number
-                self.pulse()
+                self.on_progress()
         self.fitted = fitted
         return {"scorer": scorer}
 

@@ -62,7 +62,7 @@ class ExtraTrees(TableMethod):
                 tree[name] += n_nodes
             trees.append(tree)
             n_nodes += len(tree["feature"])
-            self.pulse()
+            self.on_progress()
         forest = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
         return forest | {"positive": labels[rows] == 1, "known": known[rows]}
 

@@ -136,7 +136,8 @@ class Capacity:
         unmet = [on_gpu for on_gpu in kinds if not any(self._fits(n, on_gpu) for n in nodes)]
         if not unmet:
             self._stuck_since = None
-            return ""
+            are_all_taken = self._reserving and not self._reserved
+            return "waiting for a GPU that other jobs hold" if are_all_taken else ""
         request = self._request(unmet[0])
         self._stuck_since = self._stuck_since or time.monotonic()
         left = self._resources.wait_seconds - (time.monotonic() - self._stuck_since)

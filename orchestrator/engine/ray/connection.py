@@ -137,7 +137,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
             }
         stack.callback(_shut_down)
         with (
-            _own_sigterm_handler(),
+            _keeping_our_sigterm_handler(),
             contextlib.nullcontext() if cluster else _lean_start(was_imported),
         ):
             try:
@@ -164,7 +164,7 @@ def _token_setting() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _own_sigterm_handler() -> Iterator[None]:
+def _keeping_our_sigterm_handler() -> Iterator[None]:
     """`ray.init` sets a handler that exits at once. Ours is put back, and told of any signal."""
     ours = signal.getsignal(signal.SIGTERM)
     try:
@@ -191,7 +191,7 @@ def _lean_start(was_imported: bool) -> Iterator[None]:
     """What `ray.init` has no setting for. These are Ray's internals, so its version is pinned."""
     from ray._private.parameter import RayParams
 
-    from orchestrator.engine.ray.agent_port import passing_on
+    from orchestrator.engine.ray.start_node import passing_on
 
     # Left to pick their own ports, the agents get 15 s to start, or the node dies.
     names = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")

@@ -5,10 +5,11 @@ or from a network disk. With every port settled beforehand, there is nothing to 
 """
 
 import sys
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
 
-from ray.scripts import scripts
-
-from orchestrator.engine.ray.agent_port import passing_on
+from ray._private.services import start_ray_process
 
 _LISTEN_PORT = 6380
 _PORT_OPTIONS = [
@@ -19,7 +20,20 @@ _PORT_OPTIONS = [
 ]
 
 
+def passing_on(listen_port: int) -> AbstractContextManager[Any]:
+    """Tell a raylet that starts inside the one port that Ray takes and does not pass on."""
+
+    def start_process(command: list[str], kind: str, **options: Any) -> Any:
+        if kind == "raylet":
+            command.append(f"--dashboard_agent_listen_port={listen_port}")
+        return start_ray_process(command, kind, **options)
+
+    return mock.patch("ray._private.services.start_ray_process", start_process)
+
+
 def main() -> None:
+    from ray.scripts import scripts
+
     sys.argv = [*sys.argv[1:], *_PORT_OPTIONS]
     with passing_on(_LISTEN_PORT):
         scripts.main()

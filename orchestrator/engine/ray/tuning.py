@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # it loads Optuna, which can wait until the workers are start
 
 _PASS_SECONDS = 0.1  # between two passes over the workers, while nothing has changed
 _LAUNCH_SECONDS = 2  # for Ray to launch the first workers, before the driver gets ready itself
+_CORES_SECONDS = 15  # for a node to have a worker's cores, before another node is tried
 _MOST_FAILED_STARTS = 3  # in a row, for each worker that was starting
 # An idle worker goes once no search can release more trials, or where idle nodes cost money.
 _IDLE_SECONDS_AT_THE_END, _IDLE_SECONDS_ON_DEMAND = 60, 300
@@ -106,7 +107,7 @@ class _Process:
     trial: Any = None  # Tune's
     begun: Any = None  # the answer to its latest `begin`
     trials_run: int = 0
-    idle_since: float = 0.0
+    since: float = field(default_factory=time.monotonic)  # when it was asked for, or became idle
 
 
 class _Pool:
@@ -203,6 +204,7 @@ class _Pool:
                     raise _Finished
                 return True
             self._stop_idle_workers()
+            self._move_waiting_workers()
             self.capacity.survey(methods)
             running = {job.method for worker in placement.workers if (job := worker.job)}
             coordinator.refresh(self.capacity.check([*methods, *running]))
@@ -226,7 +228,7 @@ class _Pool:
                 placement.trial_ended(worker)
             else:
                 return TrialScheduler.CONTINUE
-            self._next_pass, self._processes[worker].idle_since = 0.0, time.monotonic()
+            self._next_pass, self._processes[worker].since = 0.0, time.monotonic()
             if report.free_gpu_mb is not None:
                 placement.note_free_memory(worker, report.free_gpu_mb)
             if report.is_spoiled:
@@ -305,9 +307,19 @@ class _Pool:
             return
         waiting = self.coordinator.methods_with_work()
         for worker, process in list(self._processes.items()):
-            has_idled = worker.method is None and time.monotonic() - process.idle_since > patience
+            has_idled = worker.method is None and time.monotonic() - process.since > patience
             if has_idled and not any(self._placement.can_run(worker, m) for m in waiting):
                 self._placement.stop(worker)
+
+    def _move_waiting_workers(self) -> None:
+        """Give up a start on a node whose cores other jobs hold, so that another node is tried."""
+        controller, placement = self._controller, self._placement
+        for worker, process in list(self._processes.items()) if len(placement.nodes) > 1 else ():
+            is_late = not worker.job and time.monotonic() - process.since > _CORES_SECONDS
+            actor = controller._trial_to_actor.get(process.trial) if is_late else None
+            if actor and not controller._actor_manager.is_actor_started(actor):
+                placement.refusals[worker.node] += 1
+                placement.stop(worker)
 
     @contextlib.contextmanager
     def _keeping_errors(self) -> Iterator[None]:

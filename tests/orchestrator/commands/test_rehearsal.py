@@ -47,3 +47,17 @@ def test_a_users_exception_shows_its_line(attempt):
 def test_a_mistake_that_still_trains_is_shown_once(attempt):
     said = attempt(SOURCE.replace("codes * present", "codes"), 0, ablations=["no_label_mask"])
     assert said.count("scores change with an absent view's content") == 1
+
+
+def test_the_estimate_divides_the_work_among_the_gpus_that_it_finds(attempt, monkeypatch):
+    def estimate(gpus):
+        monkeypatch.setattr("orchestrator.engine.machine.count_gpus", lambda: gpus)
+        said = attempt(SOURCE, 0, params={"epochs": 10**8}, folds=64, resources={})
+        found = re.search(r"about ([\d.]+) h .*'s (\d) GPU\(s\), (\d+) at .* is ([\d.]+) h", said)
+        hours, found_gpus, at_once, work = map(float, found.groups())
+        return round(work / hours), found_gpus, at_once
+
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    monkeypatch.setattr("orchestrator.engine.machine.peak_gpu_memory_mb", lambda: 2000.0)
+    monkeypatch.setattr("orchestrator.engine.machine.free_gpu_memory_mb", lambda: 8000.0)
+    assert [estimate(1), estimate(4)] == [(1, 1, 2), (4, 4, 8)]
