@@ -80,6 +80,11 @@ class Placement:
         self._say, self._said = say, set[tuple[str, str, int]]()
         self._most = resources.max_concurrent or math.inf
         self._wants_gpu = _gpu_users(planner, specs) if resources.gpus != 0 else set()
+        self._final_trials = sum(
+            config.folds
+            for config in planner.plan.configs
+            if config.method in self._wants_gpu and config.searches
+        )
         # A user's code may change anything in its process, so it shares no worker with other code.
         self._codes = {
             label: spec.code.digest and (spec.name, spec.code.digest, label in self._wants_gpu)
@@ -96,11 +101,12 @@ class Placement:
     def needs_gpus(self) -> bool:
         return any(map(self.uses_gpu, self._wants_gpu))
 
-    def count_gpus_wanted(self, methods: Iterable[str]) -> int:
-        """Count the GPUs that the running and the ready trials could keep busy."""
+    def count_gpus_wanted(self, methods: Iterable[str], ahead: bool) -> int:
+        """Count the GPUs that trials could keep busy now, or with `ahead`, after the searches."""
         ready = sum(self._planner.count_ready(m) for m in methods if self.uses_gpu(m))
         running = sum(1 for worker in self.workers if worker.job and worker.is_on_gpu)
-        return int(min(ready + running, self._most))
+        later = self._final_trials if ahead and self._planner.is_searching else 0
+        return int(min(max(ready + running, later), self._most))
 
     def count_waiting(self, method: str, surplus: bool = True) -> int:
         """Count the method's ready trials for which no worker is starting."""
@@ -112,11 +118,15 @@ class Placement:
     def dispatch(self, methods: Iterable[str], take: Take) -> None:
         """Give trials to idle workers, and start workers for the trials that still have room."""
 
-        def urgency(method: str) -> tuple[bool, float]:
-            chain_seconds = self._planner.chain_length(method) * self.sharing.seconds(method)
-            return self.uses_gpu(method), chain_seconds
+        def chain_seconds(method: str) -> float:
+            return self._planner.chain_length(method) * self.sharing.seconds(method)
 
-        methods = sorted(methods, key=urgency, reverse=True)
+        methods = sorted(methods, key=chain_seconds, reverse=True)
+        # A CPU trial gets no worker whose cores a GPU is waiting for.
+        self._dispatch([method for method in methods if self.uses_gpu(method)], take)
+        self._dispatch([method for method in methods if not self.uses_gpu(method)], take)
+
+    def _dispatch(self, methods: list[str], take: Take) -> None:
         turns = [(method, surplus) for surplus in (False, True) for method in methods]
         for method, surplus in turns:
             while self._give_trial(method, surplus, take):
@@ -239,6 +249,8 @@ class Placement:
             counts = Counter(worker.node for worker in self.workers)
             nodes = sorted(self.nodes, key=lambda node: counts[node] / (node.cpus or 1))
             places = [(n, self._gpu_for_later(n, code)) for n in nodes if self._has_cpu_room(n)]
+        if self._most < math.inf:  # each of these few workers must be able to serve a GPU
+            places.sort(key=lambda place: place[1] is None)
         places.sort(key=lambda place: self.refusals[place[0]])
         for may_replace in (False, True):
             for node, gpu in places:
@@ -265,7 +277,7 @@ class Placement:
 
     def _in_the_way(self, new: Worker) -> list[Worker] | None:
         """Return the idle workers that must go for a new one, or None if it cannot fit."""
-        idle = [worker for worker in self.workers if worker.method is None]
+        idle = [w for w in self.workers if w.method is None and not _is_as_useful(w, new)]
         lacking = new.cpus - new.node.cpus
         lacking += sum(worker.cpus for worker in self.workers if worker.node == new.node)
         leaving = []
@@ -275,7 +287,9 @@ class Placement:
                 lacking -= worker.cpus
         if lacking > _ROUNDING:
             return None
-        return leaving or (idle[:1] if len(self.workers) >= self._most else [])
+        if leaving or len(self.workers) < self._most:
+            return leaving
+        return idle[:1] or None
 
     def _trials_a_gpu(self, gpu: Gpu, method: str) -> int:
         return self.sharing.trials_a_gpu(method, gpu.node, gpu.free_mb)
@@ -305,6 +319,13 @@ class Placement:
         if worker.method and worker.job and worker.is_on_gpu:
             return self.sharing.need_mb(worker.method) or PROCESS_MB
         return PROCESS_MB if worker.has_used_gpu else 0
+
+
+def _is_as_useful(worker: Worker, new: Worker) -> bool:
+    """Say whether replacing a worker would only move it to a GPU that has about as many."""
+    if worker.code != new.code or not (worker.gpu and new.gpu):
+        return False
+    return len(worker.gpu.workers) <= len(new.gpu.workers) + 1
 
 
 def _affinity(workers: list[Worker]) -> Preference:

@@ -106,7 +106,7 @@ class Capacity:
         """Hold as many GPUs as the trials can use, and give back those that have no worker."""
         placement, size = self._placement, self._placement.sharing.gpus_a_trial
         present = sum(int(node.gpus // size) for node in placement.nodes if self._fits(node, True))
-        wanted = min(placement.count_gpus_wanted(methods), present)
+        wanted = min(placement.count_gpus_wanted(methods, ahead=not self.gives_nodes_back), present)
         while len(self._reserved) + len(self._reserving) < wanted:
             group = placement_group([{"GPU": size}])
             inside = PlacementGroupSchedulingStrategy(group)

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from benchmarks.simulated_cluster import Costs, SimulatedCluster
 from orchestrator.engine.sharing import Node
@@ -118,3 +120,34 @@ def test_the_longest_chain_starts_first(cluster):
     searching = {"sip": {"search": {"trials": 12}}}
     tally = cluster((2, 1), study={"folds": 4, "baselines": searching}).run_study()
     assert [method for method, _ in tally.started[:2]] == ["sip", "sip"]
+
+
+@pytest.mark.parametrize("baseline", ["prior", "toy_method:Toy"])
+def test_cpu_trials_give_way_to_a_gpu_that_has_room(cluster, baseline):
+    slow = replace(COSTS, cpu_trial=15)
+    tally = cluster((8, 1), study={"baselines": [baseline]}, costs=slow).run_study()
+    order = [method for method, _ in tally.started]
+    assert tally.most_on_a_gpu == 8
+    assert order[:30].count("lmvcat") >= 20
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    sizes=st.lists(st.tuples(st.integers(2, 9), st.integers(0, 3)), min_size=1, max_size=3),
+    most=st.none() | st.integers(1, 9),
+    share=st.sampled_from([None, 0.25, 1]),
+    seconds=st.sampled_from([1, 100]),
+)
+def test_any_cluster_ends_the_study_within_its_limits(cluster, sizes, most, share, seconds):
+    study = {"folds": 4, "search": {"trials": 10}, "baselines": ["prior", "sip"]}
+    share = share if any(gpus for _, gpus in sizes) else None
+    costs = replace(COSTS, cpu_trial=seconds)
+    simulated = cluster(*sizes, study=study, costs=costs, max_concurrent=most, gpus=share)
+    tally, placement = simulated.run_study(), simulated.placement
+    assert len(placement.workers) <= (most or 999)
+    assert tally.most_on_a_gpu <= (1 / share if share else 8)
+    # Under `max_concurrent`, a worker on a node with no GPU gives way to one on a GPU.
+    if not most or len({bool(gpus) for _, gpus in sizes}) == 1:
+        assert tally.workers_started == len(placement.workers)  # none was replaced
+    for node in placement.nodes:
+        assert sum(w.cpus for w in placement.workers if w.node == node) <= node.cpus + 1e-6
