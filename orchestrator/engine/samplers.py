@@ -6,8 +6,8 @@ from orchestrator.planning.keys import Keys
 from orchestrator.planning.planner import Planner, params_at
 from orchestrator.records.formats import Curves, Params, Search
 from orchestrator.records.store import Store
+from orchestrator.search.initial_points import count_initial
 from orchestrator.search.sampling import SamplerAndPruner
-from orchestrator.search.starts import count_unguided
 from orchestrator.search.winners import distance
 
 
@@ -36,7 +36,7 @@ class Samplers:
         chosen, turn = None, (search.id, number)
         if search.sampler == "gp" and turn not in self._proposing:
             pool = self._planner.turns.pools[search.pool]
-            if number < count_unguided(search, len(pool)):
+            if number < count_initial(search, len(pool)):
                 chosen = self._initial_point(search, number, pool)
             else:
                 self._start_proposing(search, number, pool)
@@ -58,7 +58,7 @@ class Samplers:
             return search.start
         ids = [other.id for other in sorted(pool, key=lambda other: other.condition)]
         place = (number - 1) * len(pool) + ids.index(search.id)
-        return gaussian.spread_start(search, place, self[ids[0]].seed_of(0))
+        return gaussian.initial_point(search, place, self[ids[0]].seed_of(0))
 
     def _start_proposing(self, search: Search, number: int, pool: list[Search]) -> None:
         from orchestrator.search import gaussian

@@ -1,6 +1,6 @@
 """Which search proposes next. They take turns, so that each sees results between its proposals.
 
-With `parallel`, a guided candidate waits for the unguided ones to end, and then for a free place.
+With `parallel`, a guided candidate waits for the initial points to end, and then for a free place.
 Without it, a candidate that would run beside too many others to learn from them is a surplus one.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from orchestrator.records.formats import Configuration, Search
-from orchestrator.search.starts import count_unguided
+from orchestrator.search.initial_points import count_initial
 
 Pool = tuple[object, ...]
 Preference = Callable[[Search | Configuration, int], int]  # for a group's fold; higher goes first
@@ -49,9 +49,9 @@ class Turns:
         """Count the trials of the candidates that could be proposed now."""
         counts: Counter[Pool] = Counter()
         for search, numbers in self._waiting[method]:
-            unguided = self._unguided(search)
-            if search.parallel and numbers[0] < unguided:
-                counts[search.pool] += sum(number < unguided for number in numbers) * search.folds
+            initial = self._initial(search)
+            if search.parallel and numbers[0] < initial:
+                counts[search.pool] += sum(number < initial for number in numbers) * search.folds
             else:
                 room = self._room(search, numbers[0], surplus) * search.folds - counts[search.pool]
                 counts[search.pool] += int(max(0, min(room, len(numbers) * search.folds)))
@@ -100,19 +100,19 @@ class Turns:
     def trial_ended(self, search: Search, number: int) -> None:
         self._unfinished[search.pool] -= Counter([(search.id, number)])
 
-    def _unguided(self, search: Search) -> int:
-        return count_unguided(search, len(self.pools[search.pool]))
+    def _initial(self, search: Search) -> int:
+        return count_initial(search, len(self.pools[search.pool]))
 
     def _room(self, search: Search, number: int, surplus: bool = True) -> float:
         """Count the candidates that may start now, from this one on."""
-        unguided, unfinished = self._unguided(search), self._unfinished[search.pool]
+        initial, unfinished = self._initial(search), self._unfinished[search.pool]
         if search.parallel is None:
-            if surplus or unguided >= search.budget:
+            if surplus or initial >= search.budget:
                 return math.inf
-            return max(0, unguided - number, _useful_at_once(search) - len(unfinished))
-        if number < unguided:
+            return max(0, initial - number, _useful_at_once(search) - len(unfinished))
+        if number < initial:
             return math.inf
-        if any(other < unguided for _, other in unfinished):
+        if any(other < initial for _, other in unfinished):
             return 0
         return max(0, search.parallel - len(unfinished))
 

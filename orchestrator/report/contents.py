@@ -76,8 +76,9 @@ def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]
             logger.warning("%s", remarks[0])
     if lacking := listing(picture.name for picture in every_picture if picture.lacks_font):
         remarks.append(
-            f"No installed font has some characters of the names in {lacking}. Install Noto "
-            "(Debian: fonts-noto-core and fonts-noto-cjk), delete the report folder, and run "
+            f"No installed font has some characters of the names in {lacking}. Install one "
+            "(Debian: fonts-noto-core, or fonts-wqy-microhei for Chinese, Japanese and Korean), "
+            "delete the report folder, and run "
             "`lmvcat-sweep report`."
         )
         logger.warning("%s", remarks[-1])

@@ -19,7 +19,7 @@ from orchestrator.report.wording import (
     grouped,
     place_of,
 )
-from orchestrator.search.starts import recorded_unguided
+from orchestrator.search.initial_points import recorded_initial
 from orchestrator.search.winners import chooses_by_surrogate
 
 _GUIDES: dict[str, list[Piece]] = {
@@ -91,7 +91,7 @@ def _budgets(results: Results) -> Iterator[Piece]:
 def _budget(results: Results, search: Search, pooled: int) -> Iterator[Piece]:
     yield counted(search.budget, "candidate")
     preset = int(search.start is not None)
-    drawn = min(search.budget, recorded_unguided(results, search, pooled)) - preset
+    drawn = min(search.budget, recorded_initial(results, search, pooled)) - preset
     guided = search.budget - drawn - preset
     if search.sampler == "grid":
         yield " from a grid"

@@ -9,7 +9,7 @@ from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.results import Results
 from orchestrator.report.wording import Names, chosen_by, grouped, listing
-from orchestrator.search.starts import recorded_unguided
+from orchestrator.search.initial_points import recorded_initial
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import grid_size, is_number, position
 
@@ -30,8 +30,8 @@ def search_warnings(results: Results) -> Iterator[str]:
 def is_all_random(results: Results, search: Search) -> bool:
     """Its budget ends before its sampler would start to follow the results."""
     pooled = sum(other.pool == search.pool for other in results.plan.searches)
-    unguided = recorded_unguided(results, search, pooled if search.share else 1)
-    return search.sampler in ("tpe", "gp") and unguided >= search.budget
+    initial = recorded_initial(results, search, pooled if search.share else 1)
+    return search.sampler in ("tpe", "gp") and initial >= search.budget
 
 
 def _shared(name: str, searches: list[Search]) -> Iterator[str]:

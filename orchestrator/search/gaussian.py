@@ -79,7 +79,7 @@ def _estimated(history: dict[int, Attempt]) -> Iterator[Observation]:
             yield Observation(number, attempt.point, estimate)
 
 
-def spread_start(search: Search, place: int, seed: int) -> Params:
+def initial_point(search: Search, place: int, seed: int) -> Params:
     """That point of a scrambled Sobol sequence. Random ones can all lie in a poor region."""
     sequence = torch.quasirandom.SobolEngine(len(search.space), scramble=True, seed=seed)
     shares = sequence.draw(place + 1)[-1].tolist()

@@ -10,8 +10,8 @@ from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Curves, Params, Search
 from orchestrator.search.history import Attempt, best_and_latest
+from orchestrator.search.initial_points import TPE_INITIAL
 from orchestrator.search.nearby import nearest_allowed
-from orchestrator.search.starts import TPE_RANDOM_STARTS
 from orchestrator.search.translation import (
     STATES,
     decoded,
@@ -79,7 +79,7 @@ class SamplerAndPruner:
         self._study.sampler = (
             optuna.samplers.RandomSampler(seed)
             if search.sampler == "random"
-            else optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_RANDOM_STARTS)
+            else optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_INITIAL)
         )
         self._trials[number] = trial = self._study.ask(self._distributions)
         asked = self._decoded(trial.params)

@@ -63,7 +63,7 @@ def _draw_scores(found: RatioSearch, numbers: Numbers, shown: str, axes: Axes) -
     else:
         colours = "viridis" if shown == score else "Oranges"
         bands = axes.contourf(*ticks, values.reshape(len(ticks[0]), -1).T, 8, cmap=colours)
-        axes.figure.colorbar(bands, ax=axes, label=shown, format="%.3f")
+        axes.figure.colorbar(bands, ax=axes, label=shown)
     axes.plot(
         *dots,
         "o",

@@ -256,5 +256,5 @@ def test_a_name_takes_a_font_that_has_it_or_the_page_asks_for_one(tmp_path, name
     study.config(noisy(0.5))
     study.config(noisy(0.4), name)
     page = write_report(study.results())
-    assert ("Install Noto" in page.read_text(encoding="utf-8")) != is_drawn
+    assert ("fonts-noto-core" in page.read_text(encoding="utf-8")) != is_drawn
     assert (b"DejaVu" in (page.parent / "figures/forest-ablations.pdf").read_bytes()) == is_drawn

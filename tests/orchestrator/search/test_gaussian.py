@@ -9,7 +9,7 @@ from orchestrator.driver import dry_run
 from orchestrator.engine.jobs import Outcome
 from orchestrator.report.search_warnings import is_all_random
 from orchestrator.search import gaussian
-from orchestrator.search.starts import recorded_unguided
+from orchestrator.search.initial_points import recorded_initial
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.loading import load_study
 from tests.orchestrator.in_process import prepare
@@ -40,10 +40,10 @@ def test_the_report_counts_the_starts_that_a_stored_search_had(new_lab):
     lab = new_lab(conditions={"view_missing": [0, 0.1, 0.2, 0.3]}, search=SHARED | {"trials": 4})
     results = searched(lab, hill)
     search = results.plan.searches[0]
-    assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (4, True)
+    assert (recorded_initial(results, search, 4), is_all_random(results, search)) == (4, True)
     for record in results.records.values():
         record.shared_initial_points = 4
-    assert (recorded_unguided(results, search, 4), is_all_random(results, search)) == (2, False)
+    assert (recorded_initial(results, search, 4), is_all_random(results, search)) == (2, False)
 
 
 def test_proposals_follow_the_order_of_the_scores_and_not_their_sizes(new_lab):
