@@ -20,6 +20,8 @@ from orchestrator.study.schema import Resources
 
 CPU_TRIAL_MEMORY = 2**30  # holds back a machine with many cores and little memory
 _ROUNDING = 1e-6
+_WORTH_A_START = 20  # seconds of a trial, about twice what a worker takes to start
+_UNEVEN = 0.5  # trials of work between two GPUs
 _ALIKE = 0.05  # trials: between GPUs whose work differs by less, a worker's affinity decides
 
 Take = Callable[[list[str], bool, Preference | None], Job | None]
@@ -206,6 +208,11 @@ class Placement:
         work = self._with_room(gpus, method, surplus)
         least = min(work.values(), default=0)
         best = {gpu for gpu in work if work[gpu] <= least + _ALIKE}
+        if best and self._most == math.inf and self.sharing.seconds(method) > _WORTH_A_START:
+            # A trial cannot move later, so it waits for a worker on a GPU that has much less to do.
+            anywhere = min(self._with_room(self.gpus, method, surplus).values())
+            if least > anywhere + _UNEVEN:
+                best = {gpu for gpu in best if not any(worker.job for worker in gpu.workers)}
         found = [worker for worker in idle if worker.gpu in best]
         # A worker that has used its GPU holds some of that memory already.
         warm = {worker.gpu for worker in found if worker.has_used_gpu}
