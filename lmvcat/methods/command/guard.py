@@ -27,6 +27,7 @@ def run(report: int, folder: str, *arguments: str) -> None:
     """Run a program, and report how it ended. None of its processes is left, and no `folder`."""
     if sys.platform == "linux":  # so that one which leaves its parent still comes to us
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # a Ray worker blocks SIGINT
     began = time.monotonic()
     facts: dict[str, object] = {}
     try:

@@ -28,6 +28,8 @@ SCORE_FILES = ("scores.npy", "scores.mat", "scores.csv")
 
 _KEPT_BYTES, _SHOWN_CHARACTERS = 1_000_000, 300  # of the end of its output
 _PLAIN_LOGITS = 20
+# A script may print its environment, and its output goes to MLflow.
+_SECRETS = ("RAY_AUTH_", "MLFLOW_TRACKING_")
 
 
 class Command(Method):
@@ -63,7 +65,7 @@ class Command(Method):
             folder, out = self._laid_out(scratch)
             given = {"data": str(data), "folds": str(folds), "out": str(out), "seed": seed}
             arguments = filled(self.arguments, self.params.model_dump() | given)
-            environment = {**os.environ, "PWD": str(folder), **self._cards(supervision)}
+            environment = {**_inherited(), "PWD": str(folder), **self._gpus(supervision)}
             try:
                 with running(
                     arguments, scratch, folder, environment, output, supervision.on_progress
@@ -78,15 +80,15 @@ class Command(Method):
 
     def _laid_out(self, scratch: Path) -> tuple[Path, Path]:
         folder, out = scratch / "folder", scratch / "out"
-        for own in (folder, out):
-            own.mkdir()
+        for path in (folder, out):
+            path.mkdir()
         for name, content in self.files.items():
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             path.chmod(0o700)  # any of them may be the program
         return folder, out
 
-    def _cards(self, supervision: Supervision) -> dict[str, str]:
+    def _gpus(self, supervision: Supervision) -> dict[str, str]:
         """A Ray worker sees only its own already, but the driver's process sees them all."""
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
         own = visible[: supervision.gpu_count] if self.uses_gpu and not supervision.cpu_only else []
@@ -119,6 +121,14 @@ def command_method(
         params = create_model("Params", __base__=Settings, **fields)
     members = {"arguments": arguments, "files": files, "uses_gpu": gpu, "gives_logits": logits}
     return type("Command", (Command,), {"Params": params, "__module__": __name__, **members})
+
+
+def _inherited() -> dict[str, str]:
+    """Return our environment without Ray's token, Ray's debugger and the tracker's login."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(_SECRETS)}
+    if variables.get("PYTHONBREAKPOINT", "").startswith("ray."):
+        del variables["PYTHONBREAKPOINT"]
+    return variables
 
 
 def _end_of(output: IO[bytes]) -> bytes:

@@ -108,7 +108,7 @@ class SharedFolder:
                     return _guard("keep", os.dup(file.fileno()), self._path, **quiet)
 
     def _make_room(self) -> None:
-        for folder in sorted(self._path.glob("[!.]*/"), key=lambda own: own.stat().st_mtime):
+        for folder in sorted(self._path.glob("[!.]*/"), key=lambda path: path.stat().st_mtime):
             if shutil.disk_usage(self._path).free < _ROOM:
                 with suppress(BlockingIOError), self._lock(folder.name, wait=False):
                     remove(folder)
