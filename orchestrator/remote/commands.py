@@ -132,7 +132,8 @@ class _RemoteStudy:
         if not state["ray_is_up"]:
             raise InputError(f"Ray is not running on the head, {self.login.address}. Run: {ray_up}")
         # Only this machine's files count: `ray up` never deletes one from the head.
-        differing = [n for n, own in source_fingerprints().items() if state["code"].get(n) != own]
+        ours = source_fingerprints()
+        differing = [name for name in ours if state["code"].get(name) != ours[name]]
         if differing:
             more = f" and {len(differing) - 1} more" if differing[1:] else ""
             raise InputError(
@@ -166,7 +167,14 @@ class _RemoteStudy:
     def ui(self, port: int | None) -> int:
         from orchestrator.tracking.ui import experiment_link
 
-        uri = self.login.ask("tracker", name=self._name)
+        answer = self.login.ask("tracker", name=self._name)
+        if isinstance(answer, str):
+            raise InputError(
+                "The head has an earlier release, whose MLflow answers anyone who can log in "
+                f"there. Send this one with `ray up {self.login.cluster_file}`, which restarts the "
+                "cluster and MLflow."
+            )
+        uri, token = answer
         server, experiment = urlsplit(uri), self.login.ask("experiment", name=self._name)
         if server.hostname not in (LOOPBACK, "localhost"):
             if port:
@@ -178,7 +186,7 @@ class _RemoteStudy:
         try:
             with self.login.tunnel(port, head_port) as ssh:
                 base_url = server._replace(netloc=f"{LOOPBACK}:{port}").geturl()
-                _say(experiment_link(base_url, experiment))
+                _say(experiment_link(base_url, experiment, token))
                 _say("Press Ctrl-C to close the tunnel.")
                 ssh.wait()
         except Interrupted:

@@ -93,19 +93,20 @@ def experiment(name: str) -> str:
     return uris.experiment_name(Store(RUNS, name).read_plan())
 
 
-def tracker(name: str) -> str:
-    """The address of the MLflow server that shows the study, as the head reaches it."""
+def tracker(name: str) -> tuple[str, str]:
+    """Return the address of the study's MLflow as the head reaches it, and our server's token."""
     from orchestrator.tracking import uris
 
     uri = Store(RUNS, name).read_plan().study.tracking.get("uri")
     if not uri or uris.own_database(uri, RUNS):
-        return f"http://127.0.0.1:{mlflow_server.start()}"
+        port, token = mlflow_server.start()
+        return f"http://127.0.0.1:{port}", token
     if not uris.is_server(uri):
         raise InputError(
             f"'{name}' tracks into {uri}, which the head's MLflow server does not show. Run "
             "`lmvcat-sweep ui` on the head, and forward its port with `ssh -L`."
         )
-    return uri
+    return uri, ""
 
 
 VERBS: dict[str, Callable[..., Any]] = {

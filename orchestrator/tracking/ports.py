@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import closing, suppress
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 
 from lmvcat.errors import InputError
@@ -18,9 +19,10 @@ def free_port(asked: int | None = None) -> int:
 
 
 def answers(port: int, timeout: float) -> bool:
+    """Whether our server is up. It refuses this request, which has no token."""
     try:
         with closing(HTTPConnection(LOOPBACK, port, timeout=timeout)) as connection:
             connection.request("GET", "/health")
-            return connection.getresponse().status == 200
+            return connection.getresponse().status == HTTPStatus.UNAUTHORIZED
     except (OSError, HTTPException):
         return False

@@ -1,6 +1,7 @@
-"""A light MLflow server on loopback, and links into it."""
+"""Running MLflow's server on loopback, and links into it."""
 
-import os
+import json
+import secrets
 import signal
 import subprocess
 import sys
@@ -26,41 +27,51 @@ _TRAINING_PAGES = "workflowType=machine_learning"
 _KEEPING_COLUMNS = "If Reload or Back loses a view's columns, pick the view again from the menu."
 
 
-def experiment_link(base_url: str, study_name: str) -> str:
+def new_token() -> str:
+    return secrets.token_hex(24)
+
+
+def experiment_link(base_url: str, study_name: str, token: str = "") -> str:
     """A link to the study's runs, or to the list of experiments if the server does not name it."""
-    return _link(base_url, _route_to_runs(base_url, study_name))
+    return _link(base_url, token, _route_to_runs(base_url, token, study_name))
 
 
-def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None]) -> None:
+def serve_ui(
+    store: Store, uri: str, port: int | None, say: Callable[[str], None], token: str = ""
+) -> None:
     """Serve until Ctrl-C or SIGTERM. A tracking server has its own UI, so it only gets a link."""
     uri, name = passwords.with_password(uri), store.name
     with suppress(LmvcatError):  # a study that has yet to start
         name = uris.experiment_name(store.read_plan())
     if uris.is_server(uri):
         sync_if_killed(store, uri, say)
-        _say_link(uri, uri, name, say)
+        _say_link(uri, "", uri, name, say)
         return
     quieten_mlflow()
-    port = free_port(port)
+    port, token = free_port(port), token or new_token()
+    artifacts = (store.out.resolve() / uris.ARTIFACTS_FOLDER).as_uri()
+    settings = {"uri": passwords.escaped(uri), "artifacts": artifacts, "port": port, "token": token}
     with _stop_signals() as stopped, tempfile.TemporaryFile("w+", errors="replace") as output:
         say("Starting MLflow...")
         if path := uris.own_database(uri, store.out):
             prepare_database(path, say)
         server = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", "server", "--workers=1"],
-            env=os.environ | _server_settings(store, uri, port),
-            stdin=subprocess.DEVNULL,
+            [sys.executable, "-P", "-m", "orchestrator.tracking.server"],
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
         )
         processes = {psutil.Process(server.pid)}
         try:
+            assert server.stdin
+            with server.stdin:
+                server.stdin.write(json.dumps(settings).encode())
             ready = False
             while server.poll() is None and not stopped.wait(0.2):
                 sync_if_killed(store, uri, say)
                 if not ready and (ready := answers(port, timeout=1)):
                     processes |= _descendants(processes)
-                    _say_link(f"http://{LOOPBACK}:{port}", uri, name, say)
+                    _say_link(f"http://{LOOPBACK}:{port}", token, uri, name, say)
                     say(_KEEPING_COLUMNS)
                     say("Press Ctrl-C to stop.")
         finally:
@@ -71,23 +82,11 @@ def serve_ui(store: Store, uri: str, port: int | None, say: Callable[[str], None
             raise LmvcatError(f"The MLflow server for {passwords.redact(uri)} stopped:\n{ending}")
 
 
-def _server_settings(store: Store, uri: str, port: int) -> dict[str, str]:
-    # Not on the command line, where other users could read a database's password.
-    return {
-        "MLFLOW_BACKEND_STORE_URI": passwords.escaped(uri),
-        "MLFLOW_ARTIFACTS_DESTINATION": (store.out.resolve() / uris.ARTIFACTS_FOLDER).as_uri(),
-        "MLFLOW_HOST": LOOPBACK,
-        "MLFLOW_PORT": str(port),
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves a dozen processes
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "MLFLOW_MODEL_CATALOG_URI": "",  # or it fetches a list of language models from the web
-        "MLFLOW_CONFIGURE_LOGGING": "true",
-    }
-
-
-def _say_link(base_url: str, uri: str, study_name: str, say: Callable[[str], None]) -> None:
-    route = _route_to_runs(base_url, study_name)
-    say(_link(base_url, route))
+def _say_link(
+    base_url: str, token: str, uri: str, study_name: str, say: Callable[[str], None]
+) -> None:
+    route = _route_to_runs(base_url, token, study_name)
+    say(_link(base_url, token, route))
     if route is None:
         say(
             f"MLflow at {passwords.redact(uri)} does not show '{study_name}'. If it is running, "
@@ -95,14 +94,15 @@ def _say_link(base_url: str, uri: str, study_name: str, say: Callable[[str], Non
         )
 
 
-def _route_to_runs(base_url: str, study_name: str) -> str | None:
+def _route_to_runs(base_url: str, token: str, study_name: str) -> str | None:
     """The UI knows an experiment by its number, which only the server can tell."""
     quieten_mlflow()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
 
+    url = base_url.replace("://", f"://link:{token}@", 1) if token else passwords.escaped(base_url)
     try:
-        found = MlflowClient(passwords.escaped(base_url)).get_experiment_by_name(study_name)
+        found = MlflowClient(url).get_experiment_by_name(study_name)
     except MlflowException:
         return None
     if found is None or found.lifecycle_stage != "active":
@@ -111,9 +111,10 @@ def _route_to_runs(base_url: str, study_name: str) -> str | None:
     return f"/experiments/{found.experiment_id}/runs?{_TRAINING_PAGES}{view}"
 
 
-def _link(base_url: str, route: str | None) -> str:
+def _link(base_url: str, token: str, route: str | None) -> str:
     route = route or f"/experiments?{_TRAINING_PAGES}"
-    return f"{passwords.redact(base_url).rstrip('/')}/#{route}"
+    query = f"?token={token}" if token else ""
+    return f"{passwords.redact(base_url).rstrip('/')}/{query}#{route}"
 
 
 @contextmanager

@@ -184,11 +184,13 @@ def test_workers_hold_no_data_and_no_results(lab, story):
 def test_mlflow_is_read_through_the_tunnel(lab, story):
     ui = lab.laptop.start(ask("ui") + " --port 5123")
     link = ui.wait_until(
-        lambda: re.search(r"(http://127.0.0.1:5123)/#/experiments/(\d+)/", ui.output), "a link"
+        lambda: re.search(r"(http://127.0.0.1:5123)/\?token=(\w+)#/experiments/(\d+)/", ui.output),
+        "a link",
     )
-    query = json.dumps({"experiment_ids": [link[2]]}).encode()
+    query = json.dumps({"experiment_ids": [link[3]]}).encode()
     address = f"{link[1]}/api/2.0/mlflow/runs/search"
-    answer = lab.laptop.run(_request(address, query))
+    assert "401" in lab.laptop.run(_request(address, query), expect=1)
+    answer = lab.laptop.run(_request(address, query, link[2]))
     ui.signal(signal.SIGINT)
     ui.finish()
 
@@ -207,8 +209,9 @@ def test_mlflow_is_read_through_the_tunnel(lab, story):
     assert "Connection refused" in direct
 
 
-def _request(address, body=None):
-    request = f"Request({address!r}, {body!r}, {{'Content-Type': 'application/json'}})"
+def _request(address, body=None, token=""):
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+    request = f"Request({address!r}, {body!r}, {headers!r})"
     code = f"from urllib.request import *; print(urlopen({request}).read().decode())"
     return shlex.join(["python", "-c", code])
 

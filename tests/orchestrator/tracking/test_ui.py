@@ -8,9 +8,11 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
+from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import numpy as np
 import psutil
@@ -100,7 +102,8 @@ def watched(tmp_path_factory, browser):
         wait_for(lambda: running_trials(default_uri(out)), seconds=900)
         with started(sweep, "ui", "watched", cwd=folder, **PIPED) as ui:
             link = next(line.strip() for line in ui.stdout if line.startswith("http"))
-            url = link.partition("/#")[0]
+            base, token = re.match(r"(.*)/\?token=(\w+)#", link).groups()
+            url = base.replace("://", f"://anyone:{token}@")
             (live,) = running_trials(url)
             curve = MlflowClient(url).get_metric_history(live.info.run_id, "curve.loss")
             shown = [progress_in(page := new_page(browser, link), "running")]
@@ -115,6 +118,8 @@ def watched(tmp_path_factory, browser):
                 ui=ui,
                 link=link,
                 url=url,
+                base=base,
+                token=token,
                 progress=shown,
                 live=live,
                 live_curve=curve,
@@ -167,8 +172,8 @@ def test_fault_07_an_open_ui_disturbs_nothing(watched):
     versions = {(run.data.tags.get("method"), run.data.tags.get("version")) for run in runs}
     assert versions == {("lmvcat", "v1"), ("held", None), (None, None)}
     (report,) = runs_of(watched.url, "watched", "tags.kind = 'report'")
-    address = f"{watched.url}/get-artifact?path=report/index.html&run_uuid={report.info.run_id}"
-    with urlopen(address) as shown:
+    address = f"{watched.base}/get-artifact?path=report/index.html&run_uuid={report.info.run_id}"
+    with urlopen(Request(address, headers={"Authorization": f"Bearer {watched.token}"})) as shown:
         assert shown.read() == (watched.results.store.folder / "report/index.html").read_bytes()
 
 
@@ -229,7 +234,9 @@ def test_two_summaries_compare_with_their_mean_curves(watched, page):
     runs = runs_of(watched.url, "watched", "tags.kind = 'summary' AND tags.method = 'lmvcat'")
     ids = quote(json.dumps([run.info.run_id for run in runs]))
     experiment = quote(json.dumps([runs[0].info.experiment_id]))
-    page.goto(f"{watched.url}/#/compare-runs?runs={ids}&experiments={experiment}")
+    page.goto(
+        f"{watched.base}/?token={watched.token}#/compare-runs?runs={ids}&experiments={experiment}"
+    )
     page.get_by_role("link", name="curve.loss").first.click()
     expect(page.locator(".scatterlayer .trace")).to_have_count(4)  # each raw and smoothed
 
@@ -253,13 +260,33 @@ def test_a_model_downloaded_in_a_new_process_gives_the_recorded_predictions(watc
     subprocess.run(
         [sys.executable, "-c", PREDICT, f"runs:/{run.info.run_id}/model", "scores.npy"],
         cwd=tmp_path,
-        env=os.environ | {"MLFLOW_TRACKING_URI": watched.url},
+        env=os.environ
+        | {"MLFLOW_TRACKING_URI": watched.base, "MLFLOW_TRACKING_TOKEN": watched.token},
         check=True,
     )
     folder = watched.results.store.trial_folder(run.data.tags["trial_key"])
     recorded = np.load(folder / "predictions.npz")["scores"]
     assert recorded.std(axis=0).min() > 1e-4
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), recorded, atol=1e-6)
+
+
+def test_nothing_is_answered_without_the_link(watched):
+    (report,) = runs_of(watched.url, "watched", "tags.kind = 'report'")
+    artifact = f"/get-artifact?path=report/index.html&run_uuid={report.info.run_id}"
+    cookie = f"lmvcat-ui-{watched.base.rpartition(':')[2]}"
+    wrong = [{"Authorization": "Bearer é"}, {"Authorization": "Basic !"}, {"Cookie": f"{cookie}="}]
+    for path in ("/", "/?token=", "/?token=0", "/api/2.0/mlflow/experiments/search", artifact):
+        for headers in ({}, *wrong):
+            with pytest.raises(HTTPError, match="401") as refusal:
+                urlopen(Request(watched.base + path, headers=headers))
+            assert b"lmvcat-sweep ui" in refusal.value.read()
+
+
+def test_the_token_is_in_no_file_and_on_no_command_line(watched):
+    for path in filter(Path.is_file, watched.results.store.out.rglob("*")):
+        assert watched.token.encode() not in path.read_bytes(), path
+    for process in psutil.Process(watched.ui.pid).children(recursive=True):
+        assert watched.token not in " ".join(process.cmdline())
 
 
 def test_a_port_in_use_is_refused(tmp_path):
@@ -271,7 +298,9 @@ def test_a_port_in_use_is_refused(tmp_path):
 def test_fault_18_the_ui_listens_on_loopback_only_and_leaves_no_process(watched):
     servers = psutil.Process(watched.ui.pid).children(recursive=True)
     sockets = [connection for server in servers for connection in server.net_connections()]
-    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    listening = [s.laddr for s in sockets if s.status == psutil.CONN_LISTEN]
+    assert [f"http://{ip}:{port}" for ip, port in listening] == [watched.base]
+    assert watched.base.startswith("http://127.0.0.1:")
     watched.ui.send_signal(signal.SIGTERM)
     assert watched.ui.wait(timeout=120) == 0
     assert [s for s in servers if s.is_running() and s.status() != psutil.STATUS_ZOMBIE] == []
