@@ -148,7 +148,8 @@ def test_the_section_takes_four_pages_and_all_of_it_suits_hyperref(tmp_path):
     assert len(list(pages.iter("page"))) <= 4
     assert min(float(font.get("size")) for font in pages.iter("fontspec")) >= 7
     assert not re.findall(r"Overfull.*|Reference .* undefined", log)
-    section = r"\input{made-up/report/experiments.tex}\input{made-up/report/figures/radar.tex}"
+    names = ("experiments", "figures/forest-baselines", "figures/forest-baselines.2")
+    section = "".join(rf"\input{{made-up/report/{name}.tex}}" for name in names)
     log, text = compiled(tmp_path, section, ",hyperref")
     assert not re.findall(r"duplicate|multiply|Reference .* undefined|too large", log)
     assert re.search(r"Figure \d+, continued", text)
