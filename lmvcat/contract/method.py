@@ -97,6 +97,9 @@ class Method(ABC):
     """Whether `fit` calls `on_epoch`. If not, its searches prune nothing."""
     can_be_saved: ClassVar[bool] = True
     """Whether it leaves a model that scores other rows, as `keep_models` and `refit` need."""
+    holds_training_data: ClassVar[bool] = True
+    """Whether a saved model may hold training rows or their labels, as a kernel method's does. If
+    so, it goes to no remote MLflow unless the study asks."""
     needs_test_features: ClassVar[bool] = False
     """If so, a study calls `score_fold` in place of `fit` and `predict_scores`."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -220,6 +223,7 @@ class Method(ABC):
             signature=self.signature,
             code_digest=_code_of(type(self)).digest,
             versions=self.library_versions(),
+            holds_training_data=self.holds_training_data,
         )
         write_model(Path(path), description, state, self.read_as)
 

@@ -48,6 +48,7 @@ class Description(BaseModel):
     """Of a user's class and its modules. Where there is none, the file has no such field."""
     versions: dict[str, str] = {}
     """The method's `library_versions`, likewise."""
+    holds_training_data: bool = True
 
 
 def write_model(

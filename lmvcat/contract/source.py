@@ -11,8 +11,10 @@ from itertools import groupby
 from typing import Any
 
 _INERT_FIELDS = ("kind", "type_comment", "type_ignores")
-# Only a study reads the first three, and the last changes how a step runs, not what it computes.
-DECLARATIONS = frozenset({"title", "ablations", "search_space", "fixed_step"})
+# Only a study reads these. `fixed_step` changes how a step runs, not what it computes.
+DECLARATIONS = frozenset(
+    {"title", "ablations", "search_space", "fixed_step", "holds_training_data"}
+)
 READ_DOCSTRINGS = frozenset({"__doc__", "getdoc", "getsource"})
 _HOLD_DATA = ("Enum", "Flag", "NamedTuple", "TypedDict", "BaseModel", "Params", "Settings")
 

@@ -12,6 +12,7 @@ class Prior(Method):
     """Scores every row with each label's frequency among the known training labels."""
 
     registered_name = "prior"
+    holds_training_data = False
 
     def fit(
         self,

@@ -41,6 +41,7 @@ class TorchMethod(Hooks):
     """
 
     Params: ClassVar[type[LoopParams]] = LoopParams
+    holds_training_data = False
     uses_gpu = True
     uses_torch = True
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {

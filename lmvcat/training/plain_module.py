@@ -13,7 +13,7 @@ from lmvcat.training.hooks import declares_fixed_step
 from lmvcat.training.method import TorchMethod
 from lmvcat.training.params import SWITCHES, LoopParams
 
-_PASSED_ON = ("search_space", "ablations", "title", "revision", "depends_on")
+_PASSED_ON = ("search_space", "ablations", "title", "revision", "depends_on", "holds_training_data")
 
 
 def is_module_class(found: object) -> bool:

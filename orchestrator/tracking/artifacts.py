@@ -14,7 +14,9 @@ from urllib.request import url2pathname
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from lmvcat.contract.saved import read_description
 from lmvcat.data.folds import Condition
+from lmvcat.errors import InputError
 from orchestrator.records.formats import Record
 from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
 from orchestrator.tracking import model_page
@@ -29,6 +31,7 @@ from orchestrator.tracking.layout import (
 )
 from orchestrator.tracking.packaging import MODEL_DATA, write_wrapper
 from orchestrator.tracking.sync_stamp import file_sizes, folder_digest
+from orchestrator.tracking.uris import is_database
 
 _REPORT = "report"
 _PLACE = ("dataset", "method", "variant", "fold", *vars(Condition()))
@@ -36,7 +39,7 @@ _LARGE = 1_000_000  # bytes
 
 
 def has_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> bool:
-    files, saved = _files_to_log(record, folder)
+    files, saved = _files_to_log(experiment, run, record, folder)
     if FILES_TAG not in run.tags or not _local_copies_are_whole(run.artifact_uri, files):
         return False
     return not saved or _has_model(experiment, run, saved)
@@ -46,7 +49,7 @@ def log_trial_files(
     experiment: Experiment, run: Run, record: Record, folder: Path, user_code: Path | None
 ) -> None:
     repository = get_artifact_repository(run.artifact_uri, tracking_uri=experiment.uri)
-    files, saved = _files_to_log(record, folder)
+    files, saved = _files_to_log(experiment, run, record, folder)
     for name, size in files.items():
         with experiment.uploading(size) if size > _LARGE else nullcontext():
             repository.log_artifact(str(folder / name), posixpath.dirname(name) or None)
@@ -96,7 +99,9 @@ def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
     experiment.set_tag(run, FILES_TAG, digest)
 
 
-def _files_to_log(record: Record, folder: Path) -> tuple[dict[str, int], dict[str, int]]:
+def _files_to_log(
+    experiment: Experiment, run: Run, record: Record, folder: Path
+) -> tuple[dict[str, int], dict[str, int]]:
     """The sizes of the run's files, and of its model's, by their names in MLflow.
 
     Curves are logged as metrics, and the user may have deleted files to save space.
@@ -104,7 +109,21 @@ def _files_to_log(record: Record, folder: Path) -> tuple[dict[str, int], dict[st
     names = [n for n in (RECORD_FILE, *record.files) if n != CURVES_FILE and (folder / n).is_file()]
     sizes = {name: (folder / name).stat().st_size for name in names}
     saved = {name: sizes.pop(name) for name in names if name.startswith(f"{MODEL_FOLDER}/")}
+    if saved and _must_stay_here(experiment, run, folder / MODEL_FOLDER):
+        experiment.held_back.add(record.method)
+        saved = {}
     return sizes, {MODEL_DATA + name.removeprefix(MODEL_FOLDER): n for name, n in saved.items()}
+
+
+def _must_stay_here(experiment: Experiment, run: Run, saved: Path) -> bool:
+    """Whether a model may hold training data, and would leave this machine unasked."""
+    is_local = is_database(experiment.uri) and _local_folder(run.artifact_uri)
+    if is_local or experiment.takes_training_data:
+        return False
+    try:
+        return read_description(saved).holds_training_data
+    except InputError:  # a method with a `save` of its own
+        return True
 
 
 def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bool:

@@ -68,6 +68,7 @@ class Tracker:
         self._store = store
         self._warn = warn
         self._pages_seen = 0
+        self._reported: set[str] = set()  # the methods whose models are known to be held back
         self._failures = 0  # since the last write
         self.experiment: Experiment | None = None
         self.changed: set[str] = set()
@@ -98,11 +99,19 @@ class Tracker:
                 self._pages_seen = max(page, self._pages_seen)
             self.experiment = experiment
         experiment = self.experiment
+        experiment.takes_training_data = bool(results.plan.study.tracking.get("models_with_data"))
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
             self._failures *= experiment.writes == writes
             yield experiment.writes > writes
             writes = experiment.writes
+        if last and (methods := sorted(experiment.held_back - self._reported)):
+            self._reported.update(methods)
+            self._warn(
+                f"The models of {', '.join(methods)} may hold training rows or labels, so they "
+                "stay in the study's folder. To send them to this MLflow, run the study with "
+                "tracking.models_with_data=true."
+            )
         if last and self.just_opened:  # an older index would miss what others have changed
             write_sync_stamp(results, self._uri, report)
 

@@ -156,6 +156,7 @@ class AIMNet(Successor):
     """Attention-induced embedding imputation (Liu et al., AAAI 2024)."""
 
     registered_name = "aimnet"
+    holds_training_data = True  # the codes of its reference rows
     title = "AIMNet"
     Params = Params
     fixed_step = True

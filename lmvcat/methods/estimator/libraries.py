@@ -29,7 +29,9 @@ def public_module(cls: type) -> str:
 
 def versions_of(packages: Iterable[str]) -> dict[str, str]:
     """By the names that pip knows them under."""
-    return {name: metadata.version(name) for own in sorted(packages) for name in _installs(own)}
+    return {
+        name: metadata.version(name) for package in sorted(packages) for name in _installs(package)
+    }
 
 
 @cache

@@ -55,6 +55,7 @@ class Logistic(_Linear):
     """A logistic regression for each label, or a multinomial one for classes."""
 
     registered_name = "logistic"
+    holds_training_data = False
     title = "Logistic regression"
     Params = LogisticParams
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -106,6 +107,7 @@ class Lasso(_Linear):
     """A sparse logistic regression for each label. The scores of classes are scaled to sum to 1."""
 
     registered_name = "lasso"
+    holds_training_data = False
     title = "Lasso"
     Params = LassoParams
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {

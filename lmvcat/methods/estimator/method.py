@@ -26,7 +26,7 @@ from lmvcat.methods.estimator.targets import Target, targets
 
 logger = logging.getLogger("lmvcat")
 
-_PASSED_ON = ("search_space", "ablations", "title", "revision")
+_PASSED_ON = ("search_space", "ablations", "title", "revision", "holds_training_data")
 _NO_ESTIMATORS = {"lmvcat", "orchestrator", "numpy", *sys.stdlib_module_names}
 _QUIET = {"lightgbm": {"verbose": -1}}  # it would print a line for every tree of every label
 
@@ -44,8 +44,8 @@ class Estimator(TableMethod):
 
     @classmethod
     def library_versions(cls) -> dict[str, str]:
-        own = set() if cls.is_installed else {package_of(cls.__module__)}
-        return versions_of(cls.packages - own)
+        users = set() if cls.is_installed else {package_of(cls.__module__)}
+        return versions_of(cls.packages - users)
 
     def layout(self, train: Dataset) -> SideBySide:
         allow_nan = False
@@ -70,9 +70,9 @@ class Estimator(TableMethod):
         return {"scorer": scorer}
 
     def _fitted(self, table: np.ndarray, target: Target, train: Dataset, seed: int) -> Any:
-        own = self._unfitted(seed)
+        model = self._unfitted(seed)
         try:
-            own.fit(table[target.rows], target.values)
+            model.fit(table[target.rows], target.values)
         except (ValueError, TypeError) as error:
             first = train.label_names[target.labels[0]]
             what = "the classes" if len(target.labels) > 1 else f"the label '{first}'"
@@ -80,7 +80,7 @@ class Estimator(TableMethod):
                 f"{self.classifier.__name__} cannot learn {what} from {len(target.rows):,} rows "
                 f"({explained(error)}). Change its parameters, or use another method."
             ) from error
-        return own
+        return model
 
     def _unfitted(self, seed: int) -> Any:
         ours = {"random_state": seed}
@@ -94,9 +94,9 @@ class Estimator(TableMethod):
 
     def score(self, table: np.ndarray) -> np.ndarray:
         scores = np.tile(self.arrays["frequency"], (len(table), 1))
-        for number, own in enumerate(self.fitted if len(table) else ()):
+        for number, model in enumerate(self.fitted if len(table) else ()):
             labels = np.flatnonzero(self.arrays["scorer"] == number)
-            given, shape = np.asarray(own.predict_proba(table)), (len(table), max(len(labels), 2))
+            given, shape = np.asarray(model.predict_proba(table)), (len(table), max(len(labels), 2))
             if given.shape != shape:
                 raise InputError(
                     f"{self.classifier.__name__}.predict_proba gave the shape {given.shape}, not "
@@ -137,7 +137,7 @@ class Estimator(TableMethod):
 
 
 def is_classifier_class(found: object) -> bool:
-    return inspect.isclass(found) and all(hasattr(found, own) for own in ("fit", "predict_proba"))
+    return inspect.isclass(found) and all(hasattr(found, name) for name in ("fit", "predict_proba"))
 
 
 def method_of_classifier(classifier: type) -> type[Estimator]:

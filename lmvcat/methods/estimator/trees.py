@@ -57,7 +57,7 @@ class ExtraTrees(TableMethod):
         seeds = np.random.SeedSequence(seed).generate_state(n_trees).tolist()
         threads = Parallel(thread_count(), backend="threading", return_as="generator")
         trees, n_nodes = [], 0
-        for tree in threads(delayed(self._grow)(table, centred, own) for own in seeds):
+        for tree in threads(delayed(self._grow)(table, centred, seed) for seed in seeds):
             for name in ("roots", "children", "leaves"):
                 tree[name] += n_nodes
             trees.append(tree)

@@ -61,6 +61,8 @@ class Baseline(Method):
     Targets are n x c, with +1 for yes, -1 for no and 0 for unknown.
     """
 
+    holds_training_data = False
+
     @abstractmethod
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
         """One solver, or several rivals that advance together."""

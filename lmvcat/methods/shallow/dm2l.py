@@ -102,6 +102,7 @@ class DM2L(Baseline):
     """Linear or kernel DM2L on the joined, mean-filled views."""
 
     registered_name = "dm2l"
+    holds_training_data = True  # its kernel's landmarks
     title = "DM2L"
     Params = DM2LParams
     search_space: ClassVar = {

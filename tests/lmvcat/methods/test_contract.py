@@ -225,3 +225,10 @@ def test_refuses_what_it_cannot_use(name):
         untrained.fit(lmvcat.Dataset(FOLD.train.views, view_mask=FOLD.train.view_mask))
     with pytest.raises(lmvcat.InputError, match="same views"):
         reference(name)[0].predict_scores(learnable_data(view_dims=(6, 4)))
+
+
+@pytest.mark.parametrize("name", [n for n in REGISTERED if not find_method(n).holds_training_data])
+def test_a_model_that_claims_to_hold_no_rows_has_no_array_of_their_number(name):
+    counts = {len(FOLD.train), *FOLD.train.view_mask.sum(axis=0)}
+    for key, array in reference(name)[0].state().items():
+        assert not counts & set(array.shape), key

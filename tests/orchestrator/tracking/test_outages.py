@@ -8,6 +8,7 @@ import pytest
 
 from lmvcat import LmvcatError
 from lmvcat.methods.prior import Prior
+from lmvcat.methods.registry import create
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import redact
@@ -193,3 +194,17 @@ def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
     assert os.environ[TIMEOUT] == "5"
     assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
     assert PASSWORD not in str(study.models()[0].tags)
+
+
+def test_a_model_that_holds_training_labels_reaches_a_server_only_if_asked(study):
+    data = learnable_data(rows=40)
+    trees = create("extra_trees", n_estimators=2).fit(data)
+    study.record(study.results.planned[0], files=model_files(trees, data))
+    sync(study.results, study.uri, (said := []).append)
+    assert study.models() == []
+    assert not any("model" in name for name in study.artifacts(study.run_of("a1d0f0")))
+    assert "tracking.models_with_data=true" in said[0]
+
+    (results := study.results).plan.study.root["tracking"] = {"models_with_data": True}
+    sync(results, study.uri, pytest.fail)
+    assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
