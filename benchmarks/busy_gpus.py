@@ -66,6 +66,9 @@ def rows() -> Iterator[Row]:
                 yield Row(f"{gpus} GPU(s) busy ({name})", fmean(busy), "%", target, detail=detail)
                 ratio = max(a.seconds / b.seconds for a, b in zip(now, before, strict=True))
                 yield Row("  its time against commit 9975ac8, at worst", ratio, at_most=1)
+                replaced = max(tally.workers_replaced for tally in now)
+                detail = f"{now[0].workers_started} started, for {CORES_A_GPU * gpus} slots"
+                yield Row("  workers that gave way to another", replaced, "", None, 0, detail)
 
 
 if __name__ == "__main__":

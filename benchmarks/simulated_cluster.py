@@ -51,6 +51,7 @@ class Tally:
     seconds: float = 0.0
     epochs: float = 0.0
     workers_started: int = 0
+    workers_replaced: int = 0
     most_on_a_gpu: int = 0
     most_mb: float = 0.0  # that the study held of one GPU
     compilations: int = 0
@@ -93,6 +94,7 @@ class SimulatedCluster:
         self._tasks[worker] = _Task(self._costs.worker_start)
 
     def stop(self, worker: Worker) -> None:
+        self.tally.workers_replaced += 1
         self._tasks.pop(worker, None)
 
     def run(self, worker: Worker, job: Job) -> None:
