@@ -12,7 +12,7 @@ from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
 from orchestrator.planning.carried_over import require_checked
-from orchestrator.planning.displaced import displaced_records
+from orchestrator.planning.displaced import displaced_records, protocol_change
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.planner import Planner
@@ -120,7 +120,9 @@ def prepare(
             display.say(line)
         recorded = planner.snapshot(store)
         names = [*remarks_on_names(recorded, keys), *remarks_on_steps(recorded, keys)]
-        of_folds = [own for source in keys.sources.values() for own in source.warnings()]
+        of_folds = [
+            f"{name}: {text}" for name, s in keys.sources.items() for text in s.fold_warnings()
+        ]
         for warning in (*planner.news(), *remarks(study, plan), *of_folds, *names):
             display.warn(warning)
         plan.versions_elsewhere = count_versions_elsewhere(store, plan, versions)
@@ -192,7 +194,9 @@ def _changes_since_last_run(now: Results, records: Mapping[str, Record], keys: K
         for search in stored.searches
     }
     before = Results(store, stored, candidates, records)
-    return [*displaced_records(before, now, keys), *remarks_on_resuming(stored, now.plan)]
+    displaced = list(displaced_records(before, now, keys))
+    reason = protocol_change(stored, now.plan) if displaced else ()
+    return [*displaced, *reason, *remarks_on_resuming(stored, now.plan)]
 
 
 def _tidy(store: Store, display: Display) -> None:

@@ -3,7 +3,7 @@
 name: corel5k-successors
 dataset: corel5k
 conditions: {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}
-folds: 5
+folds: {count: 5, split: holdout}  # so that adding a search keeps these folds
 seed: 2   # the presets were chosen with seed 0
 params: {preset: tuned}
 baselines: [dicnet, mtd, aimnet, sip, rank, drls, scsd]

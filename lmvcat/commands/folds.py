@@ -17,7 +17,7 @@ from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.data.own_masks import find_masks
 from lmvcat.data.script_files import DATA_FILE, FOLDS_FILE, write_script_files
-from lmvcat.data.splits import Split
+from lmvcat.data.splits import BY_TRAIN_RATIO, Split
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
 from lmvcat.spellings import from_percent
@@ -38,7 +38,7 @@ class FoldSettings(Simulation):
 
     def condition(self) -> Condition:
         ratios = self.model_dump(include=set(vars(Condition())))
-        if self.split != "random":
+        if self.split not in BY_TRAIN_RATIO:
             if "train_ratio" in self.model_fields_set:
                 raise InputError(no_train_ratio(self.split))
             ratios["train_ratio"] = None

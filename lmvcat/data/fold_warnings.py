@@ -41,11 +41,11 @@ def without_positives(
         n_folds = sum(bool(fold.without_positive) for fold in folds)
         which = f"{n_folds} of {len(folds)} folds have" if len(folds) > 1 else "The fold has"
         has_some = data.known_labels()[0][:, labels].any()
+        advice = " The setting stratify spreads rare labels over the parts."
         yield (
             f"{which} no training positive for {len(labels):,} label(s), which no method can "
             f"then learn: {commas((data.label_names[label] for label in labels), 5)}."
-            + " The setting stratify spreads rare labels over the parts."
-            * bool(can_stratify and has_some)
+            + (advice if can_stratify and has_some else "")
         )
 
 
@@ -53,7 +53,7 @@ def deducible_classes(folds: Sequence[TrainingLabels], label_missing: float) -> 
     if shares := [fold.deducible for fold in folds if fold.deducible is not None]:
         unlabelled = np.mean([fold.unlabelled for fold in folds])
         yield (
-            f"label_missing {label_missing:g} hides single entries, and each row has one class. "
+            f"At label_missing {label_missing:g} the masks hide single entries of classes. "
             f"So the class of {np.mean(shares):.0%} of the training rows can still be deduced, "
-            f"and {unlabelled:.0%} are left unlabelled. To hide whole rows, use a masks function."
+            f"and {unlabelled:.0%} are left unlabelled. The built-in masks hide whole rows."
         )

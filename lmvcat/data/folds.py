@@ -10,10 +10,18 @@ from lmvcat.data.condition import DEFAULT_TRAIN_RATIO, Condition
 from lmvcat.data.dataset import Dataset, digest_arrays
 from lmvcat.data.dealing import deal
 from lmvcat.data.fold_warnings import TrainingLabels, deducible_classes, without_positives
-from lmvcat.data.hiding import flip_labels, hide_labels, hide_views
+from lmvcat.data.hiding import flip_labels, hide_classes, hide_labels, hide_views
 from lmvcat.data.own_masks import Masks, own_masks
 from lmvcat.data.reading import shortened
-from lmvcat.data.splits import Parts, Split, around_test_rows, kfold_test_rows, shuffled, split_rows
+from lmvcat.data.splits import (
+    BY_TRAIN_RATIO,
+    Parts,
+    Split,
+    around_test_rows,
+    kfold_test_rows,
+    shuffled,
+    split_rows,
+)
 from lmvcat.errors import InputError
 
 __all__ = ["Condition", "Fold", "FoldLayout", "draw_layout", "draw_rows", "make_fold", "split_rows"]
@@ -84,11 +92,11 @@ def make_fold(
     """Split `data`, hide views in every part, and hide or flip labels in the training part.
 
     The missing ratios are fractions of what `data` has, so they add to whatever it lacks already.
-    `train_ratio` (0.7 by default) belongs to the random split, and `count` to `kfold`.
+    `train_ratio` (0.7 by default) belongs to `random` and `holdout`, and `count` to `kfold`.
     `masks(data, condition, rng)` returns a view mask and a label mask in place of the uniform draw.
     `stratify` gives each part its share of every class or label. The data's groups stay whole.
     """
-    if train_ratio is None and split == "random":
+    if train_ratio is None and split in BY_TRAIN_RATIO:
         train_ratio = DEFAULT_TRAIN_RATIO
     condition = Condition(
         view_missing, label_missing, train_ratio, validation_ratio, test_view_missing, label_noise
@@ -116,12 +124,21 @@ def draw_rows(
     if index < 0 or seed < 0:
         raise InputError(f"index and seed must be 0 or more, not {index} and {seed}.")
     if split not in get_args(Split):
-        raise InputError(f"split must be random, kfold or given, not '{split}'.")
+        raise InputError(f"split must be random, holdout, kfold or given, not '{split}'.")
+    refuse_repeated_ids(data)
     rows = np.arange(len(data))
     order = shuffled(rows, _stream(_SPLIT, index, seed))
     # The plain split says how large the parts are to be, also where their rows are then dealt.
     is_dealt, rng = stratify or data.groups is not None, _stream(_DEAL, index, seed)
-    if split == "random":
+    if split == "holdout" and index > 0:
+        train, validation, test = draw_rows(data, condition, 0, seed, split, count, stratify)
+        rest = order[~np.isin(order, validation)]
+        if is_dealt:
+            sizes = [len(train), len(test)]
+            train, test = deal(data, rest, sizes, rng, stratify=stratify, served_first=(0, 1))
+            return train, validation, test
+        return rest[: len(train)], validation, rest[len(train) :]
+    if split in BY_TRAIN_RATIO:
         parts = split_rows(order, condition.value("train_ratio"), condition.validation_ratio)
         if not is_dealt:
             return parts
@@ -156,7 +173,13 @@ def draw_rows(
     return train, validation, test
 
 
+def refuse_repeated_ids(data: Dataset) -> None:
+    if data.repeated_ids and data.groups is None:
+        raise InputError(f"These rows cannot be split until `groups` is set. {data.repeated_ids}")
+
+
 def refuse_parted_groups(data: Dataset, parts: Parts, what: str) -> None:
+    refuse_repeated_ids(data)
     if data.groups is None:
         return
     sides: dict[str, str] = {}
@@ -166,7 +189,7 @@ def refuse_parted_groups(data: Dataset, parts: Parts, what: str) -> None:
                 raise InputError(
                     f"{what} parts the group '{shortened(group)}': it has {sides[group]} and "
                     f"{side} rows, so scores would be too high. Use the split `random` or "
-                    "`kfold`, which keep groups whole, or leave out the option groups."
+                    "`kfold`, which keep groups whole, or set groups=false."
                 )
 
 
@@ -210,7 +233,8 @@ def draw_layout(
             raise InputError(f"The masks function hides every training label at {condition}.")
     elif condition.label_missing > 0:
         rng = _stream(_LABELS, index, seed)
-        label_mask[train] = hide_labels(positive, known[train], condition.label_missing, rng)
+        hide = hide_classes if data.task == "classes" else hide_labels
+        label_mask[train] = hide(positive, known[train], condition.label_missing, rng)
     if condition.label_noise:
         flipped, rng = np.zeros_like(known), _stream(_NOISE, index, seed)
         flipped[train] = flip_labels(positive, label_mask[train], condition.label_noise, rng)

@@ -85,6 +85,14 @@ def hide_labels(
     return _pick(positive, known, quotas, rng)
 
 
+def hide_classes(
+    positive: np.ndarray, known: np.ndarray, ratio: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Keep the same fraction of each class's rows. Single entries would give a class away."""
+    quota = np.ceil(share((positive & known).sum(axis=0), 1 - ratio))
+    return known & _pick(positive, known, [quota, 0 * quota], rng).any(axis=1, keepdims=True)
+
+
 def flip_labels(
     positive: np.ndarray, known: np.ndarray, ratio: float, rng: np.random.Generator
 ) -> np.ndarray:

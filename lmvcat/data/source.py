@@ -15,6 +15,7 @@ from lmvcat.data.infer.ambiguity import read_or_ask
 from lmvcat.data.infer.assembly import assemble
 from lmvcat.data.infer.conversions import spread_lists
 from lmvcat.data.infer.folder import from_folder
+from lmvcat.data.infer.groups import IDS_REPEAT
 from lmvcat.data.infer.layouts import as_trained, other_layouts, stated_layout
 from lmvcat.data.infer.leaks import warn_of_leaks, warn_of_repeated_rows
 from lmvcat.data.infer.members import File
@@ -32,6 +33,7 @@ class Reading:
     data: Dataset
     notes: list[str]
     """How the source was understood, in sentences."""
+    warnings: tuple[str, ...] = ()
 
 
 def read_source(
@@ -56,9 +58,11 @@ def read_source(
         raise InputError(f"Cannot read {error.filename or text} ({error.strerror}).") from None
     except MemoryError:
         raise InputError(f"{text} does not fit in memory. Use a larger machine.") from None
-    for warning in dict.fromkeys(request.warnings):
+    warnings = tuple(dict.fromkeys(request.warnings))
+    for warning in warnings:
         logger.warning("%s: %s", path, warning)
-    return Reading(data, list(dict.fromkeys(request.notes)))
+    data.repeated_ids = next((text for text in warnings if text.startswith(IDS_REPEAT)), None)
+    return Reading(data, list(dict.fromkeys(request.notes)), warnings)
 
 
 def _read(path: Path, request: Request) -> Dataset:

@@ -7,7 +7,8 @@ import numpy as np
 
 from lmvcat.errors import InputError
 
-Split = Literal["random", "kfold", "given"]
+Split = Literal["random", "holdout", "kfold", "given"]
+BY_TRAIN_RATIO = ("random", "holdout")  # under the others, the split decides the test rows
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # training, validation and test rows
 
 

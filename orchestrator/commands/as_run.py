@@ -39,6 +39,9 @@ def source_as_run(
             items = listed(file.dataset)
             for item in [items[plan.datasets.index(entry)]] if content is stored else items:
                 spec = item if isinstance(item, DatasetSpec) else DatasetSpec(path=str(item))
+                # The default split depends on keys that are not read here.
+                folds = file.folds_of(spec).model_copy(update={"split": entry.split})
+                spec = spec.model_copy(update={"folds": folds})
                 try:
                     (source := Source(spec, file)).read()
                 except InputError as error:

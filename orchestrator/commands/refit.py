@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def refit(store: Store, wish: Wish, to: Path) -> None:
     source = source_as_run(results.plan, dataset, wish.study, wish.overrides)
     display.say(_account(results, config))
     held_out = held_out_if_needed(source, dataset, records[0], display)
-    refitter = _Refitter(results, source, wish.study, held_out, display)
+    refitter = _Refitter(results, config.n_train, source, wish.study, held_out, display)
     (refitter.ensemble if config.members else refitter.single)(config, records, to)
     names = ",".join(dict.fromkeys(refitter.own_classes))
     own = f" --method {shlex.quote(names)}" if names else ""
@@ -81,13 +82,14 @@ class _Refitter:
     def __init__(
         self,
         results: Results,
+        fold_rows: int,
         source: Source,
         study: str,
         held_out: HeldOut | None,
         display: Display,
     ) -> None:
         assert source.maker
-        self._held_out = held_out
+        self._held_out, self._train = held_out, partial(_train, fold_rows=fold_rows)
         self._results, self._source, self._study, self._display = results, source, study, display
         self._store, self._data, self._seed = results.store, source.maker.data, results.plan.seed
         self.own_classes: list[str] = []
@@ -97,13 +99,14 @@ class _Refitter:
         with self._method(config) as method:
             if held_out := self._held_out:
                 held_out.add(
-                    _train(method, records, held_out.train, self._seed, display, "the other")
+                    self._train(method, records, held_out.train, self._seed, display, "the other")
                 )
                 thresholds: np.ndarray | None = held_out.thresholds()
             else:
                 scored = {r.key: validation_scores(store, r, method, self._source) for r in records}
                 thresholds = thresholds_from(store, scored, data, display)
-            save_model(_train(method, records, data, self._seed, display), data, thresholds, to)
+            trained = self._train(method, records, data, self._seed, display)
+            save_model(trained, data, thresholds, to)
 
     def ensemble(self, config: Configuration, records: list[Record], to: Path) -> None:
         """Each member gets the mean of its weights in the folds. One with none does not train."""
@@ -130,8 +133,8 @@ class _Refitter:
                 with self._method(member) as method:
                     if held_out:
                         part = held_out.train, self._seed, display, "the other"
-                        held_out.add(_train(method, folds[label], *part), weights[label])
-                    trained = _train(method, folds[label], data, self._seed, display)
+                        held_out.add(self._train(method, folds[label], *part), weights[label])
+                    trained = self._train(method, folds[label], data, self._seed, display)
                     save_model(trained, data, None, folder)
         write_thresholds(to, held_out.thresholds() if held_out else thresholds)
 
@@ -209,6 +212,8 @@ def _train(
     seed: int,
     display: Display,
     which: str = "all",
+    *,
+    fold_rows: int,
 ) -> Method:
     """No row validates, so what validation rows chose in the folds becomes a parameter."""
     params: Params = dict(records[0].params)
@@ -219,6 +224,8 @@ def _train(
     if (views := _diagnostics(records, "view_kept")) and "view" in fields:
         view = statistics.mode(views)
         params["view"] = data.view_names.index(view) + 1 if view in data.view_names else None
+    if "sized_for" in fields:  # or more rows would bring members that no fold has tested
+        params["sized_for"] = params.get("sized_for") or fold_rows
     display.say(f"Training on {which} {len(data):,} rows{settled}.")
     try:
         with seeded_globally(seed):

@@ -1,5 +1,6 @@
 """The notice on records that the last run used and this one does not, with the reason."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -47,6 +48,32 @@ def displaced_records(before: Results, now: Results, keys: Keys) -> Iterator[str
         )
 
 
+def protocol_change(before: Plan, now: Plan) -> Iterator[str]:
+    """Say why the folds or searches differ, where the last run chose parameters on test rows."""
+    settings = []
+    earlier = {entry.name: entry for entry in before.datasets}
+    shared = {(s.dataset, s.method) for s in before.searches if s.fold is None}
+    for number, (entry, written) in enumerate(zip(now.datasets, now.study.datasets, strict=False)):
+        methods = {method for dataset, method in shared if dataset == entry.name}
+        if entry.name not in earlier or not (methods or before.study.params_from):
+            continue
+        was_moved = (earlier[entry.name].split, entry.split) == ("random", "holdout")
+        apart = {s.method for s in now.searches if s.dataset == entry.name and s.fold is not None}
+        if was_moved:
+            start = f"dataset.{number}." if len(now.datasets) > 1 else "dataset."
+            settings.append(f"{start if written.get('folds') else ''}folds.split=random")
+        if was_moved or (methods & apart and entry.split not in ("holdout", "given")):
+            is_common = now.study.search is not None or now.study.params_from
+            starts = [""] if is_common else [f"baselines.{label}." for label in sorted(methods)]
+            settings += [f"{start}search.per_fold=false" for start in starts]
+    if settings:
+        yield (
+            "The last run chose parameters on validation rows that other folds were tested on, "
+            "which flatters tuned methods. This run does not, so some trials train again. To keep "
+            f"the earlier protocol and its results, add: {shlex.join(dict.fromkeys(settings))}"
+        )
+
+
 def _place(group: Group) -> tuple[object, ...]:
     names = group.dataset, group.method, group.variant
     if isinstance(group, Search):
@@ -79,6 +106,9 @@ def _reason(before: Plan, old: Group, now: Plan, new: Group | None, keys: Keys) 
 def _of_data(old: DatasetEntry, new: DatasetEntry) -> str | None:
     if old.digest != new.digest:
         return "the data has changed"
+    hid_entries, hides_entries = (any(c.deducible for c in e.hidden_classes) for e in (old, new))
+    if hid_entries and new.hidden_classes and not hides_entries and not old.masks:
+        return "label_missing hid single entries, which gave classes away, and now hides rows"
     for field, name in _FOLD_SETTINGS.items():
         was, now = getattr(old, field), getattr(new, field)
         if was != now and None not in (was, now):

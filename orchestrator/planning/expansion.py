@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from lmvcat.data.folds import Condition, no_train_ratio
+from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from lmvcat.methods.estimator.keywords import Keywords
+from lmvcat.metrics import epoch_metrics
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
@@ -60,10 +62,10 @@ def expand(
     entries = list(expansion.entries.values())
     metric = tested_metric(study.named_metric, entries)
     for entry in entries:
-        entry.metric = (
-            own if (own := choosing_metric(study.named_metric, entry)) != metric else None
-        )
-    searches = [search for own in expansion.searches.values() for search in own]
+        chosen_by = choosing_metric(study.named_metric, entry)
+        entry.metric = chosen_by if chosen_by != metric else None
+        entry.warning = keys.sources[entry.name].warning()
+    searches = [search for of_folds in expansion.searches.values() for search in of_folds]
     plan = Plan(
         name=study.name,
         study=StoredStudy(mapping),
@@ -99,7 +101,7 @@ class _Expansion:
     def __init__(self, study: Study, keys: Keys, source_studies: Sequence[SourceStudy]) -> None:
         self.study, self.keys = study, keys
         self.notes: list[str] = []
-        self.winners = Winners(source_studies, study.file.seed, self.notes.append)
+        self.winners = Winners(source_studies, study.file, self.notes.append)
         self._ratios = {
             source.name: {
                 name: {getattr(condition.plain(), name) for condition in source.conditions}
@@ -108,8 +110,8 @@ class _Expansion:
             for source in keys.sources.values()
         }
         self.entries = {name: source.entry() for name, source in keys.sources.items()}
-        self._metric_digests = {name: own.own_digest for name, own in study.metrics.items()}
-        self._overlaps: dict[tuple[str, Condition, Condition, int], Overlap | None] = {}
+        self._metric_digests = {name: metric.own_digest for name, metric in study.metrics.items()}
+        self._overlaps: dict[tuple[str, Condition, Condition, int, bool], Overlap | None] = {}
         self.searches: dict[tuple[str, str, str, Condition], list[Search]] = {}
         self._grid_points: set[tuple[str, Condition, int]] = set()
         self.configs: list[Configuration] = []
@@ -167,8 +169,8 @@ class _Expansion:
         add_config(full, search)
         for ablation in method_spec.ablations:
             if ablation.only.matches(source.name, condition):
-                own = tuning.without(ablation.overrides) if tuning and retune else None
-                add_config(ablation, search_for(ablation, own) or search)
+                retuning = tuning.without(ablation.overrides) if tuning and retune else None
+                add_config(ablation, search_for(ablation, retuning) or search)
         for number, point in enumerate(method_spec.grid_points):
             place = (source.name, condition.before_testing(), number)
             if point.only.matches(source.name, condition) and place not in self._grid_points:
@@ -197,7 +199,9 @@ class _Expansion:
         condition = replace(condition, **{k: max(a.choices or [a.high]) for k, a in axes.items()})
         place = (source.name, method_spec.label, variant, condition)
         if place not in self.searches:
-            folds = list(range(source.folds)) if tuning.per_fold else [None]
+            is_per_fold = source.is_searched_per_fold(tuning.per_fold)
+            folds = list(range(source.folds)) if is_per_fold else [None]
+            metric = choosing_metric(tuning.metric, self.entries[source.name])
             search = Search(
                 id="",
                 dataset=source.name,
@@ -209,10 +213,10 @@ class _Expansion:
                 ratios=ratios,
                 budget=tuning.budget,
                 folds=tuning.folds,
-                metric=(metric := choosing_metric(tuning.metric, self.entries[source.name])),
+                metric=metric,
                 metric_digest=self._metric_digests.get(metric),
                 sampler=tuning.sampler,
-                pruner=tuning.pruner,
+                pruner=self._pruner(source, tuning, metric),
                 share=tuning.share,
                 confirm=tuning.confirm,
                 parallel=tuning.parallel,
@@ -225,18 +229,31 @@ class _Expansion:
             ]
         return self.searches[place]
 
+    def _pruner(self, source: Source, tuning: Tuning, metric: str) -> str:
+        """A candidate that lags by another metric may be the best by the search's own."""
+        if tuning.pruner == "none" or metric in epoch_metrics(source.n_labels):
+            return tuning.pruner
+        if tuning.names_pruner:
+            self.notes.append(
+                f"search.pruner has no effect on {source.name}, since {metric} is not computed "
+                "after each epoch."
+            )
+        return "none"
+
     def _start_of(self, search: Search) -> Params:
         """The setting that would run with no search, as nearly as the space has it."""
-        own, _ = self.keys.resolve(search.method, search.params)
+        untuned, _ = self.keys.resolve(search.method, search.params)
         if issubclass(params := self.keys.specs[search.method].method.Params, Keywords):
-            own = params.defaults() | own
-        own = own | {name: getattr(search.condition, name) for name in search.ratios}
-        start = {name: nearest_value(axis, own.get(name)) for name, axis in search.space.items()}
+            untuned = params.defaults() | untuned
+        untuned = untuned | {name: getattr(search.condition, name) for name in search.ratios}
+        start = {
+            name: nearest_value(axis, untuned.get(name)) for name, axis in search.space.items()
+        }
         self.notes += [
-            f"The space of {search.method} lacks its own {name}, {own.get(name)}, so the search "
-            f"starts from {value}, and may lose to the untuned method."
+            f"The space of {search.method} lacks its own {name}, {untuned.get(name)}, so the "
+            f"search starts from {value}, and may lose to the untuned method."
             for name, value in start.items()
-            if value != own.get(name)
+            if value != untuned.get(name)
         ]
         return start
 
@@ -250,7 +267,7 @@ class _Expansion:
                     f"search.at has no effect on {source.name}, whose fold file sets the condition."
                 )
             return final
-        if "train_ratio" in tuning.at and source.split != "random":
+        if "train_ratio" in tuning.at and source.split not in BY_TRAIN_RATIO:
             raise InputError(f"search.at on {source.name}: {no_train_ratio(source.split)}")
         ratios: dict[str, Any] = dict(tuning.at)
         for name, values in self._ratios[source.name].items():
@@ -266,12 +283,14 @@ class _Expansion:
                     f"{outcome}. Add it to search.at to choose."
                 )
         at = replace(final, **ratios)
-        folds = source.folds if tuning.per_fold else tuning.folds
-        place = (source.name, split_of(at), split_of(final), folds)
+        is_per_fold = source.is_searched_per_fold(tuning.per_fold)
+        folds = source.folds if is_per_fold else tuning.folds
+        every_fold = source.split == "holdout" and not is_per_fold
+        place = (source.name, split_of(at), split_of(final), folds, every_fold)
         if place not in self._overlaps:
             maker = maker_of(source, self.study.file.seed)
             self._overlaps[place] = overlap(
-                Splits(maker, at, folds), Splits(maker, final, source.folds)
+                Splits(maker, at, folds), Splits(maker, final, source.folds), every_fold
             )
         if seen := self._overlaps[place]:
             self.notes.append(

@@ -1,7 +1,4 @@
-"""Whether a search has seen the rows that a final trial is tested on.
-
-Only the same fold is compared. Different folds share rows by design, and the report says so.
-"""
+"""Whether a search has seen the rows that a final trial is tested on."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -64,21 +61,24 @@ def maker_of(source: Source, seed: int) -> FoldMaker:
     )
 
 
-def overlap(search: Splits, final: Splits) -> Overlap | None:
-    """The first fold in which the search trains or validates on test rows of the final trial."""
+def overlap(search: Splits, final: Splits, every_fold: bool) -> Overlap | None:
+    """Find the first fold whose test rows the search trains or validates on in that same fold.
+
+    With `every_fold`, a fold's test rows must also lack the search's other validation rows.
+    """
     searched, tested = split_of(search.condition), split_of(final.condition)
     if search.maker is final.maker and searched == tested:
         return None
-    estimated = final.maker.data is _stand_in()
-    for fold in range(min(search.folds, final.folds)):
-        try:
-            *used, _ = search.maker.rows(searched, fold)
-            *_, test_rows = final.maker.rows(tested, fold)
-        except InputError:  # a split that cannot be made is refused where its trials are planned
-            return None
-        seen = np.isin(test_rows, np.concatenate(used))
-        if seen.any():
-            return Overlap(fold, int(seen.sum()), len(test_rows), estimated)
+    try:
+        used = [search.maker.rows(searched, fold)[:2] for fold in range(search.folds)]
+        tests = [final.maker.rows(tested, fold)[2] for fold in range(final.folds)]
+    except InputError:  # a split that cannot be made is refused where its trials are planned
+        return None
+    validated = [validation for _, validation in used] if every_fold else []
+    for fold, test_rows in enumerate(tests):
+        seen_rows = [*validated, *(used[fold] if fold < len(used) else ())]
+        if seen_rows and (seen := np.isin(test_rows, np.concatenate(seen_rows))).any():
+            return Overlap(fold, int(seen.sum()), len(test_rows), final.maker.data is _stand_in())
     return None
 
 

@@ -4,20 +4,23 @@ import copy
 from collections.abc import Callable, Sequence
 
 from lmvcat.data.folds import Condition
+from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from orchestrator.planning.overlap import Splits, maker_of, overlap, split_text
 from orchestrator.records.formats import FULL, Configuration, Plan, Search
 from orchestrator.search.winners import distance
 from orchestrator.study.method_specs import MethodSpec
+from orchestrator.study.schema import StudyFile
 from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import FoldMaker, Source
 
 
 class Winners:
     def __init__(
-        self, studies: Sequence[SourceStudy], seed: int, warn: Callable[[str], None]
+        self, studies: Sequence[SourceStudy], file: StudyFile, warn: Callable[[str], None]
     ) -> None:
-        self._studies, self._seed, self._warn = studies, seed, warn
+        self._studies, self._seed, self._warn = studies, file.seed, warn
+        self._may_flatter = bool(file.search and file.search.per_fold is False)
 
     def take(
         self, source: Source, condition: Condition, spec: MethodSpec, *, required: bool
@@ -27,7 +30,7 @@ class Winners:
             return None
         plan, what = self._studies[0].plan, f"{spec.label} on {source.name}"
         taken = _nearest(plan, source.name, spec.label, condition)
-        if taken and any(own.has_own_search for own in taken.fold_plans):
+        if taken and any(fold.has_own_search for fold in taken.fold_plans):
             raise InputError(
                 f"params_from: the study '{plan.name}' has a winner for each fold, and each has "
                 "seen the test rows of the others. Give this study the same search with per_fold: "
@@ -79,12 +82,12 @@ class Winners:
     def _compare_rows(
         self, source: Source, condition: Condition, study: SourceStudy, search: Search
     ) -> None:
-        plan, own = study.plan, maker_of(source, self._seed)
+        plan, maker = study.plan, maker_of(source, self._seed)
         entry = next(entry for entry in plan.datasets if entry.name == source.name)
         has_fold_file = bool(entry.fold_file or source.fold_file)
         if source.maker is None and has_fold_file:
             return self._cannot_compare(plan.name, source, "the data is not read before the run")
-        if source.maker and entry.rows != len(own.data):
+        if source.maker and entry.rows != len(maker.data):
             return self._cannot_compare(plan.name, source, "its data had another number of rows")
         if entry.test_rows_digest not in (None, source.test_rows_digest):
             return self._cannot_compare(plan.name, source, "its test rows are not at hand")
@@ -95,7 +98,7 @@ class Winners:
                 )
             if entry.n_groups not in (None, source.entry().n_groups):
                 return self._cannot_compare(plan.name, source, "its rows were in other groups")
-            data = copy.copy(own.data)
+            data = copy.copy(maker.data)
             data.groups = data.groups if entry.n_groups else None
             count = entry.kfold_count or 0
             theirs = FoldMaker(data, plan.seed, None, entry.split, count, entry.stratify)
@@ -103,9 +106,8 @@ class Winners:
             theirs = study.file_folds[source.name]
         else:
             return self._cannot_compare(plan.name, source, f"{entry.fold_file} cannot be read")
-        seen = overlap(
-            Splits(theirs, search.condition, search.folds), Splits(own, condition, source.folds)
-        )
+        searched = Splits(theirs, search.condition, search.folds)
+        seen = overlap(searched, Splits(maker, condition, source.folds), not self._may_flatter)
         if seen is None:
             if source.maker and entry.digest != source.digest:
                 reason = "its data had other content, or its rows in another order"
@@ -113,18 +115,21 @@ class Winners:
             return None
         ours = source.split, source.stratify, source.entry().n_groups
         is_alike = (entry.split, entry.stratify, entry.n_groups) == ours
-        if plan.seed != self._seed and not has_fold_file and is_alike:
+        if self._may_flatter and plan.seed != self._seed and not has_fold_file and is_alike:
             return self._warn(
                 f"params_from: '{plan.name}' has another seed, so its search on {source.name} used "
                 "rows that are test rows here, as any other fold does. Scores are a little "
                 f"optimistic; seed={plan.seed} keeps the searched folds apart."
             )
         folds = f"the fold file {entry.fold_file}" if entry.fold_file else "seeded folds"
-        if entry.split != "random":
+        if entry.split not in BY_TRAIN_RATIO:
             folds = f"{entry.kfold_count or 'the'} folds of the split `{entry.split}`"
         if not entry.fold_file and entry.stratify != source.stratify:
             folds += f", stratify: {str(entry.stratify).lower()}"
-        folds += ", no groups" * (not entry.n_groups and bool(own.data.groups))
+        if plan.seed != self._seed and not entry.fold_file:
+            folds += f", seed {plan.seed}"
+        if maker.data.groups and not entry.n_groups:
+            folds += ", no groups"
         raise InputError(
             f"params_from: the search of '{plan.name}' for {search.method} on {source.name} has "
             f"seen {seen} at {condition}, so the scores would be too high. Split the rows as it "

@@ -58,7 +58,7 @@ def _searches(study: Study, plan: Plan) -> Iterator[str]:
     file = study.file
     for spec in study.specs:
         yield from spec.remarks
-    if file.search and file.params_from:
+    if file.search and file.search.model_fields_set != {"per_fold"} and file.params_from:
         yield f"params_from takes the winners of '{file.params_from}' in place of the search."
     elif file.search and file.search.retune_ablations and not file.ablations:
         yield "search.retune_ablations has no effect, since the study has no ablations."

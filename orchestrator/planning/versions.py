@@ -11,9 +11,9 @@ from orchestrator.study.schema import SearchSpec
 
 
 def version_of(
-    plan: Plan, own: Definition, keys: Keys, versions: dict[int, Version]
+    plan: Plan, present: Definition, keys: Keys, versions: dict[int, Version]
 ) -> Version | None:
-    """The earlier one that it equals, if there is one."""
+    """Find the earlier version that the present one equals."""
     label, dataset_params = plan.main.label, dataset_params_of(plan)
     fields = keys.specs[label].method.Params
     metric = default_metric(min(entry.n_labels or 2 for entry in plan.datasets))
@@ -26,8 +26,8 @@ def version_of(
     def is_same(version: Version) -> bool:
         other, theirs = version.definition, version.dataset_params
         both = [({}, {}), *((theirs[n], p) for n, p in dataset_params.items() if n in theirs)]
-        return _identity(other, metric) == _identity(own, metric) and all(
-            deciding(other, old) == deciding(own, new) for old, new in both
+        return _identity(other, metric) == _identity(present, metric) and all(
+            deciding(other, old) == deciding(present, new) for old, new in both
         )
 
     return next(filter(is_same, versions.values()), None)
@@ -39,6 +39,7 @@ def _identity(definition: Definition, metric: str) -> tuple[Any, ...]:
     if definition.space:
         spec = SearchSpec.model_validate({"metric": metric, **(definition.search or {})})
         search = spec.model_dump(exclude={"trials", "parallel", "space", "at"})
+        search["per_fold"] = bool(spec.per_fold)
         search["at"] = spec.at and spec.at.model_dump(exclude_unset=True)
     code = method.name, method.revision, method.source_digest
     return *code, definition.params_from, definition.space, search

@@ -9,6 +9,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatch
@@ -20,6 +21,12 @@ Json = dict[str, Any]
 
 FORMAT = 2
 PLAN_FILE = "outline.json"
+_ADDED_LATER = {
+    ("clip_norm", "None"),
+    ("replay", "auto"),
+    ("compile", "auto"),
+    ("sized_for", "None"),
+}
 _MOVED_MODULES = {
     b"lmvcat.methods.base": b"lmvcat.contract.method",
     b"lmvcat.methods.transformer.method": b"lmvcat.methods.lmvcat.method",
@@ -93,6 +100,15 @@ def study_of_run(tags: Mapping[str, str], study_tag: str, experiment: str) -> st
     return tags.get(study_tag, experiment)
 
 
+def params_in_identity(params: Mapping[str, str]) -> dict[str, str]:
+    """Spell an MLflow run's parameters as older runs have them, so that those runs are found."""
+    kept = {name: text for name, text in params.items() if (name, text) not in _ADDED_LATER}
+    if kept.get("precision") == "auto":
+        del kept["precision"]
+        kept |= {"precision": "float32"} if "weight_average" in kept else {}
+    return kept
+
+
 def kept_source(name: str, source: bytes) -> bytes:
     """Return a kept copy of a user's module with the imports that this release has."""
     for old, new in _MOVED_MODULES.items() if name.endswith(".py") else ():
@@ -138,7 +154,29 @@ def _with_fold_plans(plan: Json) -> Json:
             study[key] = _sigma_as_width(study[key])
     if baselines := study.get("baselines"):
         study["baselines"] = _baselines(baselines)
+    plan["study"] = _with_protocol_stated(study, plan)
     return plan
+
+
+def _with_protocol_stated(study: Json, plan: Json) -> Json:
+    """The split was `random` and folds shared a search, unless the study said otherwise."""
+    shared = {search["method"] for search in plan["searches"] if search.get("fold") is None}
+    if not (shared or study.get("params_from")):
+        return study
+    study = deepcopy(study)
+    items = study["dataset"] if isinstance(study["dataset"], list) else [study["dataset"]]
+    for holder in (study, *(item for item in items if isinstance(item, dict))):
+        if folds := holder.get("folds"):
+            folds = folds if isinstance(folds, dict) else {"count": folds}
+            holder["folds"] = folds if folds.get("file") else {"split": "random"} | folds
+    if study.get("search") is not None or study.get("params_from"):
+        study["search"] = (study.get("search") or {}) | {"per_fold": False}
+        return study
+    written: Any = study.get("baselines")
+    for item in written if isinstance(written, list) else [written]:
+        for label in shared & set(item) if isinstance(item, dict) else ():
+            item[label]["search"]["per_fold"] = False
+    return study
 
 
 def _method(entry: Json) -> Json:

@@ -23,6 +23,7 @@ from orchestrator.records.formats import (
 )
 from orchestrator.records.further import FurtherScores, MetricFunction
 from orchestrator.records.origins import Trained
+from orchestrator.records.pooled import Pooled
 from orchestrator.records.predictions import scores_frame
 from orchestrator.records.store import Store, collector_paused
 
@@ -119,6 +120,7 @@ class Results:
         self.plan = plan
         self.candidates = candidates  # search id -> number -> candidate
         self.records = records  # key -> record
+        self.pooled = Pooled(store, plan, records)
         self.own_metrics: Mapping[str, MetricFunction] = {}  # known only to the run that made it
 
     @classmethod
@@ -200,6 +202,8 @@ class Results:
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
         """Fold -> score of a complete trial: on test rows if final, else on validation."""
+        if self.pooled.applies(config, metric):
+            return self.pooled.scores(config, metric)
         scores = {}
         for fold, key in enumerate(config.keys):
             record = self.records.get(key)
@@ -220,7 +224,7 @@ class Results:
             scores = list(self.scores(config, metric).values())
             if scores:
                 values[f"{metric}.mean"] = statistics.fmean(scores)
-            if len(scores) > 1:
+            if len(scores) > 1 and not self.pooled.applies(config, metric):
                 values[f"{metric}.std"] = statistics.stdev(scores)
         return values
 

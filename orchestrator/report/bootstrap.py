@@ -50,7 +50,9 @@ def draw_count(results: Results, config: Configuration, fold: int) -> int:
 def resampled_files(results: Results) -> dict[str, bytes]:
     """What the comparisons so far have used. An exported study holds these in place of labels."""
     found = {key: scores for key, scores in _FOUND.get(results, {}).items() if scores is not None}
-    return {_file_name(results, key): _npy(scores) for key, scores in found.items()} | {
+    files = {_file_name(results, key): _npy(scores) for key, scores in found.items()}
+    files |= results.pooled.files()
+    return files | {
         _count_file(key): _npy(np.array(draw_count(results, config, fold)))
         for config in results.finals
         for fold, key in enumerate(config.keys)

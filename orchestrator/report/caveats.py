@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.pooled import ACROSS_ROWS
 from orchestrator.records.results import Results, count_trials
+from orchestrator.report.citing import every
 from orchestrator.report.comparisons import compare, untuned
 from orchestrator.report.joining import joined
 from orchestrator.report.labels import label_facts, row_groups
@@ -24,6 +27,7 @@ def caveats(results: Results) -> list[str]:
         *_scope(results),
         *same_rows(results),
         *unlabelled_rows(results),
+        *pooled_metrics(results),
         *mask_notes(results.plan, results.finals),
         *fixed_rows_caveat(results),
         *search_caveats(results),
@@ -66,6 +70,18 @@ def unlabelled_rows(results: Results) -> Iterator[str]:
         yield (
             f"No label is positive in {rows}. Such rows score 0 in AP, so a perfect model would "
             f"reach about {best}."
+        )
+
+
+def pooled_metrics(results: Results) -> Iterator[str]:
+    pooled = dict.fromkeys(c.dataset for c in results.finals if results.pooled.applies(c))
+    titles = [METRIC_TITLES[name] for name in ACROSS_ROWS if name in results.plan.metric_names]
+    if pooled:
+        yield (
+            f"A fold of {listing(pooled)} has too few test rows for {every(titles)}. These are "
+            "computed once over all folds' test rows, and differences in them are tested by the "
+            "jackknife over folds. A model that only predicts class frequencies then scores below "
+            "chance."
         )
 
 

@@ -126,13 +126,23 @@ def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[in
     by_fold = [dict(zip(c.folds, c.differences, strict=True)) for c in settings]
     differences = [fmean(setting[fold] for setting in by_fold) for fold in folds]
     if not settings[0].is_resampled:
-        return corrected(differences, fmean(c.config.n_test / c.config.n_train for c in settings))
+        to_train = fmean(c.config.n_test / c.config.n_train for c in settings)
+        return corrected(differences, to_train, fmean(_to_shared(results, c) for c in settings))
     every = [resampled_differences(results, c.config, c.full, folds) for c in settings]
     means = np.mean([resampled for resampled in every if resampled is not None], axis=0)
     means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
     if min(len(means), n_test := draw_count(results, settings[0].config, folds[0])) < 2:
         return Estimate(fmean(differences), 0.0, 1.0, ())
     return bootstrapped(differences, means.tolist(), n_test)
+
+
+def _to_shared(results: Results, comparison: Comparison) -> float:
+    """Return n_test/n_validation under `holdout`, and else 0."""
+    config = comparison.config
+    for entry in results.plan.datasets:
+        if (entry.name, entry.split) == (config.dataset, "holdout"):
+            return config.n_test / (entry.rows - config.n_train - config.n_test)
+    return 0
 
 
 def full_configs(results: Results) -> list[Configuration]:
@@ -156,9 +166,14 @@ def untuned(results: Results) -> list[Comparison]:
 
 
 def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
-    theirs, reference = (results.scores(side, results.plan.metric) for side in (config, full))
+    metric = results.plan.metric
+    theirs, reference = (results.scores(side, metric) for side in (config, full))
     folds = [fold for fold in theirs if fold in reference]
     differences = [theirs[fold] - reference[fold] for fold in folds]
+    if len(folds) >= MIN_FOLDS and results.pooled.applies(full, metric):
+        sides = [results.pooled.pseudo_values(side, metric, folds) for side in (config, full)]
+        if sides[0] and sides[1]:
+            differences = np.subtract(sides[0], sides[1]).tolist()
     pair = Comparison(
         config=config,
         full=full,

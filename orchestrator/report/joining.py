@@ -155,7 +155,7 @@ class Joined(Results):
         here, there = _entry(self.plan, ours.dataset), _entry(other.plan, theirs.dataset)
         facts = {
             "the number of folds": (theirs.folds, ours.folds),
-            "the split": (there.split, here.split),
+            "folds.split": (there.split, here.split),
             "stratify": (there.stratify, here.stratify),
             "the data's own test rows": (there.test_rows_digest, here.test_rows_digest),
             "the function for masks": (there.masks, here.masks),

@@ -34,7 +34,12 @@ DEPENDENCE = {
     Overlap.UNKNOWN: "Folds are splits of the same rows",
 }
 
-_BY_SPLIT = {"random": Overlap.SOME, "kfold": Overlap.NONE, "given": Overlap.ALL}
+_BY_SPLIT = {
+    "random": Overlap.SOME,
+    "holdout": Overlap.SOME,
+    "kfold": Overlap.NONE,
+    "given": Overlap.ALL,
+}
 
 
 def overlap_of(results: Results, configs: Iterable[Configuration]) -> Overlap:
@@ -52,12 +57,13 @@ def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> 
 
 
 def searches_saw_test_rows(results: Results) -> bool:
-    """Whether a search that serves several folds has used rows that some of them test."""
+    """Whether a search that serves several folds was scored on rows that some of them test."""
     found, borrowed = _by_place(results), int(bool(results.plan.study.params_from))
+    held_out = {entry.name for entry in results.plan.datasets if entry.split == "holdout"}
     return any(
         found[c.dataset, c.condition] is not Overlap.ALL
         for c in results.finals
-        if 0 < (len(c.searches) or borrowed) < c.folds
+        if c.dataset not in held_out and 0 < (len(c.searches) or borrowed) < c.folds
     )
 
 

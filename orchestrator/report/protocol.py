@@ -8,7 +8,13 @@ from orchestrator.records.formats import Configuration, DatasetEntry
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
-from orchestrator.report.caveats import fixed_rows_caveat, hidden, same_rows, unlabelled_rows
+from orchestrator.report.caveats import (
+    fixed_rows_caveat,
+    hidden,
+    pooled_metrics,
+    same_rows,
+    unlabelled_rows,
+)
 from orchestrator.report.citing import Cite, Piece, cite, every, reference_of, series, to_latex
 from orchestrator.report.comparisons import compare, family_size
 from orchestrator.report.fairness import methods_paragraph, searches_paragraph
@@ -17,7 +23,7 @@ from orchestrator.report.overall import every_overall, overall
 from orchestrator.report.overlap import overlap_of
 from orchestrator.report.ranking import rankings
 from orchestrator.report.settings import paper_metrics
-from orchestrator.report.significance import BOOTSTRAP, LEVEL, T_TEST
+from orchestrator.report.significance import BOOTSTRAP, LEVEL, SHARED_LUCK, T_TEST
 from orchestrator.report.wording import (
     RATIO_TITLES,
     Names,
@@ -91,6 +97,8 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
     folds, conditions = configs[0].folds, sorted({config.condition for config in configs})
     text = {
         "random": f"e draw {counted(folds, 'random split')} (folds)",
+        "holdout": f"e set one validation part aside, and draw {counted(folds, 'random split')} "
+        "(folds) of the other rows",
         "kfold": f"e use {folds}-fold cross-validation",
         "given": f"e test on the given test rows, with {counted(folds, 'draw')} (folds) of "
         "the validation rows and masks",
@@ -110,7 +118,9 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
     if not entry.fold_file and any(c.view_missing for c in conditions):
         text += "Views are hidden at random, and every row keeps at least one. "
     if not entry.fold_file and any(c.label_missing for c in conditions):
-        text += "Labels are hidden in training rows only, among positives and negatives alike. "
+        is_by_row = any(classes.deducible is None for classes in entry.hidden_classes)
+        how = "as whole rows of each class" if is_by_row else "among positives and negatives alike"
+        text += f"Labels are hidden in training rows only, {how}. "
     return text + _hidden_classes(entry)
 
 
@@ -156,6 +166,7 @@ def _tests(results: Results) -> Iterator[Piece]:
     plan, metrics = results.plan, paper_metrics(results.plan)
     spelled = every(_SPELLED.get(metric) or metric_title(plan, metric) for metric in metrics)
     yield f"We report {spelled} on test rows. "
+    yield from (f"{note} " for note in pooled_metrics(results))
     if not {*CLASS_METRICS}.isdisjoint(metrics):
         is_binary = all(entry.task == "binary" for entry in plan.datasets)
         yield f"A row's predicted class is {'cut at 0.5' if is_binary else 'its highest score'}. "
@@ -172,6 +183,9 @@ def _tests(results: Results) -> Iterator[Piece]:
         family = counted(family_size(every_overall(joined(results).whole)), "comparison")
         yield from (f", two-sided at the level {LEVEL}, with Holm's correction", Cite("holm"))
         yield f" over {family}. "
+        if T_TEST in used and any(entry.split == "holdout" for entry in plan.datasets):
+            yield "As the folds share their validation rows, the correction also has the term "
+            yield f"{SHARED_LUCK:.2f} times the ratio of test rows to validation rows. "
         if any(comparison.datasets > 1 for comparison in overall(results)):
             yield "The tests pool the data sets, with Satterthwaite's degrees of freedom, and "
             yield "speak of these data sets only. "

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 LEVEL = 0.05
 MIN_FOLDS = 3  # two folds estimate the spread from a single gap
 MIN_CANDIDATES = 10  # for a figure of a search; fewer show only chance
+# The share of the validation rows' noise that a choice on them passes on, at worst. It holds the
+# test's level where every fold makes the very same choice: see benchmarks/protocols.py.
+SHARED_LUCK = 2 / 3
 T_TEST, BOOTSTRAP = "the corrected t-test", "the paired bootstrap"
 
 
@@ -40,14 +43,20 @@ class Estimate:
         return PairedTest(self.mean - margin, self.mean + margin, p, " and ".join(self.names))
 
 
-def corrected(differences: Sequence[float], test_to_train: float) -> Estimate:
-    """Nadeau and Bengio's (2003).
+def corrected(
+    differences: Sequence[float], test_to_train: float, test_to_shared: float = 0
+) -> Estimate:
+    """Estimate the mean difference with Nadeau and Bengio's (2003) variance.
 
     Splits of one data set share training rows, even where their test rows are disjoint. So the
     variance of the mean of k differences is taken as (1/k + n_test/n_train) s^2.
+
+    `test_to_shared` is n_test/n_validation where all folds have the same validation rows. The luck
+    of an epoch or a blend that those rows pick is the same in every fold, so s^2 cannot show it.
     """
     k = len(differences)
-    variance = (1 / k + test_to_train) * statistics.variance(differences)
+    variance = statistics.variance(differences)
+    variance *= 1 / k + test_to_train + SHARED_LUCK * test_to_shared
     return Estimate(statistics.fmean(differences), variance, k - 1, (T_TEST,))
 
 

@@ -34,11 +34,10 @@ _TOLD = STATES | {"diverged": TrialState.PRUNED}
 
 
 def watched_curve(search: Search, curves: Curves) -> tuple[str, list[tuple[int, float]]]:
-    """The metric that pruning follows, and its best value so far at each epoch."""
-    name = next((name for name in (search.metric, "macro_auc") if name in curves), "ap")
-    points = curves.get(name, [])
+    """The search's metric, and its best value so far at each epoch that reported it."""
+    points = curves.get(search.metric, [])
     best = accumulate((value for _, value in points), max)
-    return name, [(epoch, value) for (epoch, _), value in zip(points, best, strict=True)]
+    return search.metric, [(epoch, value) for (epoch, _), value in zip(points, best, strict=True)]
 
 
 class SamplerAndPruner:

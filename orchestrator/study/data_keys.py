@@ -13,7 +13,7 @@ from pydantic import (
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.reader_options import ReaderOptions
-from lmvcat.data.splits import Split
+from lmvcat.data.splits import BY_TRAIN_RATIO, Split
 from lmvcat.settings import SettingError
 from orchestrator.study.values import (
     MAX_TRIALS,
@@ -36,7 +36,8 @@ class ConditionGrid(Section):
     view_missing: OneOrMany[Ratio] = 0.0
     """The fraction of each view's rows to hide, in every part of a fold."""
     label_missing: OneOrMany[Ratio] = 0.0
-    """The fraction of each label's training positives and negatives to hide."""
+    """The fraction of each label's training positives and negatives to hide. Of classes, whole
+    rows are hidden."""
     train_ratio: OneOrMany[Ratio] = 0.7
     """The fraction of rows to train on. Not with the splits `kfold` and `given`."""
     validation_ratio: OneOrMany[Ratio] | None = None
@@ -62,7 +63,7 @@ class ConditionGrid(Section):
 
     def expand(self, split: Split = "random") -> list[Condition]:
         conditions = [Condition(*values) for values in product(*self._axes())]
-        return [c if split == "random" else replace(c, train_ratio=None) for c in conditions]
+        return [c if split in BY_TRAIN_RATIO else replace(c, train_ratio=None) for c in conditions]
 
 
 class Only(Section):
@@ -91,7 +92,8 @@ class FoldSpec(Section):
     count: FoldCount | None = None
     """How many folds. Default: 5, or all of a file's."""
     split: Annotated[Split, any_case] = "random"
-    """With `kfold` each row is tested once. `given` tests on the data's own test rows."""
+    """`holdout` gives all folds the same validation rows, and is the default where one search or
+    `params_from` serves them all. `kfold` tests each row once, and `given` the data's test rows."""
     masks: Text | None = None
     """module:function, where function(data, condition, rng) returns (view_mask, label_mask)."""
     stratify: bool = False
@@ -107,6 +109,15 @@ class FoldSpec(Section):
         if self.split == "kfold" and self.count == 1:
             raise SettingError(("count",), "kfold needs 2 folds or more.")
         return self
+
+    @property
+    def tests_validation_rows(self) -> bool:
+        """Whether one fold's validation rows can be another's test rows."""
+        return bool(self.file) or self.split in ("random", "kfold")
+
+    def is_searched_per_fold(self, written: bool | None) -> bool:
+        """Resolve `per_fold`. The search of a single fold is its own already."""
+        return self.tests_validation_rows and self.count != 1 if written is None else written
 
 
 Folds = Annotated[

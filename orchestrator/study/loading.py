@@ -7,6 +7,7 @@ from typing import Any
 
 from lmvcat.data.built_in import is_named
 from lmvcat.data.folds import Condition
+from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from lmvcat.settings import Location, SettingError, by_field_name, validate
 from orchestrator.study.code.loading import UserMasks
@@ -48,10 +49,6 @@ class Study:
         return self.named_metric or "ap"
 
     @property
-    def per_fold(self) -> bool:
-        return bool(self.file.search and self.file.search.per_fold)
-
-    @property
     def named_metric(self) -> str | None:
         return self.file.search.named_metric if self.file.search else None
 
@@ -76,7 +73,7 @@ class Study:
         defaults = {"conditions", "folds", "seed", "method", "params", "keep_models"}
         content = self.file.model_dump(mode="json", include=defaults)
         content["conditions"] = Condition().ratios()
-        if any(self.file.folds_of(spec).split != "random" for spec in self.datasets):
+        if any(self.file.folds_of(spec).split not in BY_TRAIN_RATIO for spec in self.datasets):
             del content["conditions"]["train_ratio"]
         if self.file.command:
             del content["method"]

@@ -10,6 +10,7 @@ import numpy as np
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import Condition
 from lmvcat.data.reading import about
+from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from lmvcat.settings import SettingError, suggest
 from orchestrator.study.data_keys import DatasetSpec, Only
@@ -83,7 +84,7 @@ def _check(outside: OutsideSpec, sources: list[Source]) -> None:
     first: dict[Path, tuple[Source, Condition]] = {}
     for source, condition in outside.places(sources):
         has_one_fold = source.folds == 1 and (source.count or not source.fold_file)
-        if "{fold}" not in outside.pattern and source.split == "random" and not has_one_fold:
+        if "{fold}" not in outside.pattern and source.split in BY_TRAIN_RATIO and not has_one_fold:
             raise InputError(
                 f"the folds of {source.name} train on each other's test rows, so each needs a "
                 "file of its own. Put {fold} in the path; it counts from 0."

@@ -1,10 +1,12 @@
 """Refusing conditions, folds and searches that do not go together. No data is read."""
 
 from lmvcat.data.folds import DEFAULT_COUNT, no_train_ratio
+from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.settings import Location, SettingError
-from orchestrator.study.data_keys import DatasetSpec
+from orchestrator.study.data_keys import DatasetSpec, FoldSpec
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import StudyFile
+from orchestrator.study.tuning import Tuning
 from orchestrator.study.values import listed
 
 
@@ -14,7 +16,7 @@ def check_conditions(file: StudyFile, spec: DatasetSpec, location: Location) -> 
     start = (*location, "conditions") if spec.conditions else ("conditions",)
     for index, grid in enumerate(file.grids_of(spec)):
         place = (*start, index) if isinstance(written, list) else start
-        if folds.split != "random" and "train_ratio" in grid.model_fields_set:
+        if folds.split not in BY_TRAIN_RATIO and "train_ratio" in grid.model_fields_set:
             raise SettingError((*place, "train_ratio"), no_train_ratio(folds.split))
         for c in grid.expand(folds.split):
             if folds.file and (c.label_noise or c.test_view_missing is not None):
@@ -34,28 +36,45 @@ def check_conditions(file: StudyFile, spec: DatasetSpec, location: Location) -> 
 
 
 def check_searches(file: StudyFile, datasets: list[DatasetSpec], specs: list[MethodSpec]) -> None:
-    per_fold = bool(file.search and file.search.per_fold)
-    if per_fold and file.params_from:
-        raise SettingError(
-            ("search", "per_fold"),
-            f"the winners of '{file.params_from}' have seen the test rows of other folds. Drop "
-            "params_from; a search that another study has run costs nothing again.",
-        )
-    for spec in specs:
-        folds = spec.tuning.folds if spec.tuning else 1
-        place = ("search", "folds") if spec is specs[0] else ("baselines",)
-        if per_fold and folds > 1:
+    for dataset in datasets:
+        folds = file.folds_of(dataset)
+        per_fold = file.search.per_fold if file.search else None
+        if file.params_from and folds.is_searched_per_fold(per_fold):
+            ways_out = _ways_out(per_fold, folds, "search in place of params_from")
             raise SettingError(
-                place,
-                f"a search of {spec.label} on {folds} folds would see the test rows that per_fold "
-                "keeps from it. Set its `folds` to 1, or drop per_fold.",
+                ("search", "per_fold") if per_fold else ("params_from",),
+                f"the winners of '{file.params_from}' were chosen on rows that other folds of "
+                f"{dataset.name} test. {ways_out}",
             )
-        for dataset in datasets:
-            own, names = file.folds_of(dataset), listed(spec.only.dataset or str(dataset.name))
-            runs_there = str(dataset.name).lower() in map(str.lower, names)
-            if runs_there and own.split == "kfold" and folds > (own.count or DEFAULT_COUNT):
-                raise SettingError(
-                    place,
-                    f"a search of {spec.label} needs {folds} folds, but kfold cuts {dataset.name} "
-                    f"into {own.count or DEFAULT_COUNT}. Lower it, or raise folds.count.",
-                )
+        for spec in specs:
+            names = map(str.lower, listed(spec.only.dataset or str(dataset.name)))
+            if spec.tuning and spec.tuning.folds > 1 and str(dataset.name).lower() in names:
+                place = ("search", "folds") if spec is specs[0] else ("baselines",)
+                _check_several_folds(spec.label, spec.tuning, str(dataset.name), folds, place)
+
+
+def _check_several_folds(
+    label: str, tuning: Tuning, dataset: str, folds: FoldSpec, place: Location
+) -> None:
+    if tuning.per_fold or (tuning.per_fold is None and folds.tests_validation_rows):
+        raise SettingError(
+            place,
+            f"a search of {label} on {tuning.folds} folds would be scored on rows that the folds "
+            f"of {dataset} test. {_ways_out(tuning.per_fold, folds, 'set its `folds` to 1')}",
+        )
+    if folds.split == "kfold" and tuning.folds > (count := folds.count or DEFAULT_COUNT):
+        raise SettingError(
+            place,
+            f"a search of {label} needs {tuning.folds} folds, but kfold cuts {dataset} into "
+            f"{count}. Lower it, or raise folds.count.",
+        )
+
+
+def _ways_out(per_fold: bool | None, folds: FoldSpec, other: str) -> str:
+    if per_fold:
+        return f"Drop per_fold, or {other}."
+    holdout = "Use seeded folds" if folds.file else "Set folds.split=holdout"
+    return (
+        f"{holdout}, or {other}. With search.per_fold=false it runs as it is, and the report says "
+        "that tuned scores may be too high."
+    )

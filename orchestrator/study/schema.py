@@ -100,6 +100,9 @@ class BaselineSearch(Section):
     """This many of the best candidates train again with other seeds, and the best mean wins."""
     parallel: Count | None = None
     """The most guided candidates of one search at once. Default: 4 with `gp`, else no limit."""
+    per_fold: bool | None = None
+    """Give each fold a search of its own, which sees none of its test rows. Default: true with the
+    splits `random` and `kfold` and with a fold file."""
 
     @model_validator(mode="after")
     def _one_condition(self) -> Self:
@@ -119,8 +122,6 @@ class SearchSpec(BaselineSearch):
     """What the search maximises, and what the report tests. With one label: macro_auc."""
     retune_ablations: bool = False
     """Give each ablation a search of its own."""
-    per_fold: bool = False
-    """Give each fold a search of its own, which sees none of its test rows. Baselines too."""
 
     @property
     def named_metric(self) -> str | None:
@@ -236,8 +237,25 @@ class StudyFile(CommandKeys):
     """Printed at the start where no GPU is found."""
 
     def folds_of(self, spec: DatasetSpec) -> FoldSpec:
+        """Return a data set's folds, with the default split filled in."""
         folds = spec.folds or self.folds
-        return folds if isinstance(folds, FoldSpec) else FoldSpec(count=folds)
+        folds = folds if isinstance(folds, FoldSpec) else FoldSpec(count=folds)
+        if folds.file or "split" in folds.model_fields_set or not self._defaults_to_holdout():
+            return folds
+        return folds.model_copy(update={"split": "holdout"})
+
+    def _defaults_to_holdout(self) -> bool:
+        items: list[Any] = listed(self.baselines or [])
+        baselines = [spec for item in items if isinstance(item, dict) for spec in item.values()]
+        if any(spec and spec.predictions for spec in baselines):  # made on the random folds
+            return False
+        common = self.search.per_fold if self.search else None
+        searches = [self.search, *(spec.search for spec in baselines if spec)]
+        return bool(self.params_from) or any(
+            not (common if search.per_fold is None else search.per_fold)
+            for search in searches
+            if search
+        )
 
     def grids_of(self, spec: DatasetSpec) -> list[ConditionGrid]:
         return listed(spec.conditions or self.conditions)

@@ -19,10 +19,12 @@ from lmvcat.data.folds import (
     draw_rows,
     refuse_parted_groups,
 )
-from lmvcat.data.loading import load_dataset
 from lmvcat.data.own_masks import Masks
+from lmvcat.data.reader_options import ReaderOptions
+from lmvcat.data.source import read_source
 from lmvcat.data.splits import Parts, Split, split_rows
 from lmvcat.errors import InputError
+from lmvcat.settings import validate
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry, HiddenClasses
 from orchestrator.study.code.loading import UserMasks
@@ -93,7 +95,8 @@ class Source:
         self.maker: FoldMaker | None = None
         self._seed = file.seed
         self._facts: dict[tuple[Condition, int], FoldFacts] = {}
-        folds = file.folds_of(spec)
+        self._warnings: tuple[str, ...] = ()  # of the reader
+        self._fold_spec = folds = file.folds_of(spec)
         self.fold_file, self.split, self.count = folds.file, folds.split, folds.count
         self.folds = folds.count or (1 if folds.file else DEFAULT_COUNT)
         self.stratify = folds.stratify
@@ -106,7 +109,9 @@ class Source:
         self.conditions = list(distinct.values())
 
     def read(self) -> None:
-        data = self.spec.data or load_dataset(self.spec.path, **self.spec.options())
+        if (data := self.spec.data) is None:
+            reading = read_source(self.spec.path, validate(ReaderOptions, self.spec.options()))
+            data, self._warnings = reading.data, reading.warnings
         layouts, ratio = None, None
         if self.fold_file:
             from lmvcat.data.fold_file import read_fold_file
@@ -127,6 +132,10 @@ class Source:
     @property
     def n_labels(self) -> int:
         return self.data.n_labels if self.maker else 0
+
+    def is_searched_per_fold(self, written: bool | None) -> bool:
+        counted = self._fold_spec.model_copy(update={"count": self.folds})
+        return counted.is_searched_per_fold(written)
 
     def _on_fold_file(self, stored: Condition) -> list[Condition]:
         """A study can only move the border between the file's validation and test rows."""
@@ -162,29 +171,34 @@ class Source:
             self._facts[condition, index] = FoldFacts(layout.digest(), *sizes, labels)
         return self._facts[condition, index]
 
-    def warnings(self) -> Iterator[str]:
-        """About the folds that have been planned."""
+    def fold_warnings(self) -> list[str]:
+        """Say what the folds that have been planned leave to learn from."""
         if self.maker is None:
-            return
+            return []
         planned = {
             condition: [facts.labels for (at, _), facts in self._facts.items() if at == condition]
             for condition in self.conditions
         }
-        folds = [labels for own in planned.values() for labels in own]
+        folds = [labels for at_condition in planned.values() for labels in at_condition]
         can_stratify = not (self.stratify or self.fold_file)
         notes = list(without_positives(self.data, folds, can_stratify=can_stratify))
-        for ratio, own in {c.label_missing: own for c, own in planned.items()}.items():
-            notes += deducible_classes(own, ratio)
-        yield from (f"{self.name}: {note}" for note in notes)
+        for ratio, labels in {c.label_missing: labels for c, labels in planned.items()}.items():
+            notes += deducible_classes(labels, ratio)
+        return notes
+
+    def warning(self) -> str | None:
+        """Join all that a report's reader should know of this data and its folds."""
+        flaw = flaw_of(self.spec.path) if self.maker and is_named(self.spec.path) else None
+        return " ".join(filter(None, [flaw, *self._warnings, *self.fold_warnings()])) or None
 
     def _hidden_classes(self) -> Iterator[HiddenClasses]:
         for ratio, condition in {c.label_missing: c for c in self.conditions}.items():
             if ratio and self.maker and self.data.task == "classes":
                 folds = [self.fold(condition, index).labels for index in range(self.folds)]
-                told = [own.deducible for own in folds if own.deducible is not None]
+                told = [fold.deducible for fold in folds if fold.deducible is not None]
                 yield HiddenClasses(
                     label_missing=ratio,
-                    unlabelled=fmean(own.unlabelled for own in folds),
+                    unlabelled=fmean(fold.unlabelled for fold in folds),
                     deducible=fmean(told) if told else None,
                 )
 
@@ -233,7 +247,6 @@ class Source:
             name=self.name,
             source=self.spec.path,
             catalogue=self.spec.path.lower() if is_named(self.spec.path) else None,
-            warning=flaw_of(self.spec.path) if data and is_named(self.spec.path) else None,
             digest=self.digest,
             rows=len(data) if data else 0,
             view_dims=data.view_dims if data else [],

@@ -37,7 +37,6 @@ def study_template(source: str, options: dict[str, Any]) -> str:
     ]
     is_small = n_train <= _SMALL_ROWS and data.n_labels <= _SMALL_LABELS
     metric = "macro_auc" if data.task == "classes" else default_metric(data.n_labels)
-    per_fold = "\n  per_fold: true  # so that no search sees its fold's test rows"
     return f"""\
 # Save this as a .yaml file and run: lmvcat-sweep FILE.yaml
 # After any edit, run the same command again. Finished trials are kept.
@@ -57,7 +56,7 @@ params:  # sized for {n_train:,} training rows
 search:  # scored on validation rows only
   sampler: gp  # starts from the settings above
   trials: 8  # raise it for a thorough search
-  metric: {metric}{per_fold * (_is_cohort(data) and is_small)}
+  metric: {metric}
   space:
 {textwrap.indent(_space(data, is_small), "    ")}
 
@@ -81,7 +80,7 @@ def _folds(data: Dataset, count: int) -> str:
             f"  train_ratio: {_TRAIN_RATIO:g}  # the other rows are halved into validation and test"
             "\nfolds: 3  # enough for a first look; papers use 10"
         )
-    why = "each row is tested once" + ", and each group stays whole" * bool(data.groups)
+    why = "each row is tested once" + (", and each group stays whole" if data.groups else "")
     return f"folds: {{count: {count}, split: kfold, stratify: true}}  # {why}"
 
 

@@ -23,10 +23,11 @@ class Tuning:
     folds: int
     sampler: str
     pruner: str
+    names_pruner: bool  # in the study file
     share: bool
     confirm: int
     parallel: int | None
-    per_fold: bool
+    per_fold: bool | None  # None leaves it to the split
     metric: str | None  # None where the study names none
 
     def without(self, names: Params) -> "Tuning | None":
@@ -57,10 +58,11 @@ def tuning_of(
         folds=search.folds,
         sampler=search.sampler,
         pruner=search.pruner if prunable else "none",
+        names_pruner=bool(common and "pruner" in common.model_fields_set),
         share=search.share,
         confirm=0 if has_ratios else min(search.confirm, budget),
         parallel=search.parallel or (GP_PARALLEL if search.sampler == "gp" else None),
-        per_fold=bool(common and common.per_fold),
+        per_fold=common.per_fold if common and search.per_fold is None else search.per_fold,
         metric=common.named_metric if common else None,
     )
 

@@ -72,6 +72,9 @@ def _spec(study: Study, store: Store, version: Version) -> MethodSpec:
         budget = {"trials", "parallel"} if study.file.search else set()
         now = study.file.search.model_dump(include=budget) if study.file.search else {}
         search = validate(SearchSpec, (definition.search or {}) | now)
+        if not search.per_fold:  # then the study's protocol decides, as it does for the folds
+            is_shared = study.file.search and study.file.search.per_fold is False
+            search = search.model_copy(update={"per_fold": False if is_shared else None})
         if search.metric not in (*ALL_METRICS, *study.metrics):
             raise InputError(
                 f"{version.name} searches by {search.metric}. Keep that under metrics."

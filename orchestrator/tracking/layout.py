@@ -16,6 +16,7 @@ from orchestrator.records.candidates import finalists
 from orchestrator.records.digests import digest
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Params, Plan, Record, Search
+from orchestrator.records.migrate import params_in_identity
 from orchestrator.records.results import Results, Trial
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import is_number
@@ -40,8 +41,6 @@ RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", 
 
 Points = dict[tuple[str, int], float]  # (metric, step) -> value
 
-# Parameters that stored runs lack, at the values that leave those runs as they are.
-_ADDED_LATER = {("clip_norm", "None")}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 MAX_NAME = 250
 _MAX_VALUE = 5000
@@ -125,7 +124,7 @@ def parent_heading(group: Search | Configuration) -> Heading:
     name = f"{what} · {group.dataset} {ratios}"
     texts = _texts(place | params)
     identity = hashlib.sha256(
-        json.dumps([kind, source, name, sorted(texts.items() - _ADDED_LATER)]).encode()
+        json.dumps([kind, source, name, sorted(params_in_identity(texts).items())]).encode()
     )
     return Heading(
         identity.hexdigest()[:20], name[:MAX_NAME], texts, _texts(place | {"kind": kind})

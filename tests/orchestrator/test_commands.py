@@ -110,7 +110,7 @@ HIDING = {"view_missing": 0.3, "label_missing": 0.4}
     ],
 )
 def test_a_script_is_given_nothing_that_is_hidden(own, condition, folds):
-    search = {"trials": 1, "space": {"x": {"low": 0, "high": 1}}}
+    search = {"trials": 1, "per_fold": False, "space": {"x": {"low": 0, "high": 1}}}
     lab = own(line="{x}", conditions=condition, folds={"count": 1} | folds, search=search)
     data = learnable_data(rows=200)
     data = lmvcat.Dataset(data.views, data.labels, test_rows=range(150, 200))

@@ -1,5 +1,6 @@
 import shutil
 import signal
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,14 +14,17 @@ import orchestrator
 from lmvcat.cli import main as lmvcat_main
 from lmvcat.contract.greedy import ensemble_weights, greedy_weights
 from lmvcat.data.npz import save_dataset
+from lmvcat.yaml_text import to_yaml
 from orchestrator.cli import main
 from orchestrator.engine.in_process import run_trials
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.predictions import read_scores
 from orchestrator.study.schema import Resources
+from orchestrator.study.source_text import StudyText
 from tests.orchestrator.commands.test_refit import FORMAT_1
 from tests.orchestrator.in_process import prepare, run, train
+from tests.orchestrator.records.releases import AS_RELEASED
 
 BLEND = {"ensembles": {"blend": {"of": ["kernel_ridge", "DM2L", "prior"]}}}
 MEMBERS = {
@@ -164,6 +168,7 @@ def test_it_waits_for_each_folds_winner_and_resumes(new_lab):
 def test_old_trials_run_again_once_and_keep_their_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "old"))
     lab = type("Lab", (), {"file": "study.yaml", "out": tmp_path / "old" / "stored"})
+    Path("study.yaml").write_text(to_yaml(StudyText("study.yaml", AS_RELEASED).content))
     before, _ = run(lab)
     stored = {path: path.read_bytes() for path in lab.out.glob("*/trials/*/record.json")}
     command(main, "study.yaml", "ensembles=both", "--out=stored", "--dry-run")

@@ -31,7 +31,9 @@ def test_a_record_notes_how_it_ran_and_a_study_that_names_another_way_says_so(la
 
 def test_released_records_ran_without_replay(new_lab, capsys):
     lab = stored_lab(new_lab, THIRD)
-    said = foreseen(lab, capsys, "params.compile=true")
+    said = foreseen(
+        lab, capsys, "params.compile=true", "folds.split=random", "search.per_fold=false"
+    )
     assert "compile=true, but 4 recorded trial(s) ran with false" in said
     assert "0 to run" in said
 

@@ -133,6 +133,7 @@ def test_a_model_goes_through_two_versions_and_back(lab, capsys):
 )
 def test_what_makes_a_version(lab, monkeypatch, overrides, is_new):
     monkeypatch.chdir(lab.folder)
+    lab.edit(folds={"count": 2, "split": "holdout"})
     first, _ = run(lab)
     assert version(second := run(lab, overrides)[0]) == 1 + is_new
     if "params.scale" in overrides:
@@ -196,9 +197,12 @@ def test_a_released_studys_last_run_is_its_v1(new_lab, capsys, release):
     assert "v1" in command(capsys, "history", lab.file, "--out", lab.out)
     changed = {"method": "prior", "search": None, "params": None, "ensembles": None}
     changed |= {"baselines": None, "versions": ["v1"]}
+    if release is FIRST:  # only a `search` can say that its folds shared one
+        changed |= {"method": "logistic", "search": {"trials": 1, "per_fold": False}}
+        changed["folds.split"] = "random"
     keys = lab.results().finals[0].keys
     results, jobs = run(lab, changed)
-    assert {job.method for job in jobs} <= {"prior"}
+    assert {job.method for job in jobs} <= {changed["method"]}
     assert (version(results), results.finals[1].keys) == (2, keys)
     assert "v2 against v1" in news(lab)
 

@@ -14,6 +14,7 @@ from lmvcat.data.infer.roles import Variables, contents, dense, is_matrix, is_te
 from lmvcat.data.reading import Request, commas, shortened
 from lmvcat.errors import InputError
 
+IDS_REPEAT = "Ids repeat in"  # data with such a warning cannot be split
 _FEWEST_SUBJECTS = 3  # fewer cannot be split, and are more likely a kind than a subject
 
 
@@ -86,7 +87,7 @@ def warn_of_subjects(table: Table, taken: Collection[int | None], request: Reque
         counts = Counter(text for text in table.texts(column) if text.lower() not in MISSING)
         if _FEWEST_SUBJECTS <= len(counts) < counts.total():
             request.warnings.append(
-                f"Ids repeat in {table.title(column)}: {len(counts):,} of them name "
+                f"{IDS_REPEAT} {table.title(column)}: {len(counts):,} of them name "
                 f"{counts.total():,} rows. A fold may test on one that it trained on, which makes "
                 f"scores too high. {advice(table, column)}"
             )
@@ -96,7 +97,7 @@ def warn_of_repeated_ids(table: Table, column: int, request: Request) -> None:
     for name, count in Counter(filter(None, table.texts(column))).most_common(1):
         if count > 1 and request.options.groups is None:
             request.warnings.append(
-                f"Ids repeat in {table.title(column)}: '{shortened(name)}' names {count:,} rows. "
+                f"{IDS_REPEAT} {table.title(column)}: '{shortened(name)}' names {count:,} rows. "
                 "Each row is read as a sample of its own, so a fold may test on an id that it "
                 f"trained on. {advice(table, column)}"
             )

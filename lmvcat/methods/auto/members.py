@@ -56,10 +56,10 @@ def check_size(train: Dataset) -> None:
             )
 
 
-def line_up_for(train: Dataset, networks: bool | None, loop: dict[str, Any]) -> LineUp:
-    """Choose the members. `loop` has the settings of the networks' training loop."""
-    is_large = len(train) >= LARGE_ROWS
-    is_heavy = len(train) * sum(train.view_dims) * train.n_labels > HEAVY
+def line_up_for(train: Dataset, rows: int, networks: bool | None, loop: dict[str, Any]) -> LineUp:
+    """Choose the members for this many rows. `loop` has the networks' training settings."""
+    is_large = rows >= LARGE_ROWS
+    is_heavy = rows * sum(train.view_dims) * train.n_labels > HEAVY
     if not is_large:
         members = [_KERNEL, _WIDE, _Z_SCORE, _TREES]
         members += [] if is_heavy else [_GREEDY, *_LINEAR]
@@ -71,8 +71,9 @@ def line_up_for(train: Dataset, networks: bool | None, loop: dict[str, Any]) -> 
         members, parts, bags = [_KERNEL, _TREES, *_LINEAR], 10, 1
     if is_large if networks is None else networks:
         can_complete = train.task == "labels" and not train.known_labels()[1].all()
-        own = [_SIP, *[_LMVCAT] * (is_heavy or not can_complete), *[_COMPLETED] * can_complete]
-        members += [member._replace(params=member.params | loop) for member in own]
+        deep = [_SIP, _LMVCAT] if is_heavy or not can_complete else [_SIP]
+        deep += [_COMPLETED] if can_complete else []
+        members += [member._replace(params=member.params | loop) for member in deep]
     return LineUp(members, parts, bags)
 
 

@@ -5,6 +5,7 @@ import json
 from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import PositiveInt
 
 from lmvcat.contract.ensemble import Composite
 from lmvcat.contract.method import EpochCallback, Neutral
@@ -23,6 +24,8 @@ from lmvcat.training.params import Device, Precision, Switch
 class AutoParams(Settings):
     networks: bool | None = None
     """Whether LMVCAT and SIP are among the members; null leaves it to the number of rows."""
+    sized_for: Annotated[PositiveInt | None, Neutral(None)] = None
+    """The number of rows that decides the members; null is that of the training rows."""
     device: Device = "auto"
     """Where the networks train: `auto` (a CUDA GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
     precision: Annotated[Precision, Neutral("float32")] = "auto"
@@ -66,8 +69,10 @@ class Auto(Composite):
         supervision, device = self.supervision or Supervision(), self.params.device
         device = "cpu" if device == "auto" and supervision.cpu_only else device
         self.signature, self.arrays = None, {}
-        loop = self.params.model_dump(exclude={"networks"}) | {"device": device}
-        line_up = line_up_for(train, self.params.networks, loop)
+        loop = self.params.model_dump(exclude={"networks", "sized_for"}) | {"device": device}
+        line_up = line_up_for(
+            train, self.params.sized_for or len(train), self.params.networks, loop
+        )
         training = Training(_unnamed(train), line_up, seed, supervision)
         stack = training.run()
         labels = [member.label for member in training.trained]

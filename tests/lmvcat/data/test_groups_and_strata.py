@@ -112,8 +112,19 @@ def test_a_rare_label_trains_when_stratified_and_is_warned_of_when_not(caplog):
     assert caplog.text.count("no training positive for 1 label(s)") == n_lacking > 0
 
 
-def test_hidden_entries_of_classes_are_warned_of(caplog):
-    train = make_fold(cohort(np.arange(200) % 3), label_missing=0.5).train
+def test_label_missing_hides_whole_rows_of_each_class(caplog):
+    data = cohort(np.arange(300) % 3)
+    whole, train = (make_fold(data, label_missing=ratio).train for ratio in (0, 0.9))
+    assert set(train.label_mask.sum(axis=1)) == {0, 3}
+    assert train.labels.sum(axis=0).tolist() == np.ceil(whole.labels.sum(axis=0) / 10).tolist()
+    assert not caplog.text
+
+
+def test_masks_that_hide_single_entries_of_classes_are_warned_of(caplog):
+    def hide(data, condition, rng):
+        return data.view_mask, rng.random(data.labels.shape) >= condition.label_missing
+
+    train = make_fold(cohort(np.arange(200) % 3), label_missing=0.5, masks=hide).train
     assert f"and {(~train.label_mask.any(axis=1)).mean():.0%} are left unlabelled" in caplog.text
 
 

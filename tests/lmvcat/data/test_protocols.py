@@ -75,7 +75,7 @@ def write_to_data(data, *_):
         ({"split": "kfold", "train_ratio": 0.7}, "train_ratio cannot be set"),
         ({"split": "kfold", "index": 5}, "no fold 5"),
         ({"split": "given"}, "this has none"),
-        ({"split": "halves"}, "random, kfold or given"),
+        ({"split": "halves"}, "random, holdout, kfold or given"),
         ({"validation_ratio": 0.3}, "leaves no test rows"),
         ({"split": "kfold", "validation_ratio": 0.8}, "leaves no training rows"),
         ({"test_view_missing": 0.9}, "test_view_missing is 0.9"),

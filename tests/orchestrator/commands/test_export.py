@@ -77,7 +77,7 @@ def test_an_export_rebuilds_its_report_and_repeats_its_scores(tmp_path, monkeypa
     shutil.move(tmp_path / "data.npz", there / "data")
     lab.file, lab.out = there / "study.yaml", there / "repeat"
     repeated, jobs = run(lab)
-    assert len(jobs) == 9
+    assert len(jobs) == {"given": 9, "file": 15}[folds]  # a fold file has a search for each fold
     pd.testing.assert_frame_equal(repeated.summary, results.summary, check_exact=True)
 
 

@@ -7,6 +7,7 @@ import pytest
 from lmvcat.commands.folds import write_folds
 from lmvcat.errors import InputError
 from orchestrator.records.labels import read_labels
+from orchestrator.report.caveats import caveats
 from tests.orchestrator.in_process import foreseen, planned_keys, prepare, run
 
 
@@ -32,8 +33,9 @@ def test_coin_flips_score_at_chance_with_their_groups(new_lab, bushes, caplog):
 
     assert abs(macro_auc(bushes) - 0.5) < 0.1
     assert "Ids repeat" not in caplog.text
-    assert macro_auc(bushes["path"]) > 0.9
-    assert "groups=bush_id keeps" in caplog.text
+    with pytest.raises(InputError, match=r"cannot be split .* groups=bush_id keeps"):
+        macro_auc(bushes["path"])
+    assert macro_auc(bushes | {"groups": False}) > 0.9
 
 
 def test_the_store_knows_the_task_and_the_groups(new_lab, bushes):
@@ -63,7 +65,8 @@ def test_a_fold_file_of_groups_gives_the_studys_own_folds(new_lab, bushes, tmp_p
 
 def test_params_from_redraws_the_folds_as_the_search_had_them(new_lab, bushes):
     search = {"trials": 1, "space": {"x": {"low": 0, "high": 1}}}
-    lab = new_lab(dataset=bushes["path"], folds={"count": 1, "stratify": True}, search=search)
+    lab = new_lab(dataset=bushes | {"groups": False}, folds={"count": 1, "stratify": True})
+    lab.edit(search=search)
     run(lab)
     later = {"name": "later", "params_from": "study", "search": None}
     assert not [w for w in prepare(lab, later).listener.warnings if "params_from" in w]
@@ -73,10 +76,10 @@ def test_params_from_redraws_the_folds_as_the_search_had_them(new_lab, bushes):
         prepare(lab, later | {"dataset": bushes})
 
 
-def test_a_dry_run_warns_of_labels_that_cannot_be_learned_or_hidden(new_lab, tmp_path, capsys):
+def test_a_dry_run_warns_of_labels_that_cannot_be_learned(new_lab, tmp_path, capsys):
     labels = np.eye(4)[np.arange(60) % 3]
     np.savez(tmp_path / "kinds.npz", X=np.random.default_rng(0).random((60, 5)), Y=labels)
     lab = new_lab(dataset=str(tmp_path / "kinds.npz"), folds=2, conditions={"label_missing": 0.5})
     said = " ".join(foreseen(lab, capsys).split())
     assert "2 of 2 folds have no training positive for 1 label(s)" in said
-    assert "% are left unlabelled" in said
+    assert any("kinds: 2 of 2 folds have no" in text for text in caveats(run(lab)[0]))

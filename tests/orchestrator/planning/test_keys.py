@@ -42,7 +42,7 @@ SECOND_RELEASE = {
     "at": ({"search": {"trials": 2, "at": {"view_missing": 0.1}}}, "e3a1d8a30c3077cbdb24"),
     "kfold": ({"folds": {"count": 3, "split": "kfold"}}, "c66f60f23fb25400437b"),
     "searched kfold": (
-        {"folds": {"count": 3, "split": "kfold"}, "search.trials": 2},
+        {"folds": {"count": 3, "split": "kfold"}, "search": {"trials": 2, "per_fold": False}},
         "56e1f767a6bc04532b6c",
     ),
     "given": ({"folds": {"count": 2, "split": "given"}}, "048459c5b33cad0c7c9f"),

@@ -29,7 +29,7 @@ def fold_file(lab, name, seed, train_ratio):
     data, condition = lmvcat.load_dataset(lab.folder / "data.npz"), Condition(0, 0, train_ratio)
     path = lab.folder / f"{name}_MaskRatios_0_LabelMaskRatio_1_TraindataRatio_{train_ratio}.mat"
     write_fold_file(path, condition, [draw_layout(data, condition, 0, seed)])
-    return {"file": str(path)}
+    return {"file": str(path), "count": 1}
 
 
 @pytest.mark.parametrize("space", [X, X | {"view_missing": {"low": 0, "high": 0.4}}])
@@ -52,7 +52,7 @@ def test_a_split_that_search_at_would_see_gets_its_own_search(new_lab, capsys, s
     own = [
         s.condition for s in plan.searches if (s.method, s.variant) == ("toy_method:Toy", "full")
     ]
-    assert [(c.label_missing, c.train_ratio) for c in own] == [(0.2, 0.5), (0.2, 0.7)]
+    assert [(c.label_missing, c.train_ratio) for c in own] == [(0.2, 0.5), (0.2, 0.7), (0.2, 0.8)]
     assert "would see 20 of the 50 test rows of fold 0" in dry_run(lab, capsys)
 
 
@@ -112,7 +112,12 @@ def test_params_from_is_refused_where_its_search_saw_test_rows(new_lab, capsys):
             prepare(lab, LATER | change)
     for change in ({"conditions.train_ratio": 0.8}, {"folds": fold_file(lab, "b", 0, 0.7)}):
         assert dry_run(lab, capsys, LATER | change) == ""
-    assert "has another seed" in dry_run(lab, capsys, LATER | {"seed": 1})
+    for change in ({"seed": 1}, {"conditions.train_ratio": 0.8, "folds": 3}):
+        with pytest.raises(lmvcat.InputError, match="so the scores would be too high"):
+            prepare(lab, LATER | change)
+    flattered = LATER | {"seed": 1, "search": {"per_fold": False}}
+    assert "has another seed" in dry_run(lab, capsys, flattered)
+    assert dry_run(lab, capsys, LATER | {"folds": 3}) == ""
 
     run(lab, LATER)
     chained = LATER | lower | {"name": "last", "params_from": "later"}

@@ -179,7 +179,8 @@ def test_conditions_that_differ_in_test_rows_share_a_search_and_defaults_keep_ke
 def test_no_search_serves_a_split_whose_test_rows_it_has_seen(lab_of):
     search = {"trials": 1, "at": {"validation_ratio": 0.15}}
     lab = lab_of(search=search, conditions={"validation_ratio": [0.1, 0.15, 0.2]})
-    for split, searched in (("random", [0.1, 0.15]), ("kfold", [0.15]), ("given", [0.15])):
+    expected = {"random": [0.1, 0.1, 0.15, 0.15], "holdout": [0.1, 0.15]}
+    for split, searched in (expected | {"kfold": [0.15] * 2, "given": [0.15]}).items():
         plan = prepare(lab, {"folds.split": split}).planner.plan
         assert [search.condition.validation_ratio for search in plan.searches] == searched
     lab = lab_of("kfold", search={"trials": 1})
@@ -227,14 +228,16 @@ def test_a_stored_kfold_study_loads_again(lab_of):
         ({"folds.split": "given", "search.at.train_ratio": 0.5}, "train_ratio cannot be set"),
         ({"folds.split": "given"}, "this has none"),
         ({"folds": {"split": "kfold", "count": 1}}, "2 folds or more"),
-        ({"folds.split": "kfold", "search.folds": 3}, "cuts data into 2"),
+        ({"folds.split": "kfold", "search": {"folds": 3, "per_fold": False}}, "cuts data into 2"),
+        ({"folds.split": "random", "search.folds": 2}, "split=holdout, or set its `folds` to 1"),
+        ({"folds.split": "kfold", "params_from": "other"}, "split=holdout, or search in place"),
         ({"conditions.validation_ratio": 0.3}, "leaves no test rows"),
         ({"folds.file": "f.mat", "conditions.label_noise": 0.1}, "fixes its masks and labels"),
         ({"folds.file": "f.mat", "conditions.test_view_missing": 0}, "fixes its masks and labels"),
         ({"folds.file": "f.mat", "folds.split": "kfold"}, "fixes the rows"),
-        ({"search": PER_FOLD | {"folds": 2}}, "per_fold keeps from it"),
+        ({"search": PER_FOLD | {"folds": 2}}, "Drop per_fold, or set its"),
         ({"search": PER_FOLD, "baselines.dm2l.search.folds": 2}, "dm2l on 2 folds"),
-        ({"search": PER_FOLD, "params_from": "other"}, "Drop params_from"),
+        ({"search": PER_FOLD, "params_from": "other"}, "Drop per_fold, or search in place"),
         ({"search.at.test_view_missing": 0.1}, "sees no test rows"),
         ({"folds.masks": "gaps:absent"}, "Cannot load the masks"),
         ({"folds.masks": "gaps:unseeded"}, "other masks each time"),

@@ -11,6 +11,12 @@ from orchestrator.records.store import Store
 FIRST = Path(__file__).with_name("stored_format_1")
 SECOND = Path(__file__).with_name("stored_second_release")
 THIRD = Path(__file__).with_name("stored_third_release")
+# Under these settings a released study has the folds and searches that it ran with.
+AS_RELEASED = {"folds.split": "random", "search.per_fold": False}
+
+
+def as_released(release):
+    return {} if release is SECOND else AS_RELEASED  # that one had a search for each fold
 
 
 def stored_lab(new_lab, release, name="study"):

@@ -17,7 +17,7 @@ from orchestrator.records.store import Store
 from orchestrator.records.versions import read_versions
 from orchestrator.report import write_report
 from tests.orchestrator.in_process import command, prepare, run, train
-from tests.orchestrator.records.releases import FIRST, SECOND, THIRD, stored_lab
+from tests.orchestrator.records.releases import FIRST, SECOND, THIRD, as_released, stored_lab
 
 RELEASES = pytest.mark.parametrize(
     "release", [FIRST, SECOND, THIRD], ids=["first", "second", "third"]
@@ -68,12 +68,28 @@ def test_reading_migrates_in_memory_alone(new_lab, release):
 def test_a_stored_study_resumes_with_nothing_trained(new_lab, release):
     lab = stored_lab(new_lab, release)
     plan, records, *_ = as_read(lab)
-    coordinator = prepare(lab)
+    coordinator = prepare(lab, as_released(release))
     results, jobs = train(coordinator)
     assert (jobs, formats(lab), as_read(lab)[1]) == ([], {2}, records)
     assert not any("no longer uses" in warning for warning in coordinator.listener.warnings)
     assert [config.keys for config in results.plan.configs] == [c.keys for c in plan.configs]
     assert_has_its_summary(lab, results)
+
+
+@pytest.mark.parametrize("release", [FIRST, THIRD], ids=["first", "third"])
+def test_a_rerun_says_why_it_trains_again_and_how_to_keep_the_protocol(new_lab, release):
+    lab = stored_lab(new_lab, release)
+    stored = Results.load(lab.store)
+    assert stored.plan.study.root["folds"]["split"] == "random"
+    assert stored.plan.study.search["per_fold"] is False
+    coordinator = prepare(lab)
+    *displaced, reason = [w for w in coordinator.listener.warnings if "random" in w]
+    assert all("folds.split was random, and is holdout" in line for line in displaced)
+    assert displaced
+    assert reason.endswith("add: folds.split=random search.per_fold=false")
+    _, jobs = train(coordinator)
+    assert {(job.record.stage, job.record.fold) for job in jobs} == {("final", 1)}
+    assert run(lab, as_released(release))[1] == []
 
 
 class Killed(BaseException):
@@ -104,7 +120,7 @@ def test_a_migration_that_is_killed_at_any_write_loses_nothing(new_lab, release,
             writes_left, kills = 1, kills + 1
     assert kills > len(expected[1])
     assert as_read(whole) == expected
-    results, jobs = run(lab)
+    results, jobs = run(lab, as_released(release))
     assert jobs == list(lab.store.folder.rglob("*.partial")) == []
     assert_has_its_summary(lab, results)
 

@@ -93,12 +93,9 @@ def test_an_export_rebuilds_the_figures_and_the_explanation(new_lab, capsys, mon
 def test_the_protocol_says_what_hidden_labels_leave_of_the_classes(new_lab):
     lab = new_lab(method="prior", conditions={"label_missing": [0, 0.5]})
     results = cohort(lab, np.eye(3)[np.arange(3000) % 3])
-    (own,) = lab.store.read_plan().datasets[0].hidden_classes
-    # All three entries are hidden; or the positive is known, or else both negatives are.
-    assert (own.unlabelled, own.deducible) == pytest.approx((1 / 8, 5 / 8), abs=0.02)
     assert (
-        f"With 50% of the labels missing, {own.unlabelled:.0%} of the training rows are left "
-        f"unlabelled, and the class of {own.deducible:.0%} can still be deduced."
+        "Labels are hidden in training rows only, as whole rows of each class. With 50% of the "
+        "labels missing, 50% of the training rows are left unlabelled."
     ) in Protocol(results).paragraphs()[0]
 
 

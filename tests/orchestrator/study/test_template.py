@@ -60,7 +60,7 @@ def test_a_cohort_gets_stratified_folds_and_nothing_hidden(
     data = lmvcat.Dataset(learnable_data().views, labels, groups=groups)
     study, source = loaded(tmp_path, monkeypatch, data)
     assert (source.split, source.folds, source.stratify) == ("kfold", count, True)
-    assert (study.file.search.metric, study.per_fold) == (metric, True)
+    assert study.file.search.metric == metric
     assert [str(found) for found in source.conditions] == ["0 / 0"]
     assert source.digest == data.digest()
 

@@ -1,0 +1,99 @@
+"""Metrics over the test rows of all folds together, where one fold is too small to have them."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+
+from lmvcat.errors import LmvcatError
+from orchestrator.records.digests import digest
+from orchestrator.records.formats import Configuration, Plan, Record
+from orchestrator.records.further import MetricFunction, built_in
+from orchestrator.records.labels import UNREADABLE, read_labels
+from orchestrator.records.predictions import read_scores
+from orchestrator.records.store import PREDICTIONS_FILE, Store
+
+# These compare rows with each other. The other built-in metrics are means over single rows.
+ACROSS_ROWS = ("macro_auc", "macro_ap", "macro_f1", "micro_f1", "balanced_accuracy", "class_f1")
+
+
+class Pooled:
+    def __init__(self, store: Store, plan: Plan, records: Mapping[str, Record]) -> None:
+        self._store, self._plan, self._records = store, plan, records
+        self._scores: dict[str, float] = {}  # by the name of the file that keeps it
+
+    def applies(self, config: Configuration, metric: str = "macro_auc") -> bool:
+        """Whether a fold's test rows define no AUC, or are too few to hold every class."""
+        if metric not in ACROSS_ROWS or config.stage != "final":
+            return False
+        tested = [record.test for record in self._complete(config).values()]
+        lacks_auc = any("ap" in scores and "macro_auc" not in scores for scores in tested)
+        lacks_classes = any(
+            (entry.name, entry.task) == (config.dataset, "classes")
+            and config.n_test < entry.n_labels
+            for entry in self._plan.datasets
+        )
+        return len(tested) > 1 and (lacks_auc or lacks_classes)
+
+    def scores(self, config: Configuration, metric: str) -> dict[int, float]:
+        """Give every finished fold the one pooled score."""
+        complete = self._complete(config)
+        inputs = [(record.key, record.predictions_digest) for record in complete.values()]
+        name = f"resampled/{digest(inputs)}.pooled.{metric}.npy"
+        if name not in self._scores:
+            try:  # an export has this file, and no labels
+                self._scores[name] = float(np.load(self._store.folder / name))
+            except UNREADABLE:
+                found = self._scored(config, built_in(metric), list(complete), leave_out=False)
+                self._scores[name] = found[0] if found else math.nan
+                with suppress(OSError, LmvcatError):
+                    if found:
+                        self._store.write_file(name, _npy(found[0]))
+        score = self._scores[name]
+        return dict.fromkeys(complete, score) if math.isfinite(score) else {}
+
+    def files(self) -> dict[str, bytes]:
+        """Return every pooled score, as an export keeps them."""
+        for config, metric in product(self._plan.finals, self._plan.metric_names):
+            if self.applies(config, metric):
+                self.scores(config, metric)
+        return {name: _npy(score) for name, score in self._scores.items()}
+
+    def pseudo_values(
+        self, config: Configuration, metric: str, folds: Sequence[int]
+    ) -> list[float] | None:
+        """Return the jackknife's stand-ins for the folds' scores. Their mean is the pooled one."""
+        found = self._scored(config, built_in(metric), folds, leave_out=True)
+        if not (found and np.isfinite(found).all()):
+            return None
+        whole, without = found[0], np.array(found[1:])
+        return (whole + (len(folds) - 1) * (without.mean() - without)).tolist()
+
+    def _scored(
+        self, config: Configuration, function: MetricFunction, folds: Sequence[int], leave_out: bool
+    ) -> list[float]:
+        """Score these folds together, and then without each in turn. Empty if a file is gone."""
+        entry = next(entry for entry in self._plan.datasets if entry.name == config.dataset)
+        if (labels := read_labels(self._store, entry)) is None:
+            return []
+        try:
+            parts = [read_scores(self._store, config.keys[k], PREDICTIONS_FILE) for k in folds]
+        except UNREADABLE:
+            return []
+        scores, rows = map(np.concatenate, zip(*parts, strict=True))
+        fold_of = np.repeat(folds, [len(part.rows) for part in parts])
+        truth, known = labels.values[rows].astype(np.float32), labels.known[rows]
+        taken = (fold_of != fold for fold in (-1, *(folds if leave_out else ())))
+        return [function(scores[kept], truth[kept], known[kept]) for kept in taken]
+
+    def _complete(self, config: Configuration) -> dict[int, Record]:
+        records = enumerate(map(self._records.get, config.keys))
+        return {fold: record for fold, record in records if record and record.status == "complete"}
+
+
+def _npy(score: float) -> bytes:
+    np.save(buffer := io.BytesIO(), score)
+    return buffer.getvalue()
