@@ -18,7 +18,13 @@ from lmvcat.contract.saved import read_description
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from orchestrator.records.formats import Record
-from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
+from orchestrator.records.store import (
+    CURVES_FILE,
+    MODEL_FOLDER,
+    PREDICTIONS_FILE,
+    RECORD_FILE,
+    VALIDATION_FILE,
+)
 from orchestrator.tracking import model_page
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (
@@ -36,11 +42,15 @@ from orchestrator.tracking.uris import is_database
 _REPORT = "report"
 _PLACE = ("dataset", "method", "variant", "fold", *vars(Condition()))
 _LARGE = 1_000_000  # bytes
+_SCORES_OF_ROWS = (PREDICTIONS_FILE, VALIDATION_FILE)  # with the ROC curves, they give the labels
+_WHOLE, _WITHHELD = "logged", "logged without private data"
 
 
 def has_trial_files(experiment: Experiment, run: Run, record: Record, folder: Path) -> bool:
     files, saved = _files_to_log(experiment, run, record, folder)
     if FILES_TAG not in run.tags or not _local_copies_are_whole(run.artifact_uri, files):
+        return False
+    if run.tags[FILES_TAG] == _WITHHELD and _takes_private_data(experiment, run):
         return False
     return not saved or _has_model(experiment, run, saved)
 
@@ -56,7 +66,9 @@ def log_trial_files(
     if saved and not _has_model(experiment, run, saved):
         _log_model(experiment, run, record, folder / MODEL_FOLDER, user_code)
     experiment.note_write(run)
-    experiment.set_tag(run, FILES_TAG, "logged")
+    experiment.set_tag(
+        run, FILES_TAG, _WHOLE if _takes_private_data(experiment, run) else _WITHHELD
+    )
 
 
 def describe_model(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
@@ -109,17 +121,20 @@ def _files_to_log(
     names = [n for n in (RECORD_FILE, *record.files) if n != CURVES_FILE and (folder / n).is_file()]
     sizes = {name: (folder / name).stat().st_size for name in names}
     saved = {name: sizes.pop(name) for name in names if name.startswith(f"{MODEL_FOLDER}/")}
-    if saved and _must_stay_here(experiment, run, folder / MODEL_FOLDER):
-        experiment.held_back.add(record.method)
-        saved = {}
+    if not _takes_private_data(experiment, run):
+        sizes = {name: size for name, size in sizes.items() if name not in _SCORES_OF_ROWS}
+        if saved and _holds_training_data(folder / MODEL_FOLDER):
+            experiment.held_back.add(record.method)
+            saved = {}
     return sizes, {MODEL_DATA + name.removeprefix(MODEL_FOLDER): n for name, n in saved.items()}
 
 
-def _must_stay_here(experiment: Experiment, run: Run, saved: Path) -> bool:
-    """Whether a model may hold training data, and would leave this machine unasked."""
-    is_local = is_database(experiment.uri) and _local_folder(run.artifact_uri)
-    if is_local or experiment.takes_training_data:
-        return False
+def _takes_private_data(experiment: Experiment, run: Run) -> bool:
+    is_local = is_database(experiment.uri) and _local_folder(run.artifact_uri) is not None
+    return is_local or experiment.allows_private_data
+
+
+def _holds_training_data(saved: Path) -> bool:
     try:
         return read_description(saved).holds_training_data
     except InputError:  # a method with a `save` of its own
@@ -128,7 +143,8 @@ def _must_stay_here(experiment: Experiment, run: Run, saved: Path) -> bool:
 
 def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bool:
     if experiment.models is None:
-        return FILES_TAG in run.tags
+        whole = (_WHOLE,) if _takes_private_data(experiment, run) else (_WHOLE, _WITHHELD)
+        return run.tags.get(FILES_TAG) in whole
     model = experiment.models.by_run.get(run.id)
     if model is None or not _local_copies_are_whole(model.artifact_location, sizes):
         return False

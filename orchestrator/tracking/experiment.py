@@ -79,8 +79,8 @@ class Experiment:
         self.runs: dict[str, Run] = {}
         self.settled: dict[str, object] = {}  # a run's identity -> what it is known to show in full
         self.is_uploading = False
-        self.takes_training_data = False  # the study allows it such models, although it is remote
-        self.held_back: set[str] = set()  # the methods whose models it did not get for that reason
+        self.allows_private_data = False  # the study says so, for a remote tracker
+        self.held_back: set[str] = set()  # the methods whose models it lacks, as private data
         self.is_sorted_out = False  # earlier results have been marked as superseded
         self._study, self._name = store.name, name
         if is_database(uri):

@@ -99,7 +99,7 @@ class Tracker:
                 self._pages_seen = max(page, self._pages_seen)
             self.experiment = experiment
         experiment = self.experiment
-        experiment.takes_training_data = bool(results.plan.study.tracking.get("models_with_data"))
+        experiment.allows_private_data = bool(results.plan.study.tracking.get("private_data"))
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
             self._failures *= experiment.writes == writes
@@ -110,7 +110,7 @@ class Tracker:
             self._warn(
                 f"The models of {', '.join(methods)} may hold training rows or labels, so they "
                 "stay in the study's folder. To send them to this MLflow, run the study with "
-                "tracking.models_with_data=true."
+                "tracking.private_data=true."
             )
         if last and self.just_opened:  # an older index would miss what others have changed
             write_sync_stamp(results, self._uri, report)

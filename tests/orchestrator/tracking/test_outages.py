@@ -196,15 +196,16 @@ def test_an_upload_that_is_answered_late_finishes(study, gate, monkeypatch):
     assert PASSWORD not in str(study.models()[0].tags)
 
 
-def test_a_model_that_holds_training_labels_reaches_a_server_only_if_asked(study):
+def test_scores_of_rows_and_a_model_with_labels_reach_a_server_only_if_asked(study):
     data = learnable_data(rows=40)
     trees = create("extra_trees", n_estimators=2).fit(data)
     study.record(study.results.planned[0], files=model_files(trees, data))
     sync(study.results, study.uri, (said := []).append)
     assert study.models() == []
-    assert not any("model" in name for name in study.artifacts(study.run_of("a1d0f0")))
-    assert "tracking.models_with_data=true" in said[0]
+    assert list(study.artifacts(study.run_of("a1d0f0"))) == ["record.json"]
+    assert "tracking.private_data=true" in said[0]
 
-    (results := study.results).plan.study.root["tracking"] = {"models_with_data": True}
+    (results := study.results).plan.study.root["tracking"] = {"private_data": True}
     sync(results, study.uri, pytest.fail)
+    assert "predictions.npz" in study.artifacts(study.run_of("a1d0f0"))
     assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
