@@ -196,6 +196,8 @@ class Tracking(Section):
     """An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else SQLite under --out."""
     experiment: Annotated[Text, Field(max_length=500)] | None = None
     """The MLflow experiment, which may hold slashes. Default: the study's name."""
+    private_data: bool = False
+    """Whether a remote MLflow also gets each row's scores, and models that hold training rows."""
 
 
 class StudyFile(CommandKeys):
