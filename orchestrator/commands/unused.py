@@ -33,6 +33,8 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
         used |= {"tracking", "tracking.uri"}
     if verb in ("report", "export"):  # `refuse_other_study` judges these
         used |= {key for key in overrides if key.partition(".")[0] not in _DECIDE_NO_RESULT}
+    if verb == "export":  # it reads no data
+        used.discard("dataset")
     if unused := [key for key in overrides if key not in used]:
         return [
             f"`{verb}` works on the study as it last ran, so these overrides have no effect: "
@@ -43,8 +45,10 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
 
 def refuse_other_study(verb: str, plan: Plan, overrides: Mapping[str, Any]) -> None:
     """The overrides that the study ran with may be repeated. Others would seem to have worked."""
-    own = ("name", "report", *_DECIDE_NO_RESULT, *["dataset"] * (verb == "export"))
-    asked = {key: value for key, value in overrides.items() if key.partition(".")[0] not in own}
+    free = ("name", "report", *_DECIDE_NO_RESULT)
+    asked = {key: value for key, value in overrides.items() if key.partition(".")[0] not in free}
+    if verb == "export":
+        asked.pop("dataset", None)
     sections = {key.partition(".")[0] for key in asked}
 
     def meaning(overrides: Mapping[str, Any]) -> dict[str, Any]:

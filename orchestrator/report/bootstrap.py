@@ -38,11 +38,12 @@ def resampled_differences(
 def draw_count(results: Results, config: Configuration, fold: int) -> int:
     """How many things a resample draws: the test rows' groups, or else the rows."""
     key = config.keys[fold]
-    with suppress(*UNREADABLE):
-        if stored_entry(results, config.dataset).n_groups:
+    if stored_entry(results, config.dataset).n_groups:
+        with suppress(*UNREADABLE):
             rows = read_scores(results.store, key, PREDICTIONS_FILE).rows
             if (groups := _groups(results, config.dataset, rows)) is not None:
                 return len(set(groups))
+        with suppress(*UNREADABLE):
             return int(np.load(results.store.folder / _count_file(key)))
     return config.n_test
 
@@ -81,8 +82,8 @@ def _score(results: Results, dataset: str, key: str) -> np.ndarray | None:
         with np.load(results.store.trial_folder(key) / PREDICTIONS_FILE) as arrays:
             order = arrays["rows"].argsort()  # so that a resample is the same rows in every trial
             rows, scores = arrays["rows"][order], arrays["scores"][order]
-    except UNREADABLE:
-        return None
+    except UNREADABLE:  # as in an export
+        return _stored(results, _file_name(results, key))
     entry = stored_entry(results, dataset)
     labels, metric = read_test_labels(results.store, entry, rows), results.plan.metric
     if not labels:

@@ -1,6 +1,6 @@
 """A method's confusion matrix, ROC curve and calibration, from its stored test scores.
 
-An export holds them for all folds together, since one fold's curve would give its labels away.
+An export holds them in place of the scores, beside which a curve would give the labels away.
 """
 
 import io

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import Enum
 from itertools import combinations
 from statistics import fmean
 
 from lmvcat.data.folds import Condition
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.caching import once
@@ -67,6 +69,16 @@ def searches_saw_test_rows(results: Results) -> bool:
     )
 
 
+def overlap_files(results: Results) -> dict[str, bytes]:
+    """Return what an export holds in place of the folds' test rows."""
+    found = _by_place(results)
+    return {_file_name(c): found[c.dataset, c.condition].name.encode() for c in results.finals}
+
+
+def _file_name(config: Configuration) -> str:
+    return f"by_label/{digest(config.keys)}.overlap"
+
+
 @once
 def _by_place(results: Results) -> dict[tuple[str, Condition], Overlap]:
     places = grouped(results.finals, lambda config: (config.dataset, config.condition))
@@ -77,6 +89,8 @@ def _measure(results: Results, configs: list[Configuration]) -> Overlap:
     first = configs[0]
     tests = [_test_rows(results, configs, fold) for fold in range(first.folds)]
     if len(tests) < 2 or not all(tests):  # unfinished, or the predictions were deleted
+        with suppress(OSError, ValueError, KeyError):
+            return Overlap[(results.store.folder / _file_name(first)).read_text()]
         entry = next(d for d in results.plan.datasets if d.name == first.dataset)
         return Overlap.UNKNOWN if entry.fold_file else _BY_SPLIT[entry.split]
     shared = fmean(

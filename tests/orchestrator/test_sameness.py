@@ -75,7 +75,7 @@ def test_include_goes_by_the_masks_and_not_by_their_code(lab):
 @pytest.mark.parametrize(
     ("folds", "is_older"), [*product(["file", "given"], [False, True]), ("masks", False)]
 )
-def test_export_refuses_folds_that_the_study_never_ran_on(lab, capsys, folds, is_older):
+def test_explain_refuses_folds_that_the_study_never_ran_on(lab, capsys, folds, is_older):
     data = lmvcat.load_dataset("data.npz")
 
     def write(seed):
@@ -91,9 +91,8 @@ def test_export_refuses_folds_that_the_study_never_ran_on(lab, capsys, folds, is
     if is_older:
         as_format_1(lab)
     write(1)
-    said = command(capsys, "export", lab.file, "--to", "s.zip", expect=2)
+    said = command(capsys, "explain", lab.file, expect=2)
     assert "no longer those that the study ran on" in said
-    assert not list(lab.folder.glob("*s.zip*"))
 
 
 def test_params_from_keeps_the_caveat_and_doubts_rows_in_another_order(lab, capsys):
