@@ -80,6 +80,12 @@ def run(
     note: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What is new in this version of the method.")
     ] = None,
+    same_as: Annotated[
+        str | None,
+        typer.Option(
+            metavar="vN", help="Check that an edit changes no result, and keep vN's records."
+        ),
+    ] = None,
 ) -> None:
     """Run what a study still lacks. Run it again to resume or extend it."""
     from orchestrator.study.loading import load_study
@@ -92,6 +98,7 @@ def run(
     if dry_run:
         given = {"--cluster": cluster, "--address": address, "--search-only": search_only}
         given |= {"--in-process": in_process, "--note": note, "--only": bool(only)}
+        given |= {"--same-as": same_as}
         for option in filter(given.get, given):
             _warn(
                 f"{option} has no effect on --dry-run, which shows the whole study against the "
@@ -102,7 +109,9 @@ def run(
     if cluster and not dry_run:
         from orchestrator.remote import run_on_cluster
 
-        code = run_on_cluster(loaded, cluster, out, search_only=search_only, only=only, note=note)
+        code = run_on_cluster(
+            loaded, cluster, out, search_only=search_only, only=only, note=note, same_as=same_as
+        )
         raise typer.Exit(code)
 
     from orchestrator import driver
@@ -120,6 +129,7 @@ def run(
             only=only,
             in_process=in_process,
             note=note,
+            same_as=same_as,
         )
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
@@ -172,13 +182,14 @@ def history(
         list[str] | None, typer.Argument(metavar="[vA vB]", help="Two versions to compare.")
     ] = None,
     out: Out = RUNS,
+    test: Annotated[bool, typer.Option("--test", help="Show test scores too.")] = False,
 ) -> None:
     """List the versions of the main method, or show what changed between two."""
     from orchestrator.commands.history import history
 
     assignments = [argument for argument in arguments or [] if "=" in argument]
     versions = [argument for argument in arguments or [] if "=" not in argument]
-    history(_store("history", study, assignments, out, None), versions)
+    history(_store("history", study, assignments, out, None), versions, test=test)
 
 
 @app.command()

@@ -20,6 +20,7 @@ from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, Trial, count_trials
 from orchestrator.records.store import Store
 from orchestrator.report import findings, write_report
+from orchestrator.same_as import carry_over
 from orchestrator.search.optuna_file import update_optuna_file
 from orchestrator.study.code.patches import patched_by_the_caller
 from orchestrator.study.loading import Study
@@ -57,6 +58,7 @@ def run_study(
     only: Sequence[str] = (),
     in_process: bool = False,
     note: str | None = None,
+    same_as: str | None = None,
 ) -> Results:
     display, store = Display(), Store(out, study.name)
     if in_process:
@@ -65,7 +67,12 @@ def run_study(
     if address and is_connected():
         display.warn("The address is not used: this program is already connected to Ray.")
     uri = resolve_uri(study.file.tracking.uri, store.out)
+    engine = _in_process if in_process else partial(_on_ray, cluster)
     with Interrupts() as interrupts, contextlib.ExitStack() as stack:
+
+        def check(scratch: Prepared) -> None:
+            listener = _Unmirrored(study, scratch, display, uri, interrupts)
+            engine(study, scratch, listener, interrupts)
 
         def lock() -> None:
             stack.enter_context(store.lock())
@@ -75,6 +82,8 @@ def run_study(
 
         if cluster is None:
             _note_missing_gpu(study, display)
+        if same_as:
+            carry_over(study, same_as, store, check, display)
         prepared = prepare(
             study,
             out,
@@ -99,7 +108,6 @@ def run_study(
         else:
             if not in_process:
                 check_named_gpus(prepared.planner, study.file.resources, display.warn)
-            engine = _in_process if in_process else partial(_on_ray, cluster)
             results = _train(study, prepared, display, uri, engine, interrupts)
     show_outcome(results, display, search_only=search_only)
     return results
@@ -205,11 +213,14 @@ class _Views:
 
     @cached_property
     def coordinator(self) -> "Coordinator":
-        start = self._prepared
         with self.display.phase("loading Optuna and MLflow"):
-            from orchestrator.engine.coordinator import Coordinator
+            self.mirror.update(self._prepared.results())
+            return self._new_coordinator()
 
-            self.mirror.update(start.results())
+    def _new_coordinator(self) -> "Coordinator":
+        from orchestrator.engine.coordinator import Coordinator
+
+        start = self._prepared
         return Coordinator(
             start.planner, start.keys, start.store, start.numbering, self, self._interrupts
         )
@@ -231,6 +242,23 @@ class _Views:
 
     def study_progressed(self, results: Results, activity: Activity) -> None:
         self.mirror.update(results)
+        self.display.show_progress(results, activity)
+
+
+class _Unmirrored(_Views):
+    """The listener for the check of `--same-as`, whose trials are no results for MLflow."""
+
+    @cached_property
+    def coordinator(self) -> "Coordinator":
+        return self._new_coordinator()
+
+    def trial_started(self, trial: Trial) -> None:
+        pass
+
+    def trial_progressed(self, key: str, curves: Curves) -> None:
+        pass
+
+    def study_progressed(self, results: Results, activity: Activity) -> None:
         self.display.show_progress(results, activity)
 
 

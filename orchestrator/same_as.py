@@ -177,6 +177,7 @@ def _train(
         spec.code.deterministic = True
     with tempfile.TemporaryDirectory(prefix="lmvcat-same-as-") as folder:
         store = Store(Path(folder), plan.name)
+        store.folder.mkdir()
         planner = Planner(plan, keys, {}, {})
         wanted = {config.keys[-1] for config in plan.configs}
         if earlier_folds := {key for config in plan.configs for key in config.keys} - wanted:

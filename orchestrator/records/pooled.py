@@ -23,19 +23,17 @@ ACROSS_ROWS = ("macro_auc", "macro_ap", "macro_f1", "micro_f1", "balanced_accura
 class Pooled:
     def __init__(self, store: Store, plan: Plan, records: Mapping[str, Record]) -> None:
         self._store, self._plan, self._records = store, plan, records
+        self._entries = {entry.name: entry for entry in plan.datasets}
         self._scores: dict[str, float] = {}  # by the name of the file that keeps it
 
     def applies(self, config: Configuration, metric: str = "macro_auc") -> bool:
         """Whether a fold's test rows define no AUC, or are too few to hold every class."""
-        if metric not in ACROSS_ROWS or config.stage != "final":
+        entry = self._entries.get(config.dataset)
+        if not entry or metric not in ACROSS_ROWS or config.stage != "final":
             return False
         tested = [record.test for record in self._complete(config).values()]
-        lacks_auc = any("ap" in scores and "macro_auc" not in scores for scores in tested)
-        lacks_classes = any(
-            (entry.name, entry.task) == (config.dataset, "classes")
-            and config.n_test < entry.n_labels
-            for entry in self._plan.datasets
-        )
+        lacks_auc = any("one_minus_hl" in test and "macro_auc" not in test for test in tested)
+        lacks_classes = entry.task == "classes" and config.n_test < entry.n_labels
         return len(tested) > 1 and (lacks_auc or lacks_classes)
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
@@ -76,8 +74,7 @@ class Pooled:
         self, config: Configuration, function: MetricFunction, folds: Sequence[int], leave_out: bool
     ) -> list[float]:
         """Score these folds together, and then without each in turn. Empty if a file is gone."""
-        entry = next(entry for entry in self._plan.datasets if entry.name == config.dataset)
-        if (labels := read_labels(self._store, entry)) is None:
+        if (labels := read_labels(self._store, self._entries[config.dataset])) is None:
             return []
         try:
             parts = [read_scores(self._store, config.keys[k], PREDICTIONS_FILE) for k in folds]

@@ -27,12 +27,13 @@ def run_on_cluster(
     search_only: bool,
     only: Sequence[str] = (),
     note: str | None = None,
+    same_as: str | None = None,
 ) -> int:
     """Start the study on the head, or find it running there. Follow it, and fetch its folder."""
     remote, started = _RemoteStudy(read_login(cluster), study.name, out), False
     try:
         with Interrupts():
-            remote.start(study, search_only=search_only, only=only, note=note)
+            remote.start(study, search_only=search_only, only=only, note=note, same_as=same_as)
             started = True
             code = remote.login.show(head_command("follow", name=study.name))
             if code != 2 and remote.look()["has_run"]:
@@ -94,6 +95,7 @@ class _RemoteStudy:
         search_only: bool,
         only: Sequence[str] = (),
         note: str | None = None,
+        same_as: str | None = None,
     ) -> None:
         from orchestrator.records.store import Store
         from orchestrator.remote.bundle import Bundle
@@ -107,6 +109,7 @@ class _RemoteStudy:
         request: dict[str, Any] = {"bundle": bundle.id, "search_only": search_only}
         request |= {"only": list(only)} if only else {}
         request |= {} if note is None else {"note": note}
+        request |= {"same_as": same_as} if same_as else {}
         if state["running"]:
             running = state["request"]
         else:

@@ -48,6 +48,8 @@ def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
     command += [f"--only={pair}" for pair in request.get("only", ())]
     if "note" in request:
         command.append(f"--note={request['note']}")
+    if "same_as" in request:
+        command.append(f"--same-as={request['same_as']}")
     with job.deciding():
         if not job.running:
             named = StudyText(folder / STUDY_FILE, {}).content.get("versions") or []

@@ -48,8 +48,9 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
             f"The code of {every(scripts)} runs as a script. In final trials it gets the features "
             "of the test rows, but never their labels. "
         )
-    if (tried := len(joined(results).history.versions)) > 1:
-        yield f"We tried {tried} versions of {names.main} in this study"
+    if (tried := max(1, len(joined(results).history.versions)) + plan.versions_elsewhere) > 1:
+        where = "on this data" if plan.versions_elsewhere else "in this study"
+        yield f"We tried {tried} versions of {names.main} {where}"
         yield f", and report version {main.version}. " if main.version else ". "
     blends = {label: origin for label, origin in origins.items() if isinstance(origin, Blended)}
     for label, blend in blends.items():

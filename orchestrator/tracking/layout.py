@@ -43,7 +43,7 @@ Points = dict[tuple[str, int], float]  # (metric, step) -> value
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 MAX_NAME = 250
-_MAX_VALUE = 5000
+MAX_VALUE = 5000
 
 
 @dataclass(frozen=True)
@@ -324,7 +324,7 @@ def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
-    return {safe_key(name): str(value)[:_MAX_VALUE] for name, value in values.items()}
+    return {safe_key(name): str(value)[:MAX_VALUE] for name, value in values.items()}
 
 
 def safe_key(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.records.candidates import result_of
@@ -9,6 +10,7 @@ from orchestrator.records.digests import digest
 from orchestrator.records.formats import Configuration, Record, Search
 from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import CODE_FOLDER
+from orchestrator.records.versions import read_versions
 from orchestrator.tracking import artifacts, candidates, layout
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (
@@ -282,11 +284,14 @@ class Pass:
         curves = (heading for heading, _ in layout.ratio_curves(self._results))
         headings = (*self._headings.values(), *curves, layout.REPORT, layout.PROGRESS)
         included |= {heading.identity for heading in headings}
+        notes = {v.name: v.runs.note for v in read_versions(self._results.store).values()}
         for identity, run in self._experiment.runs.items():
             if identity in included:
                 self._include(run)
             else:
                 self._set_superseded(run, True)
+            if note := notes.get(run.tags.get(VERSION_TAG, "")):
+                self._experiment.set_tag(run, "note", note[: layout.MAX_VALUE])
             yield
 
     def _create(self, heading: Heading, tags: dict[str, str], started: int) -> Run:
@@ -317,7 +322,13 @@ class Pass:
 
     def _heading(self, group: Search | Configuration) -> Heading:
         if id(group) not in self._headings:
-            self._headings[id(group)] = layout.parent_heading(group)
+            heading, version = layout.parent_heading(group), self._versions.get(group.method)
+            taken = self._experiment.runs.get(heading.identity)
+            theirs = taken.tags.get(VERSION_TAG) if taken else None
+            # Two versions may come to the same final trials. Each then has runs of its own.
+            if isinstance(group, Configuration) and version and theirs not in (None, version):
+                heading = replace(heading, identity=f"{heading.identity}-{version}")
+            self._headings[id(group)] = heading
         return self._headings[id(group)]
 
     def _identity(self, trial: Trial) -> str:

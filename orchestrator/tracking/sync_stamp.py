@@ -7,6 +7,7 @@ from pathlib import Path
 import lmvcat
 from orchestrator.records.results import Results
 from orchestrator.records.store import StoreError
+from orchestrator.records.versions import read_versions
 from orchestrator.tracking.layout import record_stamp, score_values
 from orchestrator.tracking.uris import artifacts_folder, experiment_name, own_database
 
@@ -51,6 +52,7 @@ def _state(results: Results, uri: str, report: Path | None) -> bytes | None:
         results.plan.model_dump_json(exclude={"study", "provenance"}),
         [trial.key for trial in results.planned],
         [(r.key, record_stamp(r), score_values(r)) for _, r in results.recorded],
+        [version.runs.note for version in read_versions(results.store).values()],
         report and folder_digest(report),
         (str(database), status.st_size, status.st_mtime_ns),
         experiment_name(results.plan),

@@ -16,10 +16,12 @@ from orchestrator.records.store import Store
 from orchestrator.records.versions import read_versions
 from orchestrator.remote.versions import kept_files, take_versions
 from orchestrator.report import write_report
+from orchestrator.tracking.tracker import sync
 from tests.orchestrator.in_process import command, foreseen, prepare, run, train
 from tests.orchestrator.lab import Lab
 from tests.orchestrator.records.releases import FIRST, SECOND, stored_lab
 from tests.orchestrator.report.support import read_table
+from tests.orchestrator.tracking.support import copy_empty_database, runs_of
 from tests.support import reference_file
 
 SOURCE = '''\
@@ -347,3 +349,21 @@ def test_the_report_compares_the_versions_and_counts_them(lab):
     assert [row["Version"] for row in read_table(page, "versions")] == ["v1", "v2"]
     assert "We tried 2 versions of Mine" in (page.parent / "protocol.tex").read_text()
     assert "Mine v1" in (page.parent / "tables" / "main.csv").read_text()
+
+
+def test_mlflow_keeps_the_summaries_and_notes_of_versions_that_share_their_trials(lab):
+    lab.edit(search={"sampler": "grid", "space": {"penalty": {"choices": [1.0]}}})
+    uri = f"sqlite:///{lab.out / 'mlflow.db'}"
+    lab.out.mkdir()
+    copy_empty_database(lab.out)
+
+    def synced(overrides, note):
+        results, _ = train(prepare(lab, overrides, note=note))
+        sync(results, uri, pytest.fail)
+        return results.finals[0].keys
+
+    assert synced({}, "first") == synced({"search.folds": 2}, "second")
+    synced({"search.folds": 2}, "third")
+    summaries = runs_of(uri, "study", "tags.kind = 'summary'")
+    tags = sorted((run.data.tags["version"], run.data.tags["note"]) for run in summaries)
+    assert tags == [("v1", "first"), ("v2", "second\nthird")]

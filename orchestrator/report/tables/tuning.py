@@ -232,7 +232,8 @@ def version_tables(results: Results) -> list[Table]:
     columns = [Column("Version", numeric=False), *map(Column, titles)]
     about = (
         f"The versions of {Names(results.plan).main}, with their mean over the folds that each "
-        f"shares with {reference}, or else over its own. Bold marks the best."
+        f"shares with {reference}, or else over its own. Bold marks the best of those that have "
+        "the same folds."
     )
     notes = [
         f"{version.name}: {version.runs.note.removesuffix('.')}."
