@@ -50,6 +50,10 @@ ConditionText = Annotated[
     str | None,
     typer.Option(metavar="C", help="Such as 0.5/0.5/0.7. Default: the one that hides least."),
 ]
+KeptCode = Annotated[
+    bool,
+    typer.Option("--kept-code", help="Run the study's copy of the code, where your files differ."),
+]
 RUNS = Path("runs")
 
 
@@ -201,12 +205,14 @@ def refit(
     method: MethodLabel = None,
     dataset: DatasetName = None,
     condition: ConditionText = None,
+    kept_code: KeptCode = False,
 ) -> None:
     """Train the winner on all rows, and save it with thresholds for `lmvcat predict --labels`."""
-    from orchestrator.commands.refit import Wish, refit
+    from orchestrator.commands.as_run import Request
+    from orchestrator.commands.refit import refit
 
     store, overrides = _as_run("refit", study, assignments, out)
-    refit(store, Wish(study, overrides, method, dataset, condition), to)
+    refit(store, Request(study, overrides, method, dataset, condition, kept_code), to)
 
 
 @app.command()
@@ -217,13 +223,14 @@ def explain(
     method: MethodLabel = None,
     dataset: DatasetName = None,
     condition: ConditionText = None,
+    kept_code: KeptCode = False,
 ) -> None:
     """Find the views and features that a method's test scores rest on."""
+    from orchestrator.commands.as_run import Request
     from orchestrator.commands.explain import explain
-    from orchestrator.commands.refit import Wish
 
     store, overrides = _as_run("explain", study, assignments, out)
-    explain(store, Wish(study, overrides, method, dataset, condition))
+    explain(store, Request(study, overrides, method, dataset, condition, kept_code))
 
 
 @app.command()
@@ -233,7 +240,7 @@ def export(
     assignments: Assignments = None,
     out: Out = RUNS,
 ) -> None:
-    """Pack a paper's supplement: the study, its code, folds, predictions, report and versions."""
+    """Pack a paper's supplement: the study, its code, records and report, but no data."""
     from orchestrator.commands.export import export
 
     export(_store("export", study, assignments, out, None), study, _overrides(assignments), to)

@@ -1,26 +1,46 @@
 """A stored study's data and methods as it ran them, whatever has been edited since."""
 
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
 from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan
 from orchestrator.records.results import Results
 from orchestrator.records.store import CODE_FOLDER, Store
-from orchestrator.study.code.kept import code_as_run, edited_files, require_same_files
+from orchestrator.study.code.kept import (
+    code_as_run,
+    edited_files,
+    require_same_files,
+    visible_code,
+    visible_files,
+)
 from orchestrator.study.code.loading import UserMasks
 from orchestrator.study.code.modules import on_path
 from orchestrator.study.code.notebook import LISTING_FILE
+from orchestrator.study.code.protocol import Code
 from orchestrator.study.data_keys import DatasetSpec
 from orchestrator.study.schema import StudyFile
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.sources import Source
 from orchestrator.study.values import listed
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the command line of `refit` or `explain` asks for."""
+
+    study: str
+    overrides: Mapping[str, Any]
+    method: str | None = None
+    dataset: str | None = None
+    condition: str | None = None
+    kept_code: bool = False
 
 
 def source_as_run(
@@ -67,9 +87,9 @@ def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
     )
     places = {c.condition: c for c in plan.configs if (c.dataset, c.stage) == (entry.name, "final")}
     if not is_same or any(
-        own.fold_digest not in ("", source.fold(condition, fold).digest)
+        fold_plan.fold_digest not in ("", source.fold(condition, fold).digest)
         for condition, config in places.items()
-        for fold, own in enumerate(config.fold_plans)
+        for fold, fold_plan in enumerate(config.fold_plans)
     ):
         cause = entry.fold_file or entry.masks or f"the test rows of {source.spec.path}"
         raise InputError(
@@ -78,30 +98,39 @@ def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
         )
 
 
-def require_models(results: Results, config: Configuration, verb: str) -> None:
-    """Refuse a row that rests on a method which leaves none."""
+def require_models(results: Results, config: Configuration, verb: str, request: Request) -> None:
+    """Refuse a row that rests on a method which leaves no model, or whose code may not run."""
     weights = mean_weights(results, config).values()
-    members = [own for (own, _), weight in zip(config.members, weights, strict=False) if weight]
+    members = [label for (label, _), weight in zip(config.members, weights, strict=False) if weight]
     for entry in results.plan.methods:
-        if entry.label in (config.method, *members) and not entry.has_models:
+        if entry.label not in (config.method, *members):
+            continue
+        if not entry.has_models:
             raise InputError(
                 f"`{verb}` needs a model that scores new rows, and {entry.label} leaves none: it "
                 "scores only the rows of the fold that it trains on. Choose another with --method"
                 + (", or leave it out of the ensemble." if members else ".")
             )
+        runnable_code(results.store, entry, request)
 
 
-@contextmanager
-def method_as_run(store: Store, entry: MethodEntry, study: str) -> Iterator[type[Method]]:
-    require_same_files(code := code_as_run(store, entry, folders_of(study)), entry.label)
-    with code.running():
-        yield code.find(entry.name)
+def runnable_code(store: Store, entry: MethodEntry, request: Request) -> Code:
+    """Return a method's code as it ran. The study's copy of it runs only under --kept-code."""
+    find = code_as_run if request.kept_code else visible_code
+    code = find(store, entry, folders_of(request.study))
+    require_same_files(code, entry.label)
+    return code
 
 
-def masks_as_run(store: Store, entry: DatasetEntry) -> UserMasks | None:
+def masks_as_run(store: Store, entry: DatasetEntry, request: Request) -> UserMasks | None:
     if entry.masks is None:
         return None
-    with on_path([store.folder / CODE_FOLDER / str(entry.masks_digest)]):
+    folders = [store.folder / CODE_FOLDER / str(entry.masks_digest)]
+    if not request.kept_code:
+        folders = folders_of(request.study)
+        roots = [*folders, *map(Path, sys.path)]
+        visible_files(store, entry.masks_digest, roots, entry.masks)
+    with on_path(folders):
         return UserMasks.load(entry.masks)
 
 
@@ -114,7 +143,9 @@ def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
     for dataset in plan.datasets:
         found |= store.read_code(dataset.masks_digest)
     for metric in plan.further_metrics.values():
-        found |= {n: own for n, own in store.read_code(metric.digest).items() if n.endswith(".py")}
+        found |= {
+            n: text for n, text in store.read_code(metric.digest).items() if n.endswith(".py")
+        }
     return found
 
 

@@ -18,13 +18,13 @@ from lmvcat.importance import HeldOutFold, feature_columns, feature_importance, 
 from lmvcat.metrics import ALL_METRICS, AMONG_LABELS, METRICS, evaluate
 from orchestrator.commands import inspection
 from orchestrator.commands.as_run import (
-    folders_of,
+    Request,
     masks_as_run,
     require_models,
     require_same_folds,
+    runnable_code,
     source_as_run,
 )
-from orchestrator.commands.refit import Wish
 from orchestrator.engine.ambient import collected_warnings, limited_threads
 from orchestrator.engine.folds import read_only
 from orchestrator.records.choosing import choose_config
@@ -34,7 +34,6 @@ from orchestrator.records.importance import FeatureEntry, Importance, ViewEntry,
 from orchestrator.records.results import Results
 from orchestrator.records.store import MODEL_FOLDER, Store
 from orchestrator.report.tables.importance import printed
-from orchestrator.study.code.kept import code_as_run, require_same_files
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
@@ -43,20 +42,22 @@ Predict = Callable[[Dataset], np.ndarray]
 _AS_PRINTED = 5e-4  # scores that differ by less count as the same
 
 
-def explain(store: Store, wish: Wish) -> None:
+def explain(store: Store, request: Request) -> None:
     display, results = Display(), Results.load(store)
     plan = results.plan
-    config = choose_config(plan, wish.dataset, wish.method or plan.main.label, wish.condition)
-    require_models(results, config, "explain")
+    config = choose_config(
+        plan, request.dataset, request.method or plan.main.label, request.condition
+    )
+    require_models(results, config, "explain", request)
     records = _finished_folds(results, config, display)
     check_writable(store.folder, "--out")
     entry = next(entry for entry in plan.datasets if entry.name == config.dataset)
-    source = source_as_run(plan, entry, wish.study, wish.overrides)
-    source.masks = masks_as_run(store, entry)
+    source = source_as_run(plan, entry, request.study, request.overrides)
+    source.masks = masks_as_run(store, entry, request)
     require_same_folds(plan, entry, source)
     name = config.method if config.variant == FULL else f"{config.method} {config.variant}"
     display.say(f"{name} on {config.dataset} at {config.condition}, in {len(records)} fold(s).")
-    models, warnings = _Models(results, source, wish.study, display), list[str]()
+    models, warnings = _Models(results, source, request, display), list[str]()
     with collected_warnings(warnings):
         folds = [models.fold(config, record) for record in records]
         with (
@@ -76,7 +77,7 @@ def explain(store: Store, wish: Wish) -> None:
         )
     for part in printed(results, config, importance):
         display.say(part)
-    inspection.report(store, wish.study, {})
+    inspection.report(store, request.study, {})
 
 
 def _finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
@@ -96,8 +97,11 @@ def _finished_folds(results: Results, config: Configuration, display: Display) -
 class _Models:
     """Each fold's model as its trial had it: the kept one, or else one that is trained again."""
 
-    def __init__(self, results: Results, source: Source, study: str, display: Display) -> None:
-        self._results, self._source, self._study, self._display = results, source, study, display
+    def __init__(
+        self, results: Results, source: Source, request: Request, display: Display
+    ) -> None:
+        self._results, self._source, self._display = results, source, display
+        self._request = request
         self._codes: dict[str, Code] = {}
         self.calls = 0
 
@@ -126,8 +130,7 @@ class _Models:
             raise InputError(f"A trial of {label} has been deleted. Run the study again first.")
         entry = next(entry for entry in self._results.plan.methods if entry.label == label)
         if label not in self._codes:
-            self._codes[label] = code_as_run(store, entry, folders_of(self._study))
-            require_same_files(self._codes[label], label)
+            self._codes[label] = runnable_code(store, entry, self._request)
         code = self._codes[label]
         with _running(code, label):
             method = code.find(entry.name)
@@ -195,15 +198,17 @@ def _measured(
     metric, views = _metric(plan, data), []
     for view in range(len(data.views)):
         rows, *scores = zip(*(view_scores(fold, view, metric) for fold in folds), strict=True)
-        together, without, alone = ([None if math.isnan(s) else s for s in own] for own in scores)
+        together, without, alone = ([None if math.isnan(s) else s for s in row] for row in scores)
         views.append(ViewEntry(rows=list(rows), together=together, without=without, alone=alone))
     return Importance(
         trials={record.key: predictions_stamp(record) for record in records},
         metric=metric,
         views=views,
-        features=[FeatureEntry(**own._asdict()) for own in feature_importance(folds, plan.seed)],
+        features=[
+            FeatureEntry(**found._asdict()) for found in feature_importance(folds, plan.seed)
+        ],
         n_features=sum(len(names) for names, _ in feature_columns(data)),
-        unmatched=[r.fold for r, own in zip(records, folds, strict=True) if not _matches(own, r)],
+        unmatched=[r.fold for r, fold in zip(records, folds, strict=True) if not _matches(fold, r)],
     )
 
 

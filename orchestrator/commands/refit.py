@@ -2,9 +2,8 @@
 
 import shlex
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,13 @@ from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError, LmvcatError, explained
 from lmvcat.methods.registry import REGISTERED
 from lmvcat.metrics import METRIC_TITLES
-from orchestrator.commands.as_run import folders_of, method_as_run, require_models, source_as_run
+from orchestrator.commands.as_run import (
+    Request,
+    folders_of,
+    require_models,
+    runnable_code,
+    source_as_run,
+)
 from orchestrator.commands.thresholds import (
     HeldOut,
     blended_validation_scores,
@@ -45,36 +50,25 @@ from orchestrator.study.sources import Source
 from orchestrator.terminal.display import Display
 
 
-@dataclass(frozen=True)
-class Wish:
-    """What the command line asks for."""
-
-    study: str
-    overrides: Mapping[str, Any]
-    method: str | None = None
-    dataset: str | None = None
-    condition: str | None = None
-
-
-def refit(store: Store, wish: Wish, to: Path) -> None:
+def refit(store: Store, request: Request, to: Path) -> None:
     display, results = Display(), Results.load(store)
-    config = choose_config(results.plan, wish.dataset, wish.method, wish.condition)
-    require_models(results, config, "refit")
+    config = choose_config(results.plan, request.dataset, request.method, request.condition)
+    require_models(results, config, "refit", request)
     records = _finished_folds(results, config, display)
     check_writable(to, "--to")
     if to.resolve().is_relative_to((store.folder / "trials").resolve()):
         raise InputError(f"{to} is among the study's records, which stay as they are. Change --to.")
     dataset = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
-    source = source_as_run(results.plan, dataset, wish.study, wish.overrides)
+    source = source_as_run(results.plan, dataset, request.study, request.overrides)
     display.say(_account(results, config))
     held_out = held_out_if_needed(source, dataset, records[0], display)
-    refitter = _Refitter(results, config.n_train, source, wish.study, held_out, display)
+    refitter = _Refitter(results, config.n_train, source, request, held_out, display)
     (refitter.ensemble if config.members else refitter.single)(config, records, to)
     names = ",".join(dict.fromkeys(refitter.own_classes))
-    own = f" --method {shlex.quote(names)}" if names else ""
+    option = f" --method {shlex.quote(names)}" if names else ""
     display.say(
         f"Saved. To use it: lmvcat predict {shlex.quote(str(to))} NEW_DATA --out labels.csv "
-        f"--labels{own}"
+        f"--labels{option}"
     )
 
 
@@ -84,13 +78,14 @@ class _Refitter:
         results: Results,
         fold_rows: int,
         source: Source,
-        study: str,
+        request: Request,
         held_out: HeldOut | None,
         display: Display,
     ) -> None:
         assert source.maker
         self._held_out, self._train = held_out, partial(_train, fold_rows=fold_rows)
-        self._results, self._source, self._study, self._display = results, source, study, display
+        self._results, self._source, self._display = results, source, display
+        self._request = request
         self._store, self._data, self._seed = results.store, source.maker.data, results.plan.seed
         self.own_classes: list[str] = []
 
@@ -144,7 +139,9 @@ class _Refitter:
     @contextmanager
     def _method(self, config: Configuration) -> Iterator[type[Method]]:
         entry = self._entry(config)
-        with method_as_run(self._store, entry, self._study) as method:
+        code = runnable_code(self._store, entry, self._request)
+        with code.running():
+            method = code.find(entry.name)
             if method.revision != entry.revision:
                 raise InputError(
                     f"The study ran revision {entry.revision} of {entry.name}, and this is "
@@ -153,7 +150,7 @@ class _Refitter:
             yield method
         if entry.name not in REGISTERED:
             self.own_classes.append(entry.name)
-        if edited_files(self._store, entry, folders_of(self._study)):
+        if edited_files(self._store, entry, folders_of(self._request.study)):
             copy = self._store.folder / CODE_FOLDER / str(entry.copy_digest)
             self._display.warn(
                 f"The model has {entry.name} as the study ran it, which differs from your files. "

@@ -56,6 +56,37 @@ def code_as_run(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> Co
     return code
 
 
+def visible_code(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> Code:
+    """Return the code as it ran, but read from the user's files, which must compute the same."""
+    code = code_as_run(store, entry, folders)
+    if isinstance(code, UserCode) and store.code_files(entry.copy_digest):
+        paths = visible_files(store, entry.copy_digest, code.roots, entry.label)
+        code.files = {name: path.read_bytes() for name, path in paths.items()}
+    return code
+
+
+def visible_files(
+    store: Store, digest: str | None, roots: Sequence[Path], owner: str
+) -> dict[str, Path]:
+    """Find the user's file for each file of a kept copy. Refuse one that is gone or differs.
+
+    A study's folder may come from someone else, and nobody reads its copies before they run.
+    """
+    kept = store.read_code(digest)
+    paths = {
+        name: path for name in kept if name.endswith(".py") and (path := _present(name, roots))
+    }
+    visible = {name: path.read_bytes() for name, path in paths.items()}
+    absent = sorted(kept.keys() - paths.keys())
+    if differing := absent or differing_files(kept, visible):
+        raise InputError(
+            f"The study ran other code for {owner} than the files here hold "
+            f"({', '.join(differing)}). Its copy is in {store.folder / CODE_FOLDER / str(digest)}. "
+            "If you trust that copy, add --kept-code to run it. Or run the study again."
+        )
+    return paths
+
+
 def require_same_files(code: Code, label: str) -> None:
     if code.ledger and (changed := code.ledger.changed()):
         raise InputError(
@@ -79,12 +110,17 @@ def edited_files(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> l
 
 def _roots(entry: MethodEntry, folders: Sequence[Path]) -> list[Path]:
     """Put the folder that now has the method's own module first, since its files lie beside it."""
-    roots = list(dict.fromkeys([*folders, *map(Path, entry.roots)]))
+    recorded = (root for root in map(Path, entry.roots) if not _is_in_a_study(root))
+    roots = list(dict.fromkeys([*folders, *recorded]))
     package = entry.name.partition(":")[0].partition(".")[0]
     return sorted(
         roots, key=lambda r: not ((r / f"{package}.py").exists() or (r / package).is_dir())
     )
 
 
-def _present(name: str, roots: list[Path]) -> Path | None:
+def _is_in_a_study(folder: Path) -> bool:
+    return any((above / "outline.json").exists() for above in (folder, *folder.resolve().parents))
+
+
+def _present(name: str, roots: Sequence[Path]) -> Path | None:
     return next((root / name for root in roots if (root / name).is_file()), None)

@@ -84,7 +84,7 @@ def test_an_ensemble_has_each_folds_weights_and_a_class_the_studys_code(cohort, 
     (lab.folder / "mine.py").write_text(MINE.replace("-data", "data"))
     for label in ("blend", "mine:Mine"):
         label = next(m.label for m in lab.store.read_plan().methods if label in (m.label, m.name))
-        explain(capsys, "--method", label)
+        explain(capsys, "--method", label, "--kept-code")
     found = importances(Results.load(lab.store))
     assert [own.unmatched for _, own in found] == [[], []]
     assert [{f.view for f in own.features} for _, own in found] == [{0}, {0, 1}]

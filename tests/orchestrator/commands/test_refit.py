@@ -103,12 +103,13 @@ def test_code_and_data_are_those_that_ran(new_lab, refit):
     (lab.folder / "mine.py").write_text(MINE)
     run(lab)
     (lab.folder / "mine.py").write_text(MINE.replace("0.25", "0.75"))
-    assert "PYTHONPATH=" in refit(lab.folder)
+    assert "add --kept-code" in refit(lab.folder, code=2)
+    assert "PYTHONPATH=" in refit(lab.folder, "--kept-code")
     assert load_file(lab.folder / "model/weights.safetensors")["said"].tolist() == [0.25, 200, 1]
     (lab.folder / "data.npz").rename(lab.folder / "moved.npz")
     save_dataset(learnable_data(rows=50), lab.folder / "data.npz")
-    assert "now reads as other data" in refit(lab.folder, code=2)
-    assert "all 200 rows" in refit(lab.folder, "dataset=moved.npz")
+    assert "now reads as other data" in refit(lab.folder, "--kept-code", code=2)
+    assert "all 200 rows" in refit(lab.folder, "dataset=moved.npz", "--kept-code")
     shutil.rmtree(lab.store.folder / "code")
     assert "has been edited" in refit(lab.folder, "dataset=moved.npz", code=2)
     (lab.folder / "mine.py").write_text(MINE)
@@ -127,5 +128,5 @@ def test_a_model_that_is_refitted_after_an_edit_records_the_code_that_ran(new_la
     (lab.folder / "mine.py").write_text(MINE)
     kept = lab.store.trial_folder(run(lab)[0].finals[0].keys[0]) / "model"
     (lab.folder / "mine.py").write_text(MINE.replace("0.25", "0.75"))
-    refit(lab.folder)
+    refit(lab.folder, "--kept-code")
     assert read_description(lab.folder / "model").code_digest == read_description(kept).code_digest

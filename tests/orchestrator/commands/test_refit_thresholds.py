@@ -7,7 +7,8 @@ import pytest
 
 import lmvcat
 from lmvcat.contract.thresholds import read_thresholds, tune_thresholds
-from orchestrator.commands.refit import Wish, refit
+from orchestrator.commands.as_run import Request
+from orchestrator.commands.refit import refit
 from orchestrator.records.ensembles import mean_weights
 from orchestrator.records.predictions import read_scores
 from tests.orchestrator.in_process import run
@@ -22,7 +23,7 @@ BLEND = {
 
 
 def thresholds(lab):
-    refit(lab.store, Wish(str(lab.file), {}), lab.folder / "model")
+    refit(lab.store, Request(str(lab.file), {}), lab.folder / "model")
     return read_thresholds(lab.folder / "model", DATA.n_labels)
 
 
