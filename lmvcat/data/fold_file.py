@@ -71,17 +71,18 @@ def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayo
     names = [*_CELLS, *further_cells(condition, layouts)]
     cells = {name: np.empty((1, len(layouts)), dtype=object) for name in names}
     for index, layout in enumerate(layouts):
-        label_mask = np.zeros(layout.label_mask.shape, np.uint8)
+        # In MATLAB a product with an integer mask is an integer, so masks are doubles.
+        label_mask = np.zeros(layout.label_mask.shape, np.float64)
         label_mask[layout.train_rows] = layout.label_mask[layout.train_rows]
         order = np.concatenate(layout.parts)
-        cells["folds_data"][0, index] = layout.view_mask.astype(np.uint8)
+        cells["folds_data"][0, index] = layout.view_mask.astype(np.float64)
         cells["folds_label"][0, index] = label_mask
         cells["folds_sample_index"][0, index] = order[None].astype(np.int32) + 1
         for name, rows in zip(_PARTS, layout.parts, strict=True):
             if name in cells:
                 cells[name][0, index] = rows[None].astype(np.int32) + 1
         if layout.flipped is not None:
-            cells[_FLIPS][0, index] = layout.flipped.astype(np.uint8)
+            cells[_FLIPS][0, index] = layout.flipped.astype(np.float64)
     with replacing(path) as temporary, temporary.open("wb") as file:
         # The ratios go inside too, so that the file can have any name.
         savemat(file, cells | condition.ratios(), do_compression=True)

@@ -47,9 +47,9 @@ class Keywords(Settings):
             made = self.classifier(**self.arguments())
             made._validate_params()
             if not hasattr(made, "predict_proba"):
-                fix = "probability: true" if hasattr(made, "probability") else "those that give one"
                 raise ValueError(
-                    f"{type(made).__name__} has no predict_proba with these parameters. Set {fix}."
+                    f"{type(made).__name__} has no predict_proba with these parameters. Set those "
+                    "that give one, or wrap it in a subclass of CalibratedClassifierCV."
                 )
         return self
 

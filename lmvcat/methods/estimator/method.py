@@ -26,9 +26,19 @@ from lmvcat.methods.estimator.targets import Target, targets
 
 logger = logging.getLogger("lmvcat")
 
-_PASSED_ON = ("search_space", "ablations", "title", "revision", "holds_training_data")
+_PASSED_ON = ("search_space", "ablations", "title", "revision", "holds_training_data", "uses_gpu")
 _NO_ESTIMATORS = {"lmvcat", "orchestrator", "numpy", *sys.stdlib_module_names}
-_QUIET = {"lightgbm": {"verbose": -1}}  # it would print a line for every tree of every label
+# These would print a line for every tree of every label, and CatBoost would write a folder.
+_QUIET: dict[str, dict[str, Any]] = {
+    "lightgbm": {"verbose": -1},
+    "catboost": {"logging_level": "Silent", "allow_writing_files": False},
+}
+# Keywords that mean the same. CatBoost refuses two of a kind.
+_SYNONYMS = {
+    "random_state": ("random_seed",),
+    "logging_level": ("verbose", "silent", "verbose_eval"),
+}
+_ON_GPU = {"xgboost": {"device": "cuda"}, "catboost": {"task_type": "GPU"}}
 
 
 class Estimator(TableMethod):
@@ -47,11 +57,22 @@ class Estimator(TableMethod):
         users = set() if cls.is_installed else {package_of(cls.__module__)}
         return versions_of(cls.packages - users)
 
+    @classmethod
+    def gpu_keywords(cls) -> dict[str, str]:
+        """Return the keywords that put its library on a GPU, where those are known."""
+        return _ON_GPU.get(package_of(cls.__module__), {})
+
     def layout(self, train: Dataset) -> SideBySide:
-        allow_nan = False
-        with suppress(AttributeError):  # it has no tags
-            allow_nan = self._unfitted(0).__sklearn_tags__().input_tags.allow_nan
-        return SideBySide.fit(train, "none", allow_nan)
+        """Make a view NaN only if every label learns from rows with it and rows without it.
+
+        A classifier that never met a NaN sends it down a fixed branch, which is far worse than the
+        mean.
+        """
+        as_nan = np.full(len(train.views), _accepts_nan(self._unfitted(0)))
+        for target in targets(train) if as_nan.any() else ():
+            has_view = train.view_mask[target.rows]
+            as_nan &= has_view.any(axis=0) & ~has_view.all(axis=0)
+        return SideBySide.fit(train, "none", as_nan)
 
     def learn(self, table: np.ndarray, train: Dataset, seed: int) -> dict[str, np.ndarray]:
         from joblib import parallel_config
@@ -73,7 +94,10 @@ class Estimator(TableMethod):
         model = self._unfitted(seed)
         try:
             model.fit(table[target.rows], target.values)
-        except (ValueError, TypeError) as error:
+        except Exception as error:
+            is_librarys = package_of(type(error).__module__).lstrip("_") in _QUIET
+            if not (is_librarys or isinstance(error, ValueError | TypeError)):
+                raise
             first = train.label_names[target.labels[0]]
             what = "the classes" if len(target.labels) > 1 else f"the label '{first}'"
             raise InputError(
@@ -85,12 +109,16 @@ class Estimator(TableMethod):
     def _unfitted(self, seed: int) -> Any:
         ours = {"random_state": seed}
         if not constraints_of(self.classifier):  # scikit-learn's own follow `parallel_config`
-            ours["n_jobs"] = thread_count()
+            ours |= dict.fromkeys(("n_jobs", "thread_count"), thread_count())
         ours = {name: value for name, value in ours.items() if name in self.Params.model_fields}
         quiet = _QUIET.get(package_of(self.__module__), {}) if self.is_installed else {}
         given = self.params.arguments()
-        unset = {name: value for name, value in ours.items() if given.get(name) is None}
-        return self.classifier(**(quiet | given | unset))
+        unset = {
+            name: value
+            for name, value in (quiet | ours).items()
+            if all(given.get(keyword) is None for keyword in (name, *_SYNONYMS.get(name, ())))
+        }
+        return self.classifier(**(given | unset))
 
     def score(self, table: np.ndarray) -> np.ndarray:
         scores = np.tile(self.arrays["frequency"], (len(table), 1))
@@ -136,6 +164,12 @@ class Estimator(TableMethod):
         return super().load(path)
 
 
+def _accepts_nan(model: Any) -> bool:
+    with suppress(AttributeError):  # it has no tags
+        return bool(model.__sklearn_tags__().input_tags.allow_nan)
+    return False
+
+
 def is_classifier_class(found: object) -> bool:
     return inspect.isclass(found) and all(hasattr(found, name) for name in ("fit", "predict_proba"))
 
@@ -160,4 +194,8 @@ def _subclass(classifier: type, members: dict[str, Any], used: frozenset[str]) -
     packages = used | {package_of(base.__module__) for base in classifier.__mro__}
     members |= {"classifier": classifier, "packages": packages - _NO_ESTIMATORS}
     members |= {"__qualname__": classifier.__qualname__, "Params": keywords_of(classifier)}
+    # Only the classes that accept NaN ever got a wrong table, so the others keep their trials.
+    with suppress(Exception):  # its constructor may need arguments
+        if hasattr(classifier, "__sklearn_tags__") and _accepts_nan(classifier()):
+            members["revision"] = members.get("revision", Estimator.revision) + 1
     return type(classifier.__name__, (Estimator,), members)

@@ -16,24 +16,26 @@ class SideBySide:
     """An absent view is NaN, or else its training mean, with a column that says who has it.
 
     Only a view that some training rows have and others lack gets that column. One that none has
-    is zeros in every row.
+    is zeros in every row. `fit` takes `as_nan` for all views at once, or for each.
     """
 
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def fit(cls, train: Dataset, scaling: Scaling, allow_nan: bool = False) -> Self:
+    def fit(cls, train: Dataset, scaling: Scaling, as_nan: np.ndarray | bool = False) -> Self:
         seen, complete = train.view_mask.any(axis=0), train.view_mask.all(axis=0)
-        arrays: dict[str, Any] = {"seen": seen, "flagged": seen & ~complete & (not allow_nan)}
+        is_nan = seen & as_nan
+        arrays: dict[str, Any] = {"seen": seen, "flagged": seen & ~complete & ~is_nan}
         for number in np.flatnonzero(seen):
             rows = train.views[number][train.view_mask[:, number]]
             scaler = Scaler.fit(rows, scaling)
-            own = scaler._asdict()
-            own["limit"] = np.array(np.inf if scaling == "none" or scaler.rooted else _FURTHEST)
-            own["fill"] = rows.mean(axis=0, dtype=np.float64) if scaling == "none" else np.array(0)
-            if allow_nan:
-                own["fill"] = np.array(np.nan)
-            arrays |= {f"view{number}.{name}": array for name, array in own.items()}
+            view = scaler._asdict()
+            view["limit"] = np.array(np.inf if scaling == "none" or scaler.rooted else _FURTHEST)
+            is_raw = scaling == "none"
+            view["fill"] = rows.mean(axis=0, dtype=np.float64) if is_raw else np.array(0)
+            if is_nan[number]:
+                view["fill"] = np.array(np.nan)
+            arrays |= {f"view{number}.{name}": array for name, array in view.items()}
         return cls(arrays)
 
     def matrix(self, data: Dataset) -> np.ndarray:

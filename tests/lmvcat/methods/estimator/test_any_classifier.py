@@ -41,6 +41,10 @@ class NanSpy(Spy):
         return SimpleNamespace(input_tags=SimpleNamespace(allow_nan=True))
 
 
+class OnGpu(Spy):
+    uses_gpu = True
+
+
 class Scaled:
     title: ClassVar = "Mine"
 
@@ -82,6 +86,20 @@ def test_an_absent_view_is_nan_or_the_mean_and_a_label_has_its_known_rows():
     np.testing.assert_array_equal(filled.x, [[1, 10, 1], [2, 30, 0], [3, 20, 1]])
     np.testing.assert_array_equal(with_nan.x, [[1, 10], [2, np.nan], [3, 20]])
     np.testing.assert_allclose(model.predict_scores(data)[0], [2 / 3, 0, 1])
+
+
+def test_a_view_is_nan_only_where_every_label_learns_what_nan_means():
+    views = [[[1], [2], [3], [6]], [[10], [np.nan], [20], [np.nan]]]
+    data = lmvcat.Dataset(views, [[1, np.nan], [0, 0], [1, np.nan], [0, 1]])
+    model = lmvcat.create(NanSpy).fit(data)
+    np.testing.assert_array_equal(model.fitted[1].x, [[2, 15, 0], [6, 15, 0]])
+    assert model.arrays["view0.fill"] == 3
+    assert (type(model).revision, type(lmvcat.create(Spy)).revision) == (2, 1)
+
+
+def test_a_class_may_ask_for_a_gpu():
+    assert lmvcat.create(OnGpu).uses_gpu
+    assert not lmvcat.create(Spy).uses_gpu
 
 
 def test_classes_get_one_model_unless_a_row_is_partly_known():
