@@ -38,6 +38,8 @@ class Entry:
     """The addresses that it is downloaded from, in the order in which they are tried."""
     sha256: dict[str, str] = field(default_factory=dict)
     """By file, where there is no blob id. With several files, the data set is their folder."""
+    copy_blob_id: str | None = None
+    """Git's id of the copies in `folders`, which have not been compared with that hash."""
     options: dict[str, Any] = field(default_factory=dict)
     """The reader options that it needs."""
 
@@ -45,6 +47,8 @@ class Entry:
         """`name` is the file's official one."""
         if self.blob_id:
             return blob_id(file) == self.blob_id
+        if self.copy_blob_id and blob_id(file) == self.copy_blob_id:
+            return True
         if name not in self.sha256:
             return self.size in (None, file.stat().st_size)
         with file.open("rb") as content:
@@ -78,6 +82,7 @@ ENTRIES = {
         70_121_207,
         folders=(f"{_ERF}/pascal07", _AIMNET_PLUS),
         sha256={"pascal07_six_view.mat": _PASCAL07},
+        copy_blob_id="c5f0c0724fc3c4e3aaddc3cc6112930867023be9",
     ),
     "espgame": Entry(111_357_471),
     "iaprtc12": Entry(),

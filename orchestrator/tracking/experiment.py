@@ -25,7 +25,7 @@ from orchestrator.tracking.layout import (
     is_same,
 )
 from orchestrator.tracking.logged_models import LoggedModels
-from orchestrator.tracking.uris import artifacts_folder, is_database, own_database
+from orchestrator.tracking.uris import Refused, artifacts_folder, is_database, own_database
 
 _PAGE = 200
 _BATCH = 800  # MLflow takes 1000 entries, parameters and tags included
@@ -33,6 +33,8 @@ _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _UPLOAD_SECONDS = 120
 _SLOWEST_UPLOAD = 500_000  # bytes a second
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its GenAI pages
+
+_MAX_LOCATION = 200 - len(f"/{'0' * 32}/artifacts")  # MLflow's column, less a run's own part
 
 
 @dataclass
@@ -251,6 +253,11 @@ class Experiment:
         # A server chooses the place itself. A database would choose ./mlruns.
         artifacts = artifacts_folder(store.out, self._name)
         location = artifacts.as_uri() if is_database(self.uri) else None
+        if location and len(location) > _MAX_LOCATION and not self.uri.startswith("sqlite"):
+            raise Refused(
+                f"This database holds addresses of up to {_MAX_LOCATION} characters, and "
+                f"{location} is longer. Give --out a shorter path, in plain ASCII"
+            )
         found = client.get_experiment_by_name(self._name)
         if found and found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)  # it would block its name

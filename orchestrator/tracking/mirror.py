@@ -126,6 +126,9 @@ class Mirror:
                     return
             except Exception as error:  # whatever MLflow does, training goes on
                 self._trouble = self._tracker.give_up_connection(error)
+                if self._tracker.is_refused:
+                    self._warn_once(self._trouble)
+                    return
                 pause = _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)]
                 failures, doubtful = failures + 1, True
                 if failures > 1:  # one dropped connection is not worth a warning

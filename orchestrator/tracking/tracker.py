@@ -14,7 +14,7 @@ from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.sync_stamp import has_sync_stamp, write_sync_stamp
-from orchestrator.tracking.uris import experiment_name, own_database
+from orchestrator.tracking.uris import Refused, experiment_name, own_database
 
 if TYPE_CHECKING:
     from orchestrator.tracking.experiment import Experiment
@@ -74,6 +74,7 @@ class Tracker:
         self.changed: set[str] = set()
         self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
         self.just_opened = False
+        self.is_refused = False  # so that trying again is of no use
 
     @property
     def is_busy(self) -> bool:
@@ -121,7 +122,12 @@ class Tracker:
     def give_up_connection(self, error: Exception) -> str:
         """Returns the trouble as a sentence without the password."""
         self.experiment, self._failures = None, self._failures + 1
-        return f"Cannot write to MLflow at {redact(self._uri)} ({_cause(error, self._uri)})."
+        cause = _cause(error, self._uri)
+        is_forbidden = cause == "error code 403" or "PERMISSION_DENIED" in cause
+        self.is_refused = is_forbidden or isinstance(error, Refused)
+        advice = " If the experiment is another user's, name your own with tracking.experiment."
+        trouble = f"Cannot write to MLflow at {redact(self._uri)} ({cause})."
+        return trouble + advice if is_forbidden else trouble
 
     def _prepare_database(self) -> None:
         if path := own_database(self._uri, self._store.out):

@@ -61,5 +61,9 @@ def is_server(uri: str) -> bool:
     return uri.lower().startswith(("http://", "https://"))
 
 
+class Refused(Exception):
+    """A write that MLflow would refuse however often it is tried."""
+
+
 def is_database(uri: str) -> bool:
     return re.match(r"(sqlite|postgresql|mysql|mssql)\b", uri) is not None

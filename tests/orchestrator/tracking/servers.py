@@ -96,6 +96,8 @@ class _Forward(BaseHTTPRequestHandler):
             gate.released.wait()
         if gate.state == "failing":
             status, content = 503, b"down for maintenance"
+        elif gate.state == "forbidding":
+            status, content = 403, b"Permission denied"
         elif gate.unknown and re.search(gate.unknown, f"{self.command} {self.path}"):
             status, content = 404, b"not found"
         elif self.headers.get("Authorization") != f"Basic {login}":

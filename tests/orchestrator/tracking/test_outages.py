@@ -209,3 +209,13 @@ def test_scores_of_rows_and_a_model_with_labels_reach_a_server_only_if_asked(stu
     sync(results, study.uri, pytest.fail)
     assert "predictions.npz" in study.artifacts(study.run_of("a1d0f0"))
     assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
+
+
+def test_another_user_s_experiment_is_not_tried_again(study, gate):
+    gate.set("forbidding")
+    mirror = mirror_through(gate, study.finish())
+    wait_for(lambda: study.warnings)
+    gate.set("open")
+    assert not mirror.close(None, patience=120)
+    assert_one_warning(study)
+    assert "name your own with tracking.experiment" in study.warnings[0]
