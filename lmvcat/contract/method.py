@@ -144,6 +144,11 @@ class Method(ABC):
         return False
 
     @classmethod
+    def check_size(cls, rows: int, features: int, labels: int) -> None:
+        """Raise InputError for training data past its limits. A study asks before it starts."""
+        return
+
+    @classmethod
     def library_versions(cls) -> dict[str, str]:
         """Of the libraries that do its learning, by pip's names, for records and saved models."""
         return {}

@@ -210,11 +210,19 @@ def draw_layout(
     masks: Masks | None = None,
     stratify: bool = False,
 ) -> FoldLayout:
-    labels, known = data.known_labels()
+    data.known_labels()
+    parts = draw_rows(data, condition, index, seed, split, count, stratify)
+    return layout_on(parts, data, condition, index, seed, masks)
+
+
+def layout_on(
+    parts: Parts, data: Dataset, condition: Condition, index: int, seed: int, masks: Masks | None
+) -> FoldLayout:
+    """Draw a fold's masks, given its rows."""
+    (train, validation, test), (labels, known) = parts, data.known_labels()
     for name in ("label_missing", "label_noise"):
         if not 0 <= condition.value(name) < 1:
             raise InputError(f"{name} must be from 0 to below 1, not {condition.value(name)}.")
-    train, validation, test = draw_rows(data, condition, index, seed, split, count, stratify)
 
     def gaps(key: str) -> tuple[np.ndarray, np.ndarray]:
         """With views missing at this ratio, and always from the same random numbers."""

@@ -97,7 +97,7 @@ class Coordinator:
                 self._record(Outcome(job.record.model_copy(update={"error": refusal})))
                 continue
             if duplicate := self.planner.duplicate_of(trial):
-                fields = job.record.model_dump(include={"key", "candidate", "started"})
+                fields = job.record.model_dump(include={"key", "search", "candidate", "started"})
                 fields |= {"copied_from": duplicate.key, "shared_from": None, "seconds": 0.0}
                 copy = duplicate.model_copy(update=fields)
                 self._record(Outcome(copy, self.store.read_curves(duplicate.key)))

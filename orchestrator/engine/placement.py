@@ -83,7 +83,7 @@ class Placement:
         self._most = resources.max_concurrent or math.inf
         self._wants_gpu = _gpu_users(planner, specs) if resources.gpus != 0 else set()
         self._final_trials = sum(
-            config.folds
+            config.trial_count
             for config in planner.plan.configs
             if config.method in self._wants_gpu and config.searches
         )

@@ -46,4 +46,11 @@ class Companions:
         if not (is_varied and trial.stage == "final" and trial.trains):
             return None
         condition = trial.condition.before_testing().plain()
-        return group.dataset, group.method, condition, trial.fold, digest(trial.params)
+        return (
+            group.dataset,
+            group.method,
+            condition,
+            trial.fold,
+            trial.repeat,
+            digest(trial.params),
+        )

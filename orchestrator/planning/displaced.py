@@ -136,6 +136,8 @@ def _moved(old: Search, now: Plan) -> Search | None:
 def _of_search(old: Search, new: Search | None, keys: Keys) -> str:
     if new is None:
         return "the study no longer has that search"
+    if old.id in new.narrower:
+        return "the search has more folds, and has copies of those that ran to their end"
     if old.id == new.id:
         return "the search has a smaller budget"
     if (old.fold is None) != (new.fold is None):
@@ -157,6 +159,8 @@ def _of_configuration(old: Configuration, new: Configuration, keys: Keys) -> str
     if old.origin != new.origin:
         return "its settings have changed"
     if not (changed := [(a, b) for a, b in pairs if b.key and a.key != b.key]):
+        if new.seeds < old.seeds:
+            return f"folds.repeats was {old.seeds}, and is {new.seeds}"
         return "the study has fewer folds" if len(new.keys) == new.folds < old.folds else None
     if new.members or new.predictions:
         return "the scores that it is made from have changed"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lmvcat.data.folds import Condition, no_train_ratio
+from lmvcat.data.reading import about
 from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from lmvcat.methods.estimator.keywords import Keywords
@@ -134,6 +135,10 @@ class _Expansion:
             base, tuning = taken.base | base | taken.point, None
         retune = bool(self.study.file.search and self.study.file.search.retune_ablations)
         facts = source.fold(condition, 0)
+        if source.maker:
+            with about(source.name):
+                sizes = facts.n_train, sum(source.data.view_dims), source.n_labels
+                method_spec.method.check_size(*sizes)
 
         def search_for(variant: VariantSpec, tuning: Tuning | None) -> list[Search]:
             if tuning is None:
@@ -143,8 +148,10 @@ class _Expansion:
 
         def add_config(variant: VariantSpec, searches: list[Search], grid: bool = False) -> None:
             file_search = self.study.file.search
-            folds = (file_search.folds if file_search else 1) if grid else source.folds
-            self._count(folds)
+            folds, seeds = source.folds, source.repeats
+            if grid:
+                folds, seeds = variant.folds or (file_search.folds if file_search else 1), 1
+            self._count(folds * seeds)
             at = condition.before_testing() if grid else condition
             fold_plans = [
                 _waiting(fold_digest, searches[fold % len(searches)] if searches else None)
@@ -161,6 +168,7 @@ class _Expansion:
                     n_test=facts.n_test,
                     origin=Trained(base, variant.overrides),
                     fold_plans=fold_plans,
+                    seeds=seeds,
                 )
             )
 
@@ -223,11 +231,21 @@ class _Expansion:
             )
             if tuning.sampler == "gp":
                 search.start = self._start_of(search)
+            search.narrower = self._narrower(source, search, tuning)
             self._count(search.trial_count * len(folds))
             self.searches[place] = [
                 self.keys.identified(search.model_copy(update={"fold": fold})) for fold in folds
             ]
         return self.searches[place]
+
+    def _narrower(self, source: Source, search: Search, tuning: Tuning) -> list[str]:
+        """Return the ids of this search on fewer folds. On one fold it may have had a pruner."""
+        ids = []
+        for folds in reversed(range(1, search.folds)):
+            can_prune = folds == 1 and search.metric in epoch_metrics(source.n_labels)
+            changes = {"folds": folds, "pruner": tuning.pruner_on_one_fold if can_prune else "none"}
+            ids.append(self.keys.identified(search.model_copy(update=changes)).id)
+        return ids
 
     def _pruner(self, source: Source, tuning: Tuning, metric: str) -> str:
         """A candidate that lags by another metric may be the best by the search's own."""

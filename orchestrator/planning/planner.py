@@ -1,6 +1,6 @@
 """Which trial is next, given a study and its records. No I/O happens here."""
 
-from collections import defaultdict, deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
@@ -78,7 +78,9 @@ class Planner:
         self.turns = Turns(self.searches.values())
         for search in self.searches.values():
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
-            self._open(search, points[search.id] | stored)
+            # A search that now has more folds goes on with the candidates that it had.
+            earlier = ChainMap(*(points[narrower] for narrower in search.narrower))
+            self._open(search, {**earlier, **points[search.id], **stored})
         self.turns.resume()
         self._unlock(None)
         self._advance_ensembles()
@@ -315,10 +317,24 @@ class Planner:
     def _duplicate_key(self, trial: Trial) -> str | None:
         if trial.candidate is None or trial.repeat:
             return None
+        if key := self._key_on_fewer_folds(trial, trial.candidate):
+            return key
         first = self._first_at_point[trial.candidate.search, digest(trial.candidate.point)]
         if first.number == trial.candidate.number:
             return None
         return first.keys[trial.candidate.keys.index(trial.key)]
+
+    def _key_on_fewer_folds(self, trial: Trial, candidate: Candidate) -> str | None:
+        """Find this trial's complete record in the same search on fewer folds."""
+        search = trial.group
+        assert isinstance(search, Search)
+        for narrower in search.narrower:
+            _, deciding = self._keys.resolve(search.method, params_at(search, candidate.point))
+            place = (search.dataset, search.method, candidate.condition, [trial.fold])
+            (key,) = self._keys.of_trials("search", *place, deciding, (narrower, candidate.number))
+            if key in self.records and self.records[key].status == "complete":
+                return key
+        return None
 
     def _unlock(self, search_id: str | None) -> None:
         """Fill in the configs that waited for this search, or with None, those that need none."""

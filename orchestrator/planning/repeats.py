@@ -40,7 +40,11 @@ class Repeats:
         """Put these members' repeats into the plan."""
         configs = self._plan.configs
         for member in sorted(members & self._keys.keys()):
-            changes = {"variant": f"{configs[member].variant} (again)", "is_repeat": True}
+            changes = {
+                "variant": f"{configs[member].variant} (again)",
+                "is_repeat": True,
+                "seeds": 1,
+            }
             repeat = configs[member].with_keys(self._keys[member]).model_copy(update=changes)
             index = self._index_of.setdefault(member, len(configs))
             configs[index : index + 1] = [repeat]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS
 from lmvcat.errors import InputError
@@ -54,10 +55,10 @@ class Selection:
         if not Results(results.store, plan, results.candidates, results.records).searches_complete:
             return False
         for config in plan.configs:
-            records = {trial.fold: results.records.get(trial.key) for trial in trials_of(config)}
+            records = {(t.fold, t.repeat): results.records.get(t.key) for t in trials_of(config)}
             allowed = ("complete",) if config.stage == "final" else ("complete", "diverged")
-            for fold in range(config.folds):
-                record = records.get(fold)
+            for fold, repeat in product(range(config.folds), range(config.seeds)):
+                record = records.get((fold, repeat))
                 if self._has_fold(config, fold) and not (record and record.status in allowed):
                     return False
         return True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import REPEATS, Candidate, Record, Search, Status
+from orchestrator.records.formats import REPEATS, Candidate, Record, Search, Status, repeat_key
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class CandidateResult:
 
 def repeat_keys(candidate: Candidate, repeat: int) -> list[str]:
     """Repeat 0 is the candidate's first training."""
-    return [digest([key, "repeat", repeat]) for key in candidate.keys] if repeat else candidate.keys
+    return [repeat_key(key, repeat) for key in candidate.keys]
 
 
 def finalists(search: Search, results: Iterable[CandidateResult]) -> list[CandidateResult]:

@@ -23,6 +23,7 @@ from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
 from lmvcat.metrics import METRICS
 from orchestrator.records.cost import Cost
+from orchestrator.records.digests import digest
 from orchestrator.records.migrate import FORMAT
 from orchestrator.records.origins import Blended, FoldPlan, Origin, Outside, Trained
 from orchestrator.records.origins import Params as Params
@@ -138,6 +139,11 @@ class Candidate(Stored):
     keys: list[str]  # one trial for each of the search's folds
 
 
+def repeat_key(key: str, repeat: int) -> str:
+    """Return the key of the same trial with another seed. Repeat 0 is the trial itself."""
+    return digest([key, "repeat", repeat]) if repeat else key
+
+
 class Dimension(BaseModel):
     """One axis of a search space: `choices`, or a range."""
 
@@ -171,6 +177,7 @@ class Search(BaseModel):
     share: bool = _added(False)
     confirm: int = _added(0)  # lowered to the number of finalists, once they are known
     parallel: int | None = _added(None)
+    narrower: list[str] = _added([])  # the ids that it has on fewer folds, the widest first
 
     @property
     def trial_count(self) -> int:
@@ -202,6 +209,7 @@ class Configuration(BaseModel):
     n_test: int
     origin: Origin
     fold_plans: list[FoldPlan]
+    seeds: int = _added(1)  # that each fold trains with
     is_repeat: bool = _added(False)  # a member that trains again, only for its predictions
 
     @property
@@ -209,8 +217,16 @@ class Configuration(BaseModel):
         return len(self.fold_plans)
 
     @property
+    def trial_count(self) -> int:
+        return self.folds * self.seeds
+
+    @property
+    def keys_by_seed(self) -> list[list[str]]:
+        return [[repeat_key(key, repeat) for key in self.keys] for repeat in range(self.seeds)]
+
+    @property
     def keys(self) -> list[str]:
-        """One for each fold, up to the first that has none yet."""
+        """One for each fold's first seed, up to the first fold that has none yet."""
         return [str(fold.key) for fold in takewhile(lambda fold: fold.key, self.fold_plans)]
 
     @property

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -20,6 +20,15 @@ from orchestrator.records.store import PREDICTIONS_FILE, Store
 ACROSS_ROWS = ("macro_auc", "macro_ap", "macro_f1", "micro_f1", "balanced_accuracy", "class_f1")
 
 
+def complete_folds(config: Configuration, records: Mapping[str, Record]) -> dict[int, list[Record]]:
+    """Return the records of each fold whose seeds are all complete."""
+    return {
+        fold: [records[key] for key in keys]
+        for fold, keys in enumerate(zip(*config.keys_by_seed, strict=True))
+        if all(key in records and records[key].status == "complete" for key in keys)
+    }
+
+
 class Pooled:
     def __init__(self, store: Store, plan: Plan, records: Mapping[str, Record]) -> None:
         self._store, self._plan, self._records = store, plan, records
@@ -31,15 +40,15 @@ class Pooled:
         entry = self._entries.get(config.dataset)
         if not entry or metric not in ACROSS_ROWS or config.stage != "final":
             return False
-        tested = [record.test for record in self._complete(config).values()]
+        tested = [records[0].test for records in complete_folds(config, self._records).values()]
         lacks_auc = any("one_minus_hl" in test and "macro_auc" not in test for test in tested)
         lacks_classes = entry.task == "classes" and config.n_test < entry.n_labels
         return len(tested) > 1 and (lacks_auc or lacks_classes)
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
         """Give every finished fold the one pooled score."""
-        complete = self._complete(config)
-        inputs = [(record.key, record.predictions_digest) for record in complete.values()]
+        complete = complete_folds(config, self._records)
+        inputs = [(record.key, record.predictions_digest) for record in chain(*complete.values())]
         name = f"resampled/{digest(inputs)}.pooled.{metric}.npy"
         if name not in self._scores:
             try:  # an export has this file, and no labels
@@ -76,19 +85,18 @@ class Pooled:
         """Score these folds together, and then without each in turn. Empty if a file is gone."""
         if (labels := read_labels(self._store, self._entries[config.dataset])) is None:
             return []
-        try:
-            parts = [read_scores(self._store, config.keys[k], PREDICTIONS_FILE) for k in folds]
-        except UNREADABLE:
-            return []
-        scores, rows = map(np.concatenate, zip(*parts, strict=True))
-        fold_of = np.repeat(folds, [len(part.rows) for part in parts])
-        truth, known = labels.values[rows].astype(np.float32), labels.known[rows]
-        taken = (fold_of != fold for fold in (-1, *(folds if leave_out else ())))
-        return [function(scores[kept], truth[kept], known[kept]) for kept in taken]
-
-    def _complete(self, config: Configuration) -> dict[int, Record]:
-        records = enumerate(map(self._records.get, config.keys))
-        return {fold: record for fold, record in records if record and record.status == "complete"}
+        by_seed = []
+        for keys in config.keys_by_seed:
+            try:
+                parts = [read_scores(self._store, keys[fold], PREDICTIONS_FILE) for fold in folds]
+            except UNREADABLE:
+                return []
+            scores, rows = map(np.concatenate, zip(*parts, strict=True))
+            fold_of = np.repeat(folds, [len(part.rows) for part in parts])
+            truth, known = labels.values[rows].astype(np.float32), labels.known[rows]
+            taken = (fold_of != fold for fold in (-1, *(folds if leave_out else ())))
+            by_seed.append([function(scores[kept], truth[kept], known[kept]) for kept in taken])
+        return np.mean(by_seed, axis=0).tolist()
 
 
 def _npy(score: float) -> bytes:

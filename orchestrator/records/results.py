@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
@@ -23,7 +24,7 @@ from orchestrator.records.formats import (
 )
 from orchestrator.records.further import FurtherScores, MetricFunction
 from orchestrator.records.origins import Trained
-from orchestrator.records.pooled import Pooled
+from orchestrator.records.pooled import Pooled, complete_folds
 from orchestrator.records.predictions import scores_frame
 from orchestrator.records.store import Store, collector_paused
 
@@ -41,7 +42,7 @@ class Trial:
     group: Search | Configuration
     fold: int
     candidate: Candidate | None = None  # of a search trial
-    repeat: int = 0  # above 0 where `confirm` trains that candidate with another seed
+    repeat: int = 0  # above 0 where `confirm` or `folds.repeats` trains with another seed
     inputs: tuple[str, ...] = ()  # the keys of the trials whose predictions an ensemble blends
 
     @property
@@ -70,7 +71,7 @@ class Trial:
 
     def keeps_model(self, plan: Plan) -> bool:
         keep, is_first = plan.study.keep_models, (self.group.variant, self.fold) == (FULL, 0)
-        is_wanted = keep == "all" or (keep == "first" and is_first)
+        is_wanted = not self.repeat and (keep == "all" or (keep == "first" and is_first))
         has_none = any(m.label == self.group.method and not m.has_models for m in plan.methods)
         return self.stage == "final" and self.trains and is_wanted and not has_none
 
@@ -83,9 +84,14 @@ class Trial:
 
 def trials_of(group: Search | Configuration, candidate: Candidate | None = None) -> list[Trial]:
     """A config's trials, or those of one candidate of a search."""
-    keys = group.keys if isinstance(group, Configuration) else candidate.keys if candidate else []
-    first = group.fold_numbers.start if isinstance(group, Search) else 0
-    return [Trial(key, group, fold, candidate) for fold, key in enumerate(keys, first)]
+    if isinstance(group, Configuration):
+        return [
+            Trial(key, group, fold, repeat=repeat)
+            for repeat, keys in enumerate(group.keys_by_seed)
+            for fold, key in enumerate(keys)
+        ]
+    keys = enumerate(candidate.keys if candidate else [], group.fold_numbers.start)
+    return [Trial(key, group, fold, candidate) for fold, key in keys]
 
 
 def repeats_of(search: Search, results: list[CandidateResult]) -> list[Trial]:
@@ -103,7 +109,7 @@ def repeats_of(search: Search, results: list[CandidateResult]) -> list[Trial]:
 def count_trials(plan: Plan) -> int:
     """The whole study's trials, counting those that wait for a winner."""
     searching = sum(search.trial_count for search in plan.searches)
-    return searching + sum(config.folds for config in plan.configs)
+    return searching + sum(config.trial_count for config in plan.configs)
 
 
 class Results:
@@ -134,7 +140,7 @@ class Results:
         """Its records gain the plan's further metrics, in memory."""
         further = FurtherScores(self.store, self.plan, own)
         for config in self.plan.configs if self.plan.further_metrics else ():
-            for key in (key for key in config.keys if key in self.records):
+            for key in filter(self.records.__contains__, chain(*config.keys_by_seed)):
                 further.add_to(self.records[key], config.dataset)
         return self
 
@@ -201,25 +207,24 @@ class Results:
         return scores_frame(self.store, self.plan, config, fold)
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
-        """Fold -> score of a complete trial: on test rows if final, else on validation."""
+        """Fold -> mean score of its seeds: on test rows if final, else on validation."""
         if self.pooled.applies(config, metric):
             return self.pooled.scores(config, metric)
-        scores = {}
-        for fold, key in enumerate(config.keys):
-            record = self.records.get(key)
-            if record and record.status == "complete":
-                values = record.test if config.stage == "final" else record.validation
-                if metric in values:
-                    scores[fold] = values[metric]
-        return scores
+        by_seed = self.scores_by_seed(config, metric)
+        return {fold: statistics.fmean(scores) for fold, scores in by_seed.items()}
+
+    def scores_by_seed(self, config: Configuration, metric: str) -> dict[int, list[float]]:
+        """Fold -> each seed's score. A fold counts once all its seeds are complete."""
+        found = {}
+        for fold, records in complete_folds(config, self.records).items():
+            parts = [r.test if config.stage == "final" else r.validation for r in records]
+            if all(metric in part for part in parts):
+                found[fold] = [part[metric] for part in parts]
+        return found
 
     def statistics(self, config: Configuration) -> dict[str, float]:
         """`n`, and each metric's `.mean` and `.std` (with n - 1) where it has one."""
-        values: dict[str, float] = {
-            "n": sum(
-                k in self.records and self.records[k].status == "complete" for k in config.keys
-            )
-        }
+        values: dict[str, float] = {"n": len(complete_folds(config, self.records))}
         for metric in self.plan.metric_names:
             scores = list(self.scores(config, metric).values())
             if scores:
@@ -258,7 +263,8 @@ class Results:
                 "candidate": trial.candidate.number if trial.candidate else None,
                 **self._place(trial.group, trial.condition),
                 "fold": trial.fold,
-                "repeat": trial.repeat,
+                "repeat": trial.repeat if trial.candidate else 0,
+                "fold_repeat": 0 if trial.candidate else trial.repeat,
                 **{name: getattr(record, name) for name in _RECORD_COLUMNS},
                 **{f"param.{name}": value for name, value in trial.params.items()},
                 **{f"val.{name}": value for name, value in record.validation.items()},
@@ -272,6 +278,7 @@ class Results:
         ]
         columns = ["key", "stage", "candidate", *self._place_columns, "fold", *_RECORD_COLUMNS]
         columns += ["repeat"] if any(search.confirm for search in self.plan.searches) else []
+        columns += ["fold_repeat"] if any(config.seeds > 1 for config in self.finals) else []
         frame = pd.DataFrame(rows, columns=[*columns, *params, *scores])
         return frame.astype({"candidate": "Int64"})
 

@@ -107,6 +107,10 @@ def _folds(results: Results, entry: DatasetEntry, configs: list[Configuration]) 
         overlap = f", which are {overlap_of(results, configs).value}" if folds > 1 else ""
         text = f"e use {counted(folds, 'fixed fold')}{overlap}"
     text += f", with {_split(conditions)}, and with {_settings(conditions)}. "
+    if (seeds := max(config.seeds for config in configs)) > 1:
+        text += f"Each fold is trained with {seeds} seeds, and its score is their mean. "
+        if any(config.members for config in configs):
+            text += "Ensembles blend the first seed. "
     text += "The splits are stratified by label. " if entry.stratify else ""
     if entry.n_groups:
         text += (

@@ -1,7 +1,8 @@
 """The findings, as plain sentences for the top of the page, the paper and the terminal."""
 
+import math
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, variance
 from typing import NamedTuple
 
 from orchestrator.records.formats import FULL, Configuration
@@ -9,7 +10,7 @@ from orchestrator.records.importance import importances
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.caveats import caveats
-from orchestrator.report.comparisons import Verdict
+from orchestrator.report.comparisons import Verdict, full_configs
 from orchestrator.report.formulas import spelled
 from orchestrator.report.joining import joined
 from orchestrator.report.overall import Overall, overall
@@ -69,6 +70,7 @@ def main_findings(results: Results) -> list[Finding]:
         *_differences(results, judged.get(False, []), Names(results.plan).main),
         *_accuracies(results),
         *_differences(results, judged.get(True, []), "the full model"),
+        *_spread(results),
         *_explanations(results),
         *_ratio_searches(results),
     ]
@@ -159,6 +161,24 @@ def _sized(results: Results, comparison: Overall) -> str:
 def _name(results: Results, comparison: Overall) -> str:
     name = Names(results.plan).of(comparison.config)
     return f"“{name}”" if comparison.is_ablation else name  # "w/o X" does not read as a name
+
+
+def _spread(results: Results) -> Iterator[Finding]:
+    """Split the spread of the main method's single runs, by a one-way analysis of variance."""
+    parts = []
+    for config in full_configs(results):
+        folds = list(results.scores_by_seed(config, results.plan.metric).values())
+        if config.seeds > 1 and len(folds) > 1:
+            within = fmean(map(variance, folds))
+            parts.append((within, variance(map(fmean, folds)) - within / config.seeds))
+    if parts:
+        seeds, splits = (math.sqrt(max(0, fmean(part))) for part in zip(*parts, strict=True))
+        title = metric_title(results.plan, results.plan.metric)
+        yield Finding(
+            f"The {title} of {Names(results.plan).main} has a standard deviation of {seeds:.3f} "
+            f"from seeds, and of {splits:.3f} from splits.",
+            "methods",
+        )
 
 
 def _accuracies(results: Results) -> Iterator[Finding]:

@@ -29,6 +29,8 @@ from orchestrator.study.values import (
     listed,
 )
 
+MAX_REPEATS = 100
+
 
 class ConditionGrid(Section):
     """Missing ratios and a training ratio. Lists of values make a grid."""
@@ -94,6 +96,8 @@ class FoldSpec(Section):
     split: Annotated[Split, any_case] = "random"
     """`holdout` gives all folds the same validation rows, and is the default where one search or
     `params_from` serves them all. `kfold` tests each row once, and `given` the data's test rows."""
+    repeats: Annotated[int, Field(strict=True, ge=1, le=MAX_REPEATS)] = 1
+    """Each fold trains with this many seeds, and its score is their mean. Searches use one."""
     masks: Text | None = None
     """module:function, where function(data, condition, rng) returns (view_mask, label_mask)."""
     stratify: bool = False

@@ -106,7 +106,7 @@ def load_study(study: StudySource, overrides: Mapping[str, Any]) -> Study:
 
 
 def _folders(text: StudyText) -> list[Path]:
-    return [text.path.parent.absolute(), Path.cwd()]
+    return [*text.folders, Path.cwd()]
 
 
 def stored_name(study: str, overrides: Mapping[str, Any], out: Path) -> str:

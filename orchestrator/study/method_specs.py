@@ -17,7 +17,7 @@ from orchestrator.records.formats import FULL, MethodEntry, Params
 from orchestrator.study.code.loading import library_estimator, load_user_method
 from orchestrator.study.code.protocol import Code
 from orchestrator.study.commands import read_command, remarks_on
-from orchestrator.study.data_keys import Only
+from orchestrator.study.data_keys import FoldSpec, Only
 from orchestrator.study.schema import (
     AblationSpec,
     BaselineSearch,
@@ -39,6 +39,7 @@ class VariantSpec:
     label: str
     overrides: Params
     only: Only
+    folds: int | None = None  # of a sensitivity grid that has its own
 
 
 @dataclass
@@ -155,7 +156,7 @@ def _baseline(
     inherited: dict[str, Any] = {}
     if main:
         is_frontier = bool(set(RATIOS) & set(main.space))
-        inherited = {"trials": main.budget, "folds": main.folds, "pruner": main.pruner}
+        inherited = {"trials": main.budget, "folds": main.folds, "pruner": main.pruner_on_one_fold}
         inherited["at"] = None if is_frontier else main.at
         # A default space has continuous ranges, which a grid cannot list.
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
@@ -212,7 +213,12 @@ def _ablation(main: MethodSpec, label: str, spec: AblationSpec) -> VariantSpec:
 def _grid_points(main: MethodSpec, label: str, grid: dict[str, Any]) -> list[VariantSpec]:
     with place("only"):
         only = validate(Only, grid.get("only") or {})
-    axes = {name: listed(values) for name, values in grid.items() if name != "only"}
+    folds = grid.get("folds")
+    if is_count := "folds" in grid and not isinstance(folds, list):  # a list is a parameter's
+        with place("folds"):
+            validate(FoldSpec, {"count": folds})
+    settings = ("only", "folds") if is_count else ("only",)
+    axes = {name: listed(values) for name, values in grid.items() if name not in settings}
     axes = by_field_name(main.method.Params, axes)
     if not axes or not all(axes.values()):
         raise InputError("give each parameter a list of values, such as alpha: [0.1, 1, 10].")
@@ -222,5 +228,5 @@ def _grid_points(main: MethodSpec, label: str, grid: dict[str, Any]) -> list[Var
     for values in product(*axes.values()):
         resolved = resolve(main.method, main.params | dict(zip(axes, values, strict=True)))
         point = {name: resolved[name] for name in axes}
-        points[repr(point)] = VariantSpec(label, point, only)
+        points[repr(point)] = VariantSpec(label, point, only, folds if is_count else None)
     return list(points.values())

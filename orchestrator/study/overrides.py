@@ -1,7 +1,7 @@
 """Applying dotted KEY=VALUE overrides, and anchoring paths, before a study is validated."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,16 @@ def apply_override(content: dict[str, Any], key: str, value: Any) -> None:
     if not all(parts):
         raise InputError(f"'{key}' is not a key. Write it like search.trials=8.")
     _set(content, parts, plain(value), key)
+
+
+def lay_over(content: dict[str, Any], keys: Mapping[str, Any], start: Sequence[str] = ()) -> None:
+    """Apply a file's keys as overrides: mappings merge, and any other value replaces."""
+    for name, value in keys.items():
+        parts = [*start, name]
+        if isinstance(value, dict) and value and (start or content.get(name) is not None):
+            lay_over(content, value, parts)
+        else:
+            _set(content, parts, value, ".".join(parts))
 
 
 def _set(node: Any, parts: list[str], value: Any, key: str, parent: str = "") -> Any:

@@ -203,6 +203,8 @@ class Tracking(Section):
 class StudyFile(CommandKeys):
     """A study for lmvcat-sweep."""
 
+    extends: Text | None = None
+    """Another study file, over whose keys this file's lie. Its `name` is not taken."""
     name: FolderName | None = None
     """The study's folder and MLflow experiment. Default: the file's stem."""
     dataset: OneOrMany[NameOr[DatasetSpec]]
@@ -229,7 +231,7 @@ class StudyFile(CommandKeys):
     ensembles: Labelled[EnsembleSpec] | None = None
     """label: {of}. A mean of the members' scores, weighted on each fold's validation rows."""
     sensitivity: dict[Label, dict[str, Any]] | None = None
-    """Named grids around the winner: parameter -> values, and optionally `only`."""
+    """Named grids around the winner: parameter -> values, and optionally `only` and `folds`."""
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
     report: ReportSpec = ReportSpec()

@@ -15,8 +15,8 @@ from lmvcat.data.folds import (
     DEFAULT_COUNT,
     Condition,
     FoldLayout,
-    draw_layout,
     draw_rows,
+    layout_on,
     refuse_parted_groups,
 )
 from lmvcat.data.own_masks import Masks
@@ -43,19 +43,22 @@ class FoldMaker:
     count: int = DEFAULT_COUNT
     stratify: bool = False
     file_validation_ratio: float | None = None  # the one that the fold file was written with
+    _rows: dict[tuple[object, ...], Parts] = field(default_factory=dict, init=False, compare=False)
 
     def rows(self, condition: Condition, index: int) -> Parts:
-        if self.from_file is None:
-            return draw_rows(
-                self.data, condition, index, self.seed, self.split, self.count, self.stratify
-            )
-        return self.layout(condition, index).parts
+        """Conditions share their rows, which take seconds to deal among many classes."""
+        if self.from_file is not None:
+            return self.layout(condition, index).parts
+        place = (condition.train_ratio, condition.validation_ratio, index)
+        if place not in self._rows:
+            how = self.seed, self.split, self.count, self.stratify
+            self._rows[place] = draw_rows(self.data, condition, index, *how)
+        return self._rows[place]
 
     def layout(self, condition: Condition, index: int, masks: Masks | None = None) -> FoldLayout:
         if self.from_file is None:
-            return draw_layout(
-                self.data, condition, index, self.seed, self.split, self.count, masks, self.stratify
-            )
+            parts = self.rows(condition, index)
+            return layout_on(parts, self.data, condition, index, self.seed, masks)
         if index >= len(self.from_file):
             raise InputError(
                 f"the fold file gives {len(self.from_file)} folds, but fold {index + 1} is needed. "
@@ -99,7 +102,7 @@ class Source:
         self._fold_spec = folds = file.folds_of(spec)
         self.fold_file, self.split, self.count = folds.file, folds.split, folds.count
         self.folds = folds.count or (1 if folds.file else DEFAULT_COUNT)
-        self.stratify = folds.stratify
+        self.stratify, self.repeats = folds.stratify, folds.repeats
         self.masks: UserMasks | None = spec.masks
         asked = dict.fromkeys(c for grid in file.grids_of(spec) for c in grid.expand(self.split))
         distinct: dict[Condition, Condition] = {}

@@ -22,13 +22,17 @@ class Tuning:
     at: dict[str, float] | None  # only the ratios that are written
     folds: int
     sampler: str
-    pruner: str
+    pruner_on_one_fold: str
     names_pruner: bool  # in the study file
     share: bool
     confirm: int
     parallel: int | None
     per_fold: bool | None  # None leaves it to the split
     metric: str | None  # None where the study names none
+
+    @property
+    def pruner(self) -> str:
+        return self.pruner_on_one_fold if self.folds == 1 else "none"
 
     def without(self, names: Params) -> "Tuning | None":
         """The search of an ablation that sets `names`; None if it leaves nothing to tune."""
@@ -50,14 +54,14 @@ def tuning_of(
     if search.sampler == "grid":
         budget = min(search.trials or grid_size(space), grid_size(space))
     has_ratios = any(name in space for name in RATIOS)
-    prunable = search.folds == 1 and not has_ratios and method.reports_epochs
+    prunable = not has_ratios and method.reports_epochs
     return Tuning(
         space=space,
         budget=budget,
         at=_written_ratios(search.at) if search.at else None,
         folds=search.folds,
         sampler=search.sampler,
-        pruner=search.pruner if prunable else "none",
+        pruner_on_one_fold=search.pruner if prunable else "none",
         names_pruner=bool(common and "pruner" in common.model_fields_set),
         share=search.share,
         confirm=0 if has_ratios else min(search.confirm, budget),

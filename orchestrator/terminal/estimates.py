@@ -28,7 +28,7 @@ def trials_left(results: Results) -> Counter[Kind]:
     for search in results.plan.searches:
         left[kind_of(search)] += search.trial_count
     for config in results.plan.configs:
-        left[kind_of(config)] += config.folds if isinstance(config.origin, Trained) else 0
+        left[kind_of(config)] += config.trial_count if isinstance(config.origin, Trained) else 0
     left.subtract(kind_of(trial.group) for trial, r in results.recorded if r.status != "failed")
     return +left
 

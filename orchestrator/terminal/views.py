@@ -52,8 +52,9 @@ def plan_table(plan: Plan) -> RenderableType:
             names = [f"weights for {', '.join(members)}; no training"]
         if configs[0].predictions:
             names = ["outside predictions; no training"]
-        what = f"{configs[0].folds} fold(s): {', '.join(names)}"
-        table.add_row(*place_of_configs, what, str(sum(config.folds for config in configs)))
+        seeds = f" x {configs[0].seeds} seeds" if configs[0].seeds > 1 else ""
+        what = f"{configs[0].folds} fold(s){seeds}: {', '.join(names)}"
+        table.add_row(*place_of_configs, what, str(sum(config.trial_count for config in configs)))
     return Group(table, Text(CONDITION_KEY))
 
 

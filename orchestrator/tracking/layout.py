@@ -17,7 +17,7 @@ from orchestrator.records.digests import digest
 from orchestrator.records.ensembles import mean_weights, member_labels, weights_in
 from orchestrator.records.formats import FULL, Configuration, Curves, Params, Plan, Record, Search
 from orchestrator.records.migrate import params_in_identity
-from orchestrator.records.results import Results, Trial
+from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import is_number
 from orchestrator.tracking.progress import count_text
@@ -140,6 +140,9 @@ def trial_heading(parent: Heading, trial: Trial) -> Heading:
     group, params = trial.group, trial.params
     if isinstance(group, Configuration):
         what = f"{_config_name(group)} fold {trial.fold}"
+        if trial.repeat:
+            place["fold_repeat"] = trial.repeat
+            what += f" repeat {trial.repeat}"
     else:
         assert trial.candidate
         place["candidate"] = trial.candidate.number
@@ -173,16 +176,16 @@ def axis_keys(search: Search) -> dict[str, str]:
 
 def outcome_of(group: Search | Configuration, results: Results) -> Outcome:
     if isinstance(group, Configuration):
-        records = [results.records[key] for key in group.keys if key in results.records]
+        records = [results.records[t.key] for t in trials_of(group) if t.key in results.records]
         prefix = "" if group.stage == "final" else "val."  # never sorted among test scores
         statistics = results.statistics(group)
         n = statistics.pop("n")
         metrics = {safe_key(prefix + name): value for name, value in statistics.items()} | {"n": n}
         metrics |= {_weight_key(name): w for name, w in mean_weights(results, group).items()}
-        progress = count_text((record.status for record in records), group.folds)
+        progress = count_text((record.status for record in records), group.trial_count)
         tags_of_folds = {"folds": str(group.folds), "progress": progress}
         failed = any(record.status != "complete" for record in records)
-        return Outcome(len(records) == group.folds, failed, metrics, tags_of_folds)
+        return Outcome(len(records) == group.trial_count, failed, metrics, tags_of_folds)
 
     candidate_results = [result for result in results.candidate_results(group) if result.status]
     front = pareto_front(group, candidate_results)
@@ -324,7 +327,12 @@ def _place(group: Search | Configuration, condition: Condition) -> dict[str, Any
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
-    return {safe_key(name): str(value)[:MAX_VALUE] for name, value in values.items()}
+    return {safe_key(name): safe_text(str(value)) for name, value in values.items()}
+
+
+def safe_text(text: str) -> str:
+    """PostgreSQL refuses NUL, which a script's output may hold."""
+    return text.replace("\0", "")[:MAX_VALUE]
 
 
 def safe_key(name: str) -> str:

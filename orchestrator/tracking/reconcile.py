@@ -291,7 +291,7 @@ class Pass:
             else:
                 self._set_superseded(run, True)
             if note := notes.get(run.tags.get(VERSION_TAG, "")):
-                self._experiment.set_tag(run, "note", note[: layout.MAX_VALUE])
+                self._experiment.set_tag(run, "note", layout.safe_text(note))
             yield
 
     def _create(self, heading: Heading, tags: dict[str, str], started: int) -> Run:

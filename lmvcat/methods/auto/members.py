@@ -45,9 +45,8 @@ _COMPLETED = _LMVCAT._replace(label="LMVCAT on completed labels", on_completed_l
 METHODS = {"kernel_ridge", "extra_trees", "logistic", "lasso", "dm2l", "lmvcat", "sip"}
 
 
-def check_size(train: Dataset) -> None:
-    rows, labels = len(train), train.n_labels
-    sizes = (rows, labels, rows * sum(train.view_dims), rows * labels)
+def check_size(rows: int, features: int, labels: int) -> None:
+    sizes = (rows, labels, rows * features, rows * labels)
     for (name, limit), size in zip(LIMITS.items(), sizes, strict=True):
         if size > limit:
             raise InputError(

@@ -51,6 +51,10 @@ class Auto(Composite):
         self._found: dict[str, Any] = {}
 
     @classmethod
+    def check_size(cls, rows: int, features: int, labels: int) -> None:
+        check_size(rows, features, labels)
+
+    @classmethod
     def library_versions(cls) -> dict[str, str]:
         return versions_of({"sklearn"})
 
@@ -63,7 +67,7 @@ class Auto(Composite):
         on_epoch: EpochCallback | None = None,
     ) -> Self:
         train.known_labels()
-        check_size(train)
+        check_size(len(train), sum(train.view_dims), train.n_labels)
         if seed < 0:
             raise InputError(f"seed must be 0 or more, not {seed}.")
         supervision, device = self.supervision or Supervision(), self.params.device

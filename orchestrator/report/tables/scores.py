@@ -279,7 +279,10 @@ def score_cell(results: Results, config: Configuration | None, metric: str) -> C
     is_named = metric in chosen_metrics(plan, [plan.metric]) or metric == plan.metric
     if config is None or (is_constant(plan, config.dataset, metric) and not is_named):
         return Cell()
-    return mean_cell(list(results.scores(config, metric).values()), config.folds)
+    scores = list(results.scores(config, metric).values())
+    if results.pooled.applies(config, metric):  # one score, with no spread
+        return mean_cell(scores[:1], 1 if len(scores) == config.folds else config.folds)
+    return mean_cell(scores, config.folds)
 
 
 def about_scores(results: Results, what: str, configs: list[Configuration]) -> str:
