@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lmvcat.metrics import evaluate
     from lmvcat.training.method import TorchMethod
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "LMVCAT",
