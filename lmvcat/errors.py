@@ -37,7 +37,7 @@ def is_library_file(file: str | PathLike[str]) -> bool:
 
 
 def _was_installed_elsewhere(path: Path) -> bool:
-    """As by `pip install --target`, perhaps into a folder that has the user's own files too."""
+    """Detect `pip install --target`, perhaps into a folder that has the user's files too."""
     roots = {Path(entry) for entry in sys.path}.intersection(path.parents)
     return any(
         path.relative_to(root).parts[0].removesuffix(".py") in _installed_in(root) for root in roots

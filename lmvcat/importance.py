@@ -102,37 +102,44 @@ def feature_columns(data: Dataset) -> list[tuple[list[str], np.ndarray]]:
 
 
 def feature_importance(folds: Sequence[HeldOutFold], seed: int = 0) -> list[FeatureImportance]:
-    """The features whose shuffling most raises the Brier score, with the largest rise first.
+    """Return the features whose shuffling most raises the Brier score, with the largest rise first.
 
     A rank or a count moves in steps, which are coarser than one feature in thousands. Blocks of
     features are shuffled first, and those that matter most are halved until single ones are left,
     so the number of predictions grows only with the logarithm of the features.
     """
     rng, columns = np.random.default_rng(seed), feature_columns(folds[0].rows)
-    borders = [own for _, own in columns]
+    borders = [border for _, border in columns]
     shufflers = [_Shuffler(fold, borders, MAX_ROWS // len(folds), rng) for fold in folds]
     views = [_Block(view, 0, len(names)) for view, (names, _) in enumerate(columns)]
     total = sum(view.size for view in views)
     finalists = _finalists(shufflers, views, math.ceil(total / _FIRST_BLOCKS))
-    loss = np.mean([own.losses.sum() for own in shufflers]) or 1.0
-    units = np.unique(np.concatenate([own.units for own in shufflers]), return_inverse=True)[1]
+    loss = np.mean([shuffler.losses.sum() for shuffler in shufflers]) or 1.0
+    units = np.unique(
+        np.concatenate([shuffler.units for shuffler in shufflers]), return_inverse=True
+    )[1]
     found = []
     for block in finalists:
-        rises = [np.mean([own.rises(block) for _ in range(SHUFFLES)], axis=0) for own in shufflers]
+        rises = [
+            np.mean([shuffler.rises(block) for _ in range(SHUFFLES)], axis=0)
+            for shuffler in shufflers
+        ]
         p = min(1.0, total * _p_of_no_rise(np.bincount(units, np.concatenate(rises))))
-        by_fold = [float(own.sum() / loss) for own in rises]
+        by_fold = [float(shuffler.sum() / loss) for shuffler in rises]
         if any(by_fold):  # else no model reads it
             found.append(
                 FeatureImportance(block.view, columns[block.view][0][block.start], by_fold, p)
             )
-    return sorted(found, key=lambda own: -sum(own.rises))[:TOP]
+    return sorted(found, key=lambda shuffler: -sum(shuffler.rises))[:TOP]
 
 
 def _finalists(shufflers: list["_Shuffler"], views: list[_Block], size: int) -> list[_Block]:
     blocks = [block for view in views for block in view.split(size)]
     singles: dict[_Block, float] = {}
     while blocks:
-        rises = {block: sum(own.rises(block).sum() for own in shufflers) for block in blocks}
+        rises = {
+            block: sum(shuffler.rises(block).sum() for shuffler in shufflers) for block in blocks
+        }
         singles |= {block: rises.pop(block) for block in blocks if block.size == 1}
         blocks = [half for block in _best(rises) for half in block.split(math.ceil(block.size / 2))]
     return _best(singles)
@@ -169,12 +176,12 @@ class _Shuffler:
         self.losses = self._losses()
 
     def rises(self, block: _Block) -> np.ndarray:
-        """Each row's part of the rise in the Brier score."""
+        """Return each row's part of the rise in the Brier score."""
         rows = np.flatnonzero(self._data.view_mask[:, block.view])
         columns = slice(*self._borders[block.view][[block.start, block.stop]])
         gaps = self._data.gaps
         arrays = [self._data.views[block.view], *([gaps[block.view]] if block.view in gaps else [])]
-        before, order = [own[rows, columns] for own in arrays], self._rng.permutation(len(rows))
+        before, order = [table[rows, columns] for table in arrays], self._rng.permutation(len(rows))
         if np.array_equal(before[0], before[0][order]):
             return np.zeros_like(self.losses)
         for array, values in zip(arrays, before, strict=True):

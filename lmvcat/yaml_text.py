@@ -75,7 +75,7 @@ class Document:
             raise _invalid(error, text) from None
 
     def _copy(self, node: Node, location: Location) -> Node:
-        """The tree with aliases expanded, so that an override changes one place only."""
+        """Return the tree with aliases expanded, so that an override changes one place only."""
         line, kind = node.start_mark.line + 1, str(node.tag).removeprefix(_TAG)
         self.lines.setdefault(location, line)
         self._values_left -= 1

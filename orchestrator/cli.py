@@ -313,7 +313,7 @@ def _overrides(assignments: list[str] | None) -> dict[str, Any]:
 def _as_run(
     verb: str, study: str, assignments: list[str] | None, out: Path
 ) -> tuple["Store", dict[str, Any]]:
-    """The study's folder, for a command that needs its data too."""
+    """Return the study's folder, for a command that needs its data too."""
     from orchestrator.records.store import Store
     from orchestrator.study.loading import stored_name
 

@@ -129,8 +129,10 @@ def prepare(
         numbering = Numbering(store, plan, keys, versions, note)
         if numbering.is_new and versions:
             display.say(_new_version(study, numbering.version, versions))
-        own = {name: reporting(metric, display.warn) for name, metric in study.metrics.items()}
-        prepared = Prepared(keys, store, planner, numbering, own)
+        metric_functions = {
+            name: reporting(metric, display.warn) for name, metric in study.metrics.items()
+        }
+        prepared = Prepared(keys, store, planner, numbering, metric_functions)
         if write:
             _bring_store_up_to_date(prepared)
     return prepared

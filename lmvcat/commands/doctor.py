@@ -8,12 +8,12 @@ import joblib
 import psutil
 import torch
 
-from lmvcat.training.gpus import advice, failure_on, find_cards
+from lmvcat.training.gpus import advice, failure_on, find_gpus
 
 
 def examine() -> bool:
     """Print what this machine can train on. Returns whether torch can use every visible card."""
-    cards, memory = find_cards(), psutil.virtual_memory()
+    cards, memory = find_gpus(), psutil.virtual_memory()
     cuda, visible = torch.version.cuda, os.environ.get("CUDA_VISIBLE_DEVICES")
     print(f"python  {platform.python_version()}, on {platform.system()} {platform.machine()}")
     print(f"torch   {torch.__version__}, built {f'for CUDA {cuda}' if cuda else 'without CUDA'}")

@@ -57,10 +57,13 @@ def write_folds(
     condition = settings.condition()
     masks = find_masks(settings.masks) if settings.masks else None
     stem = file_stem(source.lower()) if is_named(source) else Path(source).absolute().stem
-    remarks = [settings.split] * (settings.split != "random") + ["own_masks"] * bool(masks)
-    remarks += ["stratified"] * settings.stratify + ["grouped"] * bool(
-        given["dataset"].get("groups")
-    )
+    unusual = {
+        settings.split: settings.split != "random",
+        "own_masks": masks,
+        "stratified": settings.stratify,
+        "grouped": given["dataset"].get("groups"),
+    }
+    remarks = [word for word, applies in unusual.items() if applies]
     usual_name = community_name(stem, condition, *remarks)
     if with_data and (out.is_file() or out.suffix.lower() == ".mat"):
         raise InputError(f"--with-data writes a folder for each fold, so {out} must be a folder.")

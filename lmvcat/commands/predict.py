@@ -101,7 +101,7 @@ def _named(chosen: list[np.ndarray], names: list[str]) -> list[str]:
 
 
 def _arranged(data: Dataset, signature: Signature) -> Dataset:
-    """The model's views in its order: by name, by position, or cut from one matrix."""
+    """Return the model's views in its order: by name, by position, or cut from one matrix."""
     names, dims = signature.view_names, signature.view_dims
     position = {name.casefold(): index for index, name in enumerate(data.view_names)}
     found = [position.get(name.casefold()) for name in names]

@@ -50,8 +50,8 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
         shown = RANKING_METRICS if train.n_labels > 1 else ("macro_auc", "macro_f1")
         figures = ", ".join(f"{METRIC_TITLES[key]} {scores[key]:.3f}" for key in shown)
         print(f"Validation rows: {figures}")
-    own = [] if name_of(method_class) in REGISTERED else ["--method", method]
-    command = ["lmvcat", "predict", str(out), "NEW_DATA", "--out", "scores.csv", *own]
+    method_option = [] if name_of(method_class) in REGISTERED else ["--method", method]
+    command = ["lmvcat", "predict", str(out), "NEW_DATA", "--out", "scores.csv", *method_option]
     print(f"Saved. To use it: {shlex.join(command)}")
 
 

@@ -19,7 +19,10 @@ _MEMBERS_FOLDER = "ensemble_members"
 
 
 def blended(weights: Iterable[float], scores: Iterable[np.ndarray]) -> np.ndarray:
-    terms = [w * np.asarray(own, np.float64) for w, own in zip(weights, scores, strict=True)]
+    terms = [
+        w * np.asarray(member_scores, np.float64)
+        for w, member_scores in zip(weights, scores, strict=True)
+    ]
     return np.sum(terms, axis=0).clip(0, 1)  # rounding can pass 1
 
 

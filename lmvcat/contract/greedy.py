@@ -27,7 +27,11 @@ def ensemble_weights(
     resamples = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
     each = [
         greedy_weights(
-            [own[rows] for own in scores], labels[rows], known[rows], metric, on_progress
+            [member_scores[rows] for member_scores in scores],
+            labels[rows],
+            known[rows],
+            metric,
+            on_progress,
         )
         for rows in resamples
     ]
@@ -48,11 +52,11 @@ def greedy_weights(
     """
     precision = _Precision(labels, known) if metric == "ap" else None
 
-    def merit(own: np.ndarray) -> float:
+    def merit(member_scores: np.ndarray) -> float:
         on_progress()
         if precision:
-            return precision.of_sum(total, own)
-        mean = (total + own) / size
+            return precision.of_sum(total, member_scores)
+        mean = (total + member_scores) / size
         if callable(metric):
             return float(np.nan_to_num(metric(mean, labels, known)))
         return float(np.nan_to_num(evaluate(mean, labels, known, metrics=[metric])[metric]))
@@ -60,7 +64,7 @@ def greedy_weights(
     counts, total = np.zeros(len(scores)), np.zeros(labels.shape)
     rounds = []
     for size in range(1, ROUNDS + 1):
-        merits = np.array([merit(own) for own in scores])
+        merits = np.array([merit(member_scores) for member_scores in scores])
         chosen = np.flatnonzero(merits >= merits.max() - _TIE).tolist()
         counts[chosen] += 1 / len(chosen)
         added = np.mean([scores[member] for member in chosen], axis=0)

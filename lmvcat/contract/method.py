@@ -150,7 +150,7 @@ class Method(ABC):
 
     @classmethod
     def library_versions(cls) -> dict[str, str]:
-        """Of the libraries that do its learning, by pip's names, for records and saved models."""
+        """Return the versions of the libraries that do its learning, by pip's names."""
         return {}
 
     @abstractmethod
@@ -266,12 +266,12 @@ def _code_of(method: type) -> OwnCode:
 
 
 def name_of(method: type) -> str:
-    """The name under which the registry finds this class."""
+    """Return the name under which the registry finds this class."""
     return vars(method).get("registered_name") or f"{method.__module__}:{method.__qualname__}"
 
 
 def deciding_params(params: BaseModel) -> dict[str, Any]:
-    """The parameters that go into a trial's key."""
+    """Return the parameters that go into a trial's key."""
     values = params.model_dump(mode="json")
     for name, field in type(params).model_fields.items():
         for mark in field.metadata:

@@ -49,7 +49,7 @@ def own_code(cls: type) -> OwnCode:
 
 
 def _find(name: str, path: list[str] | None) -> ModuleSpec | None:
-    """As `importlib.util.find_spec`, which would import a module's package."""
+    """Find a module without importing its package, as `importlib.util.find_spec` would."""
     if module := sys.modules.get(name):
         spec, file = getattr(module, "__spec__", None), getattr(module, "__file__", None)
         return spec or (spec_from_file_location(name, file) if file else None)  # a script has none
@@ -64,7 +64,7 @@ def _is_library(spec: ModuleSpec) -> bool:
 
 
 def _source(spec: ModuleSpec) -> str | None:
-    """From the loader, since a study runs a copy of the file."""
+    """Ask the loader for the source, since a study runs a copy of the file."""
     with suppress(AttributeError, ImportError, SyntaxError, UnicodeError):
         return spec.loader.get_source(spec.name)  # type: ignore[union-attr]
     return None

@@ -10,7 +10,7 @@ import numpy as np
 
 @contextmanager
 def seeded_globally(seed: int) -> Iterator[None]:
-    """For a method that draws from Python's, NumPy's or torch's global generator."""
+    """Seed Python's, NumPy's and torch's global generators, for a method that draws from them."""
     with random_state_kept():
         random.seed(seed)
         np.random.seed(seed)

@@ -68,7 +68,7 @@ def _drop_declarations(
 
 
 def _declared(line: ast.stmt) -> str | None:
-    """The attribute that this line sets, if it does nothing else."""
+    """Return the attribute that this line sets, if it does nothing else."""
     if not isinstance(line, ast.Assign | ast.AnnAssign):
         return None
     targets = line.targets if isinstance(line, ast.Assign) else [line.target]

@@ -147,7 +147,7 @@ def is_at_hand(name: str) -> bool:
 
 
 def flaw_of(name: str) -> str | None:
-    """The warning that belongs beside any score on the copy that is at hand."""
+    """Return the warning that belongs beside any score on the copy that is at hand."""
     entry = ENTRIES.get(name := name.lower())
     if entry and entry.flaw and (files := _at_hand(name)) and blob_id(files[0]) == entry.blob_id:
         return f"The published {files_of(name)[0]} is flawed. {entry.flaw}"
@@ -210,7 +210,7 @@ def _downloaded(name: str) -> list[Path]:
 
 
 def _fetch(folders: tuple[str, ...], file: Path, is_correct: Callable[[Path], bool]) -> str:
-    """From the first address that has it. Returns why each failed, if all did."""
+    """Download from the first address that has the file. If all fail, return each one's reason."""
     from lmvcat.data.download import download
 
     failures = []

@@ -39,7 +39,7 @@ class Condition:
         return ", ".join([usual, *(f"{name} {text}" for name, text in texts.items())])
 
     def ratios(self) -> dict[str, float]:
-        """Those that are set."""
+        """Return the ratios that are set."""
         return {name: ratio for name, ratio in vars(self).items() if ratio is not None}
 
     def value(self, name: str) -> float:
@@ -53,10 +53,10 @@ class Condition:
         return self.view_missing if name == "test_view_missing" else 0.0
 
     def plain(self) -> "Condition":
-        """The same folds, without what only repeats a default."""
+        """Return the same folds, without what only repeats a default."""
         test = None if self.test_view_missing == self.view_missing else self.test_view_missing
         return replace(self, test_view_missing=test, label_noise=self.label_noise or None)
 
     def before_testing(self) -> "Condition":
-        """The part that decides the training and validation rows."""
+        """Return the part that decides the training and validation rows."""
         return replace(self, test_view_missing=None)

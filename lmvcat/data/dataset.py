@@ -88,7 +88,7 @@ class Dataset:
         return 0 if self.labels is None else self.labels.shape[1]
 
     def group_numbers(self) -> np.ndarray | None:
-        """Each row's group, numbered from 0 in the order of first appearance."""
+        """Return each row's group, numbered from 0 in the order of first appearance."""
         if self.groups is None:
             return None
         numbers: dict[str, int] = {}
@@ -153,7 +153,7 @@ class Dataset:
         return data
 
     def views_with_gaps(self) -> list[np.ndarray]:
-        """The views with NaN in the cells that were empty."""
+        """Return the views with NaN in the cells that were empty."""
         return filled(self.views, self.gaps, [np.nan] * len(self.views))
 
     def _fits(self, read_as: ReadAs) -> bool:

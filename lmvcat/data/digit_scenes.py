@@ -80,13 +80,13 @@ def _patterns(images: np.ndarray) -> np.ndarray:
 
 
 def _outline(images: np.ndarray) -> np.ndarray:
-    """The distance from each side to the first stroke."""
+    """Return the distance from each side to the first stroke."""
     sides = [np.rot90(images > _INK, turns, axes=(1, 2)) for turns in range(4)]
     return np.hstack([(side.cumsum(axis=2) == 0).sum(axis=2) for side in sides])
 
 
 def _spectrum(images: np.ndarray) -> np.ndarray:
-    """The magnitudes of the 6 x 6 slowest Walsh waves."""
+    """Return the magnitudes of the 6 x 6 slowest Walsh waves."""
     waves = np.kron(np.kron(*[[[1, 1], [1, -1]]] * 2), [[1, 1], [1, -1]])
     slowest = waves[np.count_nonzero(np.diff(waves), axis=1).argsort()[:6]]
     return abs(slowest @ images @ slowest.T).reshape(len(images), -1)

@@ -42,7 +42,7 @@ FORMAT_OPTIONS = {*_TABLE_OPTIONS, *_ARRAY_OPTIONS, "header", "delimiter", "deci
 
 
 def open_file(path: Path, request: Request) -> list[File]:
-    """The file, or each of its sheets."""
+    """Return the file, or each of its sheets."""
     stem, suffix = stem_and_suffix(path)
     if suffix in _EXCEL:
         sheets = _sheets(path, request)
@@ -127,7 +127,7 @@ def _items(option: object, names: list[str]) -> list[str]:
 
 
 def _listing(folder: Path) -> dict[File, Path]:
-    """Its entries, and those of subfolders that are called `train` or `test`."""
+    """List a folder's entries, and those of subfolders that are called `train` or `test`."""
     listing = {}
     has_parts = sum(path.is_dir() and bool(part_called(path.name)) for path in _entries(folder)) > 1
     for entry in _entries(folder):

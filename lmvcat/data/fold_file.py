@@ -37,7 +37,7 @@ _Stored = tuple[np.ndarray, np.ndarray, np.ndarray]  # view mask, label mask, 0-
 
 
 def community_name(stem: str, condition: Condition, *remarks: str) -> str:
-    """The file name under which other people's code looks for these folds.
+    """Return the file name under which other people's code looks for these folds.
 
     What that code knows nothing of goes at the end, so that it never opens such a file unawares.
     """
@@ -53,7 +53,7 @@ def community_name(stem: str, condition: Condition, *remarks: str) -> str:
 
 
 def further_cells(condition: Condition, layouts: Sequence[FoldLayout] = ()) -> list[str]:
-    """The cells that code must read beside the usual three, to get these folds."""
+    """Return the cells that code must read beside the usual three, to get these folds."""
     lists_rows = condition.train_ratio is None or condition.validation_ratio is not None
     for layout in () if lists_rows else layouts:  # whole groups may not meet the ratio
         usual = split_rows(np.concatenate(layout.parts), condition.value("train_ratio"))
@@ -231,6 +231,6 @@ def _condition(
 
 
 def _shortest_ratio(n_train: int, n_rows: int) -> float:
-    """The ratio with the fewest digits that gives `n_train` training rows."""
+    """Return the ratio with the fewest digits that gives `n_train` training rows."""
     ratios = (n_train * 10**digits // n_rows / 10**digits for digits in range(1, 12))
     return next(ratio for ratio in ratios if math.ceil(round(ratio * n_rows, 7)) == n_train)

@@ -49,7 +49,7 @@ class FoldLayout:
         return self.train_rows, self.validation_rows, self.test_rows
 
     def take(self, data: Dataset, rows: np.ndarray) -> Dataset:
-        """Empty cells get the means of the training rows, so no other row shapes a feature."""
+        """Take some rows under the masks. Empty cells get the means of the training rows."""
         part = data.take(rows, self.view_mask, self.label_mask)
         if self.flipped is not None and part.labels is not None:
             part.labels = np.where(self.flipped[rows], 1 - part.labels, part.labels)
@@ -225,7 +225,7 @@ def layout_on(
             raise InputError(f"{name} must be from 0 to below 1, not {condition.value(name)}.")
 
     def gaps(key: str) -> tuple[np.ndarray, np.ndarray]:
-        """With views missing at this ratio, and always from the same random numbers."""
+        """Draw the masks at this ratio of missing views, always from the same random numbers."""
         at = replace(condition.before_testing(), view_missing=condition.value(key))
         if masks:
             return own_masks(masks, data, at, _stream(_OWN_MASKS, index, seed))

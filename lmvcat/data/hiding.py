@@ -43,7 +43,7 @@ def hide_views(
 def _hide_views_by_matching(
     present: np.ndarray, n_hidden: np.ndarray, ratio: float, rng: np.random.Generator, key: str
 ) -> np.ndarray:
-    """For data with gaps of its own, where swaps can stall: first reserve a view for each row."""
+    """Reserve a view for each row first. Swaps can stall on data that lacks views already."""
     from scipy.sparse import block_array, csr_array
     from scipy.sparse.csgraph import maximum_flow
 

@@ -33,12 +33,12 @@ def find_masks(name: str) -> Masks:
 def own_masks(
     function: Masks, data: Dataset, condition: Condition, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The view mask and the label mask that `function` draws for all rows."""
+    """Return the view mask and the label mask that `function` draws for all rows."""
     filled = replace(condition, **{name: condition.value(name) for name in OPTIONAL_RATIOS})
     try:
         masks = function(_read_only(data), filled, rng)
     except (Exception, SystemExit) as error:
-        hint = " Copy an array before you change it." * ("read-only" in str(error))
+        hint = " Copy an array before you change it." if "read-only" in str(error) else ""
         raise InputError(
             f"The masks function raised {type(error).__name__} at {condition}: {error}.{hint}"
         ) from error

@@ -83,7 +83,7 @@ class ReadAs(BaseModel, frozen=True):
         return bool(self.features or self.zero_rows or self.missing_features or self.layout)
 
     def options(self) -> dict[str, Any]:
-        """The reader options that new data is read with."""
+        """Return the reader options that new data is read with."""
         return {"zero_rows": self.zero_rows, "missing_features": self.missing_features}
 
     def to_json(self, *, with_layout: bool = False) -> str:

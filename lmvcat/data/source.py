@@ -101,7 +101,7 @@ def _warn_of_idle_options(data: Dataset, request: Request) -> None:
 
 
 def read_frame(frame: Any, like: ReadAs) -> Dataset:
-    """The views of a pandas DataFrame that has the columns of a model's training table."""
+    """Return the views of a pandas DataFrame that has the columns of a model's training table."""
     import pyarrow as pa
 
     from lmvcat.data.formats.parquet import from_arrow

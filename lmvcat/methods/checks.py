@@ -145,7 +145,7 @@ class _Checks:
         return None
 
     def trains_with_no_validation_rows(self) -> str | None:
-        """As `refit` has it."""
+        """Check that `fit` works with no validation rows, as `refit` calls it."""
         with seeded_globally(_SEED):
             (model := self._method(**self._params)).fit(self._fold.train, None, seed=_SEED)
         is_finite = np.isfinite(self._predict(model, self._fold.test)).all()
@@ -165,7 +165,7 @@ class _Checks:
         return model
 
     def _predict(self, model: Method, data: Dataset) -> np.ndarray:
-        """With the labels blanked, as in a study."""
+        """Predict with the labels blanked, as a study does."""
         blind = copy.deepcopy(data)
         blind.labels, blind.label_mask = map(np.zeros_like, data.known_labels())
         return np.array(model.predict_scores(blind))

@@ -55,7 +55,7 @@ REGISTERED = {
 
 
 def find_method(name: str) -> type[Method]:
-    """The class behind a registered name, or behind `package.module:Class`."""
+    """Return the class behind a registered name, or behind `package.module:Class`."""
     module_name, colon, class_name = REGISTERED.get(name.lower(), name).partition(":")
     if not colon:
         raise InputError(
@@ -150,16 +150,17 @@ def _load_ensemble(path: Path, method: str | type | None) -> Ensemble:
     """`method` names the user's classes among its members, with commas between them."""
     model = Ensemble.load(path)
     names: list[str] = model.params.methods
-    own = list(dict.fromkeys(name for name in names if name not in REGISTERED))
+    custom = list(dict.fromkeys(name for name in names if name not in REGISTERED))
     given = [*map(str.strip, method.split(","))] if isinstance(method, str) else [method]
-    if own and (method is None or len(given) != len(own)):
+    if custom and (method is None or len(given) != len(custom)):
         raise InputError(
-            f"{path} has members that were saved by {' and '.join(own)}, and opening it would run "
-            f"that code. If you trust it, name it: load_model(path, method='{','.join(own)}'), "
+            f"{path} has members that were saved by {' and '.join(custom)}, and opening it would "
+            "run that code. If you trust it, name it: "
+            f"load_model(path, method='{','.join(custom)}'), "
             "or --method in a command."
         )
     # By position only where a class has moved, and so has another name.
-    classes = dict(zip(own, own if {*own} == {*given} else given, strict=False))
+    classes = dict(zip(custom, custom if {*custom} == {*given} else given, strict=False))
     folders = zip(model.member_folders(path), names, strict=True)
     model.members = [load_model(folder, classes.get(name, name)) for folder, name in folders]
     return model

@@ -88,7 +88,7 @@ class TrainingRows(Rows):
             yield Batch(self, rows, shown, epoch, train=self)
 
     def log_odds(self) -> Tensor:
-        """Of each label among the known ones, smoothed so that it is finite."""
+        """Return each label's log odds among its known entries, smoothed to be finite."""
         positives = self.positive.sum(axis=0)
         negatives = self.known.sum(axis=0) - positives
         return torch.from_numpy(np.log((positives + 0.5) / (negatives + 0.5)))

@@ -148,7 +148,7 @@ def _attributes(owner: object) -> dict[str, dict[str, Any]]:
 
 
 def _restore_attributes(owner: object, saved: dict[str, dict[str, Any]], on_card: bool) -> None:
-    """Only a checkpoint that was taken `on_card` knows which tensors belong on the CPU."""
+    """Restore attributes. Only a checkpoint from a GPU knows which tensors belong on the CPU."""
     for name, value in saved["values"].items():
         present = getattr(owner, name, None)
         if not on_card and isinstance(present, torch.Tensor) and isinstance(value, torch.Tensor):

@@ -14,7 +14,7 @@ _TAKEN = "busy or unavailable"
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     """As NVIDIA's driver sees it, whatever torch can do."""
 
     number: int
@@ -43,7 +43,7 @@ class Build:
             return "torch=={}.{}.*".format(*self.last_torch)
         return f"torch=={version}"
 
-    def suits(self, card: Card) -> bool:
+    def suits(self, card: Gpu) -> bool:
         low, high = self.capabilities
         return card.driver_release >= self.oldest_driver and low <= (card.capability or low) <= high
 
@@ -51,14 +51,14 @@ class Build:
 BUILDS = (Build("cu130", 13, 580, (7.5, 99)), Build("cu126", 12, 525, (5.0, 9.0), (2, 14)))
 
 
-def find_cards() -> list[Card]:
+def find_gpus() -> list[Gpu]:
     for capability in ("compute_cap", "name"):
         query = f"--query-gpu=index,name,driver_version,{capability},memory.total"
         with suppress(OSError, subprocess.SubprocessError, ValueError):
             command = ["nvidia-smi", query, "--format=csv,noheader,nounits"]
             text = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
             rows = csv.reader(text.stdout.splitlines(), skipinitialspace=True)
-            return [Card(int(n), name, d, _number(c), _number(mb)) for n, name, d, c, mb in rows]
+            return [Gpu(int(n), name, d, _number(c), _number(mb)) for n, name, d, c, mb in rows]
     return []
 
 
@@ -79,7 +79,7 @@ def failure_on(index: int) -> str | None:
         return str(error).strip().partition("\n")[0].rstrip(".")
 
 
-def advice(cards: list[Card], torch_version: str, torch_cuda: str | None) -> str:
+def advice(cards: list[Gpu], torch_version: str, torch_cuda: str | None) -> str:
     """Why this torch cannot use these cards, and the command that fixes it."""
     if not cards:
         return "No NVIDIA driver answers (nvidia-smi). Install one, if this machine has a card."
@@ -108,7 +108,7 @@ def advice(cards: list[Card], torch_version: str, torch_cuda: str | None) -> str
 
 
 def trouble(index: int = 0) -> str | None:
-    """With that card, and its fix. None if torch can train on it, now or once it has room."""
+    """Say why torch cannot train on this GPU, and the fix. None if it can, now or with room."""
     import torch
 
     failure = failure_on(index)
@@ -119,4 +119,4 @@ def trouble(index: int = 0) -> str | None:
             f"{failure}. The card serves one process at a time, and another has it. In a study, "
             "resources.gpus=1 gives each trial a whole card. CUDA_VISIBLE_DEVICES chooses others."
         )
-    return f"{failure}. {advice(find_cards(), torch.__version__, torch.version.cuda)}"
+    return f"{failure}. {advice(find_gpus(), torch.__version__, torch.version.cuda)}"

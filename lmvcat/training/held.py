@@ -25,7 +25,7 @@ _TORCH_TABLES = ("_modules", "_parameters", "_buffers")
 
 
 def held(method: Hooks) -> Iterator[tuple[str, Any]]:
-    """Each object once, under its shortest name. Those of other libraries are not looked into."""
+    """Yield each object that the method holds, once. Other libraries' objects are not opened."""
     waiting, seen = deque([("self", method)]), {id(method)}
     while waiting:
         name, value = waiting.popleft()
@@ -75,7 +75,7 @@ def weights_outside(method: Hooks) -> list[str]:
 
 
 def loose_tensors(method: Hooks) -> dict[str, Tensor]:
-    """Those that are in no `state_dict`."""
+    """Find the tensors that are in no `state_dict`."""
     everything = list(held(method))
     kept = {
         id(weight)

@@ -73,7 +73,7 @@ class Hooks(Method):
         return {"main_loss": cross_entropy(logits_of(output), batch.labels, batch.label_mask)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """As torch's optimisers take them. The schedule scales a group's own `lr`."""
+        """Return the groups that torch's optimisers take. The schedule scales a group's `lr`."""
         return [{"params": list(self.network.parameters())}]
 
     def make_optimizer(self) -> "torch.optim.Optimizer":

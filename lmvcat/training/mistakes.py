@@ -156,7 +156,7 @@ class Inspector:
 
 
 def _checksum(tensor: Tensor) -> str:
-    """In place of a copy, which a large memory bank may leave no room for."""
+    """Hash a tensor, since a large memory bank may leave no room for a copy."""
     return repr((tensor.shape, tensor.detach().sum().item()))
 
 

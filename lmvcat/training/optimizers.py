@@ -48,7 +48,7 @@ def load_state(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
 
 
 def scheduled(rate: float, schedule: str, step: int, steps_an_epoch: int, epochs: int) -> float:
-    """The learning rate of a step, counted from 0."""
+    """Return the learning rate of a step, counted from 0."""
     if schedule == "constant":
         return rate
     warmed = min((step + 1) / steps_an_epoch, 1)

@@ -22,7 +22,7 @@ def is_module_class(found: object) -> bool:
 
 
 def method_of_module(module: type) -> type[TorchMethod]:
-    """For a class that is built as `module(view_dims, n_labels, **parameters)`."""
+    """Wrap a class that is built as `module(view_dims, n_labels, **parameters)`."""
     fields = _fields(module)
 
     def build(self: TorchMethod, view_dims: list[int], n_labels: int) -> Any:

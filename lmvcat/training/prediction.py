@@ -47,7 +47,7 @@ class Validation:
 
 @torch.no_grad()
 def outputs(method: Hooks, rows: Rows, epoch: int) -> Iterator[tuple[int, Any]]:
-    """Each batch's size and output. Never in bf16, whose few digits would tie many labels."""
+    """Yield each batch's size and output. Never in bf16, whose few digits would tie many labels."""
     method.network.eval()
     size = method.prediction_batch_size()
     for numbers in np.split(np.arange(len(rows)), range(size, len(rows), size)):
@@ -67,7 +67,7 @@ def device_logits(method: Hooks, rows: Rows, n_labels: int, epoch: int) -> Tenso
 
 
 def to_scores(logits: np.ndarray) -> np.ndarray:
-    """The sigmoid in float64. Huge logits are drawn in first, or they would all tie at 1."""
+    """Return the sigmoid in float64. Huge logits are drawn in first, or they would all tie at 1."""
     wide = logits.astype(np.float64)
     plain = wide.clip(-_LARGEST_PLAIN_LOGIT, _LARGEST_PLAIN_LOGIT)
     return 1 / (1 + np.exp(-plain - np.arcsinh(wide - plain)))

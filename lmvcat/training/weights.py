@@ -29,7 +29,7 @@ def new_network(build: Callable[[], nn.Module], device: torch.device, is_pure: b
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Any]) -> None:
-    """As `load_state_dict`, but a buffer may have taken its shape and type in training."""
+    """Load a `state_dict`, whose buffers may have taken their shape and type in training."""
     for name, buffer in list(network.named_buffers()):
         saved = weights.get(name, buffer)
         if (saved.shape, saved.dtype) != (buffer.shape, buffer.dtype):
@@ -38,7 +38,10 @@ def load_weights(network: nn.Module, weights: Mapping[str, Any]) -> None:
 
 
 def as_arrays(network: nn.Module) -> dict[str, np.ndarray]:
-    """Its `state_dict`. A buffer that is assigned under autocast is bf16, which NumPy lacks."""
+    """Convert a `state_dict`.
+
+    A buffer that is assigned under autocast is bf16, which NumPy lacks.
+    """
     return {
         name: (weight.float() if weight.dtype == torch.bfloat16 else weight).cpu().numpy()
         for name, weight in network.state_dict().items()

@@ -135,7 +135,7 @@ def masks_as_run(store: Store, entry: DatasetEntry, request: Request) -> UserMas
 
 
 def code_files_as_run(store: Store, plan: Plan, study: str) -> dict[str, bytes]:
-    """The source of the user's methods and masks, by its path under an importable folder."""
+    """Return the source of the user's methods and masks, by its path under an importable folder."""
     found: dict[str, bytes] = {}
     for entry in present_methods(plan):
         if LISTING_FILE not in store.code_files(entry.copy_digest):

@@ -91,7 +91,9 @@ def _changed_lines(store: Store, old: Version, new: Version) -> str:
 
 
 def _code_diff(store: Store, old: Version, new: Version) -> Iterator[str]:
-    before, after = (store.read_code(own.definition.method.source_digest) for own in (old, new))
+    before, after = (
+        store.read_code(version.definition.method.source_digest) for version in (old, new)
+    )
     for name in sorted(before.keys() | after.keys()):
         sides = before.get(name, b""), after.get(name, b"")
         if sides[0] == sides[1] or name.endswith(".digest"):
@@ -141,7 +143,7 @@ def _settings(version: Version) -> dict[str, str]:
         "": definition.method.model_dump(include={"name", "revision"})
         | definition.model_dump(include={"params_from"}, exclude_none=True),
         "params.": definition.params,
-        **{f"{name}: params.": own for name, own in version.dataset_params.items()},
+        **{f"{name}: params.": params for name, params in version.dataset_params.items()},
         "search.": search,
         "search.space.": space,
     }
@@ -153,7 +155,7 @@ def _settings(version: Version) -> dict[str, str]:
 
 
 def _gains_and_losses(store: Store, pairing: Pairing) -> Iterator[RenderableType]:
-    """From the final trials' validation scores. Each label and row gets its mean over the folds."""
+    """Show where validation scores rose and fell, by label and by row, as means over the folds."""
     by_label: dict[tuple[str, str], list[float]] = defaultdict(list)
     by_row: dict[tuple[str, str], list[float]] = defaultdict(list)
     stored: dict[str, Labels | None] = {}
@@ -163,7 +165,7 @@ def _gains_and_losses(store: Store, pairing: Pairing) -> Iterator[RenderableType
             stored[data.digest] = read_labels(store, data) or read_labels(store, old.place.dataset)
         try:
             (before, rows), (after, _) = (
-                read_scores(store, own.record.key, VALIDATION_FILE) for own in (old, new)
+                read_scores(store, fold.record.key, VALIDATION_FILE) for fold in (old, new)
             )
         except UNREADABLE:
             continue
@@ -182,9 +184,9 @@ def _gains_and_losses(store: Store, pairing: Pairing) -> Iterator[RenderableType
             "validation scores, and the labels that a run stores."
         )
     for what, measure, gains_of in (("label", "AUC", by_label), ("row", "AP", by_row)):
-        means = sorted((fmean(own), place) for place, own in gains_of.items() if own)
-        gained = [own for own in means[::-1][:_MOST] if own[0] > 0]
-        if shown := gained + [own for own in means[:_MOST][::-1] if own[0] < 0]:
+        means = sorted((fmean(by_fold), place) for place, by_fold in gains_of.items() if by_fold)
+        gained = [mean for mean in means[::-1][:_MOST] if mean[0] > 0]
+        if shown := gained + [mean for mean in means[:_MOST][::-1] if mean[0] < 0]:
             yield Text(f"\nThe validation {what}s that gained and lost most", "bold")
             table = plain_table("data set", what, f"change in {measure}")
             for gain, place in shown:
@@ -207,5 +209,5 @@ def _row_scores(scores: np.ndarray, labels: np.ndarray, known: np.ndarray) -> np
 def _each(scores: np.ndarray, labels: np.ndarray, known: np.ndarray, metric: str) -> np.ndarray:
     parts = zip(scores, labels, known, strict=True)
     return np.array(
-        [evaluate(*own, metrics=[metric])[metric] if own[2].any() else np.nan for own in parts]
+        [evaluate(*part, metrics=[metric])[metric] if part[2].any() else np.nan for part in parts]
     )

@@ -19,12 +19,12 @@ from orchestrator.study.values import listed
 def apply_report_edits(
     results: Results, study: str, overrides: Mapping[str, Any], warn: Callable[[str], None]
 ) -> None:
-    """With no file, the overrides apply to the key as the study last ran with it."""
-    own = {k: v for k, v in overrides.items() if k.partition(".")[0] in ("report", "name")}
+    """Apply the edits. With no file, overrides apply to the key as the study last had it."""
+    report_keys = {k: v for k, v in overrides.items() if k.partition(".")[0] in ("report", "name")}
     stored = results.plan.study.report
-    if not (text := _from_file(study, own, results.plan.name, warn)):
-        text = StudyText({"report": stored}, own)
-        if not {"report", "report.quoted"} & own.keys() and "quoted" in stored:
+    if not (text := _from_file(study, report_keys, results.plan.name, warn)):
+        text = StudyText({"report": stored}, report_keys)
+        if not {"report", "report.quoted"} & report_keys.keys() and "quoted" in stored:
             apply_override(text.content, "report.quoted", stored["quoted"])  # it may be relative
     try:
         spec = validate(ReportSpec, text.content.get("report") or {})

@@ -93,7 +93,7 @@ def blended_validation_scores(store: Store, record: Record, weights: list[float]
     members = [found for key in keys if (found := _stored(store, key, VALIDATION_FILE))]
     if len(members) < len(used):
         return None
-    return Scored(blended(used.values(), (own.scores for own in members)), members[0].rows)
+    return Scored(blended(used.values(), (member.scores for member in members)), members[0].rows)
 
 
 def thresholds_from(
@@ -110,7 +110,9 @@ def thresholds_from(
         )
         return None
     n_again = sum(not (store.trial_folder(key) / VALIDATION_FILE).exists() for key in validated)
-    again = f" The study stored none for {n_again}, so its kept models gave them." * bool(n_again)
+    again = (
+        f" The study stored none for {n_again}, so its kept models gave them." if n_again else ""
+    )
     display.say(
         f"Thresholds come from the validation predictions of {len(validated)} fold(s).{again}"
     )
@@ -128,8 +130,8 @@ def _gains(
     folds = []
     for key, scored in validated.items():
         if test := _stored(store, key, PREDICTIONS_FILE):
-            own = _stored(store, key, VALIDATION_FILE) or scored
-            tuned = tune_thresholds(own.scores, labels[own.rows], known[own.rows])
+            tuned_on = _stored(store, key, VALIDATION_FILE) or scored
+            tuned = tune_thresholds(tuned_on.scores, labels[tuned_on.rows], known[tuned_on.rows])
             truth = labels[test.rows], known[test.rows]
             pair = (evaluate(test.scores > cut, *truth, metrics=_F1) for cut in (DEFAULT, tuned))
             folds.append([[values[name] for name in _F1] for values in pair])

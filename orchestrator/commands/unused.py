@@ -25,7 +25,7 @@ def tracking_uri(overrides: Mapping[str, Any]) -> str | None:
 
 
 def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
-    """For a command on a stored study. Refuses an override that no run could have taken."""
+    """Warn of overrides that a stored study ignores, and refuse one that no run could take."""
     for key, value in overrides.items():
         _check(key, value)
     used = {"name"}

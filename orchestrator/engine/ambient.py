@@ -51,7 +51,7 @@ def thread_count(cpus: float | None) -> int:
 
 @contextmanager
 def limited_threads(count: int) -> Iterator[None]:
-    """For libraries that are loaded, and through the environment, for those that will be."""
+    """Limit the threads of loaded libraries and, through the environment, of later ones."""
     names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
     earlier = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or os.cpu_count()
     if torch := sys.modules.get("torch"):

@@ -36,7 +36,7 @@ def note_trial() -> None:
 
 
 def cost_fields(model: Method, test: Dataset) -> dict[str, Any]:
-    """Of a final trial's record."""
+    """Measure the cost fields of a final trial's record."""
     cost = Cost(peak_memory_mb=machine.peak_memory_mb() if _trials_started == 1 else None)
     if isinstance(model, TorchMethod) and model.network is not None:
         cost.is_network, weights = True, model.network.parameters()
@@ -89,7 +89,9 @@ def breakdown(scores: np.ndarray, train: Dataset, test: Dataset) -> Breakdown:
 
     rarest_first = np.argsort(_positives(train), kind="stable")
     thirds = zip(LABEL_GROUPS, np.array_split(rarest_first, len(LABEL_GROUPS)), strict=True)
-    by_frequency = {name: score("macro_auc", np.s_[:, own]) for name, own in thirds}
+    by_frequency = {
+        name: score("macro_auc", np.s_[:, labels_in_third]) for name, labels_in_third in thirds
+    }
     present = test.view_mask.sum(axis=1)
     # With one label, AP says nothing of the model.
     by_views = {int(n): score("ap", present == n) for n in np.unique(present) if train.n_labels > 1}

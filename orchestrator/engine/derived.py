@@ -89,12 +89,17 @@ def _blend(
     train, validation, test = (layout.take(source.data, rows) for rows in layout.parts)
     weights = np.zeros(len(members))
     try:
-        own = ensemble_weights(validated, *validation.known_labels(), metric, on_progress)
+        member_weights = ensemble_weights(
+            validated, *validation.known_labels(), metric, on_progress
+        )
     except LmvcatError as error:  # of a user's metric
         return {"status": "failed", "error": str(error)}, {LOG_FILE: _log()}
-    weights[is_usable] = own
+    weights[is_usable] = member_weights
     fields, files = scored(
-        layout, train, (test, blended(own, tested)), (validation, blended(own, validated))
+        layout,
+        train,
+        (test, blended(member_weights, tested)),
+        (validation, blended(member_weights, validated)),
     )
     fields["diagnostics"] = {
         "weights": weights.tolist(),

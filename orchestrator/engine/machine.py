@@ -100,7 +100,7 @@ def free_gpu_memory_mb() -> float | None:
 
 
 def peak_memory_mb() -> float:
-    """The peak since the last reset on Linux; elsewhere, the present size."""
+    """Return the peak since the last reset on Linux; elsewhere, the present size."""
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/status").read_text().splitlines():
             if line.startswith("VmHWM:"):

@@ -16,10 +16,10 @@ class Numbering:
         self, store: Store, plan: Plan, keys: Keys, versions: dict[int, Version], note: str | None
     ) -> None:
         self._store, self._plan, self._versions = store, plan, versions
-        own = Definition.of(plan, datetime.now(UTC))
+        present = Definition.of(plan, datetime.now(UTC))
         taken = [*numbers_taken(store), *versions]
-        self.version = version_of(plan, own, keys, versions) or Version(
-            max(taken, default=0) + 1, own, Runs()
+        self.version = version_of(plan, present, keys, versions) or Version(
+            max(taken, default=0) + 1, present, Runs()
         )
         stored = store.read_file(Plan, "outline.json")
         before = stored.main.version if stored else None

@@ -69,14 +69,16 @@ class Reuse:
     def _more_candidates(self, planner: Planner) -> Iterator[tuple[str, dict[int, Candidate]]]:
         """Proposals depend on timing, so a search goes on from one whose history holds its own."""
         for search in planner.searches.values():
-            own = planner.candidates[search.id]
-            if len(own) < search.budget:
+            known_candidates = planner.candidates[search.id]
+            if len(known_candidates) < search.budget:
                 fitting = [
                     other
                     for other in self._others.candidates(search.id)
-                    if all(other[n].point == c.point for n, c in own.items() if n in other)
+                    if all(
+                        other[n].point == c.point for n, c in known_candidates.items() if n in other
+                    )
                 ]
-                if (longest := max(fitting, key=len, default={})).keys() - own.keys():
+                if (longest := max(fitting, key=len, default={})).keys() - known_candidates.keys():
                     yield search.id, longest
 
 

@@ -16,7 +16,7 @@ Scored = tuple[dict[str, Any], dict[str, bytes]]  # fields of a record, and its 
 
 
 def metrics_of(scores: np.ndarray, rows: Dataset) -> dict[str, float]:
-    """Those that the labels define."""
+    """Compute the metrics that these labels define."""
     values = evaluate(scores, *rows.known_labels())
     return {name: value for name, value in values.items() if math.isfinite(value)}
 
@@ -27,7 +27,7 @@ def scored(
     test: tuple[Dataset, np.ndarray],
     validation: tuple[Dataset, np.ndarray] | None = None,
 ) -> Scored:
-    """Each part is its rows and their scores. Outside scores have no validation part."""
+    """Score each part, given as its rows and their scores. Outside scores have no validation."""
     rows, scores = test
     fields = {
         "status": "complete",

@@ -38,7 +38,7 @@ def tested(
     test: Dataset,
     validation: tuple[Dataset, np.ndarray],
 ) -> Scored:
-    """Each test condition meets the random state that training left, as if it were the only one."""
+    """Score one test condition, from the random state that training left."""
     clock = time.perf_counter()
     with random_state_kept():
         predictions = predict(layout.test_rows, test)
@@ -70,7 +70,7 @@ def is_saved_whole(model: Method, files: dict[str, bytes], untrained: str) -> bo
 
 
 def reopened(method: type[Method], kept: KeptModel, validation: Dataset) -> Method | None:
-    """None unless it gives the validation scores that it gave when it was trained."""
+    """Open a kept model. Return None unless it repeats its recorded validation scores."""
     with suppress(Exception), random_state_kept():
         if model := _opened(method, kept.files):
             scores = model.predict_scores(_blind(validation))

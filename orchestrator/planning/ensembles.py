@@ -23,7 +23,7 @@ REVISION = 3  # raise it when the same members start to give other weights
 
 
 def with_ensembles(plan: Plan, ensembles: Sequence[Ensemble], warn: Callable[[str], None]) -> Plan:
-    """The plan, with each ensemble wherever at least two of its members run."""
+    """Return the plan, with each ensemble wherever at least two of its members run."""
     places: dict[object, dict[tuple[str, str], Configuration]] = defaultdict(dict)
     for config in plan.configs if ensembles else ():
         if config.stage == "final":
@@ -50,7 +50,7 @@ def _beside(member: Configuration, label: str, members: list[tuple[str, str]]) -
         n_train=member.n_train,
         n_test=member.n_test,
         origin=Blended(members),
-        fold_plans=[FoldPlan(own.fold_digest) for own in member.fold_plans],
+        fold_plans=[FoldPlan(fold_plan.fold_digest) for fold_plan in member.fold_plans],
     )
 
 
@@ -60,7 +60,9 @@ class Ensembles:
     def __init__(self, plan: Plan, records: Mapping[str, Record]) -> None:
         self._plan, self._records = plan, records
         self._repeats = Repeats(plan, records)
-        self._untold: dict[str, Configuration] = {}  # by the key of a fold that is blended again
+        self._unannounced: dict[
+            str, Configuration
+        ] = {}  # by the key of a fold that is blended again
         self._members: dict[int, list[int]] = {}
         self._used_by: dict[int, list[int]] = defaultdict(list)
         self._waiting: dict[str, set[tuple[int, int]]] = defaultdict(set)  # ensembles and folds
@@ -70,12 +72,12 @@ class Ensembles:
         for index, config in finals:
             if isinstance(config.origin, Blended):
                 place = config.dataset, config.condition
-                self._members[index] = [index_of[*place, *own] for own in config.origin.members]
+                self._members[index] = [index_of[*place, *names] for names in config.origin.members]
                 for member in self._members[index]:
                     self._used_by[member].append(index)
 
     def note_keys(self, member: int) -> None:
-        """That configuration has more keys than it had."""
+        """Note that a member's configuration has gained keys."""
         folds = range(len(self._plan.configs[member].keys))
         self._due |= {(index, fold) for index in self._used_by.get(member, ()) for fold in folds}
 
@@ -92,8 +94,10 @@ class Ensembles:
     def news(self) -> Iterator[str]:
         """What is done again, and has not been announced yet."""
         yield from self._repeats.news()
-        untold, self._untold = self._untold, {}
-        for place in dict.fromkeys((c.method, c.dataset, c.condition) for c in untold.values()):
+        unannounced, self._unannounced = self._unannounced, {}
+        for place in dict.fromkeys(
+            (c.method, c.dataset, c.condition) for c in unannounced.values()
+        ):
             yield (
                 "{} on {} at {} is blended again: a member has run again, with other scores. The "
                 "earlier records stay."
@@ -112,11 +116,16 @@ class Ensembles:
             configs[index] = configs[index].with_keys({fold: key})
         is_done = key in self._records
         inputs = [self._repeats.source(member, fold, is_done) for member in members]
-        for missing in (own for own in inputs if own and own not in self._records):
+        for missing in (
+            source_key for source_key in inputs if source_key and source_key not in self._records
+        ):
             self._waiting[missing].add((index, fold))
-        statuses = {self._records[own].status if own in self._records else None for own in inputs}
+        statuses = {
+            self._records[source_key].status if source_key in self._records else None
+            for source_key in inputs
+        }
         if is_done or {None, "failed"} & statuses or "complete" not in statuses:
             return None
         if key != first:
-            self._untold[key] = configs[index]
+            self._unannounced[key] = configs[index]
         return Trial(key, configs[index], fold, inputs=tuple(inputs))

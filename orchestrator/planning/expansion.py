@@ -259,7 +259,7 @@ class _Expansion:
         return "none"
 
     def _start_of(self, search: Search) -> Params:
-        """The setting that would run with no search, as nearly as the space has it."""
+        """Return the setting that would run with no search, as nearly as the space has it."""
         untuned, _ = self.keys.resolve(search.method, search.params)
         if issubclass(params := self.keys.specs[search.method].method.Params, Keywords):
             untuned = params.defaults() | untuned

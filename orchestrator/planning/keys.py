@@ -63,7 +63,7 @@ class Keys:
         return resolved, deciding
 
     def epochs(self, method: str, params: Params) -> int | None:
-        """The most that a trial with these resolved parameters has, if the method says."""
+        """Return the most that a trial with these resolved parameters has, if the method says."""
         value = params.get(self.specs[method].method.epochs_parameter or "")
         return value if isinstance(value, int) else None
 

@@ -36,7 +36,7 @@ class Overlap:
 
 
 def split_of(condition: Condition) -> Condition:
-    """The part of a condition that decides which rows go where."""
+    """Return the part of a condition that decides which rows go where."""
     return Condition(0.0, 0.0, condition.train_ratio, condition.validation_ratio)
 
 

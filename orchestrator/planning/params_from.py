@@ -25,7 +25,7 @@ class Winners:
     def take(
         self, source: Source, condition: Condition, spec: MethodSpec, *, required: bool
     ) -> Configuration | None:
-        """The source study's full variant on this data set, at the nearest condition."""
+        """Return the source study's full variant on this data set, at the nearest condition."""
         if not self._studies:
             return None
         plan, what = self._studies[0].plan, f"{spec.label} on {source.name}"

@@ -102,7 +102,7 @@ class Planner:
         )
 
     def unrecorded(self) -> list[Trial]:
-        """The trials to train that have a key, once for each place that they have."""
+        """Return the trials to train that have a key, once for each place that they have."""
         trials = [
             trial
             for search in self.searches.values()
@@ -116,7 +116,7 @@ class Planner:
         return [trial for trial in selected if trial.trains and trial.key not in self.records]
 
     def methods_with_work(self) -> list[str]:
-        """The methods that have a trial to hand out now."""
+        """Return the methods that have a trial to hand out now."""
         searching = [method for method, trials in self._search_trials.items() if trials]
         others = [method for method, trials in self._config_trials.items() if trials]
         return list(dict.fromkeys([*searching, *self.turns.methods(), *others]))
@@ -185,7 +185,7 @@ class Planner:
         return self._start(queue.popleft())
 
     def duplicate_of(self, trial: Trial) -> Record | None:
-        """The record of an earlier candidate at the same point, which spares this trial."""
+        """Return the record of an earlier candidate at the same point, which spares this trial."""
         record = self.records.get(self._duplicate_key(trial) or "")
         return record if record and record.status != "failed" else None
 
@@ -242,7 +242,7 @@ class Planner:
         return self.finished and self.selection.is_whole
 
     def snapshot(self, store: Store) -> Results:
-        """The present state, which later steps leave untouched."""
+        """Return the present state, which later steps leave untouched."""
         lists = {
             name: list(getattr(self.plan, name)) for name in ("methods", "searches", "configs")
         }
@@ -367,7 +367,7 @@ class Planner:
         self._queue(self._ensembles.advance())
 
     def _filled(self, config: Configuration, origin: Trained) -> Configuration:
-        """With its parameters and keys, up to the first fold whose search has no winner."""
+        """Fill in the parameters and keys, up to the first fold whose search has no winner."""
         fold_plans = list(config.fold_plans)
         waiting = range(len(config.keys), config.folds)
         for search_id, group in groupby(waiting, lambda fold: fold_plans[fold].search):
@@ -389,7 +389,7 @@ class Planner:
 
 
 def params_at(search: Search, point: Params) -> Params:
-    """The method's parameters at a point of a search, as they would be written."""
+    """Return the method's parameters at a point of a search, as they would be written."""
     return search.params | _method_part(search, point)
 
 

@@ -131,7 +131,9 @@ def _metrics(study: Study, plan: Plan) -> Iterator[str]:
 
 def _labels(study: Study, plan: Plan) -> Iterator[str]:
     main, baselines = study.main, {entry.label.lower() for entry in plan.methods}
-    for label in (own.label for own in main.ablations if own.label.lower() in baselines):
+    for label in (
+        ablation.label for ablation in main.ablations if ablation.label.lower() in baselines
+    ):
         yield (
             f"'{label}' names an ablation and a baseline. Ensembles and commands take it for the "
             f"baseline, and '{main.label} {label}' for the ablation. Renaming one trains nothing."

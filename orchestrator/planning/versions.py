@@ -19,7 +19,10 @@ def version_of(
     metric = default_metric(min(entry.n_labels or 2 for entry in plan.datasets))
 
     def deciding(definition: Definition, more: Params) -> Params:
-        """Only asked where the code is the same, so the present class can read both."""
+        """Resolve the parameters that decide a result.
+
+        The code is the same, so one class reads both.
+        """
         written = by_field_name(fields, definition.params) | by_field_name(fields, more)
         return keys.resolve(label, written)[1]
 

@@ -46,7 +46,9 @@ def result_of(
     if not search.confirm or score is None:
         return CandidateResult(candidate, status, score)
     again = [_outcome(search, repeat_keys(candidate, n + 1), records) for n in range(REPEATS)]
-    repeats = tuple(own for _, own in again) if all(ended for ended, _ in again) else ()
+    repeats = (
+        tuple(repeat_score for _, repeat_score in again) if all(ended for ended, _ in again) else ()
+    )
     return CandidateResult(candidate, status, score, repeats)
 
 

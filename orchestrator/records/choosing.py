@@ -34,7 +34,7 @@ def choose_config(
 def named_config(
     plan: Plan, dataset: str | None, method: str | None, variant: str, condition: AnyCondition
 ) -> Configuration:
-    """The one row that these name. The method is by default the main one."""
+    """Return the one row that these name. The method is by default the main one."""
     dataset = _dataset(plan, dataset, "Give dataset as")
     configs = [config for config in plan.finals if config.dataset == dataset]
     method = _among(method or plan.main.label, [c.method for c in configs], "method")

@@ -41,8 +41,8 @@ def failed_members(results: Results, ensemble: Configuration) -> str | None:
     }
     labels = [
         f"'{label}'"
-        for label, own in zip(member_labels(ensemble), members, strict=True)
-        if (own.dataset, own.method, own.variant) in failing
+        for label, member in zip(member_labels(ensemble), members, strict=True)
+        if (member.dataset, member.method, member.variant) in failing
     ]
     if not labels or results.statistics(ensemble)["n"] == ensemble.folds:
         return None
@@ -70,7 +70,7 @@ def weights_in(ensemble: Configuration, record: Record) -> dict[str, float]:
 
 
 def fold_weights(results: Results, ensemble: Configuration) -> dict[str, list[float]]:
-    """Each member's weight in each finished fold."""
+    """Return each member's weight in each finished fold."""
     found: dict[str, list[float]] = {}
     for key in ensemble.keys if ensemble.members else ():
         if key in results.records:
@@ -80,7 +80,7 @@ def fold_weights(results: Results, ensemble: Configuration) -> dict[str, list[fl
 
 
 def mean_weights(results: Results, ensemble: Configuration) -> dict[str, float]:
-    return {label: fmean(own) for label, own in fold_weights(results, ensemble).items()}
+    return {label: fmean(by_fold) for label, by_fold in fold_weights(results, ensemble).items()}
 
 
 def weights_text(weights: dict[str, float]) -> str:

@@ -185,7 +185,7 @@ class Search(BaseModel):
 
     @property
     def pool(self) -> tuple[object, ...]:
-        """Equal for the searches that learn from each other. They all use the same rows."""
+        """Return a value that is equal for the searches that learn from each other."""
         split = (self.condition.train_ratio, self.condition.validation_ratio, self.fold)
         return (self.dataset, self.method, self.variant, *split) if self.share else (self.id,)
 
@@ -266,15 +266,17 @@ class Configuration(BaseModel):
     @property
     def searches(self) -> list[str]:
         """The ids of those whose winners it takes."""
-        return list(dict.fromkeys(own.search for own in self.fold_plans if own.search))
+        return list(
+            dict.fromkeys(fold_plan.search for fold_plan in self.fold_plans if fold_plan.search)
+        )
 
     @property
     def winners(self) -> dict[int | None, FoldPlan]:
         """What each search that has ended chose, by its own fold, or None if it serves all."""
         return {
-            fold if own.has_own_search else None: own
-            for fold, own in enumerate(self.fold_plans)
-            if own.winner is not None
+            fold if fold_plan.has_own_search else None: fold_plan
+            for fold, fold_plan in enumerate(self.fold_plans)
+            if fold_plan.winner is not None
         }
 
     def with_keys(self, keys: Mapping[int, str]) -> Self:
@@ -341,7 +343,7 @@ class MethodEntry(BaseModel):
 
     @classmethod
     def untrained(cls, label: str, kind: str, revision: int) -> Self:
-        """For a row that trains nothing: an ensemble, or outside predictions."""
+        """Make the entry of a row that trains nothing: an ensemble, or outside predictions."""
         return cls(label=label, name=kind, title=label, revision=revision, source_digest=None)
 
 

@@ -33,10 +33,12 @@ def _built_in(name: str, scores: np.ndarray, labels: np.ndarray, known: np.ndarr
 
 
 class FurtherScores:
-    """`own` has the user's functions. Without them, those metrics are only read."""
+    """`functions` has the user's functions. Without them, those metrics are only read."""
 
-    def __init__(self, store: Store, plan: Plan, own: Mapping[str, MetricFunction] = {}) -> None:
-        self._store, self._plan, self._own = store, plan, own
+    def __init__(
+        self, store: Store, plan: Plan, functions: Mapping[str, MetricFunction] = {}
+    ) -> None:
+        self._store, self._plan, self._own = store, plan, functions
         self._added: dict[str, Record] = {}
         self._labels: dict[str, Labels | None] = {}
 
@@ -71,7 +73,7 @@ class FurtherScores:
     ) -> dict[str, float]:
         entry = dataset
         if isinstance(entry, str):
-            entry = next(own for own in self._plan.datasets if own.name == dataset)
+            entry = next(listed for listed in self._plan.datasets if listed.name == dataset)
         if entry.digest not in self._labels:
             self._labels[entry.digest] = read_labels(self._store, entry)
         values = {}

@@ -77,10 +77,12 @@ class Standing:
 class History:
     """It reads the study's folder alone, and only the records that it shows."""
 
-    def __init__(self, store: Store, plan: Plan, own: Mapping[str, MetricFunction] = {}) -> None:
+    def __init__(
+        self, store: Store, plan: Plan, functions: Mapping[str, MetricFunction] = {}
+    ) -> None:
         self.store, self.metric, self.versions = store, plan.metric, read_versions(store)
         self.current = self.versions.get(plan.main.version or 0)
-        self._further = FurtherScores(store, plan, own)
+        self._further = FurtherScores(store, plan, functions)
         self._folds: dict[tuple[int, Source], dict[object, ScoredFold]] = {}
 
     def folds(self, version: Version, source: Source) -> dict[object, ScoredFold]:
@@ -179,7 +181,7 @@ class History:
         )
 
     def _mean(self, scores: Iterable[Mapping[str, float]]) -> float | None:
-        known = [own[self.metric] for own in scores if self.metric in own]
+        known = [part[self.metric] for part in scores if self.metric in part]
         return fmean(known) if known else None
 
     def _unlike_searches(self, pairing: Pairing) -> str:
@@ -194,9 +196,11 @@ class History:
         }.values()
         alike = total = 0
         for one, other in searches:
-            theirs, own = (self.store.read_candidates(side.id) for side in (one, other))
-            numbers = [n for n in range(min(one.budget, other.budget)) if n in own and n in theirs]
-            alike += sum(own[n].point == theirs[n].point for n in numbers)
+            theirs, later = (self.store.read_candidates(side.id) for side in (one, other))
+            numbers = [
+                n for n in range(min(one.budget, other.budget)) if n in later and n in theirs
+            ]
+            alike += sum(later[n].point == theirs[n].point for n in numbers)
             total += len(numbers)
         budgets = next(((a.budget, b.budget) for a, b in searches if a.budget != b.budget), None)
         text = (
@@ -210,16 +214,16 @@ class History:
 
     def _finals(self, version: Version) -> Iterator[tuple[object, Place, str, str]]:
         for place in version.runs.places:
-            for fold, own in enumerate(place.config.fold_plans):
-                if own.key:
-                    yield (place.where, fold), place, own.fold_digest, own.key
+            for fold, fold_plan in enumerate(place.config.fold_plans):
+                if fold_plan.key:
+                    yield (place.where, fold), place, fold_plan.fold_digest, fold_plan.key
 
     def _winners(self, version: Version) -> Iterator[tuple[object, Place, str, str]]:
         for place in version.runs.places:
             searches = {search.id: search for search in place.searches}
-            for own in place.config.winners.values():
-                search = searches[str(own.search)]
-                if won := self.store.read_candidate(search.id, own.winner or 0):
+            for fold_plan in place.config.winners.values():
+                search = searches[str(fold_plan.search)]
+                if won := self.store.read_candidate(search.id, fold_plan.winner or 0):
                     data, _, *how = place.where
                     for fold, key in zip(search.fold_numbers, won.keys, strict=True):
                         # A search's scores stay as its metric's code gave them.

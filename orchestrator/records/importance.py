@@ -56,7 +56,7 @@ def write_importance(store: Store, config: Configuration, importance: Importance
 
 
 def importances(results: Results) -> list[tuple[Configuration, Importance]]:
-    """Those of the study's present trials."""
+    """Read the importances that belong to the study's present trials."""
     found = []
     for config in results.finals if (results.store.folder / IMPORTANCE_FOLDER).is_dir() else ():
         stored = results.store.read_file(Importance, _name(config))
@@ -72,7 +72,10 @@ def importances(results: Results) -> list[tuple[Configuration, Importance]]:
 
 
 def importance_files(results: Results) -> dict[str, bytes]:
-    return {_name(config): own.model_dump_json().encode() for config, own in importances(results)}
+    return {
+        _name(config): importance.model_dump_json().encode()
+        for config, importance in importances(results)
+    }
 
 
 def _name(config: Configuration) -> str:

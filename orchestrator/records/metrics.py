@@ -43,5 +43,5 @@ def usual_metrics(plan: Plan, usual: Iterable[str]) -> list[str]:
 
 
 def headline_metrics(plan: Plan) -> list[str]:
-    """The study's main metric, then the rest of the paper's three."""
+    """Return the study's main metric, then the rest of the paper's three."""
     return list(dict.fromkeys([plan.metric, *usual_metrics(plan, RANKING_METRICS)]))

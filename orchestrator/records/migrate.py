@@ -159,7 +159,7 @@ def _with_fold_plans(plan: Json) -> Json:
 
 
 def _with_protocol_stated(study: Json, plan: Json) -> Json:
-    """The split was `random` and folds shared a search, unless the study said otherwise."""
+    """Write down the defaults of the time: the split `random`, and one search for all folds."""
     shared = {search["method"] for search in plan["searches"] if search.get("fold") is None}
     if not (shared or study.get("params_from")):
         return study

@@ -21,7 +21,7 @@ class SharedTrial:
     folder: Path
 
     def read_files(self) -> dict[str, bytes] | None:
-        """The content itself: with links, an edit in one study would reach the other."""
+        """Read the content itself: with links, an edit in one study would reach the other."""
         with suppress(OSError):
             files = {name: (self.folder / name).read_bytes() for name in self.record.files}
             if self.record.files == {name: len(content) for name, content in files.items()}:
@@ -60,7 +60,7 @@ class OtherStudies:
             yield SharedTrial(record, other.trial_folder(key))
 
     def candidates(self, search_id: str) -> Iterator[dict[int, Candidate]]:
-        """Each study's candidates for this search."""
+        """Yield each study's candidates for this search."""
         for name in _holders(self._searches, search_id):
             with suppress(OSError, InputError):
                 yield Store(self._store.out, name).read_candidates(search_id)
@@ -81,7 +81,7 @@ class OtherStudies:
 
 
 def _holders(entries: dict[str, set[str]], entry: str) -> list[str]:
-    return [name for name, own in entries.items() if entry in own]
+    return [name for name, in_study in entries.items() if entry in in_study]
 
 
 def _lacks_model(record: Record, names_digest: str) -> bool:

@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def proposal(self) -> Candidate | None:
-        """Its candidate, unless it is a repeat, of which no sampler or pruner hears."""
+        """Return the trial's candidate. A repeat has none, since no sampler or pruner sees it."""
         return None if self.repeat else self.candidate
 
     @property
@@ -95,7 +95,7 @@ def trials_of(group: Search | Configuration, candidate: Candidate | None = None)
 
 
 def repeats_of(search: Search, results: list[CandidateResult]) -> list[Trial]:
-    """The trials that confirm a search's finalists."""
+    """Return the trials that confirm a search's finalists."""
     return [
         Trial(key, search, fold, result.candidate, repeat)
         for result in finalists(search, results)
@@ -107,7 +107,7 @@ def repeats_of(search: Search, results: list[CandidateResult]) -> list[Trial]:
 
 
 def count_trials(plan: Plan) -> int:
-    """The whole study's trials, counting those that wait for a winner."""
+    """Return the whole study's trials, counting those that wait for a winner."""
     searching = sum(search.trial_count for search in plan.searches)
     return searching + sum(config.trial_count for config in plan.configs)
 
@@ -136,16 +136,16 @@ class Results:
         candidates = {search.id: store.read_candidates(search.id) for search in plan.searches}
         return cls(store, plan, candidates, store.read_records()).with_further_scores()
 
-    def with_further_scores(self, own: Mapping[str, MetricFunction] = {}) -> "Results":
-        """Its records gain the plan's further metrics, in memory."""
-        further = FurtherScores(self.store, self.plan, own)
+    def with_further_scores(self, functions: Mapping[str, MetricFunction] = {}) -> "Results":
+        """Add the plan's further metrics to the records, in memory."""
+        further = FurtherScores(self.store, self.plan, functions)
         for config in self.plan.configs if self.plan.further_metrics else ():
             for key in filter(self.records.__contains__, chain(*config.keys_by_seed)):
                 further.add_to(self.records[key], config.dataset)
         return self
 
     def candidate_results(self, search: Search) -> list[CandidateResult]:
-        """The candidates proposed so far, by number."""
+        """Return the candidates proposed so far, by number."""
         return [
             result_of(search, candidate, self.records)
             for number, candidate in sorted(self.candidates[search.id].items())

@@ -40,7 +40,7 @@ class StoreError(LmvcatError):
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For loading a large study, say: records hold no cycles, and searching them is slow."""
+    """Pause the garbage collector. Records hold no cycles, and searching many of them is slow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -147,7 +147,7 @@ class Store:
         return {name.split("/")[1] for name in names}
 
     def code_files(self, digest: str | None) -> dict[str, Path]:
-        """The kept copy of a user's code, by each file's path within it."""
+        """Return the kept copy of a user's code, by each file's path within it."""
         folder = self.folder / CODE_FOLDER / str(digest)
         return {
             path.relative_to(folder).as_posix(): path
@@ -211,7 +211,7 @@ class Store:
         return record
 
     def ever_recorded(self) -> set[str]:
-        """With these, a trial that the user has deleted can be told from one that is new."""
+        """Return every key that was ever recorded, which tells a deleted trial from a new one."""
         with suppress(OSError):
             return set((self.folder / RECORDED_FILE).read_text("ascii", "replace").split())
         return set()

@@ -165,8 +165,8 @@ def count_versions_elsewhere(store: Store, plan: Plan, versions: dict[int, Versi
 def first_result(results: Results) -> datetime | None:
     """When the main method's first complete trial started, if it has one."""
     main = results.plan.main.label
-    own = (r for trial, r in results.recorded if trial.group.method == main)
-    return min((record.started for record in own if record.status == "complete"), default=None)
+    of_main = (r for trial, r in results.recorded if trial.group.method == main)
+    return min((record.started for record in of_main if record.status == "complete"), default=None)
 
 
 def version_named(name: str, versions: dict[int, Version]) -> Version:

@@ -57,7 +57,7 @@ class Background:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs, and after its supervisor was killed."""
+        """Return the exit code. None while the job runs, and after its supervisor was killed."""
         try:
             return int(self._exit_code.read_text())
         except (FileNotFoundError, ValueError):

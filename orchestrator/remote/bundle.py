@@ -33,7 +33,7 @@ class Bundle:
     """Everything is named by its content, so sending never changes what a running study reads."""
 
     def __init__(self, study: Study, store: Store | None = None) -> None:
-        """With `store`, the study's versions go too, so that both sides number them alike."""
+        """Pack a study. With `store` its versions go too, so that both sides number them alike."""
         if (study.file.tracking.uri or "").startswith("sqlite:"):
             raise InputError(
                 "tracking.uri names a file on this machine, which the head cannot write to. Add "

@@ -21,20 +21,20 @@ def kept_files(store: Store) -> dict[str, bytes]:
     return files
 
 
-def take_versions(sent: Store, own: Store, listed: list[str]) -> None:
+def take_versions(sent: Store, local: Store, listed: list[str]) -> None:
     """Where the study has run in both places with no fetch between, the head's numbers win."""
-    if own.folder.exists():
-        with own.lock():
-            own.write_present_format()
+    if local.folder.exists():
+        with local.lock():
+            local.write_present_format()
     for name, content in note_files(sent).items():
-        own.write_file(name, content)
-    versions, names = read_versions(own), [name.lower() for name in listed]
+        local.write_file(name, content)
+    versions, names = read_versions(local), [name.lower() for name in listed]
     for number, version in read_versions(sent).items():
         digest = version.definition.method.source_digest
         if number not in versions:
             for name, source in sent.read_code(digest).items():
-                own.write_file(f"{CODE_FOLDER}/{digest}/{name}", source)
-            version.write(own)
+                local.write_file(f"{CODE_FOLDER}/{digest}/{name}", source)
+            version.write(local)
         elif versions[number].definition != version.definition and version.name in names:
             raise InputError(
                 f"{version.name} is another version on the head than here, since the study has run "

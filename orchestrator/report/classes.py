@@ -31,7 +31,7 @@ class ClassCurves(NamedTuple):
 
 
 def class_curves(results: Results, config: Configuration) -> ClassCurves | None:
-    """None for multi-label data, and where no fold's scores are stored."""
+    """Compute the classes' curves. None for multi-label data, or if no scores are stored."""
     entry = stored_entry(results, config.dataset)
     if entry.task not in ("classes", "binary"):
         return None

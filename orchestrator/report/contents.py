@@ -30,7 +30,7 @@ logger = logging.getLogger("lmvcat")
 
 
 def report_files(results: Results, figures: bool) -> Iterator[tuple[str, bytes]]:
-    """Each file's name and content, the quickest and most needed first."""
+    """Yield each file's name and content, the quickest and most needed first."""
     written = {
         "results.csv": _frame_csv(results.trials),
         "summary.csv": _frame_csv(results.summary),

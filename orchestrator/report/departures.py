@@ -40,7 +40,7 @@ def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
 
 
 def departure_notes(plan: Plan, labels: set[str]) -> list[str]:
-    """For a table that has the methods of these labels."""
+    """Write the notes for a table that has the methods of these labels."""
     found = [marks(plan, method) for method in plan.methods if method.label in labels]
     meanings = {word: meaning for some in found for word, meaning in some.items()}
     return [f"Where a method is marked {word}, {meaning}." for word, meaning in meanings.items()]
@@ -65,7 +65,7 @@ def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
 
 @cache
 def paper_settings(method: str) -> dict[str, Any]:
-    """Empty for a method that has no `paper` preset."""
+    """Return the method's `paper` preset, or nothing if it has none."""
     if not _built_in(method).has_paper_preset:
         return {}
     params = find_method(method).Params.model_validate({"preset": "paper"})
@@ -86,7 +86,7 @@ def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
 
 
 def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:
-    """The main method, under a name such as Ours, does not pass for its paper's."""
+    """Whether the main method has a name such as Ours, and so cannot pass for its paper's."""
     names = {name.casefold() for name in plan.study.report.get("names", {})}
     is_main = method.label == plan.main.label
     return is_main and not names.isdisjoint({method.label.casefold(), method.title.casefold()})

@@ -74,7 +74,7 @@ class ReportFolder:
 
 
 def _fingerprint(results: Results) -> str:
-    """Of all that decides the report: the study, its records, and this package's own files."""
+    """Hash all that decides the report: the study, its records, and this package's files."""
     digest = hashlib.sha256(results.plan.model_dump_json().encode())
     for trial in results.planned:
         record = results.records.get(trial.key)

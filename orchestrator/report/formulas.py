@@ -44,7 +44,7 @@ def any_formulas() -> bool:
 
 
 def spelled(text: str, write: Callable[[str], str] = str) -> str:
-    """With each formula as `write` sets its source."""
+    """Return the text with each formula as `write` sets its source."""
     for character, source in list(_SOURCES.items()):
         if character in text:
             text = text.replace(character, write(source))

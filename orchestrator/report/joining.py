@@ -66,7 +66,7 @@ class Joined(Results):
         return self._hidden.isdisjoint(self.names_of(group))
 
     def names_of(self, group: Configuration | Search) -> set[str]:
-        """Those by which `report.hide` may mean it."""
+        """Return the names by which `report.hide` may mean this row."""
         if group.variant != FULL:
             return {group.variant.casefold()}
         method = next(entry for entry in self.plan.methods if entry.label == group.method)
@@ -216,7 +216,7 @@ def stored_entry(results: Results, dataset: str) -> DatasetEntry:
 
 
 def _same_datasets(ours: Plan, other: Plan) -> dict[str, str]:
-    """The other study's name for a data set -> ours."""
+    """Return the other study's name for a data set -> ours."""
     by_digest = {entry.digest: entry.name for entry in ours.datasets}
     by_name = {entry.name: entry for entry in ours.datasets}
     names = {}

@@ -48,7 +48,7 @@ def _as_exported(results: Results, dataset: str) -> dict:
 
 
 def label_facts(results: Results, dataset: str) -> LabelFacts | None:
-    """None where the folder lacks the labels."""
+    """Describe a data set's labels. None where the folder lacks them."""
     if labels := _labels(results)[dataset]:
         positive, scored = labels.values & labels.known, labels.known.any(axis=1)
         share = float((~positive[scored].any(axis=1)).mean()) if scored.any() else 0.0
@@ -69,7 +69,7 @@ def row_groups(results: Results) -> dict[str, int]:
 
 
 def _share_rows(results: Results, one: DatasetEntry, other: DatasetEntry) -> bool:
-    """The same content, the same file, or the same labels beside other views or masks."""
+    """Whether they have the same content, file, or labels beside other views or masks."""
     if (one.digest and one.digest == other.digest) or one.source == other.source:
         return True
     first, second = (_labels(results)[entry.name] for entry in (one, other))
@@ -115,7 +115,7 @@ def label_files(results: Results) -> dict[str, bytes]:
 
 
 def _ap(scores: np.ndarray, positive: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Of each label. A row counts with all that tie with it."""
+    """Compute each label's average precision. A row counts with all that tie with it."""
     found = np.full(scores.shape[1], np.nan)
     for label in np.flatnonzero(positive.any(axis=0)):
         true, every = (np.sort(-scores[rows[:, label], label]) for rows in (positive, known))

@@ -52,7 +52,7 @@ def overlap_of(results: Results, configs: Iterable[Configuration]) -> Overlap:
 
 
 def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> list[str]:
-    """The data sets whose folds show too little of how a score varies with the test rows."""
+    """Return the data sets whose folds show too little of how a score varies with the test rows."""
     found, fixed = _by_place(results), (Overlap.MOST, Overlap.ALL)
     names = (c.dataset for c in configs if c.folds > 1 and found[c.dataset, c.condition] in fixed)
     return list(dict.fromkeys(names))

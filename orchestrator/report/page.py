@@ -137,7 +137,7 @@ def _broken(heading: str) -> str:
 
 
 def _head_height(table: Table) -> float:
-    """In rem: a line takes 1.305, and a row's padding 0.4."""
+    """Estimate the header's height in rem: a line takes 1.305, and a row's padding 0.4."""
     lines = max(_broken(column.title).count("\n") + 1 for column in table.columns)
     return round(1.305 * lines + 0.4 + (1.705 if table.spans else 0), 2)
 

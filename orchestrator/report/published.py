@@ -81,7 +81,7 @@ class Quote:
 
 
 def quotes(dataset: DatasetEntry, condition: Condition, *, ablations: bool) -> list[Quote]:
-    """Empty, unless a paper has this catalogue data set at this condition."""
+    """Return what papers have published for this data set at this condition."""
     catalogue = (dataset.catalogue or "").lower()
     return [
         quote

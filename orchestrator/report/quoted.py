@@ -128,7 +128,7 @@ def quoted_in(results: Results) -> Quoted:
 
 
 def quoted_file(results: Results) -> Path | None:
-    """The user's file, or where that is gone, the study's copy of it."""
+    """Return the user's file, or where that is gone, the study's copy of it."""
     if not (written := settings_of(results.plan).quoted):
         return None
     path, copy = results.store.folder / written, results.store.folder / _copy_name(written)

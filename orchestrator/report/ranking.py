@@ -27,7 +27,7 @@ def printed_mean(results: Results, config: Configuration, metric: str) -> float 
 
 
 def mean_ranks(blocks: Sequence[Sequence[float]]) -> list[float]:
-    """Each block has a score for each method. The highest gets 1, and ties share their ranks."""
+    """Average the methods' ranks over the blocks. The highest gets 1, and ties share ranks."""
     return _ranks(blocks).mean(axis=0).tolist()
 
 
@@ -74,7 +74,7 @@ def _exact_p(blocks: Sequence[Sequence[float]]) -> float:
 
 
 def friedman(blocks: Sequence[Sequence[float]]) -> Friedman:
-    """With the correction for ties. For two methods it is the sign test, whose p is exact."""
+    """Run Friedman's test, corrected for ties. For two methods it is the exact sign test."""
     from scipy.stats import binomtest, friedmanchisquare
 
     n, k = len(blocks), len(blocks[0])
@@ -105,7 +105,7 @@ class Ranking:
     test: Friedman
 
     def record(self, method: str) -> tuple[int, int, int]:
-        """Its wins, ties and losses against every other method on every data set."""
+        """Count a method's wins, ties and losses against every other on every data set."""
         gaps = [
             ours - theirs
             for other, scores in self.scores.items()

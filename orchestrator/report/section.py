@@ -101,7 +101,7 @@ class Section:
         return [item for item in found if item.folder == "figures"] or found
 
     def _usual(self, cited: list[_Float]) -> list[_Float]:
-        """Of several ablation tables, that of the metric which is tested."""
+        """Keep, of several ablation tables, that of the metric which is tested."""
         ablations = self._named(f"ablations-{self._results.plan.metric.replace('_', '-')}")
         figures = [item for name in _USUAL_FIGURES for item in self._named(f"figures/{name}")]
         parts = grouped(
@@ -112,7 +112,7 @@ class Section:
         return [*self._named("main"), *cited, *ablations, *whole[:MAX_FIGURES]]
 
     def _parted(self, table: Table) -> tuple[Table | None, Table | None]:
-        """Its rows at the section's condition and its other rows, if it has both."""
+        """Part a table into its rows at the section's condition and its others, if it has both."""
         shown = {name: place_of(None, c) for name, c in shown_conditions(self._results).items()}
 
         def is_shown(row: Row) -> bool:

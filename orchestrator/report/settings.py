@@ -27,7 +27,7 @@ def chosen_metrics(plan: Plan, default: list[str]) -> list[str]:
 
 
 def paper_metrics(plan: Plan) -> list[str]:
-    """Those of the main table and the radar."""
+    """Return the metrics of the main table and the radar."""
     return chosen_metrics(
         plan, list(dict.fromkeys([*usual_metrics(plan, USUAL_METRICS), plan.metric]))
     )

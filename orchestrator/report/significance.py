@@ -73,7 +73,7 @@ def bootstrapped(differences: Sequence[float], resampled: Sequence[float], n_tes
 
 
 def of_independent(estimates: Sequence[Estimate]) -> Estimate:
-    """The plain mean over different data sets."""
+    """Return the plain mean over different data sets."""
     variance, freedom = _added([(estimate.variance, estimate.freedom) for estimate in estimates])
     mean = statistics.fmean(estimate.mean for estimate in estimates)
     return Estimate(mean, variance / len(estimates) ** 2, freedom, _names(estimates))
@@ -89,7 +89,7 @@ def of_related(estimates: Sequence[Estimate], weights: Sequence[int]) -> Estimat
 
 
 def _added(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """The sum of independent variances, with Satterthwaite's degrees of freedom."""
+    """Return the sum of independent variances, with Satterthwaite's degrees of freedom."""
     total = math.fsum(variance for variance, _ in parts)
     spread = math.fsum(variance**2 / freedom for variance, freedom in parts)
     return total, total**2 / spread if spread else 1.0

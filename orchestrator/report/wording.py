@@ -118,7 +118,7 @@ def by_setting(
 
 
 def shared(places: Sequence[Place]) -> Place:
-    """The part that all of them have in common."""
+    """Return the part that all of them have in common."""
     first = places[0] if places else {}
     return {key: value for key, value in first.items() if all(p.get(key) == value for p in places)}
 
@@ -164,7 +164,7 @@ def percent(ratio: float) -> str:
 
 
 def signed(difference: float, fewest: int = 4) -> str:
-    """With as many decimals as it takes to show which side of zero it lies on."""
+    """Write a difference with as many decimals as it takes to show its sign."""
     for decimals in range(fewest, 10):
         if round(difference, decimals):
             return f"{difference:+.{decimals}f}"

@@ -80,7 +80,7 @@ def _estimated(history: dict[int, Attempt]) -> Iterator[Observation]:
 
 
 def initial_point(search: Search, place: int, seed: int) -> Params:
-    """That point of a scrambled Sobol sequence. Random ones can all lie in a poor region."""
+    """Return a point of a scrambled Sobol sequence. Random ones can all lie in a poor region."""
     sequence = torch.quasirandom.SobolEngine(len(search.space), scramble=True, seed=seed)
     shares = sequence.draw(place + 1)[-1].tolist()
     return {
@@ -92,7 +92,7 @@ def initial_point(search: Search, place: int, seed: int) -> Params:
 
 
 def _by_rank(seen: list[Observation]) -> Iterator[Observation]:
-    """With the normal scores of their ranks, since a very poor result would flatten the rest."""
+    """Replace scores by their ranks' normal scores, or a very poor one would flatten the rest."""
     values = [o.value for o in seen if o.value is not None]
     for o in seen:
         if o.value is not None:

@@ -34,7 +34,7 @@ _TOLD = STATES | {"diverged": TrialState.PRUNED}
 
 
 def watched_curve(search: Search, curves: Curves) -> tuple[str, list[tuple[int, float]]]:
-    """The search's metric, and its best value so far at each epoch that reported it."""
+    """Return the search's metric, and its best value so far at each epoch that reported it."""
     points = curves.get(search.metric, [])
     best = accumulate((value for _, value in points), max)
     return search.metric, [(epoch, value) for (epoch, _), value in zip(points, best, strict=True)]
@@ -103,7 +103,7 @@ class SamplerAndPruner:
             self._report(number)
 
     def pruning_epoch(self, number: int, curves: Curves) -> int | None:
-        """The first epoch of these curves at which the candidate should stop, if any."""
+        """Return the first epoch of these curves at which the candidate should stop, if any."""
         if self._search.pruner == "none":
             return None
         trial, verdicts = self._trials[number], self._verdicts.setdefault(number, {})

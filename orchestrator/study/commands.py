@@ -40,8 +40,8 @@ def read_command(keys: BaselineSpec | StudyFile, study_file: Path) -> CommandCod
             )
         if "out" not in names:
             raise InputError("the line needs {out}, the folder in which it is to save its scores.")
-    for where, own in ((("params",), keys.params), (("search", "space"), ranges)):
-        for name in own:
+    for where, written in ((("params",), keys.params), (("search", "space"), ranges)):
+        for name in written:
             if name in GIVEN:
                 raise SettingError((*where, name), "every trial gives this itself. Rename it.")
             if name not in names:
@@ -61,7 +61,9 @@ def _is_whole(axis: Range, name: str, params: Params) -> bool:
     if axis.low is None or axis.high is None or axis.high - axis.low <= 1 - bool(axis.step):
         return False
     is_counted = bool(axis.step) or type(params.get(name)) is int
-    return is_counted and all(own.is_integer() for own in (axis.low, axis.high, axis.step or 1.0))
+    return is_counted and all(
+        bound.is_integer() for bound in (axis.low, axis.high, axis.step or 1.0)
+    )
 
 
 def remarks_on(label: str, code: CommandCode) -> list[str]:

@@ -20,8 +20,8 @@ def read_ensembles(file: StudyFile, specs: list[MethodSpec]) -> list[Ensemble]:
     """`specs` are the methods that train here, so no outside prediction is among them."""
     methods = {spec.label: (spec.label, FULL) for spec in specs}
     ablations = [(specs[0].label, variant.label) for variant in specs[0].ablations]
-    rows = {own[1]: own for own in ablations} | methods
-    by_lower = {" ".join(own).lower(): own for own in ablations}
+    rows = {ablation[1]: ablation for ablation in ablations} | methods
+    by_lower = {" ".join(ablation).lower(): ablation for ablation in ablations}
     by_lower |= {label.lower(): member for label, member in rows.items()}
     baselines = {label for label, _, _ in labelled(file.baselines, "baselines", set())}
     ensembles = []

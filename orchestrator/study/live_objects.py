@@ -29,8 +29,8 @@ class LiveObjects:
         self.metrics: dict[str, Code] = {}
         for name, value in dict(m if isinstance(m := content.get("metrics"), dict) else {}).items():
             if callable(value):
-                content["metrics"][name] = own = f"notebook:{name}"
-                self.metrics[own] = LiveCode(value)
+                content["metrics"][name] = reference = f"notebook:{name}"
+                self.metrics[reference] = LiveCode(value)
 
     def _replaced(self, value: Any) -> Any:
         if isinstance(value, list):

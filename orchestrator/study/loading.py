@@ -45,7 +45,10 @@ class Study:
 
     @property
     def metric(self) -> str:
-        """As written. A data set's own is in its plan, as the default depends on its labels."""
+        """Return the metric as written.
+
+        The plan has each data set's, which depends on its labels.
+        """
         return self.named_metric or "ap"
 
     @property
@@ -59,7 +62,7 @@ class Study:
 
     @property
     def codes(self) -> list[Code]:
-        """Of its methods, metrics and masks."""
+        """Return the code of the study's methods, metrics and masks."""
         holders: list[Any] = [
             *self.specs,
             *self.metrics.values(),
@@ -82,7 +85,7 @@ class Study:
         return {key: content[key] for key in order if key in content}
 
     def code_files(self) -> dict[str, bytes]:
-        """The source of the user's own code, by its path under an importable folder."""
+        """Return the source of the user's own code, by its path under an importable folder."""
         return {name: source for code in self.codes for name, source in code.files.items()}
 
 

@@ -112,8 +112,8 @@ def read_specs(file: StudyFile, given: GivenMethods, path: Path) -> list[MethodS
                 name = keys.method or label
                 baseline = _method_spec(label if keys.method else None, name, keys.params, given)
             specs.append(_baseline(baseline, keys, main.tuning, file.search))
-    for own in specs if file.params_from else ():
-        own.borrows_as = own.label
+    for borrower in specs if file.params_from else ():
+        borrower.borrows_as = borrower.label
     return specs
 
 
@@ -150,7 +150,7 @@ def _baseline(
     with place("params"):
         method_spec.params = by_field_name(method_spec.method.Params, method_spec.params)
         resolve(method_spec.method, method_spec.params)
-    own = spec.search.model_dump(exclude_unset=True) if spec.search else {}
+    written = spec.search.model_dump(exclude_unset=True) if spec.search else {}
     if spec.search is None and (main is None or "search" in spec.model_fields_set):
         return method_spec
     inherited: dict[str, Any] = {}
@@ -160,12 +160,12 @@ def _baseline(
         inherited["at"] = None if is_frontier else main.at
         # A default space has continuous ranges, which a grid cannot list.
         inherited["sampler"] = "tpe" if main.sampler == "grid" else main.sampler
-        inherited["share"] = main.share and own.get("sampler", "gp") == "gp"
+        inherited["share"] = main.share and written.get("sampler", "gp") == "gp"
         inherited |= {"confirm": main.confirm, "parallel": main.parallel}
         inherited["space"] = "wide" if common and common.space == "wide" else None
     with place("search"):
-        search = validate(BaselineSearch, inherited | own)
-        method_spec.tuning = _tuning(method_spec, search, set(own), common)
+        search = validate(BaselineSearch, inherited | written)
+        method_spec.tuning = _tuning(method_spec, search, set(written), common)
     if spec.search and method_spec.tuning is None:
         method_spec.remarks.append(
             f"`search` of {method_spec.label} has no effect, since it has nothing left to search. "
@@ -175,15 +175,15 @@ def _baseline(
 
 
 def _tuning(
-    spec: MethodSpec, search: BaselineSearch, own: set[str], common: SearchSpec | None
+    spec: MethodSpec, search: BaselineSearch, written: set[str], common: SearchSpec | None
 ) -> Tuning | None:
     with place("space"):
         if not (ranges := _ranges(spec, search)):
             return None
         space = build_space(ranges, spec.method, spec.params)
         tuning = tuning_of(spec.method, space, search, common)
-    check_search(search, own, space)
-    spec.remarks += unused_keys(spec.label, search, own, tuning)
+    check_search(search, written, space)
+    spec.remarks += unused_keys(spec.label, search, written, tuning)
     return tuning
 
 
@@ -191,8 +191,8 @@ def _ranges(spec: MethodSpec, search: BaselineSearch) -> dict[str, Range]:
     if isinstance(search.space, dict):
         return search.space
     method, params = spec.method, spec.params
-    own = wide_space(method, params) if search.space else method.default_space(params)
-    named = by_field_name(method.Params, own)
+    ranges = wide_space(method, params) if search.space else method.default_space(params)
+    named = by_field_name(method.Params, ranges)
     return {name: validate(Range, axis) for name, axis in named.items() if name not in params}
 
 

@@ -40,7 +40,7 @@ class OutsideSpec:
         return Path(filled(self.pattern, dataset, condition, fold))
 
     def scores(self, source: Source, condition: Condition, fold: int) -> np.ndarray:
-        """For the fold's test rows, in their order."""
+        """Read the scores of the fold's test rows, in their order."""
         assert source.maker
         if (source.name, condition, fold) not in self._scores:
             path, data = self.path(source.name, condition, fold), source.maker.data

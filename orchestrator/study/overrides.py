@@ -70,7 +70,7 @@ def plain(value: Any) -> Any:
 
 
 def baselines_with(content: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
-    """The baselines in a study's content that have this key, by label."""
+    """Return the baselines in a study's content that have this key, by label."""
     items = [item for item in listed(content.get("baselines")) if isinstance(item, dict)]
     return {
         label: spec
@@ -81,7 +81,7 @@ def baselines_with(content: dict[str, Any], key: str) -> dict[str, dict[str, Any
 
 
 def command_keys(content: dict[str, Any], label: str) -> dict[str, Any]:
-    """The mapping that holds the command of this method."""
+    """Return the mapping that holds the command of this method."""
     return baselines_with(content, "command").get(label, content)
 
 
@@ -111,7 +111,7 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
         content["dataset"] = dataset(content["dataset"])
     for key in ("predictions", "folder"):
         for spec in (
-            own for own in (content, *baselines_with(content, key).values()) if key in own
+            keys for keys in (content, *baselines_with(content, key).values()) if key in keys
         ):
             spec[key] = anchored(spec[key])
     if isinstance(report := content.get("report"), dict) and "quoted" in report:

@@ -89,7 +89,7 @@ def read_metrics(file: StudyFile, given: Mapping[str, Code]) -> dict[str, OwnMet
 
 
 def reporting(metric: OwnMetric, warn: Callable[[str], None]) -> Callable[..., float]:
-    """For the report's scores, which must not stop a study. Its first failure is said."""
+    """Wrap a metric so that its failures stop no study. The first is reported."""
     failures: list[str] = []
 
     def score(*arguments: np.ndarray) -> float:

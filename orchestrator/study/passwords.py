@@ -10,7 +10,7 @@ _IN_QUERY = re.compile(r"((?:[?&;]|%3B)\w*(?:password|passwd|pwd|token)(?:=|%3D)
 
 
 def redact(uri: str) -> str:
-    """The URI without its password."""
+    """Return the URI without its password."""
     return _IN_QUERY.sub(r"\1", _BEFORE_HOST.sub(r"\1@", uri))
 
 

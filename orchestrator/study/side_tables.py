@@ -8,7 +8,7 @@ from lmvcat.errors import InputError
 
 
 def read_rows(path: Path) -> tuple[list[str], list[Record]]:
-    """The header, and each row with its line. Any usual delimiter will do."""
+    """Return the header, and each row with its line. Any usual delimiter will do."""
     if not path.is_file():
         raise InputError("There is no such file.")
     grid = parse_grid(read_text(path), None)

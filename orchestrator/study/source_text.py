@@ -90,7 +90,7 @@ class StudyText:
         return StudyText(path, {}, chain)
 
     def located(self, error: SettingError) -> InputError:
-        """The same fault, led by the file and line, or by the override that caused it."""
+        """Return the same fault, led by the file and line, or by the override that caused it."""
         names = [part for part in error.location if isinstance(part, str)]
         for key in reversed(self._overridden):
             parts = [part for part in key.split(".") if not part.isdecimal()]

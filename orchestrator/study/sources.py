@@ -128,7 +128,7 @@ class Source:
 
     @property
     def data(self) -> Dataset:
-        """Once it is read."""
+        """Return the data, which must have been read."""
         assert self.maker
         return self.maker.data
 
@@ -221,7 +221,7 @@ class Source:
 
     @cached_property
     def names_digest(self) -> str:
-        """Of what a saved model knows of the data beyond its content."""
+        """Hash what a saved model knows of the data beyond its content."""
         data = self.maker.data if self.maker else None
         return digest(data and [data.view_names, data.label_names, data.read_as.to_json()])
 

@@ -98,12 +98,14 @@ def nearest_value(axis: Dimension, value: Any) -> Any:
 
 def position(axis: Dimension, value: float) -> float:
     """Where a value lies in a range, from 0 to 1."""
-    low, high, own = map(math.log if axis.log else float, (axis.low or 0, axis.high or 0, value))
-    return (own - low) / (high - low) if high > low else 0.5
+    low, high, position = map(
+        math.log if axis.log else float, (axis.low or 0, axis.high or 0, value)
+    )
+    return (position - low) / (high - low) if high > low else 0.5
 
 
 def value_at(axis: Dimension, place: float) -> Any:
-    """The inverse of `position`."""
+    """Return the inverse of `position`."""
     low, high = map(math.log if axis.log else float, (axis.low or 0, axis.high or 0))
     value = low + min(max(place, 0), 1) * (high - low)
     return nearest_value(axis, math.exp(value) if axis.log else value)

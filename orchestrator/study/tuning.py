@@ -35,7 +35,7 @@ class Tuning:
         return self.pruner_on_one_fold if self.folds == 1 else "none"
 
     def without(self, names: Params) -> "Tuning | None":
-        """The search of an ablation that sets `names`; None if it leaves nothing to tune."""
+        """Return the search of an ablation that sets `names`; None if it leaves nothing to tune."""
         space = {name: axis for name, axis in self.space.items() if name not in names}
         if set(space) <= set(RATIOS):
             return None
@@ -71,12 +71,12 @@ def tuning_of(
     )
 
 
-def check_search(search: BaselineSearch, own: set[str], space: dict[str, Dimension]) -> None:
-    """`own` holds the keys that were written for this method, and not inherited."""
+def check_search(search: BaselineSearch, written: set[str], space: dict[str, Dimension]) -> None:
+    """`written` holds the keys that were written for this method, and not inherited."""
     ratios = [name for name in RATIOS if name in space]
     if search.share and search.sampler != "gp":
         raise SettingError(("share",), "only the gp sampler can share results. Add `sampler: gp`.")
-    if search.confirm and ratios and "confirm" in own:
+    if search.confirm and ratios and "confirm" in written:
         raise SettingError(
             ("confirm",), f"a search over {ratios[0]} gives a front, not one winner. Drop this."
         )
@@ -86,7 +86,9 @@ def _written_ratios(at: ConditionGrid) -> dict[str, float]:
     return {k: ratio for k, ratio in at.expand()[0].ratios().items() if k in at.model_fields_set}
 
 
-def unused_keys(label: str, search: BaselineSearch, own: set[str], tuning: Tuning) -> Iterator[str]:
+def unused_keys(
+    label: str, search: BaselineSearch, written: set[str], tuning: Tuning
+) -> Iterator[str]:
     if tuning.sampler == "grid":
         size = grid_size(tuning.space)
         if tuning.budget < size:
@@ -94,16 +96,16 @@ def unused_keys(label: str, search: BaselineSearch, own: set[str], tuning: Tunin
                 f"The grid of {label} has {size} points, but search.trials lets only the first "
                 f"{tuning.budget} run. Set `trials: {size}` in its search for all of them."
             )
-        elif "trials" in own and (search.trials or 0) > size:
+        elif "trials" in written and (search.trials or 0) > size:
             yield f"The grid of {label} has {size} points, so no more of search.trials run."
-    if "pruner" in own and search.pruner != tuning.pruner:
+    if "pruner" in written and search.pruner != tuning.pruner:
         is_frontier = any(name in tuning.space for name in RATIOS)
         cause = "over a missing ratio" if is_frontier else "of a method with no epochs"
         cause = "on several folds" if search.folds > 1 else cause
         yield f"search.pruner of {label} has no effect, since a search {cause} prunes nothing."
-    if "parallel" in own and search.parallel and tuning.sampler in ("random", "grid"):
+    if "parallel" in written and search.parallel and tuning.sampler in ("random", "grid"):
         yield f"search.parallel of {label} has no effect, since `{tuning.sampler}` is not guided."
-    if "confirm" in own and search.confirm > tuning.budget:
+    if "confirm" in written and search.confirm > tuning.budget:
         yield f"search.confirm of {label} is above its {tuning.budget} candidates."
     for name in tuning.at or {}:
         if name in tuning.space:

@@ -17,9 +17,13 @@ from orchestrator.study.values import listed, place
 
 
 def with_versions(study: Study, store: Store, versions: dict[int, Version]) -> Study:
-    """The study, with a method for each that its `versions` key names."""
+    """Return the study, with a method for each that its `versions` key names."""
     specs = {spec.label: spec for spec in study.specs}
-    labels = [*specs, *(own.label for own in study.ensembles), *(o.label for o in study.outside)]
+    labels = [
+        *specs,
+        *(ensemble.label for ensemble in study.ensembles),
+        *(o.label for o in study.outside),
+    ]
     taken = {label.lower() for label in labels}
     try:
         for name in listed(study.file.versions or []):

@@ -16,10 +16,10 @@ def wide_space(method: type[Method], params: Params) -> Mapping[str, Axis]:
     """Every range holds the method's own value. A method's `wide_space` replaces these rules."""
     if stated := getattr(method, "wide_space", None):
         return dict(stated)
-    own = resolve(method, params)
-    space = {name: axis for name in own if (axis := _usual_axis(method, name, own[name]))}
+    defaults = resolve(method, params)
+    space = {name: axis for name in defaults if (axis := _usual_axis(method, name, defaults[name]))}
     space |= by_field_name(method.Params, method.default_space(params))
-    return {name: _holding(axis, own.get(name)) for name, axis in space.items()}
+    return {name: _holding(axis, defaults.get(name)) for name, axis in space.items()}
 
 
 def _usual_axis(method: type[Method], name: str, value: Any) -> Axis | None:

@@ -72,7 +72,7 @@ def log_trial_files(
 
 
 def describe_model(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
-    """Its model, if it has one, follows the run's scores, version and standing."""
+    """Give a run's model, if it has one, the run's scores, version and standing."""
     models = experiment.models if record.has_model else None
     if not models or not (model := models.by_run.get(run.id)):
         return
@@ -114,7 +114,7 @@ def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
 def _files_to_log(
     experiment: Experiment, run: Run, record: Record, folder: Path
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """The sizes of the run's files, and of its model's, by their names in MLflow.
+    """Return the sizes of the run's files, and of its model's, by their names in MLflow.
 
     Curves are logged as metrics, and the user may have deleted files to save space.
     """

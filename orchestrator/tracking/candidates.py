@@ -34,7 +34,7 @@ def identity(parent: Heading, number: int) -> str:
 
 
 def heading(parent: Heading, search: Search, result: CandidateResult) -> Heading:
-    """For a search on several folds. On one fold, the candidate's trial is its row."""
+    """Head a candidate's run, in a search on several folds. On one, its trial is its row."""
     candidate = result.candidate
     first = layout.trial_heading(parent, Trial(candidate.keys[0], search, 0, candidate))
     params = {name: value for name, value in first.params.items() if name != "fold"}

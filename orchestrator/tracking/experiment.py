@@ -93,7 +93,7 @@ class Experiment:
 
     @cached_property
     def models(self) -> LoggedModels | None:
-        """None for a server from before MLflow 3, which has no such thing."""
+        """Return the logged models. None for a server from before MLflow 3."""
         run_ids = {run.id for run in self.runs.values()}
         try:
             return LoggedModels(self._client, self._id, self._study, run_ids)

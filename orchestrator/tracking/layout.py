@@ -86,7 +86,7 @@ MISSING_RATIOS = ("view_missing", "label_missing")
 
 
 def now() -> int:
-    """In milliseconds, as MLflow counts."""
+    """Return the time in milliseconds, as MLflow counts it."""
     return time.time_ns() // 1_000_000
 
 
@@ -162,7 +162,7 @@ def trial_heading(parent: Heading, trial: Trial) -> Heading:
 
 
 def axis_keys(search: Search) -> dict[str, str]:
-    """The parameter that stands for each dimension in parallel coordinates.
+    """Return the parameter that stands for each dimension in parallel coordinates.
 
     Where one has both numbers and text, such as None, MLflow drops the runs of the rarer kind. So
     that dimension gets a second parameter, which is all text.

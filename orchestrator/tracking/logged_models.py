@@ -43,7 +43,7 @@ class LoggedModels:
         return {point.key: point.value for point in points}
 
     def update(self, run_id: str, tags: Mapping[str, str | None], points: list[Metric]) -> None:
-        """None removes a tag. The points are its run's own, so that run gains no second one."""
+        """Set tags and scores. None removes a tag. The points are the run's, so it gains none."""
         client, model_id = self._client, self.by_run[run_id].model_id
         if linked := [Metric(p.key, p.value, p.timestamp, p.step, model_id) for p in points]:
             client.log_batch(run_id, linked, synchronous=True)

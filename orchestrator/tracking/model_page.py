@@ -34,7 +34,7 @@ def is_ours(description: str) -> bool:
 
 
 def description(saved: Path, record: Record, uri: str, run_id: str, is_superseded: bool) -> str:
-    """In Markdown. Indented blocks keep the user's names as text."""
+    """Describe a model in Markdown. Indented blocks keep the user's names as text."""
     trust = "" if record.method in REGISTERED else f", model_config={ {'method': record.method}!r}"
     lines = [
         "import mlflow, numpy as np",

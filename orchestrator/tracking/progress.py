@@ -17,7 +17,7 @@ def count_text(statuses: Iterable[str | None], total: int, unit: str = "") -> st
 
 
 def progress_of(results: Results, is_running: bool) -> tuple[str, str]:
-    """Its run's name and status."""
+    """Return the name and status of the run that shows the study's progress."""
     statuses = [record.status for _, record in results.recorded]
     total = count_trials(results.plan)
     if results.complete:

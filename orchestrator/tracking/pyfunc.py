@@ -63,7 +63,7 @@ class Predictor:
         return Dataset(views, view_names=names)
 
     def _by_column_names(self, frame: Any) -> dict[str, np.ndarray]:
-        """The views of a DataFrame that has the training table's columns, or else none."""
+        """Return the views of a DataFrame that has the training table's columns, or else none."""
         read_as, signature = self.model.read_as, self.model.signature
         given = {name.strip().casefold() for name in frame.columns if isinstance(name, str)}
         known = [(f.name, f.repeat) for view in read_as.features.values() for f in view]

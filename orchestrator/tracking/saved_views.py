@@ -45,7 +45,7 @@ _LINE_CHART = {
 
 
 def view_tags(plan: Plan) -> dict[str, str]:
-    """The experiment's tags that hold the views."""
+    """Return the experiment's tags that hold the views."""
     metric = plan.metric
     names = (f"{metric}.mean", f"{metric}.std", "n", f"test.{metric}", f"val.{metric}")
     columns = [f"metrics.`{safe_key(name)}`" for name in names]

@@ -78,7 +78,7 @@ class Tracker:
 
     @property
     def is_busy(self) -> bool:
-        """With a long step that is no stall. An upload has its own time limit, and two tries."""
+        """Whether a long step runs that is no stall. An upload has its own limit, and two tries."""
         experiment = self.experiment
         return self.preparing or bool(experiment and experiment.is_uploading and self._failures < 2)
 

@@ -95,7 +95,7 @@ def _say_link(
 
 
 def _route_to_runs(base_url: str, token: str, study_name: str) -> str | None:
-    """The UI knows an experiment by its number, which only the server can tell."""
+    """Link to the experiment by its number, which only the server can tell."""
     quieten_mlflow()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException

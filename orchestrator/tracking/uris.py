@@ -17,7 +17,7 @@ _SQLITE = "sqlite:///"
 
 
 def resolve_uri(configured: str | None, out: Path) -> str:
-    """The study's `tracking.uri`, else MLFLOW_TRACKING_URI, else SQLite under `out`."""
+    """Return the study's `tracking.uri`, else MLFLOW_TRACKING_URI, else SQLite under `out`."""
     return with_password(configured or os.environ.get("MLFLOW_TRACKING_URI") or default_uri(out))
 
 
@@ -30,7 +30,7 @@ def sqlite_uri(path: Path) -> str:
 
 
 def absolute_uri(uri: str) -> str:
-    """The same tracker, from any folder."""
+    """Return the same tracker, from any folder."""
     if not uri.startswith(_SQLITE):
         return uri
     path, mark, query = uri.removeprefix(_SQLITE).partition("?")

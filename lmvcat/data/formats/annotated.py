@@ -106,7 +106,7 @@ def _convert(reason: str, code: str) -> InputError:
 
 
 def _refuse_axis(path: Path, axis: int) -> None:
-    """Only with axis 0 are a MuData file's members views of the same samples."""
+    """Refuse a MuData file whose members are not views of the same samples."""
     whole = f"import mudata; whole = mudata.read_h5mu({str(path)!r})"
     if axis == 1:
         reason = "This MuData file has axis 1: its members are batches of samples, and no views."

@@ -45,7 +45,7 @@ def parse_table(text: str) -> Table:
 
 
 def read_label_names(path: Path) -> list[str]:
-    """The attributes that Mulan's XML file lists."""
+    """Return the attributes that Mulan's XML file lists."""
     try:
         elements = ElementTree.parse(path).iter()
     except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
@@ -57,7 +57,7 @@ def read_label_names(path: Path) -> list[str]:
 
 
 def _attribute(number: int, line: str) -> tuple[str, str | list[str]]:
-    """Its name, and REAL, STRING or its values."""
+    """Parse an attribute into its name, and REAL, STRING or its values."""
     if (match := _ATTRIBUTE.fullmatch(line)) is None:
         raise _bad_line(number, f"should start with @attribute, not '{shortened(line)}'")
     name, kind = match[1], match[2]
@@ -92,7 +92,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _value(cell: str) -> str:
-    """Its text, which is empty for `?`."""
+    """Return a cell's text, which is empty for `?`."""
     if "'" in cell or '"' in cell:
         if re.fullmatch(_QUOTED, cell):
             text = re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), cell[1:-1])
@@ -103,7 +103,7 @@ def _value(cell: str) -> str:
 
 
 def _row(number: int, line: str, width: int) -> Iterable[tuple[int, str]]:
-    """Its columns, each with its text."""
+    """Parse a row into its columns, each with its text."""
     is_sparse = line[0] == "{"
     with suppress(ValueError):
         cells = _cells(line)

@@ -82,7 +82,7 @@ def usual_width(sample: list[Record]) -> int:
 
 
 def _most_regular(lines: list[str]) -> str:
-    """The mark that splits the most rows into the same number of cells."""
+    """Return the mark that splits the most rows into the same number of cells."""
     filled = Grid(lines, ",").first_lines()
     if not filled:
         return ","

@@ -20,7 +20,7 @@ _COMPLEX = 0x800
 
 
 def unpacked_size(path: Path) -> int:
-    """The bytes that the variables take once they are unpacked."""
+    """Return the bytes that the variables take once they are unpacked."""
     size, total = path.stat().st_size, 0
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
@@ -66,7 +66,7 @@ def _check_matrix(file: BinaryIO, order: str, start: int, end: int) -> None:
 
 
 def _elements(file: BinaryIO, order: str, start: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """Each element's type, and where its content starts and ends."""
+    """Yield each element's type, and where its content starts and ends."""
     while start + 8 <= end:
         file.seek(start)
         kind, length = struct.unpack(f"{order}II", file.read(8))

@@ -23,7 +23,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def parse_number(text: str, decimal: str) -> float | None:
-    """The value, NaN for a mark of absence, or None for anything else."""
+    """Return the value, NaN for a mark of absence, or None for anything else."""
     text = text.lower().replace("\N{MINUS SIGN}", "-")
     if text in _WORDS:
         return _WORDS[text]
@@ -38,7 +38,7 @@ def is_number(text: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[tuple[str, str]]) -> str:
-    """The mark that the first telling cell shows. Each cell comes with its place."""
+    """Return the mark that the first telling cell shows. Each cell comes with its place."""
     doubtful = None
     for text, place in cells:
         point, comma = parse_number(text, "."), parse_number(text, ",")

@@ -13,7 +13,7 @@ from lmvcat.errors import InputError
 
 
 def read_variables(path: Path) -> dict[str, Any]:
-    """The arrays by name. Text becomes a list of strings."""
+    """Return the arrays by name. Text becomes a list of strings."""
     with parsing("NPZ file", "copy it again, or write it again with numpy.savez"):
         with zipfile.ZipFile(path) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]

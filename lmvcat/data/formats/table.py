@@ -111,7 +111,7 @@ class Table:
                 yield self.columns[column][row], self.place(int(row), column)
 
     def numbers(self, column: int) -> np.ndarray:
-        """The column as floats, with NaN where it is empty."""
+        """Return the column as floats, with NaN where it is empty."""
         return self._parse(column, self.decimal or ".")
 
     def _parse(self, column: int, decimal: str) -> np.ndarray:

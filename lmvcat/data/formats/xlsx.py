@@ -20,7 +20,7 @@ _LAST_ROW = 1_048_576
 
 
 def read_sheets(path: Path, decimal: str | None) -> dict[str, Grid]:
-    """The sheets that hold anything. A formula gives the value that Excel last saved."""
+    """Return the sheets that hold anything. A formula gives the value that Excel last saved."""
     with parsing("Excel workbook", "save it again as .xlsx, with no password"):
         with zipfile.ZipFile(path) as archive:
             require_memory(2 * sum(part.file_size for part in archive.infolist()), "Its sheets")

@@ -99,7 +99,7 @@ def _is_nominal_id(table: Table, column: int) -> bool:
 
 
 def feature_columns(table: Table, free: list[int], request: Request, where: str = "") -> list[int]:
-    """The free columns, less those that hold text or nothing."""
+    """Return the free columns, less those that hold text or nothing."""
     if ids := [column for column in free if is_further_id(table, column)]:
         request.notes.append(f"{where}Ids are left out: {commas(map(table.title, ids))}.")
     free = [column for column in free if column not in ids]

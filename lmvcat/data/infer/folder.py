@@ -166,7 +166,7 @@ def _vector(file: File) -> Any:
 
 
 def _by_part(files: list[File], request: Request) -> tuple[list[File], dict[str, list[File]]]:
-    """The files that have all rows, and those of each part, with stems that name no part."""
+    """Return the files that have all rows, and those of each part, with stems that name no part."""
     marked: dict[str, list[File]] = defaultdict(list)
     unmarked = []
     for file in files:

@@ -19,7 +19,7 @@ _FEWEST_SUBJECTS = 3  # fewer cannot be split, and are more likely a kind than a
 
 
 def named(option: object, names: list[str]) -> int | None:
-    """The position of the one name that an option gives in full."""
+    """Return the position of the one name that an option gives in full."""
     if option in names:
         return names.index(str(option))
     wanted = plain(option) if isinstance(option, str) else ""
@@ -53,7 +53,7 @@ def read_column(table: Table, column: int) -> list[str]:
 
 
 def take_variable(spare: Variables, request: Request) -> list[str] | None:
-    """The variable that the option names, or that `save_dataset` wrote."""
+    """Return the variable that the option names, or that `save_dataset` wrote."""
     stored = spare.pop("row_groups", None) if "samples_in" in spare else None
     if not (option := request.options.groups):
         return stored if option is None else None
@@ -78,7 +78,7 @@ def spelled_alike(groups: list[str]) -> list[str]:
 
 
 def warn_of_subjects(table: Table, taken: Collection[int | None], request: Request) -> None:
-    """Of a column that is named like a subject's id and repeats, where no groups are named."""
+    """Warn of a repeating column that is named like a subject's id, unless `groups` is set."""
     if request.options.groups is not None or not table.has_header:
         return
     for column, name in enumerate(table.names):

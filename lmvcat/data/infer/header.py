@@ -97,7 +97,7 @@ def _names_a_role(cells: list[str]) -> bool:
 
 
 def with_numbered_header(table: Table) -> Table:
-    """The table, with the first row of its data as the header."""
+    """Return the table, with the first row of its data as the header."""
     assert table.blank is not None
     first = int(table.blank.argmin())
     body = table.take(np.arange(first + 1, len(table)))
@@ -178,7 +178,7 @@ def _is_numbered(columns: list[tuple[str, list[str]]]) -> bool:
 
 
 def longest_count(cells: list[str]) -> int:
-    """The longest run, if the cells count up from 0 time and again; otherwise 0."""
+    """Return the longest run, if the cells count up from 0 time and again; otherwise 0."""
     longest = expected = 0
     if sum(map(str.isdigit, cells)) > len(cells) / 2:  # a column's format reaches its header too
         cells = [re.sub(r"(?i)(?<=\d)(\.0+)?(e\+0+)?$", "", cell) for cell in cells]

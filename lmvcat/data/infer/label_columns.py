@@ -35,7 +35,7 @@ def declared_labels(table: Table, request: Request) -> list[int] | None:
 
 
 def find_labels(table: Table, free: list[int]) -> list[int]:
-    """The columns that are named as labels: `tags`, or `label_a`, `label_b` and so on."""
+    """Return the columns that are named as labels: `tags`, or `label_a`, `label_b` and so on."""
     named = [c for c in free if table.has_header and means_labels([*words(table.names[c]), ""][0])]
     named += [c for c in free if table.has_header and means_labels(table.names[c])]
     groups: dict[str, list[int]] = defaultdict(list)
@@ -81,7 +81,7 @@ def without_repeats(table: Table, columns: list[int]) -> list[int]:
 
 
 def repeats(table: Table, free: list[int], labels: CodedLabels) -> list[int]:
-    """The free columns that are the labels again, by name and values or by values alone."""
+    """Return the free columns that are the labels again, by name and values or by values alone."""
     values = labels.values
     if values.ndim == 1:
         named = [c for c in free if table.has_header and mentions_labels(table.names[c])]

@@ -14,7 +14,7 @@ from lmvcat.errors import InputError
 
 
 def find(files: list[File], request: Request) -> tuple[dict[str, File], Request]:
-    """Each mask's file, by option or by its name, and the request without those options."""
+    """Return each mask's file, by option or by its name, and the request without those options."""
     found = {}
     views = named_files(request.options.views, files)
     for option in ("view_mask", "label_mask") if len(files) > 1 else ():

@@ -35,7 +35,7 @@ class File:
     """With the name of its part, if `stem` lost that."""
 
     def inner_names(self) -> list[str]:
-        """The names of its columns or variables."""
+        """Return the names of its columns or variables."""
         if isinstance(self.content, Table):
             return self.content.names
         return [*self.content] if isinstance(self.content, dict) else []
@@ -116,7 +116,7 @@ def _alone(file: File, request: Request, needs_labels: bool) -> Parts:
 
 
 def _roles(files: list[File], request: Request) -> list[tuple[File, str | None]]:
-    """The files to read, each with its view's name, or None for the labels."""
+    """Return the files to read, each with its view's name, or None for the labels."""
     options = request.options
     sheets = [file for file in files if file.kind == "sheet"]
     files = [file for file in files if file not in sheets]
@@ -221,7 +221,7 @@ def _matrices(file: File) -> list[Any]:
 
 
 def row_counts(file: File) -> set[int]:
-    """The numbers of rows that the file may have."""
+    """Return the numbers of rows that the file may have."""
     if isinstance(file.content, Table):
         return {len(file.content), len(file.content.without_blank_rows())}
     if isinstance(file.content, Parts):

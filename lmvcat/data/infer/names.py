@@ -25,7 +25,7 @@ def words(name: str) -> list[str]:
 
 
 def plain(name: str) -> str:
-    """The name without letter case, spaces and punctuation."""
+    """Return the name without letter case, spaces and punctuation."""
     return "".join(words(name))
 
 

@@ -96,7 +96,7 @@ def _without(columns: list[int], taken: set[int] | set[int | None]) -> list[int]
 
 
 def _stated_views(table: Table, request: Request) -> dict[str, list[int]]:
-    """The views that an option names, or else those that a trained model needs."""
+    """Return the views that an option names, or else those that a trained model needs."""
     if request.options.views is not None:
         return select_views(request.options.views, table.names)
     names = [(feature.name, feature.repeat) for view in request.wanted.values() for feature in view]

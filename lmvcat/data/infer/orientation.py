@@ -28,7 +28,7 @@ def orient(
     request: Request,
     expected_rows: int | None = None,
 ) -> tuple[int, list[Any], list[Any]]:
-    """The number of samples, the views and the labels (one matrix or none), all turned.
+    """Return the number of samples, the views and the labels (one matrix or none), all turned.
 
     `lie` says whether samples are the views' rows or columns, where that is known.
     """

@@ -112,7 +112,7 @@ def are_equal(first: Any, second: Any) -> bool:
 
 
 def _view_items(options: ReaderOptions, names: list[str]) -> list[str | int]:
-    """The items of the option that name variables. Numbers select columns instead."""
+    """Return the items of the option that name variables. Numbers select columns instead."""
     option = options.views
     selections = option.values() if isinstance(option, dict) else [option]
     items = [item for selection in selections for item in items_of(selection, names)]
@@ -205,7 +205,7 @@ def _matrix_readings(
 
 
 def _lengths(labels: Any) -> set[int]:
-    """The numbers of rows that the labels allow."""
+    """Return the numbers of rows that the labels allow."""
     if is_text(labels):
         return {len(labels)}
     shape = getattr(labels[0] if is_cell(labels) else labels, "shape", ())

@@ -169,7 +169,7 @@ def _is_row_count(member: Member) -> bool:
 
 
 def _ids(member: Member) -> dict[str, str]:
-    """The ids as written, under keys that are the same for 7, 007 and 7.0."""
+    """Return the ids as written, under keys that are the same for 7, 007 and 7.0."""
     table, column = member.table, member.id_column
     assert column is not None
     ids: dict[str, str] = {}

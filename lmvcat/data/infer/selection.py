@@ -15,7 +15,7 @@ _RANGE = re.compile(r"([0-9]{1,9})(?:\s*(?:-|:|\.\.)\s*([0-9]{1,9})?)?")
 
 
 def select(selection: Selection | None, names: Sequence[str], option: str) -> list[int]:
-    """The positions in `names` that `selection` picks, in its order."""
+    """Return the positions in `names` that `selection` picks, in its order."""
     picked: list[int] = []
     for item in items_of(selection, names):
         found = matches(item, names)
@@ -32,7 +32,7 @@ def select(selection: Selection | None, names: Sequence[str], option: str) -> li
 def select_views(
     selection: Selection | dict[str, Selection], names: Sequence[str]
 ) -> dict[str, list[int]]:
-    """Each view's name and columns."""
+    """Return each view's name and columns."""
     if not isinstance(selection, dict):
         items = items_of(selection, names)
         titles = [str(item).strip("*_.- ") for item in items]

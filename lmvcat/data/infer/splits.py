@@ -92,7 +92,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
 
 
 def _paired(first: Parts, part: Parts, name: str, request: Request) -> Parts:
-    """The part, with its views in the order of the first part's."""
+    """Return the part, with its views in the order of the first part's."""
     if (ordered := _in_order_of(first, part)) is not None:
         return ordered
     if len(part.views) == len(first.views):  # or else the widths tell what is wrong

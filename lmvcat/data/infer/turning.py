@@ -198,7 +198,7 @@ def _odd_names(names: list[str]) -> list[str]:
 
 
 def _at_the_ends(names: list[str], is_marked: list[bool]) -> list[str]:
-    """The marked names, if they are few, and none stands between two others."""
+    """Return the marked names, if they are few, and none stands between two others."""
     others = [index for index, marked in enumerate(is_marked) if not marked]
     if 2 * len(others) <= len(names) or others[-1] - others[0] >= len(others):
         return []

@@ -116,7 +116,7 @@ def _whole(spare: Variables, request: Request, setting: Setting) -> Parts:
 
 
 def _marked(variables: Variables) -> dict[str, dict[str, str]]:
-    """For each part, its variables' names under those names less `train` or `test`."""
+    """Return, for each part, its variables' names under those names less `train` or `test`."""
     marked: dict[str, dict[str, str]] = {}
     for name in variables:
         found = splits.part_of_variable(name)

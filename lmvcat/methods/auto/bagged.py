@@ -25,7 +25,7 @@ class Bagged:
 
 
 def to_arrays(members: list[Bagged]) -> Arrays:
-    """With each one's method and parameters, so that a later `auto` may choose other members."""
+    """Store the members with their methods and parameters, which a later `auto` may not choose."""
     listed = []
     arrays: Arrays = {}
     for number, member in enumerate(members):
@@ -33,7 +33,7 @@ def to_arrays(members: list[Bagged]) -> Arrays:
         params = first.params.model_dump(mode="json")
         listed.append([member.label, first.registered_name, params, len(member.models)])
         for bag, model in enumerate(member.models):
-            arrays |= {f"{number}.{bag}.{name}": own for name, own in model.state().items()}
+            arrays |= {f"{number}.{bag}.{name}": array for name, array in model.state().items()}
     return arrays | {"members": as_array(listed)}
 
 
@@ -55,5 +55,7 @@ def as_array(value: object) -> np.ndarray:
 
 def under(prefix: str, arrays: Arrays) -> Arrays:
     return {
-        name.removeprefix(prefix): own for name, own in arrays.items() if name.startswith(prefix)
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
     }

@@ -77,7 +77,7 @@ def line_up_for(train: Dataset, rows: int, networks: bool | None, loop: dict[str
 
 
 def held_out_rows(train: Dataset, line_up: LineUp, seed: int) -> list[np.ndarray]:
-    """Those of each bag. Its members learn from all the others."""
+    """Choose the rows that each bag holds out. Its members learn from all the others."""
     rows, groups = np.arange(len(train)), train.group_numbers()
     is_labelled = train.known_labels()[1].sum(axis=1) > 0
     count = len(np.unique((rows if groups is None else groups)[is_labelled]))

@@ -92,7 +92,7 @@ class Auto(Composite):
         stack = stack._replace(calibrations=stack.calibrations[used], weights=stack.weights[used])
         self._take(stack, [training.trained[number] for number in used.tolist()])
         self.arrays = to_arrays(self._bagged) | {"diagnostics": as_array(self._found)}
-        self.arrays |= {f"stack.{name}": own for name, own in stack._asdict().items()}
+        self.arrays |= {f"stack.{name}": array for name, array in stack._asdict().items()}
         self.remember(train)
         return self
 
@@ -115,7 +115,7 @@ class Auto(Composite):
 
 
 def _unnamed(data: Dataset) -> Dataset:
-    """For the members, which keep no names of columns: `auto` checks those, once."""
+    """Drop the columns' names, which `auto` checks once for all its members."""
     rows = copy.copy(data)
     rows.read_as = data.read_as.model_copy(update={"features": {}, "zero_rows": None})
     return rows

@@ -34,9 +34,11 @@ class Stack(NamedTuple):
     def fit(cls, train: Dataset, bags: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> Self:
         """Each member's `scores` are of the bags' held-out rows, one bag after another."""
         every_label, every_known = train.known_labels()
-        labels, known = (own[np.concatenate(bags)] for own in (every_label, every_known))
+        labels, known = (array[np.concatenate(bags)] for array in (every_label, every_known))
         odds = log_odds(every_label.sum(axis=0, dtype=np.float64), every_known.sum(axis=0))
-        calibrations = np.array([_calibration(_inputs(own, odds), labels, known) for own in scores])
+        calibrations = np.array(
+            [_calibration(_inputs(member_scores, odds), labels, known) for member_scores in scores]
+        )
         stack = cls(
             odds,
             calibrations,
@@ -45,12 +47,17 @@ class Stack(NamedTuple):
             _START,
             np.array(train.task == "classes"),
         )
-        errors = [(stack._calibrated(n, own) - labels)[known] for n, own in enumerate(scores)]
+        errors = [
+            (stack._calibrated(n, member_scores) - labels)[known]
+            for n, member_scores in enumerate(scores)
+        ]
         stack = stack._replace(weights=_weights(np.array(errors), len(labels)))
         mean = stack._mean(scores[n] for n in np.flatnonzero(stack.weights).tolist())
         related = [
-            stack._related(own, _together(*(np.delete(a, bag, 0) for a in train.known_labels())))
-            for bag, own in zip(
+            stack._related(
+                member_scores, _together(*(np.delete(a, bag, 0) for a in train.known_labels()))
+            )
+            for bag, member_scores in zip(
                 bags, np.split(mean, np.cumsum([*map(len, bags)])[:-1]), strict=True
             )
         ]
@@ -58,20 +65,24 @@ class Stack(NamedTuple):
         return stack._replace(second_level=_calibration(inputs, labels, known))
 
     def probabilities(self, scores: Iterable[np.ndarray]) -> np.ndarray:
-        """From the scores of the members that have weight."""
+        """Combine the scores of the members that have weight."""
         mean = self._mean(scores)
         inputs = [*_inputs(mean, self.odds), self._related(mean, self.together)]
         return self._squashed(inputs, self.second_level)
 
     def _mean(self, scores: Iterable[np.ndarray]) -> np.ndarray:
         members = zip(np.flatnonzero(self.weights).tolist(), scores, strict=True)
-        return np.asarray(sum(self.weights[n] * self._calibrated(n, own) for n, own in members))
+        return np.asarray(
+            sum(
+                self.weights[n] * self._calibrated(n, member_scores) for n, member_scores in members
+            )
+        )
 
     def _calibrated(self, member: int, scores: np.ndarray) -> np.ndarray:
         return self._squashed(_inputs(scores, self.odds), self.calibrations[member])
 
     def _squashed(self, inputs: list[np.ndarray], factors: np.ndarray) -> np.ndarray:
-        terms = (own * factor for own, factor in zip(inputs, factors, strict=True))
+        terms = (term * factor for term, factor in zip(inputs, factors, strict=True))
         found = sigmoid(np.asarray(sum(terms)))
         return found / found.sum(axis=1, keepdims=True) if self.are_classes else found
 
@@ -93,7 +104,7 @@ def _together(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def _calibration(inputs: list[np.ndarray], labels: np.ndarray, known: np.ndarray) -> np.ndarray:
     """One penalised logistic regression for all labels, by Newton's method (Platt, 1999)."""
-    design = np.stack([np.broadcast_to(own, known.shape)[known] for own in inputs], axis=1)
+    design = np.stack([np.broadcast_to(term, known.shape)[known] for term in inputs], axis=1)
     truth, start, penalties = labels[known], _START[: len(inputs)], _PENALTIES[: len(inputs)]
 
     def loss(factors: np.ndarray) -> float:
@@ -117,7 +128,7 @@ def _calibration(inputs: list[np.ndarray], labels: np.ndarray, known: np.ndarray
 
 
 def _weights(errors: np.ndarray, n_rows: int) -> np.ndarray:
-    """The mean with the least squared error. `errors` is members x known entries."""
+    """Return the mean with the least squared error. `errors` is members x known entries."""
     from scipy.optimize import nnls
 
     products = errors @ errors.T

@@ -68,9 +68,9 @@ class GraphAttention(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, vectors: Tensor, graph: Tensor) -> Tensor:
-        """From c x inputs to c x d."""
-        own, other = widened(self.score @ self.weight @ vectors.T)
-        scores = functional.leaky_relu(own[:, None] + other, 0.2)  # c x c
+        """Map c x inputs to c x d."""
+        as_source, other = widened(self.score @ self.weight @ vectors.T)
+        scores = functional.leaky_relu(as_source[:, None] + other, 0.2)  # c x c
         # A finite floor, so that a label with no neighbour attends to all alike.
         attention = self.dropout(torch.where(graph > 0, scores, -1e15).softmax(dim=1))
         if vectors.shape[1] < len(self.weight):  # the cheaper order

@@ -50,7 +50,7 @@ def label_input(targets: np.ndarray) -> np.ndarray:
 def batch_loss(
     weights: Tensors, features: Tensor, labels_in: Tensor, targets: Tensor, ranking_weight: float
 ) -> Tensor:
-    """The sum over the batch, without the weight decay."""
+    """Return the sum over the batch, without the weight decay."""
     feature_codes = _run(weights, "feature_encoder", features).sigmoid() - 0.5  # n x k
     label_codes = _run(weights, "label_encoder", labels_in).sigmoid() - 0.5  # n x k
     identity = torch.eye(label_codes.shape[1])
@@ -62,7 +62,7 @@ def batch_loss(
 
 
 def ranking_loss(scores: Tensor, targets: Tensor) -> Tensor:
-    """The sum over rows of the mean of exp(-5 (positive - negative)), which factorises."""
+    """Return the sum over rows of the mean of exp(-5 (positive - negative)), which factorises."""
     positive, negative = targets > 0, targets < 0
     pairs = (positive.sum(dim=1) * negative.sum(dim=1)).clamp(min=1)
     raised = (SHARPNESS * scores).exp()

@@ -137,10 +137,10 @@ class Network(nn.Module):
         fused = out.joint.sample(self.training)  # n x d
         if self.private:
             out.private = Gaussian.of(presence.encode(self.private, views))  # n x m x d
-            own = out.private.sample(self.training)
-            fused = fused * presence.mean(own).sigmoid()
+            private = out.private.sample(self.training)
+            fused = fused * presence.mean(private).sigmoid()
             out.error = reconstruction(
-                self.decoder, torch.cat([own, codes], dim=2), views, presence, per_view=True
+                self.decoder, torch.cat([private, codes], dim=2), views, presence, per_view=True
             )
         if self.gin and self.gate:
             out.labels = self.gin(self.graph)

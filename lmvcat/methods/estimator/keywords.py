@@ -108,9 +108,9 @@ def _arguments(classifier: type) -> Iterator[inspect.Parameter]:
 def _kind_of_number(argument: inspect.Parameter, constraints: Any) -> str | None:
     """In JSON Schema's words. None where it takes both kinds, or nothing says."""
     if isinstance(constraints, list):
-        types = [getattr(own, "type", own) for own in constraints]
-        numbers = [own for own in types if isinstance(own, type) and issubclass(own, Real)]
-        kinds = {issubclass(own, Integral) for own in numbers}
+        types = [getattr(constraint, "type", constraint) for constraint in constraints]
+        numbers = [type_ for type_ in types if isinstance(type_, type) and issubclass(type_, Real)]
+        kinds = {issubclass(number, Integral) for number in numbers}
     else:  # as text, since an annotation may name what only type checkers import
         words = re.findall(r"\b(?:int|float)\b", str(argument.annotation))
         kinds = {word == "int" for word in words}
@@ -142,4 +142,4 @@ def _with_number_keys(value: Any) -> Any:
     """JSON has made text of those in `class_weight: {0: 1, 1: 5}`."""
     if not isinstance(value, dict):
         return value
-    return {int(k) if k.isdecimal() else k: _with_number_keys(own) for k, own in value.items()}
+    return {int(k) if k.isdecimal() else k: _with_number_keys(inner) for k, inner in value.items()}

@@ -20,7 +20,7 @@ def is_installed(cls: type) -> bool:
 
 
 def public_module(cls: type) -> str:
-    """The shortest that offers it, since a library may move its private modules."""
+    """Return the shortest that offers it, since a library may move its private modules."""
     parts = cls.__module__.split(".")
     names = (".".join(parts[:length]) for length in range(1, len(parts)))
     offering = (name for name in names if getattr(sys.modules.get(name), cls.__name__, 0) is cls)

@@ -74,9 +74,9 @@ class Logistic(_Linear):
         inputs = table if factor is None else factor.astype(np.float32)
         arrays, C = _blank(train, inputs.shape[1]), self.params.scaled_C / sum(train.view_dims)
         for labels, rows, values in each:
-            own = LogisticRegression(C=C, max_iter=_MOST_STEPS).fit(inputs[rows], values)
-            last = labels[-len(own.coef_) :]  # the first of two classes keeps the logit 0
-            arrays["weights"][last], arrays["bias"][last] = own.coef_, own.intercept_
+            model = LogisticRegression(C=C, max_iter=_MOST_STEPS).fit(inputs[rows], values)
+            last = labels[-len(model.coef_) :]  # the first of two classes keeps the logit 0
+            arrays["weights"][last], arrays["bias"][last] = model.coef_, model.intercept_
             arrays["learned"][labels] = True
             self.on_progress()
         if factor is not None:
@@ -118,9 +118,9 @@ class Lasso(_Linear):
     def learn(self, table: np.ndarray, train: Dataset, seed: int) -> dict[str, np.ndarray]:
         arrays = _blank(train, table.shape[1])
         for target in targets(train, join_classes=False):
-            (label,), (columns, own) = target.labels, self._solve(table, target, seed)
-            arrays["weights"][label, columns] = own.coef_[0]
-            arrays["bias"][label], arrays["learned"][label] = own.intercept_[0], True
+            (label,), (columns, coefficients) = target.labels, self._solve(table, target, seed)
+            arrays["weights"][label, columns] = coefficients.coef_[0]
+            arrays["bias"][label], arrays["learned"][label] = coefficients.intercept_[0], True
             self.on_progress()
         return arrays
 
@@ -129,7 +129,7 @@ class Lasso(_Linear):
         from sklearn.linear_model import LogisticRegression
 
         _, rows, values = target
-        own = LogisticRegression(
+        model = LogisticRegression(
             C=self.params.C,
             l1_ratio=1,
             solver="liblinear",
@@ -144,7 +144,7 @@ class Lasso(_Linear):
             pull[columns] = 0
             strongest = np.argsort(-pull, kind="stable")[: max(_FIRST_FEATURES, len(columns))]
             if len(columns) and not len(strongest := strongest[pull[strongest] > 1]):
-                return columns, own
+                return columns, model
             columns = np.union1d(columns, strongest)
             inputs = table[np.ix_(rows, columns)]
-            residuals[rows] = values - own.fit(inputs, values).predict_proba(inputs)[:, 1]
+            residuals[rows] = values - model.fit(inputs, values).predict_proba(inputs)[:, 1]

@@ -69,15 +69,15 @@ class _SharedAttention:
 
     def of_rows(self) -> Tensor:
         """What each fused token gathers from itself and the class tokens, n x d."""
-        own = (self.row_queries * self.row_keys).sum(dim=2).T[:, :, None]  # h x n x 1
-        scores = torch.cat([own, _scores(self.row_queries, self.class_keys)], dim=2)
+        self_scores = (self.row_queries * self.row_keys).sum(dim=2).T[:, :, None]  # h x n x 1
+        scores = torch.cat([self_scores, _scores(self.row_queries, self.class_keys)], dim=2)
         weights = self.dropout(scores.softmax(dim=2))  # h x n x (1 + c)
         to_own, to_classes = weights.split([1, len(self.class_keys)], dim=2)
         mixed = to_own.transpose(0, 1) * self.row_values + _mix(to_classes, self.class_values)
         return mixed.flatten(1)
 
     def among_classes(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The class tokens' softmax over each other, in parts.
+        """Return the class tokens' softmax over each other, in parts.
 
         They are its numerators, h x c x c, their sums, c x h, and the scores' log-sum-exp, c x h.
         """

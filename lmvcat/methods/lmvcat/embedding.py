@@ -32,7 +32,7 @@ class Embedding(nn.Module):
         self.dropout = Dropout(sizes.embedding_dropout)
 
     def forward(self, views: Sequence[Tensor]) -> Tensor:
-        """Each view's rows x features -> t x d."""
+        """Map each view's rows x features to t x d."""
         tokens = [
             second(self.dropout(functional.gelu(first(self.input_dropout(view)))))
             for view, first, second in zip(views, self.first, self.second, strict=True)

@@ -22,7 +22,7 @@ def principal_components(rows: Tensor) -> Tensor:
 
 
 def reconstruction_loss(decoded: Tensor, components: Tensor, present: Tensor) -> Tensor:
-    """The mean squared error over present views. The shapes are n x m x k, and n x m."""
+    """Return the mean squared error over present views. The shapes are n x m x k, and n x m."""
     errors = (decoded - components).square().mean(dim=2)
     return (errors * present).sum() / present.sum()
 

@@ -61,7 +61,7 @@ class ConcaveConvex:
         return Point(scores, value, residual + self.rank_weight * self.groups.unstack(slopes))
 
     def bound_gradient(self) -> np.ndarray:
-        """The gradient, in the weights, of the convex part less the tangent."""
+        """Return the gradient, in the weights, of the convex part less the tangent."""
         return self.design.T @ (self.point.gradient - self.tangent).astype(self.design.dtype)
 
     def round(self, steps: int) -> float:

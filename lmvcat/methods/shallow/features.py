@@ -29,7 +29,7 @@ class Views:
         return np.hstack(self.features)
 
     def present_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each view, the numbers of the rows that have it, and their features."""
+        """Yield, for each view, the numbers of the rows that have it, and their features."""
         for features, has_view in zip(self.features, self.present.T, strict=True):
             yield np.flatnonzero(has_view), features[has_view]
 
@@ -85,7 +85,7 @@ def apply_pca(data: Dataset, scaling: Scaling, arrays: Arrays, *, unit: bool) ->
 
 
 def learn_shift(train: Dataset, scaling: Scaling) -> Arrays:
-    """For each view, what makes its columns non-negative."""
+    """Return, for each view, what makes its columns non-negative."""
     arrays = {}
     for number, rows in enumerate(_present_rows(train, scaling)):
         arrays[f"view{number}.floor"] = rows.min(axis=0, initial=0)

@@ -107,7 +107,7 @@ class GroupLasso:
 
 
 def _adder(group_of_item: np.ndarray) -> Any:
-    """The sparse matrix, groups x items, that adds up each group's items."""
+    """Return the sparse matrix, groups x items, that adds up each group's items."""
     from scipy.sparse import csr_array
 
     items = np.arange(len(group_of_item))

@@ -72,7 +72,7 @@ class JointFactorisation:
         return (codes.T @ features).T, self.bases[index] @ (codes.T @ codes)
 
     def code_forces(self) -> tuple[np.ndarray, np.ndarray]:
-        """The same for the codes."""
+        """Return the same for the codes."""
         decoder = self.predictor @ self.correlations  # k x c
         plus, minus = np.maximum(decoder, 0), np.maximum(-decoder, 0)
         raised, lowered = self.known * (self.codes @ plus), self.known * (self.codes @ minus)
@@ -115,7 +115,7 @@ class JointFactorisation:
 
 
 def encode(views: Views, bases: list[np.ndarray]) -> np.ndarray:
-    """The non-negative codes (n x k) that best rebuild each row's present views."""
+    """Return the non-negative codes (n x k) that best rebuild each row's present views."""
     from scipy.optimize import nnls
 
     bases = [basis.astype(np.float64) for basis in bases]

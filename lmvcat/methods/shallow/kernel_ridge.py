@@ -167,7 +167,7 @@ class _Exact:
         return cho_solve((self._factor, True), targets, check_finite=False)
 
     def leave_one_out(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each row's scores under the last solve, had that row not been in it."""
+        """Return each row's scores under the last solve, had that row not been in it."""
         from scipy.linalg.lapack import dtrtri
 
         inverse = dtrtri(self._factor, lower=True)[0]
@@ -204,13 +204,13 @@ class _Nystrom:
         return scores
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """In float64, since C'C squares the condition number."""
+        """Yield blocks of rows in float64, since C'C squares the condition number."""
         for block in blocks(len(self._columns)):
             yield block, self._columns[block].astype(np.float64)
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:
-    """The lower factor, in place if `matrix` is in Fortran order."""
+    """Return the lower factor, in place if `matrix` is in Fortran order."""
     from scipy.linalg import cholesky
 
     try:

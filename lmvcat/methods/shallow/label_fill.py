@@ -34,11 +34,11 @@ def _over_labels(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> n
 def _over_rows(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> np.ndarray:
     """The same steps, with each label's weights written as a sum of the design's rows. A step
     then costs the square of the rows, and grows only linearly with the labels."""
-    gram, own = design @ design.T, design[:, : known.shape[1]]
+    gram, label_columns = design @ design.T, design[:, : known.shape[1]]
     fitted, direction, change = (np.zeros_like(missed) for _ in range(3))
     residual, first, last = missed.copy(), 0.0, np.inf
     for _ in range(_STEPS):
-        scores = gram @ residual - own * np.einsum("ij,ij->j", own, residual)
+        scores = gram @ residual - label_columns * np.einsum("ij,ij->j", label_columns, residual)
         size = inner(residual, scores)
         first = first or size
         if size <= _TOLERANCE**2 * first:

@@ -43,7 +43,7 @@ class LrMMCParams(PcaParams):
 
 
 def onto_simplex(values: np.ndarray) -> np.ndarray:
-    """The nearest non-negative vector that adds up to 1."""
+    """Return the nearest non-negative vector that adds up to 1."""
     values = values - values.max()
     excess = (np.cumsum(np.sort(values)[::-1]) - 1) / np.arange(1, len(values) + 1)
     return np.maximum(values - excess.max(), 0)

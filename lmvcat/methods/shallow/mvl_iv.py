@@ -59,7 +59,7 @@ class OverRelaxation:
 
 
 def encode(views: Views, basis: np.ndarray, ridge: float) -> np.ndarray:
-    """The codes (n x k) that best rebuild each row's present views."""
+    """Return the codes (n x k) that best rebuild each row's present views."""
     view_of_feature = _view_of_feature(views)
     codes = views.joined() @ basis
     for pattern, rows in views.patterns():

@@ -43,7 +43,7 @@ class LinearisedAdmm:
         _, self.gradient = self.linearised_part(np.zeros(self.targets.shape))
 
     def linearised_part(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
-        """The squared loss less the overall nuclear norm, and its gradient in the scores."""
+        """Return the squared loss less the overall nuclear norm, and its gradient in the scores."""
         residual = (self.targets != 0) * (scores - self.targets)
         slope, norm = polar(scores, SINGULAR_FLOOR)
         value = squared_norm(residual) / 2 - self.rank_weight * norm

@@ -69,5 +69,5 @@ class LabelGroups:
         return result, total
 
     def unstack(self, stack: np.ndarray) -> np.ndarray:
-        """For each row, the sum of its copies in a stack."""
+        """Return, for each row, the sum of its copies in a stack."""
         return self._adder @ stack

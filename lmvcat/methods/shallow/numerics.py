@@ -73,5 +73,5 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def squash(scores: np.ndarray) -> np.ndarray:
-    """From the scale of -1/+1 targets into (0, 1). Unlike a sigmoid, it does not saturate."""
+    """Map the scale of -1/+1 targets into (0, 1). Unlike a sigmoid, this does not saturate."""
     return 0.5 + np.arctan(scores.astype(np.float64)) / np.pi

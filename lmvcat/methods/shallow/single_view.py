@@ -24,7 +24,7 @@ class SingleView(Baseline):
     def solve_view(
         self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
     ) -> Solver:
-        """The solver for one view's present rows."""
+        """Return the solver for one view's present rows."""
 
     @abstractmethod
     def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:

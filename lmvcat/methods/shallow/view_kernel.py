@@ -39,12 +39,12 @@ class ViewKernel:
             among = kernel._gaussian(points @ points.T, squares, squares)
             means = among.sum(axis=1, dtype=np.float64) / len(points)
             del among
-            own = scaler._asdict() | {"points": points, "means": means.astype(np.float32)}
-            kernel.arrays |= {f"view{number}.{name}": array for name, array in own.items()}
+            fitted = scaler._asdict() | {"points": points, "means": means.astype(np.float32)}
+            kernel.arrays |= {f"view{number}.{name}": array for name, array in fitted.items()}
         return kernel
 
     def rows(self, data: Dataset, block: slice) -> np.ndarray:
-        """Those rows of `data` x landmarks."""
+        """Compute the kernel between a block of rows and the landmarks."""
         has_view, present = data.view_mask[block], self.arrays["present"]
         total = np.zeros((len(has_view), len(present)), np.float32)
         for number, view in enumerate(data.views):
@@ -76,7 +76,7 @@ class ViewKernel:
     def _gaussian(
         self, values: np.ndarray, of_rows: np.ndarray, of_points: np.ndarray
     ) -> np.ndarray:
-        """In place, from the inner products of rows and points, and their squared lengths."""
+        """Turn the inner products of rows and points into the kernel, in place."""
         values *= 2
         values -= of_rows[:, None]
         values -= of_points
@@ -90,7 +90,7 @@ def _squares(rows: np.ndarray) -> np.ndarray:
 
 
 def _to_unit_distance(rows: np.ndarray, scaling: Scaling) -> Scaler:
-    """That scaling, and then a mean squared distance of 1 between two of `rows`."""
+    """Fit the scaling, and then scale to a mean squared distance of 1 between two rows."""
     scaler = Scaler.fit(rows, scaling)
     if len(rows) == 0:
         return scaler

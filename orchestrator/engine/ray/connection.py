@@ -56,7 +56,7 @@ def is_connected() -> bool:
 
 
 def find_cluster(address: str | None) -> str | None:
-    """The cluster to join, or None to start a private Ray. Does not import Ray."""
+    """Return the cluster to join, or None to start a private Ray. Does not import Ray."""
     address = address or os.environ.get("RAY_ADDRESS")
     if address == "local":
         return None

@@ -117,7 +117,7 @@ def paper_style(columns: int) -> Iterator[None]:
 def pictures(
     name: str, title: str, about: str, panels: Sequence[Panel], layout: Layout
 ) -> list[Picture]:
-    """The panels in one figure, or in several where there are many. No panel, no figure."""
+    """Return the panels in one figure, or in several where there are many. No panel, no figure."""
     found = []
     text_width, height = matplotlib.rcParams["figure.figsize"]
     columns = max(1, min(layout.columns, int(text_width / layout.narrowest)))
@@ -176,7 +176,7 @@ def _family_with(character: str) -> str | None:
 
 
 def log_scale(axes: Axes) -> None:
-    """Its ticks are plain numbers, since labels here are never read as mathematics."""
+    """Make an axis logarithmic, with plain numbers, since labels are never read as mathematics."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     steps = (1,) if high / low > 50 else (1, 2, 5) if high / low > 5 else range(1, 10)
@@ -186,7 +186,7 @@ def log_scale(axes: Axes) -> None:
 
 
 def _legend(layout: Layout, width: float) -> tuple[int, float]:
-    """Its number of columns, and its height."""
+    """Return the legend's number of columns, and its height."""
     lengths = [len(label(name)) for name, _ in layout.legend]
     columns = max(1, min(len(lengths), int(width / (0.5 + 0.058 * max(lengths, default=0)))))
     return columns, 0.2 * math.ceil(len(lengths) / columns)
@@ -231,7 +231,7 @@ def _text_of(figure: Figure) -> str:
 
 
 def _set_formulas(figure: Figure) -> None:
-    """Only the texts that hold one are read as mathematics, and their other dollars stay text."""
+    """Read as mathematics only the texts that hold a formula. Their other dollars stay text."""
 
     def has_formula(text: Text) -> bool:
         return any(map(is_formula, text.get_text()))

@@ -81,7 +81,7 @@ def score_by_time(results: Results) -> list[Picture]:
 
 
 def _trained(results: Results, config: Configuration) -> list[list[Record]]:
-    """The records of a method, or of each member of an ensemble."""
+    """Return the records of a method, or of each member of an ensemble."""
     members = config.members or [(config.method, config.variant)]
     return [
         trained_records(results, other)
@@ -117,7 +117,7 @@ def _draw(
 
 
 def _number(spots: dict[int, tuple[float, float]], layout: Layout, axes: Axes) -> None:
-    """Each number goes to the nearest place that has room, with a line if that is not close."""
+    """Put each number at the nearest place that has room, with a line if that is not close."""
     axes.autoscale_view()
     size = 72 * (np.array([layout.width, layout.height]) - 0.7)  # less the ticks and titles
     taken = list((axes.transScale + axes.transLimits).transform(list(spots.values())) * size)

@@ -46,7 +46,7 @@ def critical_differences(results: Results) -> list[Picture]:
 
 
 def alike(ranking: Ranking) -> list[tuple[float, float]]:
-    """The longest runs of mean ranks within which no difference is detected."""
+    """Return the longest runs of mean ranks within which no difference is detected."""
     ranks, test = sorted(ranking.ranks.values()), ranking.test
     reach = test.critical_difference if test.is_detected else len(ranks)
     runs: dict[int, int] = {}  # its last method -> its first

@@ -78,7 +78,7 @@ def histories(results: Results) -> list[Picture]:
 
 
 def parameter_scores(results: Results) -> list[Picture]:
-    """Of the main method's first search on each data set."""
+    """Plot the scores over each parameter, for the main method's first search on each data set."""
     main, panels = (results.plan.main.label, FULL), []
     mains = [pair for pair in _scored(results) if (pair[0].method, pair[0].variant) == main]
     for (search, found), *_ in grouped(mains, lambda pair: pair[0].dataset).values():

@@ -100,7 +100,7 @@ def view_weights(results: Results) -> list[Picture]:
 
 
 def _shown(results: Results) -> list[tuple[Configuration, list[Record]]]:
-    """The full method's complete trials, at the section's condition."""
+    """Return the full method's complete trials, at the section's condition."""
     main, found = (results.plan.main.label, FULL), []
     for config in shown_configs(results):
         if (config.method, config.variant) == main:

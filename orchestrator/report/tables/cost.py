@@ -115,7 +115,7 @@ def cost_tables(results: Results) -> list[Table]:
 
 
 def parameter_tables(results: Results) -> list[Table]:
-    """With a search for each fold, `winners` has them instead."""
+    """List the final parameters. With a search for each fold, `winners` has them instead."""
     plan, names = results.plan, Names(results.plan)
     searched = {(search.id, search.variant): search for search in plan.searches}
 

@@ -170,14 +170,14 @@ class _Sheet:
         return self.scale * sum(self.ems[i] for i in columns) + gaps
 
     def text_height(self, room: float) -> float:
-        """Of the caption, at 10 points, and the notes."""
+        """Estimate the height of the caption, at 10 points, and of the notes."""
         table = self.table
         caption = math.ceil(11 * ems(f"Table 10: {table.title}. {table.caption}") / room)
         notes = math.ceil(1.1 * self.scale * ems(" ".join(table.notes)) / room)
         return 12 * caption + self.style.line_height * notes + 25
 
     def column_sets(self, room: float) -> Iterator[list[int]]:
-        """Each starts with the columns that name a row, and they share the rest about evenly."""
+        """Share the columns about evenly among sets, each led by the columns that name a row."""
         naming = self.every[: self.table.naming_columns]
         while naming and self.width(naming) > room / 2 and self.width(self.every) > room:
             naming = naming[1:]

@@ -94,7 +94,7 @@ def prose(text: str) -> str:
 
 
 def to_latex(table: Table, columns: int | None = None) -> str:
-    """With no `columns`, the file also holds a layout for a narrow page, and LaTeX chooses."""
+    """Write a table. With no `columns`, it also has a narrow layout, and LaTeX chooses."""
     fitted = fit(table, columns or 2)
     text = _floats(table, fitted)
     if columns is None and fitted.width > ONE_COLUMN:
@@ -104,7 +104,7 @@ def to_latex(table: Table, columns: int | None = None) -> str:
 
 
 def continued(kind: str, label: str, text: str = "") -> str:
-    """In place of a caption, which would take a new number, or give hyperref one target twice."""
+    """Head a continued float. A caption would take a new number, or repeat a hyperref target."""
     words = prose(f"continued. {text}")
     return rf"\par\smallskip{{\centering\{kind}name~\ref{{{label}}}, {words}\par}}"
 

@@ -94,7 +94,7 @@ def _quoted_cell(quotes: list[Quote], name: str, metric: str) -> Cell:
 
 
 def _ranks(results: Results, configs: list[Configuration], metrics: list[str]) -> dict[str, float]:
-    """Of the methods that have every fold, on the metrics that all of those have."""
+    """Rank the methods that have every fold, on the metrics that all of them have."""
     means = {
         config.method: [printed_mean(results, config, metric) for metric in metrics]
         for config in configs

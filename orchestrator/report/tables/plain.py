@@ -30,7 +30,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
-    """With no caption to lean on, every row carries its whole place."""
+    """Write a table as CSV. It has no caption, so every row names its data set and condition."""
     lines = [[*table.place_titles, *map(_heading, table.columns)]]
     lines += [
         [*map(row.at, table.place_titles), *(cell.text + _mark(cell) for cell in row.cells)]
@@ -59,7 +59,7 @@ def _escape(text: str) -> str:
 
 
 def _formula(source: str) -> str:
-    """With nothing in it that would end a cell or start a tag."""
+    """Write a formula with no character that would end a cell or start a tag."""
     for sign, command in {"\\|": "Vert", "|": "vert", "<": "lt", ">": "gt"}.items():
         source = source.replace(sign, f"\\{command}{{}}")
     return source

@@ -36,7 +36,9 @@ class CommandCode(Code):
     @classmethod
     def of_copy(cls, kept: Mapping[str, bytes], gpu: bool) -> Self:
         line = json.loads(kept[LINE_FILE])
-        files = {n.removeprefix(FOLDER): own for n, own in kept.items() if n.startswith(FOLDER)}
+        files = {
+            n.removeprefix(FOLDER): content for n, content in kept.items() if n.startswith(FOLDER)
+        }
         return cls(line["arguments"], files, gpu=gpu, logits=line["logits"])
 
     def find(self, name: str) -> type[Method]:
@@ -80,7 +82,10 @@ class CommandCode(Code):
     def kept(self) -> Mapping[str, bytes]:
         """`gpu` is not in it, since no method's device is in its keys."""
         line = json.dumps({"arguments": self.arguments, "logits": self.logits}, indent=1)
-        return {LINE_FILE: line.encode(), **{FOLDER + n: own for n, own in self.folder.items()}}
+        return {
+            LINE_FILE: line.encode(),
+            **{FOLDER + n: content for n, content in self.folder.items()},
+        }
 
 
 def read_folder(root: Path, study_file: Path) -> dict[str, bytes]:

@@ -217,7 +217,7 @@ class Meaning(Fingerprint):
     """Blind to docstrings and to what only a study reads, unless the code may read that too."""
 
     def __init__(self, root: type, functions: list[FunctionType]) -> None:
-        self._read = {word for own in functions for word in _words(own.__code__)}
+        self._read = {word for function in functions for word in _words(function.__code__)}
         super().__init__(root)
 
     def _members(self, cls: type) -> dict[str, Any]:

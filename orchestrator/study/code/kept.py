@@ -96,7 +96,7 @@ def require_same_files(code: Code, label: str) -> None:
 
 
 def edited_files(store: Store, entry: MethodEntry, folders: Sequence[Path]) -> list[str]:
-    """Those that now say something else than when the study ran. Nothing is imported for it."""
+    """Name the files that differ from those that the study ran. Nothing is imported."""
     kept, roots = store.read_code(entry.copy_digest), _roots(entry, folders)
     found = {name: _present(name, roots) for name in kept if name.endswith(".py")}
     if LINE_FILE in kept:  # its files lie in its own folder alone

@@ -163,7 +163,7 @@ class UserCode(Code):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """As `importable`, and whatever the code patches is put back afterwards."""
+        """Make the code importable, and put back afterwards whatever it patches."""
         if not self._modules:
             self._import_what_it_may_patch()
         repeating = deterministic_torch() if self.deterministic else nullcontext()
@@ -192,7 +192,7 @@ class UserCode(Code):
         return None
 
     def imported_from(self) -> dict[str, Path]:
-        """The folder of each package of the user's that it has imported, or that it names.
+        """Return the folder of each package of the user's that it has imported, or that it names.
 
         Call it while `running`, since the code may have added folders to `sys.path`.
         """
@@ -216,7 +216,7 @@ class _CopyLoader(SourceFileLoader):
 
     @cached_property
     def lines(self) -> Any:
-        """With no time stamp, tracebacks go on showing these after the file is edited."""
+        """Return the lines with no time stamp, so that tracebacks show them after an edit too."""
         lines = decode_source(self._source).splitlines(keepends=True)
         return len(self._source), None, lines, self.path
 

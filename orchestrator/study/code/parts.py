@@ -14,9 +14,13 @@ _HIDE_WHAT_IS_USED = {"globals", "eval", "exec", "sys.modules"}
 
 
 def _part_behind(source: bytes, function: str) -> list[ast.stmt]:
-    """The top-level statements that may decide what this function gives."""
+    """Return the top-level statements that may decide what this function gives."""
     statements, names, found = _statements(source), {function}, []
-    while more := [own for own in statements if own not in found and _touches(own, names)]:
+    while more := [
+        statement
+        for statement in statements
+        if statement not in found and _touches(statement, names)
+    ]:
         found += more
         names.update(*map(_globals, more))
     return statements if names & _HIDE_WHAT_IS_USED else [s for s in statements if s in found]
@@ -30,11 +34,11 @@ def without_functions(
         file: {
             name
             for side in sides
-            for function in own
+            for function in in_file
             for statement in _part_behind(side.get(file, b""), function)
             for name in _inertly_bound(statement)
         }
-        for file, own in functions.items()
+        for file, in_file in functions.items()
     }
     return [_without(side, names) for side in sides]
 
@@ -43,15 +47,27 @@ def _without(files: Sources, names: Mapping[str, set[str]]) -> Sources:
     left = dict(files)
     for file in names.keys() & files.keys():
         statements = _statements(files[file])
-        spare = [own for own in statements if set() < _inertly_bound(own) <= names[file]]
-        others = (own for name, own in files.items() if name != file and name.endswith(".py"))
-        elsewhere = {word for own in others for word in _words(own)}
+        spare = [
+            statement
+            for statement in statements
+            if set() < _inertly_bound(statement) <= names[file]
+        ]
+        others = (
+            content for name, content in files.items() if name != file and name.endswith(".py")
+        )
+        elsewhere = {word for content in others for word in _words(content)}
         while True:
-            kept = [own for own in statements if own not in spare]
+            kept = [statement for statement in statements if statement not in spare]
             used = set[str]().union(*map(_globals, kept))
-            if not (needed := [own for own in spare if _inertly_bound(own) & (used | elsewhere)]):
+            if not (
+                needed := [
+                    statement
+                    for statement in spare
+                    if _inertly_bound(statement) & (used | elsewhere)
+                ]
+            ):
                 break
-            spare = [own for own in spare if own not in needed]
+            spare = [statement for statement in spare if statement not in needed]
         if statements and not used & _HIDE_WHAT_IS_USED:
             left[file] = _text_of(kept)
     return left
@@ -62,16 +78,19 @@ def _text_of(statements: list[ast.stmt]) -> bytes:
 
 
 def _statements(source: bytes) -> list[ast.stmt]:
-    """With one import in each."""
+    """Parse the top-level statements, with one import in each."""
     body: list[ast.stmt] = []
     with suppress(SyntaxError, ValueError):
-        for own in ast.parse(source).body:
-            if isinstance(own, ast.Import):
-                body += [ast.Import([alias]) for alias in own.names]
-            elif isinstance(own, ast.ImportFrom):
-                body += [ast.ImportFrom(own.module, [alias], own.level) for alias in own.names]
+        for statement in ast.parse(source).body:
+            if isinstance(statement, ast.Import):
+                body += [ast.Import([alias]) for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom):
+                body += [
+                    ast.ImportFrom(statement.module, [alias], statement.level)
+                    for alias in statement.names
+                ]
             else:
-                body.append(own)
+                body.append(statement)
     return body
 
 
@@ -85,9 +104,9 @@ def _touches(statement: ast.stmt, names: set[str]) -> bool:
 
 
 def _inertly_bound(statement: ast.stmt) -> set[str]:
-    """The name that it defines, if running it does nothing else."""
+    """Return the name that it defines, if running it does nothing else."""
     if isinstance(statement, ast.Import | ast.ImportFrom):
-        return {(own.asname or own.name).partition(".")[0] for own in statement.names} - {"*"}
+        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
     if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
         return set() if _calls(statement.args) else {statement.name}
     if isinstance(statement, ast.Assign) and not _calls(statement):
@@ -97,11 +116,11 @@ def _inertly_bound(statement: ast.stmt) -> set[str]:
 
 
 def _calls(node: ast.AST) -> bool:
-    return any(isinstance(own, ast.Call) for own in ast.walk(node))
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(node))
 
 
 def _globals(statement: ast.stmt) -> set[str]:
-    """The names of its module that it mentions."""
+    """Return the names of its module that it mentions."""
     text = ast.unparse(statement)
     found = {"sys.modules"} if "sys.modules" in text else set()
     waiting = [symtable.symtable(text, "statement", "exec")]
@@ -120,4 +139,4 @@ def _words(source: bytes) -> Iterator[str]:
     """By which another module may reach a name: as an import, an attribute or text."""
     for node in ast.walk(ast.Module(_statements(source), [])):
         fields = ("name",) if isinstance(node, ast.alias) else ("id", "attr", "value")
-        yield from (own for field in fields if isinstance(own := getattr(node, field, None), str))
+        yield from (text for field in fields if isinstance(text := getattr(node, field, None), str))

@@ -81,7 +81,7 @@ class Code:
         return find_method(name)
 
     def function(self, name: str) -> Callable[..., Any]:
-        """The one behind module:function."""
+        """Return the one behind module:function."""
         module, _, attribute = name.partition(":")
         try:
             found = getattr(import_module(module), attribute, None)
@@ -94,5 +94,5 @@ class Code:
         return found
 
     def kept(self) -> Mapping[str, bytes]:
-        """The files of its copy in a study's folder."""
+        """Return the files of its copy in a study's folder."""
         return self.files

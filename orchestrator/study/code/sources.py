@@ -77,7 +77,7 @@ def _find(package: str) -> ModuleSpec | None:
 
 
 def users_root(package: str) -> Path | None:
-    """The folder that has this top-level name, unless it is a library's."""
+    """Return the folder that has this top-level name, unless it is a library's."""
     if package in OURS or package in sys.stdlib_module_names or not _find(package):
         return None
     root = root_of(package)

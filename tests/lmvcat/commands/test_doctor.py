@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lmvcat.cli import main
-from lmvcat.training.gpus import Card, advice
+from lmvcat.training.gpus import Gpu, advice
 
 V100, A100, B200 = ("Tesla V100", 7.0), ("A100", 8.0), ("B200", 10.0)
 
@@ -30,7 +30,7 @@ V100, A100, B200 = ("Tesla V100", 7.0), ("A100", 8.0), ("B200", 10.0)
     ],
 )
 def test_the_fix_fits_the_driver_and_the_cards(driver, cards, torch_cuda, fix):
-    found = [Card(0, name, driver, capability, 16000) for name, capability in cards]
+    found = [Gpu(0, name, driver, capability, 16000) for name, capability in cards]
     assert fix in advice(found, "2.13.0+any", torch_cuda)
 
 
@@ -38,7 +38,7 @@ def test_the_fix_fits_the_driver_and_the_cards(driver, cards, torch_cuda, fix):
     ("installed", "advised"), [("2.14.1+cu130", "torch==2.14.1 "), ("2.16.0", "'torch==2.14.*' ")]
 )
 def test_the_advised_build_exists(installed, advised):
-    assert advised in advice([Card(0, "Tesla V100", "580.65", 7.0, 16000)], installed, "13.0")
+    assert advised in advice([Gpu(0, "Tesla V100", "580.65", 7.0, 16000)], installed, "13.0")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -187,7 +187,7 @@ def test_a_checkpoint_moves_between_a_card_and_the_cpu():
 )
 @in_the_cards_process
 def test_a_card_that_fails_is_named_with_its_fix_unless_it_is_only_full(fault, error, said):
-    with simulated_card() as card, mock.patch("lmvcat.training.gpus.find_cards", list):
+    with simulated_card() as card, mock.patch("lmvcat.training.gpus.find_gpus", list):
         card.faults[0] = fault
         with pytest.raises(error, match=said):
             fit(Net)

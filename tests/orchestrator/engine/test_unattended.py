@@ -14,7 +14,7 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.registry import as_method
-from lmvcat.training.gpus import find_cards
+from lmvcat.training.gpus import find_gpus
 from orchestrator.report import write_report
 from tests.orchestrator.engine.odd_method import Odd
 from tests.orchestrator.in_process import run
@@ -209,7 +209,7 @@ def test_a_recording_that_spoils_its_worker_costs_no_trial(odd):
 
 @pytest.mark.slow
 def test_a_gpu_that_torch_cannot_use_is_refused(new_lab):
-    if find_cards():
+    if find_gpus():
         pytest.skip("needs a machine with no GPU")
     lab = with_gpus(new_lab(method="lmvcat", params={"epochs": 1}, folds=1), 1)
     output = lab.run(expect=2)

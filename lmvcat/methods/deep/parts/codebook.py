@@ -13,7 +13,7 @@ _CPU_BLOCK, _GPU_BLOCK = 2**20, 2**26
 
 
 def nearest(pieces: Tensor, entries: Tensor) -> Tensor:
-    """The number of the entry that has the largest dot product with each piece."""
+    """Return the number of the entry that has the largest dot product with each piece."""
     with torch.autocast(pieces.device.type, enabled=False):  # bf16 would tie many
         return torch.cat(
             [(part @ entries.T).max(dim=1).indices for part in _blocks(pieces, entries)]

@@ -27,7 +27,7 @@ class Gaussian(NamedTuple):
         return cls(mean, functional.softplus(spread))
 
     def sample(self, training: bool, draws: int = 10) -> Tensor:
-        """In training the average of several draws, and in prediction the mean."""
+        """Return the average of several draws in training, and the mean in prediction."""
         if not training:
             return self.mean
         # The root's slope is infinite where a variance has rounded to 0.
@@ -46,10 +46,12 @@ class Gaussian(NamedTuple):
             return (
                 self.variance + self.mean.square() - self.variance.clamp_min(1e-30).log() - 1
             ) / 2
-        own, theirs = self.variance + 1e-12, other.variance + 1e-12
-        return ((theirs / own).log() + (own + (self.mean - other.mean).square()) / theirs - 1) / 2
+        variance, theirs = self.variance + 1e-12, other.variance + 1e-12
+        return (
+            (theirs / variance).log() + (variance + (self.mean - other.mean).square()) / theirs - 1
+        ) / 2
 
 
 def view_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Of n x m x d values, over the batch's present views."""
+    """Average n x m x d values over the batch's present views."""
     return masked_mean(values.mean(dim=2), mask)

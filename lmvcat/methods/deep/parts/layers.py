@@ -41,7 +41,7 @@ class Layer(nn.Linear):
 
 class Layers(nn.ModuleList):
     def forward(self, x: Tensor, calls: Calls | None = None, rows: Tensor | None = None) -> Tensor:
-        """From the rows that `calls` computes to all rows, or to `rows` alone."""
+        """Map the rows that `calls` computes to all rows, or to `rows` alone."""
         calls = calls or Calls(len(x))
         layers = [layer for layer in self if isinstance(layer, Layer)]
         if self.training and any(layer.dropout for layer in layers):

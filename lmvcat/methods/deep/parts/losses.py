@@ -34,7 +34,7 @@ def reconstruction(
     presence: Presence,
     per_view: bool = False,
 ) -> Tensor | None:
-    """The squared error of each present view, decoded from its own code (n x m x d).
+    """Return the squared error of each present view, decoded from its own code (n x m x d).
 
     A row's views are summed, or averaged if `per_view`. None in prediction, or with no decoders.
     """

@@ -41,13 +41,13 @@ class Calls:
         return cls(size, to_device(places, device), to_device(computed, device))
 
     def expand(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
-        """From the computed rows to all rows, or to those in `rows`."""
+        """Spread the computed rows over all rows, or over those in `rows`."""
         if self.places is not None:
             rows = self.places if rows is None else self.places[rows]
         return x if rows is None else x.index_select(0, rows)
 
     def reduce(self, x: Tensor) -> Tensor:
-        """From all rows to the computed ones."""
+        """Select the computed rows from all rows."""
         return x if self.computed is None else x.index_select(0, self.computed)
 
 
@@ -131,7 +131,7 @@ class Presence:
         return Calls.skipping(self.present, self.device)
 
     def encode(self, encoders: Iterable[nn.Module], views: Sequence[Tensor]) -> Tensor:
-        """Each view's rows through its own `Layers`, as n x m x d.
+        """Return each view's rows through its own `Layers`, as n x m x d.
 
         An absent view has the code of a row of zeros.
         """

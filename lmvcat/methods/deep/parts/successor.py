@@ -89,7 +89,7 @@ class WideParams(SuccessorParams):
     """The width of the hidden layer next to the code."""
 
     def hidden_widths(self, features: int) -> tuple[int, int, int]:
-        """From the view towards the code."""
+        """Return the hidden layers' widths, from the view towards the code."""
         hidden = max(round(self.hidden_ratio * features), 1)
         hidden = min(hidden, self.max_hidden or hidden)
         return hidden, hidden, self.inner_width
@@ -132,5 +132,5 @@ class Successor(TorchMethod):
 
 
 def computed(**terms: tuple[float | Tensor, Tensor | None]) -> Terms:
-    """The (weight, value) terms, less those of parts that an ablation has removed."""
+    """Return the (weight, value) terms, less those of parts that an ablation has removed."""
     return {name: (weight, value) for name, (weight, value) in terms.items() if value is not None}
