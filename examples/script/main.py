@@ -1,27 +1,29 @@
-"""A script in the field's style: it reads the two MATLAB files, and saves a score for every row."""
+"""A ridge regression as a script. lmvcat_fold.py reads its fold, and saves its scores."""
 
 import argparse
-from pathlib import Path
 
 import numpy as np
-from scipy.io import loadmat
+from lmvcat_fold import Fold
 
 parser = argparse.ArgumentParser()
 for path in ("data", "folds", "out"):
-    parser.add_argument(f"--{path}", type=Path)
+    parser.add_argument(f"--{path}")
 parser.add_argument("--lam", type=float)
 args = parser.parse_args()
 
-data, folds = loadmat(args.data), loadmat(args.folds)
-present, known = folds["folds_data"][0, 0], folds["folds_label"][0, 0]
-train = folds["folds_train_index"][0, 0].ravel() - 1  # the files count from 1
+fold = Fold(args.data, args.folds)
 
-views = []
-for view, has_view in zip(data["X"].ravel(), present.T == 1, strict=True):
-    seen = view[train][has_view[train]]
-    views.append((view - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-6) * has_view[:, None])
-features = np.hstack([*views, np.ones((len(present), 1))])
 
-x, targets = features[train], ((2 * data["label"] - 1) * known)[train]
+def features(part):
+    """Scale each view as its training rows, and leave an absent one at zero."""
+    columns = [np.ones((len(part.rows), 1))]
+    for number, view in enumerate(part.views):
+        seen = fold.train.views[number][fold.train.view_mask[:, number] == 1]
+        scaled = (view - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-6)
+        columns.append(scaled * part.view_mask[:, [number]])
+    return np.hstack(columns)
+
+
+x, targets = features(fold.train), (2 * fold.train.labels - 1) * fold.train.label_mask
 weights = np.linalg.solve(x.T @ x + args.lam * np.eye(x.shape[1]), x.T @ targets)
-np.save(args.out / "scores.npy", features @ weights)
+fold.save(args.out, features(fold.scored) @ weights)

@@ -2,6 +2,7 @@
 
 import io
 import signal
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -15,19 +16,25 @@ import psutil
 
 from lmvcat.allocator import keep_freed_memory
 from lmvcat.errors import LmvcatError
+from orchestrator.commands.script_checks import (
+    Alarm,
+    order_alarms,
+    repeat_alarms,
+    validation_scores,
+)
 from orchestrator.engine import machine
 from orchestrator.engine.ambient import limited_threads, thread_count
 from orchestrator.engine.coordinator import about_variant, job_of
 from orchestrator.engine.folds import FoldCache
-from orchestrator.engine.jobs import Outcome
+from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.sharing import Node, Sharing
 from orchestrator.engine.trial import Stopped, Training
 from orchestrator.planning.keys import Keys
 from orchestrator.preparing import prepare
-from orchestrator.records.formats import FULL, Configuration, Plan, Record
+from orchestrator.records.formats import FULL, Configuration, Params, Plan, Record
 from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.results import Results, Trial
-from orchestrator.records.store import VALIDATION_FILE
+from orchestrator.records.store import LOG_FILE, VALIDATION_FILE
 from orchestrator.search.sampling import COMPLETE_BEFORE_PRUNING
 from orchestrator.study.loading import Study
 from orchestrator.study.schema import Resources
@@ -57,12 +64,16 @@ def try_study(study: Study, out: Path) -> bool:
     keys, plan, results = prepared.keys, prepared.planner.plan, prepared.results()
     keep_freed_memory()
     folds, rehearsals, said = FoldCache(keys.fold_makers()), {}, set()
+    has_faults = False
     with closing(folds), limited_threads(thread_count(study.file.resources.cpus)):
         for place, config in _largest_of_each(plan).items():
-            rehearsals[place] = rehearsal = _rehearse(config, plan, keys, folds)
+            job = _job(config, plan, keys)
+            rehearsals[place] = rehearsal = _rehearse(job, keys, folds)
             record, name = rehearsal.outcome.record, " ".join(place)
             if record.status in ("failed", "diverged"):
                 display.say(f"{name}: {record.status}. {record.error}")
+                display.say(f"  Log: {_written_log(rehearsal.outcome)}")
+                has_faults = True
                 continue
             how = "over" if rehearsal.is_lower_bound else "about"
             memory = f"{(record.peak_memory_mb or 0) / 1024:.1f} GB"
@@ -76,6 +87,10 @@ def try_study(study: Study, out: Path) -> bool:
                     display.warn(about_variant(warning, config.variant))
             if rehearsal.is_lower_bound and not keys.specs[config.method].method.reports_epochs:
                 display.warn(f"{name} was stopped before its end, so its scores are not checked.")
+            if config.variant == FULL and keys.specs[config.method].method.needs_test_features:
+                for alarm in _script_alarms(job, rehearsal.outcome, keys, folds):
+                    display.warn(f"{config.method} on {config.dataset} {alarm.text}")
+                    has_faults |= alarm.is_fault
     advice: dict[str, set[str | None]] = defaultdict(set)
     for (_, method, _), rehearsal in rehearsals.items():
         advice[method].add(rehearsal.advice)
@@ -85,13 +100,31 @@ def try_study(study: Study, out: Path) -> bool:
     troubles = list(_metric_troubles(keys, rehearsals))
     for trouble in troubles:
         display.say(trouble)
-    if troubles or any(
-        g.outcome.record.status in ("failed", "diverged") for g in rehearsals.values()
-    ):
+    if troubles or has_faults:
         display.say("Fix that before you run the study. A breakpoint() stops in this command.")
         return False
     display.say(_estimate(study, results, rehearsals))
     return True
+
+
+def _written_log(outcome: Outcome) -> str:
+    """Write a trial's log to a temporary file, since `try` adds nothing to a study's folder."""
+    with tempfile.NamedTemporaryFile(prefix="lmvcat-try-", suffix=".log", delete=False) as file:
+        file.write(outcome.files.get(LOG_FILE, b""))
+    return file.name
+
+
+def _script_alarms(job: Job, first: Outcome, keys: Keys, folds: FoldCache) -> Iterator[Alarm]:
+    def run(params: Params) -> Outcome:
+        record = job.record.model_copy(update={"params": params})
+        return _rehearse(replace(job, record=record), keys, folds).outcome
+
+    if (scores := validation_scores(first)) is None:
+        return
+    yield from order_alarms(scores, keys.sources[job.dataset].data, folds.layout(job))
+    tuning, params = keys.specs[job.method].tuning, job.record.params
+    space = {name: axis for name, axis in tuning.space.items() if name in params} if tuning else {}
+    yield from repeat_alarms(scores, params, space, run)
 
 
 def _metric_troubles(
@@ -121,18 +154,22 @@ def _largest_of_each(plan: Plan) -> dict[tuple[str, str, str], Configuration]:
     return largest
 
 
-def _rehearse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -> Rehearsal:
+def _job(config: Configuration, plan: Plan, keys: Keys) -> Job:
     spec = keys.specs[config.method]
     base, _ = keys.resolve(config.method, config.base)
     # A command's parameter may have no value but its search's.
     space = spec.tuning.space if spec.tuning and not spec.method.reports_epochs else {}
     point = {k: nearest_value(axis, None) for k, axis in space.items() if base.get(k, 0) is None}
     params, _ = keys.resolve(config.method, config.base | point | config.point | config.overrides)
-    moment = _MOMENT if spec.method.reports_epochs else _LONGEST
     trial = Trial("", config.model_copy(update={"fold_plans": [FoldPlan(params=params)]}), 0)
-    job = replace(
+    return replace(
         job_of(trial, plan, keys), checkpoint_seconds=None, rehearsal_seconds=_MOMENT, is_alone=True
     )
+
+
+def _rehearse(job: Job, keys: Keys, folds: FoldCache) -> Rehearsal:
+    spec = keys.specs[job.method]
+    moment = _MOMENT if spec.method.reports_epochs else _LONGEST
     times: list[float] = []
 
     def after_epoch(_: bytes | None) -> None:
@@ -148,7 +185,7 @@ def _rehearse(config: Configuration, plan: Plan, keys: Keys, folds: FoldCache) -
         outcome = training.run()
         seconds = outcome.record.seconds + (training.supervision.seconds_skipped or 0)
         return Rehearsal(outcome, seconds, advice=training.supervision.advice)
-    outcome, epochs = training.so_far(), keys.epochs(config.method, params)
+    outcome, epochs = training.so_far(), keys.epochs(job.method, job.record.params)
     if len(times) < 2 or epochs is None:
         return Rehearsal(outcome, outcome.record.seconds, is_lower_bound=True)
     pace = (times[-1] - times[0]) / (len(times) - 1)

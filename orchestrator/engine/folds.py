@@ -68,7 +68,8 @@ class FoldCache:
 
     def whole(self, job: Job, layout: FoldLayout) -> WholeFold:
         data = self.makers[job.dataset].data
-        return WholeFold(len(data), data.n_labels, partial(self._files, job, data, layout))
+        files = partial(self._files, job, data, layout)
+        return WholeFold(len(data), data.n_labels, layout.validation_rows, files)
 
     @contextmanager
     def _files(self, job: Job, data: Dataset, layout: FoldLayout) -> Iterator[tuple[Path, Path]]:

@@ -16,7 +16,7 @@ import numpy as np
 from lmvcat.contract.method import Method
 from lmvcat.contract.seeding import random_state_kept, seeded_globally
 from lmvcat.contract.supervision import Supervision
-from lmvcat.data.dataset import Dataset
+from lmvcat.data.dataset import Dataset, digest_arrays
 from lmvcat.data.folds import FoldLayout
 from lmvcat.errors import DivergedError, LmvcatError, SpoiledProcessError, explained, users_line
 from lmvcat.metrics import METRICS
@@ -258,6 +258,8 @@ class Training:
         fields = {"status": "complete", "validation": values}
         if self._job.record.stage != "search":
             return fields, {VALIDATION_FILE: scores_file(scores, layout.validation_rows)}
+        if self.supervision.usage:  # a script, which may ignore its parameters
+            fields["predictions_digest"] = digest_arrays(scores)[:20]
         if name not in METRICS:
             values[name] = (self._job.own_metric or built_in(name))(scores, *rows.known_labels())
         if not math.isfinite(values.get(name, math.nan)):

@@ -1,7 +1,7 @@
 """A candidate's result, from the records of its trials."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.records.digests import digest
@@ -14,6 +14,7 @@ class CandidateResult:
     status: Status | None  # None while one of its trials has no record
     score: float | None  # the mean validation score, of a complete candidate only
     repeats: tuple[float | None, ...] = ()  # its scores with other seeds, once all are recorded
+    predictions: tuple[str | None, ...] = ()  # a digest for each fold, of a script only
 
     @property
     def confirmed(self) -> float | None:
@@ -30,7 +31,7 @@ def repeat_keys(candidate: Candidate, repeat: int) -> list[str]:
 def finalists(search: Search, results: Iterable[CandidateResult]) -> list[CandidateResult]:
     """The best different points, which `confirm` trains again. None until the budget is spent."""
     ended = [result for result in results if result.status] if search.confirm else []
-    if len(ended) < search.budget:
+    if len(ended) < search.budget or ignored_parameters(search, ended):
         return []
     best: dict[str, CandidateResult] = {}
     for result in sorted(ended, key=lambda r: (-(r.score or 0.0), r.candidate.number)):
@@ -43,13 +44,28 @@ def result_of(
     search: Search, candidate: Candidate, records: Mapping[str, Record]
 ) -> CandidateResult:
     status, score = _outcome(search, candidate.keys, records)
-    if not search.confirm or score is None:
+    if score is None:
         return CandidateResult(candidate, status, score)
+    predictions = tuple(records[key].predictions_digest for key in candidate.keys)
+    if not search.confirm:
+        return CandidateResult(candidate, status, score, predictions=predictions)
     again = [_outcome(search, repeat_keys(candidate, n + 1), records) for n in range(REPEATS)]
     repeats = (
         tuple(repeat_score for _, repeat_score in again) if all(ended for ended, _ in again) else ()
     )
-    return CandidateResult(candidate, status, score, repeats)
+    return CandidateResult(candidate, status, score, repeats, predictions)
+
+
+def ignored_parameters(search: Search, results: Sequence[CandidateResult]) -> list[str]:
+    """Name the parameters that a spent search varied, if all its candidates predicted the same."""
+    first = results[0].predictions if results else ()
+    if len(results) < search.budget or not first or None in first:
+        return []
+    if any(result.predictions != first for result in results):
+        return []
+    points = [result.candidate.point for result in results]
+    names = (name for name in search.space if name not in search.ratios)
+    return [name for name in names if any(point[name] != points[0][name] for point in points)]
 
 
 def _outcome(

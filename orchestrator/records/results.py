@@ -9,7 +9,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from lmvcat.data.condition import OPTIONAL_RATIOS, USUAL_RATIOS, Condition
-from orchestrator.records.candidates import CandidateResult, finalists, repeat_keys, result_of
+from orchestrator.records.candidates import (
+    CandidateResult,
+    finalists,
+    ignored_parameters,
+    repeat_keys,
+    result_of,
+)
 from orchestrator.records.choosing import AnyCondition, named_config
 from orchestrator.records.formats import (
     FULL,
@@ -186,7 +192,7 @@ class Results:
             again = [self.records.get(trial.key) for trial in repeats_of(search, results)]
             statuses = {r.status if r else None for r in again} | {r.status for r in results}
             is_spent = len(results) == search.budget and not {None, "failed"} & statuses
-            if not is_spent or "complete" not in statuses:
+            if not is_spent or "complete" not in statuses or ignored_parameters(search, results):
                 return False
         return True
 

@@ -15,6 +15,7 @@ from orchestrator.report.overlap import with_fixed_test_rows
 from orchestrator.report.search_warnings import search_warnings
 from orchestrator.report.settings import paper_metrics
 from orchestrator.report.significance import T_TEST
+from orchestrator.report.standings import scope, setting_of
 from orchestrator.report.wording import Names, counted, grouped, listing, mask_notes
 
 _FEWEST_UNLABELLED = 0.01  # a smaller share of rows moves AP too little to mention
@@ -24,6 +25,7 @@ def caveats(results: Results) -> list[str]:
     return [
         *progress(results),
         *(f"{entry.name}: {entry.warning}" for entry in results.plan.datasets if entry.warning),
+        *at_chance(results),
         *_scope(results),
         *same_rows(results),
         *unlabelled_rows(results),
@@ -48,6 +50,16 @@ def progress(results: Results) -> Iterator[str]:
     if statuses:
         events = listing(f"{counted(n, 'trial')} {name}" for name, n in sorted(statuses.items()))
         yield f"{events}. Such trials have no score, and are left out of every mean."
+
+
+def at_chance(results: Results) -> Iterator[str]:
+    names = Names(results.plan)
+    flagged = (c.config for c in compare(results) if c.is_at_chance)
+    for name, configs in grouped(flagged, names.of).items():
+        yield (
+            f"{name} is no better than chance on {scope(results, list(map(setting_of, configs)))}, "
+            "so no lead over it is tested there. Check that it saves its rows in the data's order."
+        )
 
 
 def same_rows(results: Results) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from orchestrator.records.chance import is_at_chance
 from orchestrator.records.formats import FULL, Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import draw_count, resampled_differences
@@ -36,6 +37,7 @@ class Verdict(StrEnum):
     TOO_FEW = "too few folds to tell"
     NO_SPREAD = "no spread to test against"
     NO_ROWS = "no stored rows to resample"
+    AT_CHANCE = "at chance, so not tested"
     SAME = "same parameters as full"
     NO_SCORES = "no paired scores"
 
@@ -53,6 +55,7 @@ class Judged:
     is_same: bool = False  # both share their trials
     is_equal: bool = False  # on every fold
     lacks_rows: bool = False  # it needs the bootstrap, and a file for that is gone
+    is_at_chance: bool = False  # a baseline that trails, and whose rows may be misordered
 
     @property
     def is_ablation(self) -> bool:
@@ -66,6 +69,8 @@ class Judged:
     def verdict(self) -> Verdict:
         if self.is_same:
             return Verdict.SAME
+        if self.is_at_chance:
+            return Verdict.AT_CHANCE
         if self.paired < MIN_FOLDS:
             return Verdict.TOO_FEW if self.paired else Verdict.NO_SCORES
         if self.lacks_rows:
@@ -184,6 +189,8 @@ def _pair(results: Results, config: Configuration, full: Configuration) -> Compa
         folds=folds,
         differences=differences,
     )
+    if pair.mean < 0 and not pair.is_ablation and is_at_chance(results, config):
+        return replace(pair, is_at_chance=True)
     if len(folds) < MIN_FOLDS:
         return pair
     if overlap_of(results, [config]) is Overlap.ALL:

@@ -59,7 +59,10 @@ def _overall(results: Results, comparisons: list[Comparison]) -> Overall:
     if not any(c.differences and not c.is_same for c in comparisons):
         return replace(first, is_same=all(c.is_same for c in comparisons))
     paired = [c for c in comparisons if c.differences]
-    testable = _parts(results, [c for c in paired if c.paired >= MIN_FOLDS and not c.lacks_rows])
+    # Misordered rows spoil every setting, although luck may lift one of many above chance.
+    is_at_chance = 2 * sum(c.is_at_chance for c in paired) >= len(paired)
+    sound = [] if is_at_chance else [c for c in paired if not (c.lacks_rows or c.is_at_chance)]
+    testable = _parts(results, [c for c in sound if c.paired >= MIN_FOLDS])
     testable = [part for part in testable if len(part.folds) >= MIN_FOLDS]
     parts = testable or [_Part([c], c.folds) for c in paired]
     groups = row_groups(results)
@@ -86,6 +89,7 @@ def _overall(results: Results, comparisons: list[Comparison]) -> Overall:
         paired=min(len(part.folds) for part in parts),
         is_partial=any(len(p.folds) < c.config.folds for p in parts for c in p.settings),
         is_equal=all(c.is_equal for c in paired),
+        is_at_chance=is_at_chance,
         lacks_rows=not testable and any(c.lacks_rows for c in paired),
     )
 

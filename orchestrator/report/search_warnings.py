@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean, stdev, variance
 from typing import Any
 
-from orchestrator.records.candidates import CandidateResult
+from orchestrator.records.candidates import CandidateResult, ignored_parameters
 from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.results import Results
 from orchestrator.report.wording import Names, chosen_by, grouped, listing
@@ -22,6 +22,7 @@ def search_warnings(results: Results) -> Iterator[str]:
     for name, searches in grouped(results.plan.searches, Names(results.plan).of).items():
         found = [(search, results.candidate_results(search)) for search in searches]
         ended = [(s, tried) for s, tried in found if sum(bool(r.status) for r in tried) == s.budget]
+        yield from _ignored(name, ended)
         yield from _shared(name, searches)
         yield from _edges(results, name, ended)
         yield from _small_gains(results, name, ended)
@@ -32,6 +33,15 @@ def is_all_random(results: Results, search: Search) -> bool:
     pooled = sum(other.pool == search.pool for other in results.plan.searches)
     initial = recorded_initial(results, search, pooled if search.share else 1)
     return search.sampler in ("tpe", "gp") and initial >= search.budget
+
+
+def _ignored(name: str, ended: _Ended) -> Iterator[str]:
+    if failed := [names for pair in ended if (names := ignored_parameters(*pair))]:
+        parameters = listing(dict.fromkeys(parameter for names in failed for parameter in names))
+        yield (
+            f"The search of {name}{_how_many(len(failed), ended)} failed, since {parameters} had "
+            "no effect: all candidates gave the same predictions."
+        )
 
 
 def _shared(name: str, searches: list[Search]) -> Iterator[str]:

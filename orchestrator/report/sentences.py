@@ -46,6 +46,7 @@ _ENDINGS = {
     Verdict.TOO_FEW: f", with too few folds for a test, which needs {MIN_FOLDS}",
     Verdict.NO_SPREAD: ", by the same amount on every fold, which allows no test",
     Verdict.NO_ROWS: ", with no test, since the stored predictions or labels are gone",
+    Verdict.AT_CHANCE: ", with no test, since such scores are at chance",
     Verdict.EQUAL: " on every fold",
 }
 

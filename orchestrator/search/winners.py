@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lmvcat.data.folds import Condition
-from orchestrator.records.candidates import CandidateResult, finalists
+from orchestrator.records.candidates import CandidateResult, finalists, ignored_parameters
 from orchestrator.records.formats import Record, Search
 
 if TYPE_CHECKING:
@@ -20,9 +20,12 @@ def pareto_front(
     """The complete candidates that no other matches in the score and in every searched ratio.
 
     They come best score first. With no ratio in the space, that is the winner alone: under
-    `confirm`, the finalist with the best mean over other seeds.
+    `confirm`, the finalist with the best mean over other seeds. A search whose parameters had no
+    effect has none.
     """
     candidate_results = list(candidate_results)
+    if ignored_parameters(search, candidate_results):
+        return []
     rivals = finalists(search, candidate_results)
     confirmed = [result for result in rivals if result.confirmed is not None]
     if confirmed and all(result.repeats for result in rivals):

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.records.activity import Activity
+from orchestrator.records.candidates import ignored_parameters
 from orchestrator.records.ensembles import failed_members, mean_weights, member_labels, weights_text
 from orchestrator.records.formats import Plan, Search
 from orchestrator.records.metrics import headline_metrics, is_constant, metric_title
@@ -164,7 +165,16 @@ def failures(results: Results, most: int | None = None) -> list[str]:
         ended = sum(result.status is not None for result in candidate_results)
         if ended == search.budget and not pareto_front(search, candidate_results):
             place = f"{search.dataset} {_condition(search)}, {_method(search)}{_fold(search)}"
-            lines.append(f"No candidate of the search for {place} completed, so it has no winner.")
+            if ignored := ", ".join(ignored_parameters(search, candidate_results)):
+                lines.append(
+                    f"The search for {place} failed: all its candidates gave the same predictions, "
+                    f"so {ignored} had no effect. Have the script use what it is given, or drop "
+                    "the search."
+                )
+            else:
+                lines.append(
+                    f"No candidate of the search for {place} completed, so it has no winner."
+                )
     held_up = (failed_members(results, config) for config in results.finals)
     return [*lines, *dict.fromkeys(filter(None, held_up))]
 

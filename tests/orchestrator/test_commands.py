@@ -175,7 +175,8 @@ def test_with_gpu_it_sees_one_card(own, monkeypatch):
 
 def test_it_is_searched_ablated_blended_and_costed_on_files_that_are_written_once(own):
     space = {"x": {"low": 0, "high": 1}, "k": {"low": 2, "high": 9}}
-    lab = own(line="{x} {k}", params={"k": 3}, search={"trials": 3, "space": space})
+    twist = "rows[::2] = [[float(rest[0])] * 5] * 100"
+    lab = own(twist, line="{x} {k}", params={"k": 3}, search={"trials": 3, "space": space})
     lab.edit(ablations=[{"none": {"params": {"x": 0}}}], baselines=["prior"], ensembles="best")
     lab.edit(sensitivity={"grid": {"k": [4, 5]}})
     results, _ = run(lab)
@@ -264,7 +265,7 @@ def test_a_command_has_versions_and_travels_in_an_export_and_a_bundle(own, capsy
         ("open(out + '/pred.npy', 'w'); sys.exit()", "left pred.npy in {out}. Have it save scores"),
         ("rows = rows[:30]", "Its shape is 30 x 5, but the data has 200 rows and 5 labels"),
         ("rows = [['nan'] * 5] * 200", "has NaN in 30 of the rows that are scored"),
-        ("rows = [[-3] * 5] * 200", "add `logits: true`"),
+        ("rows = [[-n] * 5 for n in range(200)]", "add `logits: true`"),
     ],
 )
 def test_each_failure_has_its_own_message_in_a_run_and_in_try(own, capsys, twist, message):

@@ -76,6 +76,7 @@ class Command(Method):
                     name, matrix = _read_scores(out, fold)
             finally:
                 supervision.output = _end_of(output)
+        _require_varied(name, matrix, fold.validation_rows)
         return lambda rows: self._of_rows(name, matrix, rows)
 
     def _laid_out(self, scratch: Path) -> tuple[Path, Path]:
@@ -91,9 +92,9 @@ class Command(Method):
     def _gpus(self, supervision: Supervision) -> dict[str, str]:
         """A Ray worker sees only its own already, but the driver's process sees them all."""
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
-        own = visible[: supervision.gpu_count] if self.uses_gpu and not supervision.cpu_only else []
-        self.device_name = "unknown" if any(own) else "cpu"
-        return {"CUDA_VISIBLE_DEVICES": ",".join(own)}
+        ids = visible[: supervision.gpu_count] if self.uses_gpu and not supervision.cpu_only else []
+        self.device_name = "unknown" if any(ids) else "cpu"
+        return {"CUDA_VISIBLE_DEVICES": ",".join(ids)}
 
     def _of_rows(self, name: str, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if (empty := np.isnan(matrix[rows]).any(axis=1)).any():
@@ -170,6 +171,16 @@ def _read_scores(out: Path, fold: WholeFold) -> tuple[str, np.ndarray]:
         )
     with about(found[0]):
         return found[0], read_score_matrix(out / found[0], fold.n_rows, fold.n_labels)
+
+
+def _require_varied(name: str, matrix: np.ndarray, validation_rows: np.ndarray) -> None:
+    scores = matrix[validation_rows]
+    if len(scores) < 2 or not (scores == scores[0]).all():
+        return
+    cause = f"{name} gives every validation row the same scores"
+    if (matrix == scores[0]).all():  # as a strong penalty may, so a search goes on
+        raise DivergedError(f"{cause}, and every other row too. The script has learned nothing.")
+    raise LmvcatError(f"{cause}. Score the validation rows as well as the test rows.")
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

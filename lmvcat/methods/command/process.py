@@ -3,10 +3,10 @@
 import json
 import os
 import select
-import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from typing import IO, Any
 from lmvcat.atomic import atomic_write, remove
 
 _PULSE_SECONDS = 2.0
-_ROOM = 2**33  # bytes that stay free, where older folds' files can give way
+_SPARE_BYTES = 2**28  # of the latest folds' files, which wait for another trial
 _UNTOUCHED = 10**9  # a time of last change that no program would give a file
 
 
@@ -84,13 +84,14 @@ class SharedFolder:
                 files = list((folder := self._path / name).glob("*"))
                 if not files or any(file.stat().st_mtime != _UNTOUCHED for file in files):
                     remove(folder)
-                    self._make_room()
                     with atomic_write(folder) as temporary:
                         temporary.mkdir()
                         write(temporary)
                         for file in temporary.iterdir():
                             file.chmod(0o400)
                             os.utime(file, (_UNTOUCHED, _UNTOUCHED))
+                os.utime(folder, ns=(time.time_ns(),) * 2)
+                self._remove_oldest()
             yield folder
 
     def _join(self) -> IO[bytes]:
@@ -107,9 +108,12 @@ class SharedFolder:
                     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
                     return _guard("keep", os.dup(file.fileno()), self._path, **quiet)
 
-    def _make_room(self) -> None:
-        for folder in sorted(self._path.glob("[!.]*/"), key=lambda path: path.stat().st_mtime):
-            if shutil.disk_usage(self._path).free < _ROOM:
+    def _remove_oldest(self) -> None:
+        """Remove the entries that were used longest ago, unless a trial still holds them."""
+        total = 0
+        for folder in sorted(self._path.glob("[!.]*/"), key=lambda path: -path.stat().st_mtime):
+            total += sum(file.stat().st_size for file in folder.iterdir())
+            if total > _SPARE_BYTES:
                 with suppress(BlockingIOError), self._lock(folder.name, wait=False):
                     remove(folder)
 
@@ -118,7 +122,6 @@ class SharedFolder:
         import fcntl
 
         with (self._path / f"{name}.lock").open("a") as file:
-            fcntl.flock(
-                file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait)
-            )
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            fcntl.flock(file, kind if wait else kind | fcntl.LOCK_NB)
             yield

@@ -24,7 +24,7 @@ class SideBySide:
     @classmethod
     def fit(cls, train: Dataset, scaling: Scaling, as_nan: np.ndarray | bool = False) -> Self:
         seen, complete = train.view_mask.any(axis=0), train.view_mask.all(axis=0)
-        is_nan = seen & as_nan
+        is_nan = np.asarray(seen & as_nan)
         arrays: dict[str, Any] = {"seen": seen, "flagged": seen & ~complete & ~is_nan}
         for number in np.flatnonzero(seen):
             rows = train.views[number][train.view_mask[:, number]]
