@@ -105,6 +105,7 @@ def test_built_in_and_older_models_have_no_digest_and_no_warning(edit, tmp_path,
     lmvcat.create("prior").fit(DATA).save(tmp_path / "model")
     path = tmp_path / "model" / "model.json"
     content = json.loads(path.read_text())
+    assert content.pop("holds_training_data") is False  # which an older model lacks too
     assert list(content) == ["format", "method", "revision", "params", "signature"]
     path.write_text(json.dumps(content | {"method": "own_model:Mine"}))
     lmvcat.load_model(path.parent, "own_model:Mine")

@@ -107,7 +107,7 @@ def test_fault_05_a_run_that_the_server_creates_late_is_not_kept_twice(study, ga
     wait_for(lambda: gate.held)
     monkeypatch.setenv(TIMEOUT, "120")
     gate.hang_at = "no further request"
-    wait_for(lambda: len(study.runs("tags.lmvcat.files = 'logged'")) == 2)
+    wait_for(lambda: len(study.runs("tags.lmvcat.files LIKE 'logged%'")) == 2)
     gate.set("open")
     wait_for(lambda: not gate.held)
     assert len(runs_of(study.uri, study.store.name)) > 4
