@@ -5,7 +5,7 @@ import signal
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -181,7 +181,9 @@ def _rehearse(job: Job, keys: Keys, folds: FoldCache) -> Rehearsal:
     machine.release_gpu_memory()
     training = Training(job, folds, spec.code, after_epoch)
     training.supervision.tests_fixed_step = True
-    with suppress(Stopped), _time_limit(training):
+    cpus = spec.resources.cpus
+    threads = limited_threads(thread_count(cpus)) if cpus else nullcontext()
+    with suppress(Stopped), threads, _time_limit(training):
         outcome = training.run()
         seconds = outcome.record.seconds + (training.supervision.seconds_skipped or 0)
         return Rehearsal(outcome, seconds, advice=training.supervision.advice)

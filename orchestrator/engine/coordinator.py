@@ -337,6 +337,8 @@ class Coordinator:
 def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
     group, candidate = trial.group, trial.candidate
     source, resources = keys.sources[group.dataset], Resources(**plan.study.resources)
+    is_alone = resources.max_concurrent == 1
+    resources = resources.under(keys.specs[group.method].resources)
     record = Record(
         key=trial.key,
         stage=trial.stage,
@@ -366,7 +368,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         run=keys.run,
         gpu_count=math.ceil(resources.gpus or 1),
         needs_torch=keys.specs[group.method].method.uses_torch,
-        is_alone=resources.max_concurrent == 1,
+        is_alone=is_alone,
         cpu_only=resources.gpus == 0,
         checkpoint_seconds=resources.checkpoint_seconds,
         timeout=resources.timeout,

@@ -27,7 +27,10 @@ def run_trials(coordinator: Coordinator, resources: Resources, interrupts: Inter
                 coordinator.refresh()
             if job is None:
                 return
-            _run(replace(job, is_alone=True), coordinator, folds, threads, interrupts)
+            cpus = coordinator.keys.specs[job.method].resources.cpus
+            count = thread_count(cpus) if cpus else threads
+            with limited_threads(count) if cpus else nullcontext():
+                _run(replace(job, is_alone=True), coordinator, folds, count, interrupts)
             release_gpu_memory()
 
 

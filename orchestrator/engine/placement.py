@@ -72,36 +72,41 @@ class Placement:
         processes: Processes,
         say: Callable[[str], None],
     ) -> None:
-        self.sharing = Sharing(resources)
+        by_method = {label: resources.under(spec.resources) for label, spec in specs.items()}
+        self.sharing = Sharing(resources, by_method)
         self.nodes: list[Node] = []
         self.gpus: list[Gpu] = []
         self.workers: list[Worker] = []
         self.refusals: Counter[Node] = Counter()  # starts for which other jobs left no cores
         self.has_gpus = False  # or will have them, so that no GPU method trains on a CPU
-        self._planner, self._resources, self._processes = planner, resources, processes
+        self._planner, self._resources, self._processes = planner, by_method, processes
         self._say, self._said = say, set[tuple[str, str, int]]()
         self._most = resources.max_concurrent or math.inf
-        self._wants_gpu = _gpu_users(planner, specs) if resources.gpus != 0 else set()
+        self.gpu_methods = {m for m in _gpu_users(planner, specs) if by_method[m].gpus != 0}
         self._final_trials = sum(
             config.trial_count
             for config in planner.plan.configs
-            if config.method in self._wants_gpu and config.searches
+            if config.method in self.gpu_methods and config.searches
         )
         # A user's code may change anything in its process, so it shares no worker with other code.
+        # A worker's threads are set for its life.
         self._codes = {
-            label: spec.code.digest and (spec.name, spec.code.digest, label in self._wants_gpu)
+            label: (
+                spec.code.digest and (spec.name, spec.code.digest, label in self.gpu_methods),
+                by_method[label].cpus,
+            )
             for label, spec in specs.items()
         }
 
     def uses_gpu(self, method: str) -> bool:
-        return method in self._wants_gpu and (self.has_gpus or bool(self._resources.gpus))
+        return method in self.gpu_methods and (self.has_gpus or bool(self._resources[method].gpus))
 
     def can_run(self, worker: Worker, method: str) -> bool:
         return worker.code == self._codes[method] and bool(worker.gpu or not self.uses_gpu(method))
 
     @property
     def needs_gpus(self) -> bool:
-        return any(map(self.uses_gpu, self._wants_gpu))
+        return any(map(self.uses_gpu, self.gpu_methods))
 
     def count_gpus_wanted(self, methods: Iterable[str], ahead: bool) -> int:
         """Count the GPUs that trials could keep busy now, or with `ahead`, after the searches."""
@@ -115,7 +120,12 @@ class Placement:
         active = [worker for worker in self.workers if worker.method]
         starting = sum(1 for worker in active if worker.method == method and not worker.job)
         ready = self._planner.count_ready(method, surplus)
-        return int(min(ready - starting, self._most - len(active)))
+        return int(min(ready - starting, self._most - len(active), self._room_for(method)))
+
+    def _room_for(self, method: str) -> float:
+        """Count the further trials that the method's `max_concurrent` allows."""
+        active = sum(worker.method == method for worker in self.workers)
+        return (self._resources[method].max_concurrent or math.inf) - active
 
     def dispatch(self, methods: Iterable[str], take: Take) -> None:
         """Give trials to idle workers, and start workers for the trials that still have room."""
@@ -174,12 +184,12 @@ class Placement:
 
     def _idle_workers_for(self, method: str, surplus: bool) -> list[Worker]:
         idle = [worker for worker in self.workers if worker.method is None]
-        if len(self.workers) - len(idle) >= self._most:
+        if len(self.workers) - len(idle) >= self._most or self._room_for(method) <= 0:
             return []
         idle = [worker for worker in idle if self.can_run(worker, method)]
         if self.uses_gpu(method):
             return self._best_on_gpus(idle, method, surplus)
-        return self._on_cpus(idle)
+        return self._on_cpus(idle, method)
 
     def _give_trial(self, method: str, surplus: bool, take: Take) -> bool:
         if not self._planner.count_ready(method, surplus):
@@ -218,10 +228,10 @@ class Placement:
         warm = {worker.gpu for worker in found if worker.has_used_gpu}
         return [worker for worker in found if worker.has_used_gpu or worker.gpu not in warm]
 
-    def _on_cpus(self, idle: list[Worker]) -> list[Worker]:
+    def _on_cpus(self, idle: list[Worker], method: str) -> list[Worker]:
         """Return the idle workers whose node has room, those that have used no GPU first."""
         nodes = {worker.node for worker in idle}
-        with_room = set(filter(self._has_cpu_room, nodes))
+        with_room = {node for node in nodes if self._has_cpu_room(node, method)}
         found = [worker for worker in idle if worker.node in with_room]
         return [worker for worker in found if not worker.has_used_gpu] or found
 
@@ -234,7 +244,10 @@ class Placement:
             held = sum(map(self._held_mb, gpu.workers))
             if count == 1 or not self.sharing.has_memory(held, gpu.free_mb):
                 self.stop(other)  # an idle process holds memory that this trial needs
-        if self.sharing.is_chosen and (method, gpu.node.host, count) not in self._said:
+        if (
+            self._resources[method].gpus is None
+            and (method, gpu.node.host, count) not in self._said
+        ):
             self._said.add((method, gpu.node.host, count))
             self._say(self._choice(gpu, method, count))
 
@@ -255,13 +268,14 @@ class Placement:
         else:
             counts = Counter(worker.node for worker in self.workers)
             nodes = sorted(self.nodes, key=lambda node: counts[node] / (node.cpus or 1))
-            places = [(n, self._gpu_for_later(n, code)) for n in nodes if self._has_cpu_room(n)]
+            nodes = [node for node in nodes if self._has_cpu_room(node, method)]
+            places = [(node, self._gpu_for_later(node, code)) for node in nodes]
         if self._most < math.inf:  # each of these few workers must be able to serve a GPU
             places.sort(key=lambda place: place[1] is None)
         places.sort(key=lambda place: self.refusals[place[0]])
         for may_replace in (False, True):
             for node, gpu in places:
-                cpus = self.sharing.cores_a_trial(node) if gpu else self._resources.cpus or 1
+                cpus = self.sharing.cores_a_trial(node, method) if gpu else self._cpus(method)
                 worker = Worker(node, gpu, cpus, code, method, on_gpu)
                 replaced = self._in_the_way(worker)
                 if replaced is None or (replaced and not may_replace):
@@ -277,7 +291,7 @@ class Placement:
 
     def _gpu_for_later(self, node: Node, code: Hashable) -> Gpu | None:
         """Choose a GPU for a worker that starts for a CPU trial, so that it can serve both."""
-        if not any(self._codes[method] == code for method in self._wants_gpu):
+        if not any(self._codes[method] == code for method in self.gpu_methods):
             return None
         gpus = (gpu for gpu in self.gpus if gpu.node == node)
         return min(gpus, key=lambda gpu: len(gpu.workers), default=None)
@@ -304,7 +318,7 @@ class Placement:
     def _with_room(self, gpus: Iterable[Gpu], method: str, surplus: bool) -> dict[Gpu, float]:
         """Return the work left, in trials, on each of these GPUs that has room for one more."""
         # Surplus candidates learn little, so they only keep a GPU from idling.
-        most = CAUTIOUS_TRIALS if surplus and self.sharing.is_chosen else math.inf
+        most = CAUTIOUS_TRIALS if surplus and self._resources[method].gpus is None else math.inf
         work = {}
         for gpu in gpus:
             active = [worker for worker in gpu.workers if worker.method and worker.is_on_gpu]
@@ -314,11 +328,14 @@ class Placement:
                 work[gpu] = sum(worker.left for worker in active)
         return work
 
-    def _has_cpu_room(self, node: Node) -> bool:
-        cpus = self._resources.cpus or 1
+    def _cpus(self, method: str | None) -> float:
+        return self.sharing.resources_of(method).cpus or 1
+
+    def _has_cpu_room(self, node: Node, method: str) -> bool:
+        cpus, is_set = self._cpus(method), self._resources[method].cpus is not None
         active = [worker for worker in self.workers if worker.method and worker.node == node]
-        taken = sum(worker.cpus if worker.is_on_gpu else cpus for worker in active)
-        by_memory = math.inf if self._resources.cpus else max(1, node.memory // CPU_TRIAL_MEMORY)
+        taken = sum(w.cpus if w.is_on_gpu else self._cpus(w.method) for w in active)
+        by_memory = math.inf if is_set else max(1, node.memory // CPU_TRIAL_MEMORY)
         on_cpus = sum(not worker.is_on_gpu for worker in active)
         return taken + cpus <= node.cpus + _ROUNDING and on_cpus < by_memory
 
@@ -347,7 +364,7 @@ def _gpu_users(planner: Planner, specs: Mapping[str, MethodSpec]) -> set[str]:
     plan = planner.plan
     off_cpu = {c.method for c in plan.configs if (c.base | c.overrides).get("device") != "cpu"}
     off_cpu |= {search.method for search in plan.searches if "device" in search.space}
-    return {label for label, spec in specs.items() if spec.method.uses_gpu and label in off_cpu}
+    return {label for label, spec in specs.items() if spec.uses_gpu and label in off_cpu}
 
 
 def _fold_of(group: Search | Configuration, fold: int) -> tuple[object, ...]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from orchestrator.records.formats import Record
@@ -41,12 +42,18 @@ class _Seen:
 
 
 class Sharing:
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, by_method: Mapping[str, Resources] = {}) -> None:
         self.is_chosen = resources.gpus is None  # by us, and not by the study
         self.gpus_a_trial = math.ceil(resources.gpus or 1)
-        self._cpus = resources.cpus
-        self._asked = max(1, math.floor(1 / resources.gpus + 1e-6)) if resources.gpus else None
+        self._resources, self._by_method = resources, by_method
         self._seen: dict[str, _Seen] = defaultdict(_Seen)
+
+    def resources_of(self, method: str | None) -> Resources:
+        return self._by_method.get(method or "", self._resources)
+
+    def _asked(self, method: str | None) -> int | None:
+        gpus = self.resources_of(method).gpus
+        return max(1, math.floor(1 / gpus + 1e-6)) if gpus else None
 
     def observe(self, method: str, record: Record, finished: bool = True) -> None:
         """Learn a method's time and memory from one of its trials."""
@@ -74,18 +81,20 @@ class Sharing:
         peak = self._seen[method].gpu_mb
         return PROCESS_MB + _MARGIN * peak if peak else None
 
-    def cores_a_trial(self, node: Node) -> float:
+    def cores_a_trial(self, node: Node, method: str | None = None) -> float:
         """Return a GPU trial's cores: never so many that they run out before the GPUs do."""
-        trials = node.gpus / self.gpus_a_trial * (self._asked or CAUTIOUS_TRIALS)
-        return self._cpus or math.floor(min(1, node.cpus / (trials or 1)) * 1e3) / 1e3
+        trials = node.gpus / self.gpus_a_trial * (self._asked(method) or CAUTIOUS_TRIALS)
+        cpus = self.resources_of(method).cpus
+        return cpus or math.floor(min(1, node.cpus / (trials or 1)) * 1e3) / 1e3
 
     def trials_a_gpu(self, method: str, node: Node, free_mb: float | None) -> int:
         """Count the method's trials that fit on a GPU with that much memory for the study."""
         seen, need = self._seen[method], self.need_mb(method)
-        count: float = self._asked or CAUTIOUS_TRIALS
-        if self.is_chosen and free_mb is not None:
+        count: float = self._asked(method) or CAUTIOUS_TRIALS
+        resources = self.resources_of(method)
+        if resources.gpus is None and free_mb is not None:
             if need:
-                by_cores = node.cpus / (self._cpus or 1) / node.gpus
+                by_cores = node.cpus / (resources.cpus or 1) / node.gpus
                 by_host_memory = node.memory / 2**20 / max(seen.host_mb, 1) / node.gpus
                 count = max(count, min(by_cores, by_host_memory, MOST_TRIALS))
             count = min(count, _USABLE * free_mb / (need or _ASSUMED_MB))

@@ -19,7 +19,8 @@ def with_outside(plan: Plan, keys: Keys, warn: Callable[[str], None]) -> Plan:
         places = list(spec.places(list(keys.sources.values())))
         if not places:
             warn(f"`only` of {label} matches no data set and condition, so it is not scored.")
-        plan.methods.append(MethodEntry.untrained(label, OUTSIDE, REVISION))
+        entry = MethodEntry.untrained(label, OUTSIDE, REVISION)
+        plan.methods.append(entry.model_copy(update={"cite": spec.cite}))
         for source, condition in places:
             facts = source.fold(condition, 0)
             plan.configs.append(

@@ -141,9 +141,9 @@ def _labels(study: Study, plan: Plan) -> Iterator[str]:
 
 
 def _others(study: Study, plan: Plan) -> Iterator[str]:
-    if study.file.resources.gpus and not any(spec.method.uses_gpu for spec in study.specs):
+    if study.file.resources.gpus and not any(spec.uses_gpu for spec in study.specs):
         yield "resources.gpus has no effect, since no method of the study has `uses_gpu`."
-    elif study.file.resources.gpus and not (main := study.main).method.uses_gpu:
+    elif study.file.resources.gpus and not (main := study.main).uses_gpu:
         yield f"{main.label} has no `uses_gpu`, so it sees no GPU, whatever resources.gpus says."
     for spec in study.datasets:
         if spec.path.lower().endswith(_ARRAY_FILES):

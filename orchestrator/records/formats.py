@@ -335,6 +335,7 @@ class MethodEntry(BaseModel):
     needs_test_features: bool = _added(False)
     wording: Wording | None = _added(None)  # of a user's class, which a report does not import
     uses_gpu: bool = _added(False)  # of a command, whose code does not say
+    cite: str | None = _added(None)  # a key of the user's own bibliography
 
     @property
     def copy_digest(self) -> str | None:

@@ -22,7 +22,8 @@ Piece = str | Cite
 
 
 def cite(entry: DatasetEntry | MethodEntry) -> list[Cite]:
-    return [Cite(key)] if (key := reference_of(entry)) else []
+    key = (isinstance(entry, MethodEntry) and entry.cite) or reference_of(entry)
+    return [Cite(key)] if key else []
 
 
 def series(items: Iterable[list[Piece]]) -> Iterator[Piece]:
@@ -73,4 +74,5 @@ def reference_of(entry: MethodEntry | DatasetEntry) -> str | None:
 
 def bibliography(keys: list[str]) -> str:
     """Never empty: MLflow uploads an empty file in chunks, which can hang a proxy."""
-    return "\n".join(["% What protocol.tex cites.\n", *(references()[key] for key in keys)])
+    entries = (references()[key] for key in keys if key in references())  # the rest are the user's
+    return "\n".join(["% What protocol.tex cites.\n", *entries])

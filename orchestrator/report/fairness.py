@@ -39,7 +39,10 @@ def methods_paragraph(results: Results) -> Iterator[Piece]:
         yield " with "
         yield from series([names.titles[method.label], *cite(method)] for method in others)
     yield ", all on the same folds. " if others else ". "
-    if any(map(reference_of, (main, *others))):
+    ours = [names.titles[method.label] for method in (main, *others) if reference_of(method)]
+    if ours and any(method.cite and not reference_of(method) for method in others):
+        yield f"We reimplemented {every(ours)}. "
+    elif ours:
         yield "The cited methods are reimplementations. "
     if outside := [names.titles[m.label] for m in others if isinstance(origins[m.label], Outside)]:
         yield f"The predictions of {every(outside)} were made by other code, and scored here. "

@@ -15,7 +15,16 @@ from orchestrator.report.caveats import (
     same_rows,
     unlabelled_rows,
 )
-from orchestrator.report.citing import Cite, Piece, cite, every, reference_of, series, to_latex
+from orchestrator.report.citing import (
+    Cite,
+    Piece,
+    cite,
+    every,
+    reference_of,
+    references,
+    series,
+    to_latex,
+)
 from orchestrator.report.comparisons import compare, family_size
 from orchestrator.report.fairness import methods_paragraph, searches_paragraph
 from orchestrator.report.joining import joined
@@ -73,7 +82,10 @@ class Protocol:
 
     def remarks(self) -> list[str]:
         uncited = [d.name for d in self._results.plan.datasets if not reference_of(d)]
-        return [f"Add your own references for {every(uncited)}."] if uncited else []
+        remarks = [f"Add your own references for {every(uncited)}."] if uncited else []
+        if keys := [key for key in self.cited if key not in references()]:
+            remarks.append(f"Your own bibliography must have {every(keys)}.")
+        return remarks
 
 
 def _data(results: Results) -> Iterator[Piece]:

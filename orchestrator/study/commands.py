@@ -10,7 +10,7 @@ from lmvcat.settings import SettingError, suggest
 from orchestrator.records.formats import Params
 from orchestrator.study.code.command import CommandCode, read_folder
 from orchestrator.study.schema import BaselineSpec, Range, StudyFile
-from orchestrator.study.values import RATIOS, place
+from orchestrator.study.values import RATIOS, listed, place
 
 _DATA_SUFFIXES = (
     ".mat",
@@ -48,8 +48,9 @@ def read_command(keys: BaselineSpec | StudyFile, study_file: Path) -> CommandCod
                 raise SettingError(
                     (*where, name), f"the line has no {{{name}}}. Add it, or drop this."
                 )
+    exclude: list[str] = listed(keys.exclude or [])
     with place("folder"):
-        folder = read_folder(Path(keys.folder), study_file) if keys.folder else {}
+        folder = read_folder(Path(keys.folder), study_file, exclude) if keys.folder else {}
     code = CommandCode(arguments, folder, gpu=keys.gpu, logits=keys.logits)
     code.roots = [Path(keys.folder)] if keys.folder else []
     code.integers = [name for name, axis in ranges.items() if _is_whole(axis, name, keys.params)]
@@ -76,6 +77,7 @@ def remarks_on(label: str, code: CommandCode) -> list[str]:
     if data := [name for name in code.folder if name.lower().endswith(_DATA_SUFFIXES)]:
         remarks.append(
             f"The folder of {label} has data files ({commas(data, 3)}). "
-            "If it reads those in place of {data} and {folds}, it may see what is hidden."
+            "If it reads those in place of {data} and {folds}, it may see what is hidden. "
+            "`exclude` leaves them out."
         )
     return remarks

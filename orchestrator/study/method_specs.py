@@ -11,6 +11,7 @@ from lmvcat.contract.method import Method
 from lmvcat.contract.wording import wording_of
 from lmvcat.errors import InputError
 from lmvcat.methods.command.method import NAME as COMMAND
+from lmvcat.methods.estimator.method import Estimator
 from lmvcat.methods.registry import REGISTERED, find_method
 from lmvcat.settings import Location, SettingError, by_field_name, suggest, validate
 from orchestrator.records.formats import FULL, MethodEntry, Params
@@ -20,6 +21,7 @@ from orchestrator.study.commands import read_command, remarks_on
 from orchestrator.study.data_keys import FoldSpec, Only
 from orchestrator.study.schema import (
     AblationSpec,
+    BaselineResources,
     BaselineSearch,
     BaselineSpec,
     Range,
@@ -60,6 +62,13 @@ class MethodSpec:
     borrows_as: str | None = None  # its label in the study of `params_from`, if that applies
     title: str | None = None  # where neither its class nor its label gives it
     version: int | None = None  # of an earlier version
+    cite: str | None = None
+    resources: BaselineResources = field(default_factory=BaselineResources)
+    asks_for_gpu: bool = False  # by `gpu: true`, beside an estimator
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.asks_for_gpu or self.method.uses_gpu
 
     def entry(self) -> MethodEntry:
         own_name = self.label.lower() == self.name.lower()
@@ -68,6 +77,7 @@ class MethodSpec:
             name=self.name,
             title=self.title or (own_name and vars(self.method).get("title")) or self.label,
             version=self.version,
+            cite=self.cite,
             uses_gpu=self.name == COMMAND and self.method.uses_gpu,
             wording=None if self.name in REGISTERED else wording_of(self.method),
             has_models=self.method.can_be_saved,
@@ -86,6 +96,7 @@ def read_specs(file: StudyFile, given: GivenMethods, path: Path) -> list[MethodS
     else:
         with place("method"):
             main = _method_spec(None, file.method, file.params, given)
+        _give_gpu(main, file.gpu)
     with place("params"):
         main.params = by_field_name(main.method.Params, main.params)
         resolve(main.method, main.params)
@@ -111,6 +122,7 @@ def read_specs(file: StudyFile, given: GivenMethods, path: Path) -> list[MethodS
             else:
                 name = keys.method or label
                 baseline = _method_spec(label if keys.method else None, name, keys.params, given)
+                _give_gpu(baseline, keys.gpu)
             specs.append(_baseline(baseline, keys, main.tuning, file.search))
     for borrower in specs if file.params_from else ():
         borrower.borrows_as = borrower.label
@@ -137,6 +149,17 @@ def _method_spec(label: str | None, name: str, params: Params, given: GivenMetho
     return MethodSpec(label or name, name, *(given.get(name) or load_user_method(name)), params)
 
 
+def _give_gpu(spec: MethodSpec, is_wanted: bool) -> None:
+    if not is_wanted:
+        return
+    if not issubclass(spec.method, Estimator):
+        raise SettingError(
+            ("gpu",),
+            "this belongs to a `command` or an estimator. Other methods say `uses_gpu` themselves.",
+        )
+    spec.asks_for_gpu, spec.params = True, spec.method.gpu_keywords() | spec.params
+
+
 def _command_spec(label: str, keys: BaselineSpec | StudyFile, path: Path) -> MethodSpec:
     code = read_command(keys, path)
     method, remarks = code.find(COMMAND), remarks_on(label, code)
@@ -146,7 +169,9 @@ def _command_spec(label: str, keys: BaselineSpec | StudyFile, path: Path) -> Met
 def _baseline(
     method_spec: MethodSpec, spec: BaselineSpec, main: Tuning | None, common: SearchSpec | None
 ) -> MethodSpec:
-    method_spec.only = spec.only
+    method_spec.only, method_spec.cite, method_spec.resources = spec.only, spec.cite, spec.resources
+    if spec.resources.gpus and not method_spec.uses_gpu:
+        raise SettingError(("resources", "gpus"), "it uses no GPU. Add `gpu: true`, or drop this.")
     with place("params"):
         method_spec.params = by_field_name(method_spec.method.Params, method_spec.params)
         resolve(method_spec.method, method_spec.params)

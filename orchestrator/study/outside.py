@@ -29,6 +29,7 @@ class OutsideSpec:
     label: str
     pattern: str  # a path, with fields such as {fold}
     only: Only
+    cite: str | None = None
     _scores: dict[tuple[str, Condition, int], np.ndarray] = field(default_factory=dict)
     _last: tuple[Path, Dataset, Callable] | None = None  # one file may serve every fold
 
@@ -67,11 +68,11 @@ def read_outside(file: StudyFile, datasets: list[DatasetSpec]) -> list[OutsideSp
     for label, spec, location in labelled(file.baselines, "baselines", set()):
         if spec and spec.predictions:
             with place(*location):
-                if others := spec.model_fields_set - {"predictions", "only"}:
+                if others := spec.model_fields_set - {"predictions", "only", "cite"}:
                     raise SettingError(
                         (min(others),), "nothing trains for outside predictions. Drop this."
                     )
-                found.append(OutsideSpec(label, spec.predictions, spec.only))
+                found.append(OutsideSpec(label, spec.predictions, spec.only, spec.cite))
                 with place("predictions"):
                     _check(found[-1], [Source(dataset, file) for dataset in datasets])
     return found

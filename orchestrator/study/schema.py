@@ -139,8 +139,10 @@ class CommandKeys(Section):
     """A line to run in place of a method, with {data}, {folds}, {out}, {seed} and parameters."""
     folder: Text | None = None
     """Where the command runs, in a copy. Default: an empty folder."""
+    exclude: OneOrMany[Text] | None = None
+    """Files and folders within `folder` to leave out, as names or patterns such as '*.mat'."""
     gpu: Annotated[bool, Field(strict=True)] = False
-    """Whether the command gets a GPU."""
+    """Whether the command, or a class with scikit-learn's interface, gets a GPU."""
     logits: Annotated[bool, Field(strict=True)] = False
     """Whether the command's scores are not from 0 to 1."""
 
@@ -149,9 +151,24 @@ class CommandKeys(Section):
         written = {key for key in self.model_fields_set if getattr(self, key) is not None}
         if self.command and (others := written & {"method", "predictions"}):
             raise SettingError((min(others),), "a command stands in place of this. Drop one.")
-        if not self.command and (others := written & {"folder", "gpu", "logits"}):
+        if not self.command and (others := written & {"folder", "logits"}):
             raise SettingError((min(others),), "this belongs to a `command`. Add one, or drop it.")
+        if self.exclude and not self.folder:
+            raise SettingError(("exclude",), "this belongs to a `folder`. Add one, or drop it.")
         return self
+
+
+class BaselineResources(Section):
+    """One baseline's resources. What it leaves out comes from the study's."""
+
+    cpus: Annotated[float, Field(gt=0, strict=True)] | None = None
+    """Cores for one of its trials."""
+    gpus: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    """The part of a GPU for one of its trials."""
+    max_concurrent: Count | None = None
+    """The most of its trials to run at once."""
+    timeout: Annotated[float, Field(gt=0, le=1e8, strict=True)] | None = None
+    """The seconds after which one of its trials is ended, and fails."""
 
 
 class BaselineSpec(CommandKeys):
@@ -162,6 +179,9 @@ class BaselineSpec(CommandKeys):
     """Default: its own space, with the study's budget. `null` switches its search off."""
     predictions: Text | None = None
     """Scores from other code, in place of a method: a .csv, .npy or .mat path with {fold}."""
+    cite: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_:./+-]*$")] | None = None
+    """The key of its paper in your own bibliography."""
+    resources: BaselineResources = BaselineResources()
     only: Only = Only()
 
 
@@ -183,6 +203,10 @@ class Resources(Section):
     """The seconds after which one trial is ended, and fails. Default: no limit."""
     checkpoint_seconds: Annotated[float, Field(ge=0, strict=True)] | None = 600
     """The training between two checkpoints of a trial: 0 is every epoch, and null takes none."""
+
+    def under(self, baseline: BaselineResources) -> Self:
+        """Return these resources with a baseline's own laid over them."""
+        return self.model_copy(update=baseline.model_dump(exclude_none=True))
 
     @model_validator(mode="after")
     def _one_card(self) -> Self:

@@ -128,6 +128,7 @@ def test_a_script_is_given_nothing_that_is_hidden(own, condition, folds):
             assert listed.tolist() == (sorted(rows) if is_test else rows.tolist())
             assert (given["label"][rows] == part.labels * (not is_test)).all()
             assert (cells["folds_label"][0, 0][rows] == part.label_mask * (name == "train")).all()
+            assert cells["folds_data"][0, 0].dtype == cells["folds_label"][0, 0].dtype == float
             assert (cells["folds_data"][0, 0][rows] == part.view_mask).all()
             for view, visible in zip(given["X"].ravel(), part.views, strict=True):
                 assert (view[rows] == visible * (is_final or not is_test)).all()
@@ -374,18 +375,26 @@ def test_a_timeout_on_ray_leaves_no_process(own):
 
 
 @pytest.mark.slow
-def test_a_competitors_script_is_tuned_and_ranked_with_no_wrapper(new_lab):
+def test_a_competitors_script_is_tuned_and_ranked_after_four_changed_lines(new_lab):
     source = reference_file("researcher/rival/main.py").read_text()
-    split = next(line for line in source.splitlines() if line.startswith("    tr, te ="))
-    cells = '(f[f"folds_{part}_index"][0, k].ravel() - 1 for part in ("train", "test"))'
-    source = source.replace(split, f"    tr, te = {cells}")
-    source = source.replace('pred_{k}.npy", S)', 'scores.npy", 1 / (1 + np.exp(-4 * Z @ B)))')
+    changes = {
+        "import argparse, os": "import argparse, os, lmvcat_fold",
+        "tr, te = order[:n_train], order[n_train + n_val:]": (
+            "fold = lmvcat_fold.Fold(a.data, a.fold_file)\n"
+            "    tr, te = fold.train.rows, fold.scored.rows"
+        ),
+        'np.save(f"{a.out}/pred_{k}.npy", S)': "fold.save(a.out, S)",
+    }
+    for old, new in changes.items():
+        assert source.count(old) == 1
+        source = source.replace(old, new)
     line = f"{PYTHON} main.py --data {{data}} --fold-file {{folds}} --out {{out}} --lam {{lam}}"
     search = {"trials": 3, "space": {"lam": {"low": 0.1, "high": 100, "log": True}}}
     lab = new_lab(method="prior", folds=3, conditions=HIDING, resources={})
     lab.edit(baselines=[{"rival": {"command": line, "folder": "rival", "search": search}}])
     (lab.folder / "rival").mkdir()
     (lab.folder / "rival" / "main.py").write_text(source)
+    shutil.copy(ROOT / "examples" / "script" / "lmvcat_fold.py", lab.folder / "rival")
     lab.run()
     prior, rival = lab.table("summary")["ap.mean"]
     assert rival > prior + 0.05
@@ -395,14 +404,11 @@ def test_a_competitors_script_is_tuned_and_ranked_with_no_wrapper(new_lab):
 
 OCTAVE = """\
 function main(data, folds, out, lam)
-  load(data, 'X', 'label');
-  load(folds, 'folds_label', 'folds_train_index');
-  train = folds_train_index{1};
-  Z = [X{:}];
-  Y = (2 * label - 1) .* double(folds_label{1});
-  A = Z(train, :);
-  scores = Z * ((A' * A + lam * eye(size(Z, 2))) \\ (A' * Y(train, :)));
-  save(fullfile(out, 'scores.mat'), 'scores', '-v7');
+  fold = lmvcat_fold(data, folds);
+  A = [fold.train.X{:}];
+  Y = (2 * fold.train.label - 1) .* fold.train.label_mask;
+  W = (A' * A + lam * eye(size(A, 2))) \\ (A' * Y);
+  fold.save(out, [fold.validation.X{:}] * W, [fold.test.X{:}] * W);
 end
 """
 
@@ -415,6 +421,7 @@ def test_an_octave_script_gets_what_python_computes(new_lab):
     lab = new_lab(method=None, folds=1, conditions=HIDING, **keys)
     (lab.folder / "m").mkdir()
     (lab.folder / "m" / "main.m").write_text(OCTAVE)
+    shutil.copy(ROOT / "examples" / "lmvcat_fold.m", lab.folder / "m")
     scores = run(lab)[0].predictions()
     fold = lmvcat.make_fold(lmvcat.load_dataset(lab.folder / "data.npz"), **HIDING)
     x, y = np.hstack(fold.train.views), (2 * fold.train.labels - 1) * fold.train.label_mask

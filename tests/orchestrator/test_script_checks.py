@@ -13,9 +13,15 @@ import lmvcat
 from lmvcat.contract import source
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.command import process
+from orchestrator.engine.placement import Placement
+from orchestrator.engine.sharing import Node
+from orchestrator.report.citing import bibliography
+from orchestrator.report.protocol import Protocol
 from orchestrator.report.sentences import findings
+from orchestrator.study.loading import load_study
+from orchestrator.study.schema import Resources
 from orchestrator.terminal import views
-from tests.orchestrator.in_process import command, run
+from tests.orchestrator.in_process import Deaf, command, planned_keys, prepare, run
 from tests.support import learnable_data
 
 # It reads ready scores, and so needs only the standard library. `order` is folds_sample_index.
@@ -118,6 +124,55 @@ def test_a_failed_try_shows_its_log(with_script, capsys):
     log = Path(re.search(r"Log: (\S+)", said)[1])
     assert 'main.py", line 5' in log.read_text()
     log.unlink()
+
+
+def test_excluded_files_are_in_no_copy_and_no_key(with_script):
+    lab = with_script(
+        exclude=["data", "*.mat", "/top.txt"], search=None, params={"lam": 1, "tiny": 1}
+    )
+    keys = planned_keys(lab)
+    for name in ("data/x.csv", "deep/y.mat", "top.txt"):
+        (lab.folder / "src" / name).parent.mkdir(exist_ok=True)
+        with (lab.folder / "src" / name).open("wb") as file:
+            file.truncate(60 * 2**20)
+    assert planned_keys(lab) == keys
+    (lab.folder / "src" / "deep" / "top.txt").touch()
+    files = load_study(lab.file, {}).specs[1].code.folder
+    assert sorted(files) == ["deep/top.txt", "given.json", "main.py"]
+
+
+def test_a_baseline_is_cited_and_has_its_own_threads_and_timeout(with_script):
+    twist = "import os; assert os.environ['OMP_NUM_THREADS'] == '2'"
+    lab = with_script(twist, cite="li_2021", resources={"cpus": 2, "timeout": 99})
+    results, jobs = run(lab, {"folds": 1})
+    assert results.complete
+    assert {(job.method, job.timeout) for job in jobs} == {("kernel_ridge", None), ("rival", 99)}
+    protocol = Protocol(results)
+    assert r"rival~\cite{li_2021}" in protocol.latex()
+    assert "cited methods are reimplementations" not in protocol.latex()
+    assert "li_2021" not in bibliography(protocol.cited)
+    assert "Your own bibliography must have li_2021." in protocol.remarks()
+
+
+@pytest.mark.parametrize(
+    ("resources", "cores"), [({"cpus": 3}, [3, 3]), ({"max_concurrent": 1}, [1])]
+)
+def test_a_baselines_workers_follow_its_resources(with_script, resources, cores):
+    start = prepare(with_script(resources=resources))
+    placement = Placement(start.planner, start.keys.specs, Resources(), Deaf(), print)
+    placement.nodes = [Node("host", 8, 0, 2**36)]
+    placement.dispatch(["rival"], start.take)
+    assert [worker.cpus for worker in placement.workers] == cores
+    assert placement.can_run(placement.workers[0], "rival")
+
+
+def test_gpu_true_gives_an_estimator_a_gpu_and_is_refused_elsewhere(new_lab):
+    lab = new_lab(baselines=[{"bayes": {"method": "sklearn.naive_bayes:GaussianNB", "gpu": True}}])
+    start = prepare(lab)
+    placement = Placement(start.planner, start.keys.specs, Resources(gpus=1), Deaf(), print)
+    assert placement.uses_gpu("bayes")
+    with pytest.raises(lmvcat.InputError, match="belongs to a `command` or an estimator"):
+        load_study(lab.file, {"baselines": [{"prior": {"gpu": True}}]})
 
 
 def test_old_folds_files_go_unless_a_trial_holds_them(tmp_path, monkeypatch):

@@ -105,7 +105,9 @@ class Capacity:
     def reserve_gpus(self, methods: Sequence[str], wait: bool = False) -> None:
         """Hold as many GPUs as the trials can use, and give back those that have no worker."""
         placement, size = self._placement, self._placement.sharing.gpus_a_trial
-        present = sum(int(node.gpus // size) for node in placement.nodes if self._fits(node, True))
+        users = [method for method in placement.gpu_methods if placement.uses_gpu(method)]
+        nodes = (node for node in placement.nodes if any(self._fits(node, m) for m in users))
+        present = sum(int(node.gpus // size) for node in nodes)
         wanted = min(placement.count_gpus_wanted(methods, ahead=not self.gives_nodes_back), present)
         while len(self._reserved) + len(self._reserving) < wanted:
             group = placement_group([{"GPU": size}])
@@ -132,8 +134,8 @@ class Capacity:
 
     def check(self, methods: Sequence[str]) -> str:
         """Refuse a request that no node can meet. While nodes may come, say what is awaited."""
-        nodes, kinds = self._placement.nodes, set(map(self._placement.uses_gpu, methods))
-        unmet = [on_gpu for on_gpu in kinds if not any(self._fits(n, on_gpu) for n in nodes)]
+        nodes = self._placement.nodes
+        unmet = [method for method in methods if not any(self._fits(n, method) for n in nodes)]
         if not unmet:
             self._stuck_since = None
             are_all_taken = self._reserving and not self._reserved
@@ -179,23 +181,26 @@ class Capacity:
         """Keep empty tasks waiting, which are the autoscaler's cue and end with the driver."""
         placement, wanted = self._placement, []
         for method in methods if self.can_grow and self._growth.on_demand else ():
-            gpus = (self._resources.gpus or 0.5) if placement.uses_gpu(method) else 0
+            resources = placement.sharing.resources_of(method)
+            gpus = (resources.gpus or 0.5) if placement.uses_gpu(method) else 0
             count = min(placement.count_waiting(method), len(placement.workers) + 1)
-            wanted += [{"num_cpus": self._resources.cpus or 1, "num_gpus": gpus}] * count
+            wanted += [{"num_cpus": resources.cpus or 1, "num_gpus": gpus}] * count
         earlier, empty = self._node_requests, ray.remote(lambda: None)
         self._node_requests = [empty.options(**options).remote() for options in wanted]
         for request in earlier:
             ray.cancel(request)
 
-    def _fits(self, node: Node, on_gpu: bool) -> bool:
-        if not on_gpu:
-            return node.cpus >= (self._resources.cpus or 1)
+    def _fits(self, node: Node, method: str) -> bool:
         sharing = self._placement.sharing
-        return node.gpus >= sharing.gpus_a_trial and 0 < sharing.cores_a_trial(node) <= node.cpus
+        if not self._placement.uses_gpu(method):
+            return node.cpus >= (sharing.resources_of(method).cpus or 1)
+        cores = sharing.cores_a_trial(node, method)
+        return node.gpus >= sharing.gpus_a_trial and 0 < cores <= node.cpus
 
-    def _request(self, on_gpu: bool) -> str:
-        gpus = (self._resources.gpus or 1) if on_gpu else 0
-        return f"{self._resources.cpus or 1:g} CPU and {gpus:g} GPU"
+    def _request(self, method: str) -> str:
+        resources = self._placement.sharing.resources_of(method)
+        gpus = (resources.gpus or 1) if self._placement.uses_gpu(method) else 0
+        return f"{resources.cpus or 1:g} CPU and {gpus:g} GPU"
 
     def _note_idle_gpus(self, node: Node) -> None:
         cpus, sharing = self._resources.cpus, self._placement.sharing

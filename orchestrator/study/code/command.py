@@ -4,9 +4,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from lmvcat.contract.method import Method
@@ -14,7 +14,7 @@ from lmvcat.errors import InputError
 from lmvcat.methods.command.line import GIVEN, filled
 from lmvcat.methods.command.method import command_method
 from orchestrator.study.code.protocol import Code
-from orchestrator.study.code.reads import Reads, files_under, holds_inputs
+from orchestrator.study.code.reads import Reads, entries_of, holds_inputs
 from orchestrator.study.code.sources import exact_digest, is_inert, reachable_files
 from orchestrator.study.code.watching import Watcher
 
@@ -76,6 +76,7 @@ class CommandCode(Code):
     def moved(self, keys: dict[str, Any], place: str) -> dict[str, bytes]:
         """Its folder's files under `place`, beside a study file whose `keys` then say so."""
         keys.pop("folder", None)
+        keys.pop("exclude", None)  # the copy has none of those files
         keys |= {"folder": place} if self.folder else {}
         return {f"{place}/{name}": content for name, content in self.folder.items()}
 
@@ -88,13 +89,21 @@ class CommandCode(Code):
         }
 
 
-def read_folder(root: Path, study_file: Path) -> dict[str, bytes]:
-    """Its files, but for those of version control, caches, logs, environments and studies."""
+def _included(folder: Path, place: PurePosixPath, exclude: Sequence[str]) -> Iterator[Path]:
+    """List the files under `folder`, whose path from the command's folder is `place`."""
+    for path in entries_of(folder):
+        inner = place / path.name
+        if not any(inner.match(pattern) for pattern in exclude if PurePosixPath(pattern).parts):
+            yield from _included(path, inner, exclude) if path.is_dir() else [path]
+
+
+def read_folder(root: Path, study_file: Path, exclude: Sequence[str] = ()) -> dict[str, bytes]:
+    """Read its files, less version control, caches, logs, environments, studies and `exclude`."""
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     sizes: dict[Path, int] = {}
     try:
-        for path in files_under(root):
+        for path in _included(root, PurePosixPath("/"), exclude):
             if path != Path(os.path.abspath(study_file)):
                 sizes[path] = path.stat().st_size
             if len(sizes) > MAX_FILES:
@@ -105,7 +114,7 @@ def read_folder(root: Path, study_file: Path) -> dict[str, bytes]:
             raise InputError(
                 f"{root} has over {MAX_BYTES // 2**20} MB or {MAX_FILES:,} files, the limit for a "
                 f"folder that every trial gets a copy of. Its largest files are {named}. Move "
-                "data and weights out of it."
+                "data and weights out of it, or name them under `exclude`."
             )
         return {path.relative_to(root).as_posix(): path.read_bytes() for path in sizes}
     except OSError as error:
