@@ -20,7 +20,7 @@ def new_network(build: Callable[[], nn.Module], device: torch.device, is_pure: b
     Its size is found by building it with no memory, so `build` must be known to be pure torch.
     """
     if is_pure and device.type == "cuda":
-        with torch.device("meta"):
+        with torch.device("meta"), torch.random.fork_rng(devices=[]):  # the trial keeps its draws
             draws_there = is_large(build())
         if draws_there:
             with device:

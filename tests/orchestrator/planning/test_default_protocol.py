@@ -78,11 +78,10 @@ def test_no_validation_score_of_a_search_depends_on_the_test_rows_that_it_serves
         lab.edit(search={"trials": 1, "at": {"validation_ratio": 0.2}})
     data = lmvcat.load_dataset(path := lab.folder / "data.npz")
     save_dataset(data := lmvcat.Dataset(data.views, data.labels, test_rows=range(40)), path)
-    before = prepare(lab, {"params.quirk": "none"})
-    config, fold = before.planner.plan.finals[rng.integers(2)], int(rng.integers(3))
-    test_rows = before.keys.sources["data"].layout(config.condition, fold).test_rows
+    before = prepare(lab)
+    config = before.planner.plan.finals[rng.integers(2)]
 
-    def validated_on(coordinator):
+    def validated_on(coordinator, fold):
         (same,) = (c for c in coordinator.planner.plan.finals if c.condition == config.condition)
         (search,) = (
             s for s in coordinator.planner.plan.searches if s.id == same.fold_plans[fold].search
@@ -92,11 +91,13 @@ def test_no_validation_score_of_a_search_depends_on_the_test_rows_that_it_serves
         parts = (layout.take(source.data, layout.validation_rows) for layout in layouts)
         return [part.digest() for part in parts]
 
-    views, labels = [view.copy() for view in data.views], data.labels.copy()
-    views[0][test_rows] += 1
-    labels[test_rows] = 1 - labels[test_rows]
-    save_dataset(lmvcat.Dataset(views, labels, test_rows=range(40)), path)
-    assert validated_on(prepare(lab)) == validated_on(before)
+    for fold in range(3):
+        test_rows = before.keys.sources["data"].layout(config.condition, fold).test_rows
+        views, labels = [view.copy() for view in data.views], data.labels.copy()
+        views[0][test_rows] += 1
+        labels[test_rows] = 1 - labels[test_rows]
+        save_dataset(lmvcat.Dataset(views, labels, test_rows=range(40)), path)
+        assert validated_on(prepare(lab), fold) == validated_on(before, fold)
 
 
 def test_a_search_on_noise_is_at_chance_unless_per_fold_is_switched_off():
