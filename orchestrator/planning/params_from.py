@@ -138,10 +138,16 @@ class Winners:
         )
 
     def _cannot_compare(self, name: str, source: Source, reason: str) -> None:
-        self._warn(
+        doubt = (
             f"params_from: cannot check that '{name}' has seen no test rows of {source.name}: "
             f"{reason}."
         )
+        if source.maker and not self._may_flatter:
+            raise InputError(
+                f"{doubt} Replace params_from with a search. With search.per_fold=false it runs as "
+                "it is, and the report says that tuned scores may be too high."
+            )
+        self._warn(doubt)
 
 
 def _nearest(plan: Plan, dataset: str, method: str, condition: Condition) -> Configuration | None:

@@ -62,6 +62,8 @@ def searches_saw_test_rows(results: Results) -> bool:
     """Whether a search that serves several folds was scored on rows that some of them test."""
     found, borrowed = _by_place(results), int(bool(results.plan.study.params_from))
     held_out = {entry.name for entry in results.plan.datasets if entry.split == "holdout"}
+    if borrowed and (results.plan.study.search or {}).get("per_fold") is False:
+        held_out = set()  # the other study's rows need not be these
     return any(
         found[c.dataset, c.condition] is not Overlap.ALL
         for c in results.finals

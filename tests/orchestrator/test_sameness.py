@@ -98,11 +98,13 @@ def test_explain_refuses_folds_that_the_study_never_ran_on(lab, capsys, folds, i
 def test_params_from_keeps_the_caveat_and_doubts_rows_in_another_order(lab, capsys):
     lab.edit(method="toy_method:Toy")
     run(lab, {"name": "first", "search.trials": 2})
-    page = write_report(run(lab, {"params_from": "first"})[0], figures=False)
+    borrowing = {"params_from": "first", "search.per_fold": False}
+    page = write_report(run(lab, borrowing)[0], figures=False)
     assert "can be test rows in other folds" in (page.parent / "protocol.tex").read_text()
     assert "cannot check" not in foreseen(lab, capsys, "params_from=first")
     save_dataset(lmvcat.load_dataset("data.npz").take(np.arange(200)[::-1]), "data.npz")
-    assert "cannot check that 'first'" in foreseen(lab, capsys, "params_from=first")
+    said = foreseen(lab, capsys, "params_from=first", "search.per_fold=false")
+    assert "cannot check that 'first'" in said
 
 
 @pytest.mark.parametrize("is_older", [False, True])

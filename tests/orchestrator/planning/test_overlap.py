@@ -124,7 +124,9 @@ def test_params_from_is_refused_where_its_search_saw_test_rows(new_lab, capsys):
     with pytest.raises(lmvcat.InputError, match="the search of 'study'"):
         prepare(lab, chained)
     shutil.rmtree(lab.store.folder)
-    assert "cannot check that 'study'" in dry_run(lab, capsys, chained)
+    with pytest.raises(lmvcat.InputError, match=r"cannot check that 'study'.*per_fold=false"):
+        prepare(lab, chained)
+    assert "cannot check" in dry_run(lab, capsys, chained | {"search": {"per_fold": False}})
 
 
 def test_params_from_compares_the_rows_of_the_other_studys_fold_file(new_lab, capsys):
