@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.pooled import ACROSS_ROWS
 from orchestrator.records.results import Results, count_trials
-from orchestrator.report.citing import every
 from orchestrator.report.comparisons import compare, untuned
 from orchestrator.report.joining import joined
 from orchestrator.report.labels import label_facts, row_groups
@@ -90,7 +89,7 @@ def pooled_metrics(results: Results) -> Iterator[str]:
     titles = [METRIC_TITLES[name] for name in ACROSS_ROWS if name in results.plan.metric_names]
     if pooled:
         yield (
-            f"A fold of {listing(pooled)} has too few test rows for {every(titles)}. These are "
+            f"A fold of {listing(pooled)} has too few test rows for {listing(titles)}. These are "
             "computed once over all folds' test rows, and differences in them are tested by the "
             "jackknife over folds. A model that only predicts class frequencies then scores below "
             "chance."

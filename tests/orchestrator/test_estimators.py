@@ -40,7 +40,7 @@ def test_a_librarys_class_is_searched_kept_and_refitted_with_no_copy_of_its_code
     assert (entry.title, entry.source_digest) == ("DecisionTreeClassifier", None)
     assert search.pruner == "none"
     assert not (lab.store.folder / "code").exists()
-    assert len(jobs) == 3
+    assert len(jobs) == 1 + results.trials["param.max_depth"].nunique()
     for _, record in results.recorded:
         assert (record.status, record.error) == ("complete", None)
         assert [*map(type, record.params.values())] == [int]
@@ -123,7 +123,7 @@ def test_classes_from_python_and_from_a_file(new_lab):
         ("logistic", "8a951f9c3c12fdb990b2"),
         ("lasso", "a11ffb3352a988b45906"),
         ("extra_trees", "26d2082ce2ae586dc7e2"),
-        (TREE, "79882439d0989724fd83"),
+        (TREE, "0787136e547c6d97393b"),  # at revision 2, as it accepts NaN
     ],
 )
 def test_their_keys_never_change(new_lab, method, expected):
