@@ -43,7 +43,8 @@ def shell(command, folder):
         text=True,
     )
     assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert "Warning" not in ended.stdout + ended.stderr
+    # After an edit of the model, a run names the records that it no longer uses.
+    assert not re.search(r"Warning(?!: \S+ on \S+ no longer uses)", ended.stdout + ended.stderr)
     return ended.stdout
 
 

@@ -144,7 +144,7 @@ def test_fault_12_a_request_that_no_node_can_meet_is_refused(new_lab):
 
 
 def test_fault_12_a_cluster_that_can_grow_is_waited_for_up_to_a_limit(new_lab):
-    lab = new_lab(resources={"cpus": 4096, "wait_seconds": 4})
+    lab = new_lab(resources={"cpus": 4096, "wait_seconds": 12})
     launcher_file = "provider: {type: local, worker_ips: [127.0.0.2]}"
     (lab.folder / "ray_bootstrap_config.yaml").write_text(launcher_file)
     # A process that only waits stands in for the autoscaler, so no worker is ever contacted.

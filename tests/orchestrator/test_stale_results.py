@@ -198,7 +198,8 @@ def test_a_field_called_title_is_no_declaration(lab):
 def script(new_lab, monkeypatch):
     lab = new_lab(method=None, folds=1, logits=True)
     monkeypatch.chdir(lab.folder)
-    write(lab, "tool/main.py", (ROOT / "examples" / "script" / "main.py").read_text())
+    for path in (ROOT / "examples" / "script").glob("*.py"):
+        write(lab, f"tool/{path.name}", path.read_text())
     return lab
 
 
@@ -210,7 +211,7 @@ def test_a_script_that_an_argument_names_counts(script):
     script.edit(command=line(path := script.folder / "tool" / "main.py"))
     right = score(script)
     assert run(script)[1] == []
-    path.write_text(path.read_text().replace("features @ weights", "-features @ weights"))
+    path.write_text(path.read_text().replace("scored) @ weights", "scored) @ -weights"))
     assert score(script) < right - 0.2
 
 

@@ -15,9 +15,9 @@ VERBS = {"explain": [], "refit": ["--to", "model"]}
 @pytest.fixture
 def lab(new_lab, monkeypatch):
     monkeypatch.setattr("orchestrator.report.figures.draw_figures", lambda *_: {})
-    lab = new_lab(method="mine:Mine", folds={"count": 1, "masks": "gaps:hide"})
+    lab = new_lab(method="mine:Mine", folds={"count": 1, "masks": "kept_gaps:hide"})
     (lab.folder / "mine.py").write_text(MINE)
-    (lab.folder / "gaps.py").write_text(MASKS)
+    (lab.folder / "kept_gaps.py").write_text(MASKS)
     run(lab)
     monkeypatch.chdir(lab.folder)
     return lab
@@ -30,7 +30,7 @@ def add_to_the_copy(lab, name, line=SIGN):
 
 
 @pytest.mark.parametrize(
-    ("verb", "name"), [("explain", "mine.py"), ("refit", "mine.py"), ("explain", "gaps.py")]
+    ("verb", "name"), [("explain", "mine.py"), ("refit", "mine.py"), ("explain", "kept_gaps.py")]
 )
 def test_a_copy_that_differs_runs_only_if_asked(lab, capsys, verb, name):
     add_to_the_copy(lab, name)

@@ -183,9 +183,9 @@ def test_no_search_serves_a_split_whose_test_rows_it_has_seen(lab_of):
     for split, searched in (expected | {"kfold": [0.15] * 2, "given": [0.15]}).items():
         plan = prepare(lab, {"folds.split": split}).planner.plan
         assert [search.condition.validation_ratio for search in plan.searches] == searched
-    lab = lab_of("kfold", search={"trials": 1})
+    lab = lab_of("kfold", search={"trials": 1, "per_fold": False})
     run(lab)
-    borrowing = {"name": "next", "search": None, "params_from": "study"}
+    borrowing = {"name": "next", "params_from": "study"}
     assert planned_keys(lab, borrowing)
     for other in ({"folds.split": "random"}, {"folds.split": "given", "seed": 1}):
         with pytest.raises(InputError, match="has seen"):
