@@ -130,7 +130,7 @@ def masks_as_run(store: Store, entry: DatasetEntry, request: Request) -> UserMas
         folders = folders_of(request.study)
         roots = [*folders, *map(Path, sys.path)]
         visible_files(store, entry.masks_digest, roots, entry.masks)
-    with on_path(folders):
+    with on_path(folders, first=request.kept_code):  # or the visible file could hide the copy
         return UserMasks.load(entry.masks)
 
 

@@ -251,9 +251,9 @@ def module_name(file: str) -> str:
 
 
 @contextmanager
-def on_path(folders: Iterable[Path]) -> Iterator[None]:
+def on_path(folders: Iterable[Path], *, first: bool = False) -> Iterator[None]:
     added = [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
-    sys.path += added
+    sys.path[:] = [*added, *sys.path] if first else [*sys.path, *added]
     try:
         yield
     finally:

@@ -32,7 +32,8 @@ def add_to_the_copy(lab, name, line=SIGN):
 @pytest.mark.parametrize(
     ("verb", "name"), [("explain", "mine.py"), ("refit", "mine.py"), ("explain", "kept_gaps.py")]
 )
-def test_a_copy_that_differs_runs_only_if_asked(lab, capsys, verb, name):
+def test_a_copy_that_differs_runs_only_if_asked(lab, capsys, monkeypatch, verb, name):
+    monkeypatch.syspath_prepend(lab.folder)
     add_to_the_copy(lab, name)
     arguments = [verb, lab.file, *VERBS[verb]]
     assert f"({name})" in command(capsys, *arguments, expect=2)
