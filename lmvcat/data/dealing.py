@@ -12,6 +12,7 @@ from lmvcat.data.splits import shuffled
 from lmvcat.errors import InputError
 
 _DRAWS = 200  # where groups mix classes, one draw may leave a class out of a part
+_BATCH_CELLS = 2**23  # draws x groups x parts that are worked on at once
 
 
 def deal(
@@ -38,13 +39,15 @@ def deal(
     held = np.zeros((n_groups, strata.shape[1]), np.int32)
     members, columns = np.nonzero(strata)
     np.add.at(held, (groups[members], columns), 1)
-    draws = []
-    for _ in range(_DRAWS if data.task != "labels" and numbers is not None else 1):
-        order = shuffled(np.arange(n_groups), rng)
-        part_of = _draw(held, np.bincount(groups), order, np.array(sizes), served_first)
-        draws.append((_shortfall(held, part_of, len(sizes), served_first), part_of))
-        if not any(draws[-1][0]):
-            break
+    n_draws = _DRAWS if data.task != "labels" and numbers is not None else 1
+    most_at_once = max(1, _BATCH_CELLS // (max(held.shape) * len(sizes)))
+    draws: list[tuple[list[int], np.ndarray]] = []
+    # Draws are made side by side, in growing batches, since one of the first usually serves.
+    while len(draws) < n_draws and all(any(shortfall) for shortfall, _ in draws):
+        count = min(n_draws - len(draws), most_at_once, 15 * len(draws) or 1)
+        orders = np.array([shuffled(np.arange(n_groups), rng) for _ in range(count)])
+        drawn = _draw(held, np.bincount(groups), orders, sizes, served_first)
+        draws += zip(_shortfalls(held, drawn, len(sizes), served_first), drawn, strict=True)
     part_of = min(draws, key=lambda draw: draw[0])[1]
     parts = [rows[part_of[groups] == part] for part in range(len(sizes))]
     if not all(map(len, parts)):
@@ -56,7 +59,7 @@ def deal(
 
 
 def _strata(data: Dataset) -> np.ndarray:
-    """Rows x strata: one for each label, then the rows with no positive, then unlabelled ones."""
+    """Return rows x strata: one for each label, for no positive label, and for no known label."""
     labels, known = data.known_labels()
     positive, is_labelled = labels == 1, known.any(axis=1)
     return np.column_stack([positive, is_labelled & ~positive.any(axis=1), ~is_labelled])
@@ -65,59 +68,81 @@ def _strata(data: Dataset) -> np.ndarray:
 def _draw(
     held: np.ndarray,
     group_sizes: np.ndarray,
-    order: np.ndarray,
-    sizes: np.ndarray,
+    orders: np.ndarray,
+    sizes: Sequence[int],
     served_first: Sequence[int],
 ) -> np.ndarray:
-    """Each group's part. `held` is groups x strata, in rows. A group goes by its rarest stratum."""
-    part_of, room = np.full(len(held), -1), sizes.astype(np.int64)
-    for stratum in (held > 0).sum(axis=0).argsort(kind="stable"):
-        members = order[held[order, stratum] > 0]
-        placed, waiting = members[part_of[members] >= 0], members[part_of[members] < 0]
+    """Return each group's part, as draws x groups. A group is placed with its rarest stratum.
+
+    `held` counts the rows of each group in each stratum. `orders` has each draw's order of groups.
+    """
+    n_draws, n_parts = len(orders), len(sizes)
+    part_of, ranks = np.full(orders.shape, -1), orders.argsort(axis=1)
+    room = np.tile(sizes, (n_draws, 1))
+    for counts in held.T[(held > 0).sum(axis=0).argsort(kind="stable")]:
+        members = np.flatnonzero(counts)
+        is_placed = part_of[0, members] >= 0  # the same in every draw
+        placed, waiting = members[is_placed], members[~is_placed]
         if not len(waiting):
             continue
-        has = np.bincount(part_of[placed], held[placed, stratum], len(sizes)).astype(np.int64)
+        waiting = waiting[ranks[:, waiting].argsort(axis=1)]
+        has = _sum_by_part(part_of[:, placed], counts[placed], n_parts)
         # By the room that is left, so that common strata make up for the rounding of rare ones.
         shares = np.maximum(room, 0) + has
-        owed = np.maximum(shares * held[members, stratum].sum() - has * shares.sum(), 0)
-        counts = _cut(held[waiting, stratum], owed)
-        _serve_all(counts, has > 0, served_first)
-        part_of[waiting] = np.repeat(np.arange(len(sizes)), counts)
-        room -= np.bincount(part_of[waiting], group_sizes[waiting], len(sizes)).astype(np.int64)
-    for part in () if served_first else np.setdiff1d(np.arange(len(sizes)), part_of):
-        part_of[order[part_of[order] == np.bincount(part_of).argmax()][0]] = part
+        owed = np.maximum(shares * counts.sum() - has * shares.sum(axis=1, keepdims=True), 0)
+        n_groups = _cut(counts[waiting], owed)
+        _serve_all(n_groups, has > 0, served_first)
+        parts = np.tile(np.arange(n_parts), n_draws).repeat(n_groups.ravel()).reshape(n_draws, -1)
+        np.put_along_axis(part_of, waiting, parts, axis=1)
+        room -= _sum_by_part(parts, group_sizes[waiting], n_parts)
+    if not served_first:  # an empty part takes a group from the fullest one
+        for drawn, order in zip(part_of, orders, strict=True):
+            for part in np.setdiff1d(np.arange(n_parts), drawn):
+                drawn[order[drawn[order] == np.bincount(drawn).argmax()][0]] = part
     return part_of
 
 
+def _sum_by_part(parts: np.ndarray, values: np.ndarray, n_parts: int) -> np.ndarray:
+    totals = np.zeros((len(parts), n_parts), np.int64)
+    cells = parts + n_parts * np.arange(len(parts))[:, None]
+    np.add.at(totals.ravel(), cells.ravel(), np.broadcast_to(values, parts.shape).ravel())
+    return totals
+
+
 def _cut(lengths: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """How many of these pieces, laid end to end, have their middle in each share of the whole."""
-    middles = (lengths.cumsum() - lengths / 2) / lengths.sum()
-    parts = (shares.cumsum() / shares.sum()).searchsorted(middles)
-    return np.bincount(parts, minlength=len(shares))
+    """Lay each draw's pieces end to end, and count those whose middle lies in each share."""
+    middles = (lengths.cumsum(axis=1) - lengths / 2) / lengths.sum(axis=1, keepdims=True)
+    borders = shares.cumsum(axis=1) / shares.sum(axis=1, keepdims=True)
+    n_beyond = (middles[:, None] > borders[:, :, None]).sum(axis=2)
+    return -np.diff(n_beyond, prepend=lengths.shape[1])
 
 
 def _serve_all(counts: np.ndarray, is_served: np.ndarray, served_first: Sequence[int]) -> None:
-    """Move a group to each part that would get none, from a part that can spare one."""
-    for rank, part in enumerate(served_first or range(len(counts))):
-        if counts[part] or is_served[part]:
+    """Move a group to each part that would get none, from one that can spare it or ranks lower."""
+    for rank, part in enumerate(served_first or range(counts.shape[1])):
+        draws = np.flatnonzero((counts[:, part] == 0) & ~is_served[:, part])
+        if not len(draws):
             continue
-        spare = counts - ~is_served
-        givers = [int(spare.argmax())] * bool(spare.max() > 0) or [
-            other for other in served_first[:rank:-1] if counts[other]
-        ]
-        if givers:
-            counts[givers[0]] -= 1
-            counts[part] += 1
+        givers = np.full(len(draws), -1)
+        for lower in served_first[rank + 1 :]:
+            givers[counts[draws, lower] > 0] = lower
+        spare = counts[draws] - ~is_served[draws]
+        givers = np.where(spare.max(axis=1) > 0, spare.argmax(axis=1), givers)
+        counts[draws[givers >= 0], givers[givers >= 0]] -= 1
+        counts[draws[givers >= 0], part] += 1
 
 
-def _shortfall(
+def _shortfalls(
     held: np.ndarray, part_of: np.ndarray, n_parts: int, served_first: Sequence[int]
-) -> tuple[int, ...]:
-    """The empty parts, then how many strata the parts lack though there are groups enough."""
-    has = np.array([held[part_of == part].any(axis=0) for part in range(n_parts)])
+) -> list[list[int]]:
+    """Count each draw's empty parts, and the strata that parts lack despite enough groups."""
+    groups, strata = np.nonzero(held)
+    lacks = np.ones((len(part_of), n_parts, held.shape[1]), bool)
+    lacks[np.arange(len(part_of))[:, None], part_of[:, groups], strata] = False
     n_groups = (held > 0).sum(axis=0)
-    return (
-        int((~has.any(axis=1)).sum()),
-        *(int((~has[part] & (n_groups > rank)).sum()) for rank, part in enumerate(served_first)),
-        int((~has & (n_groups >= n_parts)).sum()),
-    )
+    faults = [
+        lacks.all(axis=2),
+        *(lacks[:, part] & (n_groups > rank) for rank, part in enumerate(served_first)),
+        (lacks & (n_groups >= n_parts)).reshape(len(part_of), -1),
+    ]
+    return np.column_stack([fault.sum(axis=1) for fault in faults]).tolist()

@@ -1,11 +1,14 @@
 """Groups stay whole in every split, and stratify gives each part every class."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import lmvcat
 from lmvcat import Dataset, make_fold
 from lmvcat.commands.folds import write_folds
+from lmvcat.data import dealing
 from lmvcat.data.fold_file import read_fold_file, write_fold_file
 from lmvcat.data.folds import Condition, draw_rows
 from lmvcat.data.npz import save_dataset
@@ -171,3 +174,15 @@ def test_written_folds_read_back_as_they_were_drawn(tmp_path):
     _, layouts = read_fold_file(next(tmp_path.glob("*_stratified.mat")), data, None)
     drawn = [make_fold(data, index=index, stratify=True).layout for index in range(5)]
     assert [layout.digest() for layout in layouts] == [layout.digest() for layout in drawn]
+
+
+@pytest.mark.parametrize(
+    ("split", "digest"), [("random", "61f51d5e75f3"), ("kfold", "4f715c0cc5e1")]
+)
+def test_many_rare_classes_are_dealt_as_released_and_side_by_side(split, digest):
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 301)
+    labels = np.eye(300)[rng.choice(300, 5000, p=shares / shares.sum())]
+    data = Dataset([np.ones((5000, 1))], labels, groups=rng.integers(0, 1500, 5000))
+    with mock.patch.object(dealing, "_draw", wraps=dealing._draw) as draw:
+        assert make_fold(data, split=split, stratify=True).layout.digest().startswith(digest)
+    assert draw.call_count <= 6
