@@ -5,10 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from lmvcat.data.formats import annotated, arff, libsvm, numpy_files, vecs
 from lmvcat.data.formats.delimited import parse_grid
 from lmvcat.data.formats.table import Table
 from lmvcat.data.formats.text import UNPACKING_ERRORS, open_bytes, read_text, stem_and_suffix
+from lmvcat.data.infer import roles
 from lmvcat.data.infer.conversions import from_annotated, from_clusters, spread_lists
 from lmvcat.data.infer.header import table_of
 from lmvcat.data.infer.members import Content, File, named_files
@@ -231,7 +234,7 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     suffix = stem_and_suffix(path)[1]
     if suffix in (*_MATLAB, ".npz", ".npy", *vecs.TYPES):
         request.fitting |= _ARRAY_OPTIONS
-        return _arrays(path, suffix)
+        return _arrays(path, suffix, request)
     if suffix == ".mtx":
         return _matrix_market(path, request)
     if suffix == ".clist":
@@ -257,15 +260,27 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     return table_of(parse_grid(text, request.options.delimiter), path.name, request)
 
 
-def _arrays(path: Path, suffix: str) -> Content:
+def _arrays(path: Path, suffix: str, request: Request) -> Content:
     if suffix in _MATLAB:
         from lmvcat.data.formats import matlab  # h5py and SciPy are slow to import
 
         annotated.refuse_10x_hdf5(path)
-        return matlab.read_variables(path)
+        return _with_authors_coding(matlab.read_variables(path), request)
     if suffix == ".npz":
         return numpy_files.read_variables(path)
     return {"": numpy_files.read_array(path) if suffix == ".npy" else vecs.read_matrix(path)}
+
+
+def _with_authors_coding(variables: roles.Variables, request: Request) -> roles.Variables:
+    """Mark 0 as unknown among signed labels in the authors' layout, where -1 always means no."""
+    if request.options.label_coding or not roles.is_cell(variables.get("X")):
+        return variables
+    if not roles.is_matrix(labels := variables.get("label")) or min(labels.shape) == 1:
+        return variables
+    if {-1, 0} <= set(np.unique(labels := roles.dense(labels)).tolist()):
+        request.notes.append("As in the authors' files, the label -1 is no. So 0 is unknown.")
+        return variables | {"label": np.where(labels == 0, np.nan, labels)}
+    return variables
 
 
 def _starts_as_libsvm(path: Path) -> bool:

@@ -75,11 +75,13 @@ def _coding(values: np.ndarray, request: Request) -> str:
             "There is one yes/no label; label_coding=classes makes it two classes."
         )
     if {-1, 0} <= distinct:
-        request.warnings.append(
-            "The labels are read as 1 (yes), -1 (no) and 0 (unknown), which leaves "
-            f"{(values == 0).mean():.1%} unknown. If 0 is no and -1 unknown "
-            f"({(values == -1).mean():.1%}), add the option label_coding=binary; "
-            "label_coding=signed keeps this reading."
+        unknown = {"binary": (values == -1).mean(), "signed": (values == 0).mean()}
+        raise Ambiguity(
+            f"The labels hold 1, 0 and -1, so either -1 is unknown (binary: {unknown['binary']:.1%}"
+            f" of them) or 0 is (signed: {unknown['signed']:.1%}). A study that ran with neither "
+            "option keeps its trials with label_coding=signed.",
+            [{"label_coding": coding} for coding in sorted(unknown, key=unknown.__getitem__)],
+            must_ask=True,
         )
     return "signed" if -1 in distinct else "binary"
 

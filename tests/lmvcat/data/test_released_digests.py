@@ -103,7 +103,10 @@ LAYOUTS = {
     "named variables": ({"d.npz": {"text": A, "audio": B, "truth": Y}}, {}),
     "one matrix, cut": ({"d.npz": {"X": np.c_[A, B], "y": KINDS}}, {"views": "1-2,3-5"}),
     "signed labels": ({"d.npz": {"X": A, "Y": 2 * Y - 1}}, {}),
-    "signed labels with gaps": ({"d.npz": {"X": A, "Y": (2 * Y - 1) * KNOWN}}, {}),
+    "signed labels with gaps": (
+        {"d.npz": {"X": A, "Y": (2 * Y - 1) * KNOWN}},
+        {"label_coding": "signed"},
+    ),
     "minus one unknown": (
         {"d.npz": {"X": A, "Y": np.where(KNOWN, Y, -1)}},
         {"label_coding": "binary"},

@@ -48,7 +48,7 @@ def matlab_v5(data, folder):
     views, labels = with_nan(data)
     signed = np.nan_to_num(2 * labels - 1)
     savemat(folder / "d.mat", {"X": cell(*(view.T for view in views)), "Y": signed})
-    return folder / "d.mat", {"samples_in": "columns"}
+    return folder / "d.mat", {"samples_in": "columns", "label_coding": "signed"}
 
 
 def matlab_v73(data, folder):

@@ -23,6 +23,7 @@ RIGHT = {
     "as-saved/label-like-feature": ({}, [3], 3, "54f146168e17"),
     "as-saved/label-name-repeated": ({}, [5, 4], 3, "6fa2690d27a5"),
     "as-saved/libsvm": ({}, [5], 3, "99ae6a88424b"),
+    "as-saved/minus-one-unknown": ({}, [5, 4], 3, "d1c26e9665bc"),
     "as-saved/misleading-hint": ({}, [6], 3, "70f813e87538"),
     "as-saved/npy": ({}, [4, 5], 3, "5b711d528325"),
     "as-saved/npy-beside-csv": ({}, [4, 5], 3, "5b711d528325"),
@@ -53,7 +54,7 @@ RIGHT = {
     "as-saved-3/two-name-columns": ({}, [12], 0, "0abc2cc5a2b0"),
 }
 REFUSED = {"as-saved-2/long-table", "as-saved-3/cell-folder", "as-saved-3/ids-through-r"}
-TESTED_BELOW = {"as-saved/minus-one-unknown", "as-saved-3/repeated-names"}
+TESTED_BELOW = {"as-saved-3/repeated-names"}
 
 
 def folder(name):
@@ -72,12 +73,6 @@ def test_a_folder_is_read_as_it_is_or_by_its_first_hint(name):
     data = read_or_follow(folder(name), **options)
     assert len(data) == (20 if name.endswith("leave-one-out") else 40)
     assert [data.view_dims, data.n_labels, data.digest()[:12]] == expected
-
-
-def test_the_warning_about_minus_one_gives_the_right_coding(caplog):
-    lmvcat.load_dataset(path := folder("as-saved/minus-one-unknown"))
-    data = lmvcat.load_dataset(path, label_coding=re.search(r"label_coding=(\w+)", caplog.text)[1])
-    assert 1 - data.label_mask.mean() == pytest.approx(0.158, abs=1e-3)
 
 
 def test_a_long_table_is_read_once_it_is_pivoted_as_the_refusal_says(tmp_path):

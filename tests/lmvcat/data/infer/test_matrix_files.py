@@ -84,10 +84,11 @@ def test_v73_has_cells_sparse_matrices_and_names(tmp_path):
     assert data.view_names == ["côté", "b"]
 
 
-def test_zero_is_unknown_among_signed_labels_unless_a_option_swaps_it(mat):
+def test_zero_is_unknown_among_signed_labels_only_in_the_authors_layout(mat):
     signed = 2 * Y - 1
     signed[0, 1] = 0
-    path = mat(X=cell(A, B), Y=signed)
+    assert "label_coding=signed  gives" in refusal(mat(X=cell(A, B), Y=signed))
+    path = mat(X=cell(A, B), label=signed)
     assert np.argwhere(~lmvcat.load_dataset(path).label_mask).tolist() == [[0, 1]]
     swapped = lmvcat.load_dataset(path, label_coding="binary")
     np.testing.assert_array_equal(swapped.label_mask, signed != -1)

@@ -122,12 +122,16 @@ def test_each_run_of_binary_columns_is_offered(tmp_path):
     assert "labels=new  gives 30 rows, views [4, 3], 1 labels" in message
 
 
-def test_three_label_values_warn_of_the_other_reading(tmp_path, caplog):
+def test_three_label_values_are_refused_with_both_codings(tmp_path, caplog):
     np.savez(tmp_path / "d.npz", X=A, Y=np.where(np.eye(30, 4), -1, Y))
+    question, first, second = refusal(tmp_path).splitlines()
+    assert "(binary: 3.3% of them)" in question
+    assert "keeps its trials with label_coding=signed" in question
+    assert [first.split()[0], second.split()[0]] == ["label_coding=binary", "label_coding=signed"]
     assert lmvcat.load_dataset(tmp_path, label_coding="binary").label_mask.sum() == 116
+    signed = lmvcat.load_dataset(tmp_path, label_coding="signed")
+    np.testing.assert_array_equal(signed.label_mask, np.eye(30, 4) + Y > 0)
     assert not caplog.text
-    np.testing.assert_array_equal(lmvcat.load_dataset(tmp_path).label_mask, np.eye(30, 4) + Y > 0)
-    assert "(3.3%), add the option label_coding=binary" in caplog.text
 
 
 def test_a_feature_that_gives_a_label_away(tmp_path, caplog):
