@@ -253,7 +253,7 @@ def test_a_command_and_its_earlier_version_run_on_another_host(lab, story):
     (mine / "scripted.yaml").write_text(SCRIPTED)
     lab.laptop.run("lmvcat-sweep mine/scripted.yaml --in-process")
     script = mine / "script" / "main.py"
-    script.write_text(script.read_text().replace("features @ weights", "-features @ weights"))
+    script.write_text(script.read_text().replace("scored) @ weights", "scored) @ -weights"))
     # Only worker-1 has that many cores.
     said = lab.laptop.run(
         "lmvcat-sweep mine/scripted.yaml versions=v1 resources.cpus=3 --cluster cluster.yaml "
