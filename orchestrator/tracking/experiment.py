@@ -83,6 +83,8 @@ class Experiment:
         self.is_uploading = False
         self.allows_private_data = False  # the study says so, for a remote tracker
         self.held_back: set[str] = set()  # the methods whose models it lacks, as private data
+        self.refused: dict[str, tuple[str, Exception]] = {}  # by identity: a name, and the reason
+        self.is_fresh = True  # the index was read for the present pass
         self.is_sorted_out = False  # earlier results have been marked as superseded
         self._study, self._name = store.name, name
         if is_database(uri):
@@ -267,6 +269,14 @@ class Experiment:
             client.rename_experiment(found.experiment_id, name)
             found = None
         return found or client.get_experiment(client.create_experiment(self._name, location, _KIND))
+
+
+def is_refusal(error: Exception) -> bool:
+    """Tell whether MLflow rejects what was written, as opposed to being out of order."""
+    if not isinstance(error, MlflowException):
+        return False
+    is_unencodable = isinstance(error.__cause__, UnicodeError)
+    return is_unencodable or error.error_code in ("BAD_REQUEST", "INVALID_PARAMETER_VALUE")
 
 
 def _worth(run: Run) -> tuple[bool, str, int, int]:

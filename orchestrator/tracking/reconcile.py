@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import CODE_FOLDER
 from orchestrator.records.versions import read_versions
 from orchestrator.tracking import artifacts, candidates, layout
-from orchestrator.tracking.experiment import Experiment, Run
+from orchestrator.tracking.experiment import Experiment, Run, is_refusal
 from orchestrator.tracking.layout import (
     CURVES_TAG,
     FILES_TAG,
@@ -72,22 +73,40 @@ class Pass:
             yield from self._describe_models()
             self._experiment.is_sorted_out = True
         for live in self._live.values():
-            self._write_live(live)
+            if self._identity(live.trial) not in self._experiment.refused:
+                with self._passing_over_refusal(self._identity(live.trial), str(live.trial)):
+                    self._write_live(live)
             yield
         for trial, record in self._due:
-            self._write_record(trial, record)
+            with self._passing_over_refusal(self._identity(trial), str(trial)):
+                self._write_record(trial, record)
             yield
         if self._last:
             yield from self._write_ratio_curves()
             yield from self._mark_superseded()
         for trial, record in self._due:
-            self._write_files(trial, record)
+            if self._identity(trial) not in self._experiment.refused:
+                with self._passing_over_refusal(self._identity(trial), str(trial)):
+                    self._write_files(trial, record)
             self._experiment.settled[self._identity(trial)] = self._state(trial, record)
             yield
         if self._last:
             yield from self._describe_models()
+            yield from self._close_abandoned()  # a refusal may have left a run half written
         if report and report.is_dir():
             self._write_report(report)
+
+    @contextmanager
+    def _passing_over_refusal(self, identity: str, name: str) -> Iterator[None]:
+        """Note a run that MLflow refuses, so that it holds up no other."""
+        self._experiment.refused.pop(identity, None)
+        try:
+            yield
+        except Exception as error:
+            # A write to a run that the user has deleted is refused too. A new index mends that.
+            if not (is_refusal(error) and self._experiment.is_fresh):
+                raise
+            self._experiment.refused[identity] = name, error
 
     def _close_abandoned(self) -> Iterator[None]:
         """Close what a killed driver left RUNNING and, in the last pass, what this one did."""
@@ -267,10 +286,12 @@ class Pass:
 
     def _write_ratio_curves(self) -> Iterator[None]:
         for heading, points in layout.ratio_curves(self._results):
-            run = self._experiment.runs.get(heading.identity) or self._create(heading, {}, now())
-            if run.status != "FINISHED":
-                self._experiment.log(run, heading, points, {})
-                self._experiment.set_status(run, "FINISHED", 0)
+            with self._passing_over_refusal(heading.identity, heading.name):
+                run = self._experiment.runs.get(heading.identity)
+                run = run or self._create(heading, {}, now())
+                if run.status != "FINISHED":
+                    self._experiment.log(run, heading, points, {})
+                    self._experiment.set_status(run, "FINISHED", 0)
             yield
 
     def _mark_superseded(self) -> Iterator[None]:
@@ -291,7 +312,8 @@ class Pass:
             else:
                 self._set_superseded(run, True)
             if note := notes.get(run.tags.get(VERSION_TAG, "")):
-                self._experiment.set_tag(run, "note", layout.safe_text(note))
+                with self._passing_over_refusal(f"{identity}/note", "a version's note"):
+                    self._experiment.set_tag(run, "note", layout.safe_text(note))
             yield
 
     def _create(self, heading: Heading, tags: dict[str, str], started: int) -> Run:

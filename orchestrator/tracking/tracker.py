@@ -100,6 +100,7 @@ class Tracker:
                 self._pages_seen = max(page, self._pages_seen)
             self.experiment = experiment
         experiment = self.experiment
+        experiment.is_fresh = self.just_opened
         experiment.allows_private_data = bool(results.plan.study.tracking.get("private_data"))
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
@@ -113,7 +114,14 @@ class Tracker:
                 "stay in the study's folder. To send them to this MLflow, run the study with "
                 "tracking.private_data=true."
             )
-        if last and self.just_opened:  # an older index would miss what others have changed
+        if last and experiment.refused:
+            (name, error), *others = experiment.refused.values()
+            more = f" and {len(others):,} more" if others else ""
+            self._warn(
+                f"MLflow refused the run for {name}{more} ({_cause(error, self._uri)}). The other "
+                "runs are written, and the report has every result."
+            )
+        elif last and self.just_opened:  # an older index would miss what others have changed
             write_sync_stamp(results, self._uri, report)
 
     def read_afresh(self) -> None:
@@ -139,7 +147,8 @@ class Tracker:
 
 
 def _cause(error: Exception, uri: str) -> str:
-    text = " ".join(scrub(str(error), uri).split()) or type(error).__name__
+    reason = scrub(str(error), uri).partition("[SQL:")[0]
+    text = " ".join(reason.split()) or type(error).__name__
     # An HTTP error comes wrapped in four others, and only the innermost says anything.
     known = re.search(r"\[Errno -?\d+\] ([\w ]+)|(Read timed out)|(error code \d+)", text)
     return known[known.lastindex or 0] if known and "API request" in text else text[:400]
