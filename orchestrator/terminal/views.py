@@ -9,10 +9,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from lmvcat.data.folds import Condition
 from orchestrator.records.activity import Activity
 from orchestrator.records.candidates import ignored_parameters
 from orchestrator.records.ensembles import failed_members, mean_weights, member_labels, weights_text
-from orchestrator.records.formats import Plan, Search
+from orchestrator.records.formats import Params, Plan, Search
 from orchestrator.records.metrics import headline_metrics, is_constant, metric_title
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import LOG_FILE
@@ -103,15 +104,40 @@ def _shortened(lines: list[str]) -> list[str]:
 def _best_so_far(results: Results, left_out: Container[str | None] = ()) -> list[str]:
     lines = []
     for search in (s for s in results.plan.searches if s.id not in left_out):
-        if front := pareto_front(search, results.candidate_results(search)):
+        front = pareto_front(search, results.candidate_results(search))
+        if front and search.ratios:
+            lines += _winners_by_condition(results, search) or [
+                f"{len(front)} candidate(s) on the Pareto front for "
+                f"{_place(search, _condition(search))}"
+            ]
+        elif front:
             best = front[0].candidate
-            point = ", ".join(f"{name} {_value(value)}" for name, value in best.point.items())
             lines.append(
                 f"best validation {metric_title(results.plan, search.metric)} "
-                f"{front[0].score:.3f} for "
-                f"{search.dataset} {best.condition}, {_method(search)}{_fold(search)} ({point})"
+                f"{front[0].score:.3f} for {_place(search, best.condition)} ({_point(best.point)})"
             )
     return lines
+
+
+def _winners_by_condition(results: Results, search: Search) -> list[str]:
+    """Name what each condition took from a search over missing ratios, which has no one best."""
+    lines = [
+        f"candidate {won.winner} is chosen for {_place(search, config.condition)} "
+        f"({_point({k: v for k, v in won.point.items() if k not in search.ratios})})"
+        for config in results.finals
+        for won in config.winners.values()
+        if won.search == search.id
+    ]
+    return list(dict.fromkeys(lines))
+
+
+def _place(search: Search, condition: Condition | str) -> str:
+    fold = "" if search.fold is None else f", fold {search.fold}"
+    return f"{search.dataset} {condition}, {_method(search)}{fold}"
+
+
+def _point(point: Params) -> str:
+    return ", ".join(f"{name} {_value(value)}" for name, value in point.items())
 
 
 def _value(value: object) -> str:
@@ -164,7 +190,7 @@ def failures(results: Results, most: int | None = None) -> list[str]:
         candidate_results = results.candidate_results(search)
         ended = sum(result.status is not None for result in candidate_results)
         if ended == search.budget and not pareto_front(search, candidate_results):
-            place = f"{search.dataset} {_condition(search)}, {_method(search)}{_fold(search)}"
+            place = _place(search, _condition(search))
             if ignored := ", ".join(ignored_parameters(search, candidate_results)):
                 lines.append(
                     f"The search for {place} failed: all its candidates gave the same predictions, "
@@ -181,10 +207,6 @@ def failures(results: Results, most: int | None = None) -> list[str]:
 
 def _method(search: Search) -> str:
     return search.method if search.variant == "full" else f"{search.method} {search.variant}"
-
-
-def _fold(search: Search) -> str:
-    return "" if search.fold is None else f", fold {search.fold}"
 
 
 def _condition(search: Search) -> str:
