@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lmvcat.metrics import METRIC_TITLES
+from orchestrator.records.formats import DatasetEntry
 from orchestrator.records.pooled import ACROSS_ROWS
 from orchestrator.records.results import Results, count_trials
 from orchestrator.report.comparisons import compare, untuned
@@ -23,7 +24,7 @@ _FEWEST_UNLABELLED = 0.01  # a smaller share of rows moves AP too little to ment
 def caveats(results: Results) -> list[str]:
     return [
         *progress(results),
-        *(f"{entry.name}: {entry.warning}" for entry in results.plan.datasets if entry.warning),
+        *(data_warning(entry) for entry in results.plan.datasets if entry.warning),
         *at_chance(results),
         *_scope(results),
         *same_rows(results),
@@ -35,6 +36,10 @@ def caveats(results: Results) -> list[str]:
         *search_warnings(results),
         *hidden(results),
     ]
+
+
+def data_warning(entry: DatasetEntry) -> str:
+    return f"{entry.name}: {entry.warning}"
 
 
 def progress(results: Results) -> Iterator[str]:

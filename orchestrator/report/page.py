@@ -23,7 +23,7 @@ from orchestrator.records.formats import FULL, Record
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results, count_trials
 from orchestrator.records.store import CODE_FOLDER, EMBEDDING_FILE, LOG_FILE
-from orchestrator.report.caveats import caveats, fixed_rows_caveat
+from orchestrator.report.caveats import caveats, data_warning, fixed_rows_caveat
 from orchestrator.report.checks import check_settings
 from orchestrator.report.comparisons import full_configs
 from orchestrator.report.floats import PARTS
@@ -100,6 +100,7 @@ def render_page(
         findings=[finding.text for finding in main_findings(results)],
         versions=whole.history.news(metric_title(results.plan, results.plan.metric)),
         caveats=caveats(results),
+        quoting=[data_warning(d) for d in results.plan.datasets if not d.catalogue],
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
         dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,

@@ -21,11 +21,9 @@ from orchestrator.records.formats import Record
 from orchestrator.records.store import (
     CURVES_FILE,
     MODEL_FOLDER,
-    PREDICTIONS_FILE,
     RECORD_FILE,
-    VALIDATION_FILE,
 )
-from orchestrator.tracking import model_page
+from orchestrator.tracking import model_page, privacy
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (
     FILES_TAG,
@@ -42,7 +40,6 @@ from orchestrator.tracking.uris import is_database
 _REPORT = "report"
 _PLACE = ("dataset", "method", "variant", "fold", *vars(Condition()))
 _LARGE = 1_000_000  # bytes
-_SCORES_OF_ROWS = (PREDICTIONS_FILE, VALIDATION_FILE)  # with the ROC curves, they give the labels
 _WHOLE, _WITHHELD = "logged", "logged without private data"
 
 
@@ -96,6 +93,15 @@ def describe_model(experiment: Experiment, run: Run, record: Record, folder: Pat
 
 
 def log_report(experiment: Experiment, run: Run, folder: Path) -> None:
+    if _takes_private_data(experiment, run):
+        _log_report(experiment, run, folder)
+        return
+    with tempfile.TemporaryDirectory() as public:
+        privacy.copy_public_report(folder, Path(public), experiment.has_tiny_folds)
+        _log_report(experiment, run, Path(public))
+
+
+def _log_report(experiment: Experiment, run: Run, folder: Path) -> None:
     digest = folder_digest(folder)
     sizes = {f"{_REPORT}/{name}": size for name, size in file_sizes(folder).items()}
     if run.tags.get(FILES_TAG) == digest and _local_copies_are_whole(run.artifact_uri, sizes):
@@ -122,7 +128,8 @@ def _files_to_log(
     sizes = {name: (folder / name).stat().st_size for name in names}
     saved = {name: sizes.pop(name) for name in names if name.startswith(f"{MODEL_FOLDER}/")}
     if not _takes_private_data(experiment, run):
-        sizes = {name: size for name, size in sizes.items() if name not in _SCORES_OF_ROWS}
+        public = privacy.public_files(record, experiment.has_tiny_folds)
+        sizes = {name: size for name, size in sizes.items() if name in public}
         if saved and _holds_training_data(folder / MODEL_FOLDER):
             experiment.held_back.add(record.method)
             saved = {}

@@ -82,6 +82,7 @@ class Experiment:
         self.settled: dict[str, object] = {}  # a run's identity -> what it is known to show in full
         self.is_uploading = False
         self.allows_private_data = False  # the study says so, for a remote tracker
+        self.has_tiny_folds = False  # their test scores are private data
         self.held_back: set[str] = set()  # the methods whose models it lacks, as private data
         self.refused: dict[str, tuple[str, Exception]] = {}  # by identity: a name, and the reason
         self.is_fresh = True  # the index was read for the present pass
@@ -92,6 +93,11 @@ class Experiment:
         self._client = MlflowClient(self.uri)
         found = self._find_or_create(store)
         self._id, self._tags = found.experiment_id, dict(found.tags)
+
+    @property
+    def takes_private_values(self) -> bool:
+        """Whether tags and metrics may hold private data. Any database but SQLite is a server."""
+        return self.allows_private_data or self.uri.startswith("sqlite")
 
     @cached_property
     def models(self) -> LoggedModels | None:

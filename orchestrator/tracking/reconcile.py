@@ -12,7 +12,7 @@ from orchestrator.records.formats import Configuration, Record, Search
 from orchestrator.records.results import Results, Trial, trials_of
 from orchestrator.records.store import CODE_FOLDER
 from orchestrator.records.versions import read_versions
-from orchestrator.tracking import artifacts, candidates, layout
+from orchestrator.tracking import artifacts, candidates, layout, privacy
 from orchestrator.tracking.experiment import Experiment, Run, is_refusal
 from orchestrator.tracking.layout import (
     CURVES_TAG,
@@ -151,6 +151,8 @@ class Pass:
 
     def _write_record(self, trial: Trial, record: Record) -> None:
         experiment = self._experiment
+        if not experiment.takes_private_values:
+            record = privacy.public_record(record, experiment.has_tiny_folds)
         parent = self._parent(trial.group)
         heading = layout.trial_heading(self._heading(trial.group), trial)
         run, row = experiment.runs.get(self._identity(trial)), self._write_candidate(trial, parent)
@@ -174,7 +176,8 @@ class Pass:
         values = layout.score_values(record) | layout.searched_values(record.point)
         experiment.revise(run, dict.fromkeys(dropped, math.nan) | values)
         experiment.set_status(run, layout.RUN_STATUS[record.status], layout.duration_of([record]))
-        for name, value in (row | {PARENT_TAG: parent.id}).items():
+        error = layout.safe_text(record.error) if record.error else None
+        for name, value in (row | {PARENT_TAG: parent.id, "error": error}).items():
             experiment.set_tag(run, name, value)
         self._include(run)
 

@@ -12,6 +12,7 @@ from orchestrator.records.store import Store
 from orchestrator.study.passwords import redact, scrub, with_password
 from orchestrator.tracking.database import prepare_database
 from orchestrator.tracking.layout import Live
+from orchestrator.tracking.privacy import FEWEST_TESTED, has_tiny_folds
 from orchestrator.tracking.quiet import quieten_mlflow
 from orchestrator.tracking.sync_stamp import has_sync_stamp, write_sync_stamp
 from orchestrator.tracking.uris import Refused, experiment_name, own_database
@@ -102,6 +103,7 @@ class Tracker:
         experiment = self.experiment
         experiment.is_fresh = self.just_opened
         experiment.allows_private_data = bool(results.plan.study.tracking.get("private_data"))
+        experiment.has_tiny_folds = has_tiny_folds(results.plan)
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
             self._failures *= experiment.writes == writes
@@ -113,6 +115,12 @@ class Tracker:
                 f"The models of {', '.join(methods)} may hold training rows or labels, so they "
                 "stay in the study's folder. To send them to this MLflow, run the study with "
                 "tracking.private_data=true."
+            )
+        if last and experiment.has_tiny_folds and not experiment.takes_private_values:
+            self._warn(
+                f"A fold tests fewer than {FEWEST_TESTED} rows or subjects, so its scores would "
+                "give their labels away. This MLflow gets their means, and of the report only "
+                "summary.csv. To send the rest, run the study with tracking.private_data=true."
             )
         if last and experiment.refused:
             (name, error), *others = experiment.refused.values()

@@ -5,16 +5,19 @@ import subprocess
 import threading
 
 import pytest
+from mlflow.artifacts import download_artifacts
 
 from lmvcat import LmvcatError
 from lmvcat.methods.prior import Prior
 from lmvcat.methods.registry import create
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
+from orchestrator.report import write_report
 from orchestrator.study.passwords import redact
 from orchestrator.tracking.mirror import Mirror
 from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.ui import experiment_link, serve_ui
+from tests.orchestrator.report.support import MadeUp
 from tests.orchestrator.tracking.servers import PASSWORD, USER, Gate, mlflow_server, started
 from tests.orchestrator.tracking.support import StoredStudy, curves, model_files, runs_of, wait_for
 from tests.support import BIN, learnable_data
@@ -209,6 +212,48 @@ def test_scores_of_rows_and_a_model_with_labels_reach_a_server_only_if_asked(stu
     sync(results, study.uri, pytest.fail)
     assert "predictions.npz" in study.artifacts(study.run_of("a1d0f0"))
     assert "model/MLmodel" in study.artifacts(study.run_of("a1d0f0"), "model")
+
+
+def received(uri, experiment, folder):
+    """Download all that a server holds of a study. Returns its runs, and its files by name."""
+    runs = runs_of(uri, experiment)
+    for run in runs:
+        where = {"dst_path": folder / run.info.run_id, "tracking_uri": uri}
+        download_artifacts(run_id=run.info.run_id, **where)
+    return runs, {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_what_quotes_the_data_reaches_a_server_only_if_asked(study, tmp_path, is_asked):
+    made_up = MadeUp(tmp_path, tracking={"private_data": is_asked, "experiment": tmp_path.name})
+    _, failed = made_up.config([0.5, "failed"]).keys
+    made_up.plan.datasets[0].warning = "The id 'SECRET cell' repeats."
+    record = made_up.records.pop(failed)
+    record.error = "The command ended with exit code 1. Its output ends: SECRET row"
+    made_up.store.write_record(record, {}, {"log.txt": b"SECRET rows"})
+    write_report(results := made_up.written(), figures=False)
+    sync(results, study.uri, pytest.fail)
+
+    runs, files = received(study.uri, tmp_path.name, tmp_path / "received")
+    quoting = {path.name for path, content in files.items() if b"SECRET" in content}
+    assert quoting == ({"log.txt", "record.json", "index.html"} if is_asked else set())
+    assert ("SECRET" in str(runs)) == is_asked
+    assert "exit code 1" in str(runs)
+    assert {"index.html", "section.tex", "record.json"} <= {path.name for path in files}
+
+
+def test_a_server_gets_only_the_means_of_folds_with_few_rows(study, tmp_path):
+    made_up, said = MadeUp(tmp_path, tracking={"experiment": tmp_path.name}), []
+    made_up.config([0.0, 1.0], n_test=1)
+    write_report(results := made_up.written(), figures=False)
+    sync(results, study.uri, said.append)
+
+    runs, files = received(study.uri, tmp_path.name, tmp_path / "received")
+    assert [path.name for path in files] == ["summary.csv"]
+    metrics = {name: value for run in runs for name, value in run.data.metrics.items()}
+    assert metrics["ap.mean"] == 0.5
+    assert not any(name.startswith("test.") for name in metrics)
+    assert ["tracking.private_data=true" in message for message in said] == [True]
 
 
 def test_another_user_s_experiment_is_not_tried_again(study, gate):
