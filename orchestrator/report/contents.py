@@ -11,7 +11,6 @@ from orchestrator.records.results import Results
 from orchestrator.report import floats
 from orchestrator.report.bootstrap import resampled_files
 from orchestrator.report.citing import bibliography
-from orchestrator.report.classes import class_files
 from orchestrator.report.comparisons import every_comparison
 from orchestrator.report.folder import PAGE
 from orchestrator.report.joining import joined
@@ -98,7 +97,7 @@ def files_for_labels(results: Results) -> dict[str, bytes]:
     """What the report works out from the data's labels, which an export leaves out."""
     whole = joined(results).whole
     every_comparison(whole)
-    return resampled_files(whole) | label_files(whole) | class_files(whole)
+    return resampled_files(whole) | label_files(whole)
 
 
 def _frame_csv(frame: "pd.DataFrame") -> bytes:

@@ -190,6 +190,7 @@ class Joined(Results):
         if len(set(names.values())) < len(names):
             raise InputError("report.names gives two data sets the same name. Change one.")
         if any(old != new for old, new in names.items()):
+            self.pooled.entries = {names[d.name]: d for d in plan.datasets}
             plan.datasets = [d.model_copy(update={"name": names[d.name]}) for d in plan.datasets]
             plan.configs = [
                 c.model_copy(update={"dataset": names[c.dataset]}) for c in plan.configs

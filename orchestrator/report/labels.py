@@ -1,24 +1,41 @@
-"""What the report reads from the data's labels, and the files that stand for them in an export."""
+"""What the report computes from the data's labels, and the files that an export holds instead.
+
+An export has no row's scores either, since beside a curve they would give the labels away.
+"""
 
 import io
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from lmvcat.metrics import label_aucs
+from orchestrator.records.digests import digest
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry
 from orchestrator.records.labels import UNREADABLE, Labels, read_labels
+from orchestrator.records.pooled import npy_bytes, stored_array
 from orchestrator.records.predictions import read_scores
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
 from orchestrator.report.caching import once
 from orchestrator.report.joining import stored_entry
 
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+BINS = 10
 _FOLDER = "by_label"
 _FACTS = f"{_FOLDER}/datasets.json"
+
+_Fold = tuple[np.ndarray, ...]  # scores, positives and known, each rows x labels
+
+
+class ClassCurves(NamedTuple):
+    confusion: np.ndarray  # true x predicted class, summed over the folds
+    true_positive_rates: np.ndarray  # the mean over classes and folds; empty where undefined
+    calibration: np.ndarray  # bins x 3: the scores in it, their sum, and their positives
+    folds: np.ndarray  # one number
 
 
 @dataclass(frozen=True)
@@ -34,16 +51,12 @@ def _labels(results: Results) -> dict[str, Labels | None]:
     return {name: read_labels(results.store, stored_entry(results, name)) for name in names}
 
 
-@once
-def _exported(results: Results) -> dict[str, dict]:
-    with suppress(OSError, ValueError):
-        return dict(json.loads((results.store.folder / _FACTS).read_bytes()))
-    return {}
-
-
 def _as_exported(results: Results, dataset: str) -> dict:
     entry = stored_entry(results, dataset)
-    facts = _exported(results).get(entry.name, {})
+    try:
+        facts = dict(json.loads((results.store.folder / _FACTS).read_bytes())).get(entry.name, {})
+    except (OSError, ValueError):
+        return {}
     return facts if facts.get("digest") == entry.digest else {}
 
 
@@ -83,35 +96,93 @@ def _share_rows(results: Results, one: DatasetEntry, other: DatasetEntry) -> boo
 
 
 def label_scores(results: Results, config: Configuration) -> dict[str, np.ndarray]:
-    """A trial's key -> each label's test AUC, and for the main method its AP too, a row each."""
-    labels, found = _labels(results)[config.dataset], {}
-    for key in filter(results.records.__contains__, config.keys):
-        with suppress(*UNREADABLE):
-            if labels is None:
-                found[key] = np.load(results.store.folder / _FOLDER / f"{key}.npy")
-                continue
-            scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
-            arrays = (scores, labels.values[rows] & labels.known[rows], labels.known[rows])
-            is_main = config.method == results.plan.main.label
-            found[key] = np.array(
-                [label_aucs(*arrays), _ap(*arrays)] if is_main else [label_aucs(*arrays)]
-            )
-    return found
+    """Compute each trial's test AUC by label, and for the main method a second row with its AP.
+
+    Where the folds are too small for that, every trial gets the scores of all folds together.
+    """
+    if _labels(results)[config.dataset] is None:
+        stored = {key: stored_array(results.store, f"{_FOLDER}/{key}.npy") for key in config.keys}
+        return {key: scores for key, scores in stored.items() if scores is not None}
+    metrics = [label_aucs, _ap] if config.method == results.plan.main.label else [label_aucs]
+
+    def scored(fold: _Fold) -> np.ndarray:
+        return np.array([metric(*fold) for metric in metrics])
+
+    folds = _tested_folds(results, config)
+    if folds and results.pooled.applies(config):
+        return dict.fromkeys(folds, scored(_together(list(folds.values()))))
+    return {key: scored(fold) for key, fold in folds.items()}
+
+
+def class_curves(results: Results, config: Configuration) -> ClassCurves | None:
+    """Compute the classes' curves. None for multi-label data, or if no scores are stored."""
+    if stored_entry(results, config.dataset).task not in ("classes", "binary"):
+        return None
+    if folds := list(_tested_folds(results, config).values()):
+        return curves_of(folds, results.pooled.applies(config))
+    with suppress(*UNREADABLE), np.load(results.store.folder / _curves_file(config)) as arrays:
+        return ClassCurves(*(arrays[name] for name in ClassCurves._fields))
+    return None
+
+
+def curves_of(folds: list[_Fold], is_pooled: bool = False) -> ClassCurves:
+    rates = [
+        _true_positive_rates(scores[known], positive[known])
+        for fold in ([_together(folds)] if is_pooled else folds)
+        for scores, positive, known in zip(*(part.T for part in fold), strict=True)
+        if 0 < positive.sum() < known.sum()
+    ]
+    scores, positive, known = _together(folds)
+    confusion, has_class = np.zeros((scores.shape[1],) * 2, int), positive.any(axis=1)
+    np.add.at(confusion, (positive[has_class].argmax(axis=1), scores[has_class].argmax(axis=1)), 1)
+    bins = (scores[known] * BINS).astype(int).clip(0, BINS - 1)
+    sums = [np.bincount(bins, weights, BINS) for weights in (None, scores[known], positive[known])]
+    mean = np.mean(rates, axis=0) if rates else np.empty(0)
+    return ClassCurves(confusion, mean, np.column_stack(sums), np.array(len(folds)))
 
 
 def label_files(results: Results) -> dict[str, bytes]:
-    """An export holds these, since it holds no labels."""
+    """Return what an export holds in place of the labels."""
     datasets = {}
     for shown in results.plan.datasets:
         entry, facts = stored_entry(results, shown.name), label_facts(results, shown.name)
         summary = {"rows": row_groups(results)[shown.name], "labels": facts and asdict(facts)}
         datasets[entry.name] = {"digest": entry.digest, **summary}
     files = {_FACTS: json.dumps(datasets).encode()}
-    for config in (config for config in results.finals if config.variant == FULL):
+    for config in [config for config in results.finals if config.variant == FULL]:
         for key, scores in label_scores(results, config).items():
-            np.save(buffer := io.BytesIO(), scores)
-            files.setdefault(f"{_FOLDER}/{key}.npy", buffer.getvalue())
+            files.setdefault(f"{_FOLDER}/{key}.npy", npy_bytes(scores))
+        if curves := class_curves(results, config):
+            buffer = io.BytesIO()
+            np.savez_compressed(buffer, allow_pickle=False, **curves._asdict())
+            files[_curves_file(config)] = buffer.getvalue()
     return files
+
+
+def _curves_file(config: Configuration) -> str:
+    return f"{_FOLDER}/{digest(config.keys)}.npz"
+
+
+def _tested_folds(results: Results, config: Configuration) -> dict[str, _Fold]:
+    """Read each recorded trial's test scores, with the labels of their rows."""
+    labels, folds = _labels(results)[config.dataset], {}
+    for key in config.keys:
+        if labels and key in results.records:
+            with suppress(*UNREADABLE):
+                scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
+                folds[key] = scores, labels.values[rows] & labels.known[rows], labels.known[rows]
+    return folds
+
+
+def _together(folds: list[_Fold]) -> _Fold:
+    return tuple(map(np.concatenate, zip(*folds, strict=True)))
+
+
+def _true_positive_rates(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Interpolate a ROC curve. Tied scores give a slope, so constant ones give the diagonal."""
+    steps = np.unique(-scores.astype(np.float64), return_inverse=True)[1]
+    true, false = (np.r_[0, np.bincount(steps, rows).cumsum()] for rows in (positive, ~positive))
+    return np.interp(FALSE_POSITIVE_RATES, false / false[-1], true / true[-1])
 
 
 def _ap(scores: np.ndarray, positive: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -169,7 +169,8 @@ def _spread(results: Results) -> Iterator[Finding]:
     parts = []
     for config in full_configs(results):
         folds = list(results.scores_by_seed(config, results.plan.metric).values())
-        if config.seeds > 1 and len(folds) > 1:
+        is_pooled = results.pooled.applies(config, results.plan.metric)
+        if config.seeds > 1 and len(folds) > 1 and not is_pooled:
             within = fmean(map(variance, folds))
             parts.append((within, variance(map(fmean, folds)) - within / config.seeds))
     if parts:

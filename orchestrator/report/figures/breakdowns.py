@@ -21,12 +21,20 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.figures.ratios import Line, draw_lines, line_numbers
-from orchestrator.report.figures.series import legend_of, looks_of, methods_shown, series
+from orchestrator.report.figures.series import (
+    MARKERS,
+    Line,
+    Mean,
+    draw_lines,
+    legend_of,
+    line_numbers,
+    looks_of,
+    methods_shown,
+    series,
+)
 from orchestrator.report.wording import Names, place_of
 
 FEWEST_ROWS = 5  # of a fold, for a score by views
-_MARKERS = "osD^vP"
 _BARS = (
     "Points are means over folds and bars one standard deviation, side by side so that none is "
     "hidden. A hollow mark is a mean over fewer folds."
@@ -34,72 +42,60 @@ _BARS = (
 
 
 def by_label_frequency(results: Results) -> list[Picture]:
-    def scores(breakdown: Breakdown) -> dict[int, float]:
-        return {
-            LABEL_GROUPS.index(name): score for name, score in breakdown.by_label_frequency.items()
-        }
+    def scores(config: Configuration, breakdown: Breakdown) -> dict[int, float]:
+        if results.pooled.applies(config):  # a fold is too small for an AUC
+            return {}
+        return {LABEL_GROUPS.index(name): auc for name, auc in breakdown.by_label_frequency.items()}
 
-    def finish(axes: Axes, _: list[int]) -> None:
+    def draw(lines: list[Line], axes: Axes) -> Numbers:
+        draw_lines(axes, lines)
         axes.set_xticks(range(len(LABEL_GROUPS)), [name.capitalize() for name in LABEL_GROUPS])
         axes.set(xlabel="Third of the labels", ylabel="Test macro AUC")
+        return line_numbers(lines, axes.get_xlabel(), axes.get_ylabel(), LABEL_GROUPS.__getitem__)
 
     about = f"Labels are sorted by their known positives in each fold's training rows. {_BARS}"
-    third = LABEL_GROUPS.__getitem__
-    return _plot(results, "label-frequency", "label frequency", about, scores, finish, third)
+    return _breakdown(results, "label-frequency", "label frequency", about, scores, draw)
 
 
 def by_views(results: Results) -> list[Picture]:
-    def scores(breakdown: Breakdown) -> dict[int, float]:
-        return {
-            n: ap
-            for n, ap in breakdown.by_views.items()
-            if breakdown.rows_by_views[n] >= FEWEST_ROWS
-        }
+    def scores(_: Configuration, breakdown: Breakdown) -> dict[int, float]:
+        rows = breakdown.rows_by_views
+        return {n: ap for n, ap in breakdown.by_views.items() if rows[n] >= FEWEST_ROWS}
 
-    def finish(axes: Axes, counts: list[int]) -> None:
+    def draw(lines: list[Line], axes: Axes) -> Numbers:
+        draw_lines(axes, lines)
+        counts = sorted({x for line in lines for x in line.means})
         axes.set_xticks(counts[:: 1 + len(counts) // 12])
         axes.set(xlabel="Views present in a test row", ylabel="Test AP")
+        return line_numbers(lines, axes.get_xlabel(), axes.get_ylabel())
 
     about = f"A fold counts where it has {FEWEST_ROWS} or more such rows. {_BARS}"
-    return _plot(results, "views-present", "the number of views present", about, scores, finish)
+    return _breakdown(results, "views-present", "the number of views present", about, scores, draw)
 
 
-def _plot(
+def _breakdown(
     results: Results,
     name: str,
     title: str,
     about: str,
-    scores: Callable[[Breakdown], dict[int, float]],
-    finish: Callable[[Axes, list[int]], None],
-    name_of: Callable[[int], str] = str,
+    scores: Callable[[Configuration, Breakdown], dict[int, float]],
+    draw: Callable[[list[Line], Axes], Numbers],
 ) -> list[Picture]:
-    def draw(lines: list[Line], configs: list[Configuration], xs: list[int], axes: Axes) -> Numbers:
-        draw_lines(axes, lines)
-        finish(axes, xs)
-        across, names = axes.get_xlabel(), Names(results.plan)
-        numbers = [
-            row
-            for line, config in zip(lines, configs, strict=True)
-            for row in line_numbers(line, across, Method=names.of(config), Score=axes.get_ylabel())
-        ]
-        return [row | {across: name_of(row[across])} for row in numbers]
-
     looks, panels, drawn = looks_of(results), [], []
     for place, configs in methods_shown(results).items():
-        lines: list[Line] = []
-        shown: list[Configuration] = []
+        lines, shown = [], []
         for config in configs:
             records = [results.records[key] for key in config.keys if key in results.records]
-            folds = [scores(record.breakdown) for record in records if record.breakdown]
-            if present := sorted({x for fold in folds for x in fold}):
-                points = [
-                    (x, [fold[x] for fold in folds if x in fold], config.folds) for x in present
-                ]
-                lines.append((points, looks[series(config)]))
+            folds = [scores(config, record.breakdown) for record in records if record.breakdown]
+            means: dict[float, Mean] = {
+                x: Mean.of([fold[x] for fold in folds if x in fold], config.folds)
+                for x in set().union(*folds)
+            }
+            if means:
+                lines.append(Line(Names(results.plan).of(config), looks[series(config)], means))
                 shown.append(config)
-        xs = sorted({int(x) for points, _ in lines for x, _, _ in points})
-        if len(xs) > 1:
-            panels.append(Panel(place_of(*place), partial(draw, lines, shown, xs)))
+        if len({x for line in lines for x in line.means}) > 1:
+            panels.append(Panel(place_of(*place), partial(draw, lines)))
             drawn += shown
     layout = Layout(columns=2, legend=legend_of(results, drawn, looks))
     return pictures(f"score-by-{name}", f"Test scores by {title}", about, panels, layout)
@@ -128,7 +124,7 @@ def _draw_embedding(stored: dict[str, Any], axes: Axes) -> Numbers:
     for group in np.unique(stored["groups"]):
         look: dict[str, Any] = {"color": "#c4c4c4", "marker": "."}
         if group >= 0:
-            look = {"color": COLOURS[group], "marker": _MARKERS[group]}
+            look = {"color": COLOURS[group], "marker": MARKERS[group]}
         points = stored["points"][stored["groups"] == group]
         marks += axes.plot(*points.T, linestyle="", markersize=3, markeredgewidth=0, **look)
         names.append(label(str(stored["names"][group])) if group >= 0 else "none of these")

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.classes import BINS, FALSE_POSITIVE_RATES, ClassCurves, class_curves
 from orchestrator.report.figures.canvas import (
     GREY,
     Layout,
@@ -21,7 +20,13 @@ from orchestrator.report.figures.canvas import (
     pictures,
 )
 from orchestrator.report.figures.series import legend_of, looks_of, methods_shown, series
-from orchestrator.report.labels import label_facts
+from orchestrator.report.labels import (
+    BINS,
+    FALSE_POSITIVE_RATES,
+    ClassCurves,
+    class_curves,
+    label_facts,
+)
 from orchestrator.report.wording import Names, place_of
 
 FEWEST_SCORES = 10  # in a bin
@@ -90,6 +95,8 @@ def roc_curves(results: Results) -> list[Picture]:
         "On test rows, as the mean over the folds and, where there are several, over the classes, "
         "each against the rest. The diagonal is chance."
     )
+    if any(map(results.pooled.applies, results.finals)):
+        about += " Folds that are too small for a curve are taken together."
     return _plot(results, "roc-curves", "ROC curves", about, points, {"marker": ""})
 
 

@@ -45,6 +45,8 @@ def _forest(results: Results, kind: str, comparisons: list[Comparison]) -> list[
     legend = [(name, mark) for name, mark in _MARKS.items() if name in used]
     height = 0.75 + 0.35 * (len(panels) > 1) + 0.21 * max(map(len, settings.values()))
     about = "Marks are mean differences, paired by fold, and dots single folds."
+    if any(results.pooled.applies(c.full, results.plan.metric) for c in comparisons):
+        about += " A mark with no dots is the difference over all folds' test rows together."
     if any(c.test for c in comparisons):
         tests = listing(c.test.name for c in comparisons if c.test)
         about += (
@@ -67,7 +69,8 @@ def _draw(results: Results, comparisons: list[Comparison], axes: Axes) -> Number
     axes.axvline(0, color="#333333", linewidth=0.7)
     for row, c in enumerate(comparisons):
         n = len(c.differences)
-        axes.plot(c.differences, [row + 0.27] * n, ".", color=GREY, markersize=2.5)
+        if not results.pooled.applies(c.full, results.plan.metric):  # or they are pseudo-values
+            axes.plot(c.differences, [row + 0.27] * n, ".", color=GREY, markersize=2.5)
         if c.test:
             axes.plot([c.test.low, c.test.high], [row, row], color=BLUE)
         axes.plot(c.mean, row, markersize=5, **_MARKS[_outcome(c)])

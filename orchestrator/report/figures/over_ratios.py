@@ -42,8 +42,10 @@ def score_maps(results: Results) -> list[Picture]:
         panels += [Panel(found.place, partial(_draw_scores, found, numbers, s)) for s in shown]
     about = (
         f"The validation score with the best parameters at each ratio, by {MODEL}, which are the "
-        "dots. Over one ratio, a band is the 95% interval. Errors hold for these validation rows."
+        "dots. Errors hold for these validation rows."
     )
+    if any(len(found.ratios) == 1 for found in ratio_searches(results)):
+        about += " A band is the 95% interval."
     layout = Layout(columns=2, narrowest=2.5, height=2.5)
     return pictures("score-over-ratios", "Score over the missing ratios", about, panels, layout)
 
@@ -96,6 +98,7 @@ def parameter_effects(results: Results) -> list[Picture]:
 
 def _draw_effect(results: Results, found: RatioSearch, number: int, axes: Axes) -> Numbers:
     effect = found.effects[number]
+    axes.sharey(axes.figure.axes[0])  # so that a small effect looks small
     axis, name = (
         found.search.space[effect.parameter],
         parameter_name(results.plan, effect.parameter),

@@ -1,6 +1,5 @@
 """Sensitivity grids: a curve for one parameter, a surface for two, a strip each for more."""
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -20,7 +19,13 @@ from orchestrator.report.figures.canvas import (
     log_scale,
     pictures,
 )
-from orchestrator.report.figures.ratios import about_means, draw_lines, spread_numbers
+from orchestrator.report.figures.series import (
+    Line,
+    Mean,
+    about_means,
+    draw_lines,
+    has_partial_means,
+)
 from orchestrator.report.grids import Grid, position, scored_grids
 from orchestrator.report.wording import fold_count, given_name, parameter_name, place_of
 
@@ -36,10 +41,7 @@ def sensitivity_plots(results: Results) -> list[Picture]:
 def _plot(results: Results, grid: Grid) -> list[Picture]:
     varied = [(parameter, values) for parameter, values in grid.axes.items() if len(values) > 1]
     every_config = [config for configs in grid.settings for config in configs]
-    metric = results.plan.metric
-    partial_means = any(
-        0 < len(results.scores(config, metric)) < config.folds for config in every_config
-    )
+    partial_means = has_partial_means(results, every_config)
     layout = Layout(columns=2)
     if len(varied) == 2:
         draws = [partial(_draw_surface, varied[0], varied[1])]
@@ -78,18 +80,15 @@ def _panel(
     return [
         {parameter_name(results.plan, name): position(config, name) for name in config.overrides}
         | {"Score": _score_title(results)}
-        | spread_numbers(scores)
-        for config, scores in _scored(results, configs)
+        | mean.numbers()
+        for config, mean in _scored(results, configs)
     ]
 
 
 def _draw_curve(axis: Axis, results: Results, configs: list[Configuration], axes: Axes) -> None:
     xs = _positions(results, axis)
-    points = [
-        (xs[_index(config, axis)], scores, config.folds)
-        for config, scores in _scored(results, configs)
-    ]
-    draw_lines(axes, [(sorted(points), {"color": BLUE, "marker": "o"})])
+    means = {xs[_index(config, axis)]: mean for config, mean in _scored(results, configs)}
+    draw_lines(axes, [Line("", {"color": BLUE, "marker": "o"}, means)])
     _scale(results, axes, axis)
     axes.set_ylabel(_score_title(results))
 
@@ -98,10 +97,10 @@ def _draw_strip(axis: Axis, results: Results, configs: list[Configuration], axes
     scored, xs = _scored(results, configs), _positions(results, axis)
     axes.scatter(
         [xs[_index(config, axis)] for config, _ in scored],
-        [statistics.fmean(scores) for _, scores in scored],
+        [mean.value for _, mean in scored],
         s=12,
         edgecolors=BLUE,
-        facecolors=[BLUE if len(scores) == config.folds else "white" for config, scores in scored],
+        facecolors=["white" if mean.is_partial else BLUE for _, mean in scored],
         alpha=0.7,
     )
     _scale(results, axes, axis)
@@ -114,9 +113,9 @@ def _draw_surface(
 ) -> None:
     means = np.full((len(up[1]), len(across[1])), np.nan)
     stars = np.zeros(means.shape, dtype=bool)
-    for config, scores in _scored(results, configs):
+    for config, scored in _scored(results, configs):
         cell = _index(config, up), _index(config, across)
-        means[cell], stars[cell] = statistics.fmean(scores), len(scores) < config.folds
+        means[cell], stars[cell] = scored.value, scored.is_partial
     mesh = axes.pcolormesh(range(means.shape[1]), range(means.shape[0]), means, edgecolors="white")
     axes.figure.colorbar(mesh, ax=axes, label=_score_title(results))
     low, high = mesh.get_clim()
@@ -135,13 +134,9 @@ def _draw_surface(
     axes.tick_params(length=0)
 
 
-def _scored(
-    results: Results, configs: list[Configuration]
-) -> list[tuple[Configuration, list[float]]]:
-    every = [
-        (config, list(results.scores(config, results.plan.metric).values())) for config in configs
-    ]
-    return [(config, scores) for config, scores in every if scores]
+def _scored(results: Results, configs: list[Configuration]) -> list[tuple[Configuration, Mean]]:
+    every = [(config, results.scores(config, results.plan.metric)) for config in configs]
+    return [(config, Mean.of(scores.values(), config.folds)) for config, scores in every if scores]
 
 
 def _index(config: Configuration, axis: Axis) -> int:

@@ -26,7 +26,7 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.figures.ratios import spread_numbers
+from orchestrator.report.figures.series import Mean
 from orchestrator.report.settings import shown_configs
 from orchestrator.report.wording import Names, counted, listing, parameter_name, place_of
 
@@ -149,4 +149,4 @@ def _draw_weights(names: list[str], folds: list[Any], axes: Axes) -> Numbers:
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
     by_view = zip(names, zip(*folds, strict=True), strict=True)
-    return [{"View": name} | spread_numbers(weights) for name, weights in by_view]
+    return [{"View": name} | Mean.of(weights, len(folds)).numbers() for name, weights in by_view]

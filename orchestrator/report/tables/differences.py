@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
-from orchestrator.report.caveats import fixed_rows_caveat, same_rows, search_caveats
+from orchestrator.report.caveats import fixed_rows_caveat, pooled_metrics, same_rows, search_caveats
 from orchestrator.report.comparisons import (
     Comparison,
     Judged,
@@ -85,6 +85,7 @@ def _columns(metric: str) -> list[Column]:
 def _notes(results: Results, how: list[str], family: str, rows: Sequence[Row]) -> list[str]:
     return [
         _how_tested(results, compare(results)),
+        *pooled_metrics(results),
         *how,
         f"A difference is detected, and bold, where p is below {LEVEL} after Holm's correction "
         f"over {family}. The intervals have no such correction, so a difference whose interval "

@@ -49,6 +49,8 @@ def label_tables(results: Results) -> list[Table]:
         "Each label's positives among all rows, and its test scores as the mean over folds. Here "
         "AP and AUC rank the rows by their scores for that label."
     )
+    if any(map(results.pooled.applies, configs)):
+        about += " Folds that are too small for these scores are taken together."
     about = " ".join([about, *worst[:_WORST]])
     notes = [*worst[_WORST:], *best_notes(rows)]
     if any(cell.mark for row in rows for cell in row.cells):

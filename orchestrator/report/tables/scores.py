@@ -24,6 +24,7 @@ from orchestrator.report.tables.table import (
     Row,
     Table,
     best_notes,
+    fold_mark,
     fold_notes,
     mean_cell,
     mean_text,
@@ -280,15 +281,18 @@ def score_cell(results: Results, config: Configuration | None, metric: str) -> C
     if config is None or (is_constant(plan, config.dataset, metric) and not is_named):
         return Cell()
     scores = list(results.scores(config, metric).values())
-    if results.pooled.applies(config, metric):  # one score, with no spread
-        return mean_cell(scores[:1], 1 if len(scores) == config.folds else config.folds)
+    if scores and results.pooled.applies(config, metric):  # one score, with no spread
+        return Cell(mean_text(scores[0], None), mark=fold_mark(len(scores), config.folds))
     return mean_cell(scores, config.folds)
 
 
 def about_scores(results: Results, what: str, configs: list[Configuration]) -> str:
     if all(config.folds == 1 for config in configs):
         return f"Test {what} on one fold; higher is better."
-    return (
+    about = (
         f"Test {what} as mean (standard deviation) over {fold_count(configs)}, which are "
         f"{overlap_of(results, configs).value}; higher is better."
     )
+    if any(map(results.pooled.applies, configs)):
+        about += " A score with no standard deviation is that of all folds' test rows together."
+    return about

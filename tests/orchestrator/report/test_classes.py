@@ -15,11 +15,11 @@ from lmvcat.data.npz import save_dataset
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.report import write_report
-from orchestrator.report.classes import FALSE_POSITIVE_RATES, curves_of
 from orchestrator.report.comparisons import compare
 from orchestrator.report.contents import files_for_labels
 from orchestrator.report.figures.canvas import paper_style
 from orchestrator.report.figures.classes import calibration_curves, confusion_matrices, roc_curves
+from orchestrator.report.labels import FALSE_POSITIVE_RATES, curves_of
 from orchestrator.report.protocol import Protocol
 from tests.orchestrator.in_process import command, run
 from tests.orchestrator.report.support import ODD_NAMES

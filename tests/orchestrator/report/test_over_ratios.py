@@ -44,6 +44,7 @@ def test_the_figure_shows_the_move_of_the_best_alpha_and_no_other(tmp_path, unre
     assert list(arrows) == (["alpha\nat 6% and 54% views missing"] if drift else [])
     for arrow in arrows.values():  # the true ends are 0.16 and 6.3
         assert (0.05 < arrow.xyann[0] < 0.5, 2 < arrow.xy[0] < 20) == (True, True)
+    assert len({axes.get_ylim() for axes in picture.pdf.axes}) == 1
     said = " ".join(findings(results))
     assert "alpha matters most" in said
     assert ("The best alpha moves from" in said) == bool(drift)
