@@ -165,7 +165,8 @@ def _curves_file(config: Configuration) -> str:
 
 def _tested_folds(results: Results, config: Configuration) -> dict[str, _Fold]:
     """Read each recorded trial's test scores, with the labels of their rows."""
-    labels, folds = _labels(results)[config.dataset], {}
+    labels = _labels(results)[config.dataset]
+    folds: dict[str, _Fold] = {}
     for key in config.keys:
         if labels and key in results.records:
             with suppress(*UNREADABLE):

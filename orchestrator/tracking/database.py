@@ -33,11 +33,16 @@ def prepare_database(path: Path, warn: Callable[[str], None]) -> None:
             _create(path)
 
 
-def drop_connections(uri: str) -> None:
-    """MLflow pools connections for the life of the process, even to a file that was replaced."""
+def reconnect(uri: str) -> None:
+    """Drop MLflow's pooled connections, which outlive a replaced file, and try a server once."""
+    from mlflow.store.db.utils import create_sqlalchemy_engine
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     if engine := SqlAlchemyStore._engine_map.get(uri):
+        engine.dispose()
+    elif not uri.startswith("sqlite"):  # MLflow would retry an unreachable one for 100 s
+        engine = create_sqlalchemy_engine(uri)
+        engine.connect().close()
         engine.dispose()
 
 

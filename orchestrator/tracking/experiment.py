@@ -14,7 +14,7 @@ from mlflow.exceptions import MlflowException
 from orchestrator.records.migrate import study_of_run
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import escaped
-from orchestrator.tracking.database import drop_connections
+from orchestrator.tracking.database import reconnect
 from orchestrator.tracking.layout import (
     IDENTITY_TAG,
     NOTE_TAG,
@@ -89,7 +89,7 @@ class Experiment:
         self.is_sorted_out = False  # earlier results have been marked as superseded
         self._study, self._name = store.name, name
         if is_database(uri):
-            drop_connections(self.uri)
+            reconnect(self.uri)
         self._client = MlflowClient(self.uri)
         found = self._find_or_create(store)
         self._id, self._tags = found.experiment_id, dict(found.tags)

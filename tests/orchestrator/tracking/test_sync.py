@@ -268,6 +268,7 @@ def test_fault_18_an_unreachable_tracker_is_named_without_its_password(
     tmp_path, scheme, closed_port, capfd, caplog, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("time.sleep", lambda seconds: pytest.fail("it waits to try again"))
     study = StoredStudy(tmp_path, folds=1).finish()
     uri = f"{scheme}ann:hunter/2@é@127.0.0.1:{closed_port}"
     with pytest.raises(LmvcatError, match=r"ann@127\.0\.0\.1.*lmvcat-sweep sync") as caught:
