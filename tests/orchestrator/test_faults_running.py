@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -26,9 +27,18 @@ def start_and_hold(lab):
 
 def test_fault_04_every_way_of_stopping_is_clean(new_lab):
     lab = held_study(new_lab)
+
+    def terminate_all(driver):
+        """As Slurm does. On a busy node, Ray is gone for seconds before the driver reacts."""
+        for process in lab.processes():
+            if process.pid != driver.pid:
+                process.terminate()
+        time.sleep(4)
+        driver.terminate()
+
     ways = [
         (lambda driver: os.killpg(driver.pid, signal.SIGINT), 130),  # as a terminal does
-        (lambda driver: [process.terminate() for process in lab.processes()], 143),  # as Slurm does
+        (terminate_all, 143),
         (lambda driver: os.killpg(driver.pid, signal.SIGHUP), 129),  # as a closed one does
         (lambda driver: lab.command("stop", "study.yaml"), 143),
     ]

@@ -205,6 +205,8 @@ def _lean_start(was_imported: bool) -> Iterator[None]:
     with (
         mock.patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given | ours)),
         passing_on(ports["dashboard_agent_listen_port"]),
+        _outliving_sigterm("start_gcs_server"),
+        _outliving_sigterm("start_raylet"),
         loopback if was_imported else contextlib.nullcontext(),
         # Even with no dashboard and no usage statistics, Ray starts a process whose only job is
         # to ask cloud metadata addresses where it is.
@@ -213,6 +215,27 @@ def _lean_start(was_imported: bool) -> Iterator[None]:
         mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):
         yield
+
+
+def _outliving_sigterm(starter: str) -> contextlib.AbstractContextManager[Any]:
+    """Start one of Ray's servers so that a scheduler's SIGTERM to all processes does not end it.
+
+    Ray ends a driver that has lost a server, before that driver can stop cleanly.
+    """
+    from ray._private import services
+
+    plain_start = getattr(services, starter)
+
+    def start(*arguments: Any, **options: Any) -> Any:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # which a child inherits
+        try:
+            server = plain_start(*arguments, **options)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        server.process.terminate = server.process.kill  # for `ray.shutdown`
+        return server
+
+    return mock.patch.object(services, starter, start if os.name == "posix" else plain_start)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import hashlib
 import os
+import signal
 import socket
 import sys
 import threading
@@ -71,6 +72,8 @@ class WorkerProcess(tune.Trainable):
     def setup(self, config: dict[str, Any], inputs: SharedInputs) -> None:  # type: ignore[override]
         self._gpu_ids: list[str] = config["gpu_ids"]
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(self._gpu_ids)
+        if os.name == "posix":  # it has its raylet's mask, which a method's own processes would get
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         keep_freed_memory()
         collect_rarely()
         # `ray up` exports one thread to everything.
