@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from lmvcat.contract.wording import Wording
     from lmvcat.data.dataset import Dataset
     from lmvcat.data.folds import Fold, make_fold
-    from lmvcat.data.loading import load_dataset
+    from lmvcat.data.source import load_dataset
     from lmvcat.errors import DivergedError, InputError, LmvcatError
     from lmvcat.methods.checks import check_method
     from lmvcat.methods.lmvcat.method import LMVCAT
@@ -50,7 +50,7 @@ _HOMES = {
     "check_method": "methods.checks",
     "create": "methods.registry",
     "evaluate": "metrics",
-    "load_dataset": "data.loading",
+    "load_dataset": "data.source",
     "load_model": "methods.registry",
     "make_fold": "data.folds",
 }

@@ -13,10 +13,10 @@ from lmvcat.data.condition import OPTIONAL_RATIOS
 from lmvcat.data.fold_file import community_name, further_cells, ratios_in_name, write_fold_file
 from lmvcat.data.fold_warnings import deducible_classes, without_positives
 from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ratio
-from lmvcat.data.loading import load_dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.data.own_masks import find_masks
 from lmvcat.data.script_files import DATA_FILE, FOLDS_FILE, write_script_files
+from lmvcat.data.source import load_dataset
 from lmvcat.data.splits import BY_TRAIN_RATIO, Split
 from lmvcat.errors import InputError
 from lmvcat.settings import validate

@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from pydantic import BaseModel
 
-from lmvcat.contract.own_code import OwnCode, own_code
 from lmvcat.contract.saved import Description, Signature, read_columns, read_model, write_model
+from lmvcat.contract.source import OwnCode, own_code
 from lmvcat.contract.supervision import Supervision
 from lmvcat.contract.whole_fold import WholeFold
 from lmvcat.contract.wording import Wording

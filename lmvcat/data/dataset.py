@@ -2,17 +2,18 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmvcat.data.gaps import feature_means, filled, find_gaps
 from lmvcat.data.read_as import ReadAs
 from lmvcat.errors import InputError
 
 Task = Literal["binary", "classes", "labels"]
+
+Gaps = Mapping[int, np.ndarray]  # by the view's number: bool, rows x features
 
 
 class Dataset:
@@ -61,7 +62,7 @@ class Dataset:
         if self.read_as.missing_features:
             if not self._fits(self.read_as):
                 self.read_as = self.with_means_of(np.arange(len(self)))
-            self.views = filled(self.views, self.gaps, self.read_as.means or [])
+            self.views = _filled(self.views, self.gaps, self.read_as.means or [])
         self.labels: np.ndarray | None = None
         self.label_mask: np.ndarray | None = None
         if labels is not None:
@@ -140,7 +141,7 @@ class Dataset:
             return self.read_as
         counted = np.zeros_like(self.view_mask)
         counted[rows] = (self.view_mask if view_mask is None else self.view_mask & view_mask)[rows]
-        means = feature_means(self.views, self.gaps, counted)
+        means = _feature_means(self.views, self.gaps, counted)
         return self.read_as.model_copy(update={"means": means})
 
     def filled_like(self, other: ReadAs) -> "Dataset":
@@ -148,13 +149,13 @@ class Dataset:
         if not self.read_as.missing_features or not self._fits(other):
             return self
         data = copy.copy(self)
-        data.views = filled(self.views, self.gaps, other.means or [])
+        data.views = _filled(self.views, self.gaps, other.means or [])
         data.read_as = self.read_as.model_copy(update={"means": other.means})
         return data
 
     def views_with_gaps(self) -> list[np.ndarray]:
         """Return the views with NaN in the cells that were empty."""
-        return filled(self.views, self.gaps, [np.nan] * len(self.views))
+        return _filled(self.views, self.gaps, [np.nan] * len(self.views))
 
     def _fits(self, read_as: ReadAs) -> bool:
         return [len(means) for means in read_as.means or ()] == self.view_dims
@@ -273,7 +274,7 @@ def _clean_views(
         if not finite.all():
             present[:, index] &= ~np.isnan(view).all(axis=1)
             stray = ~finite & present[:, [index]]
-            if allow_gaps and (cells := find_gaps(view, present[:, index])).any():
+            if allow_gaps and (cells := _find_gaps(view, present[:, index])).any():
                 gaps[index], stray = cells, stray & ~cells
             if stray.any():
                 row, column = np.unravel_index(stray.argmax(), stray.shape)
@@ -309,3 +310,31 @@ def _clean_labels(
             "Use 1 for yes, 0 for no and NaN for unknown."
         )
     return (known & (labels == 1)).astype(np.float32), known
+
+
+def _find_gaps(view: np.ndarray, present: np.ndarray) -> np.ndarray:
+    empty = np.isnan(view)
+    return empty & (present & ~empty.all(axis=1))[:, None]
+
+
+def _feature_means(
+    views: Sequence[np.ndarray], gaps: Gaps, counted: np.ndarray
+) -> list[list[float]]:
+    """Over the cells with a value in the rows that `counted` (rows x views) marks; or else 0."""
+    means = []
+    for number, view in enumerate(views):
+        has_value = counted[:, [number]] & ~gaps.get(number, np.zeros((1, 1), bool))
+        total = view.sum(axis=0, dtype=np.float64, where=has_value)
+        means.append((total / np.maximum(has_value.sum(axis=0), 1)).astype(np.float32).tolist())
+    return means
+
+
+def _filled(
+    views: Sequence[np.ndarray], gaps: Gaps, values: Sequence[Sequence[float] | float]
+) -> list[np.ndarray]:
+    return [
+        np.where(gaps[number], np.asarray(values[number], np.float32), view)
+        if number in gaps
+        else view
+        for number, view in enumerate(views)
+    ]

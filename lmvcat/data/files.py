@@ -15,7 +15,7 @@ from lmvcat.data.infer import roles
 from lmvcat.data.infer.conversions import from_annotated, from_clusters, spread_lists
 from lmvcat.data.infer.header import table_of
 from lmvcat.data.infer.members import Content, File, named_files
-from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.names import items_of
 from lmvcat.data.infer.splits import part_called, part_of_file
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas, natural_order
 from lmvcat.errors import InputError

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.names import items_of
 from lmvcat.data.reader_options import ReaderOptions, parse_option
 from lmvcat.data.reading import Ambiguity, Choice, Request, commas, shortened
 from lmvcat.errors import InputError

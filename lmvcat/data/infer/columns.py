@@ -6,8 +6,7 @@ import numpy as np
 
 from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.formats.table import TEXT, Table
-from lmvcat.data.infer.names import means_id, plain, words
-from lmvcat.data.infer.selection import as_ranges, items_of, matches, select
+from lmvcat.data.infer.names import as_ranges, items_of, matches, means_id, plain, select, words
 from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature, features_called, find_features
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas

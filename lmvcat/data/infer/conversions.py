@@ -10,9 +10,8 @@ from lmvcat.data.formats.annotated import Annotated
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import roles
-from lmvcat.data.infer.coded import as_cells
-from lmvcat.data.infer.names import id_key, mentions_labels
-from lmvcat.data.infer.selection import items_of, matches
+from lmvcat.data.infer.labels import as_cells
+from lmvcat.data.infer.names import id_key, items_of, matches, mentions_labels
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import Feature, features_called, find_features
 from lmvcat.data.reading import CodedLabels, Parts, Request, commas, natural_order

@@ -1,4 +1,4 @@
-"""A folder's files, or a workbook's sheets: which hold the data, and which part of it."""
+"""A folder's files, or a workbook's sheets: which hold the data, its parts and its masks."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,12 +8,12 @@ import numpy as np
 
 from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer import mask_files, roles, splits
+from lmvcat.data.infer import roles, splits
 from lmvcat.data.infer.columns import apply_column_options, find_id, has_fractions
 from lmvcat.data.infer.conversions import from_sparse_rows
 from lmvcat.data.infer.members import File, from_files, is_label_file, named_files, row_counts
-from lmvcat.data.infer.names import words
-from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.names import items_of, plain, words
+from lmvcat.data.infer.orientation import take_mask
 from lmvcat.data.infer.sheets import describes_columns, with_sheets
 from lmvcat.data.infer.turning import with_samples_in_rows
 from lmvcat.data.infer.variables import is_fold_file
@@ -48,7 +48,7 @@ _NO_VIEW |= roles.NO_DATA
 def from_folder(files: list[File], request: Request) -> Parts:
     files, request = _without_ignored(files, request)
     options = request.options
-    masks, request = mask_files.find(files, request)
+    masks, request = _find_masks(files, request)
     files = [file for file in files if file not in masks.values()]
     files, request = with_samples_in_rows(files, request)
     files, request = with_sheets(files, request)
@@ -79,7 +79,7 @@ def from_folder(files: list[File], request: Request) -> Parts:
             parts.test_rows, lists = rows, []
     if lists:
         request.warnings.append(f"Left out: {commas(file.name for file in lists)}.")
-    return mask_files.applied(masks, parts, request)
+    return _with_masks(masks, parts, request)
 
 
 def _without_ignored(files: list[File], request: Request) -> tuple[list[File], Request]:
@@ -293,3 +293,70 @@ def _misfit(file: File, core: list[File], known: Parts, request: Request) -> str
             if np.isclose(roles.dense(view), first, equal_nan=True).all(axis=0).any():
                 return "It repeats the features of the other files."
     return None
+
+
+def _find_masks(files: list[File], request: Request) -> tuple[dict[str, File], Request]:
+    """Return each mask's file, by option or by its name, and the request without those options."""
+    found = {}
+    views = named_files(request.options.views, files)
+    for option in ("view_mask", "label_mask") if len(files) > 1 else ():
+        if asked := getattr(request.options, option):
+            named = named_files(asked, files)
+        else:
+            named = [f for f in files if plain(f.stem) == plain(option) and f not in views]
+        if named:
+            found[option] = named[0]
+    return found, request.with_options(**dict.fromkeys(found))
+
+
+def _with_masks(masks: dict[str, File], parts: Parts, request: Request) -> Parts:
+    for option, file in masks.items():
+        is_for_views = option == "view_mask"
+        if is_for_views:
+            target = parts.present()
+        elif parts.labels is None:
+            continue
+        elif (target := parts.labels.values).ndim == 1:
+            raise InputError(
+                f"{file.name} cannot mask labels that are text. Write ? for an unknown one, and "
+                f"add the option ignore={file.name}."
+            )
+        with about(file.name):
+            spare = {file.name: _mask_matrix(file, parts)}
+        mask = take_mask(
+            spare,
+            option,
+            target.shape,
+            request.options.samples_in,
+            request.with_options(**{option: file.name}),
+        )
+        if is_for_views:
+            parts = replace(parts, view_mask=target & mask)
+        elif parts.labels:
+            parts = replace(
+                parts, labels=replace(parts.labels, values=np.where(mask, target, np.nan))
+            )
+        order = f" Its columns are the views {parts.view_names}." if is_for_views else ""
+        request.notes.append(f"{file.name} is the {option}, in which 1 is present.{order}")
+        request.fitting.add(option)
+    return parts
+
+
+def _mask_matrix(file: File, parts: Parts) -> Any:
+    content = file.content
+    if isinstance(content, InputError):
+        raise InputError(str(content))
+    if parts.row_ids and parts.row_ids != [str(row) for row in range(len(parts))]:
+        raise InputError(
+            "A mask goes by position, but the other files are joined on ids. Leave it out with "
+            "the option ignore, or join them by position with id_column=false."
+        )
+    if isinstance(content, dict) and len(content) == 1:
+        return next(iter(content.values()))
+    if not isinstance(content, Table):
+        raise InputError("A mask's file holds one matrix. Save it so, or add the option ignore.")
+    table = content.without_blank_rows()
+    columns = list(range(len(table.names)))
+    if sorted(table.names) == sorted(parts.view_names or ()):
+        columns = [table.names.index(name) for name in parts.view_names or ()]
+    return np.column_stack([table.numbers(column) for column in columns])

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.infer import coded, groups, label_columns
 from lmvcat.data.infer import columns as roles
-from lmvcat.data.infer.labels import decoded
-from lmvcat.data.infer.names import id_key, mentions_labels
+from lmvcat.data.infer import groups, label_columns
+from lmvcat.data.infer.labels import decoded, merge_labels, spread_labels
+from lmvcat.data.infer.names import id_key, items_of, matches, mentions_labels
 from lmvcat.data.infer.roles import dense, is_binary
 from lmvcat.data.infer.row_matching import Member, labels_first, match_rows
-from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import (
     NO_FEATURES,
@@ -195,7 +194,7 @@ def _labels(
                 member.parts.labels if member.parts else _table_labels(member, has_file, request)
             )
         if found is not None:
-            holders.append((member, coded.spread(found, member.rows, n_rows, member.name)))
+            holders.append((member, spread_labels(found, member.rows, n_rows, member.name)))
     if request.options.labels is False:
         return None
     if not holders:
@@ -205,7 +204,7 @@ def _labels(
     labels = holders[0][1]
     names = commas(member.name for member, _ in holders)
     for _, other in holders[1:]:
-        both = coded.merged(labels, other)
+        both = merge_labels(labels, other)
         if both is None and not _mean_the_same(labels, other, request):
             raise InputError(
                 f"Several files hold labels, and they differ: {names}. If these are several data "

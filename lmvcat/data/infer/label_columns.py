@@ -8,10 +8,9 @@ import numpy as np
 
 from lmvcat.data.formats.numbers import is_number
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer.coded import text_labels
 from lmvcat.data.infer.columns import has_fractions
-from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
-from lmvcat.data.infer.selection import as_selection
+from lmvcat.data.infer.labels import text_labels
+from lmvcat.data.infer.names import as_selection, means_labels, mentions_labels, plain, words
 from lmvcat.data.reading import Ambiguity, Choice, CodedLabels, Request, commas
 from lmvcat.errors import InputError
 

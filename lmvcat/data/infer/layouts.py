@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer.columns import could_be_id, has_fractions
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.selection import items_of
+from lmvcat.data.infer.names import items_of
 from lmvcat.data.infer.sheets import likely_labels
 from lmvcat.data.infer.turning import sample_listings, tables_of
 from lmvcat.data.reader_options import ReaderOptions

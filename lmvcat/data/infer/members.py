@@ -10,10 +10,9 @@ from lmvcat.data.infer import groups, roles
 from lmvcat.data.infer.conversions import as_table
 from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
 from lmvcat.data.infer.joined import join
-from lmvcat.data.infer.names import means_labels, mentions_labels, words
+from lmvcat.data.infer.names import items_of, matches, means_labels, mentions_labels, words
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.infer.row_matching import Member
-from lmvcat.data.infer.selection import items_of, matches
 from lmvcat.data.infer.splits import part_of_variable
 from lmvcat.data.infer.variables import Setting, cut_into_views, from_variables
 from lmvcat.data.reading import Ambiguity, Parts, Request, about, commas

@@ -7,8 +7,14 @@ import numpy as np
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import columns as roles
 from lmvcat.data.infer import groups, label_columns
-from lmvcat.data.infer.names import means_id
-from lmvcat.data.infer.selection import as_ranges, as_selection, by_prefix, select, select_views
+from lmvcat.data.infer.names import (
+    as_ranges,
+    as_selection,
+    by_prefix,
+    means_id,
+    select,
+    select_views,
+)
 from lmvcat.data.reading import Ambiguity, Parts, Request, commas
 from lmvcat.errors import InputError
 

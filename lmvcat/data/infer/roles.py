@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from lmvcat.data.infer.names import (
+    items_of,
+    matches,
     means_labels,
     means_views,
     mentions_labels,
     plain,
+    select,
     words,
 )
-from lmvcat.data.infer.selection import items_of, matches, select
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Ambiguity, commas, natural_order
 from lmvcat.errors import InputError

@@ -6,8 +6,15 @@ from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, label_columns
 from lmvcat.data.infer.columns import could_be_id, has_fractions
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import means_id, means_labels, means_subject, mentions_labels
-from lmvcat.data.infer.selection import as_selection, items_of, matches
+from lmvcat.data.infer.names import (
+    as_selection,
+    items_of,
+    matches,
+    means_id,
+    means_labels,
+    means_subject,
+    mentions_labels,
+)
 from lmvcat.data.reader_options import Selection
 from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError

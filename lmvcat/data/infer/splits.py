@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.infer import coded
+from lmvcat.data.infer.labels import stack_labels
 from lmvcat.data.infer.names import means_views, mentions_labels, plain, words
 from lmvcat.data.infer.roles import dense, is_matrix
 from lmvcat.data.memory import require_memory
@@ -82,7 +82,7 @@ def stacked(parts: Mapping[str, Parts], request: Request) -> Parts:
     return Parts(
         [np.vstack([dense(piece) for piece in view]) for view in pieces],
         first.view_names,
-        coded.stacked({name: part.labels for name, part in parts.items()}, sizes),
+        stack_labels({name: part.labels for name, part in parts.items()}, sizes),
         np.vstack([part.present() for part in blocks]),
         ids if len(set(ids)) == sum(sizes) else None,  # each part may count its rows anew
         np.repeat([name == "test" for name in parts], sizes),

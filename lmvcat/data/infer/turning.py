@@ -11,8 +11,7 @@ from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import groups
 from lmvcat.data.infer.columns import could_be_id
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import id_key, loose_key, means_id, mentions_labels
-from lmvcat.data.infer.selection import items_of, matches
+from lmvcat.data.infer.names import id_key, items_of, loose_key, matches, means_id, mentions_labels
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError

@@ -9,11 +9,17 @@ import numpy as np
 from pydantic import ValidationError
 
 from lmvcat.data.infer import groups, roles, splits
-from lmvcat.data.infer.coded import text_labels
-from lmvcat.data.infer.names import means_labels, mentions_labels, plain, words
+from lmvcat.data.infer.labels import text_labels
+from lmvcat.data.infer.names import (
+    means_labels,
+    mentions_labels,
+    plain,
+    select,
+    select_views,
+    words,
+)
 from lmvcat.data.infer.orientation import orient, take_mask
 from lmvcat.data.infer.roles import Variables, contents, dense
-from lmvcat.data.infer.selection import select, select_views
 from lmvcat.data.memory import require_memory
 from lmvcat.data.read_as import ReadAs
 from lmvcat.data.reading import Ambiguity, CodedLabels, Parts, Request, about, commas

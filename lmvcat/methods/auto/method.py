@@ -12,10 +12,9 @@ from lmvcat.contract.method import EpochCallback, Neutral
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
-from lmvcat.methods.auto.bagged import Bagged, as_array, from_arrays, to_arrays, under
 from lmvcat.methods.auto.members import check_size, line_up_for
 from lmvcat.methods.auto.stacking import Stack
-from lmvcat.methods.auto.training import Training
+from lmvcat.methods.auto.training import Bagged, Training, as_array, from_arrays, to_arrays, under
 from lmvcat.methods.estimator.libraries import versions_of
 from lmvcat.settings import Settings
 from lmvcat.training.params import Device, Precision, Switch

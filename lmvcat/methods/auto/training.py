@@ -1,9 +1,11 @@
-"""Training `auto`'s members one after another, with a checkpoint between them."""
+"""Training `auto`'s members in bags, and storing them as arrays for checkpoints and models."""
 
+import copy
 import io
 import json
 import logging
 import time
+from dataclasses import dataclass
 from zipfile import BadZipFile
 
 import numpy as np
@@ -12,14 +14,64 @@ from lmvcat.contract.method import Method
 from lmvcat.contract.saved import Signature
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
-from lmvcat.errors import DivergedError
-from lmvcat.methods.auto.bagged import Bagged, as_array, from_arrays, to_arrays
-from lmvcat.methods.auto.labels import completed, deduced
-from lmvcat.methods.auto.members import LineUp, Member, held_out_rows
+from lmvcat.errors import DivergedError, InputError
+from lmvcat.methods.auto.members import METHODS, LineUp, Member, held_out_rows
 from lmvcat.methods.auto.stacking import Stack
 from lmvcat.methods.registry import create
 
+Arrays = dict[str, np.ndarray]
+
 logger = logging.getLogger("lmvcat")
+
+_LIKELY = 0.3  # about half of the hidden labels above it are true
+
+
+@dataclass(frozen=True)
+class Bagged:
+    """One member's models, one for each bag."""
+
+    label: str
+    models: list[Method]
+
+    def scores(self, data: Dataset) -> np.ndarray:
+        return np.mean([model.predict_scores(data) for model in self.models], axis=0)
+
+
+def to_arrays(members: list[Bagged]) -> Arrays:
+    """Store the members with their methods and parameters, which a later `auto` may not choose."""
+    listed = []
+    arrays: Arrays = {}
+    for number, member in enumerate(members):
+        first = member.models[0]
+        params = first.params.model_dump(mode="json")
+        listed.append([member.label, first.registered_name, params, len(member.models)])
+        for bag, model in enumerate(member.models):
+            arrays |= {f"{number}.{bag}.{name}": array for name, array in model.state().items()}
+    return arrays | {"members": as_array(listed)}
+
+
+def from_arrays(arrays: Arrays, signature: Signature | None) -> list[Bagged]:
+    members = []
+    for number, (label, method, params, bags) in enumerate(json.loads(arrays["members"].tobytes())):
+        if method not in METHODS:  # a file must not name code to run
+            raise InputError(f"This release's auto has no member '{method}'. Upgrade lmvcat.")
+        members.append(Bagged(label, [create(method, **params) for _ in range(bags)]))
+        for bag, model in enumerate(members[-1].models):
+            model.signature = signature
+            model.restore(under(f"{number}.{bag}.", arrays))
+    return members
+
+
+def as_array(value: object) -> np.ndarray:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
 
 
 class Training:
@@ -111,3 +163,27 @@ def _finite(model: Method, rows: Dataset) -> np.ndarray:
     if not np.isfinite(scores).all():
         raise DivergedError("Its scores hold NaN or infinity.")
     return scores
+
+
+def deduced(train: Dataset) -> Dataset:
+    """A row has one class: a known one rules out the others, and all but one rule in the last."""
+    if train.task != "classes":
+        return train
+    labels, known = train.known_labels()
+    n_true = labels.sum(axis=1, keepdims=True)
+    is_last = (n_true == 0) & ((~known).sum(axis=1, keepdims=True) == 1)
+    return _with(train, labels + (is_last & ~known), known | is_last | (n_true == 1))
+
+
+def completed(train: Dataset, scores: np.ndarray) -> Dataset:
+    """With its likely hidden labels as true. A model's scores for its own training rows carry
+    what each row's known labels say of the rest."""
+    labels, known = train.known_labels()
+    added = ~known & (scores > _LIKELY)
+    return _with(train, labels + added, known | added)
+
+
+def _with(train: Dataset, labels: np.ndarray, known: np.ndarray) -> Dataset:
+    data = copy.copy(train)
+    data.labels, data.label_mask = labels, known
+    return data

@@ -15,9 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmvcat.contract.wording import Wording
-from lmvcat.methods.deep.parts.labels import co_occurrence, gated_logits
-from lmvcat.methods.deep.parts.layers import block, for_each
-from lmvcat.methods.deep.parts.losses import distinct_pairs
+from lmvcat.methods.deep.parts.layers import block, for_each, gated_logits
+from lmvcat.methods.deep.parts.losses import co_occurrence, distinct_pairs
 from lmvcat.methods.deep.parts.presence import Presence
 from lmvcat.methods.deep.parts.successor import (
     INDUCTIVE,

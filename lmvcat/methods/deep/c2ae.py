@@ -5,9 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from lmvcat.methods.deep.c2ae_params import C2AEParams
-from lmvcat.methods.shallow.baseline import SCALINGS, Solver
+from lmvcat.methods.shallow.baseline import SCALINGS, SingleView, Solver
 from lmvcat.methods.shallow.features import Arrays
-from lmvcat.methods.shallow.single_view import SingleView
 
 
 class C2AE(SingleView):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from lmvcat.methods.shallow.single_view import SingleViewParams
+from lmvcat.methods.shallow.baseline import SingleViewParams
 from lmvcat.spellings import PatienceOrZero
 
 

@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from lmvcat.contract.wording import Wording
 from lmvcat.methods.deep.parts.gaussians import Gaussian, gaussian_network, view_mean
-from lmvcat.methods.deep.parts.labels import co_occurrence, gated_logits
-from lmvcat.methods.deep.parts.layers import Layers, block, for_each
+from lmvcat.methods.deep.parts.layers import Layers, block, for_each, gated_logits
 from lmvcat.methods.deep.parts.losses import (
+    co_occurrence,
     cross_reconstruction,
     distinct_pairs,
     floored_log_loss,

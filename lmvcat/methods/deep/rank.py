@@ -14,9 +14,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmvcat.contract.wording import Wording
-from lmvcat.methods.deep.parts.labels import co_occurrence
 from lmvcat.methods.deep.parts.layers import for_each, perceptron
-from lmvcat.methods.deep.parts.losses import distinct_pairs, log_loss, masked_mean, reconstruction
+from lmvcat.methods.deep.parts.losses import (
+    co_occurrence,
+    distinct_pairs,
+    log_loss,
+    masked_mean,
+    reconstruction,
+)
 from lmvcat.methods.deep.parts.presence import Presence, Selection
 from lmvcat.methods.deep.parts.successor import (
     PAPER_WIDE,

@@ -9,8 +9,7 @@ from pydantic import PositiveFloat
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.data.scaling import Scaling
-from lmvcat.methods.estimator.base import TableMethod
-from lmvcat.methods.estimator.targets import Target, has_whole_classes, targets
+from lmvcat.methods.estimator.base import TableMethod, Target, has_whole_classes, targets
 from lmvcat.settings import Settings
 
 _MOST_STEPS = 1000

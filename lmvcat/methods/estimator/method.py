@@ -12,17 +12,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lmvcat.contract.method import name_of
-from lmvcat.contract.own_code import own_code
 from lmvcat.contract.saved import read_description
 from lmvcat.contract.seeding import seeded_globally
+from lmvcat.contract.source import own_code
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import DivergedError, InputError, explained
 from lmvcat.methods.estimator import stored
-from lmvcat.methods.estimator.base import TableMethod, thread_count
+from lmvcat.methods.estimator.base import SideBySide, TableMethod, Target, targets, thread_count
 from lmvcat.methods.estimator.keywords import constraints_of, keywords_of
 from lmvcat.methods.estimator.libraries import is_installed, package_of, public_module, versions_of
-from lmvcat.methods.estimator.side_by_side import SideBySide
-from lmvcat.methods.estimator.targets import Target, targets
 
 logger = logging.getLogger("lmvcat")
 

@@ -9,8 +9,7 @@ from pydantic import Field, PositiveInt
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.memory import require_memory
 from lmvcat.data.scaling import Scaling
-from lmvcat.methods.estimator.base import TableMethod, thread_count
-from lmvcat.methods.estimator.targets import frequencies
+from lmvcat.methods.estimator.base import TableMethod, frequencies, thread_count
 from lmvcat.settings import Settings
 
 _BLOCK = 512  # rows

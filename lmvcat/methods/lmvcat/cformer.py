@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.block import Block, layer_norm
 from lmvcat.methods.lmvcat.pairs import Pairs, select_distinct
+from lmvcat.methods.lmvcat.params import Architecture
 
 
 class CFormer(nn.Module):

@@ -6,9 +6,13 @@ from torch.nn import functional
 
 from lmvcat.methods.lmvcat.packing import Layout
 from lmvcat.methods.lmvcat.pairs import Pairs
+from lmvcat.training.batch import Rows
+from lmvcat.training.devices import to_device
 
 _LOG_FLOOR = 1e-5
 _FAR_BELOW_ANY_LOGIT = -1e9
+
+COMPONENTS = 64  # k, in the reconstruction
 
 
 def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> Tensor:
@@ -46,3 +50,35 @@ def graph_loss(tokens: Tensor, packing: Layout, labels: Tensor, known: Tensor) -
     counted = counted * (1 - torch.eye(unit.shape[1], dtype=counted.dtype, device=counted.device))
     by_view = (likelihood * counted).sum(dim=(1, 2)) / counted.sum(dim=(1, 2)).clamp_min(1)
     return -by_view.mean() / 2
+
+
+def principal_components(rows: Tensor) -> Tensor:
+    """Centred rows x features -> rows x k, with a mean square of 1. Spare columns are zero."""
+    rank = min(COMPONENTS, *rows.shape)
+    directions, lengths, _ = torch.svd_lowrank(rows, rank, niter=1)
+    components = torch.nn.functional.pad(directions * lengths, (0, COMPONENTS - rank))
+    return components / components.square().mean().sqrt().clamp_min(1e-12)
+
+
+def reconstruction_loss(decoded: Tensor, components: Tensor, present: Tensor) -> Tensor:
+    """Return the mean squared error over present views. The shapes are n x m x k, and n x m.
+
+    This task is not in the paper. The fused token must describe each of the row's views, also those
+    that view dropout hid, so the model learns to make up for absent ones.
+    """
+    errors = (decoded - components).square().mean(dim=2)
+    return (errors * present).sum() / present.sum()
+
+
+def reconstruction_targets(train: Rows) -> tuple[Tensor, Tensor]:
+    """Return each row's principal components, n x m x k, and the n x m views in which they count.
+
+    Decoding thousands of features instead would double the cost of training.
+    """
+    places = to_device(train.places * train.present, train.device)
+    components = [
+        principal_components(table).index_select(0, at)
+        for table, at in zip(train.tables, places.T, strict=True)
+    ]
+    counted = train.present | (not train.params.mask_views)
+    return torch.stack(components, dim=1), to_device(counted, train.device)

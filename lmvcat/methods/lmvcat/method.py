@@ -62,7 +62,7 @@ class LMVCAT(TorchMethod):
         return Network(view_dims, n_labels, self.params)
 
     def setup(self, train: "TrainingRows") -> None:
-        from lmvcat.methods.lmvcat.reconstruction import reconstruction_targets
+        from lmvcat.methods.lmvcat.losses import reconstruction_targets
 
         params = self.params
         self._targets = reconstruction_targets(train) if params.reconstruction_weight else None
@@ -71,7 +71,7 @@ class LMVCAT(TorchMethod):
             self.network.start_at(train.log_odds())
 
     def setup_fixed_step(self, train: "TrainingRows") -> None:
-        from lmvcat.methods.lmvcat.dropout import Dropout
+        from lmvcat.methods.lmvcat.block import Dropout
         from lmvcat.methods.lmvcat.pairs import most_pairs
 
         sizes = set(train.batch_sizes(self.smallest_batch))
@@ -99,8 +99,12 @@ class LMVCAT(TorchMethod):
 
     def losses(self, output: "Outputs", batch: "Batch") -> Terms:
         """Equation 7, and two terms that are not in the paper."""
-        from lmvcat.methods.lmvcat.losses import class_loss, graph_loss, ranking_loss
-        from lmvcat.methods.lmvcat.reconstruction import reconstruction_loss
+        from lmvcat.methods.lmvcat.losses import (
+            class_loss,
+            graph_loss,
+            ranking_loss,
+            reconstruction_loss,
+        )
         from lmvcat.training.terms import is_switched_off
 
         params, terms = batch.params, super().losses(output, batch)

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lmvcat.methods.lmvcat.architecture import Architecture
+from lmvcat.methods.lmvcat.block import Dropout
 from lmvcat.methods.lmvcat.cformer import CFormer
-from lmvcat.methods.lmvcat.embedding import Embedding
-from lmvcat.methods.lmvcat.fusion import Fusion
+from lmvcat.methods.lmvcat.losses import COMPONENTS
 from lmvcat.methods.lmvcat.packing import Layout, Padding
 from lmvcat.methods.lmvcat.pairs import Pairs
-from lmvcat.methods.lmvcat.reconstruction import COMPONENTS
+from lmvcat.methods.lmvcat.params import Architecture
 from lmvcat.methods.lmvcat.vformer import VFormer
 from lmvcat.training.terms import widened
+
+_SMALLEST_WEIGHT = 1e-6
 
 
 @dataclass
@@ -107,3 +109,67 @@ class Network(nn.Module):
                 pieces = (parameter,) if parameter.ndim == 2 else ()
             for piece in pieces:
                 nn.init.xavier_uniform_(piece)
+
+
+class _TransposedLinear(nn.Module):
+    """Weights stored in x out: for a few wide rows, a CPU is up to twice as fast this way."""
+
+    def __init__(self, n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(n_in, n_out)))
+        self.bias = nn.Parameter(torch.empty(n_out).uniform_(-(n_in**-0.5), n_in**-0.5))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.addmm(self.bias, rows, self.weight)
+
+
+class Embedding(nn.Module):
+    """The MLPs that bring every view to one width."""
+
+    def __init__(self, view_dims: Sequence[int], sizes: Architecture) -> None:
+        super().__init__()
+        hidden_dims = [sizes.embedding_width or dim for dim in view_dims]
+        self.first = nn.ModuleList(map(_TransposedLinear, view_dims, hidden_dims))
+        self.second = nn.ModuleList(nn.Linear(dim, sizes.width) for dim in hidden_dims)
+        self.input_dropout = Dropout(sizes.input_dropout)
+        self.dropout = Dropout(sizes.embedding_dropout)
+
+    def forward(self, views: Sequence[Tensor]) -> Tensor:
+        """Map each view's rows x features to t x d."""
+        tokens = [
+            second(self.dropout(functional.gelu(first(self.input_dropout(view)))))
+            for view, first, second in zip(views, self.first, self.second, strict=True)
+        ]
+        return self.dropout(torch.cat(tokens))
+
+
+class Fusion(nn.Module):
+    """The adaptively weighted mean of a row's present views (equation 5)."""
+
+    gamma_tensor: Tensor  # for a fixed step, which then compiles once for every gamma
+
+    def __init__(self, n_views: int, gamma: float) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.ones(n_views))
+        self.register_buffer("gamma_tensor", torch.zeros(()), persistent=False)
+        self.gamma = gamma
+
+    @property
+    def gamma(self) -> float:
+        return self._gamma
+
+    @gamma.setter
+    def gamma(self, value: float) -> None:
+        self._gamma = value
+        self.gamma_tensor.fill_(value)
+
+    def exponents(self, is_padded: bool = False) -> Tensor:
+        # A fractional power is NaN below 0, and its slope is infinite at 0.
+        weights = self.weights.abs().clamp_min(_SMALLEST_WEIGHT)
+        return weights ** (self.gamma_tensor if is_padded else self._gamma)
+
+    def forward(self, tokens: Tensor, packing: Layout) -> Tensor:
+        """t x d -> n x d."""
+        exponents = self.exponents(isinstance(packing, Padding))
+        shares = torch.where(packing.present, exponents, -torch.inf).softmax(dim=1)  # n x m
+        return packing.sum_by_row(packing.pack(shares[:, :, None]) * tokens)

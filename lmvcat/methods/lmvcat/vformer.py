@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from lmvcat.methods.lmvcat.architecture import Architecture
 from lmvcat.methods.lmvcat.block import Block, layer_norm
 from lmvcat.methods.lmvcat.packing import Layout, Packing, Padding
+from lmvcat.methods.lmvcat.params import Architecture
 
 _MOST_LINKS = 8  # for each token; past it, copying a token for each link costs more than padding
 _FEW_VIEWS = 8  # past it, a product for each pair of views takes too much memory

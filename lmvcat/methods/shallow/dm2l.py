@@ -11,8 +11,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from lmvcat.methods.shallow.baseline import SCALINGS, Baseline, Iterate, PcaParams, Solver
 from lmvcat.methods.shallow.features import Arrays, Views, unit_rows, with_constant
-from lmvcat.methods.shallow.nuclear import LabelGroups, polar
-from lmvcat.methods.shallow.numerics import inner, squared_norm, squash
+from lmvcat.methods.shallow.numerics import LabelGroups, inner, polar, squared_norm, squash
 
 SINGULAR_FLOOR = 0.005
 MOST_HALVINGS = 10

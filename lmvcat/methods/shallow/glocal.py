@@ -11,10 +11,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from lmvcat.methods.shallow.baseline import SCALINGS, Iterate, Solver
+from lmvcat.methods.shallow.baseline import SCALINGS, Iterate, SingleView, SingleViewParams, Solver
 from lmvcat.methods.shallow.features import Arrays, unit_rows, with_constant
 from lmvcat.methods.shallow.numerics import Quadratic, inner, squared_norm, squash
-from lmvcat.methods.shallow.single_view import SingleView, SingleViewParams
 
 BLOCK_STEPS = 20
 

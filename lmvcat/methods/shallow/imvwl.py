@@ -13,10 +13,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from lmvcat.data.dataset import Dataset
 from lmvcat.methods.shallow.baseline import SCALINGS, Baseline, BaselineParams, Iterate, Solver
 from lmvcat.methods.shallow.features import Arrays, Views, apply_shift, learn_shift
-from lmvcat.methods.shallow.nuclear import shrink
 from lmvcat.methods.shallow.numerics import (
     centre_targets,
     inner,
+    shrink,
     solve_ridge,
     squared_norm,
     squash,

@@ -10,17 +10,21 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from lmvcat.contract.method import EpochCallback, Method
 from lmvcat.data import memory
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.scaling import BLOCK_CELLS, Scaling
+from lmvcat.data.scaling import BLOCK_CELLS, Scaler, Scaling, row_blocks
 from lmvcat.errors import DivergedError, InputError
-from lmvcat.methods.shallow.label_fill import explain_residuals
-from lmvcat.methods.shallow.numerics import softplus
-from lmvcat.methods.shallow.view_kernel import BLOCK, ViewKernel, blocks
+from lmvcat.methods.shallow.numerics import Quadratic, inner, softplus
 from lmvcat.metrics import default_metric, epoch_metrics, evaluate
 from lmvcat.settings import Settings
 
 _FEWEST_LANDMARKS = 50  # that are worth advising
 _JITTER = 0.01  # on the landmarks' own kernel, which centring makes singular
 _SHARPNESS = 50
+
+BLOCK = 2048  # rows
+
+_PENALTY = 10
+_STEPS = 60
+_TOLERANCE = 1e-6
 
 
 class KernelRidgeParams(Settings):
@@ -224,3 +228,134 @@ def _soft_clip(scores: np.ndarray) -> np.ndarray:
     nearest = np.minimum(scores, 1 - scores)
     inside = softplus(_SHARPNESS * nearest) / _SHARPNESS
     return np.where(scores <= 0.5, inside, 1 - inside)
+
+
+def blocks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, n_rows, BLOCK))
+
+
+class ViewKernel:
+    """The sum of each view's centred kernel, over the root of the two rows' numbers of views.
+
+    A view adds nothing for a pair in which either row lacks it.
+    """
+
+    def __init__(self, arrays: dict[str, np.ndarray], gamma: float) -> None:
+        self.arrays, self.gamma = arrays, gamma
+
+    @classmethod
+    def fit(cls, train: Dataset, landmarks: np.ndarray, scaling: Scaling, gamma: float) -> Self:
+        """`landmarks` are the training rows that become the kernel's columns."""
+        present = train.view_mask[landmarks]
+        kernel = cls({"present": present}, gamma)
+        for number, view in enumerate(train.views):
+            scaler = _to_unit_distance(view[train.view_mask[:, number]], scaling)
+            points = view[landmarks[present[:, number]]]
+            for block in row_blocks(*points.shape):
+                scaler.apply(points[block], out=points[block])
+            squares = _squares(points)
+            among = kernel._gaussian(points @ points.T, squares, squares)
+            means = among.sum(axis=1, dtype=np.float64) / len(points)
+            del among
+            fitted = scaler._asdict() | {"points": points, "means": means.astype(np.float32)}
+            kernel.arrays |= {f"view{number}.{name}": array for name, array in fitted.items()}
+        return kernel
+
+    def rows(self, data: Dataset, block: slice) -> np.ndarray:
+        """Compute the kernel between a block of rows and the landmarks."""
+        has_view, present = data.view_mask[block], self.arrays["present"]
+        total = np.zeros((len(has_view), len(present)), np.float32)
+        for number, view in enumerate(data.views):
+            *scaler, points, means = (
+                self.arrays[f"view{number}.{name}"] for name in (*Scaler._fields, "points", "means")
+            )
+            if len(points):
+                rows = block.start + np.flatnonzero(has_view[:, number])
+                values = np.empty((len(rows), len(points)), np.float32)
+                squares = np.empty(len(rows), np.float32)
+                with np.errstate(all="ignore"):
+                    for part in row_blocks(len(rows), view.shape[1]):
+                        scaled = Scaler(*scaler).apply(view[rows[part]])
+                        np.matmul(scaled, points.T, out=values[part])
+                        squares[part] = _squares(scaled)
+                    self._gaussian(values, squares, _squares(points))
+                values -= values.mean(axis=1, keepdims=True)
+                values -= means - means.mean()
+                total[np.ix_(has_view[:, number], present[:, number])] += values
+        if not (finite := np.isfinite(total).all(axis=1)).all():
+            raise InputError(
+                f"Row {block.start + finite.argmin() + 1} overflows the model: its features lie "
+                "far outside those of the training rows. Check their units."
+            )
+        total /= np.sqrt(has_view.sum(axis=1, keepdims=True), dtype=np.float32)
+        total /= np.sqrt(present.sum(axis=1), dtype=np.float32)
+        return total
+
+    def _gaussian(
+        self, values: np.ndarray, of_rows: np.ndarray, of_points: np.ndarray
+    ) -> np.ndarray:
+        """Turn the inner products of rows and points into the kernel, in place."""
+        values *= 2
+        values -= of_rows[:, None]
+        values -= of_points
+        np.minimum(values, 0, out=values)  # rounding can leave a squared distance below 0
+        values *= self.gamma
+        return np.exp(values, out=values)
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _to_unit_distance(rows: np.ndarray, scaling: Scaling) -> Scaler:
+    """Fit the scaling, and then scale to a mean squared distance of 1 between two rows."""
+    scaler = Scaler.fit(rows, scaling)
+    if len(rows) == 0:
+        return scaler
+    if scaling == "none":  # no distance changes, but float32 keeps its digits
+        scaler = scaler._replace(centre=rows.mean(axis=0, dtype=np.float64).astype(np.float32))
+    parts = (scaler.apply(rows[block]) for block in row_blocks(*rows.shape))
+    squares = sum(np.einsum("ij,ij->", part, part, dtype=np.float64) for part in parts)
+    return scaler._replace(spread=scaler.spread * np.float32(np.sqrt(2 * squares / len(rows)) or 1))
+
+
+def explain_residuals(centred: np.ndarray, known: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Predict what `left_out` misses of each label, from the row's other labels and all scores.
+
+    That is a ridge regression for each label, on the rows where it is known. Solved one by one
+    they would cost the fourth power of the labels; conjugate gradients cost the square.
+    """
+    design = np.hstack([centred, left_out], dtype=np.float32)  # rows x 2 labels
+    missed = (known * (centred - left_out)).astype(np.float32)
+    solve = _over_rows if design.shape[1] > len(design) else _over_labels
+    return solve(design, known, missed)
+
+
+def _over_labels(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    is_other = ~np.eye(design.shape[1], known.shape[1], dtype=bool)
+
+    def hessian(weights: np.ndarray) -> np.ndarray:
+        return is_other * (design.T @ (known * (design @ weights))) + _PENALTY * weights
+
+    pull = is_other * (design.T @ missed)
+    return design @ Quadratic(hessian, pull).descend(np.zeros_like(pull), _STEPS)
+
+
+def _over_rows(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """The same steps, with each label's weights written as a sum of the design's rows. A step
+    then costs the square of the rows, and grows only linearly with the labels."""
+    gram, label_columns = design @ design.T, design[:, : known.shape[1]]
+    fitted, direction, change = (np.zeros_like(missed) for _ in range(3))
+    residual, first, last = missed.copy(), 0.0, np.inf
+    for _ in range(_STEPS):
+        scores = gram @ residual - label_columns * np.einsum("ij,ij->j", label_columns, residual)
+        size = inner(residual, scores)
+        first = first or size
+        if size <= _TOLERANCE**2 * first:
+            break
+        direction, change = residual + size / last * direction, scores + size / last * change
+        curved = known * change + _PENALTY * direction
+        length, last = size / inner(curved, change), size
+        fitted += length * change
+        residual -= length * curved
+    return fitted

@@ -12,11 +12,11 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmvcat.methods.shallow.baseline import SCALINGS, Baseline, Iterate, PcaParams, Solver
 from lmvcat.methods.shallow.features import Arrays, Views
-from lmvcat.methods.shallow.nuclear import shrink
 from lmvcat.methods.shallow.numerics import (
     inner,
     log_odds,
     ridge_regression,
+    shrink,
     sigmoid,
     softplus,
     squared_norm,

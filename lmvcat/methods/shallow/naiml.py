@@ -10,8 +10,14 @@ from pydantic import Field, NonNegativeFloat
 
 from lmvcat.methods.shallow.baseline import SCALINGS, Baseline, Iterate, PcaParams, Solver
 from lmvcat.methods.shallow.features import Arrays, Views, with_constant
-from lmvcat.methods.shallow.nuclear import LabelGroups, polar, shrink
-from lmvcat.methods.shallow.numerics import solve_ridge, squared_norm, squash
+from lmvcat.methods.shallow.numerics import (
+    LabelGroups,
+    polar,
+    shrink,
+    solve_ridge,
+    squared_norm,
+    squash,
+)
 
 SINGULAR_FLOOR = 0.005**0.5
 

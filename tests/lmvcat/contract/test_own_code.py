@@ -10,8 +10,7 @@ from pydantic import BaseModel
 import lmvcat
 from lmvcat.commands.predict import write_scores
 from lmvcat.contract.ensemble import Ensemble
-from lmvcat.contract.own_code import own_code
-from lmvcat.contract.source import source_digest
+from lmvcat.contract.source import own_code, source_digest
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import as_method, find_method
 from tests.support import learnable_data

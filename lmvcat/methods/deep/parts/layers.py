@@ -79,3 +79,8 @@ def block(
 def for_each(view_dims: Iterable[int], make: Callable[[int], nn.Module]) -> nn.ModuleList:
     """A network for each view, made from the view's number of features."""
     return nn.ModuleList(map(make, view_dims))
+
+
+def gated_logits(codes: Tensor, label_vectors: Tensor, gate: nn.Linear, head: nn.Linear) -> Tensor:
+    """Each label's vector (c x d) chooses what the head reads of a code: n x d -> n x c."""
+    return widened(functional.linear(codes, head.weight * gate(label_vectors).sigmoid(), head.bias))

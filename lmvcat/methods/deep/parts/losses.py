@@ -76,3 +76,13 @@ def _row_errors(decoded: Tensor, view: Tensor) -> Tensor:
 def distinct_pairs(size: int, device: torch.device) -> Tensor:
     """size x size, false on the diagonal."""
     return ~torch.eye(size, dtype=torch.bool, device=device)
+
+
+def co_occurrence(labels: Tensor, margin: float = 1e-10) -> Tensor:
+    """From rows x c to c x c: the share of label j's rows that have label k, and 0 where j = k.
+
+    Training rows have 0 at unknown labels, so no hidden label enters.
+    """
+    together = labels.mT @ labels
+    shares = together / (together.diagonal(dim1=-2, dim2=-1)[..., None] + margin)
+    return shares * distinct_pairs(labels.shape[-1], labels.device)

@@ -10,8 +10,8 @@ import pytest
 import lmvcat
 from lmvcat.contract.supervision import Supervision
 from lmvcat.methods.auto import members
-from lmvcat.methods.auto.labels import completed, deduced
 from lmvcat.methods.auto.stacking import Stack
+from lmvcat.methods.auto.training import completed, deduced
 from lmvcat.methods.shallow.dm2l import DM2L
 from lmvcat.methods.shallow.kernel_ridge import KernelRidge
 from tests.support import learnable_data

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 
 import lmvcat
-from lmvcat.methods.deep.parts.codebook import nearest, spherical_kmeans
-from lmvcat.methods.deep.parts.labels import gated_logits
+from lmvcat.methods.deep.parts.layers import gated_logits
 from lmvcat.methods.deep.parts.presence import Presence
+from lmvcat.methods.deep.scsd import nearest, spherical_kmeans
 from lmvcat.methods.registry import SUCCESSORS
 from lmvcat.training.step import with_draws
 from lmvcat.training.terms import weighted_sum, weighted_terms

@@ -13,7 +13,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 import lmvcat
 from lmvcat.data import memory
-from lmvcat.methods.estimator.side_by_side import SideBySide
+from lmvcat.methods.estimator.base import SideBySide
 from tests.support import learnable_data
 
 SAVED = Path(__file__).with_name("saved_format_1")

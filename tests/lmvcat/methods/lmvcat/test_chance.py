@@ -7,9 +7,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lmvcat.methods.lmvcat.block import Block
+from lmvcat.methods.lmvcat.block import Block, Dropout
 from lmvcat.methods.lmvcat.cformer import _SharedAttention
-from lmvcat.methods.lmvcat.dropout import Dropout
 from lmvcat.methods.lmvcat.losses import class_loss
 from lmvcat.methods.lmvcat.packing import Packing
 from lmvcat.methods.lmvcat.pairs import Pairs

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lmvcat.methods.lmvcat.reconstruction import (
+from lmvcat.methods.lmvcat.losses import (
     COMPONENTS,
     principal_components,
     reconstruction_loss,

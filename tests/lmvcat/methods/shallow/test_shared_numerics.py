@@ -3,8 +3,14 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.shallow.features import apply_pca, apply_shift, learn_pca, learn_shift
-from lmvcat.methods.shallow.nuclear import LabelGroups, polar, shrink
-from lmvcat.methods.shallow.numerics import centre_targets, ridge_regression, squash
+from lmvcat.methods.shallow.numerics import (
+    LabelGroups,
+    centre_targets,
+    polar,
+    ridge_regression,
+    shrink,
+    squash,
+)
 from tests.support import learnable_data
 
 
