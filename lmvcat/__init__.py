@@ -4,37 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lmvcat.contract.method import Method
-    from lmvcat.contract.wording import Wording
-    from lmvcat.data.dataset import Dataset
-    from lmvcat.data.folds import Fold, make_fold
-    from lmvcat.data.source import load_dataset
-    from lmvcat.errors import DivergedError, InputError, LmvcatError
-    from lmvcat.methods.checks import check_method
-    from lmvcat.methods.lmvcat.method import LMVCAT
-    from lmvcat.methods.registry import create, load_model
-    from lmvcat.metrics import evaluate
-    from lmvcat.training.method import TorchMethod
+    from lmvcat.contract.method import Method as Method
+    from lmvcat.contract.wording import Wording as Wording
+    from lmvcat.data.dataset import Dataset as Dataset
+    from lmvcat.data.folds import Fold as Fold
+    from lmvcat.data.folds import make_fold as make_fold
+    from lmvcat.data.source import load_dataset as load_dataset
+    from lmvcat.errors import DivergedError as DivergedError
+    from lmvcat.errors import InputError as InputError
+    from lmvcat.errors import LmvcatError as LmvcatError
+    from lmvcat.methods.checks import check_method as check_method
+    from lmvcat.methods.lmvcat.method import LMVCAT as LMVCAT
+    from lmvcat.methods.registry import create as create
+    from lmvcat.methods.registry import load_model as load_model
+    from lmvcat.metrics import evaluate as evaluate
+    from lmvcat.training.method import TorchMethod as TorchMethod
 
 __version__ = "0.3.0"
 
-__all__ = [
-    "LMVCAT",
-    "Dataset",
-    "DivergedError",
-    "Fold",
-    "InputError",
-    "LmvcatError",
-    "Method",
-    "TorchMethod",
-    "Wording",
-    "check_method",
-    "create",
-    "evaluate",
-    "load_dataset",
-    "load_model",
-    "make_fold",
-]
 
 # Imported on first use, so that the commands start at once.
 _HOMES = {
@@ -54,6 +41,7 @@ _HOMES = {
     "load_model": "methods.registry",
     "make_fold": "data.folds",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

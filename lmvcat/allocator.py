@@ -32,7 +32,9 @@ def keep_freed_memory() -> bool:
 
 
 def collect_rarely() -> None:
-    """Importing torch and MLflow makes a million objects that never die. At Python's own pace,
-    searching them for cycles takes seconds, and as long again when the process ends."""
+    """Make the garbage collector run less often, and not at all when the process ends.
+
+    Importing torch and MLflow makes a million lasting objects, and searching those takes seconds.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

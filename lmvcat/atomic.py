@@ -38,7 +38,7 @@ def _temporary(path: Path) -> Path:
 
 
 def _claim(path: Path, stack: ExitStack) -> Path:
-    """A writer holds a lock beside its temporary, which the system frees however it ends."""
+    """Remove what killed writers left, and return a temporary path that is locked as ours."""
     from filelock import FileLock
 
     for lock in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.lock"):
@@ -47,7 +47,8 @@ def _claim(path: Path, stack: ExitStack) -> Path:
                 remove(lock.with_suffix(".partial"))
             remove(lock)
     temporary = _temporary(path)
-    stack.callback(remove, lock := temporary.with_suffix(".lock"))
+    lock = temporary.with_suffix(".lock")
+    stack.callback(remove, lock)
     try:
         stack.enter_context(FileLock(lock, timeout=0))
     except (OSError, NotImplementedError):  # no locks here; a temporary with none is left alone
@@ -57,7 +58,7 @@ def _claim(path: Path, stack: ExitStack) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """`atomic_write` for a file that the user named."""
+    """Write a file that the user named, as `atomic_write` does, with a message if that fails."""
     try:
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout
             yield path

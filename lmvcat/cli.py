@@ -130,7 +130,7 @@ def predict(
 
 @app.command()
 def doctor() -> None:
-    """Show what this machine can train on, and what to change. Exits with 1 if a card fails."""
+    """Show what this machine can train on, and what to change. Exits with 1 if a GPU fails."""
     from lmvcat.commands.doctor import examine
 
     raise typer.Exit(0 if examine() else 1)

@@ -52,7 +52,7 @@ def _installed_in(root: Path) -> frozenset[str]:
 
 
 def explained(error: BaseException) -> str:
-    """An exception in one line, with the innermost line of the user's own code that it passed."""
+    """Describe an exception in one line, with the innermost line of the user's code in it."""
     # The traceback module survives an exception whose own __str__ fails.
     message = str(traceback.TracebackException(type(error), error, None))
     text = next(iter(message.strip().splitlines()), "")[:500]

@@ -72,7 +72,7 @@ class _Block(NamedTuple):
 
 
 def view_scores(fold: HeldOutFold, view: int, metric: str) -> ViewScores:
-    """On the rows that have this view and another, since no model scores a row with none."""
+    """Score a model with, without and on only this view, on the rows that also have another."""
     data = fold.rows
     has_it = data.view_mask[:, view] & data.known_labels()[1].any(axis=1)
     has_more = has_it & (data.view_mask.sum(axis=1) > 1)
@@ -89,7 +89,7 @@ def view_scores(fold: HeldOutFold, view: int, metric: str) -> ViewScores:
 
 
 def feature_columns(data: Dataset) -> list[tuple[list[str], np.ndarray]]:
-    """Each view's features by name, and their borders. A column of categories is one feature."""
+    """Return each view's features by name, and their borders. A column of categories is one."""
     found = []
     for view, dim in zip(data.view_names, data.view_dims, strict=True):
         features = data.read_as.features.get(view, [])
@@ -115,9 +115,8 @@ def feature_importance(folds: Sequence[HeldOutFold], seed: int = 0) -> list[Feat
     total = sum(view.size for view in views)
     finalists = _finalists(shufflers, views, math.ceil(total / _FIRST_BLOCKS))
     loss = np.mean([shuffler.losses.sum() for shuffler in shufflers]) or 1.0
-    units = np.unique(
-        np.concatenate([shuffler.units for shuffler in shufflers]), return_inverse=True
-    )[1]
+    units = np.concatenate([shuffler.units for shuffler in shufflers])
+    units = np.unique(units, return_inverse=True)[1]
     found = []
     for block in finalists:
         rises = [
@@ -125,12 +124,11 @@ def feature_importance(folds: Sequence[HeldOutFold], seed: int = 0) -> list[Feat
             for shuffler in shufflers
         ]
         p = min(1.0, total * _p_of_no_rise(np.bincount(units, np.concatenate(rises))))
-        by_fold = [float(shuffler.sum() / loss) for shuffler in rises]
+        by_fold = [float(rise.sum() / loss) for rise in rises]
         if any(by_fold):  # else no model reads it
-            found.append(
-                FeatureImportance(block.view, columns[block.view][0][block.start], by_fold, p)
-            )
-    return sorted(found, key=lambda shuffler: -sum(shuffler.rises))[:TOP]
+            name = columns[block.view][0][block.start]
+            found.append(FeatureImportance(block.view, name, by_fold, p))
+    return sorted(found, key=lambda feature: -sum(feature.rises))[:TOP]
 
 
 def _finalists(shufflers: list["_Shuffler"], views: list[_Block], size: int) -> list[_Block]:
@@ -150,7 +148,7 @@ def _best(rises: dict[_Block, float]) -> list[_Block]:
 
 
 def _p_of_no_rise(by_unit: np.ndarray) -> float:
-    """Student's test. Rows of one group, and one row in several folds, count once.
+    """Return the p of Student's test. Rows of one group, or a row in several folds, count once.
 
     The tail is doubled, since folds share rows: a chance link of either sign is learned in one and
     raises the score in another.

@@ -34,6 +34,7 @@ ALL_METRICS = tuple(METRIC_TITLES)
 CLASS_METRICS = ("accuracy", "balanced_accuracy", "class_f1")  # they need one class a row
 RANKING_METRICS = ("ap", "one_minus_rl", "auc")  # the paper's three, cheap enough for every epoch
 AMONG_LABELS = (*RANKING_METRICS, "one_minus_oe", "one_minus_cov")  # they rank each row's labels
+_DIRECT = (*RANKING_METRICS, "macro_auc")  # scored every epoch, so they have a quicker form
 
 
 def default_metric(n_labels: int) -> str:
@@ -71,7 +72,7 @@ def evaluate(
     once = _Resampler(scorer, np.ones((1, len(scorer.scores))))
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
-            name: float(getattr(scorer, name)() if name in METRICS else getattr(once, name)()[0])
+            name: float(getattr(scorer, name)() if name in _DIRECT else getattr(once, name)()[0])
             for name in metrics
         }
 
@@ -88,7 +89,7 @@ def evaluate_hits(hits: np.ndarray, known: np.ndarray) -> dict[str, float]:
 def evaluate_resamples(
     scores: ArrayLike, labels: ArrayLike, label_mask: ArrayLike, counts: np.ndarray, metric: str
 ) -> np.ndarray:
-    """One metric on many resamples. `counts` is resamples x rows: how often each row is drawn."""
+    """Score many resamples. `counts` is resamples x rows: how often each row is drawn."""
     scorer = _Scorer(*_checked(scores, labels, label_mask))
     counts = counts[:, np.asarray(label_mask, bool).any(axis=1)].astype(np.float64)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -129,7 +130,7 @@ def _checked(
 
 
 class _Scorer:
-    """A method for each of the usual nine. Arrays are rows x labels unless they say otherwise."""
+    """Ranks each row's labels, and scores the `_DIRECT` metrics. Arrays are rows x labels."""
 
     def __init__(self, scores: np.ndarray, true: np.ndarray, known: np.ndarray) -> None:
         self.scores, self.true, self.known = scores, true, known
@@ -192,7 +193,7 @@ class _Scorer:
         return 1 - self.row_ranking_losses().mean()
 
     def auc(self) -> float:
-        """Area under the curve that predicting each row's top 1, 2, ... labels traces."""
+        """Return the area under the curve of predicting each row's top 1, 2, ... labels."""
         size = len(self.ranks) + 1
         true_positives = np.bincount(self.found[1], minlength=size)[1:].cumsum()
         rows_that_reach = len(self.hits) - np.bincount(self.n_known, minlength=size)[:-1].cumsum()
@@ -202,28 +203,9 @@ class _Scorer:
             return np.nan
         return np.trapezoid(true_positives / true_positives[-1], false_positives) / span
 
-    def one_minus_oe(self) -> float:
-        return self.hits[:, 0].mean()
-
-    def one_minus_cov(self) -> float:
-        return 1 - self.row_coverages().mean()
-
-    def one_minus_hl(self) -> float:
-        return 1 - (self.predicted != self.true).sum() / self.n_known.sum()
-
     def macro_auc(self) -> float:
         areas = label_aucs(self.scores, self.true, self.known)
         return areas[np.isfinite(areas)].mean() if np.isfinite(areas).any() else np.nan
-
-    def macro_f1(self) -> float:
-        return self._f1(axis=0)[self.known.any(axis=0)].mean()
-
-    def micro_f1(self) -> float:
-        return float(self._f1(axis=None))
-
-    def _f1(self, axis: int | None) -> np.ndarray:
-        total = self.predicted.sum(axis=axis) + self.true.sum(axis=axis)
-        return 2 * (self.predicted & self.true).sum(axis=axis) / np.maximum(total, 1)
 
 
 class _Resampler:
@@ -251,7 +233,7 @@ class _Resampler:
 
     def one_minus_hl(self) -> np.ndarray:
         wrong = (self.rows.predicted != self.rows.true).sum(axis=1)
-        return 1 - self._mean(wrong) / self._mean(self.rows.n_known)
+        return 1 - (self.counts @ wrong) / (self.counts @ self.rows.n_known)
 
     def macro_auc(self) -> np.ndarray:
         areas = []
@@ -269,8 +251,10 @@ class _Resampler:
         return self._mean_of_defined(areas)
 
     def _steps(self) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each label, at each score that a positive has, from the highest: the positives, the
-        negatives above it and those at it (steps x resamples), and then all negatives.
+        """Yield each label's counts at the scores that its positives have, from the highest.
+
+        They are the positives, the negatives above and the negatives at each score (steps x
+        resamples), and then all negatives.
 
         Rows are summed between the steps first, since most labels have few positives.
         """
@@ -308,7 +292,7 @@ class _Resampler:
         return self.counts @ (true & chosen), self.counts @ true, self.counts @ chosen
 
     def one_minus_brier(self) -> np.ndarray:
-        """Undefined for scores that are no probabilities."""
+        """Return 1 - Brier score, or NaN for scores that are no probabilities."""
         rows = self.rows
         errors = np.where((rows.scores < 0) | (rows.scores > 1), np.nan, rows.scores - rows.true)
         return 1 - self._mean((errors**2).sum(axis=1, where=rows.known)) / self._mean(rows.n_known)

@@ -40,7 +40,7 @@ class SettingError(InputError):
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:
-    """A sentence that names the nearest valid name, or lists them all."""
+    """Return a sentence that names the nearest valid name, or lists them all."""
     by_lower = {candidate.lower(): candidate for candidate in valid}
     nearest = get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.6)
     if nearest:
@@ -69,7 +69,7 @@ def validate(model: type[ModelT], values: object) -> ModelT:
 
 
 def by_field_name(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values`, with each alias replaced by the name of its field."""
+    """Replace each alias in `values` by the name of its field."""
     names, renamed = _aliases(model), {}
     for key, value in values.items():
         name = names.get(key, key)
@@ -103,7 +103,7 @@ def _aliases(model: type[BaseModel]) -> dict[str, str]:
 
 @cache
 def has_aliases(model: type[BaseModel]) -> bool:
-    """At any depth, which only the core schema shows."""
+    """Whether a field has an alias at any depth, which only the core schema shows."""
     return "validation_alias" in repr(model.__pydantic_core_schema__)
 
 

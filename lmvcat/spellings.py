@@ -12,7 +12,7 @@ def synonym(other: Any, *, stored: Any) -> AfterValidator:
 
 
 def from_percent(value: Any) -> Any:
-    """Reads `50%` as 0.5, and leaves any other value as it is."""
+    """Read `50%` as 0.5, and leave any other value as it is."""
     if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*%\s*", value)):
         return round(float(match[1]) / 100, 12)
     return value

@@ -177,7 +177,7 @@ def parse_assignment(argument: str) -> tuple[str, Any]:
 
 
 def to_yaml(value: Any) -> str:
-    """Text that `Document` reads back as `value`."""
+    """Write text that `Document` reads back as `value`."""
     yaml, text = _yaml(_CautiousResolver), io.StringIO()
     yaml.version, yaml.default_flow_style, yaml.width = (1, 1), False, sys.maxsize
     yaml.representer.sort_base_mapping_type_on_output = False

@@ -69,7 +69,7 @@ def main() -> bool:
     if not options.tiny and (problem := trouble() or failure_on(0)):
         sys.exit(f"Torch cannot train on a GPU here: {problem}")
     found = {"torch": torch.__version__, "cuda": torch.version.cuda, "device": describe(device)}
-    found |= {"tiny": options.tiny, "cards": list(map(asdict, find_gpus()))}
+    found |= {"tiny": options.tiny, "gpus": list(map(asdict, find_gpus()))}
     for name in names:
         found[name] = result = run(parts[name], options.tiny)
         verdict = {True: "passed", False: "FAILED", None: "skipped"}[result["passed"]]

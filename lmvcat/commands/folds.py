@@ -1,6 +1,5 @@
 """`lmvcat folds`."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +10,13 @@ from lmvcat.commands.arguments import Simulation, refuse_overwriting, sort_assig
 from lmvcat.data.built_in import file_stem, is_named
 from lmvcat.data.condition import OPTIONAL_RATIOS
 from lmvcat.data.fold_file import community_name, further_cells, ratios_in_name, write_fold_file
-from lmvcat.data.fold_warnings import deducible_classes, without_positives
-from lmvcat.data.folds import DEFAULT_COUNT, Condition, draw_layout, no_train_ratio
+from lmvcat.data.folds import (
+    DEFAULT_COUNT,
+    Condition,
+    draw_layout,
+    no_train_ratio,
+    warn_of_training_labels,
+)
 from lmvcat.data.memory import require_memory
 from lmvcat.data.own_masks import find_masks
 from lmvcat.data.script_files import DATA_FILE, FOLDS_FILE, write_script_files
@@ -21,8 +25,6 @@ from lmvcat.data.splits import BY_TRAIN_RATIO, Split
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
 from lmvcat.spellings import from_percent
-
-logger = logging.getLogger("lmvcat")
 
 
 class FoldSettings(Simulation):
@@ -78,12 +80,7 @@ def write_folds(
     require_memory(4 * settings.folds * len(data) * (data.n_labels + 8), f"{settings.folds} folds")
     how = settings.seed, settings.split, settings.folds, masks, settings.stratify
     layouts = [draw_layout(data, condition, index, *how) for index in range(settings.folds)]
-    seen = [layout.training_labels(data) for layout in layouts]
-    for warning in (
-        *without_positives(data, seen, can_stratify=not settings.stratify),
-        *deducible_classes(seen, condition.label_missing),
-    ):
-        logger.warning("%s", warning)
+    warn_of_training_labels(data, layouts, condition.label_missing, settings.stratify)
     if with_data:
         for index, layout in enumerate(layouts):
             refuse_overwriting(out / f"fold{index}" / DATA_FILE, source)

@@ -93,7 +93,7 @@ def _above_thresholds(scores: np.ndarray, model_path: Path) -> tuple[list[np.nda
 
 
 def _named(chosen: list[np.ndarray], names: list[str]) -> list[str]:
-    """`sky;sea`, or a JSON list if a name has a semicolon of its own."""
+    """Write each row's labels as `sky;sea`, or as a JSON list if a name has a semicolon."""
     rows = [[names[label] for label in row] for row in chosen]
     if any(";" in name for name in names):
         return [json.dumps(row, ensure_ascii=False) for row in rows]

@@ -13,7 +13,7 @@ from lmvcat.errors import InputError
 
 
 def check_writable(out: Path, option: str) -> None:
-    """Before training, so that hours of it are not lost to a wrong path."""
+    """Refuse a path where no model can be saved, before hours of training are spent on it."""
     nearest = next(path for path in (out, *out.absolute().parents) if os.path.exists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(

@@ -56,7 +56,7 @@ def train_model(source: str, out: Path, method: str, assignments: Sequence[str])
 
 
 def _split(data: Dataset, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
-    """No row is kept for testing: all that do not train validate."""
+    """Split the data into training and validation rows, with no test rows."""
     data.known_labels()
     if settings.train_ratio == 1:
         if settings.view_missing or settings.label_missing:

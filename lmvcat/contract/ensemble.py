@@ -19,10 +19,8 @@ _MEMBERS_FOLDER = "ensemble_members"
 
 
 def blended(weights: Iterable[float], scores: Iterable[np.ndarray]) -> np.ndarray:
-    terms = [
-        w * np.asarray(member_scores, np.float64)
-        for w, member_scores in zip(weights, scores, strict=True)
-    ]
+    members = zip(weights, scores, strict=True)
+    terms = [weight * np.asarray(member_scores, np.float64) for weight, member_scores in members]
     return np.sum(terms, axis=0).clip(0, 1)  # rounding can pass 1
 
 
@@ -73,7 +71,7 @@ class Ensemble(Composite):
 
     @contextmanager
     def saving(self, folder: Path) -> Iterator[list[Path]]:
-        """Yields a path for each member. An earlier model stays whole until all are written."""
+        """Yield a path for each member. An earlier model stays whole until all are written."""
         with replacing(folder / _MEMBERS_FOLDER) as temporary:
             temporary.mkdir()
             yield self._numbered(temporary)

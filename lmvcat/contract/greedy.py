@@ -21,21 +21,15 @@ def ensemble_weights(
     metric: Metric,
     on_progress: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
-    """On few rows a greedy choice follows their noise, so it is averaged over resamples of them."""
+    """Choose the members' weights. On few rows, average over resamples to follow less noise."""
     if len(labels) >= FEW_ROWS:
         return greedy_weights(scores, labels, known, metric, on_progress)
     resamples = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
-    each = [
-        greedy_weights(
-            [member_scores[rows] for member_scores in scores],
-            labels[rows],
-            known[rows],
-            metric,
-            on_progress,
-        )
-        for rows in resamples
-    ]
-    return np.mean(each, axis=0)
+    weights = []
+    for rows in resamples:
+        drawn = [member_scores[rows] for member_scores in scores]
+        weights.append(greedy_weights(drawn, labels[rows], known[rows], metric, on_progress))
+    return np.mean(weights, axis=0)
 
 
 def greedy_weights(
@@ -45,8 +39,10 @@ def greedy_weights(
     metric: Metric,
     on_progress: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
-    """Add the member that most helps the running mean, with replacement, and keep the best round
-    (Caruana et al., 2004). Members that tie share the round, so their order does not matter.
+    """Choose weights by adding the member that most helps the mean (Caruana et al., 2004).
+
+    Members may be added again, and the best round is kept. Those that tie share the round, so their
+    order does not matter. `on_progress` is called before each evaluation, and may raise.
 
     `on_progress` is called before each evaluation, and may raise.
     """

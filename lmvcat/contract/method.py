@@ -135,7 +135,7 @@ class Method(ABC):
 
     @classmethod
     def default_space(cls, params: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
-        """`search_space`. Override it where a range depends on the parameters that a study sets."""
+        """Return `search_space`. Override it where a range depends on a study's parameters."""
         return cls.search_space
 
     @classmethod
@@ -172,7 +172,7 @@ class Method(ABC):
 
     @abstractmethod
     def predict_scores(self, data: Dataset) -> np.ndarray:
-        """Scores in [0, 1], rows x labels, with 0.5 as the threshold. Never reads labels."""
+        """Return scores in [0, 1], rows x labels, with 0.5 as the threshold. Never read labels."""
 
     def score_fold(self, fold: WholeFold, seed: int) -> Callable[[np.ndarray], np.ndarray]:
         """Learn from a whole fold. Returns a function from row numbers to those rows' scores."""
@@ -181,7 +181,7 @@ class Method(ABC):
         )
 
     def diagnostics(self) -> dict[str, Any]:
-        """Small JSON values to record with a trial. Reports use `epoch_kept` and `view_weights`."""
+        """Return small JSON values for the record. Reports use `epoch_kept` and `view_weights`."""
         return {}
 
     def remember(self, train: Dataset) -> None:
@@ -207,7 +207,7 @@ class Method(ABC):
                 )
 
     def state(self) -> dict[str, np.ndarray]:
-        """All that was learned. Override it, with `restore`, if that is not in `self.arrays`."""
+        """Return all that was learned. Override it and `restore` if that is not `self.arrays`."""
         return self.arrays
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
@@ -259,6 +259,31 @@ class Method(ABC):
         model.signature, model.read_as = description.signature, read_columns(Path(path))
         model.restore(state)
         return model
+
+
+def check_fit_inputs(train: Dataset, validation: Dataset | None, seed: int) -> None:
+    """Refuse rows with no known label, a negative seed, and validation rows of another shape."""
+    train.known_labels()
+    if seed < 0:
+        raise InputError(f"seed must be 0 or more, not {seed}.")
+    if validation is None:
+        return
+    validation.known_labels()
+    if (validation.view_dims, validation.n_labels) != (train.view_dims, train.n_labels):
+        raise InputError(
+            f"The validation rows, {validation}, need the views and labels of the training rows, "
+            f"{train}. Cut both from one data set."
+        )
+
+
+def check_overflow(values: np.ndarray, first_row: int = 0) -> None:
+    """Refuse the first new row for which a model computed NaN or infinity."""
+    is_finite = np.isfinite(values).all(axis=1)
+    if not is_finite.all():
+        raise InputError(
+            f"Row {first_row + is_finite.argmin() + 1} overflows the model: its features lie far "
+            "outside those of the training rows. Check their units."
+        )
 
 
 def _code_of(method: type) -> OwnCode:

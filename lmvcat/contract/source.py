@@ -25,7 +25,7 @@ _HOLD_DATA = ("Enum", "Flag", "NamedTuple", "TypedDict", "BaseModel", "Params", 
 
 
 def source_digests(sources: Sequence[bytes], models: frozenset[str] | None = None) -> list[str]:
-    """One for each module of a user's code, blind to what cannot change a result.
+    """Hash each module of a user's code, leaving out what cannot change a result.
 
     That is comments, formatting, docstrings and the class attributes that only a study reads. One
     of the last two counts as soon as any of the modules may read it. `models` names the classes
@@ -39,7 +39,7 @@ def source_digests(sources: Sequence[bytes], models: frozenset[str] | None = Non
 def source_digest(
     source: bytes, read: frozenset[str] = frozenset(), models: frozenset[str] | None = None
 ) -> str:
-    """It is the same on every version of Python. Saved models hold it, so it never changes."""
+    """Hash one module, alike on every Python. Saved models hold the digest, so it never changes."""
     tree = _parse(source)
     if tree is None:
         return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
@@ -63,7 +63,7 @@ def _inert_names_read(source: bytes) -> frozenset[str]:
 def _drop_declarations(
     tree: ast.Module, names: frozenset[str], models: frozenset[str] | None
 ) -> None:
-    """A class whose attributes are its data, such as an Enum or a dataclass, has none."""
+    """Remove these class attributes, except from a class of data such as an Enum."""
     for node in tree.body:
         if not isinstance(node, ast.ClassDef) or node.decorator_list or not node.bases:
             continue
@@ -83,7 +83,7 @@ def _declared(line: ast.stmt) -> str | None:
 
 
 def imported_names(source: bytes, package: str) -> Iterator[str]:
-    """What its import statements name, in functions too. `from a import b` gives `a.b`."""
+    """Yield what a module imports, in functions too. `from a import b` gives `a.b`."""
     for node in ast.walk(_parse(source) or ast.Pass()):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -100,7 +100,7 @@ def _parse(source: bytes) -> ast.Module | None:
 
 
 def _words(tree: ast.AST, keep_docstrings: bool) -> Iterator[str]:
-    """The tree in prefix order. Empty fields are left out, since new versions add such fields."""
+    """Yield the tree in prefix order, without empty fields, since new versions add such fields."""
     waiting: list[Any] = [tree]
     while waiting:
         item = waiting.pop()
@@ -130,7 +130,7 @@ def _acts(node: object) -> bool:
 
 
 def _normal_f_string(node: ast.JoinedStr) -> ast.expr:
-    """Versions differ in where they cut an f-string's text, and in leaving empty pieces."""
+    """Merge an f-string's pieces of text, which versions of Python cut in different places."""
     pieces: list[Any] = []
     run: Any
     for is_text, run in groupby(node.values, lambda piece: isinstance(piece, ast.Constant)):
@@ -152,7 +152,7 @@ class OwnCode:
 
 
 def own_code(cls: type) -> OwnCode:
-    """Nothing is imported for it. The modules' names do not count, so a file may be renamed."""
+    """Find and hash the user's modules behind a class, without importing any or hashing names."""
     home = cls.__module__.partition(".")[0]
     installed = None if home in ("lmvcat", "__main__") else home  # own, even if installed
     waiting = [base.__module__ for base in cls.__mro__ if base.__module__ in sys.modules]

@@ -47,7 +47,7 @@ def tune_thresholds(scores: np.ndarray, labels: np.ndarray, known: np.ndarray) -
 
 
 def _cuts(scores: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each threshold midway between two scores, falling, with the true and all scores above it."""
+    """List the thresholds between scores, falling, with the true and all scores above each."""
     order = np.argsort(-scores, kind="stable")
     edges = np.r_[1.0, scores[order], 0.0]
     n_above = np.flatnonzero(np.r_[True, edges[1:-1] > edges[2:]])

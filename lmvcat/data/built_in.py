@@ -44,7 +44,7 @@ class Entry:
     """The reader options that it needs."""
 
     def is_official(self, file: Path, name: str) -> bool:
-        """`name` is the file's official one."""
+        """Whether `file` has the content of the official file called `name`."""
         if self.blob_id:
             return blob_id(file) == self.blob_id
         if self.copy_blob_id and blob_id(file) == self.copy_blob_id:
@@ -133,7 +133,7 @@ def is_named(source: str, folder: Path = Path()) -> bool:
 
 
 def file_stem(name: str) -> str:
-    """What the community calls the data set's file, and so its fold files."""
+    """Return what the community calls the data set's file, and so its fold files."""
     return name if name in ENTRIES and ENTRIES[name].is_small else f"{name}_six_view"
 
 
@@ -143,19 +143,20 @@ def files_of(name: str) -> list[str]:
 
 def is_at_hand(name: str) -> bool:
     """Whether a built-in data set can be read with no download."""
-    return (name := name.lower()) not in ENTRIES or _at_hand(name) is not None
+    return name.lower() not in ENTRIES or _at_hand(name.lower()) is not None
 
 
 def flaw_of(name: str) -> str | None:
     """Return the warning that belongs beside any score on the copy that is at hand."""
-    entry = ENTRIES.get(name := name.lower())
+    name = name.lower()
+    entry = ENTRIES.get(name)
     if entry and entry.flaw and (files := _at_hand(name)) and blob_id(files[0]) == entry.blob_id:
         return f"The published {files_of(name)[0]} is flawed. {entry.flaw}"
     return None
 
 
 def locate(name: str) -> Path:
-    """The data set's file or folder: under $LMVCAT_DATA, in the cache, or downloaded into it."""
+    """Find the data set's file or folder under $LMVCAT_DATA or in the cache, or download it."""
     files = _at_hand(name) or _downloaded(name)
     for file, official in zip(files, files_of(name), strict=True):
         # A user's own copy is used in any case, but its scores may not compare with published ones.

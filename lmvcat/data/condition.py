@@ -33,7 +33,7 @@ class Condition:
         return list(map(self.value, vars(self))) < list(map(other.value, vars(other)))
 
     def text(self, free: Collection[str] = (), mark: str = "any") -> str:
-        """Such as `0.5 / 0.5 / 0.7, label_noise 0.2`, with `mark` for the `free` ratios."""
+        """Write it as `0.5 / 0.5 / 0.7, label_noise 0.2`, with `mark` for the `free` ratios."""
         texts = {k: mark if k in free else f"{ratio:g}" for k, ratio in self.ratios().items()}
         usual = " / ".join(texts.pop(name) for name in USUAL_RATIOS if name in texts)
         return ", ".join([usual, *(f"{name} {text}" for name, text in texts.items())])
@@ -43,7 +43,7 @@ class Condition:
         return {name: ratio for name, ratio in vars(self).items() if ratio is not None}
 
     def value(self, name: str) -> float:
-        """A ratio, or its default. A `train_ratio` that the split decides counts as 0."""
+        """Return a ratio, or its default. A `train_ratio` that the split decides counts as 0."""
         if (ratio := getattr(self, name)) is not None:
             return float(ratio)
         if name == "validation_ratio":

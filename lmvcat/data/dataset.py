@@ -96,7 +96,7 @@ class Dataset:
         return np.array([numbers.setdefault(name, len(numbers)) for name in self.groups], "<i8")
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        """Labels (zero where unknown) and their mask. Refuses data with nothing to learn from."""
+        """Return the labels (zero where unknown) and their mask, or refuse if none is known."""
         if self.labels is None or self.label_mask is None or not self.label_mask.any():
             raise InputError(
                 "These rows have no known label, so nothing can be trained or scored on them. "
@@ -104,13 +104,18 @@ class Dataset:
             )
         return np.where(self.label_mask, self.labels, np.float32(0)), self.label_mask
 
+    def label_frequencies(self) -> np.ndarray:
+        """Return each label's share of positives among the rows where it is known."""
+        labels, known = self.known_labels()
+        return labels.sum(axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1)
+
     def take(
         self,
         rows: np.ndarray,
         view_mask: np.ndarray | None = None,
         label_mask: np.ndarray | None = None,
     ) -> "Dataset":
-        """A copy of some rows. The masks, in this data set's row order, hide more of them."""
+        """Copy some rows. The masks, in this data set's row order, hide more of them."""
         present = self.view_mask if view_mask is None else self.view_mask & view_mask
         known = self.label_mask
         if known is not None and label_mask is not None:
@@ -136,7 +141,7 @@ class Dataset:
         return part
 
     def with_means_of(self, rows: np.ndarray, view_mask: np.ndarray | None = None) -> ReadAs:
-        """`read_as`, with the means of what is visible in `rows` as the values of empty cells."""
+        """Return `read_as`, with the means of what is visible in `rows` for the empty cells."""
         if not self.read_as.missing_features:
             return self.read_as
         counted = np.zeros_like(self.view_mask)
@@ -145,7 +150,7 @@ class Dataset:
         return self.read_as.model_copy(update={"means": means})
 
     def filled_like(self, other: ReadAs) -> "Dataset":
-        """This data with the means of `other` in its empty cells, if they fit these views."""
+        """Return a copy with the means of `other` in its empty cells, if they fit these views."""
         if not self.read_as.missing_features or not self._fits(other):
             return self
         data = copy.copy(self)
@@ -161,12 +166,12 @@ class Dataset:
         return [len(means) for means in read_as.means or ()] == self.view_dims
 
     def without_zero_rows(self) -> "Dataset":
-        """A copy in which a view's all-zero row is an absent view, as under `zero_rows=missing`."""
+        """Return a copy in which a view's all-zero row is absent, as under `zero_rows=missing`."""
         nonzero = np.column_stack([view.any(axis=1) for view in self.views])
         return self.take(np.arange(len(self)), nonzero)
 
     def digest(self) -> str:
-        """A hash of the content. Names, `test_rows` and the file's format play no part."""
+        """Hash the content. Names, `test_rows` and the file's format play no part."""
         gaps = [part for n, cells in self.gaps.items() for part in (np.array([n], "<i8"), cells)]
         masked = self.view_mask, self.labels, self.label_mask
         return digest_arrays(*self.views, *masked, *gaps, self.group_numbers())
@@ -278,11 +283,11 @@ def _clean_views(
                 gaps[index], stray = cells, stray & ~cells
             if stray.any():
                 row, column = np.unravel_index(stray.argmax(), stray.shape)
+                can_fill = np.isnan(view[row, column])
                 raise InputError(
                     f"View '{name}' holds {view[row, column]} in row {row + 1}, column "
                     f"{column + 1}. Put a number there, or empty the whole row of that view."
-                    + " The reader option missing_features=mean fills such cells."
-                    * bool(np.isnan(view[row, column]))
+                    + (" The reader option missing_features=mean fills these." if can_fill else "")
                 )
         if (view.any(axis=1) & ~present[:, index]).any():
             views[index] = np.where(present[:, [index]], view, np.float32(0))
@@ -320,7 +325,7 @@ def _find_gaps(view: np.ndarray, present: np.ndarray) -> np.ndarray:
 def _feature_means(
     views: Sequence[np.ndarray], gaps: Gaps, counted: np.ndarray
 ) -> list[list[float]]:
-    """Over the cells with a value in the rows that `counted` (rows x views) marks; or else 0."""
+    """Average each feature's values in the rows that `counted` (rows x views) marks, or give 0."""
     means = []
     for number, view in enumerate(views):
         has_value = counted[:, [number]] & ~gaps.get(number, np.zeros((1, 1), bool))

@@ -40,7 +40,7 @@ def digit_scenes() -> Dataset:
 
 
 def _draw_labels(rng: np.random.Generator) -> np.ndarray:
-    """Low digits are commoner, and a scene favours odd or even ones, so labels are related."""
+    """Draw related labels: low digits are commoner, and a scene favours odd or even ones."""
     digit = np.arange(10)
     favoured = digit % 2 == (rng.random((N_SCENES, 1)) < 0.5)
     rank = (rng.random((N_SCENES, 10)) * (8 + digit) * np.where(favoured, 1, 2)).argsort(axis=1)
@@ -52,7 +52,7 @@ def _pixels(images: np.ndarray) -> np.ndarray:
 
 
 def _profiles(images: np.ndarray) -> np.ndarray:
-    """Ink along each row, column and diagonal."""
+    """Add up the ink along each row, column and diagonal."""
     diagonals = [
         np.trace(turned, offset, axis1=1, axis2=2)
         for turned in (images, images[:, ::-1])
@@ -62,7 +62,7 @@ def _profiles(images: np.ndarray) -> np.ndarray:
 
 
 def _edges(images: np.ndarray) -> np.ndarray:
-    """Gradient strength in eight directions, in each of eight zones."""
+    """Add up the gradient's strength in eight directions, in each of eight zones."""
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1)))
     down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
     right = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
@@ -72,7 +72,7 @@ def _edges(images: np.ndarray) -> np.ndarray:
 
 
 def _patterns(images: np.ndarray) -> np.ndarray:
-    """How often each 2 x 2 pattern of strokes occurs, in each quarter."""
+    """Count each 2 x 2 pattern of strokes, in each quarter."""
     ink = np.pad(images > _INK, ((0, 0), (0, 1), (0, 1)))
     code = ink[:, :-1, :-1] + 2 * ink[:, :-1, 1:] + 4 * ink[:, 1:, :-1] + 8 * ink[:, 1:, 1:]
     counts = code[..., None] == np.arange(16)

@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 20
 
 
 def download(url: str, path: Path, is_correct: Callable[[Path], bool]) -> None:
-    """Processes that ask at the same time wait for one another, and fetch the file once."""
+    """Download a file and check it. Processes that ask at the same time fetch it only once."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):

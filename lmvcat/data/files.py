@@ -108,13 +108,14 @@ def open_folder(folder: Path, request: Request, *, on_demand: bool = False) -> l
             f"The folder has no {_FORMATS} file, but {commas(unread) or 'nothing'}. Name another, "
             f"or name its files with the options views and labels. {NUMBERS_NEEDED}"
         )
-    if unread := [name for name in unread if Path(name).name not in request.companions]:
+    unread = [name for name in unread if Path(name).name not in request.companions]
+    if unread:
         request.notes.append(f"Not read: {commas(unread, 100)}.")
     return [file for file in files if file.name not in request.companions]
 
 
 def text_of(path: Path, request: Request) -> str:
-    request.fitting.add("encoding")
+    request.applicable.add("encoding")
     return read_text(path, request.options.encoding)
 
 
@@ -180,10 +181,10 @@ def _is_prose(path: Path) -> bool:
 
 
 def _modalities(path: Path, name: str, request: Request) -> list[File]:
-    """A view for each `X`, and a sheet of samples for each `obs`. `name` is that in a folder."""
+    """Open each `X` as a view and each `obs` as a sheet. `name` is the file's in a folder."""
     stem, suffix = stem_and_suffix(path)
     matrices, sheets = annotated.read_anndata(path, suffix)
-    request.fitting |= {"labels", "ignore"}
+    request.applicable |= {"labels", "ignore"}
     files = []
     for key, matrix in matrices.items():
         parts = from_annotated(matrix, key or stem, request, is_alone=not name and not key)
@@ -194,11 +195,11 @@ def _modalities(path: Path, name: str, request: Request) -> list[File]:
 
 
 def _matrix_market(path: Path, request: Request) -> Content:
-    """NAME.docs has the ids of its columns, which are then samples. NAME.terms names its rows."""
+    """Read NAME.mtx, with its samples' ids from NAME.docs and its features' from NAME.terms."""
     annotated.refuse_10x_matrix(path)
     matrix, stem = annotated.read_matrix_market(path), stem_and_suffix(path)[0]
     if not path.with_name(f"{stem}.docs").is_file():
-        request.fitting |= _ARRAY_OPTIONS
+        request.applicable |= _ARRAY_OPTIONS
         return {"": matrix}
     names: list[Any] = []
     for suffix, axis, what in ((".docs", 1, "columns"), (".terms", 0, "rows")):
@@ -211,14 +212,14 @@ def _matrix_market(path: Path, request: Request) -> Content:
                 f"It has {matrix.shape[axis]:,} {what}, but {beside.name} has {len(names[-1]):,} "
                 "lines. Give it one for each."
             )
-    request.fitting |= {"labels", "ignore"}
+    request.applicable |= {"labels", "ignore"}
     return from_annotated(annotated.Annotated(matrix.T, *names), stem, request, is_alone=False)
 
 
 def _sheets(path: Path, request: Request) -> list[File]:
     from lmvcat.data.formats.xlsx import read_sheets  # openpyxl is slow to import
 
-    request.fitting |= {*_TABLE_OPTIONS, "header", "decimal"}
+    request.applicable |= {*_TABLE_OPTIONS, "header", "decimal"}
     sheets = []
     for title, grid in read_sheets(path, request.options.decimal).items():
         try:
@@ -230,10 +231,10 @@ def _sheets(path: Path, request: Request) -> list[File]:
 
 
 def _content(path: Path, request: Request, *, is_named: bool = False) -> Content:
-    """A file of an unknown type is read as text if an option names it, or if it is LIBSVM."""
+    """Read a file by its suffix. An unknown one is text if an option names it or it is LIBSVM."""
     suffix = stem_and_suffix(path)[1]
     if suffix in (*_MATLAB, ".npz", ".npy", *vecs.TYPES):
-        request.fitting |= _ARRAY_OPTIONS
+        request.applicable |= _ARRAY_OPTIONS
         return _arrays(path, suffix, request)
     if suffix == ".mtx":
         return _matrix_market(path, request)
@@ -242,7 +243,7 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     if suffix in _PARQUET:
         from lmvcat.data.formats import parquet  # pyarrow is slow to import
 
-        request.fitting |= {*_TABLE_OPTIONS, "decimal"}
+        request.applicable |= {*_TABLE_OPTIONS, "decimal"}
         return spread_lists(parquet.read_table(path))
     if suffix not in _KINDS and not is_named and not _starts_as_libsvm(path):
         reason = " Opening a pickle can run code." if suffix in (".pkl", ".pickle", ".pt") else ""
@@ -253,10 +254,10 @@ def _content(path: Path, request: Request, *, is_named: bool = False) -> Content
     text = text_of(path, request)
     if suffix in _LIBSVM or (suffix not in (*_TEXT, ".arff") and libsvm.is_libsvm(text)):
         return libsvm.parse_rows(text)
-    request.fitting |= _TABLE_OPTIONS
+    request.applicable |= _TABLE_OPTIONS
     if suffix == ".arff":
         return _with_mulan_labels(arff.parse_table(text), path, request)
-    request.fitting |= {"header", "delimiter", "decimal"}
+    request.applicable |= {"header", "delimiter", "decimal"}
     return table_of(parse_grid(text, request.options.delimiter), path.name, request)
 
 
@@ -275,9 +276,11 @@ def _with_authors_coding(variables: roles.Variables, request: Request) -> roles.
     """Mark 0 as unknown among signed labels in the authors' layout, where -1 always means no."""
     if request.options.label_coding or not roles.is_cell(variables.get("X")):
         return variables
-    if not roles.is_matrix(labels := variables.get("label")) or min(labels.shape) == 1:
+    labels = variables.get("label")
+    if not roles.is_matrix(labels) or roles.is_vector(labels):
         return variables
-    if {-1, 0} <= set(np.unique(labels := roles.dense(labels)).tolist()):
+    labels = roles.dense(labels)
+    if (labels == -1).any() and (labels == 0).any():
         request.notes.append("As in the authors' files, the label -1 is no. So 0 is unknown.")
         return variables | {"label": np.where(labels == 0, np.nan, labels)}
     return variables

@@ -22,7 +22,7 @@ from lmvcat.data.condition import OPTIONAL_RATIOS, Condition
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.folds import FoldLayout, refuse_parted_groups
 from lmvcat.data.formats.matlab import read_variables
-from lmvcat.data.seed_folds import read_seed_folds
+from lmvcat.data.seed_folds import TOLERANCE, check_count, check_views, read_seed_folds, stored_mask
 from lmvcat.data.splits import Parts, split_rows
 from lmvcat.errors import InputError
 
@@ -31,7 +31,6 @@ _PARTS = ("folds_train_index", "folds_validation_index", "folds_test_index")
 _FLIPS = "folds_label_flip"
 _RATIO = r"(\d(?:\.\d+)?)"
 _NAME = re.compile(f"MaskRatios?_{_RATIO}_LabelMaskRatio_{_RATIO}_TraindataRatio_{_RATIO}", re.I)
-_TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
 
 _Stored = tuple[np.ndarray, np.ndarray, np.ndarray]  # view mask, label mask, 0-based row order
 
@@ -62,7 +61,7 @@ def further_cells(condition: Condition, layouts: Sequence[FoldLayout] = ()) -> l
 
 
 def ratios_in_name(name: str) -> tuple[float, ...] | None:
-    """The fractions of views missing, labels known and training rows, if the name gives them."""
+    """Read the fractions of views missing, labels known and training rows from a file's name."""
     match = _NAME.search(name)
     return tuple(map(float, match.groups())) if match else None
 
@@ -91,7 +90,7 @@ def write_fold_file(path: Path, condition: Condition, layouts: Sequence[FoldLayo
 def read_fold_file(
     path: Path, data: Dataset, count: int | None
 ) -> tuple[Condition, list[FoldLayout]]:
-    """The file's condition and its first `count` folds, or all of them. It must fit `data`."""
+    """Return the file's condition and its first `count` folds, or all. They must fit `data`."""
     known = data.known_labels()[1]
     if path.is_dir() or (not path.is_file() and "*" in path.name):
         return read_seed_folds(path, data, count)
@@ -102,10 +101,7 @@ def read_fold_file(
         if "train_indices" in variables and _CELLS[0] not in variables:
             return read_seed_folds(path, data, count)
         stored = _stored_folds(variables, data)
-        if count is not None and not 1 <= count <= len(stored):
-            raise InputError(
-                f"It holds {len(stored)} folds, so count must be from 1 to that, not {count}."
-            )
+        check_count(count, len(stored), "It")
         condition = _condition(path.name, variables, stored, data)
         layouts = []
         for index, (view_mask, label_mask, order) in enumerate(stored[:count]):
@@ -115,8 +111,8 @@ def read_fold_file(
             visible[train] &= label_mask[train]
             flipped = None
             if condition.label_noise:
-                flips = _entry(variables, _FLIPS, index)
-                flipped = _mask(flips, known.shape, f"{_FLIPS}{{{index + 1}}}", "labels") & visible
+                flips, name = _entry(variables, _FLIPS, index), f"{_FLIPS}{{{index + 1}}}"
+                flipped = stored_mask(flips, known.shape, name, "labels") & visible
                 flipped[validation] = flipped[test] = False
             layouts.append(FoldLayout(train, validation, test, view_mask, visible, flipped))
     except InputError as error:
@@ -154,16 +150,12 @@ def _stored_folds(variables: dict[str, Any], data: Dataset) -> list[_Stored]:
             f"A fold file holds the cells {', '.join(_CELLS)}, with one entry for each fold, but "
             f"this one holds {', '.join(variables)}. `lmvcat folds` writes such a file."
         )
-    stored = []
+    stored, shape = [], (len(data), data.n_labels)
     for number, (views, labels, order) in enumerate(zip(*cells, strict=True), 1):
-        view_mask = _mask(views, data.view_mask.shape, f"folds_data{{{number}}}", "views")
+        view_mask = stored_mask(views, data.view_mask.shape, f"folds_data{{{number}}}", "views")
         view_mask &= data.view_mask
-        label_mask = _mask(labels, (len(data), data.n_labels), f"folds_label{{{number}}}", "labels")
-        if not view_mask.any(axis=1).all():
-            raise InputError(
-                f"Fold {number} leaves row {view_mask.any(axis=1).argmin() + 1} with no view. "
-                "Use folds that were made for this data."
-            )
+        label_mask = stored_mask(labels, shape, f"folds_label{{{number}}}", "labels")
+        check_views(view_mask, f"Fold {number}")
         if not np.array_equal(np.sort(np.ravel(order)), np.arange(len(data)) + 1):
             raise InputError(
                 f"folds_sample_index{{{number}}} must hold each row number from 1 to {len(data)} "
@@ -173,23 +165,10 @@ def _stored_folds(variables: dict[str, Any], data: Dataset) -> list[_Stored]:
     return stored
 
 
-def _mask(values: Any, shape: tuple[int, ...], name: str, columns: str) -> np.ndarray:
-    found = getattr(values, "shape", ())
-    if found != shape:
-        raise InputError(
-            f"{name} is {' x '.join(map(str, found)) or 'no matrix'}, but the data has {shape[0]} "
-            f"rows and {shape[1]} {columns}. Use folds that were made for this data."
-        )
-    values = values.toarray() if hasattr(values, "toarray") else values
-    if ((values != 0) & (values != 1)).any():
-        raise InputError(f"{name} must hold only 1 (present) and 0 (missing).")
-    return values.astype(bool, order="C")
-
-
 def _condition(
     name: str, variables: dict[str, Any], stored: list[_Stored], data: Dataset
 ) -> Condition:
-    """The ratios that the file states, inside or in its name; failing that, those of its masks."""
+    """Return the ratios that the file states, inside or in its name, or else those of its masks."""
     inside: dict[str, Any] = {
         key: float(ratio[0, 0])
         for key in vars(Condition())
@@ -220,7 +199,7 @@ def _condition(
     # Masks that cover every row say nothing about the split.
     train_share = train_ratio if n_labelled > 0.98 * n_rows else n_labelled / n_rows
     measured = (view_missing, label_known, train_share)
-    slack = _TOLERANCE + 2 / len(train)  # counts are rounded
+    slack = TOLERANCE + 2 / len(train)  # counts are rounded
     if any(abs(a - b) > slack for a, b in zip(named, measured, strict=True)):
         raise InputError(
             f"Its name does not fit its masks, which have {view_missing:.2f} of the views "

@@ -102,14 +102,18 @@ def make_fold(
         view_missing, label_missing, train_ratio, validation_ratio, test_view_missing, label_noise
     )
     layout = draw_layout(data, condition, index, seed, split, count, masks, stratify)
-    seen = [layout.training_labels(data)]
-    for warning in (
-        *without_positives(data, seen, can_stratify=not stratify),
-        *deducible_classes(seen, label_missing),
-    ):
-        logger.warning("%s", warning)
+    warn_of_training_labels(data, [layout], label_missing, stratify)
     train, validation, test = (layout.take(data, rows) for rows in layout.parts)
     return Fold(train, validation, test, layout)
+
+
+def warn_of_training_labels(
+    data: Dataset, layouts: list[FoldLayout], label_missing: float, stratify: bool
+) -> None:
+    seen = [layout.training_labels(data) for layout in layouts]
+    unlearnable = without_positives(data, seen, can_stratify=not stratify)
+    for warning in (*unlearnable, *deducible_classes(seen, label_missing)):
+        logger.warning("%s", warning)
 
 
 def draw_rows(
@@ -154,9 +158,8 @@ def draw_rows(
         test = kfold_test_rows(shared, count, index)
         if is_dealt:
             sizes = list(map(len, np.array_split(rows, count)))
-            test = deal(data, shared, sizes, _stream(_DEAL_KFOLD, 0, seed), stratify=stratify)[
-                index
-            ]
+            tests = deal(data, shared, sizes, _stream(_DEAL_KFOLD, 0, seed), stratify=stratify)
+            test = tests[index]
     elif data.test_rows is None:
         raise InputError(
             "the split `given` needs data with test rows of its own, and this has none. Use a "

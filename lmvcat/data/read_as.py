@@ -26,7 +26,7 @@ class Feature(BaseModel, frozen=True):
 
 
 def coded_width(categories: list[str] | None) -> int:
-    """Two values need one feature only."""
+    """Count the features that a column becomes. Two categories need only one."""
     return 1 if categories is None or len(categories) <= 2 else len(categories)
 
 

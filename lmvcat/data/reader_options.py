@@ -56,7 +56,7 @@ class ReaderOptions(Settings):
 
 
 def parse_option(argument: str) -> tuple[str, Any]:
-    """Like `parse_assignment`, but `decimal=,` and `ignore=*_id` mean what they say."""
+    """Parse KEY=VALUE as `parse_assignment` does, but take `decimal=,` or `ignore=*_id` as text."""
     key, _, text = argument.partition("=")
     if key.strip() in ReaderOptions.model_fields and (
         text.startswith("*") or text in list(",|:-# \t")

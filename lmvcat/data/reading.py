@@ -32,8 +32,8 @@ class Request:
     """The options that stated the layout of that model's training data."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    fitting: set[str] = field(default_factory=set)
-    """The options that the formats met so far have a use for."""
+    applicable: set[str] = field(default_factory=set)
+    """The options that apply to the formats that were met so far."""
     companions: set[str] = field(default_factory=set)
     """The files that were read for their names of labels."""
 
@@ -145,7 +145,7 @@ def shortened(text: str) -> str:
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts view2 before view10."""
+    """Return a sort key that puts view2 before view10."""
     parts = re.split(r"([0-9]+)", name.casefold())
     digits = [part.lstrip("0") for part in parts]
     return [(len(digits[i]), digits[i]) if i % 2 else (0, part) for i, part in enumerate(parts)]

@@ -30,7 +30,7 @@ class Scaler(NamedTuple):
 
     @classmethod
     def fit(cls, rows: np.ndarray, scaling: Scaling) -> Self:
-        """`power` falls back to z-scores for a view that is narrow or has negative values."""
+        """Fit it to a view. `power` gives z-scores if the view is narrow or has negatives."""
         n_features = rows.shape[1]
         if scaling == "none" or len(rows) == 0:
             ones = np.ones(n_features, np.float32)
@@ -60,7 +60,7 @@ class Scaler(NamedTuple):
 
 
 def unit_fourth_root(rows: np.ndarray) -> np.ndarray:
-    """Fourth roots, each row at unit length. A negative value, unseen in training, counts as 0."""
+    """Take fourth roots, and scale each row to length 1. A negative value counts as 0."""
     roots = np.maximum(rows, 0)
     np.sqrt(np.sqrt(roots, out=roots), out=roots)
     lengths = np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]

@@ -27,8 +27,8 @@ def read_score_matrix(path: Path, n_rows: int, n_labels: int) -> np.ndarray:
     if n_labels == 1 and matrix.shape in ((n_rows,), (1, n_rows)):
         matrix = matrix.reshape(n_rows, 1)
     if matrix.shape != (n_rows, n_labels):
-        is_turned = matrix.shape == (n_labels, n_rows)
-        fix = "Transpose it." if is_turned else "Score every row, in the data's order."
+        is_transposed = matrix.shape == (n_labels, n_rows)
+        fix = "Transpose it." if is_transposed else "Score every row, in the data's order."
         raise InputError(
             f"Its shape is {' x '.join(map(str, matrix.shape)) or 'one number'}, but the data has "
             f"{n_rows:,} rows and {n_labels:,} labels. {fix}"

@@ -20,9 +20,9 @@ _MOST_BYTES = 2**31 - 2**20  # of one variable in such a file
 def write_script_files(
     folder: Path, data: Dataset, layout: FoldLayout, condition: Condition, *, tested: bool = True
 ) -> None:
-    """Hidden views, hidden labels and test labels are zeros, and label noise is applied.
+    """Write a fold's two files, with zeros for what it hides and for the test labels.
 
-    Unless the fold is `tested`, so are its test rows' features.
+    Label noise is applied. Unless the fold is `tested`, its test rows' features are zeros too.
     """
     cells = len(data) * sum(data.view_dims)
     if 4 * cells > _MOST_BYTES:

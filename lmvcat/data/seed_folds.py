@@ -19,11 +19,11 @@ from lmvcat.errors import InputError
 
 _PARTS = ("train", "val", "test")
 _SEED = re.compile(r"[-_ ]?(?:seed|fold|run)[-_ ]?\d+|[-_ ]\d+$|^\d+$", re.IGNORECASE)
-_TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
+TOLERANCE = 0.05  # between a ratio in the name and the fraction in the masks
 
 
 def seed_files(path: Path) -> list[Path]:
-    """A folder's fold files in the order of their seeds, or those that a pattern matches."""
+    """List a folder's fold files in the order of their seeds, or those that a pattern matches."""
     if path.is_file():
         return [path]
     found = path.iterdir() if path.is_dir() else path.parent.glob(path.name)
@@ -43,10 +43,7 @@ def read_seed_folds(
     path: Path, data: Dataset, count: int | None
 ) -> tuple[Condition, list[FoldLayout]]:
     files = seed_files(path)
-    if count is not None and not 1 <= count <= len(files):
-        raise InputError(
-            f"{path} holds {len(files)} folds, so count must be from 1 to that, not {count}."
-        )
+    check_count(count, len(files), path)
     layouts = []
     for file in files[:count]:
         with about(file):
@@ -71,28 +68,42 @@ def _layout(variables: dict[str, Any], data: Dataset) -> FoldLayout:
     refuse_parted_groups(data, (train, validation, test), "It")
     view_mask, label_mask = data.view_mask.copy(), data.known_labels()[1].copy()
     for part, numbers in zip(_PARTS, rows, strict=True):
-        view_mask[numbers] &= _mask(variables, f"mask_{part}", (len(numbers), len(data.views)))
-    label_mask[train] &= _mask(variables, "label_M", (len(train), data.n_labels))
-    if not view_mask.any(axis=1).all():
-        raise InputError(
-            f"It leaves row {view_mask.any(axis=1).argmin() + 1} with no view. Use folds that "
-            "were made for this data."
-        )
+        name, shape = f"mask_{part}", view_mask[numbers].shape
+        view_mask[numbers] &= stored_mask(variables[name], shape, name, "views")
+    shape = label_mask[train].shape
+    label_mask[train] &= stored_mask(variables["label_M"], shape, "label_M", "labels")
+    check_views(view_mask, "It")
     return FoldLayout(train, validation, test, view_mask, label_mask)
 
 
-def _mask(variables: dict[str, Any], name: str, shape: tuple[int, int]) -> np.ndarray:
-    values = variables[name]
-    if values.shape != shape or not np.isin(dense(values), (0, 1)).all():
+def stored_mask(values: Any, shape: tuple[int, ...], name: str, columns: str) -> np.ndarray:
+    """Check a fold file's mask against the data, whose `columns` are views or labels."""
+    found = getattr(values, "shape", ())
+    if found != shape:
         raise InputError(
-            f"{name} must be {shape[0]} x {shape[1]} zeros and ones for this data, and is "
-            f"{' x '.join(map(str, values.shape))}. Use folds that were made for this data."
+            f"{name} is {' x '.join(map(str, found)) or 'no matrix'}, but must be {shape[0]} rows "
+            f"x {shape[1]} {columns}. Use folds that were made for this data."
         )
-    return dense(values).astype(bool)
+    if not np.isin(dense(values), (0, 1)).all():
+        raise InputError(f"{name} must hold only 1 (present) and 0 (missing).")
+    return dense(values).astype(bool, order="C")
+
+
+def check_views(view_mask: np.ndarray, fold: str) -> None:
+    if not view_mask.any(axis=1).all():
+        raise InputError(
+            f"{fold} leaves row {view_mask.any(axis=1).argmin() + 1} with no view. Use folds that "
+            "were made for this data."
+        )
+
+
+def check_count(count: int | None, n: int, place: object) -> None:
+    if count is not None and not 1 <= count <= n:
+        raise InputError(f"{place} holds {n} folds, so count must be from 1 to that, not {count}.")
 
 
 def _condition(name: str, layout: FoldLayout, data: Dataset) -> Condition:
-    """The ratios in the name, where the masks bear them out; failing that, those of the masks."""
+    """Return the ratios in the name, which must fit the masks, or else those of the masks."""
     train = layout.train_rows
     measured = {
         "feature|view": 1 - layout.view_mask.sum() / data.view_mask.sum(),
@@ -101,7 +112,7 @@ def _condition(name: str, layout: FoldLayout, data: Dataset) -> Condition:
     ratios = []
     for what, fraction in measured.items():
         named = re.search(rf"(?:{what})_missing_(?:rate|ratio)_(\d(?:\.\d+)?)", name, re.IGNORECASE)
-        if named and abs(float(named[1]) - fraction) > _TOLERANCE + 2 / len(train):
+        if named and abs(float(named[1]) - fraction) > TOLERANCE + 2 / len(train):
             raise InputError(
                 f"Its name says {named[0]}, but its masks have {fraction:.2f} missing. Correct it."
             )

@@ -119,7 +119,7 @@ def _from_files(files: list[File], request: Request) -> Dataset:
 def _warn_of_idle_options(data: Dataset, request: Request) -> None:
     given = {name for name, value in request.options if value is not None}
     given -= {"labels"} if request.options.labels is False else set()
-    idle = given & {*FORMAT_OPTIONS, "tag_separator", "unknown_labels"} - request.fitting
+    idle = given & {*FORMAT_OPTIONS, "tag_separator", "unknown_labels"} - request.applicable
     idle |= given & {"label_coding", "label_names"} if data.labels is None else set()
     request.warnings += [f"The option {name} has no effect on this data." for name in sorted(idle)]
 

@@ -20,8 +20,10 @@ _SEED, _ROUNDING = 3, 1e-4
 
 
 def check_method(cls: type | str, /, **params: Any) -> None:
-    """Train a method several times on a small made-up data set, and raise `InputError` with the
-    first check that it fails. Give `params` that train in a moment, such as `epochs=2`."""
+    """Train a method on made-up data, and raise `InputError` with the first check that it fails.
+
+    Give `params` that train in a moment, such as `epochs=2`.
+    """
     method = find_method(cls) if isinstance(cls, str) else as_method(cls)
     checks = _Checks(method, params)
     for check in checks.each():
@@ -70,7 +72,8 @@ class _Checks:
         ]
 
     def has_a_fixed_step_if_it_says_so(self) -> str | None:
-        if not isinstance(model := self._method(**self._params), TorchMethod):
+        model = self._method(**self._params)
+        if not isinstance(model, TorchMethod):
             return None
         model.supervision = supervision = Supervision(tests_fixed_step=True)
         try:
@@ -83,7 +86,8 @@ class _Checks:
     def gives_scores(self) -> str | None:
         self._fit(self._model, on_epoch=lambda epoch, values: self._epochs.append(epoch))
         self._scores = scores = self._predict(self._model, self._fold.test)
-        if scores.shape != (shape := (len(self._fold.test), self._fold.test.n_labels)):
+        shape = len(self._fold.test), self._fold.test.n_labels
+        if scores.shape != shape:
             return f"gives scores of the shape {scores.shape}, not rows x labels, {shape}."
         if not ((scores >= 0) & (scores <= 1)).all():
             return "gives scores that are not from 0 to 1. Squash them with a sigmoid."
@@ -147,7 +151,8 @@ class _Checks:
     def trains_with_no_validation_rows(self) -> str | None:
         """Check that `fit` works with no validation rows, as `refit` calls it."""
         with seeded_globally(_SEED):
-            (model := self._method(**self._params)).fit(self._fold.train, None, seed=_SEED)
+            model = self._method(**self._params)
+            model.fit(self._fold.train, None, seed=_SEED)
         is_finite = np.isfinite(self._predict(model, self._fold.test)).all()
         return None if is_finite else "gives NaN or infinity where `fit` gets validation=None."
 

@@ -23,9 +23,7 @@ class Prior(Method):
         on_epoch: EpochCallback | None = None,
     ) -> Self:
         self.remember(train)
-        labels, known = train.known_labels()
-        positives = labels.sum(axis=0, dtype=np.float64)
-        self.arrays = {"frequency": positives / np.maximum(known.sum(axis=0), 1)}
+        self.arrays = {"frequency": train.label_frequencies()}
         return self
 
     def predict_scores(self, data: Dataset) -> np.ndarray:

@@ -79,8 +79,7 @@ def find_method(name: str) -> type[Method]:
 
 
 def as_method(found: Any) -> type[Method]:
-    """A subclass of Method as it is, a torch module's class on the training loop, or a
-    classifier's class on the views side by side."""
+    """Check a Method's class, or make one of a torch module's or a classifier's class."""
     if is_module_class(found):
         found = method_of_module(found)
     elif is_classifier_class(found) and not _is_method(found):
@@ -102,7 +101,7 @@ def _is_method(found: object) -> bool:
 
 
 def create(name: str | type, /, **params: Any) -> Method:
-    """An untrained model: `create("lmvcat", preset="compact", alpha=1)`."""
+    """Make an untrained model: `create("lmvcat", preset="compact", alpha=1)`."""
     return (find_method(name) if isinstance(name, str) else as_method(name))(**params)
 
 
@@ -147,7 +146,7 @@ def _is_ensemble(path: Path) -> bool:
 
 
 def _load_ensemble(path: Path, method: str | type | None) -> Ensemble:
-    """`method` names the user's classes among its members, with commas between them."""
+    """Open an ensemble. `method` names the user's classes among its members, with commas."""
     model = Ensemble.load(path)
     names: list[str] = model.params.methods
     custom = list(dict.fromkeys(name for name in names if name not in REGISTERED))

@@ -75,7 +75,7 @@ class TrainingRows(Rows):
         return self.params.model_copy(update=tensors)
 
     def cuts(self, smallest: int) -> range:
-        """Where an epoch's batches start. A last one under `smallest` rows joins the one before."""
+        """Return where the batches start. A last one under `smallest` rows joins the one before."""
         return range(0, max(len(self) - smallest + 1, 1), self.params.batch_size)
 
     def batch_sizes(self, smallest: int) -> list[int]:
@@ -159,7 +159,7 @@ class Batch:
         return self.views if self.is_padded else self.present_views
 
     def indices(self) -> np.ndarray:
-        """n x (1 + m): each row's number and its shown views, which decide a padded batch."""
+        """Return each row's number and shown views, n x (1 + m), which decide a padded batch."""
         return np.column_stack([self.row_numbers, self.shown]).astype(np.int64, copy=False)
 
     def _gather(self, wanted: np.ndarray) -> list[Tensor]:

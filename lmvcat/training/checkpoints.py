@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from lmvcat.contract.method import deciding_params, name_of
 from lmvcat.contract.supervision import Supervision
 from lmvcat.training.batch import TrainingRows
+from lmvcat.training.held import generator_state, set_generator_state
 from lmvcat.training.hooks import Hooks
 from lmvcat.training.optimizers import load_state
 from lmvcat.training.weights import load_weights, set_buffer
@@ -92,11 +93,11 @@ class Checkpoints:
         state, self._state, method = self._state, None, self._method
         if state is None:
             return None
-        on_card = state.get("on_card", False)
-        _restore_attributes(method, state["method"], on_card)
-        _restore_network(method.network, state["network"], on_card)
+        from_gpu = state.get("on_card", False)
+        _restore_attributes(method, state["method"], from_gpu)
+        _restore_network(method.network, state["network"], from_gpu)
         if state["average"]:
-            _restore_network(result, state["average"], on_card)
+            _restore_network(result, state["average"], from_gpu)
         load_state(optimizer, state["optimizer"])
         of_rows, python, numpy, on_cpu, on_gpu = state["generators"]
         self._train.rng.bit_generator.state = of_rows
@@ -124,9 +125,9 @@ def _network_state(network: nn.Module) -> dict[str, Any]:
     }
 
 
-def _restore_network(network: nn.Module, state: dict[str, Any], on_card: bool) -> None:
+def _restore_network(network: nn.Module, state: dict[str, Any], from_gpu: bool) -> None:
     for name, attributes in state["modules"].items():
-        _restore_attributes(network.get_submodule(name), attributes, on_card)
+        _restore_attributes(network.get_submodule(name), attributes, from_gpu)
     # A buffer may have been None until the first step.
     for name in state["weights"].keys() - network.state_dict().keys():
         set_buffer(network, name, state["weights"][name])
@@ -138,40 +139,26 @@ def _restore_network(network: nn.Module, state: dict[str, Any], on_card: bool) -
 
 
 def _attributes(owner: object) -> dict[str, dict[str, Any]]:
-    """Counters, queues and generators, which no `state_dict` holds."""
+    """Collect the counters, queues and generators, which no `state_dict` holds."""
     values: dict[str, Any] = {}
     generators: dict[str, Any] = {}
     for name, value in vars(owner).items():
-        if isinstance(value, np.random.Generator):
-            generators[name] = value.bit_generator.state
-        elif isinstance(value, np.random.BitGenerator):
-            generators[name] = value.state
-        elif isinstance(value, np.random.RandomState | torch.Generator):
-            generators[name] = value.get_state()
-        elif isinstance(value, random.Random):
-            generators[name] = value.getstate()
+        if (state := generator_state(value)) is not None:
+            generators[name] = state
         elif name not in _NOT_STATE and is_storable(value):
             values[name] = value
     return {"values": values, "generators": generators}
 
 
-def _restore_attributes(owner: object, saved: dict[str, dict[str, Any]], on_card: bool) -> None:
+def _restore_attributes(owner: object, saved: dict[str, dict[str, Any]], from_gpu: bool) -> None:
     """Restore attributes. Only a checkpoint from a GPU knows which tensors belong on the CPU."""
     for name, value in saved["values"].items():
         present = getattr(owner, name, None)
-        if not on_card and isinstance(present, torch.Tensor) and isinstance(value, torch.Tensor):
+        if not from_gpu and isinstance(present, torch.Tensor) and isinstance(value, torch.Tensor):
             value = value.to(present.device)
         vars(owner)[name] = value
     for name, state in saved["generators"].items():
-        generator: Any = getattr(owner, name)
-        if isinstance(generator, torch.Generator):
-            generator.set_state(state.cpu())
-        elif isinstance(generator, np.random.RandomState):
-            generator.set_state(state)
-        elif isinstance(generator, random.Random):
-            generator.setstate(state)
-        else:
-            getattr(generator, "bit_generator", generator).state = state
+        set_generator_state(getattr(owner, name), state)
 
 
 class Unstorable(TypeError):
@@ -187,7 +174,7 @@ def is_storable(value: Any) -> bool:
 
 
 def pack(state: Any, device: torch.device) -> bytes:
-    """`device` is the fit's. Beside a GPU, a tensor that is on the CPU is there on purpose."""
+    """Write nested values as checked bytes, noting the CPU tensors of a fit on a GPU."""
     leaves: list[Tensor] = []
     tree = json.dumps(_flatten(state, leaves)).encode()
     # safetensors refuses tensors that share memory. Copying all would cost a gigabyte for `paper`.
@@ -203,7 +190,7 @@ def pack(state: Any, device: torch.device) -> bytes:
 
 
 def unpack(packed: bytes, device: torch.device) -> Any:
-    """What was packed, on `device` but for what was kept on the CPU. None if the bytes are torn."""
+    """Read them back, on `device` unless they were kept on the CPU. Return None if damaged."""
     content = packed[:-_CHECK_BYTES]
     if not content or zlib.crc32(content).to_bytes(_CHECK_BYTES) != packed[-_CHECK_BYTES:]:
         return None

@@ -3,12 +3,13 @@
 import logging
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lmvcat.contract.seeding import random_state_kept
 from lmvcat.errors import InputError
 from lmvcat.training import gpus
 
@@ -32,7 +33,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def device_for_saved(name: str) -> torch.device:
-    """A model that was trained with `device: name` must open on any machine."""
+    """Choose where a model that was trained on `name` opens, which must work on any machine."""
     device = _named(name if is_available(name) else "auto")
     if device.type == "cuda" and (failure := gpus.failure_on(device.index)):
         logger.warning(
@@ -89,9 +90,7 @@ def precision_on(device: torch.device, asked: str) -> str:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators, and put them back afterwards."""
     gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
+    with torch.random.fork_rng(gpus, device_type="cuda"), random_state_kept():
         random.seed(seed)
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
@@ -105,7 +104,8 @@ def tf32(enabled: bool) -> Iterator[None]:
     matmul = torch.backends.cuda.matmul
     before = matmul.fp32_precision
     # The older switch sets the newer one too. Where the two disagree, reading the older raises.
-    if switches := enabled and before != "tf32":
+    switches = enabled and before != "tf32"
+    if switches:
         matmul.allow_tf32 = True
     try:
         yield

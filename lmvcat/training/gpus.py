@@ -1,4 +1,4 @@
-"""Whether torch can train on this machine's cards, and if not, what to install."""
+"""Whether torch can train on this machine's GPUs, and if not, what to install."""
 
 import csv
 import re
@@ -37,15 +37,15 @@ class Build:
     last_torch: tuple[int, int] | None = None  # where its index has ended
 
     def requirement(self, torch_version: str) -> str:
-        """This torch in this build, or else the build's last."""
+        """Return pip's requirement for this torch, or for the build's last one."""
         version = torch_version.partition("+")[0]
         if self.last_torch and tuple(map(int, version.split(".")[:2])) > self.last_torch:
             return "torch=={}.{}.*".format(*self.last_torch)
         return f"torch=={version}"
 
-    def suits(self, card: Gpu) -> bool:
+    def suits(self, gpu: Gpu) -> bool:
         low, high = self.capabilities
-        return card.driver_release >= self.oldest_driver and low <= (card.capability or low) <= high
+        return gpu.driver_release >= self.oldest_driver and low <= (gpu.capability or low) <= high
 
 
 BUILDS = (Build("cu130", 13, 580, (7.5, 99)), Build("cu126", 12, 525, (5.0, 9.0), (2, 14)))
@@ -69,7 +69,7 @@ def _number(text: str) -> float | None:
 
 
 def failure_on(index: int) -> str | None:
-    """Run a real operation on the card that torch numbers so. Returns what went wrong, if any."""
+    """Run a real operation on the GPU that torch numbers so. Returns what went wrong, if any."""
     import torch
 
     try:
@@ -79,26 +79,24 @@ def failure_on(index: int) -> str | None:
         return str(error).strip().partition("\n")[0].rstrip(".")
 
 
-def advice(cards: list[Gpu], torch_version: str, torch_cuda: str | None) -> str:
-    """Why this torch cannot use these cards, and the command that fixes it."""
-    if not cards:
-        return "No NVIDIA driver answers (nvidia-smi). Install one, if this machine has a card."
-    suitable = [build for build in BUILDS if all(map(build.suits, cards))]
-    oldest = min(cards, key=lambda card: card.capability or 99)
+def advice(gpus: list[Gpu], torch_version: str, torch_cuda: str | None) -> str:
+    """Say why this torch cannot use these GPUs, with the command that fixes it."""
+    if not gpus:
+        return "No NVIDIA driver answers (nvidia-smi). Install one, if this machine has a GPU."
+    suitable = [build for build in BUILDS if all(map(build.suits, gpus))]
+    oldest = min(gpus, key=lambda gpu: gpu.capability or 99)
     found = f"The driver is {oldest.driver}, and {oldest.name} has compute capability "
     found += f"{oldest.capability or 'unknown'}."
     if not suitable:
         for build in reversed(BUILDS):
             low, high = build.capabilities
-            if all(low <= (card.capability or low) <= high for card in cards):
+            if all(low <= (gpu.capability or low) <= high for gpu in gpus):
                 return f"{found} Install NVIDIA's driver {build.oldest_driver} or later."
-        return (
-            f"{found} No one build of torch serves these cards: set CUDA_VISIBLE_DEVICES to some."
-        )
+        return f"{found} No one build of torch serves these GPUs: set CUDA_VISIBLE_DEVICES to some."
     if torch_cuda and int(torch_cuda.partition(".")[0]) in [build.cuda for build in suitable]:
         return (
             f"{found} This torch should suit them. Check CUDA_VISIBLE_DEVICES, and in nvidia-smi, "
-            "whether another program holds the card."
+            "whether another program holds the GPU."
         )
     wanted = suitable[0].requirement(torch_version)
     command = [sys.executable, "-m", "pip", "install", "--force-reinstall", wanted]
@@ -116,7 +114,7 @@ def trouble(index: int = 0) -> str | None:
         return None
     if _TAKEN in failure:
         return (
-            f"{failure}. The card serves one process at a time, and another has it. In a study, "
-            "resources.gpus=1 gives each trial a whole card. CUDA_VISIBLE_DEVICES chooses others."
+            f"{failure}. The GPU serves one process at a time, and another has it. In a study, "
+            "resources.gpus=1 gives each trial a whole GPU. CUDA_VISIBLE_DEVICES chooses others."
         )
     return f"{failure}. {advice(find_gpus(), torch.__version__, torch.version.cuda)}"

@@ -59,7 +59,7 @@ def _is_users(module: str) -> bool:
 
 
 def weights_outside(method: Hooks) -> list[str]:
-    """Modules and parameters that the method holds, and its network does not."""
+    """Name the modules and parameters that the method holds, and its network does not."""
     inside = {*map(id, method.network.parameters()), *map(id, method.network.buffers())}
     found: list[str] = []
     for name, value in held(method):
@@ -111,6 +111,27 @@ def _frozen_part(value: Any) -> Any:
     return value.getstate() if type(value) is random.Random else type(value)
 
 
+def generator_state(value: Any) -> Any:
+    """Return the state of a random generator, or None for any other value."""
+    if isinstance(value, np.random.Generator | np.random.BitGenerator):
+        return (value.bit_generator if isinstance(value, np.random.Generator) else value).state
+    if isinstance(value, np.random.RandomState | torch.Generator):
+        return value.get_state()
+    has_state = isinstance(value, random.Random) and not isinstance(value, random.SystemRandom)
+    return value.getstate() if has_state else None
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.set_state(state.cpu())
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        getattr(generator, "bit_generator", generator).state = state
+
+
 class Reads(TorchFunctionMode):
     """Notes the tensors that torch's functions are given."""
 
@@ -143,15 +164,8 @@ def _undoing(value: Any) -> Callable[[], Any] | None:
         return partial(_refill_dict, value, dict(value))
     if isinstance(value, list | deque | set):
         return partial(_refill, value, "update" if isinstance(value, set) else "extend", [*value])
-    if isinstance(value, np.random.Generator):
-        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
-    if isinstance(value, np.random.RandomState):
-        return partial(value.set_state, value.get_state())
-    if isinstance(value, torch.Generator):
-        return partial(value.set_state, value.get_state())
-    if type(value) is random.Random:
-        return partial(value.setstate, value.getstate())
-    return None
+    state = generator_state(value)
+    return None if state is None else partial(set_generator_state, value, state)
 
 
 def _refill(container: Any, adder: str, content: Any) -> None:

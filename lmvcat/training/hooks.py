@@ -43,7 +43,7 @@ class Hooks(Method):
 
     @abstractmethod
     def build(self, view_dims: list[int], n_labels: int) -> "nn.Module":
-        """A new network, for training and for opening a saved model."""
+        """Return a new network, for training and for opening a saved model."""
 
     def setup(self, train: "TrainingRows") -> None:
         """Build the network for training. Extend it to fill buffers from the training rows."""
@@ -63,11 +63,11 @@ class Hooks(Method):
         return {}
 
     def forward(self, batch: "Batch") -> Any:
-        """Logits, rows x labels, or an object that has them as `.logits`."""
+        """Return logits, rows x labels, or an object that has them as `.logits`."""
         return self.network(batch.views, batch.view_mask)
 
     def losses(self, output: Any, batch: "Batch") -> Terms:
-        """Named terms, each a tensor or (weight, tensor). Their weighted sum is minimised."""
+        """Return named terms, each a tensor or (weight, tensor), whose sum is minimised."""
         from lmvcat.training.terms import cross_entropy, logits_of
 
         return {"main_loss": cross_entropy(logits_of(output), batch.labels, batch.label_mask)}
@@ -77,23 +77,23 @@ class Hooks(Method):
         return [{"params": list(self.network.parameters())}]
 
     def make_optimizer(self) -> "torch.optim.Optimizer":
-        """Called at the start of pretraining, and again at the start of training."""
+        """Make the optimiser, at the start of pretraining and again at the start of training."""
         from lmvcat.training.optimizers import make_optimizer
 
         return make_optimizer(self.parameter_groups(), self.params)
 
     def pretraining_epochs(self) -> int:
-        """Epochs of a first stage with no validation, whose epoch of lowest loss is kept."""
+        """Return the epochs of a first stage with no validation, whose lowest loss is kept."""
         return 0
 
     def after_step(self, batch: "Batch") -> None:
-        """Called without gradients after each step of the optimiser, in pretraining too."""
+        """Update state after each step of the optimiser, without gradients, in pretraining too."""
 
     def after_epoch(self, train: "TrainingRows") -> None:
-        """Called without gradients after an epoch's last step, before it is validated."""
+        """Update state after an epoch's last step, without gradients, before it is validated."""
 
     def idle_parameters(self) -> tuple[str, ...]:
-        """Prefixes of the parameters that these settings leave without a gradient on purpose."""
+        """Return the prefixes of the parameters that are meant to get no gradient."""
         return ()
 
     def prediction_batch_size(self) -> int:

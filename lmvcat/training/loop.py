@@ -23,7 +23,7 @@ from lmvcat.training.declaration import why_not_fixed
 from lmvcat.training.devices import tf32
 from lmvcat.training.hooks import Hooks, declares_fixed_step, is_built_in
 from lmvcat.training.mistakes import Inspector
-from lmvcat.training.optimizers import scheduled
+from lmvcat.training.optimizers import cosine_rate
 from lmvcat.training.params import loop_setting
 from lmvcat.training.prediction import Validation, device_logits
 from lmvcat.training.replay import Replay, give_up_replay
@@ -170,10 +170,10 @@ class Trainer:
         return values
 
     def _rates_at(self, epoch: int, step: int) -> Rates:
-        schedule, step = self.method.params.schedule, (epoch - 1) * self._steps + step
-        if schedule == "constant":
+        if self.method.params.schedule == "constant":
             return None
-        return [scheduled(rate, schedule, step, self._steps, self.epochs) for rate in self._rates]
+        step += (epoch - 1) * self._steps
+        return [cosine_rate(rate, step, self._steps, self.epochs) for rate in self._rates]
 
     def _train_and_validate(self, epoch: int) -> dict[str, float]:
         method, progress = self.method, self.progress

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from lmvcat.contract.method import EpochCallback
+from lmvcat.contract.method import EpochCallback, check_fit_inputs, check_overflow
 from lmvcat.contract.wording import Wording
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import Scaler
@@ -25,7 +25,7 @@ _OPENING_ON: ContextVar[str | None] = ContextVar("opening_on", default=None)
 
 @contextmanager
 def opening_on(device: str) -> Iterator[None]:
-    """Saved models open on this device and touch no other, whatever class's `load` opens them."""
+    """Open saved models on this device and touch no other, whatever class's `load` opens them."""
     token = _OPENING_ON.set(validate(LoopParams, {"device": device}).device)
     try:
         yield
@@ -86,9 +86,11 @@ class TorchMethod(Hooks):
         from lmvcat.training.loop import train_network
         from lmvcat.training.prediction import Validation
 
-        _check_fit_inputs(train, validation, seed)
-        is_barred = self.params.device == "auto" and self.supervision and self.supervision.cpu_only
-        device = choose_device("cpu" if is_barred else self.params.device)
+        check_fit_inputs(train, validation, seed)
+        is_cpu_only = (
+            self.params.device == "auto" and self.supervision and self.supervision.cpu_only
+        )
+        device = choose_device("cpu" if is_cpu_only else self.params.device)
         self.device_name = describe(device)
         self.network, self.signature = None, None
         self.scalers = fit_scalers(train, self.params.scaling)
@@ -112,15 +114,11 @@ class TorchMethod(Hooks):
         rows = self._rows(data)
         assert self.signature
         logits = predict_logits(self, rows, len(self.signature.label_names), self.epoch_kept)
-        if not (finite := np.isfinite(logits).all(axis=1)).all():
-            raise InputError(
-                f"Row {finite.argmin() + 1} overflows the model: its features lie far outside "
-                "those of the training rows. Check their units."
-            )
+        check_overflow(logits)
         return to_scores(logits)
 
     def outputs(self, data: Dataset) -> Iterator[Any]:
-        """What `forward` returns for the rows of `data`, a batch at a time, without gradients."""
+        """Yield what `forward` returns for `data`, a batch at a time, without gradients."""
         from lmvcat.training.prediction import outputs
 
         return (output for _, output in outputs(self, self._rows(data), self.epoch_kept))
@@ -173,17 +171,3 @@ class TorchMethod(Hooks):
 
         self.check(data)
         return Rows(data, self.scalers, self.params, next(self.network.parameters()).device)
-
-
-def _check_fit_inputs(train: Dataset, validation: Dataset | None, seed: int) -> None:
-    train.known_labels()
-    if seed < 0:
-        raise InputError(f"seed must be 0 or more, not {seed}.")
-    if validation is None:
-        return
-    validation.known_labels()
-    if (validation.view_dims, validation.n_labels) != (train.view_dims, train.n_labels):
-        raise InputError(
-            f"The validation rows, {validation}, need the views and labels of the training rows, "
-            f"{train}. Cut both from one data set."
-        )

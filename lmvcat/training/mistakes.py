@@ -99,7 +99,7 @@ class Inspector:
                 logger.debug("A probe of %s failed.", name_of(type(method)), exc_info=True)
 
     def report_weights_outside(self) -> None:
-        """Also after the last epoch, since a teacher may be made late."""
+        """Warn of weights outside the network. A teacher may be made late, so it is run twice."""
         if names := [n for n in weights_outside(self._method) if n not in self._outside]:
             self._outside += names
             self._warn(
@@ -167,7 +167,7 @@ def _differ(one: Tensor, other: Tensor) -> bool:
 
 
 def _unregistered(network: nn.Module) -> list[str]:
-    """Plain lists and dicts of layers, which torch does not look into."""
+    """Name the plain lists and dicts of layers, which torch does not look into."""
     known, found = set(map(id, network.parameters())), []
     for prefix, module in network.named_modules():
         for name, value in vars(module).items():

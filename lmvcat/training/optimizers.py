@@ -30,7 +30,7 @@ def make_optimizer(groups: list[dict[str, Any]], params: LoopParams) -> torch.op
 
 
 def _start_momenta(sgd: torch.optim.Optimizer, *_: object) -> None:
-    """The fused step needs all of a group's momenta or none, but a first gradient may come late."""
+    """Give zero momentum to a weight whose first gradient comes late, as the fused step needs."""
     for group in sgd.param_groups:
         for weight in group["params"] if sgd.state and group["momentum"] else ():
             if weight.grad is not None and "momentum_buffer" not in sgd.state[weight]:
@@ -38,7 +38,7 @@ def _start_momenta(sgd: torch.optim.Optimizer, *_: object) -> None:
 
 
 def load_state(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
-    """A fused step walks a weight and its state through memory together, so their strides agree."""
+    """Load an optimiser's state with the strides of its weights, as a fused step needs."""
     optimizer.load_state_dict(saved)
     for weight, state in optimizer.state.items():
         for name, value in state.items() if isinstance(weight, torch.Tensor) else ():
@@ -47,9 +47,7 @@ def load_state(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
                 state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
-def scheduled(rate: float, schedule: str, step: int, steps_an_epoch: int, epochs: int) -> float:
+def cosine_rate(rate: float, step: int, steps_an_epoch: int, epochs: int) -> float:
     """Return the learning rate of a step, counted from 0."""
-    if schedule == "constant":
-        return rate
     warmed = min((step + 1) / steps_an_epoch, 1)
     return rate * warmed * (1 + math.cos(math.pi * (step / (epochs * steps_an_epoch)))) / 2

@@ -92,7 +92,7 @@ class LoopParams(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
-        """`epochs: int = 100` changes the default, and keeps the limits and the description."""
+        """Keep the limits and the description where `epochs: int = 100` changes a default."""
         super().__pydantic_init_subclass__(**keywords)
         base = next(base for base in cls.__mro__[1:] if issubclass(base, LoopParams))
         named_again = inspect.get_annotations(cls).keys() & base.model_fields.keys()

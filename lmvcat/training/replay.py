@@ -66,18 +66,14 @@ class Replay:
         self, method: Hooks, train: TrainingRows, optimizer: torch.optim.Optimizer, epochs: int
     ) -> None:
         self.method, self.train, self.optimizer = method, train, optimizer
-        sizes, asked = (
-            train.batch_sizes(method.smallest_batch),
-            loop_setting(method.params, "compile"),
-        )
-        if asked == "auto":
+        sizes = train.batch_sizes(method.smallest_batch)
+        compiles = loop_setting(method.params, "compile")
+        if compiles == "auto":
             is_rehearsal = method.supervision and method.supervision.rehearsal_seconds
             can_repay = train.device.type == "cuda" and not is_rehearsal
-            asked = can_repay and repays_compiling(method, epochs * len(sizes))
-        method.ran_with = {
-            **method.ran_with,
-            "compile": asked and type(method) not in _UNCOMPILABLE,
-        }
+            compiles = can_repay and repays_compiling(method, epochs * len(sizes))
+        compiles = compiles and type(method) not in _UNCOMPILABLE
+        method.ran_with = {**method.ran_with, "compile": compiles}
         self._full_size = sizes[0]  # the last batch is not worth compiling
         self._steps: dict[int, _Step] = {}  # by batch size
         self._rates = torch.zeros(len(optimizer.param_groups), device=train.device)
@@ -122,7 +118,7 @@ class Replay:
         return self._steps[size].take(is_first)
 
     def _python_state(self) -> dict[str, Any] | None:
-        """What a user's `after_epoch` may change, and a graph would freeze."""
+        """Return what a user's `after_epoch` may change, and a graph would freeze."""
         kind = type(self.method)
         if is_built_in(kind) or kind.after_epoch is Hooks.after_epoch:
             return None
@@ -212,13 +208,13 @@ class _Step:
     def _watch_and_run(self) -> None:
         """Find a step that waits for the GPU now, since recording one can spoil the process."""
         before = torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings(record=True, action="always") as heard:
+        with warnings.catch_warnings(record=True, action="always") as caught:
             torch.cuda.set_sync_debug_mode("warn")
             try:
                 self._run()
             finally:
                 torch.cuda.set_sync_debug_mode(before)
-        if waits := [w for w in heard if "called a synchronizing" in str(w.message)]:
+        if waits := [w for w in caught if "called a synchronizing" in str(w.message)]:
             place = f"{waits[0].filename.rpartition('/')[2]}, line {waits[0].lineno}"
             give_up_replay(self._method, f"waits for the GPU [{place}]")
 
@@ -243,7 +239,7 @@ def _compiled_losses() -> Any:
 
 @cache
 def _recording_stream(device: torch.device) -> "torch.cuda.Stream":
-    """Torch's own lies on whichever GPU recorded first, and each new one gets a workspace."""
+    """Return one stream for each GPU. Torch's own lies on whichever GPU recorded first."""
     return torch.cuda.Stream(device)
 
 
@@ -259,7 +255,7 @@ def _require_sound_process(device: torch.device, cause: Exception) -> None:
 
 @contextmanager
 def _rates_on_device(optimizer: torch.optim.Optimizer, rates: Tensor) -> Iterator[None]:
-    """A graph would freeze a float. Between epochs, hooks and checkpoints see floats as usual."""
+    """Hold the learning rates as tensors during an epoch, since a graph would freeze a float."""
     groups = optimizer.param_groups
     before = [{k: v for k, v in group.items() if k in ("lr", "capturable")} for group in groups]
     for group, rate in zip(groups, rates.unbind(), strict=True):

@@ -54,7 +54,8 @@ def compute_losses(method: Hooks, batch: Batch, inspector: Inspector | None = No
     with torch.autocast(kind, torch.bfloat16, enabled=batch.train.precision == "bf16"):
         output: Any = method.forward(batch)
     if not method.pretraining:  # a first stage may have no logits yet
-        check_shape(logits := logits_of(output), *batch.labels.shape)
+        logits = logits_of(output)
+        check_shape(logits, *batch.labels.shape)
         if inspector:
             inspector.see_logits(logits)
     terms = weighted_terms(method.losses(output, batch))

@@ -12,7 +12,7 @@ from lmvcat.metrics import METRICS
 
 
 def widened(tensor: Tensor) -> Tensor:
-    """Losses are computed in full precision, whatever the network's."""
+    """Convert to at least float32, since losses are computed in full precision."""
     return tensor.float() if tensor.element_size() < 4 else tensor
 
 
@@ -30,14 +30,14 @@ def logits_of(output: Any) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
-    """Binary cross-entropy of n x c logits, averaged over known labels."""
+    """Return the binary cross-entropy of n x c logits, averaged over known labels."""
     known = known.to(logits.dtype)
     total = functional.binary_cross_entropy_with_logits(logits, labels, known, reduction="sum")
     return total / known.sum().clamp_min(1)
 
 
 def weighted_terms(terms: Any) -> dict[str, tuple[Any, Tensor]]:
-    """Each term as (weight, a tensor with no dimensions)."""
+    """Check what `losses` returned, and write each term as (weight, a tensor of one number)."""
     if not isinstance(terms, Mapping) or not terms:
         raise InputError(
             f"losses returned {type(terms).__name__}. Return a dict of named terms, such as "
@@ -66,7 +66,7 @@ def is_switched_off(weight: Any) -> bool:
 
 
 def weighted_sum(terms: Mapping[str, tuple[Any, Tensor]]) -> Tensor:
-    """A term of weight 0 is left out, so that it changes not even the rounding."""
+    """Add up the terms. One of weight 0 is left out, so that it changes not even the rounding."""
     parts = [
         value if isinstance(weight, int) and weight == 1 else weight * value
         for weight, value in terms.values()

@@ -29,7 +29,7 @@ class Annotated:
 
 
 def read_anndata(path: Path, suffix: str) -> tuple[dict[str, Annotated], dict[str, Table]]:
-    """Each modality's `X`, and each `obs`. What belongs to the whole file has the name ''."""
+    """Read each modality's `X` and `obs`. What belongs to the whole file has the name ''."""
     try:
         import anndata
         import mudata
@@ -133,7 +133,7 @@ def read_matrix_market(path: Path) -> Any:
 
 
 def parse_clusters(text: str) -> dict[str, list[str]]:
-    """A .clist file has a line for each label, such as `sweet: 1,4,7`."""
+    """Parse a .clist file, which has a line for each label, such as `sweet: 1,4,7`."""
     clusters: dict[str, list[str]] = {}
     for number, line in enumerate(text.splitlines(), 1):
         name, colon, ids = line.partition(":")

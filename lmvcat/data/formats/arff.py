@@ -72,7 +72,7 @@ def _attribute(number: int, line: str) -> tuple[str, str | list[str]]:
 
 
 def _cells(line: str) -> list[str]:
-    """What stands between its commas, inside its braces if it starts with one."""
+    """Split a line at its commas, inside its braces if it starts with one."""
     if _IS_PLAIN.fullmatch(line):
         return line.strip("{}").split(",")
     pieces = [piece for piece in _PIECE.findall(line) if any(piece)]

@@ -39,15 +39,10 @@ def read_variables(path: Path) -> dict[str, Any]:
 
 def _read_v5(path: Path) -> dict[str, Any]:
     require_memory(_unpacked_size(path), "Its variables")
-    with warnings.catch_warnings(), path.open("rb") as file:
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
         raw = loadmat(file)
-    return dict(
-        field
-        for name, value in raw.items()
-        if not name.startswith("__")
-        for field in _fields(name, value)
-    )
+    names = (name for name in raw if not name.startswith("__"))
+    return dict(field for name in names for field in _fields(name, raw[name]))
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:

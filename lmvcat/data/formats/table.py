@@ -143,7 +143,7 @@ class Table:
         return self.full_names or self.names
 
     def view(self, columns: Sequence[int], *, allow_gaps: bool) -> np.ndarray:
-        """Rows x features, with NaN for what is empty. A gap is a cell of a partly empty row."""
+        """Return rows x features, with NaN for what is empty. A partly empty row has gaps."""
         widths = [coded_width(self.categories.get(column)) for column in columns]
         require_memory(8 * len(self) * sum(widths), "Its features")
         view = np.empty((len(self), sum(widths)), np.float32)

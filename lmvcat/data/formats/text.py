@@ -21,7 +21,7 @@ _COPIES = 8  # bytes in memory for each byte of text, while it is split into lin
 
 
 def stem_and_suffix(path: Path) -> tuple[str, str]:
-    """`Enron.ARFF.bz2` gives `Enron` and `.arff`."""
+    """Split a file's name, so that `Enron.ARFF.bz2` gives `Enron` and `.arff`."""
     inner = Path(path.stem) if path.suffix.lower() in _OPENERS else path
     return inner.stem, inner.suffix.lower()
 

@@ -21,7 +21,7 @@ Read = Callable[[Request], Dataset]
 
 
 @dataclass
-class _Trials:
+class _Attempts:
     fits: dict[str, tuple[Choice, str]] = field(default_factory=dict)
     """By digest: the first options that give that data, and a description of it."""
     failures: dict[str, str] = field(default_factory=dict)
@@ -38,11 +38,11 @@ def read_or_ask(read: Read, request: Request, other_layouts: Iterable[Choice]) -
     try:
         return _read_with({}, read, request)
     except InputError as error:
-        question, trials = str(error), _try(_choices(error), read, request)
-        must_ask = trials.must_ask or _must_ask(error)
-    reason = next((f"With {shortened(hint)}: {why}" for hint, why in trials.failures.items()), "")
-    if len(trials.fits) == 1 and not (must_ask or trials.is_unfinished):
-        ((choice, _),) = trials.fits.values()
+        question, attempts = str(error), _try(_choices(error), read, request)
+        must_ask = attempts.must_ask or _must_ask(error)
+    reason = next((f"With {shortened(hint)}: {why}" for hint, why in attempts.failures.items()), "")
+    if len(attempts.fits) == 1 and not (must_ask or attempts.is_unfinished):
+        ((choice, _),) = attempts.fits.values()
         taken = f"{question} It is read with {_as_arguments(choice)}, since"
         if reason:
             request.warnings.append(f"{taken} nothing else fits. {reason}")
@@ -50,41 +50,41 @@ def read_or_ask(read: Read, request: Request, other_layouts: Iterable[Choice]) -
             request.notes.append(f"{taken} every reading gives the same data.")
         return _read_with(choice, read, request)
     preferred = _try(other_layouts, read, request).fits
-    fits = preferred | trials.fits
-    if not fits and len(trials.failures) > len(set(trials.failures.values())) == 1:
-        raise InputError(next(iter(trials.failures.values())))  # a fault under every reading
+    fits = preferred | attempts.fits
+    if not fits and len(attempts.failures) > len(set(attempts.failures.values())) == 1:
+        raise InputError(next(iter(attempts.failures.values())))  # a fault under every reading
     if not fits:
         raise InputError(f"{question} No reading fits. {reason}" if reason else question)
     hints = [(_as_arguments(choice), outcome) for choice, outcome in fits.values()]
     shown = [hints[0], *(hint for hint in hints[1:] if len(hint[0]) <= _LONGEST_HINT)][:_MOST_HINTS]
     lines = [f"{question} Add the reader options of one line:"]
     lines += [f"  {options}  gives {outcome}" for options, outcome in shown]
-    if len(shown) < len(hints) or trials.is_unfinished:
+    if len(shown) < len(hints) or attempts.is_unfinished:
         lines.append("Further readings are not shown. docs/data.md lists the options.")
-    if trials.has_first_failed and not preferred:
+    if attempts.has_first_failed and not preferred:
         lines.append(f"The likeliest reading does not fit. {reason}")
     raise InputError("\n".join(lines))
 
 
-def _try(choices: Iterable[Choice], read: Read, request: Request) -> _Trials:
+def _try(choices: Iterable[Choice], read: Read, request: Request) -> _Attempts:
     """Read under each choice. Where that raises a further question, try its answers next."""
-    trials, queue = _Trials(), [_combined({}, choice, request.options) for choice in choices]
+    attempts, queue = _Attempts(), [_combined({}, choice, request.options) for choice in choices]
     for _ in range(_MOST_TRIES):
         if not queue:
             break
         choice = queue.pop(0)
         try:
             data = read(request.scratch().with_options(**choice))
-            trials.fits.setdefault(data.digest(), (choice, _outcome(data)))
+            attempts.fits.setdefault(data.digest(), (choice, _outcome(data)))
         except InputError as error:
             further = [c for c in _choices(error) if not (c.keys() & choice.keys()) - {"ignore"}]
             queue[:0] = [_combined(choice, answer, request.options) for answer in further]
-            trials.must_ask |= _must_ask(error)
+            attempts.must_ask |= _must_ask(error)
             if not further:
-                trials.has_first_failed |= not trials.fits
-                trials.failures[_as_arguments(choice)] = str(error)
-    trials.is_unfinished = bool(queue)
-    return trials
+                attempts.has_first_failed |= not attempts.fits
+                attempts.failures[_as_arguments(choice)] = str(error)
+    attempts.is_unfinished = bool(queue)
+    return attempts
 
 
 def _choices(error: InputError) -> list[Choice]:
@@ -92,7 +92,7 @@ def _choices(error: InputError) -> list[Choice]:
 
 
 def _must_ask(error: InputError) -> bool:
-    """Where no name marks any labels, that a guess fits does not make it right."""
+    """Whether the user must choose even if one reading fits, as where no name marks any labels."""
     has_no_labels = any(choice.get("labels") is False for choice in _choices(error))
     return isinstance(error, Ambiguity) and (error.must_ask or has_no_labels)
 

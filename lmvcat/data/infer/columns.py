@@ -6,7 +6,14 @@ import numpy as np
 
 from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.formats.table import TEXT, Table
-from lmvcat.data.infer.names import as_ranges, items_of, matches, means_id, plain, select, words
+from lmvcat.data.infer.names import (
+    as_ranges,
+    matching,
+    means_id,
+    plain,
+    select,
+    words,
+)
 from lmvcat.data.infer.splits import part_called
 from lmvcat.data.read_as import Feature, features_called, find_features
 from lmvcat.data.reading import NUMBERS_NEEDED, Request, commas
@@ -16,7 +23,7 @@ _ENOUGH_ROWS = 8  # for distinct values to be no chance
 
 
 def find_id(table: Table, request: Request, free: list[int]) -> int | None:
-    """The column that names the rows: by option, by its name, or a first one that plainly does."""
+    """Find the column that names the rows: by option, by its name, or as a first column of ids."""
     option = request.options.id_column
     if option is False:
         return None
@@ -66,7 +73,7 @@ def has_fractions(table: Table, column: int) -> bool:
 def take_test_rows(
     table: Table, free: list[int], request: Request
 ) -> tuple[list[int], np.ndarray | None]:
-    """The free columns less one that says `train` or `test` for each row, and those test rows."""
+    """Find a column that says `train` or `test`. Return the other columns, and the test rows."""
     for column in free:
         cells = table.columns[column]
         if cells.dtype != TEXT or not part_called(cells[0]):
@@ -127,7 +134,7 @@ def feature_columns(table: Table, free: list[int], request: Request, where: str 
 
 
 def _margins(table: Table, free: list[int]) -> list[int]:
-    """The columns with no name and no value, as left of a table that starts inside its sheet."""
+    """Find the columns with no name and no value, as left of a table in the middle of a sheet."""
     nameless = (c for c in free if not table.names[c] and table.columns[c].dtype == TEXT)
     empty = [c for c in nameless if not table.columns[c][0] and (table.columns[c] == "").all()]
     return empty if table.has_header else [c for n, c in enumerate(empty) if n == c]
@@ -140,10 +147,8 @@ def apply_column_options(table: Table, request: Request, *, strict: bool) -> lis
     """
 
     def picked(option: str) -> list[int]:
-        selection = getattr(request.options, option)
-        if strict:
-            return select(selection, table.names, option)
-        return [c for item in items_of(selection, table.names) for c in matches(item, table.names)]
+        selection, names = getattr(request.options, option), table.names
+        return select(selection, names, option) if strict else matching(selection, names)
 
     table.decimal = table.decimal or request.options.decimal
     for column in picked("categorical"):
@@ -153,7 +158,7 @@ def apply_column_options(table: Table, request: Request, *, strict: bool) -> lis
 
 
 def wanted_columns(table: Table, features: list[Feature], request: Request) -> list[int] | None:
-    """Where a trained model's columns stand in this table, or None if none of them is here."""
+    """Find a trained model's columns in this table. Return None if it has none of them."""
     columns = find_features(features, table.feature_names()) if table.has_header else None
     for column, feature in zip(columns or (), features, strict=False):
         if feature.categories is not None:

@@ -142,6 +142,6 @@ def as_table(variables: roles.Variables, request: Request) -> Table | None:
     columns = list(roles.dense(matrix if options.samples_in == "columns" else matrix.T))
     if unused := [name for name in names if name != data[0]]:
         request.notes.append(f"Not used: {commas(unused, 100)}.")
-    request.fitting |= {"id_column", "categorical"}
+    request.applicable |= {"id_column", "categorical"}
     rows = np.arange(len(columns[0])) + 1
     return Table([""] * len(columns), columns, rows, "row", has_header=False)

@@ -15,7 +15,7 @@ from lmvcat.data.infer.members import File, from_files, is_label_file, named_fil
 from lmvcat.data.infer.names import items_of, plain, words
 from lmvcat.data.infer.orientation import take_mask
 from lmvcat.data.infer.sheets import describes_columns, with_sheets
-from lmvcat.data.infer.turning import with_samples_in_rows
+from lmvcat.data.infer.transposing import with_samples_in_rows
 from lmvcat.data.infer.variables import is_fold_file
 from lmvcat.data.reading import (
     NO_FEATURES,
@@ -54,17 +54,15 @@ def from_folder(files: list[File], request: Request) -> Parts:
     files, request = with_sheets(files, request)
     lists = [file for file in files if splits.is_index_list(file.stem)] if len(files) > 1 else []
     asked = [*named_files(options.views, files), *named_files(options.labels, files)]
-    views = [
-        *request.wanted,
-        *items_of(None if isinstance(options.views, dict) else options.views, []),
-    ]
+    stated = [] if isinstance(options.views, dict) else items_of(options.views, [])
+    views = [*request.wanted, *stated]
     asked += [f for f in files if f.kind == "sheet" or _without_part(f.stem) in views]
     files = [file for file in files if file not in lists or file in asked]
     if len(files) > 1:
         files = [file for file in files if file in asked or _may_hold_data(file, request)]
         if options.views is None:
             files = [f for f in files if f in asked or not describes_columns(f, files, request)]
-            files = _without_bystanders(files, asked, request)
+            files = _without_side_files(files, asked, request)
     if not files:
         raise InputError(NO_FEATURES)
     whole, marked = _by_part(files, request)
@@ -83,7 +81,7 @@ def from_folder(files: list[File], request: Request) -> Parts:
 
 
 def _without_ignored(files: list[File], request: Request) -> tuple[list[File], Request]:
-    """The other files, and the request with only those items of `ignore` that name no file."""
+    """Drop the files that the option ignore names, and drop their names from that option."""
     items = items_of(request.options.ignore, [file.name for file in files])
     if len(files) < 2 or not (ignored := named_files(items, files)):
         return files, request
@@ -99,8 +97,9 @@ def _without_part(stem: str) -> str:
 
 def _may_hold_data(file: File, request: Request) -> bool:
     content, said = file.content, set(words(file.stem))
-    is_text = isinstance(content, Table) and not content.categories
-    is_text = is_text and all(map(content.is_text, range(len(content.names))))  # type: ignore[union-attr]
+    is_text = False
+    if isinstance(content, Table) and not content.categories:
+        is_text = all(map(content.is_text, range(len(content.names))))
     is_names = any(word.endswith(("name", "names")) for word in said)
     if isinstance(content, dict) and is_fold_file(content):
         reason = "it holds folds"
@@ -118,7 +117,7 @@ def _may_hold_data(file: File, request: Request) -> bool:
     return False
 
 
-def _without_bystanders(files: list[File], asked: list[File], request: Request) -> list[File]:
+def _without_side_files(files: list[File], asked: list[File], request: Request) -> list[File]:
     """Leave out files such as `folds.txt` if their content agrees with their name, or else ask."""
     unnamed = [file for file in files if file not in asked and not is_label_file(file)]
     odd = [f for f in unnamed if f.kind == "loose" and _NO_VIEW.intersection(words(f.stem))]
@@ -147,11 +146,7 @@ def _could_be_view(file: File, row_counts_of_others: set[int], request: Request)
         if find_id(table, request.with_options(id_column=None), [0]) is not None:
             return True
     vector = _vector(file)
-    if (
-        roles.is_matrix(vector)
-        and max(vector.shape) == np.prod(vector.shape)
-        and roles.is_whole(vector)
-    ):
+    if roles.is_vector(vector) and roles.is_whole(vector):
         return False
     return not row_counts_of_others.isdisjoint(row_counts(file))
 
@@ -194,7 +189,8 @@ def _by_part(files: list[File], request: Request) -> tuple[list[File], dict[str,
 def _alike(whole: list[File], marked: dict[str, list[File]], request: Request) -> list[File]:
     """Give the parts of each view the same categories, or the same LIBSVM indices."""
     groups: dict[object, list[File]] = defaultdict(list)
-    for members in (whole := list(whole), *marked.values()):
+    whole = list(whole)
+    for members in (whole, *marked.values()):
         for index, file in enumerate(members):
             content = file.content.copy() if isinstance(file.content, Table) else file.content
             members[index] = replace(file, content=content)
@@ -218,9 +214,9 @@ def _share_categories(tables: list[Table], request: Request) -> None:
     for table in tables:
         for column in table.categories:
             shared = list(values[table.names[column] or column])
-            table.categories[column] = (
-                shared if table.is_arff else sorted(shared, key=natural_order)
-            )
+            if not table.is_arff:
+                shared.sort(key=natural_order)
+            table.categories[column] = shared
 
 
 def _from_parts(whole: list[File], marked: dict[str, list[File]], request: Request) -> Parts:
@@ -271,7 +267,8 @@ def _belonging(files: list[File], asked: list[File], request: Request) -> list[F
     kept = list(core)
     for file in (file for file in files if file not in core):
         reason = f"{core[0].name} has views and labels." if is_complete else None
-        if reason := reason or _misfit(file, core, known, request):
+        reason = reason or _misfit(file, core, known, request)
+        if reason:
             request.warnings.append(f"{file.name} is left out. {reason}")
         else:
             kept.append(file)
@@ -323,29 +320,21 @@ def _with_masks(masks: dict[str, File], parts: Parts, request: Request) -> Parts
             )
         with about(file.name):
             spare = {file.name: _mask_matrix(file, parts)}
-        mask = take_mask(
-            spare,
-            option,
-            target.shape,
-            request.options.samples_in,
-            request.with_options(**{option: file.name}),
-        )
+        stated = request.with_options(**{option: file.name})
+        mask = take_mask(spare, option, target.shape, request.options.samples_in, stated)
         if is_for_views:
             parts = replace(parts, view_mask=target & mask)
         elif parts.labels:
-            parts = replace(
-                parts, labels=replace(parts.labels, values=np.where(mask, target, np.nan))
-            )
+            labels = replace(parts.labels, values=np.where(mask, target, np.nan))
+            parts = replace(parts, labels=labels)
         order = f" Its columns are the views {parts.view_names}." if is_for_views else ""
         request.notes.append(f"{file.name} is the {option}, in which 1 is present.{order}")
-        request.fitting.add(option)
+        request.applicable.add(option)
     return parts
 
 
 def _mask_matrix(file: File, parts: Parts) -> Any:
-    content = file.content
-    if isinstance(content, InputError):
-        raise InputError(str(content))
+    content = file.read()
     if parts.row_ids and parts.row_ids != [str(row) for row in range(len(parts))]:
         raise InputError(
             "A mask goes by position, but the other files are joined on ids. Leave it out with "

@@ -10,7 +10,7 @@ from lmvcat.data.formats.numbers import MISSING
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.names import id_key, means_subject, plain
-from lmvcat.data.infer.roles import Variables, contents, dense, is_matrix, is_text
+from lmvcat.data.infer.roles import Variables, contents, dense, is_text, is_vector
 from lmvcat.data.reading import Request, commas, shortened
 from lmvcat.errors import InputError
 
@@ -65,7 +65,7 @@ def take_variable(spare: Variables, request: Request) -> list[str] | None:
 
 
 def as_column(name: str, value: Any) -> Table:
-    if not is_text(value) and not (is_matrix(value) and max(value.shape) == np.prod(value.shape)):
+    if not is_text(value) and not is_vector(value):
         raise InputError(f"'{name}' cannot be the groups: they are one name or number a row.")
     cells = np.array(value) if is_text(value) else np.ravel(dense(value))
     return Table([name], [cells], np.arange(len(cells)) + 1, "row")

@@ -5,10 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from lmvcat.data.infer import columns as roles
 from lmvcat.data.infer import groups, label_columns
+from lmvcat.data.infer.columns import (
+    apply_column_options,
+    could_be_id,
+    feature_columns,
+    is_further_id,
+    named_features,
+    take_test_rows,
+    wanted_columns,
+)
 from lmvcat.data.infer.labels import decoded, merge_labels, spread_labels
-from lmvcat.data.infer.names import id_key, items_of, matches, mentions_labels
+from lmvcat.data.infer.names import (
+    id_key,
+    matching,
+    mentions_labels,
+)
 from lmvcat.data.infer.roles import dense, is_binary
 from lmvcat.data.infer.row_matching import Member, labels_first, match_rows
 from lmvcat.data.memory import require_memory
@@ -31,12 +43,13 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
         raise _several_sets(sets)
     for member in members:
         if member.parts is None:
-            member.free = roles.apply_column_options(member.table, request, strict=False)
+            member.free = apply_column_options(member.table, request, strict=False)
             _set_groups_aside(member, request)
     try:
         row_ids = match_rows(members, request)
     except InputError:
-        if len(sets := sets + [m for m in members if m.table.is_arff]) == len(members) > 1:
+        sets += [member for member in members if member.table.is_arff]
+        if len(sets) == len(members) > 1:
             raise _several_sets(sets) from None
         raise
     n_rows = max(member.rows.max() for member in members) + 1
@@ -53,16 +66,16 @@ def join(members: list[Member], request: Request, *, needs_labels: bool) -> Part
     if not parts.views and labels is None:
         raise InputError(NO_FEATURES)
     parts.view_mask = np.hstack(present)
-    if parts.views and not parts.view_mask.any(axis=1).all():
+    # Where no labels are needed, a file that is joined later may yet bring a view.
+    if needs_labels and parts.views and not parts.view_mask.any(axis=1).all():
         row = parts.view_mask.any(axis=1).argmin()
         member = next(member for member in labels_first(members) if row in member.rows)
         line = member.table.lines[member.rows == row][0]
         which = f"'{shortened(row_ids[row])}'" if row_ids else "The sample"
-        if needs_labels:  # or else another file may yet bring one
-            raise InputError(
-                f"{which} ({member.name}, {member.table.unit} {line}) has no view in any file. "
-                "Give it one, check how its id is spelled, or remove it."
-            )
+        raise InputError(
+            f"{which} ({member.name}, {member.table.unit} {line}) has no view in any file. "
+            "Give it one, check how its id is spelled, or remove it."
+        )
     return parts
 
 
@@ -70,7 +83,7 @@ def _set_groups_aside(member: Member, request: Request) -> None:
     """Find the column of groups early, so that it is not taken for the rows' ids."""
     table = member.table.without_blank_rows()
     member.group_column = column = groups.named(request.options.groups, table.names)
-    if column in member.free and not roles.could_be_id(table, column):
+    if column in member.free and not could_be_id(table, column):
         member.free.remove(column)
 
 
@@ -119,13 +132,13 @@ def _table_view(member: Member, labels: CodedLabels | None, request: Request) ->
             free = [column for column in free if column not in again]
     if not free:
         return Parts([])
-    columns = roles.wanted_columns(table, request.wanted.get(name, []), request)
+    columns = wanted_columns(table, request.wanted.get(name, []), request)
     if columns and (others := [table.title(c) for c in free if c not in columns]):
         request.notes.append(f"{member.name}: not used: {commas(others)}.")
-    columns = columns or roles.feature_columns(table, free, request, f"{name}: ")
+    columns = columns or feature_columns(table, free, request, f"{name}: ")
     table.settle_decimal(columns)
     view = table.view(columns, allow_gaps=request.options.missing_features is not None)
-    return Parts([view], [name], features=roles.named_features(table, {name: columns}))
+    return Parts([view], [name], features=named_features(table, {name: columns}))
 
 
 def _add_views(
@@ -138,11 +151,8 @@ def _add_views(
         known_as = added.view_names[index] if added.view_names else str(index + 1)
         name = str(member.view_name)
         if len(added.views) > 1:
-            name = (
-                known_as
-                if added.view_names and known_as not in parts.view_names
-                else f"{name}_{known_as}"
-            )
+            is_free = added.view_names and known_as not in parts.view_names
+            name = known_as if is_free else f"{name}_{known_as}"
         is_filled = ~np.isnan(view).all(axis=1) if isinstance(view, np.ndarray) else True
         present[member.rows, index] = added.present()[:, index] & is_filled
         parts.views.append(_spread(view, member.rows, n_rows))
@@ -166,12 +176,9 @@ def _spread(values: Any, rows: np.ndarray, n_rows: int) -> Any:
 def _test_rows(members: list[Member], n_rows: int, request: Request) -> np.ndarray | None:
     found = np.full(n_rows, -1)
     for member in members:
-        member.free, is_test = roles.take_test_rows(member.table, member.free, request)
-        if (
-            member.parts
-            and (is_test := member.parts.test_rows) is not None
-            and is_test.dtype != bool
-        ):
+        member.free, is_test = take_test_rows(member.table, member.free, request)
+        is_test = member.parts.test_rows if member.parts else is_test
+        if is_test is not None and is_test.dtype != bool:
             is_test = np.isin(np.arange(len(member.rows)), is_test)
         if is_test is not None:
             if (found[member.rows] == ~is_test).any():
@@ -190,9 +197,8 @@ def _labels(
     holders: list[tuple[Member, CodedLabels]] = []
     for member in labels_first(members):
         with about(member.name):
-            found = (
-                member.parts.labels if member.parts else _table_labels(member, has_file, request)
-            )
+            parts = member.parts
+            found = parts.labels if parts else _table_labels(member, has_file, request)
         if found is not None:
             holders.append((member, spread_labels(found, member.rows, n_rows, member.name)))
     if request.options.labels is False:
@@ -239,7 +245,7 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
     elif option is None or option is False:
         columns = label_columns.find_labels(table, member.free)
     else:
-        columns = [c for item in items_of(option, table.names) for c in matches(item, table.names)]
+        columns = matching(option, table.names)
     member.free = [column for column in member.free if column not in columns]
     if option is not False:
         groups.warn_of_subjects(table, {member.id_column, *columns}, request)
@@ -253,7 +259,7 @@ def _table_labels(member: Member, has_file: bool, request: Request) -> CodedLabe
 
 def _columns_of_label_file(member: Member, request: Request) -> list[int]:
     table = member.table
-    free = [column for column in member.free if not roles.is_further_id(table, column)]
+    free = [column for column in member.free if not is_further_id(table, column)]
     text = [column for column in free if table.is_text(column)]
     named = [column for column in free if mentions_labels(table.names[column])]
     has_classes = len(named) == 1 and not table.is_binary(named[0])

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from itertools import groupby
 
 import numpy as np
 
@@ -10,7 +9,14 @@ from lmvcat.data.formats.numbers import is_number
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer.columns import has_fractions
 from lmvcat.data.infer.labels import text_labels
-from lmvcat.data.infer.names import as_selection, means_labels, mentions_labels, plain, words
+from lmvcat.data.infer.names import (
+    as_selection,
+    consecutive,
+    means_labels,
+    mentions_labels,
+    plain,
+    words,
+)
 from lmvcat.data.reading import Ambiguity, Choice, CodedLabels, Request, commas
 from lmvcat.errors import InputError
 
@@ -126,7 +132,7 @@ def refuse_unnamed_labels(table: Table, free: list[int], request: Request) -> No
     """Ask which columns are the labels, if none is named so and some look like labels."""
     texts = [column for column in free if table.is_text(column)]
     binary = [column for column in free if column not in texts and table.is_binary(column)]
-    runs = [[c for _, c in run] for _, run in groupby(enumerate(binary), lambda p: p[1] - p[0])]
+    runs = consecutive(binary)
     classes = [c for c in texts if 1 < len(set(table.texts(c))) <= len(table) / 2]
     others = [column for column in texts if column not in classes]
     candidates = sorted([*([c] for c in classes), *runs], key=len, reverse=True)

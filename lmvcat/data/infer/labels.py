@@ -32,7 +32,7 @@ def decoded(labels: CodedLabels, request: Request) -> Labels:
     cells = labels.values.tolist()
     if any(isinstance(cell, list) for cell in cells):
         return from_lists(cells, request)
-    request.fitting.add("tag_separator")
+    request.applicable.add("tag_separator")
     return _from_text(labels, request)
 
 
@@ -182,12 +182,8 @@ def from_lists(rows: Sequence[Sequence[str] | None], request: Request) -> Labels
     names = sorted({tag for row in rows for tag in row or ()}, key=lambda t: (natural_order(t), t))
     if not names:
         return Labels(np.full((len(rows), 1), np.nan, np.float32))
-    one_each = all(len(row or ()) <= 1 for row in rows)
-    if (
-        one_each
-        and len(names) > max(_MANY_CLASSES, len(rows) / 2)
-        and not request.options.label_coding
-    ):
+    may_be_ids = len(names) > max(_MANY_CLASSES, len(rows) / 2) and not request.options.label_coding
+    if may_be_ids and all(len(row or ()) <= 1 for row in rows):
         raise InputError(
             f"The labels take {len(names):,} values in {len(rows):,} rows ({commas(names, 3)}). "
             "Name other labels with the option labels=NAME, or add label_coding=classes."
@@ -210,7 +206,7 @@ def as_cells(cells: list) -> np.ndarray:
 
 def text_labels(texts: list[str], request: Request) -> np.ndarray:
     """Make a cell of each row's text, with None for an unknown label."""
-    request.fitting.add("unknown_labels")
+    request.applicable.add("unknown_labels")
     stated = request.options.unknown_labels
     if stated is not None:
         unknown = {"", "?", *([stated] if isinstance(stated, str) else stated)}
@@ -221,7 +217,7 @@ def text_labels(texts: list[str], request: Request) -> np.ndarray:
 
 
 def _ask_if_a_class(marks: list[str], classes: set[str]) -> None:
-    """`null` is also a genotype, and NA beside EU is also North America."""
+    """Ask about a mark that may be a class: `null` is a genotype, and NA beside EU a region."""
     are_codes = all(re.fullmatch("[A-Z]{2}", name) for name in classes)
     for mark in marks if classes else ():
         if mark in ("null", "Null", "Na", "Nan") or (mark == "NA" and are_codes):

@@ -7,13 +7,13 @@ from lmvcat.data.infer.columns import could_be_id, has_fractions
 from lmvcat.data.infer.members import File, is_label_file, named_files
 from lmvcat.data.infer.names import items_of
 from lmvcat.data.infer.sheets import likely_labels
-from lmvcat.data.infer.turning import sample_listings, tables_of
+from lmvcat.data.infer.transposing import sample_listings, tables_of
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.reading import Choice, Request, commas
 
 
 def stated_layout(options: ReaderOptions, files: list[File]) -> Choice:
-    """The options that say where things stand in these files, and so may hold for new data."""
+    """Return the options that say where things stand in these files, for reading new data."""
     headers = [file.content.names for file in files if isinstance(file.content, Table)]
     names = [*(file.name for file in files), *(name for header in headers for name in header)]
     views = options.views
@@ -39,7 +39,7 @@ def as_trained(files: list[File], request: Request) -> Request:
     unset = {key: value for key, value in layout.items() if getattr(request.options, key) is None}
     if unset:
         request.notes.append(f"As for the training data, these options hold: {commas(unset)}.")
-        request.fitting |= unset.keys()
+        request.applicable |= unset.keys()
     return request.with_options(**unset)
 
 
@@ -56,7 +56,7 @@ def _has_samples_in_rows(file: File, request: Request) -> bool:
 
 
 def other_layouts(files: list[File], options: ReaderOptions) -> Iterator[Choice]:
-    """Options to try on a folder that was refused."""
+    """Yield options to try on a folder that was refused."""
     tables = tables_of(files)
     label_files = [file for file in tables if is_label_file(file)]
     if options.samples_in is None and sample_listings(tables):

@@ -14,7 +14,7 @@ from lmvcat.data.infer.names import items_of, matches, means_labels, mentions_la
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.infer.row_matching import Member
 from lmvcat.data.infer.splits import part_of_variable
-from lmvcat.data.infer.variables import Setting, cut_into_views, from_variables
+from lmvcat.data.infer.variables import FolderContext, cut_into_views, from_variables
 from lmvcat.data.reading import Ambiguity, Parts, Request, about, commas
 from lmvcat.errors import InputError
 
@@ -33,6 +33,12 @@ class File:
     full_stem: str = ""
     """With the name of its part, if `stem` lost that."""
 
+    def read(self) -> Content:
+        """Return its content, or raise the error that opening it gave."""
+        if isinstance(self.content, InputError):
+            raise InputError(str(self.content))
+        return self.content
+
     def inner_names(self) -> list[str]:
         """Return the names of its columns or variables."""
         if isinstance(self.content, Table):
@@ -41,19 +47,15 @@ class File:
 
 
 def named_files(selection: object, files: list[File]) -> list[File]:
-    """The files that an option names, by name, stem or pattern. Its other items name columns."""
+    """Find the files that an option names, by name, stem or pattern. Other items name columns."""
     names = [file.name for file in files]
     if isinstance(selection, dict):
         selection = list(selection.values())
     found: list[File] = []
     for item in items_of(selection, names) if isinstance(selection, str | list) else ():
         text = item.lower() if isinstance(item, str) else ""  # a number is a column
-        exact = [
-            f for f in files if text in map(str.lower, (f.name, f.stem, f.full_stem or f.stem))
-        ]
-        found += (exact if text else []) or [
-            files[i] for i in (matches(item, names) if "*" in str(item) else ())
-        ]
+        exact = [f for f in files if text and text in map(str.lower, (f.name, f.stem, f.full_stem))]
+        found += exact if exact or "*" not in text else [files[i] for i in matches(item, names)]
     return found
 
 
@@ -85,27 +87,25 @@ def from_files(files: list[File], request: Request, *, needs_labels: bool = True
         with about(first.name):
             return _alone(first, request, needs_labels)
     roles_of = _roles(files, request)
-    setting = _setting([file for file, _ in roles_of])
+    context = _folder_context([file for file, _ in roles_of])
     members = []
     for file, view_name in roles_of:
         with about(file.name):
-            members.append(_member(file, view_name, setting, request))
+            members.append(_member(file, view_name, context, request))
     _warn_of_unused_columns([file for file, _ in roles_of], request)
     return join(members, request, needs_labels=needs_labels)
 
 
 def _alone(file: File, request: Request, needs_labels: bool) -> Parts:
-    content = file.content
-    if isinstance(content, InputError):
-        raise InputError(str(content))
+    content = file.read()
     if isinstance(content, Table):
         return from_table(content.copy(), request, needs_labels=needs_labels)
     if isinstance(content, dict):
         if (table := as_table(content, request)) is not None:
             return from_table(table, request, needs_labels=needs_labels)
         if list(content) != [""]:
-            return from_variables(content, request, Setting(needs_labels))
-        parts = from_variables({"X": content[""]}, request, Setting(needs_labels))
+            return from_variables(content, request, FolderContext(needs_labels))
+        parts = from_variables({"X": content[""]}, request, FolderContext(needs_labels))
         return replace(parts, view_names=[file.stem]) if parts.view_names == ["X"] else parts
     assert isinstance(content, Parts)
     parts = replace(content)
@@ -163,10 +163,8 @@ def _named_views(files: list[File], request: Request) -> dict[str, File]:
     return views
 
 
-def _member(file: File, view_name: str | None, setting: Setting, request: Request) -> Member:
-    content, options = file.content, request.options
-    if isinstance(content, InputError):
-        raise InputError(str(content))
+def _member(file: File, view_name: str | None, context: FolderContext, request: Request) -> Member:
+    content, options = file.read(), request.options
     if isinstance(content, Table):
         return Member(file.name, content.copy(), view_name, is_sheet=file.kind == "sheet")
     if isinstance(content, dict):
@@ -179,7 +177,7 @@ def _member(file: File, view_name: str | None, setting: Setting, request: Reques
         if options.groups and groups.named(options.groups, [*content]) is None:
             for_file["groups"] = None
         scratch = replace(request.with_options(views=None, **for_file), notes=[])
-        parts = from_variables(content, scratch, replace(setting, has_views=bool(view_name)))
+        parts = from_variables(content, scratch, replace(context, has_views=bool(view_name)))
         told = [note for note in scratch.notes if only is None or " read from " not in note]
         request.notes += [f"{file.name}: {note}" for note in told]
         return Member.of(file.name, parts, view_name)
@@ -191,7 +189,7 @@ _NAMING_VARIABLES = ("labels", "ignore", "view_mask", "label_mask")
 
 
 def _among(option: Any, variables: roles.Variables) -> Any:
-    """What an option says of this file's variables. The rest is meant for other files."""
+    """Keep the items of an option that name this file's variables, and not another file's."""
     if not isinstance(option, str | list):
         return False if option is False else None
     items = [i for i in items_of(option, [*variables]) if not str(i)[:1].isdigit()]
@@ -228,17 +226,17 @@ def row_counts(file: File) -> set[int]:
     return {length for matrix in _matrices(file) for length in matrix.shape}
 
 
-def _setting(files: list[File]) -> Setting:
-    """Infer how the matrices lie from the one number of rows that all files allow."""
+def _folder_context(files: list[File]) -> FolderContext:
+    """Infer the matrices' orientation from the one number of rows that all files allow."""
     lengths = [found for file in files if (found := row_counts(file))]
     common = set.intersection(*lengths) - {1} if lengths else set()
     if len(common) != 1:
-        return Setting(needs_labels=False)
+        return FolderContext(needs_labels=False)
     n_rows = common.pop()
     shapes = [m.shape for file in files if not is_label_file(file) for m in _matrices(file)]
-    lies = Counter(s[0] == n_rows for s in shapes if n_rows in s and len(set(s) - {1}) == 2)
-    lie = ("rows" if lies[True] else "columns") if len(lies) == 1 else None
-    return Setting(needs_labels=False, n_rows=n_rows, lie=lie)
+    in_rows = Counter(s[0] == n_rows for s in shapes if n_rows in s and len(set(s) - {1}) == 2)
+    samples_in = ("rows" if in_rows[True] else "columns") if len(in_rows) == 1 else None
+    return FolderContext(needs_labels=False, n_rows=n_rows, samples_in=samples_in)
 
 
 def _warn_of_headers(files: list[File], request: Request) -> None:

@@ -29,7 +29,7 @@ _RANGE = re.compile(r"([0-9]{1,9})(?:\s*(?:-|:|\.\.)\s*([0-9]{1,9})?)?")
 
 
 def words(name: str) -> list[str]:
-    """`trainLabels_2` is train, labels, 2."""
+    """Split a name into words, so that `trainLabels_2` gives train, labels and 2."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())
 
@@ -116,8 +116,13 @@ def items_of(selection: Selection | None, names: Sequence[str]) -> list[str | in
     return selection if isinstance(selection, list) else [selection]
 
 
+def matching(selection: Selection | None, names: Sequence[str]) -> list[int]:
+    """Return the positions that `selection` picks. Unlike `select`, it allows items to miss."""
+    return [position for item in items_of(selection, names) for position in matches(item, names)]
+
+
 def matches(item: str | int, names: Sequence[str]) -> list[int]:
-    """A number is a position. Text is a name, else a range, a pattern or a prefix."""
+    """Return the positions that one item picks: as a name, a number, range, pattern or prefix."""
     if item in names:
         return [index for index, name in enumerate(names) if name == item]
     text = str(item).strip().casefold()
@@ -149,16 +154,19 @@ def by_prefix(names: Sequence[str], columns: Sequence[int]) -> dict[str, list[in
     return dict(numbered if is_finer else worded)
 
 
+def consecutive(numbers: Sequence[int]) -> list[list[int]]:
+    """Split numbers into runs that count up by one."""
+    return [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+
+
 def as_ranges(columns: Sequence[int]) -> str:
-    """Positions as an option would give them, such as 1-3,7."""
-    runs = [
-        [c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])
-    ]
+    """Write positions as an option would give them, such as 1-3,7."""
+    runs = consecutive([column + 1 for column in columns])
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def as_selection(columns: Sequence[int], names: Sequence[str]) -> str:
-    """What selects just these columns, also where some names are numbers."""
+    """Write an option's value that selects just these columns, also where names are numbers."""
     name = names[columns[0]]
     if len(columns) == 1 and name.isidentifier() and names.count(name) == 1:
         return name

@@ -5,8 +5,15 @@ from contextlib import suppress
 import numpy as np
 
 from lmvcat.data.formats.table import Table
-from lmvcat.data.infer import columns as roles
 from lmvcat.data.infer import groups, label_columns
+from lmvcat.data.infer.columns import (
+    apply_column_options,
+    feature_columns,
+    find_id,
+    named_features,
+    take_test_rows,
+    wanted_columns,
+)
 from lmvcat.data.infer.names import (
     as_ranges,
     as_selection,
@@ -21,7 +28,7 @@ from lmvcat.errors import InputError
 
 def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> Parts:
     table, options = table.without_blank_rows(), request.options
-    free = roles.apply_column_options(table, request, strict=True)
+    free = apply_column_options(table, request, strict=True)
     group_column = groups.column_of(table, request)
     free = _without(free, {group_column})
     views = _stated_views(table, request)
@@ -34,17 +41,17 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
     if views:
         views = _checked_views(table, views, set(free), set(labels))
         free = _without(free, {column for columns in views.values() for column in columns})
-    free, test_rows = roles.take_test_rows(table, free, request)
+    free, test_rows = take_test_rows(table, free, request)
     if not views:
         refuse_long_table(table, free, labels)
-    id_column = roles.find_id(table, request, free)
+    id_column = find_id(table, request, free)
     free = _without(free, {id_column})
     if not labels and options.labels is None and needs_labels:
         label_columns.refuse_unnamed_labels(table, free, request)
     if views and free:
         request.notes.append(f"Columns in no view: {commas([as_ranges(free)])}.")
     if not views:
-        features = roles.feature_columns(table, free, request)
+        features = feature_columns(table, free, request)
         views = {"features": features} if table.is_arff else _views_by_prefix(table, features)
     for name, columns in views.items():
         request.notes.append(f"View '{name}' is columns {commas([as_ranges(columns)])}.")
@@ -71,7 +78,7 @@ def from_table(table: Table, request: Request, *, needs_labels: bool = True) -> 
         request.notes.append(f"The groups are {table.title(group_column)}.")
         parts.groups = groups.read_column(table, group_column)
     parts.row_ids = None if id_column is None else table.texts(id_column)
-    parts.features = roles.named_features(table, views)
+    parts.features = named_features(table, views)
     return parts
 
 
@@ -109,8 +116,7 @@ def _stated_views(table: Table, request: Request) -> dict[str, list[int]]:
     if len(set(names)) < len(names):  # they came from several files
         return {}
     found = {
-        name: roles.wanted_columns(table, wanted, request)
-        for name, wanted in request.wanted.items()
+        name: wanted_columns(table, wanted, request) for name, wanted in request.wanted.items()
     }
     return {name: columns for name, columns in found.items() if columns}
 
@@ -142,13 +148,12 @@ def _views_by_prefix(table: Table, features: list[int]) -> dict[str, list[int]]:
         kept = {n or "view": as_selection(c, table.names) for n, c in found.items() if len(c) > 1}
         rest = {"other columns" if "other" in kept else "other": as_selection(strays, table.names)}
         readings = [kept | rest, {"all": as_selection(features, table.names)}]
+        if len(strays) >= len(kept):
+            readings.reverse()
         raise Ambiguity(
             f"Some {table.across}s form groups ({commas(kept, 4)}) and some do not "
             f"({commas((table.names[column] for column in strays), 4)}).",
-            [
-                {"views": views}
-                for views in (readings if len(strays) < len(kept) else readings[::-1])
-            ],
+            [{"views": views} for views in readings],
         )
     return found
 

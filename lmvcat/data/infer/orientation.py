@@ -24,38 +24,39 @@ _EITHER_WAY = ({"samples_in": "rows"}, {"samples_in": "columns"})
 def orient(
     views: dict[str, Any],
     labels: dict[str, Any],
-    lie: str | None,
+    samples_in: str | None,
     request: Request,
     expected_rows: int | None = None,
 ) -> tuple[int, list[Any], list[Any]]:
-    """Return the number of samples, the views and the labels (one matrix or none), all turned.
+    """Return the number of samples, the views and the labels (one matrix or none), all transposed.
 
-    `lie` says whether samples are the views' rows or columns, where that is known.
+    `samples_in` says whether samples are the views' rows or columns, where that is known.
     """
     everything = views | labels
     allowed = set.intersection(*(set(_shape(matrix)) for matrix in everything.values()))
     if expected_rows in allowed:
         allowed = {expected_rows}
-    elif lie is not None:
+    elif samples_in is not None:
         flat = [view for view in (views or labels).values() if view.ndim == 2]
-        allowed &= {view.shape[lie == "columns"] for view in flat} or allowed
+        allowed &= {view.shape[samples_in == "columns"] for view in flat} or allowed
     if not allowed:
         sizes = commas(f"{name} is {size(matrix)}" for name, matrix in everything.items())
+        stated = f" with samples in {samples_in}" if samples_in else ""
         raise InputError(
-            f"The rows do not line up{f' with samples in {lie}' if lie else ''}: {sizes}. Give "
-            "every matrix one row for each sample, with NaN for an absent view, or choose others "
-            "with the options views and labels."
+            f"The rows do not line up{stated}: {sizes}. Give every matrix one row for each sample, "
+            "with NaN for an absent view, or choose others with the options views and labels."
         )
     n_rows = _choose(allowed, views, bool(labels), request)
-    turned = {_shape(view)[0] != n_rows for view in views.values() if len(set(_shape(view))) > 1}
-    if lie is None and len(turned) == 1:
-        views_lie: str | None = "columns" if turned.pop() else "rows"
-    else:
-        views_lie = lie
+    transposed = {
+        _shape(view)[0] != n_rows for view in views.values() if len(set(_shape(view))) > 1
+    }
+    views_in = samples_in
+    if samples_in is None and len(transposed) == 1:
+        views_in = "columns" if transposed.pop() else "rows"
     return (
         n_rows,
-        [as_rows(view, name, n_rows, views_lie, request) for name, view in views.items()],
-        [as_rows(matrix, name, n_rows, lie, request) for name, matrix in labels.items()],
+        [as_rows(view, name, n_rows, views_in, request) for name, view in views.items()],
+        [as_rows(matrix, name, n_rows, samples_in, request) for name, matrix in labels.items()],
     )
 
 
@@ -80,51 +81,51 @@ def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request:
     return more
 
 
-def as_rows(matrix: Any, name: str, n_rows: int, lie: str | None, request: Request) -> Any:
+def as_rows(matrix: Any, name: str, n_rows: int, samples_in: str | None, request: Request) -> Any:
     if matrix.ndim == 1:
         return matrix[:, None]
     if matrix.shape[0] != matrix.shape[1]:
-        is_turned = matrix.shape[0] != n_rows
-    elif lie is None and not are_equal(matrix, matrix.T):
+        is_transposed = matrix.shape[0] != n_rows
+    elif samples_in is None and not are_equal(matrix, matrix.T):
         raise Ambiguity(
             f"{name} is {size(matrix)}, so it can be read either way round.", _EITHER_WAY
         )
     else:
-        is_turned = lie == "columns"
-    if is_turned and min(matrix.shape) > 1:
+        is_transposed = samples_in == "columns"
+    if is_transposed and min(matrix.shape) > 1:
         request.notes.append(f"{name} has a column for each sample, and was transposed.")
-    return matrix.T if is_turned else matrix
+    return matrix.T if is_transposed else matrix
 
 
 def take_mask(
-    spare: Variables, option: str, shape: tuple[int, ...], lie: str | None, request: Request
+    unread: Variables, option: str, shape: tuple[int, ...], samples_in: str | None, request: Request
 ) -> np.ndarray:
-    """Remove from `spare` the mask that `option` or its own name marks. All true without one."""
+    """Remove from `unread` the mask that `option` or its own name marks. All true without one."""
     fitting = [
         name
-        for name, value in spare.items()
+        for name, value in unread.items()
         if is_matrix(value) and sorted(value.shape) == sorted(shape) and is_binary(value)
     ]
-    self_named = (name for name in spare if plain(short_name(name)) == plain(option))
+    self_named = (name for name in unread if plain(short_name(name)) == plain(option))
     name = getattr(request.options, option) or next(self_named, None)
     if name is None:
         for other in fitting:
             if other != request.options.label_mask and _may_be(option, other, shape):
                 raise Ambiguity(
-                    f"'{other}' ({size(spare[other])}) may be a mask, in which 1 means present.",
+                    f"'{other}' ({size(unread[other])}) may be a mask, in which 1 means present.",
                     [{option: other}, {"ignore": [other]}],
                 )
         return np.ones(shape, bool)
-    if name not in fitting or not np.isin(dense(spare[name]), (0, 1)).all():
+    if name not in fitting or not np.isin(dense(unread[name]), (0, 1)).all():
         raise InputError(
             f"{option} must name a variable of {shape[0]} x {shape[1]} zeros and ones, and "
             f"'{name}' is not one. Fix it, or leave it out with the option ignore={name}."
         )
-    return dense(as_rows(spare.pop(name), name, shape[0], lie, request)).astype(bool)
+    return dense(as_rows(unread.pop(name), name, shape[0], samples_in, request)).astype(bool)
 
 
 def _may_be(option: str, name: str, shape: tuple[int, ...]) -> bool:
-    """Whether a spare matrix may be this mask. One shaped like the labels is often their copy."""
+    """Whether a unread matrix may be this mask. One shaped like the labels is often their copy."""
     if option == "label_mask":
         return bool(re.search("mask|miss|known|observed", name.lower()))
     return shape[1] > 1 and not mentions_labels(name)

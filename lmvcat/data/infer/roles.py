@@ -28,6 +28,10 @@ def is_matrix(value: Any) -> bool:
     return getattr(value, "ndim", 0) in (1, 2) and value.dtype.kind in "biuf"
 
 
+def is_vector(value: Any) -> bool:
+    return is_matrix(value) and max(value.shape) == np.prod(value.shape)
+
+
 def is_cell(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(map(is_matrix, value))
 
@@ -46,7 +50,7 @@ def dense(value: Any) -> np.ndarray:
 
 
 def short_name(name: str) -> str:
-    """A struct's field without the struct."""
+    """Strip the struct's name from that of a field."""
     return name.rpartition(".")[2]
 
 
@@ -126,7 +130,7 @@ def names_variables(options: ReaderOptions) -> bool:
 
 
 def find_views(variables: Variables, labels: str | None, options: ReaderOptions) -> list[str]:
-    """One cell's name, or the names of one matrix for each view."""
+    """Return the name of one cell of views, or the names of one matrix for each view."""
     names = list(variables)
     if items := _view_items(options, names):
         chosen = [names[index] for index in select(items, names, "views")]
@@ -149,20 +153,16 @@ def find_views(variables: Variables, labels: str | None, options: ReaderOptions)
         cells = [name for name in cells if name != "features"]
     named = [name for name in cells if means_views(short_name(name))]
     if named:
-        readings = [
-            [name] for name in _distinct([n for n in named if n in fitting] or named, variables)
-        ]
+        named = [name for name in named if name in fitting] or named
+        readings = [[name] for name in _distinct(named, variables)]
     else:
         readings = [[name] for name in cells if name in fitting]
         matrices = [name for name in usable if name not in cells]
         readings += _matrix_readings(variables, matrices, fitting, beside_cell=bool(readings))
         readings = readings or [[name] for name in cells]
         if readings and readings[-1][0] not in cells:
-            aside = [
-                n
-                for n in names
-                if n not in (*usable, labels) and _fits_as_view(variables[n], lengths)
-            ]
+            others = (name for name in names if name not in (*usable, labels))
+            aside = [name for name in others if _fits_as_view(variables[name], lengths)]
             readings += [readings[-1] + aside] if aside else []
     if not readings:
         raise InputError(f"Found no views. {contents(variables)} Name them with the option views.")
@@ -190,13 +190,8 @@ def _matrix_readings(
     if numbered or any(name in fitting for name in named):
         named = [name for name in named if name in fitting]
     # A lone column with an unknown name is more likely an index or a weight than a view.
-    others = [
-        name
-        for name in matrices
-        if name not in numbered + named
-        and variables[name].ndim == 2
-        and min(variables[name].shape) > 1
-    ]
+    others = [name for name in matrices if name not in numbered + named]
+    others = [n for n in others if variables[n].ndim == 2 and min(variables[n].shape) > 1]
     options = [[name] for name in _distinct(named, variables)] + ([numbered] if numbered else [])
     if beside_cell:
         return options

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lmvcat.data.formats.table import TEXT, Table
-from lmvcat.data.infer import columns as roles
+from lmvcat.data.infer.columns import could_be_id, counts_rows, find_id, is_index
 from lmvcat.data.infer.names import id_key, loose_key, plain
 from lmvcat.data.reading import Parts, Request, RowMismatch, about, commas, shortened
 from lmvcat.errors import InputError
@@ -76,7 +76,7 @@ def _find_ids(members: list[Member], request: Request) -> None:
     tables = [member.table.without_blank_rows() for member in tabular]
     for member, table in zip(tabular, tables, strict=True):
         with about(member.name):
-            member.id_column = roles.find_id(table, request, member.free)
+            member.id_column = find_id(table, request, member.free)
     can_share = len(tabular) > 1 or len(tabular) == len(members) > 0
     if request.options.id_column is None and can_share and _share_first_column(tabular, tables):
         for member in tabular:
@@ -88,12 +88,12 @@ def _share_first_column(members: list[Member], tables: list[Table]) -> bool:
     if any(len(table.names) < 2 for table in tables):
         return False
     if not any(table.has_header for table in tables):
-        return all(len(table) > 4 and roles.could_be_id(table, 0) for table in tables)
+        return all(len(table) > 4 and could_be_id(table, 0) for table in tables)
     if len({plain(table.names[0]) for table in tables}) > 1:
         return False
     # Views may share names such as f1, but not with the labels.
     agree = any if any(member.view_name is None for member in members) else all
-    return agree(len(table) > 2 and roles.could_be_id(table, 0) for table in tables)
+    return agree(len(table) > 2 and could_be_id(table, 0) for table in tables)
 
 
 def _join_on_ids(members: list[Member], request: Request) -> list[str]:
@@ -165,7 +165,7 @@ def _without_unmeasured(members: list[Member], row_ids: list[str], request: Requ
 def _is_row_count(member: Member) -> bool:
     assert member.id_column is not None
     table, column = member.table, member.id_column
-    return roles.is_index(table, column) and roles.counts_rows(table, column)
+    return is_index(table, column) and counts_rows(table, column)
 
 
 def _ids(member: Member) -> dict[str, str]:

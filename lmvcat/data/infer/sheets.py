@@ -10,27 +10,27 @@ from lmvcat.data.infer.names import (
     as_selection,
     items_of,
     matches,
+    matching,
     means_id,
     means_labels,
     means_subject,
     mentions_labels,
 )
 from lmvcat.data.reader_options import Selection
-from lmvcat.data.reading import Ambiguity, Request, commas
+from lmvcat.data.reading import Ambiguity, Request, about, commas
 from lmvcat.errors import InputError
 
 
 def with_sheets(files: list[File], request: Request) -> tuple[list[File], Request]:
-    """The files, in which each sheet declares its labels. A sheet that gives nothing is gone."""
+    """Mark the sheets of samples and their labels, and drop a sheet that gives nothing."""
     options = request.options
     if len(files) < 2:
         return files, request
     views = named_files(options.views, files)
     label_files = named_files(options.labels, files) if options.labels else []
     if not options.labels:
-        label_files = [
-            f for f in files if f not in views and f.kind != "sheet" and is_label_file(f)
-        ]
+        others = (file for file in files if file not in views and file.kind != "sheet")
+        label_files = list(filter(is_label_file, others))
     spare = {
         file: file.content
         for file in files
@@ -54,9 +54,8 @@ def with_sheets(files: list[File], request: Request) -> tuple[list[File], Reques
             sheets[file] = replace(_as_list(file, "id", "id_column"), id_column=0)
             request = request.with_options(id_column=None)
     kept = [file for file in files if file in sheets or file.kind != "sheet"]
-    return [
-        replace(f, kind="sheet", content=sheets[f]) if f in sheets else f for f in kept
-    ], request
+    kept = [replace(f, kind="sheet", content=sheets[f]) if f in sheets else f for f in kept]
+    return kept, request
 
 
 def _file_named(option: object, files: list[File]) -> list[File]:
@@ -79,13 +78,12 @@ def _label_columns(
         if all(by_item)
     }
     exact = {f: c for f, c in found.items() if groups.named(option, spare[f].names) is not None}
-    is_in_views = any(matches(item, names) for item in items_of(option, names))
-    return exact or ({} if is_in_views else found)
+    return exact or ({} if matching(option, names) else found)
 
 
 def _has_labels(file: File, option: Selection) -> bool:
     names, table = file.inner_names(), file.content
-    columns = [column for item in items_of(option, names) for column in matches(item, names)]
+    columns = matching(option, names)
     if not isinstance(table, Table) or groups.named(option, names) is not None:
         return bool(columns)
     return any(table.is_text(column) or table.is_binary(column) for column in columns)
@@ -105,10 +103,10 @@ def _unnamed_labels(sheets: dict[File, Table], request: Request) -> dict[File, l
 
 
 def likely_labels(table: Table) -> list[str]:
-    """What selects each column that has a few values, none of them a fraction."""
+    """Return a selection for each column that has a few values, none of them a fraction."""
     table = table.without_blank_rows()
     return [
-        name if (name := table.names[column]) else as_selection([column], table.names)
+        table.names[column] or as_selection([column], table.names)
         for column in _beside_id(table)
         if 1 < len(set(table.texts(column))) <= len(table) / 2
         and not has_fractions(table, column)
@@ -122,9 +120,8 @@ def _beside_id(table: Table) -> list[int]:
 
 def _as_list(file: File, name: str, option: str) -> Table:
     """Read a file of one column, perhaps beside the rows' ids, and call that column `name`."""
-    content = file.content
-    if isinstance(content, InputError):
-        raise InputError(f"{file.name}: {content}")
+    with about(file.name):
+        content = file.read()
     if isinstance(content, dict) and len(content) == 1:
         content = groups.as_column(file.name, *content.values())
     if not isinstance(content, Table) or len(content.names) > 1 + (option == "groups"):
@@ -184,5 +181,5 @@ def _has_a_row_for_each(names: set[str], table: Table) -> bool:
 def _may_have_labels(file: File, request: Request) -> bool:
     names = [file.name, file.stem, *(file.content.names if isinstance(file.content, Table) else ())]
     if option := request.options.labels:
-        return any(matches(item, names) for item in items_of(option, names))
+        return bool(matching(option, names))
     return is_label_file(file) or any(map(mentions_labels, names))

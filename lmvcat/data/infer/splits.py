@@ -10,7 +10,7 @@ import numpy as np
 
 from lmvcat.data.infer.labels import stack_labels
 from lmvcat.data.infer.names import means_views, mentions_labels, plain, words
-from lmvcat.data.infer.roles import dense, is_matrix
+from lmvcat.data.infer.roles import dense, is_vector
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import Parts, Request, commas
 from lmvcat.errors import InputError
@@ -28,7 +28,7 @@ def part_called(word: str) -> str | None:
 
 
 def part_of_variable(name: str) -> tuple[str, str] | None:
-    """`Xtr1` is the part `train` of `X1`, and `text_test` the part `test` of `text`."""
+    """Split a variable's name into its part and the rest: `Xtr1` gives `train` and `X1`."""
     found = []
     for part, spellings in PARTS.items():
         spellings = spellings.removesuffix("|dev")  # std_dev
@@ -44,7 +44,7 @@ def part_of_variable(name: str) -> tuple[str, str] | None:
 
 
 def part_of_file(stem: str) -> tuple[str, str] | None:
-    """`songs-train`, `1_tr` and `trainAudio`, but not `trainers` or `contest`."""
+    """Split a stem such as `songs-train` or `trainAudio` likewise, but not `contest`."""
     for piece in re.finditer(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", stem):
         if part := part_called(piece[0]):
             before, after = stem[: piece.start()], stem[piece.end() :]
@@ -118,7 +118,7 @@ def _in_order_of(first: Parts, part: Parts) -> Parts | None:
 
 
 def _view_keys(parts: Parts) -> list[str]:
-    """Each view's name less its part. Of `X2` or `view_2`, only the number tells anything."""
+    """Return each view's name without its part, or only the number of `X2` or `view_2`."""
     keys = []
     for number, name in enumerate(parts.view_names or ["X"] * len(parts.views), 1):
         key = plain((part_of_variable(name) or ("", name))[1])
@@ -132,7 +132,7 @@ def _is_unnamed(parts: Parts) -> bool:
 
 
 def rows_within(whole: Parts, part: Parts) -> np.ndarray | None:
-    """Which rows of `whole` are those of `part`, if it has them all."""
+    """Mark the rows of `part` in `whole`. Return None unless it has them all."""
     part = _in_order_of(whole, part) or part
     rows: dict[bytes, list[int]] = defaultdict(list)
     for row, key in enumerate(_keys(whole)):
@@ -152,17 +152,17 @@ def _keys(parts: Parts) -> Iterable[bytes]:
 
 
 def is_index_list(name: str) -> bool:
-    """`test_idx`, `trainIndices`, `val_mask`."""
+    """Whether it names a list of rows, as `test_idx`, `trainIndices` and `val_mask` do."""
     found = part_of_file(name)
     return found is not None and bool(_INDICES.fullmatch(plain(found[1])))
 
 
 def listed_test_rows(lists: Mapping[str, Any], n_rows: int, request: Request) -> np.ndarray | None:
-    """The test rows that such lists give, unless it is open whether they count from 0 or 1."""
+    """Return the test rows of such lists, or None if they may count from either 0 or 1."""
     vectors = {
         (part_of_file(name) or ("", ""))[0]: (name, np.ravel(dense(value)))
         for name, value in lists.items()
-        if is_matrix(value) and max(value.shape) == np.prod(value.shape) > 0
+        if is_vector(value) and max(value.shape) > 0
     }
     if "test" not in vectors or len(vectors) < len(lists):
         return None

@@ -30,13 +30,13 @@ _LABEL_NAMES = ("labelnames", "labelname", "classnames", "targetnames", "classes
 
 
 @dataclass(frozen=True)
-class Setting:
+class FolderContext:
     """What a folder's other files tell about this one."""
 
     needs_labels: bool = True
     has_views: bool = True
     n_rows: int | None = None
-    lie: str | None = None
+    samples_in: str | None = None
 
 
 def is_fold_file(variables: Variables) -> bool:
@@ -44,19 +44,19 @@ def is_fold_file(variables: Variables) -> bool:
     return has_folds and not any(map(means_labels, variables))
 
 
-def from_variables(variables: Variables, request: Request, setting: Setting) -> Parts:
+def from_variables(variables: Variables, request: Request, context: FolderContext) -> Parts:
     options, names = request.options, list(variables)
     if is_fold_file(variables):
         raise InputError(
             "This is a fold file, not a data set. In a study it goes under folds: {file: ...}."
         )
     ignored = {names[index] for index in select(options.ignore, names, "ignore")}
-    spare = {name: value for name, value in variables.items() if name not in ignored}
+    unread = {name: value for name, value in variables.items() if name not in ignored}
     # save_dataset wrote it, if it says how it lies.
-    test_rows = spare.pop("test_rows", None) if "samples_in" in spare else None
-    parts = _whole(spare, request, setting)
+    test_rows = unread.pop("test_rows", None) if "samples_in" in unread else None
+    parts = _whole(unread, request, context)
     names = parts.view_names or []
-    parts.view_names = _take_texts(spare, _VIEW_NAMES, len(names)) or names
+    parts.view_names = _take_texts(unread, _VIEW_NAMES, len(names)) or names
     if options.views is not None and not roles.names_variables(options):
         cut_into_views(parts, request)
     elif isinstance(options.views, dict) and len(options.views) == len(names):
@@ -64,60 +64,60 @@ def from_variables(variables: Variables, request: Request, setting: Setting) -> 
     elif parts.view_names == names and not all(re.fullmatch(r"[\w.]+", name) for name in names):
         parts.view_names = None  # X{1} is a place, not a name
     if parts.labels is not None and parts.labels.values.ndim == 2:
-        parts.labels.names = _take_texts(spare, _LABEL_NAMES, parts.labels.values.shape[1])
-    parts.row_ids = _take_texts(spare, ("rowids", "ids", "id"), len(parts))
-    if stored := _take_texts(spare, ("readas",), 1):
+        parts.labels.names = _take_texts(unread, _LABEL_NAMES, parts.labels.values.shape[1])
+    parts.row_ids = _take_texts(unread, ("rowids", "ids", "id"), len(parts))
+    if stored := _take_texts(unread, ("readas",), 1):
         with suppress(ValidationError):  # another program's variable of that name
             parts.stored = ReadAs.model_validate_json(stored[0])
     if test_rows is None and parts.test_rows is None:
-        lists = {name: value for name, value in spare.items() if splits.is_index_list(name)}
+        lists = {name: value for name, value in unread.items() if splits.is_index_list(name)}
         if (test_rows := splits.listed_test_rows(lists, len(parts), request)) is not None:
-            spare = {name: value for name, value in spare.items() if name not in lists}
+            unread = {name: value for name, value in unread.items() if name not in lists}
     parts.test_rows = parts.test_rows if test_rows is None else test_rows
-    if unused := [name for name in spare if name != "samples_in"]:
+    if unused := [name for name in unread if name != "samples_in"]:
         request.notes.append(f"Not used: {commas(unused, 100)}.")
     return parts
 
 
-def _take_texts(spare: Variables, names: tuple[str, ...], count: int) -> list[str] | None:
-    by_name = {plain(roles.short_name(name)): name for name in spare}
+def _take_texts(unread: Variables, names: tuple[str, ...], count: int) -> list[str] | None:
+    by_name = {plain(roles.short_name(name)): name for name in unread}
     for name in (by_name[name] for name in names if name in by_name):
-        if roles.is_text(spare[name]) and len(spare[name]) == count:
-            return spare.pop(name)
+        if roles.is_text(unread[name]) and len(unread[name]) == count:
+            return unread.pop(name)
     return None
 
 
-def _whole(spare: Variables, request: Request, setting: Setting) -> Parts:
-    """Read all rows. This and the functions below remove from `spare` what they use."""
+def _whole(unread: Variables, request: Request, context: FolderContext) -> Parts:
+    """Read all rows. This and the functions below remove from `unread` what they use."""
     options = request.options
-    marked = _marked(spare)
+    marked = _marked(unread)
     in_parts = {name for members in marked.values() for name in members.values()}
-    rest = [name for name in spare if name not in in_parts and roles.holds_data(name, spare)]
+    rest = [name for name in unread if name not in in_parts and roles.holds_data(name, unread)]
     train = marked.get("train", {})
-    if str(options.labels) not in spare and train and len(marked) > 1:
+    if str(options.labels) not in unread and train and len(marked) > 1:
         has_labels = str(options.labels) in train or any(map(mentions_labels, train))
-        has_data = any(roles.holds_data(name, spare) for name in train.values())
-        is_split = has_labels or (has_data and not rest and not setting.needs_labels)
+        has_data = any(roles.holds_data(name, unread) for name in train.values())
+        is_split = has_labels or (has_data and not rest and not context.needs_labels)
         if is_split and not any(map(mentions_labels, rest)):
-            parts = {name: _part(spare, name, marked[name], request, setting) for name in marked}
+            parts = {name: _part(unread, name, marked[name], request, context) for name in marked}
             return splits.stacked(parts, request)
     held_out = {name: marked[name] for name in marked if name != "train"}
-    used_before = dict(spare)
-    whole = _block(spare, request, setting)
+    used_before = dict(unread)
+    whole = _block(unread, request, context)
     parts = {"train": whole}
     for name, members in held_out.items():
         # Beside X and Y, Xt and Yt are a further part, or a copy of some rows, or neither.
-        mirrors = {base: n for base, n in members.items() if base in used_before and n in spare}
-        if any(base in spare for base in mirrors) or not mirrors or options.views in [*spare]:
+        mirrors = {base: n for base, n in members.items() if base in used_before and n in unread}
+        if any(base in unread for base in mirrors) or not mirrors or options.views in [*unread]:
             continue
         with suppress(InputError):
-            scratch, left = request.scratch(), dict(spare)
-            part = _part(left, name, mirrors, scratch, setting)
+            scratch, left = request.scratch(), dict(unread)
+            part = _part(left, name, mirrors, scratch, context)
             splits.stacked({"train": whole, name: part}, scratch)
             if (rows := splits.rows_within(whole, part)) is not None:
                 whole.test_rows = rows if name == "test" else whole.test_rows
             elif not train and (part.labels is None) == (whole.labels is None):
-                parts[name] = _part(spare, name, mirrors, request, setting)
+                parts[name] = _part(unread, name, mirrors, request, context)
     return splits.stacked(parts, request) if len(parts) > 1 else whole
 
 
@@ -140,53 +140,55 @@ def _marked(variables: Variables) -> dict[str, dict[str, str]]:
 
 
 def _part(
-    spare: Variables, part: str, names: dict[str, str], request: Request, setting: Setting
+    unread: Variables, part: str, names: dict[str, str], request: Request, context: FolderContext
 ) -> Parts:
-    members = {base: spare[name] for base, name in names.items()}
+    members = {base: unread[name] for base, name in names.items()}
     with about(f"Its {part} part"):
-        parts = _block(members, request, replace(setting, n_rows=None))
+        parts = _block(members, request, replace(context, n_rows=None))
     for base in names.keys() - members.keys():
-        del spare[names[base]]
+        del unread[names[base]]
     return parts
 
 
-def _block(spare: Variables, request: Request, setting: Setting) -> Parts:
+def _block(unread: Variables, request: Request, context: FolderContext) -> Parts:
     options = request.options
-    subjects = groups.take_variable(spare, request)
-    label_name = roles.find_labels(spare, options)
-    view_names = roles.find_views(spare, label_name, options) if setting.has_views else []
+    subjects = groups.take_variable(unread, request)
+    label_name = roles.find_labels(unread, options)
+    view_names = roles.find_views(unread, label_name, options) if context.has_views else []
     if not view_names and not label_name:
-        raise InputError(f"Found no labels. {contents(spare)} Call their variable `labels`.")
+        raise InputError(f"Found no labels. {contents(unread)} Call their variable `labels`.")
     views: dict[str, Any] = {}
     for name in view_names:
-        if roles.is_cell(spare[name]):
-            views |= {f"{name}{{{n}}}": view for n, view in enumerate(spare[name], 1)}
+        if roles.is_cell(unread[name]):
+            views |= {f"{name}{{{n}}}": view for n, view in enumerate(unread[name], 1)}
         else:
-            views[name] = spare[name]
-    labels = {label_name: _label_matrix(spare, label_name)} if label_name else {}
-    stated = spare.get("samples_in")
-    lie = options.samples_in or (stated[0] if roles.is_text(stated) and stated else setting.lie)
-    n_rows, turned_views, turned_labels = orient(views, labels, lie, request, setting.n_rows)
+            views[name] = unread[name]
+    labels = {label_name: _label_matrix(unread, label_name)} if label_name else {}
+    stated = unread.get("samples_in")
+    samples_in = options.samples_in or (
+        stated[0] if roles.is_text(stated) and stated else context.samples_in
+    )
+    n_rows, view_rows, label_rows = orient(views, labels, samples_in, request, context.n_rows)
     if view_names:
         request.notes.append(f"The views are read from {commas(map(repr, view_names))}.")
     if label_name:
         request.notes.append(f"The labels are read from {label_name!r}.")
-    elif options.labels is None and (setting.needs_labels or len(view_names) > 1):
-        _refuse_unnamed_labels(spare, view_names, n_rows, request)
+    elif options.labels is None and (context.needs_labels or len(view_names) > 1):
+        _refuse_unnamed_labels(unread, view_names, n_rows, request)
     for used in filter(None, (*view_names, label_name)):
-        del spare[used]
+        del unread[used]
     if subjects is not None and len(subjects) != n_rows:
         raise InputError(f"There are {len(subjects):,} groups for {n_rows:,} rows. Give one each.")
-    parts = Parts(turned_views, list(views), groups=subjects)
+    parts = Parts(view_rows, list(views), groups=subjects)
     if views:
-        parts.view_mask = take_mask(spare, "view_mask", (n_rows, len(views)), lie, request)
-    if turned_labels:
-        require_memory(24 * n_rows * turned_labels[0].shape[1], "The labels")
-        values = dense(turned_labels[0])
+        parts.view_mask = take_mask(unread, "view_mask", (n_rows, len(views)), samples_in, request)
+    if label_rows:
+        require_memory(24 * n_rows * label_rows[0].shape[1], "The labels")
+        values = dense(label_rows[0])
         if values.dtype.kind == "U":
             values = text_labels(values.ravel().tolist(), request)
         else:
-            known = take_mask(spare, "label_mask", values.shape, lie, request)
+            known = take_mask(unread, "label_mask", values.shape, samples_in, request)
             values = np.where(known, values.astype(np.float64), np.nan)
         parts.labels = CodedLabels(values)
     return parts

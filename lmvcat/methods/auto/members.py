@@ -83,7 +83,8 @@ def held_out_rows(train: Dataset, line_up: LineUp, seed: int) -> list[np.ndarray
     count = len(np.unique((rows if groups is None else groups)[is_labelled]))
     sizes = list(map(len, np.array_split(rows, min(count, line_up.parts))))
     bags = deal(train, rows, sizes, np.random.default_rng(seed), stratify=True)
-    if not (bags := [bag for bag in bags if 0 < is_labelled[bag].sum() < is_labelled.sum()]):
+    bags = [bag for bag in bags if 0 < is_labelled[bag].sum() < is_labelled.sum()]
+    if not bags:
         raise InputError(
             f"auto weighs its members on held-out rows, and has only {count} labelled "
             f"{'row' if groups is None else 'group'}(s). Use more data, or a single method."

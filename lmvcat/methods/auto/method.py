@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import PositiveInt
 
 from lmvcat.contract.ensemble import Composite
-from lmvcat.contract.method import EpochCallback, Neutral
+from lmvcat.contract.method import EpochCallback, Neutral, check_fit_inputs
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
-from lmvcat.errors import InputError
 from lmvcat.methods.auto.members import check_size, line_up_for
 from lmvcat.methods.auto.stacking import Stack
 from lmvcat.methods.auto.training import Bagged, Training, as_array, from_arrays, to_arrays, under
@@ -65,10 +64,8 @@ class Auto(Composite):
         seed: int = 0,
         on_epoch: EpochCallback | None = None,
     ) -> Self:
-        train.known_labels()
+        check_fit_inputs(train, None, seed)
         check_size(len(train), sum(train.view_dims), train.n_labels)
-        if seed < 0:
-            raise InputError(f"seed must be 0 or more, not {seed}.")
         supervision, device = self.supervision or Supervision(), self.params.device
         device = "cpu" if device == "auto" and supervision.cpu_only else device
         self.signature, self.arrays = None, {}

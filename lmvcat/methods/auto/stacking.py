@@ -32,7 +32,7 @@ class Stack(NamedTuple):
 
     @classmethod
     def fit(cls, train: Dataset, bags: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> Self:
-        """Each member's `scores` are of the bags' held-out rows, one bag after another."""
+        """Fit it to each member's `scores` of the held-out rows, one bag after another."""
         every_label, every_known = train.known_labels()
         labels, known = (array[np.concatenate(bags)] for array in (every_label, every_known))
         odds = log_odds(every_label.sum(axis=0, dtype=np.float64), every_known.sum(axis=0))
@@ -47,20 +47,14 @@ class Stack(NamedTuple):
             _START,
             np.array(train.task == "classes"),
         )
-        errors = [
-            (stack._calibrated(n, member_scores) - labels)[known]
-            for n, member_scores in enumerate(scores)
-        ]
+        errors = [(stack._calibrated(n, scores[n]) - labels)[known] for n in range(len(scores))]
         stack = stack._replace(weights=_weights(np.array(errors), len(labels)))
         mean = stack._mean(scores[n] for n in np.flatnonzero(stack.weights).tolist())
-        related = [
-            stack._related(
-                member_scores, _together(*(np.delete(a, bag, 0) for a in train.known_labels()))
-            )
-            for bag, member_scores in zip(
-                bags, np.split(mean, np.cumsum([*map(len, bags)])[:-1]), strict=True
-            )
-        ]
+        related = []
+        means = np.split(mean, np.cumsum([*map(len, bags)])[:-1])
+        for bag, of_bag in zip(bags, means, strict=True):
+            together = _together(np.delete(every_label, bag, 0), np.delete(every_known, bag, 0))
+            related.append(stack._related(of_bag, together))
         inputs = [*_inputs(mean, odds), np.vstack(related)]
         return stack._replace(second_level=_calibration(inputs, labels, known))
 
@@ -72,11 +66,7 @@ class Stack(NamedTuple):
 
     def _mean(self, scores: Iterable[np.ndarray]) -> np.ndarray:
         members = zip(np.flatnonzero(self.weights).tolist(), scores, strict=True)
-        return np.asarray(
-            sum(
-                self.weights[n] * self._calibrated(n, member_scores) for n, member_scores in members
-            )
-        )
+        return np.asarray(sum(self.weights[n] * self._calibrated(n, found) for n, found in members))
 
     def _calibrated(self, member: int, scores: np.ndarray) -> np.ndarray:
         return self._squashed(_inputs(scores, self.odds), self.calibrations[member])
@@ -87,7 +77,7 @@ class Stack(NamedTuple):
         return found / found.sum(axis=1, keepdims=True) if self.are_classes else found
 
     def _related(self, scores: np.ndarray, together: np.ndarray) -> np.ndarray:
-        """How much more each label is implied by the row's others than by an average row's."""
+        """Measure how much more the row's other labels imply each label than an average row's."""
         return np.log((_FLOOR + scores @ together) / (_FLOOR + sigmoid(self.odds) @ together))
 
 
@@ -103,7 +93,7 @@ def _together(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _calibration(inputs: list[np.ndarray], labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """One penalised logistic regression for all labels, by Newton's method (Platt, 1999)."""
+    """Fit one penalised logistic regression for all labels, by Newton's method (Platt, 1999)."""
     design = np.stack([np.broadcast_to(term, known.shape)[known] for term in inputs], axis=1)
     truth, start, penalties = labels[known], _START[: len(inputs)], _PENALTIES[: len(inputs)]
 

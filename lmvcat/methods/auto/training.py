@@ -104,8 +104,7 @@ class Training:
         return self._stack()
 
     def _stack(self) -> Stack:
-        """Of the members so far. It is fitted to the labels that were known, since deducing more
-        of them favours the false ones."""
+        """Stack the members so far, on the known labels. Deduced ones would be mostly false."""
         if not self.trained:
             raise DivergedError("Every member of auto diverged. Check the features' units.")
         return Stack.fit(self._train, self.bags, self._held_out)
@@ -129,7 +128,7 @@ class Training:
         self._held_out.append(np.vstack(scores))
 
     def _guesses(self, rows: Dataset, bag: int) -> np.ndarray:
-        """By that bag's models alone, which have seen none of its held-out rows."""
+        """Score rows with that bag's models alone, which have seen none of its held-out rows."""
         stack = self._stack()
         models = (self.trained[n].models[bag] for n in np.flatnonzero(stack.weights).tolist())
         return stack.probabilities(model.predict_scores(rows) for model in models)
@@ -139,9 +138,8 @@ class Training:
         if supervision.save_checkpoint:
             facts = [self.diverged, supervision.earlier_seconds + supervision.clock()]
             arrays = {"facts": as_array(facts), "held_out": np.array(self._held_out)}
-            np.savez(
-                buffer := io.BytesIO(), allow_pickle=False, **arrays, **to_arrays(self.trained)
-            )
+            buffer = io.BytesIO()
+            np.savez(buffer, allow_pickle=False, **arrays, **to_arrays(self.trained))
             supervision.save_checkpoint(buffer.getvalue())
 
     def _resume(self) -> None:
@@ -166,7 +164,7 @@ def _finite(model: Method, rows: Dataset) -> np.ndarray:
 
 
 def deduced(train: Dataset) -> Dataset:
-    """A row has one class: a known one rules out the others, and all but one rule in the last."""
+    """Fill in hidden classes: a true one rules out the others, and all but one leave the last."""
     if train.task != "classes":
         return train
     labels, known = train.known_labels()
@@ -176,8 +174,7 @@ def deduced(train: Dataset) -> Dataset:
 
 
 def completed(train: Dataset, scores: np.ndarray) -> Dataset:
-    """With its likely hidden labels as true. A model's scores for its own training rows carry
-    what each row's known labels say of the rest."""
+    """Take the hidden labels as true that score highly, given their rows' known labels."""
     labels, known = train.known_labels()
     added = ~known & (scores > _LIKELY)
     return _with(train, labels + added, known | added)

@@ -55,7 +55,8 @@ def keep(lock: int, folder: str) -> None:
     fcntl.flock(lock, fcntl.LOCK_UN)
     with contextlib.suppress(OSError):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.rename(folder, leaving := f"{folder}.{os.getpid()}")  # a new user makes another
+        leaving = f"{folder}.{os.getpid()}"
+        os.rename(folder, leaving)  # a new user makes another
         shutil.rmtree(leaving)
 
 

@@ -84,13 +84,14 @@ class Command(Method):
         for path in (folder, out):
             path.mkdir()
         for name, content in self.files.items():
-            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             path.chmod(0o700)  # any of them may be the program
         return folder, out
 
     def _gpus(self, supervision: Supervision) -> dict[str, str]:
-        """A Ray worker sees only its own already, but the driver's process sees them all."""
+        """Return the variable that shows the command its own GPUs, and no others."""
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
         ids = visible[: supervision.gpu_count] if self.uses_gpu and not supervision.cpu_only else []
         self.device_name = "unknown" if any(ids) else "cpu"
@@ -115,7 +116,7 @@ def command_method(
     logits: bool = False,
     integers: Collection[str] = (),
 ) -> type[Command]:
-    """Each {name} of the line is a parameter. A search gives `integers` whole numbers."""
+    """Make a method of a line, with a parameter for each {name}. `integers` are whole numbers."""
     names = [name for name in names_in(arguments) if name not in GIVEN]
     fields: Any = {name: (int | None if name in integers else JsonValue, None) for name in names}
     with warnings.catch_warnings(action="ignore"):  # pydantic minds names such as `json`
@@ -138,7 +139,7 @@ def _end_of(output: IO[bytes]) -> bytes:
 
 
 def _last_lines(output: bytes, places: Sequence[Path]) -> str:
-    """Without the folders that differ in every trial, so that like failures read alike."""
+    """Return the end of the output, without the folders that differ from trial to trial."""
     text = output[-8 * _SHOWN_CHARACTERS :].decode(errors="replace")
     for place in places:
         text = text.replace(f"{place}{os.sep}", "")
@@ -184,7 +185,7 @@ def _require_varied(name: str, matrix: np.ndarray, validation_rows: np.ndarray) 
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    """Large logits are drawn in first, since they would all round to 1, and tie."""
+    """Return the sigmoid. Large logits are compressed first, or they would all tie at 1."""
     beyond = np.log1p(np.maximum(abs(logits) - _PLAIN_LOGITS, 0))
     logits = logits.clip(-_PLAIN_LOGITS, _PLAIN_LOGITS) + np.sign(logits) * np.minimum(beyond, 700)
     with np.errstate(over="ignore"):

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from lmvcat.atomic import atomic_write, remove
 
-_PULSE_SECONDS = 2.0
+_POLL_SECONDS = 2.0
 _SPARE_BYTES = 2**28  # of the latest folds' files, which wait for another trial
 _UNTOUCHED = 10**9  # a time of last change that no program would give a file
 
@@ -37,19 +37,19 @@ def running(
     output: IO[bytes],
     on_progress: Callable[[], None],
 ) -> Iterator[Ending]:
-    """Yields once the program has ended. Afterwards `scratch` is gone, however this ends."""
+    """Run a program, and yield how it ended. Afterwards `scratch` is removed, in any case."""
     reading, writing = os.pipe()
     with open(reading, "rb") as report:
         options = {"cwd": folder, "env": environment, "stdout": output, "stderr": output}
         with _guard("run", writing, scratch, *arguments, **options):
-            while not select.select([report], [], [], _PULSE_SECONDS)[0]:
+            while not select.select([report], [], [], _POLL_SECONDS)[0]:
                 on_progress()
             yield Ending(**json.loads(report.readline() or '{"code": -9}'))
         report.read()  # until the guard has cleaned up
 
 
 def _guard(verb: str, descriptor: int, *arguments: object, **options: Any) -> IO[bytes]:
-    """The guard takes over the descriptor. It acts when what this returns is closed."""
+    """Start a guard that takes over the descriptor, and acts when the returned pipe is closed."""
     script = Path(__file__).with_name("guard.py")
     command = [sys.executable, "-I", "-S", *map(str, (script, verb, descriptor, *arguments))]
     try:
@@ -77,11 +77,12 @@ class SharedFolder:
 
     @contextmanager
     def entry(self, name: str, write: Callable[[Path], None]) -> Iterator[Path]:
-        """A folder that `write` fills once, and again only if a program has changed it."""
+        """Yield a folder that `write` fills once, and again only if a program has changed it."""
         self._hold = self._hold or self._join()
         with self._lock(name, shared=True):
             with self._lock("writing"):
-                files = list((folder := self._path / name).glob("*"))
+                folder = self._path / name
+                files = list(folder.glob("*"))
                 if not files or any(file.stat().st_mtime != _UNTOUCHED for file in files):
                     remove(folder)
                     with atomic_write(folder) as temporary:
@@ -99,10 +100,8 @@ class SharedFolder:
 
         while True:
             self._path.mkdir(mode=0o700, exist_ok=True)
-            with (
-                suppress(FileNotFoundError),
-                (users := self._path / "users.lock").open("a") as file,
-            ):
+            users = self._path / "users.lock"
+            with suppress(FileNotFoundError), users.open("a") as file:
                 fcntl.flock(file, fcntl.LOCK_SH)
                 if os.path.samestat(os.fstat(file.fileno()), users.stat()):  # not just removed
                     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)

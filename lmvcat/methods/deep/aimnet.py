@@ -107,7 +107,7 @@ class Network(nn.Module):
         self.register_buffer("reference_mask", torch.zeros(1, m, dtype=torch.bool))
 
     def label_vectors(self) -> Tensor:
-        """c x d."""
+        """Return each label's vector, c x d."""
         if not self.params.label_graph:
             return self.label_table
         table = self.dropout(self.label_table)
@@ -115,14 +115,14 @@ class Network(nn.Module):
         return functional.elu(self.attention_out(self.dropout(joined), self.graph))
 
     def encode(self, views: list[Tensor], presence: Presence) -> Tensor:
-        """n x m x d, with zeros where a view is absent."""
+        """Return the codes, n x m x d, with zeros where a view is absent."""
         return (
             functional.leaky_relu(presence.encode(self.encoder, views), 0.1)
             * presence.mask[..., None]
         )
 
     def impute(self, codes: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """A code (n x m x d) and a confidence (n x m) for every view, from the other rows."""
+        """Impute a code (n x m x d) and a confidence (n x m) for every view, from other rows."""
         others, has = (
             (codes, mask) if self.training else (self.reference_codes, self.reference_mask)
         )

@@ -20,7 +20,7 @@ SHARPNESS = 5
 
 
 def initial_weights(d: int, c: int, params: C2AEParams, rng: np.random.Generator) -> Arrays:
-    """Drawn with NumPy, which leaves PyTorch's global random state alone."""
+    """Draw the first weights with NumPy, which leaves torch's global random state alone."""
     hidden, k = params.hidden, min(params.latent, c)
     widths = {
         "feature_encoder": (d, hidden, hidden, k),
@@ -38,7 +38,7 @@ def initial_weights(d: int, c: int, params: C2AEParams, rng: np.random.Generator
 
 
 def label_input(targets: np.ndarray) -> np.ndarray:
-    """With gaps, a row's positives share +1 and its negatives share -1, so that 0 is unknown."""
+    """Code the labels for their encoder. With gaps, positives share +1 and negatives share -1."""
     positive, negative = targets > 0, targets < 0
     if targets.all():
         return positive.astype(np.float64)

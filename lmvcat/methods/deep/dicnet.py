@@ -66,7 +66,7 @@ class Network(nn.Module):
 
 
 def contrast_loss(codes: Tensor, mask: Tensor, temperature: float | Tensor) -> Tensor:
-    """For each pair of views, a code must find its row's other code among the rows with both."""
+    """Return the loss by which a code finds its row's code in another view, for each pair."""
     n, m, _ = codes.shape
     units = functional.normalize(codes, dim=2).transpose(0, 1).flatten(0, 1)  # mn x d
     # A code's likeness to itself is set to 0 and stays in the softmax, as the authors have it.

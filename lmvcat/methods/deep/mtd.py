@@ -95,7 +95,7 @@ def mask_span(view: Tensor, starts: Tensor, length: int) -> Tensor:
 
 
 def contrast_loss(shared: Tensor, private: Tensor, mask: Tensor) -> Tensor:
-    """Summed over rows: the likeness of all other pairs of codes, over that of the shared ones."""
+    """Sum over rows the similarity of all other pairs of codes, over that of the shared ones."""
     m = mask.shape[1]
     units = functional.normalize(torch.cat([shared, private], dim=1), dim=2)  # n x 2m x d
     cosines, present = units @ units.mT, mask.repeat(1, 2)

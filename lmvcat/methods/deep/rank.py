@@ -98,14 +98,17 @@ class Network(nn.Module):
 
 
 def label_loss(scores: Tensor, labels: Tensor, known: Tensor, graph: Tensor) -> Tensor:
-    """A positive also raises the labels that it implies; a negative lowers those that imply it."""
+    """Return the main loss.
+
+    A positive also raises the labels that it implies; a negative lowers those that imply it.
+    """
     scores = scores.clamp(1e-10, 0.9)
     positive, negative = (known * scores.log()) @ graph.T, (known * (1 - scores).log()) @ graph
     return -(known * (labels * positive + (1 - labels) * negative)).mean()
 
 
 def alignment_loss(units: Tensor, mask: Tensor) -> Tensor:
-    """Summed over pairs of views: the mean squared difference between a row's two unit codes."""
+    """Sum over pairs of views the mean squared difference between a row's two unit codes."""
     products = units @ units.mT  # n x m x m
     lengths = products.diagonal(dim1=1, dim2=2)
     distances = lengths[:, :, None] + lengths[:, None] - 2 * products
@@ -197,13 +200,13 @@ class RANK(Successor):
 
     @torch.no_grad()
     def target_weights(self, output: Output, batch: Batch) -> Tensor:
-        """n x m: higher for the views that predict the row's known labels better alone."""
+        """Weigh each view (n x m) by how well it alone predicts the row's known labels."""
         scores = self.network.head(output.codes.relu()).sigmoid()  # n x m x c
         errors = log_loss(scores, batch.labels[:, None], margin=1e-10)
         return output.presence.softmax(-masked_mean(errors, batch.label_mask[:, None], dim=2))
 
     def graph_loss(self, units: Tensor, presence: Presence, batch: Batch) -> Tensor:
-        """Each code's cosine with every banked one should be the likeness of the rows' labels."""
+        """Compare each code's cosines with the banked ones to the similarity of their labels."""
         train = batch.train
         assert train is not None
         known = train.label_mask.to(units.dtype)

@@ -98,7 +98,7 @@ class Params(SuccessorParams):
 
 
 def label_structure(scores: Tensor) -> Tensor:
-    """From rows x c to c x c: a symmetric co-occurrence, with each row scaled to a sum of 1."""
+    """Return the labels' symmetric co-occurrence, c x c, with each row scaled to a sum of 1."""
     shares = co_occurrence(scores, margin=1e-9)
     ties = (shares + shares.mT) / 2
     return ties / (ties.sum(dim=-1, keepdim=True) + 1e-9)
@@ -257,7 +257,7 @@ def _sums(entries: Tensor, pieces: Tensor, chosen: Tensor) -> Tensor:
 
 
 def moved(entries: Tensor, pieces: Tensor, chosen: Tensor, decay: float) -> Tensor:
-    """Each entry, moved towards the mean direction of its pieces. One with no piece stays."""
+    """Move each entry towards the mean direction of its pieces. One with no piece stays."""
     means = functional.normalize(_sums(entries, pieces, chosen), dim=1)
     targets = torch.where(means.any(dim=1, keepdim=True), means, entries)
     return functional.normalize(decay * entries + (1 - decay) * targets, dim=1)

@@ -13,6 +13,7 @@ from lmvcat.data.memory import require_memory
 from lmvcat.data.scaling import Scaler, Scaling
 from lmvcat.errors import InputError
 from lmvcat.methods.estimator.libraries import versions_of
+from lmvcat.settings import Settings
 
 _FURTHEST = 6  # z-score; a feature that is nearly always 0 would otherwise outweigh the rest
 
@@ -48,7 +49,7 @@ class SideBySide:
         return cls(arrays)
 
     def matrix(self, data: Dataset) -> np.ndarray:
-        """float32, rows x (features + flagged views)."""
+        """Return the table in float32, rows x (features + flagged views)."""
         flags, ends = data.view_mask[:, self.arrays["flagged"]], np.cumsum([0, *data.view_dims])
         matrix = np.zeros((len(data), ends[-1] + flags.shape[1]), np.float32)
         matrix[:, ends[-1] :] = flags
@@ -73,12 +74,6 @@ class Target(NamedTuple):
     """For each of `rows`: 0 or 1 for one label, and else a place in `labels`."""
 
 
-def frequencies(train: Dataset) -> np.ndarray:
-    """Among the known labels. It is the score of a label that no target has."""
-    labels, known = train.known_labels()
-    return labels.sum(axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1)
-
-
 def has_whole_classes(train: Dataset) -> bool:
     """Whether every row with a known label has them all, and one class. Noise can undo that."""
     labels, known = train.known_labels()
@@ -88,8 +83,8 @@ def has_whole_classes(train: Dataset) -> bool:
 
 
 def targets(train: Dataset, join_classes: bool = True) -> list[Target]:
-    """Without the labels that have one value in all their known rows."""
-    (labels, known), frequency = train.known_labels(), frequencies(train)
+    """List what to learn, without the labels that have one value in all their known rows."""
+    (labels, known), frequency = train.known_labels(), train.label_frequencies()
     varied = np.flatnonzero((frequency > 0) & (frequency < 1))
     if join_classes and len(varied) and has_whole_classes(train):
         rows = np.flatnonzero(known.any(axis=1))
@@ -98,6 +93,11 @@ def targets(train: Dataset, join_classes: bool = True) -> list[Target]:
         Target(np.array([j]), np.flatnonzero(known[:, j]), labels[known[:, j], j].astype(np.int64))
         for j in varied
     ]
+
+
+class TableParams(Settings):
+    scaling: Scaling = "zscore"
+    """What is done to each view first, as for LMVCAT. z-scores are clipped at 6."""
 
 
 class TableMethod(Method):
@@ -118,7 +118,7 @@ class TableMethod(Method):
         seed: int = 0,
         on_epoch: EpochCallback | None = None,
     ) -> Self:
-        frequency, n_features = frequencies(train), sum(train.view_dims)
+        frequency, n_features = train.label_frequencies(), sum(train.view_dims)
         if not 0 <= seed < 2**32:
             raise InputError(f"seed must be from 0 to {2**32 - 1}, not {seed}.")
         what = f"A table of {len(train):,} rows and {n_features:,} features"
@@ -138,19 +138,19 @@ class TableMethod(Method):
 
     @abstractmethod
     def learn(self, table: np.ndarray, train: Dataset, seed: int) -> dict[str, np.ndarray]:
-        """What `score` will find in `self.arrays`, beside each label's `frequency`."""
+        """Return the arrays that `score` will find in `self.arrays`, beside `frequency`."""
 
     @abstractmethod
     def score(self, table: np.ndarray) -> np.ndarray: ...
 
     def on_progress(self) -> None:
-        """Between the parts of a fit, so that a study can stop it."""
+        """Let a study stop the fit between its parts."""
         if self.supervision:
             self.supervision.on_progress()
 
 
 def thread_count() -> int:
-    """A study sets the variable to a trial's share of the cores."""
+    """Return the threads to use. A study sets the variable to a trial's share of the cores."""
     from joblib import cpu_count
 
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or cpu_count()

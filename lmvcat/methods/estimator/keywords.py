@@ -42,7 +42,7 @@ class Keywords(Settings):
 
     @model_validator(mode="after")
     def _accepted(self) -> Self:
-        """scikit-learn itself would look only in `fit`."""
+        """Check the keywords now, which scikit-learn itself would do only in `fit`."""
         if constraints_of(self.classifier):
             made = self.classifier(**self.arguments())
             made._validate_params()
@@ -55,7 +55,7 @@ class Keywords(Settings):
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
-        """Those that are numbers or text, and None for the others."""
+        """Return the defaults that are numbers or text, and None for the others."""
         fields = cls.model_fields.items()
         return {k: f.default for k, f in fields if not f.is_required() and k != cls.further}
 
@@ -88,12 +88,12 @@ def keywords_of(classifier: type) -> type[Keywords]:
 
 
 def constraints_of(classifier: type) -> Mapping[str, Any]:
-    """What scikit-learn's own classes allow for each keyword."""
+    """Return what scikit-learn's own classes allow for each keyword."""
     return getattr(classifier, "_parameter_constraints", {})
 
 
 def _arguments(classifier: type) -> Iterator[inspect.Parameter]:
-    """With those of its base classes, as far as `**kwargs` may hand them on."""
+    """Yield the constructor's arguments, with its bases' as far as `**kwargs` hands them on."""
     rest: list[inspect.Parameter] = []
     for base in classifier.__mro__[:-1]:
         if "__init__" not in vars(base):
@@ -106,7 +106,7 @@ def _arguments(classifier: type) -> Iterator[inspect.Parameter]:
 
 
 def _kind_of_number(argument: inspect.Parameter, constraints: Any) -> str | None:
-    """In JSON Schema's words. None where it takes both kinds, or nothing says."""
+    """Return `integer` or `number`, or None where a keyword takes both or nothing says."""
     if isinstance(constraints, list):
         types = [getattr(constraint, "type", constraint) for constraint in constraints]
         numbers = [type_ for type_ in types if isinstance(type_, type) and issubclass(type_, Real)]
@@ -119,7 +119,7 @@ def _kind_of_number(argument: inspect.Parameter, constraints: Any) -> str | None
 
 
 def _plain(value: Any, kind: str | None = None) -> Any:
-    """As a record gives it back, and in one spelling, so that 1 and 1.0 share a key."""
+    """Normalise a value as a record would give it back, so that 1 and 1.0 share a key."""
     try:
         value = json.loads(json.dumps(value, allow_nan=False, default=_from_numpy))
     except (TypeError, ValueError):
@@ -139,7 +139,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _with_number_keys(value: Any) -> Any:
-    """JSON has made text of those in `class_weight: {0: 1, 1: 5}`."""
+    """Restore the keys that JSON made text of, as in `class_weight: {0: 1, 1: 5}`."""
     if not isinstance(value, dict):
         return value
     return {int(k) if k.isdecimal() else k: _with_number_keys(inner) for k, inner in value.items()}

@@ -20,7 +20,7 @@ def is_installed(cls: type) -> bool:
 
 
 def public_module(cls: type) -> str:
-    """Return the shortest that offers it, since a library may move its private modules."""
+    """Return the shortest module that offers the class, since private modules may move."""
     parts = cls.__module__.split(".")
     names = (".".join(parts[:length]) for length in range(1, len(parts)))
     offering = (name for name in names if getattr(sys.modules.get(name), cls.__name__, 0) is cls)
@@ -28,7 +28,7 @@ def public_module(cls: type) -> str:
 
 
 def versions_of(packages: Iterable[str]) -> dict[str, str]:
-    """By the names that pip knows them under."""
+    """Return the packages' versions, by the names that pip knows them under."""
     return {
         name: metadata.version(name) for package in sorted(packages) for name in _installs(package)
     }

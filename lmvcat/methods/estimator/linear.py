@@ -8,9 +8,13 @@ from pydantic import PositiveFloat
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.memory import require_memory
-from lmvcat.data.scaling import Scaling
-from lmvcat.methods.estimator.base import TableMethod, Target, has_whole_classes, targets
-from lmvcat.settings import Settings
+from lmvcat.methods.estimator.base import (
+    TableMethod,
+    TableParams,
+    Target,
+    has_whole_classes,
+    targets,
+)
 
 _MOST_STEPS = 1000
 _BLOCK = 1024  # columns
@@ -43,9 +47,7 @@ def _blank(train: Dataset, n_columns: int) -> dict[str, np.ndarray]:
     }
 
 
-class LogisticParams(Settings):
-    scaling: Scaling = "zscore"
-    """What is done to each view first, as for LMVCAT. z-scores are clipped at 6."""
+class LogisticParams(TableParams):
     scaled_C: PositiveFloat = 10.0
     """scikit-learn's C, the inverse of the penalty, times the number of features."""
 
@@ -85,7 +87,7 @@ class Logistic(_Linear):
 
 
 def _gram_factor(table: np.ndarray) -> np.ndarray:
-    """Rows x rows, with the table's own inner products between its rows."""
+    """Return a matrix of rows x rows whose rows have the inner products of the table's."""
     require_memory(24 * len(table) ** 2, f"logistic on {len(table):,} rows")
     gram = np.zeros((len(table), len(table)))
     for start in range(0, table.shape[1], _BLOCK):
@@ -95,9 +97,7 @@ def _gram_factor(table: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(gram)
 
 
-class LassoParams(Settings):
-    scaling: Scaling = "zscore"
-    """What is done to each view first, as for LMVCAT. z-scores are clipped at 6."""
+class LassoParams(TableParams):
     C: PositiveFloat = 0.15
     """The inverse of the penalty, as in scikit-learn. A smaller one keeps fewer features."""
 
@@ -124,7 +124,7 @@ class Lasso(_Linear):
         return arrays
 
     def _solve(self, table: np.ndarray, target: Target, seed: int) -> tuple[np.ndarray, Any]:
-        """On a growing set of columns, until no other one's gradient outweighs the penalty."""
+        """Fit on a growing set of columns, until no other's gradient outweighs the penalty."""
         from sklearn.linear_model import LogisticRegression
 
         _, rows, values = target
@@ -142,7 +142,9 @@ class Lasso(_Linear):
             pull = self.params.C * abs(residuals @ table)
             pull[columns] = 0
             strongest = np.argsort(-pull, kind="stable")[: max(_FIRST_FEATURES, len(columns))]
-            if len(columns) and not len(strongest := strongest[pull[strongest] > 1]):
+            if len(columns):
+                strongest = strongest[pull[strongest] > 1]
+            if not len(strongest):
                 return columns, model
             columns = np.union1d(columns, strongest)
             inputs = table[np.ix_(rows, columns)]

@@ -84,7 +84,7 @@ def _is_named_within(name: str, packages: Set[str]) -> bool:
 
 
 def _is_defined_within(name: str, packages: Set[str]) -> bool:
-    """A library's module also offers all that it has imported from elsewhere."""
+    """Whether one of these packages defines the name, and has not just imported it."""
     if name in _HOLDERS or not _is_named_within(name, packages):
         return name in _HOLDERS
     return package_of(getattr(_named(name), "__module__", None) or "") in packages

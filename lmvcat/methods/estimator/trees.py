@@ -8,17 +8,13 @@ from pydantic import Field, PositiveInt
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.memory import require_memory
-from lmvcat.data.scaling import Scaling
-from lmvcat.methods.estimator.base import TableMethod, frequencies, thread_count
-from lmvcat.settings import Settings
+from lmvcat.methods.estimator.base import TableMethod, TableParams, thread_count
 
 _BLOCK = 512  # rows
 _BYTES = 100  # for each row in each tree, at most
 
 
-class ExtraTreesParams(Settings):
-    scaling: Scaling = "zscore"
-    """What is done to each view first, as for LMVCAT. z-scores are clipped at 6."""
+class ExtraTreesParams(TableParams):
     n_estimators: PositiveInt = 200
     """The number of trees."""
     min_samples_leaf: PositiveInt = 2
@@ -51,7 +47,7 @@ class ExtraTrees(TableMethod):
         rows = known.any(axis=1)
         require_memory(_BYTES * n_trees * len(train), f"{n_trees:,} trees (`n_estimators`)")
         # A hidden label is at its frequency, and so pulls no split either way.
-        centred = (known * (labels - frequencies(train)))[rows]
+        centred = (known * (labels - train.label_frequencies()))[rows]
         table = np.asfortranarray(table[rows])  # a split reads one column
         seeds = np.random.SeedSequence(seed).generate_state(n_trees).tolist()
         threads = Parallel(thread_count(), backend="threading", return_as="generator")
@@ -102,7 +98,7 @@ class ExtraTrees(TableMethod):
         return scores
 
     def _leaves(self, table: np.ndarray) -> np.ndarray:
-        """Rows x trees."""
+        """Find each row's leaf in each tree, as rows x trees."""
         roots, feature = self.arrays["roots"], self.arrays["feature"]
         nodes = np.tile(roots, len(table))
         moving = np.arange(len(nodes))
@@ -114,7 +110,7 @@ class ExtraTrees(TableMethod):
 
 
 def _by_node(nodes: np.ndarray, values: np.ndarray, n_nodes: int) -> Any:
-    """Sparse, rows x nodes, from two arrays of rows x trees."""
+    """Make a sparse matrix of rows x nodes, from two arrays of rows x trees."""
     from scipy.sparse import csr_array
 
     starts = np.arange(len(nodes) + 1) * nodes.shape[1]

@@ -34,11 +34,11 @@ class Block(nn.Module):
         self.double_dropout = Dropout(1 - (1 - sizes.dropout) ** 2)
 
     def project(self, tokens: Tensor) -> Tensor:
-        """... x d -> ... x 3d: queries, keys and values."""
+        """Return the queries, keys and values: ... x d -> ... x 3d."""
         return self.qkv(self.attention_norm(tokens))
 
     def attend(self, qkv: Tensor, visible: Tensor | None = None) -> Tensor:
-        """n x length x 3d -> n x length x d. `visible`, n x length, marks the keys to use."""
+        """Attend to the keys that `visible` (n x length) marks: n x length x 3d -> ... x d."""
         # each n x h x length x d/h
         queries, keys, values = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         mask = None if visible is None else visible[:, None, None, :]
@@ -53,7 +53,7 @@ class Block(nn.Module):
         return mixed.transpose(1, 2).flatten(2)
 
     def finish(self, tokens: Tensor, mixed: Tensor) -> Tensor:
-        """Both residual steps, given the attention's result. All are tokens x d."""
+        """Take both residual steps, given the attention's result. All are tokens x d."""
         tokens = self.dropout.add(tokens, self.out(mixed))
         hidden = self.dropout.after_relu_(self.expand(self.feedforward_norm(tokens)))
         return self.double_dropout.add(tokens, self.contract(hidden))
@@ -85,13 +85,13 @@ class Dropout(nn.Module):
         return values * self._kept(values).mul_(self._scale)
 
     def add(self, residual: Tensor, values: Tensor) -> Tensor:
-        """`residual + dropout(values)`, in one pass."""
+        """Return `residual + dropout(values)`, in one pass."""
         if self.active and self._uses_numpy(values):
             return torch.addcmul(residual, values, self._kept(values), value=self._scale)
         return residual + self(values)
 
     def after_relu_(self, values: Tensor) -> Tensor:
-        """`dropout(relu(values))`, overwriting `values`."""
+        """Return `dropout(relu(values))`, overwriting `values`."""
         if self.active and self._uses_numpy(values):
             return _ReluDropout.apply(values, self._kept(values), self._scale)
         return self(values.relu_())
@@ -100,7 +100,7 @@ class Dropout(nn.Module):
         return self.may_use_numpy and values.is_cpu
 
     def _kept(self, like: Tensor) -> Tensor:
-        """Ones and zeros with the shape and type of `like`."""
+        """Draw ones and zeros with the shape and type of `like`."""
         count = like.numel()
         draws = self._bits.random_raw(-(-count // 4)).view(np.uint16)[:count]
         kept = torch.from_numpy((draws >= self._cut).view(np.uint8))

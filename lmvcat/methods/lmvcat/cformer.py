@@ -19,7 +19,7 @@ class CFormer(nn.Module):
         self.norm = layer_norm(sizes.width)
 
     def forward(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
-        """n x d -> the outputs of the fused tokens, n x d, and of the pairs, p x d."""
+        """Return the outputs of the fused tokens, n x d, and of the pairs, p x d."""
         encode = self._one_block if len(self.blocks) == 1 else self._many_blocks
         rows, classes = encode(fused, pairs)
         return self.norm(rows), None if classes is None else self.norm(classes)
@@ -38,7 +38,7 @@ class CFormer(nn.Module):
         return rows, classes[0] if len(classes) == 1 else torch.cat(classes)
 
     def _many_blocks(self, fused: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor | None]:
-        """After one block the class tokens differ by row, so only the last block can skip any."""
+        """Run several blocks. Class tokens then differ by row, so only the last can skip any."""
         n_rows, length = len(fused), len(self.class_tokens) + 1
         tokens = torch.cat([fused[:, None], self.class_tokens.expand(n_rows, -1, -1)], dim=1)
         tokens = tokens.flatten(0, 1)  # n (1 + c) x d
@@ -68,7 +68,7 @@ class _SharedAttention:
         self.row_values, self.class_values = values.split(sizes)
 
     def of_rows(self) -> Tensor:
-        """What each fused token gathers from itself and the class tokens, n x d."""
+        """Return what each fused token gathers from itself and the class tokens, n x d."""
         self_scores = (self.row_queries * self.row_keys).sum(dim=2).T[:, :, None]  # h x n x 1
         scores = torch.cat([self_scores, _scores(self.row_queries, self.class_keys)], dim=2)
         weights = self.dropout(scores.softmax(dim=2))  # h x n x (1 + c)
@@ -88,7 +88,7 @@ class _SharedAttention:
         return numerators, totals.T, (totals.log() + peaks[:, :, 0]).T
 
     def of_pairs(self, pairs: Pairs, among_classes: tuple[Tensor, ...]) -> Tensor:
-        """What each pair's class token gathers in its row, p x d.
+        """Return what each pair's class token gathers in its row, p x d.
 
         The softmax over 1 + c keys splits exactly into the fused token's share, and the rest spread
         as among the class tokens alone. Where pairs are sampled, the rows of a batch share one
@@ -110,10 +110,10 @@ class _SharedAttention:
 
 
 def _scores(queries: Tensor, keys: Tensor) -> Tensor:
-    """q x h x d/h and c x h x d/h -> h x q x c."""
+    """Multiply queries and keys: q x h x d/h and c x h x d/h -> h x q x c."""
     return queries.transpose(0, 1) @ keys.permute(1, 2, 0)
 
 
 def _mix(weights: Tensor, values: Tensor) -> Tensor:
-    """h x q x c and c x h x d/h -> q x h x d/h."""
+    """Weigh the values: h x q x c and c x h x d/h -> q x h x d/h."""
     return (weights @ values.transpose(0, 1)).transpose(0, 1)

@@ -16,7 +16,7 @@ COMPONENTS = 64  # k, in the reconstruction
 
 
 def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> Tensor:
-    """Equation 6 for the class heads' p logits, or its unbiased estimate if pairs are sampled."""
+    """Return equation 6 for the p class logits, or its unbiased estimate if pairs are sampled."""
     total = functional.binary_cross_entropy_with_logits(
         logits, labels[pairs.rows, pairs.labels], pairs.weights, reduction="sum"
     )
@@ -24,7 +24,7 @@ def class_loss(logits: Tensor, labels: Tensor, known: Tensor, pairs: Pairs) -> T
 
 
 def ranking_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
-    """Cross-entropy of a softmax over each row's known labels, averaged over true ones.
+    """Return the cross-entropy of a softmax over each row's known labels, averaged over true ones.
 
     It is not in the paper. Unlike the main loss, it compares the labels of one row, as AP does.
     """
@@ -34,7 +34,7 @@ def ranking_loss(logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
 
 
 def graph_loss(tokens: Tensor, packing: Layout, labels: Tensor, known: Tensor) -> Tensor:
-    """Pulls the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
+    """Pull the cosine of two rows' tokens towards their label similarity (equations 2 to 4).
 
     `tokens` is t x d. A view with under two rows adds 0. Below, k is the most rows with one view.
     """
@@ -53,7 +53,7 @@ def graph_loss(tokens: Tensor, packing: Layout, labels: Tensor, known: Tensor) -
 
 
 def principal_components(rows: Tensor) -> Tensor:
-    """Centred rows x features -> rows x k, with a mean square of 1. Spare columns are zero."""
+    """Project centred rows on k components, with a mean square of 1. Spare columns are zero."""
     rank = min(COMPONENTS, *rows.shape)
     directions, lengths, _ = torch.svd_lowrank(rows, rank, niter=1)
     components = torch.nn.functional.pad(directions * lengths, (0, COMPONENTS - rank))

@@ -98,7 +98,7 @@ class LMVCAT(TorchMethod):
         return self.network(batch.layout_views, layout_of(batch), pairs)
 
     def losses(self, output: "Outputs", batch: "Batch") -> Terms:
-        """Equation 7, and two terms that are not in the paper."""
+        """Return equation 7, and two terms that are not in the paper."""
         from lmvcat.methods.lmvcat.losses import (
             class_loss,
             graph_loss,

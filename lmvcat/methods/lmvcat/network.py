@@ -61,7 +61,7 @@ class Network(nn.Module):
     def forward(
         self, views: Sequence[Tensor], packing: Layout, pairs: Pairs | None = None
     ) -> Outputs:
-        """`views` holds each view's rows x features: all rows if padded, and else the present."""
+        """Run it on each view's rows x features: all rows if padded, and else the present."""
         if not isinstance(packing, Padding):
             return self._from_tokens(self.embedding(views), packing, pairs)
         # These weights are large and meet few rows, so casting them costs more than bf16 saves.
@@ -95,7 +95,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def _initialise(self) -> None:
-        """Xavier uniform, with each tensor viewed in the shape that the authors give it."""
+        """Draw Xavier uniform weights, with each tensor in the shape that the authors give it."""
         for name, parameter in self.named_parameters():
             if name.endswith("qkv.weight"):
                 pieces = parameter.chunk(3)
@@ -169,7 +169,7 @@ class Fusion(nn.Module):
         return weights ** (self.gamma_tensor if is_padded else self._gamma)
 
     def forward(self, tokens: Tensor, packing: Layout) -> Tensor:
-        """t x d -> n x d."""
+        """Fuse each row's tokens: t x d -> n x d."""
         exponents = self.exponents(isinstance(packing, Padding))
         shares = torch.where(packing.present, exponents, -torch.inf).softmax(dim=1)  # n x m
         return packing.sum_by_row(packing.pack(shares[:, :, None]) * tokens)

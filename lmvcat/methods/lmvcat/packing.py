@@ -41,27 +41,27 @@ class Packing:
         return cls(*(to_device(array, device) for array in arrays))
 
     def spread(self, tokens: Tensor) -> Tensor:
-        """t x d -> n x m x d, with zeros for absent views."""
+        """Put the tokens in their rows, with zeros for absent views: t x d -> n x m x d."""
         grid = tokens.new_zeros(self.present.numel(), tokens.shape[1])
         return grid.index_copy_(0, self.slots, tokens).unflatten(0, self.present.shape)
 
     def pack(self, grid: Tensor) -> Tensor:
-        """n x m x d -> t x d."""
+        """Take the present views' tokens: n x m x d -> t x d."""
         return grid.flatten(0, 1).index_select(0, self.slots)
 
     def sum_by_row(self, tokens: Tensor) -> Tensor:
-        """t x d -> n x d."""
+        """Add up each row's tokens: t x d -> n x d."""
         if not tokens.is_cpu:  # a GPU's atomic adds come in any order, so their sums do not repeat
             return self.spread(tokens).sum(dim=1)
         return tokens.new_zeros(len(self.present), tokens.shape[1]).index_add_(0, self.rows, tokens)
 
     def by_view(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """t x d -> m x k x d, and the m x k places that hold a present view."""
+        """Group the tokens as m x k x d, and mark the m x k places that hold a present view."""
         chosen = tokens.index_select(0, self.members.clamp_min(0).flatten())
         return chosen.unflatten(0, self.members.shape), self.members >= 0
 
     def pairs_by_view(self, values: Tensor) -> Tensor:
-        """n x n -> m x k x k, in the order of `by_view`."""
+        """Arrange values of pairs of rows in the order of `by_view`: n x n -> m x k x k."""
         rows = self.rows[self.members.clamp_min(0)]
         return values[rows[:, :, None], rows[:, None, :]]
 

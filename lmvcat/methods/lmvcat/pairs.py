@@ -65,7 +65,7 @@ class Pairs:
         return table.index_select(dim, self.labels)
 
     def of_row(self, table: Tensor) -> Tensor:
-        """n x ... -> p x ..."""
+        """Take each pair's row: n -> p."""
         return table.index_select(0, self.rows)
 
     def products(self, by_label: Tensor, by_row: Tensor) -> Tensor:
@@ -127,7 +127,7 @@ def most_pairs(train: TrainingRows, samples: Samples, size: int) -> int:
 
 
 def select_distinct(table: Tensor, index: Tensor) -> Tensor:
-    """`index_select` where no row is taken twice, so that the gradient needs no atomic adds."""
+    """Select rows of which none is taken twice, so that the gradient needs no atomic adds."""
     return _Gather.apply(table, index, None)
 
 

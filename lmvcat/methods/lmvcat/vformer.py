@@ -20,7 +20,7 @@ class VFormer(nn.Module):
         self.norm = layer_norm(sizes.width)
 
     def forward(self, tokens: Tensor, packing: Layout) -> Tensor:
-        """t x d -> t x d."""
+        """Encode the tokens, t x d."""
         attend = _best_attention(tokens, packing)
         for block in self.blocks:
             assert isinstance(block, Block)
@@ -37,12 +37,12 @@ def _best_attention(tokens: Tensor, packing: Layout) -> Callable[..., Tensor]:
 
 
 def attend_padded(block: Block, qkv: Tensor, packing: Layout) -> Tensor:
-    """t x 3d -> t x d, through torch's attention."""
+    """Attend through torch's attention: t x 3d -> t x d."""
     return packing.pack(block.attend(packing.spread(qkv), packing.present))
 
 
 def attend_few(block: Block, qkv: Tensor, packing: Padding) -> Tensor:
-    """The same, element by element: the fused attention kernels pad six views to 64 or 128."""
+    """Attend element by element, since the fused kernels pad six views to 64 or 128."""
     n, m = packing.present.shape
     queries, keys, values = qkv.view(m, n, 3, block.heads, -1).unbind(2)  # each m x n x h x d/h
     scores = (queries[:, None] * keys[None]).sum(dim=4) * block.scale  # asker x other x n x h
@@ -52,7 +52,7 @@ def attend_few(block: Block, qkv: Tensor, packing: Padding) -> Tensor:
 
 
 def attend_by_links(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
-    """The same, one pair of present views at a time: a CPU is slow at many tiny matrix products."""
+    """Attend one pair of present views at a time, since a CPU is slow at many tiny products."""
     askers, others = packing.links
     queries, keys, values = qkv.unflatten(1, (3, block.heads, -1)).unbind(1)  # each t x h x d/h
     scores = (queries.index_select(0, askers) * keys.index_select(0, others)).sum(dim=2)
@@ -66,7 +66,7 @@ def attend_by_links(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
 
 
 def attend_by_rows(block: Block, qkv: Tensor, packing: Packing) -> Tensor:
-    """`attend_by_links` for rows with many views: a product for each row, and the same dropout."""
+    """Attend with a product for each row of many views, and the dropout of `attend_by_links`."""
     # each n x h x m x d/h
     queries, keys, values = (
         packing.spread(qkv).unflatten(2, (3, block.heads, -1)).permute(2, 0, 3, 1, 4)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import PositiveInt
 
-from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.contract.method import EpochCallback, Method, check_fit_inputs, check_overflow
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import DivergedError, InputError
 from lmvcat.methods.shallow.features import Arrays, Scaling, Views, apply_pca, learn_pca
@@ -65,11 +65,11 @@ class Baseline(Method):
 
     @abstractmethod
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        """One solver, or several rivals that advance together."""
+        """Return one solver, or several rivals that advance together."""
 
     @abstractmethod
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
-        """Scores in [0, 1] from one iterate's weights."""
+        """Return scores in [0, 1] from one iterate's weights."""
 
     @classmethod
     def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:
@@ -90,10 +90,7 @@ class Baseline(Method):
         on_epoch: EpochCallback | None = None,
     ) -> Self:
         labels, known = train.known_labels()
-        if seed < 0:
-            raise InputError(f"seed must be 0 or more, not {seed}.")
-        if validation is not None:
-            _check_alike(train, validation)
+        check_fit_inputs(train, validation, seed)
         rng = np.random.default_rng(seed)
         preparation = self.learn_preparation(train, rng)
         views = self.prepare(train, preparation)
@@ -126,12 +123,8 @@ class Baseline(Method):
     def _prepare_new(self, data: Dataset, arrays: Arrays) -> Views:
         with np.errstate(all="ignore"):
             views = self.prepare(data, arrays)
-        finite = np.all([np.isfinite(x).all(axis=1) for x in views.features], axis=0)
-        if not finite.all():
-            raise InputError(
-                f"Row {finite.argmin() + 1} overflows the model: its features lie far outside "
-                "those of the training rows. Check their units."
-            )
+        for features in views.features:
+            check_overflow(features)
         return views
 
     def _advance(
@@ -182,18 +175,9 @@ class Baseline(Method):
 
 
 def _has_one_class(data: Dataset) -> bool:
-    """Then no metric can tell rounds apart."""
+    """Whether its only label has one value, so that no metric can tell rounds apart."""
     labels, known = data.known_labels()
     return data.n_labels == 1 and np.ptp(labels[known]) == 0
-
-
-def _check_alike(train: Dataset, validation: Dataset) -> None:
-    validation.known_labels()
-    if (validation.view_dims, validation.n_labels) != (train.view_dims, train.n_labels):
-        raise InputError(
-            f"The training rows are {train} but the validation rows are {validation}. "
-            "Give both the same views and labels."
-        )
 
 
 class SingleViewParams(PcaParams):
@@ -212,7 +196,7 @@ class SingleView(Baseline):
 
     @abstractmethod
     def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:
-        """Scores in [0, 1] from one view."""
+        """Return scores in [0, 1] from one view."""
 
     @classmethod
     def chooses_by_default_metric(cls, params: Mapping[str, Any]) -> bool:

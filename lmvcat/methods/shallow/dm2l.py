@@ -125,7 +125,7 @@ class DM2L(Baseline):
         return squash(np.vstack(scores))
 
     def _joined(self, views: Views) -> np.ndarray:
-        """One width then suits every row, however many views it has."""
+        """Join the views at a length that does not depend on how many a row has."""
         if self.params.unit_rows:
             return unit_rows(views.joined())
         return views.joined() / np.sqrt(views.present.sum(axis=1, keepdims=True))

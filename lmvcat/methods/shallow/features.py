@@ -34,7 +34,7 @@ class Views:
             yield np.flatnonzero(has_view), features[has_view]
 
     def patterns(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each set of present views that occurs, as a mask, and the rows that have just those."""
+        """Yield each set of present views, as a mask, and the rows that have just those."""
         patterns, pattern_of_row = np.unique(self.present, axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
             yield pattern, np.flatnonzero(pattern_of_row.ravel() == number)
@@ -52,7 +52,7 @@ def with_constant(matrix: np.ndarray) -> np.ndarray:
 def learn_pca(
     train: Dataset, scaling: Scaling, components: int, rng: np.random.Generator
 ) -> Arrays:
-    """For each view, a map to leading components in which a row's mean squared length is 1."""
+    """Learn each view's map to leading components, in which a row's mean squared length is 1."""
     from sklearn.utils.extmath import randomized_svd
 
     arrays = {}
@@ -94,7 +94,7 @@ def learn_shift(train: Dataset, scaling: Scaling) -> Arrays:
 
 
 def apply_shift(data: Dataset, scaling: Scaling, arrays: Arrays) -> Views:
-    """Non-negative rows of unit length, in float32 because they keep all their columns."""
+    """Make non-negative rows of unit length, in float32 because they keep all their columns."""
     features = []
     for number, rows in enumerate(_present_rows(data, scaling)):
         shifted = np.maximum(rows - arrays[f"view{number}.floor"], 0)

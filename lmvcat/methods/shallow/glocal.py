@@ -111,7 +111,7 @@ class Factorisation:
         return Quadratic(hessian, self.fit_weight * self.design.T @ self.codes)
 
     def score_grams(self) -> np.ndarray:
-        """Clusters x c x c. Times the Laplacians' roots, it is the gradient in them."""
+        """Return clusters x c x c, which times the Laplacians' roots is the gradient in them."""
         return self.decoder @ self._code_grams() @ self.decoder.T
 
     def round(self) -> None:

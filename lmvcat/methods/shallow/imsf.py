@@ -33,7 +33,7 @@ class PatternDesign:
 
         view_of_feature = np.repeat(range(patterns.shape[1]), [x.shape[1] for x in views.features])
         uses = patterns[:, view_of_feature]  # patterns x d
-        self.pattern_of_column, self.feature_of_column = np.nonzero(uses)
+        self.feature_of_column = np.nonzero(uses)[1]
         numbers = {pattern.tobytes(): number for number, pattern in enumerate(patterns)}
         self.pattern_of_row = np.array([numbers.get(row.tobytes(), -1) for row in views.present])
         """-1 where the pattern is not among `patterns`."""

@@ -66,7 +66,7 @@ class JointFactorisation:
         return float(total)
 
     def basis_forces(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """Two non-negative parts, up and down: the gradient in a basis is 2 (down - up)."""
+        """Return two non-negative parts, up and down: a basis's gradient is 2 (down - up)."""
         rows, features = self.views[index]
         codes = self.codes[rows].astype(features.dtype)
         return (codes.T @ features).T, self.bases[index] @ (codes.T @ codes)
@@ -85,12 +85,12 @@ class JointFactorisation:
         return up, down
 
     def predictor_gradient(self) -> np.ndarray:
-        """Divided by 2 alpha."""
+        """Return the predictor's gradient, divided by 2 alpha."""
         fit = self.codes.T @ self._label_errors() @ self.correlations.T
         return fit + self.params.ridge * self.predictor
 
     def correlations_gradient(self) -> np.ndarray:
-        """Divided by 2 alpha, and without the nuclear norm."""
+        """Return the correlations' gradient, divided by 2 alpha, without the nuclear norm."""
         return self.predictor.T @ (self.codes.T @ self._label_errors())
 
     def step(self) -> None:

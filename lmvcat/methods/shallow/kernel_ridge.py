@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.contract.method import EpochCallback, Method, check_fit_inputs, check_overflow
 from lmvcat.data import memory
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.scaling import BLOCK_CELLS, Scaler, Scaling, row_blocks
@@ -67,8 +67,7 @@ class KernelRidge(Method):
         on_epoch: EpochCallback | None = None,
     ) -> Self:
         labels, known = train.known_labels()
-        if seed < 0:
-            raise InputError(f"seed must be 0 or more, not {seed}.")
+        check_fit_inputs(train, validation, seed)
         params, n_rows = self.params, len(train)
         landmarks = np.sort(np.random.default_rng(seed).permutation(n_rows)[: params.landmarks])
         _require_memory(train, len(landmarks))
@@ -76,7 +75,7 @@ class KernelRidge(Method):
         matrix = np.empty((n_rows, len(landmarks)), np.float32)
         for block in blocks(n_rows):
             matrix[block] = kernel.rows(train, block)
-        frequency = ((labels == 1) & known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        frequency = train.label_frequencies()
         solver = _Exact(matrix) if len(landmarks) == n_rows else _Nystrom(matrix, landmarks)
         self.remember(train)
         best, kept = -np.inf, {}
@@ -110,7 +109,7 @@ class KernelRidge(Method):
     def _solves(
         self, solver: "_Exact | _Nystrom", labels: np.ndarray, known: np.ndarray, mean: np.ndarray
     ) -> Iterator[np.ndarray]:
-        """The weights of each solve, landmarks x labels. All other arrays are rows x labels."""
+        """Yield each solve's weights, landmarks x labels. The other arrays are rows x labels."""
         centred = known * (labels - mean)
         # A hidden entry counts as 0, so the known ones are scaled up to leave the mean unbiased.
         targets = centred * len(known) / np.maximum(known.sum(axis=0), 1)
@@ -125,7 +124,7 @@ class KernelRidge(Method):
 
 
 def peak_bytes(train: Dataset, landmarks: int) -> float:
-    """About the most that `fit` holds at once, beside the data."""
+    """Estimate the most memory that `fit` holds at once, beside the data."""
     n_rows, n_labels, block = len(train), train.n_labels, min(len(train), BLOCK)
     present, dims = train.view_mask.sum(axis=0), np.array(train.view_dims, float)
     points = 4 * dims * present * landmarks / n_rows  # each view's, which the model keeps
@@ -224,7 +223,7 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 def _soft_clip(scores: np.ndarray) -> np.ndarray:
-    """Into [0, 1]. A plain clip would tie all scores beyond an end, and lose their ranking."""
+    """Bring scores into [0, 1]. A plain clip would tie all those beyond an end."""
     nearest = np.minimum(scores, 1 - scores)
     inside = softplus(_SHARPNESS * nearest) / _SHARPNESS
     return np.where(scores <= 0.5, inside, 1 - inside)
@@ -245,7 +244,7 @@ class ViewKernel:
 
     @classmethod
     def fit(cls, train: Dataset, landmarks: np.ndarray, scaling: Scaling, gamma: float) -> Self:
-        """`landmarks` are the training rows that become the kernel's columns."""
+        """Fit it, with the training rows `landmarks` as the kernel's columns."""
         present = train.view_mask[landmarks]
         kernel = cls({"present": present}, gamma)
         for number, view in enumerate(train.views):
@@ -282,11 +281,7 @@ class ViewKernel:
                 values -= values.mean(axis=1, keepdims=True)
                 values -= means - means.mean()
                 total[np.ix_(has_view[:, number], present[:, number])] += values
-        if not (finite := np.isfinite(total).all(axis=1)).all():
-            raise InputError(
-                f"Row {block.start + finite.argmin() + 1} overflows the model: its features lie "
-                "far outside those of the training rows. Check their units."
-            )
+        check_overflow(total, block.start)
         total /= np.sqrt(has_view.sum(axis=1, keepdims=True), dtype=np.float32)
         total /= np.sqrt(present.sum(axis=1), dtype=np.float32)
         return total
@@ -342,8 +337,10 @@ def _over_labels(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> n
 
 
 def _over_rows(design: np.ndarray, known: np.ndarray, missed: np.ndarray) -> np.ndarray:
-    """The same steps, with each label's weights written as a sum of the design's rows. A step
-    then costs the square of the rows, and grows only linearly with the labels."""
+    """Solve as `_over_labels` does, with each label's weights as a sum of the design's rows.
+
+    A step then costs the square of the rows, and grows only linearly with the labels.
+    """
     gram, label_columns = design @ design.T, design[:, : known.shape[1]]
     fitted, direction, change = (np.zeros_like(missed) for _ in range(3))
     residual, first, last = missed.copy(), 0.0, np.inf

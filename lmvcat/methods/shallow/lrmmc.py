@@ -69,7 +69,7 @@ class CommonRepresentation:
         self.bases: list[np.ndarray] = []
 
     def step(self) -> float:
-        """Returns the objective."""
+        """Update every block, and return the objective."""
         self.bases = [_nearest_orthonormal(x.T @ self.codes) for x in self.views]
         projected = np.stack([x @ p for x, p in zip(self.views, self.bases, strict=True)])
         mixture = np.tensordot(self.view_weights, projected, 1)
@@ -85,7 +85,7 @@ class CommonRepresentation:
         return self.rank_weight * norm + inner(self.view_weights, errors) + evenness
 
     def encoder(self) -> np.ndarray:
-        """The map (d x k) from the joined views to their codes. Shrinkage is linear in a row."""
+        """Return the map (d x k) from the joined views to their codes."""
         parts = list(zip(self.view_weights, self.bases, strict=True))
         mixture = np.hstack(self.views) @ np.vstack([weight * p for weight, p in parts])
         shrinker, *_ = np.linalg.lstsq(mixture, shrink(mixture, self.rank_weight / 2)[0])
@@ -125,7 +125,7 @@ class Completion:
         return np.hstack([labels, code_errors / self.codes.size])
 
     def descend(self, steps: int) -> float:
-        """Returns the objective."""
+        """Take proximal steps, and return the objective."""
         for _ in range(steps):
             moved = self.matrix - self.step_size * self.gradient(self.matrix)
             self.matrix, norm = shrink(moved, self.step_size * self.rank_weight)

@@ -55,7 +55,7 @@ class Smoothing:
         self.view_weights = np.full(len(self.laplacians), 1 / len(self.laplacians))
 
     def labels_block(self) -> Quadratic:
-        """Half the objective, as a function of the completed labels."""
+        """Return half the objective, as a function of the completed labels."""
         shares = self.params.neighbour_weight * self.view_weights**2
         mixed = sum(share * part for share, part in zip(shares, self.laplacians, strict=True))
         between_labels = self.params.label_weight * self.label_laplacian
@@ -82,7 +82,7 @@ class Smoothing:
 
 
 def _neighbour_graph(rows: np.ndarray, features: np.ndarray, n_rows: int, neighbours: int) -> Any:
-    """Sparse and symmetric, n x n. Mean-filled rows are all equal, so they get no links."""
+    """Link each row to its neighbours, as sparse n x n. Mean-filled rows get no links."""
     from scipy.sparse import csr_array
     from sklearn.neighbors import kneighbors_graph
 

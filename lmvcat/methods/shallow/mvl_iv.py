@@ -37,7 +37,7 @@ class OverRelaxation:
         self.relaxation = 1.0
 
     def residual(self, codes: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Minus the objective's gradient in the product V U'."""
+        """Return minus the objective's gradient in the product V U'."""
         return self.observed * (self.joined - codes @ basis.T)
 
     def objective(self) -> float:

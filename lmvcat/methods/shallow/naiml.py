@@ -56,7 +56,7 @@ class LinearisedAdmm:
         return value, residual - self.rank_weight * slope
 
     def round(self) -> float:
-        """Returns the objective, with the groups' norms taken from their copies."""
+        """Take one round, and return the objective, with the groups' norms from their copies."""
         wanted = self.groups.unstack(self.copies - self.duals) - self.gradient / self.penalty
         parts = zip(self.designs, self.grams, np.split(wanted, self.cuts), strict=True)
         self.weights = [solve_ridge(gram, x.T @ part, 1e-6) for x, gram, part in parts]

@@ -42,7 +42,7 @@ def solve_ridge(gram: np.ndarray, right: np.ndarray, ridge: float) -> np.ndarray
 def ridge_regression(
     features: np.ndarray, targets: np.ndarray, ridge: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (d x c) and an intercept (c). `ridge` is in units of a column's mean variance."""
+    """Fit weights (d x c) and an intercept (c). `ridge` is in units of a column's mean variance."""
     centre = features.mean(axis=0)
     centred = features - centre
     gram = centred.T @ centred
@@ -51,7 +51,7 @@ def ridge_regression(
 
 
 def centre_targets(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Known targets less their label's mean, and the means, which then serve as an intercept."""
+    """Subtract each label's mean from its known targets. Also return the means, as an intercept."""
     known = targets != 0
     counts = known.sum(axis=0)
     means = np.where(counts > 0, targets.sum(axis=0) / np.maximum(counts, 1), -1)
@@ -59,7 +59,7 @@ def centre_targets(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def log_odds(positives: np.ndarray, totals: np.ndarray | int) -> np.ndarray:
-    """Smoothed, so that a label with one class stays finite."""
+    """Return log odds, smoothed so that a label with one class stays finite."""
     return np.log((positives + 0.5) / (totals - positives + 0.5))
 
 
@@ -80,7 +80,7 @@ def squash(scores: np.ndarray) -> np.ndarray:
 
 
 def polar(matrices: np.ndarray, floor: float = 0.0) -> tuple[np.ndarray, float]:
-    """A subgradient of the nuclear norm, and the norm. Singular values to `floor` count as zero."""
+    """Return a subgradient of the nuclear norm, and the norm. Singular values to `floor` are 0."""
     result, singular = _with_spectrum(matrices, lambda singular: 1.0 * (singular > floor))
     return result, float(singular.sum())
 
@@ -94,7 +94,7 @@ def shrink(matrices: np.ndarray, amount: float) -> tuple[np.ndarray, float]:
 def _with_spectrum(
     matrices: np.ndarray, change: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """U change(s) V' and s, for a matrix U s V' or a batch of them.
+    """Return U change(s) V' and s, for a matrix U s V' or a batch of them.
 
     The smaller Gram matrix is several times quicker to factor than the matrix itself. It squares
     the condition number, hence float64.

@@ -56,7 +56,7 @@ def test_labels_that_the_data_lacks_stay_unknown(tmp_path, cells):
 
 def test_a_file_that_does_not_fit_is_refused(tmp_path, cells):
     path = tmp_path / "ours.mat"
-    assert "200 x 3, but the data has 199 rows" in refusal(path, DATA.take(np.arange(199)))
+    assert "200 x 3, but must be 199 rows" in refusal(path, DATA.take(np.arange(199)))
     assert "2 views" in refusal(path, lmvcat.Dataset(DATA.views[:2], DATA.labels))
     assert "4 labels" in refusal(path, lmvcat.Dataset(DATA.views, DATA.labels[:, :4]))
     assert "with no view" in refusal(path, DATA.take(np.arange(200), LAYOUTS[2].view_mask))

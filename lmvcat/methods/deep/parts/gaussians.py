@@ -13,7 +13,7 @@ _EPSILON = 1e-5
 
 
 def gaussian_network(*widths: int) -> Layers:
-    """A block through these widths, and then a layer whose output `Gaussian.of` reads."""
+    """Build a block through these widths, and then a layer whose output `Gaussian.of` reads."""
     return block(*widths, 2 * widths[-1], bare_end=True)
 
 
@@ -35,13 +35,13 @@ class Gaussian(NamedTuple):
         return self.mean + deviation * torch.randn_like(self.mean)
 
     def product(self, mask: Tensor) -> "Gaussian":
-        """The product of the present views' experts and a standard normal: n x m x d -> n x d."""
+        """Multiply the present views' experts and a standard normal: n x m x d -> n x d."""
         precisions = mask[..., None] / (self.variance + _EPSILON)
         total = 1 / (1 + _EPSILON) + precisions.sum(dim=1) + _EPSILON
         return Gaussian((precisions * self.mean).sum(dim=1) / total, 1 / total)
 
     def divergence(self, other: "Gaussian | None" = None) -> Tensor:
-        """Kullback-Leibler, for each element, from `other` or from the standard normal."""
+        """Return each element's KL divergence from `other`, or from the standard normal."""
         if other is None:
             return (
                 self.variance + self.mean.square() - self.variance.clamp_min(1e-30).log() - 1

@@ -58,7 +58,7 @@ class Layers(nn.ModuleList):
 
 
 def perceptron(*widths: int, normalized: bool = False) -> Layers:
-    """ReLU between the layers, and batch normalisation only after the last, if at all."""
+    """Build layers with ReLU between them, and batch normalisation at most after the last."""
     hidden = [Layer(a, b, functional.relu) for a, b in pairwise(widths[:-1])]
     return Layers([*hidden, Layer(widths[-2], widths[-1], normalized=normalized)])
 
@@ -69,7 +69,7 @@ def block(
     activation: Activation = functional.gelu,
     dropout: float = 0,
 ) -> Layers:
-    """Batch normalisation and an activation after every layer, or after all but the last."""
+    """Build layers with batch normalisation and an activation after each, or all but the last."""
     layers = [
         Layer(a, b, activation, True, dropout) for a, b in pairwise(widths[: -bare_end or None])
     ]
@@ -77,10 +77,10 @@ def block(
 
 
 def for_each(view_dims: Iterable[int], make: Callable[[int], nn.Module]) -> nn.ModuleList:
-    """A network for each view, made from the view's number of features."""
+    """Make a network for each view, from the view's number of features."""
     return nn.ModuleList(map(make, view_dims))
 
 
 def gated_logits(codes: Tensor, label_vectors: Tensor, gate: nn.Linear, head: nn.Linear) -> Tensor:
-    """Each label's vector (c x d) chooses what the head reads of a code: n x d -> n x c."""
+    """Map codes (n x d) to logits (n x c), with each label's vector (c x d) as the head's gate."""
     return widened(functional.linear(codes, head.weight * gate(label_vectors).sigmoid(), head.bias))

@@ -10,20 +10,20 @@ from lmvcat.methods.deep.parts.presence import Calls, Presence
 
 
 def log_loss(scores: Tensor, targets: Tensor, margin: float = 1e-5) -> Tensor:
-    """The authors' cross-entropy of each probability, with a margin inside the logarithms."""
+    """Return each probability's cross-entropy, with the authors' margin inside the logarithms."""
     positive, negative = (scores + margin).log(), (1 - scores + margin).log()
     return (targets * positive + (1 - targets) * negative).abs()
 
 
 def floored_log_loss(scores: Tensor, targets: Tensor) -> Tensor:
-    """The same with no margin. A probability of exactly 0 or 1 gets no gradient from a sigmoid."""
+    """Return the cross-entropy with no margin. A probability of 0 or 1 then gets no gradient."""
     # torch refuses NaN here, which would hide that the trial diverged.
     scores, targets = scores.nan_to_num(), targets.nan_to_num().clamp(0, 1)
     return functional.binary_cross_entropy(scores, targets.expand_as(scores), reduction="none")
 
 
 def masked_mean(values: Tensor, mask: Tensor, dim: int | tuple[int, ...] | None = None) -> Tensor:
-    """The mean where `mask` is true, and 0 where it never is."""
+    """Average where `mask` is true, and give 0 where it never is."""
     return (values * mask).sum(dim) / mask.sum(dim).clamp_min(1)
 
 
@@ -55,7 +55,7 @@ def cross_reconstruction(
     presence: Presence,
     absent_alike: bool,
 ) -> Tensor | None:
-    """As `reconstruction` with `per_view`, but a view is decoded from every present code."""
+    """Return `reconstruction` with `per_view`, but decode a view from every present code."""
     if not (decoders and decoders.training):
         return None
     n = len(codes)
@@ -74,12 +74,12 @@ def _row_errors(decoded: Tensor, view: Tensor) -> Tensor:
 
 
 def distinct_pairs(size: int, device: torch.device) -> Tensor:
-    """size x size, false on the diagonal."""
+    """Return a size x size mask that is false on the diagonal."""
     return ~torch.eye(size, dtype=torch.bool, device=device)
 
 
 def co_occurrence(labels: Tensor, margin: float = 1e-10) -> Tensor:
-    """From rows x c to c x c: the share of label j's rows that have label k, and 0 where j = k.
+    """Return the share of label j's rows that have label k, as c x c with a diagonal of 0.
 
     Training rows have 0 at unknown labels, so no hidden label enters.
     """

@@ -32,7 +32,7 @@ class Calls:
 
     @classmethod
     def skipping(cls, present: np.ndarray, device: torch.device) -> Self:
-        """A call for each column of `present` (n x calls): its present rows, then an absent one."""
+        """Make a call for each column of `present` (n x calls): its rows, and one absent row."""
         size, count = present.shape
         starts = size * np.arange(count)
         stand_in = np.where(present, np.arange(size)[:, None], present.argmin(axis=0)) + starts
@@ -142,16 +142,16 @@ class Presence:
         return torch.stack(codes, dim=1)
 
     def share(self, network: nn.Module, codes: Tensor) -> Tensor:
-        """What `encode` gave, through one `Layers` that is called once for each view."""
+        """Pass what `encode` gave through one `Layers`, which is called once for each view."""
         stacked = self.all_views.reduce(codes.transpose(0, 1).flatten(0, 1))
         return network(stacked, self.all_views).unflatten(0, (-1, len(codes))).transpose(0, 1)
 
     def mean(self, codes: Tensor) -> Tensor:
-        """Over each row's present views: n x m x d -> n x d."""
+        """Average over each row's present views: n x m x d -> n x d."""
         return (codes * self.mask[..., None]).sum(dim=1) / self.mask.sum(dim=1, keepdim=True)
 
     def softmax(self, scores: Tensor) -> Tensor:
-        """Over each row's present views, as n x m. `scores` is n x m, or m for all rows."""
+        """Take the softmax over each row's present views. `scores` is n x m, or m for all rows."""
         return torch.where(self.mask, scores, -torch.inf).softmax(dim=1)
 
 

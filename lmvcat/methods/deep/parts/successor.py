@@ -111,7 +111,7 @@ class Successor(TorchMethod):
 
     @classmethod
     def default_space(cls, params: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
-        """SGD needs far larger learning rates than Adam."""
+        """Return the default ranges, with far larger learning rates for SGD than for Adam."""
         if validate(cls.Params, params).optimizer == "sgd":
             return {**cls.search_space, "learning_rate": log_range(0.01, 2.0)}
         return cls.search_space

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 import lmvcat
 from lmvcat.contract.method import deciding_params
 from lmvcat.methods.lmvcat.network import Network
-from lmvcat.training.optimizers import scheduled
+from lmvcat.training.optimizers import cosine_rate
 from lmvcat.training.prediction import to_scores
 from tests.lmvcat.methods.lmvcat.networks import TINY, random_data
 from tests.support import learnable_data
@@ -144,7 +144,7 @@ def test_the_weight_average_weighs_each_epoch_by_its_age():
 
 
 def test_the_cosine_schedule_warms_up_then_falls_to_nothing():
-    rates = [scheduled(1, "cosine", step, 10, 10) for step in (0, 9, 50, 99)]
+    rates = [cosine_rate(1, step, 10, 10) for step in (0, 9, 50, 99)]
     assert rates == pytest.approx([0.1, 0.98, 0.5, 0], abs=1e-3)
 
 

@@ -63,7 +63,7 @@ def test_the_defaults_learn_from_one_small_view(name):
 
 def test_unusable_inputs_are_explained():
     model = lmvcat.create("mvl_iv", epochs=1, scaling="none")
-    with pytest.raises(lmvcat.InputError, match="same views and labels"):
+    with pytest.raises(lmvcat.InputError, match="need the views and labels"):
         model.fit(FOLD.train, learnable_data(labels=2))
     with pytest.raises(lmvcat.InputError, match="seed must be 0 or more"):
         model.fit(FOLD.train, seed=-1)

@@ -11,7 +11,14 @@ from lmvcat.data.formats.table import TEXT, Table
 from lmvcat.data.infer import groups
 from lmvcat.data.infer.columns import could_be_id
 from lmvcat.data.infer.members import File, is_label_file, named_files
-from lmvcat.data.infer.names import id_key, items_of, loose_key, matches, means_id, mentions_labels
+from lmvcat.data.infer.names import (
+    id_key,
+    items_of,
+    loose_key,
+    matching,
+    means_id,
+    mentions_labels,
+)
 from lmvcat.data.memory import require_memory
 from lmvcat.data.reading import Ambiguity, Request, commas
 from lmvcat.errors import InputError
@@ -34,14 +41,14 @@ def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File
     sheets = {sheet: column for (sheet, _), column in listings.items()}
     if in_rows & {listed_file for _, listed_file in listings}:  # a list of the sheet's columns
         sheets = {sheet: column for (sheet, of), column in listings.items() if of not in in_rows}
-    to_turn = [file for file in tables if file not in in_rows and file not in sheets]
+    to_transpose = [file for file in tables if file not in in_rows and file not in sheets]
     if any(isinstance(file.content, dict) for file in files):  # the option may be for the arrays
-        to_turn = [file for file in to_turn if any(file is of for _, of in listings)]
+        to_transpose = [file for file in to_transpose if any(file is of for _, of in listings)]
     samples = {id_key(text) for f, column in sheets.items() for text in tables[f].texts(column)}
     unused = items_of(options.ignore, [name for table in tables.values() for name in table.names])
     found: dict[File, File] = {}
     annotations: list[str] = []
-    for file in sorted(to_turn, key=is_label_file):
+    for file in sorted(to_transpose, key=is_label_file):
         table = tables[file]
         sizes = {len(f.content) for f in found.values() if isinstance(f.content, Table)}
         is_labels = is_label_file(file) or file in named_files(options.labels, files)
@@ -49,15 +56,15 @@ def with_samples_in_rows(files: list[File], request: Request) -> tuple[list[File
             continue  # it has a row for each sample already
         unused = [item for item in unused if not item or item not in table.names]
         try:
-            turned = _turned(table, file.name, samples, request)
-            found[file] = replace(file, content=turned)
+            transposed = _transposed(table, file.name, samples, request)
+            found[file] = replace(file, content=transposed)
             if not is_labels and (file in views or not views):
-                annotations += _annotations(table, turned, samples, request)
+                annotations += _annotations(table, transposed, samples, request)
         except InputError as error:
             found[file] = replace(file, content=error)
     if not found:
         return files, request
-    request.fitting.add("samples_in")
+    request.applicable.add("samples_in")
     if annotations := [name for name in dict.fromkeys(annotations) if name not in unused]:
         said = f"{commas(annotations)} may describe the features or the samples, and be neither."
         if options.ignore is None:
@@ -82,7 +89,7 @@ def tables_of(files: list[File]) -> dict[File, Table]:
 
 
 def sample_listings(tables: dict[File, Table]) -> dict[tuple[File, File], int]:
-    """For a sheet and a table, the sheet's column that has most of the table's header."""
+    """Find, for each sheet and table, the sheet's column that has most of the table's header."""
     headers = {
         f: set(map(loose_key, t.names[1:])) - {()} for f, t in tables.items() if t.has_header
     }
@@ -101,7 +108,7 @@ def sample_listings(tables: dict[File, Table]) -> dict[tuple[File, File], int]:
     return found
 
 
-def _turned(table: Table, name: str, samples: set[str], request: Request) -> Table:
+def _transposed(table: Table, name: str, samples: set[str], request: Request) -> Table:
     if any(column.dtype == object for column in table.columns):
         raise InputError("Its cells hold lists, so samples_in=columns cannot turn it. Drop that.")
     if not table.has_header and request.options.header is None:
@@ -135,7 +142,7 @@ def _turned(table: Table, name: str, samples: set[str], request: Request) -> Tab
     if table.has_header:
         names, full_names = ["", *names], ["", *full_names]
         columns.insert(0, np.array([table.names[c] for c in kept], TEXT))
-    request.notes.append(f"{name or 'The table'} has a column for each sample, and was turned.")
+    request.notes.append(f"{name or 'The table'} has a column for each sample, and was transposed.")
     return Table(
         names,
         columns,
@@ -157,28 +164,23 @@ def _starts_with_names(table: Table, samples: set[str]) -> bool:
     return id_key(table.names[0]) not in samples and first not in others
 
 
-def _annotations(table: Table, turned: Table, samples: set[str], request: Request) -> list[str]:
+def _annotations(table: Table, transposed: Table, samples: set[str], request: Request) -> list[str]:
     """Name the columns of numbers that may describe features, and such rows about samples."""
     if not table.has_header:
         return []
-    columns = (turned.lines - 1).tolist()
+    columns = (transposed.lines - 1).tolist()
     names = [table.names[column] for column in columns]
     last_text = max((c for c in range(columns[len(columns) // 2]) if table.is_text(c)), default=0)
     found = [n for c, n in zip(columns, names, strict=True) if c < last_text or means_id(n)]
     found = [name for name in found + _odd_names(names) if id_key(name) not in samples]
-    if request.wanted or not turned.has_header:
+    if request.wanted or not transposed.has_header:
         return [name for name in found if name]
-    options, rows = request.options, turned.names[1:]
+    options, rows = request.options, transposed.names[1:]
     stated = [options.labels or None, options.groups or None, options.categorical]
-    taken = {
-        c
-        for option in stated
-        for item in items_of(option, turned.names)
-        for c in matches(item, turned.names)
-    }
+    taken = {row for option in stated for row in matching(option, transposed.names)}
 
     def is_no_feature(row: int) -> bool:
-        return row in taken or mentions_labels(turned.names[row]) or turned.is_text(row)
+        return row in taken or mentions_labels(transposed.names[row]) or transposed.is_text(row)
 
     above = max(filter(is_no_feature, range(1, min(10, len(rows) // 4) + 1)), default=1)
     odd = {*rows[: above - 1], *_odd_names(rows)}
