@@ -111,12 +111,12 @@ def run(
     elif search_only and not any(spec.tuning for spec in loaded.specs):
         _warn("--search-only leaves nothing to run, since the study has no search.")
     if cluster and not dry_run:
-        from orchestrator.remote import run_on_cluster
+        from orchestrator.remote.commands import run_on_cluster
 
-        code = run_on_cluster(
-            loaded, cluster, out, search_only=search_only, only=only, note=note, same_as=same_as
-        )
-        raise typer.Exit(code)
+        options = ["--search-only"] if search_only else []
+        pairs = [*(("only", pair) for pair in only), ("note", note), ("same-as", same_as)]
+        options += [f"--{name}={value}" for name, value in pairs if value is not None]
+        raise typer.Exit(run_on_cluster(loaded, cluster, out, options))
 
     from orchestrator import driver
     from orchestrator.planning.selection import Selection
@@ -241,7 +241,7 @@ def export(
     out: Out = RUNS,
 ) -> None:
     """Pack a paper's supplement: the study, its code, records and report, but no data."""
-    from orchestrator.commands.export import export
+    from orchestrator.commands.export.supplement import export
 
     export(_store("export", study, assignments, out, None), study, _overrides(assignments), to)
 
@@ -251,10 +251,10 @@ def sync(
     study: StudyName, assignments: Assignments = None, out: Out = RUNS, cluster: Cluster = None
 ) -> None:
     """Bring MLflow up to date with what is recorded."""
-    from orchestrator.commands import inspection, unused
+    from orchestrator.commands import inspection, overrides
 
     store = _store("sync", study, assignments, out, cluster)
-    inspection.sync(store, unused.tracking_uri(_overrides(assignments)))
+    inspection.sync(store, overrides.tracking_uri(_overrides(assignments)))
 
 
 @app.command()
@@ -266,10 +266,10 @@ def ui(
     cluster: Cluster = None,
 ) -> None:
     """Serve MLflow on loopback, and print a link to the study's runs."""
-    from orchestrator.commands import inspection, unused
+    from orchestrator.commands import inspection, overrides
 
     store = _store("ui", study, assignments, out, cluster, port=port)
-    inspection.ui(store, unused.tracking_uri(_overrides(assignments)), port)
+    inspection.ui(store, overrides.tracking_uri(_overrides(assignments)), port)
 
 
 @app.command()
@@ -331,19 +331,19 @@ def _store(
     cluster: Path | None,
     **options: Any,
 ) -> "Store":
-    """The study's folder here. With a cluster, the head answers instead and the command ends."""
-    from orchestrator.commands import unused
+    """Return the study's local folder. With a cluster, the head answers and the command ends."""
+    from orchestrator.commands.overrides import override_warnings, tracking_uri
     from orchestrator.records.store import Store
     from orchestrator.study.loading import stored_name
 
     overrides = _overrides(assignments)
-    for warning in unused.override_warnings(verb, overrides):
+    for warning in override_warnings(verb, overrides):
         _warn(warning)
     name = stored_name(study, overrides, out)
     if cluster:
         if "tracking.uri" in overrides:
             raise InputError("With --cluster the tracker is the one that the study ran with.")
-        if verb in ("sync", "ui") and unused.tracking_uri(overrides):
+        if verb in ("sync", "ui") and tracking_uri(overrides):
             _warn("With --cluster the tracker is the one that the study ran with.")
         if verb != "report" and out != RUNS:
             _warn(f"--out has no effect on `{verb} --cluster`, which fetches nothing.")
@@ -351,7 +351,7 @@ def _store(
             _warn(
                 "The head writes its report as the study ran. Once it is fetched, drop --cluster."
             )
-        from orchestrator.remote import ask_cluster
+        from orchestrator.remote.commands import ask_cluster
 
         raise typer.Exit(ask_cluster(verb, name, cluster, out, **options))
     return Store(out, name)

@@ -153,11 +153,8 @@ def _on_ray(
 ) -> None:
     folder, makers = prepared.store.folder, prepared.keys.fold_makers().values()
     data_bytes = sum(view.nbytes for maker in makers for view in maker.data.views)
-    display, recorded, starting = (
-        listener.display,
-        prepared.results(),
-        Activity(note="starting Ray"),
-    )
+    display, recorded = listener.display, prepared.results()
+    starting = Activity(note="starting Ray")
     with interrupts.deferred(), display.capturing(folder / "ray.log"), display.live():
         publish(prepared.store, starting)
         display.show_progress(recorded, starting)
@@ -294,11 +291,8 @@ def show_outcome(results: Results, display: Display, *, search_only: bool = Fals
     if any(record.status == "failed" for _, record in results.failures):
         display.say("The study is incomplete. The same command tries the failed trials again.")
     out = store.out.relative_to(Path.cwd()) if store.out.is_relative_to(Path.cwd()) else store.out
-    command = [
-        "lmvcat-sweep",
-        "ui",
-        store.name,
-        *([] if out == Path("runs") else ["--out", str(out)]),
-    ]
+    command = ["lmvcat-sweep", "ui", store.name]
+    if out != Path("runs"):
+        command += ["--out", str(out)]
     display.say(f"\nReport: {out / store.name / 'report' / 'index.html'}")
     display.say(f"MLflow: {shlex.join(command)}")

@@ -15,6 +15,7 @@ from orchestrator.planning.carried_over import require_checked
 from orchestrator.planning.displaced import displaced_records, protocol_change
 from orchestrator.planning.expansion import expand
 from orchestrator.planning.keys import Keys
+from orchestrator.planning.params_from import read_source_studies
 from orchestrator.planning.planner import Planner
 from orchestrator.planning.remarks import (
     remarks,
@@ -42,7 +43,6 @@ from orchestrator.study.code.identity import identify_method
 from orchestrator.study.code.kept import keep_copies
 from orchestrator.study.loading import Study
 from orchestrator.study.own_metrics import reporting
-from orchestrator.study.source_studies import read_source_studies
 from orchestrator.study.versions import with_versions
 from orchestrator.terminal.display import Display
 
@@ -74,7 +74,7 @@ def prepare(
     lock: Callable[[], None] = lambda: None,
     once_identified: Callable[[], None] | None = None,
 ) -> Prepared:
-    """With `write`, the store then has the plan and all that needs no training.
+    """Plan a study against its records. `write` stores the plan and all that needs no training.
 
     `once_identified` may change the digests of the user's code before any key is made.
     `lock` is called before anything is written. Without `download`, a named data set is read only

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lmvcat.contract.method import Method
 from lmvcat.errors import InputError
 from lmvcat.settings import validate
-from orchestrator.records.ensembles import mean_weights
-from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan
+from orchestrator.records.ensembles import failed_members, mean_weights
+from orchestrator.records.formats import Configuration, DatasetEntry, MethodEntry, Plan, Record
 from orchestrator.records.results import Results
 from orchestrator.records.store import CODE_FOLDER, Store
 from orchestrator.study.code.kept import (
@@ -29,6 +30,9 @@ from orchestrator.study.schema import StudyFile
 from orchestrator.study.source_text import StudyText
 from orchestrator.study.sources import Source
 from orchestrator.study.values import listed
+from orchestrator.terminal.display import Display
+
+_DATA_KEYS = ("dataset", "conditions", "folds", "seed")
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Request:
 def source_as_run(
     plan: Plan, entry: DatasetEntry, study: str, overrides: Mapping[str, Any]
 ) -> Source:
-    """From where the study found it, or else from where its file now says: the content decides."""
+    """Read the data that a study ran on, from its old path or its present one."""
     contents = [stored := plan.study.root]
     with suppress(InputError):  # the file may be gone
         contents.append(stored | {"dataset": StudyText(study, overrides).content.get("dataset")})
@@ -74,9 +78,6 @@ def source_as_run(
         f"The data that '{entry.name}' ran on is not at hand. {problem} Say where it is with "
         "dataset=PATH, or run the study again on the data as it is now."
     )
-
-
-_DATA_KEYS = ("dataset", "conditions", "folds", "seed")
 
 
 def require_same_folds(plan: Plan, entry: DatasetEntry, source: Source) -> None:
@@ -112,6 +113,36 @@ def require_models(results: Results, config: Configuration, verb: str, request: 
                 + (", or leave it out of the ensemble." if members else ".")
             )
         runnable_code(results.store, entry, request)
+
+
+def finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
+    """Return the records of a row's complete folds. Refuse a row that has none."""
+    records = [results.records.get(key) for key in config.keys]
+    complete = [record for record in records if record and record.status == "complete"]
+    if not complete:
+        raise unfinished(results, config)
+    if len(complete) < config.folds:
+        display.warn(f"Only {len(complete)} of {config.folds} folds have finished.")
+    return complete
+
+
+def unfinished(results: Results, config: Configuration, how: str = "") -> InputError:
+    return InputError(
+        failed_members(results, config)
+        or f"No fold of {config.method} has finished{how} at {config.condition}. Run the study to "
+        "its end first; `lmvcat-sweep status` shows what it lacks."
+    )
+
+
+def method_as_run(code: Code, entry: MethodEntry) -> type[Method]:
+    """Find a method's class, and refuse another revision. Call it while the code is running."""
+    method = code.find(entry.name)
+    if method.revision != entry.revision:
+        raise InputError(
+            f"The study ran revision {entry.revision} of {entry.name}, and this is revision "
+            f"{method.revision}. Run the study again first."
+        )
+    return method
 
 
 def runnable_code(store: Store, entry: MethodEntry, request: Request) -> Code:
@@ -163,5 +194,5 @@ def folders_of(study: str) -> list[Path]:
 
 
 def present_methods(plan: Plan) -> list[MethodEntry]:
-    """An earlier version's files have the same names, and lie only in the study's own copy."""
+    """Leave out earlier versions, whose files have the same names as the present version's."""
     return [entry for entry in plan.methods if entry is plan.main or not entry.version]

@@ -19,7 +19,9 @@ from lmvcat.metrics import ALL_METRICS, AMONG_LABELS, METRICS, evaluate
 from orchestrator.commands import inspection
 from orchestrator.commands.as_run import (
     Request,
+    finished_folds,
     masks_as_run,
+    method_as_run,
     require_models,
     require_same_folds,
     runnable_code,
@@ -28,8 +30,8 @@ from orchestrator.commands.as_run import (
 from orchestrator.engine.ambient import collected_warnings, limited_threads
 from orchestrator.engine.folds import read_only
 from orchestrator.records.choosing import choose_config
-from orchestrator.records.ensembles import failed_members, predictions_stamp
-from orchestrator.records.formats import FULL, Configuration, Plan, Record
+from orchestrator.records.ensembles import predictions_stamp
+from orchestrator.records.formats import Configuration, Plan, Record
 from orchestrator.records.importance import FeatureEntry, Importance, ViewEntry, write_importance
 from orchestrator.records.results import Results
 from orchestrator.records.store import MODEL_FOLDER, Store
@@ -49,14 +51,15 @@ def explain(store: Store, request: Request) -> None:
         plan, request.dataset, request.method or plan.main.label, request.condition
     )
     require_models(results, config, "explain", request)
-    records = _finished_folds(results, config, display)
+    records = finished_folds(results, config, display)
     check_writable(store.folder, "--out")
-    entry = next(entry for entry in plan.datasets if entry.name == config.dataset)
+    entry = plan.dataset(config.dataset)
     source = source_as_run(plan, entry, request.study, request.overrides)
     source.masks = masks_as_run(store, entry, request)
     require_same_folds(plan, entry, source)
-    name = config.method if config.variant == FULL else f"{config.method} {config.variant}"
-    display.say(f"{name} on {config.dataset} at {config.condition}, in {len(records)} fold(s).")
+    display.say(
+        f"{config.name} on {config.dataset} at {config.condition}, in {len(records)} fold(s)."
+    )
     models, warnings = _Models(results, source, request, display), list[str]()
     with collected_warnings(warnings):
         folds = [models.fold(config, record) for record in records]
@@ -78,20 +81,6 @@ def explain(store: Store, request: Request) -> None:
     for part in printed(results, config, importance):
         display.say(part)
     inspection.report(store, request.study, {})
-
-
-def _finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
-    records = [results.records.get(key) for key in config.keys]
-    complete = [record for record in records if record and record.status == "complete"]
-    if not complete:
-        raise InputError(
-            failed_members(results, config)
-            or f"No fold of {config.method} has finished at {config.condition}. Run the study to "
-            "its end first; `lmvcat-sweep status` shows what it lacks."
-        )
-    if len(complete) < config.folds:
-        display.warn(f"Only {len(complete)} of {config.folds} folds have finished.")
-    return complete
 
 
 class _Models:
@@ -128,17 +117,12 @@ class _Models:
         store, record = self._results.store, self._results.records.get(key)
         if record is None:
             raise InputError(f"A trial of {label} has been deleted. Run the study again first.")
-        entry = next(entry for entry in self._results.plan.methods if entry.label == label)
+        entry = self._results.plan.method(label)
         if label not in self._codes:
             self._codes[label] = runnable_code(store, entry, self._request)
         code = self._codes[label]
         with _running(code, label):
-            method = code.find(entry.name)
-            if method.revision != entry.revision:
-                raise InputError(
-                    f"The study ran revision {entry.revision} of {entry.name}, and this is "
-                    f"revision {method.revision}. Run the study again first."
-                )
+            method = method_as_run(code, entry)
             is_whole = record.model_is_whole or not entry.source_digest
             kept = self._kept(method, record) if is_whole else None
             model = kept or self._trained(method, label, record, layout)
@@ -213,7 +197,7 @@ def _measured(
 
 
 def _metric(plan: Plan, data: Dataset) -> str:
-    """The study's, if it is built in. One that ranks a row's labels says little about classes."""
+    """Choose the study's metric if it is built in and suits the task, and else the default."""
     if data.task == "labels":
         return plan.metric if plan.metric in ALL_METRICS else "ap"
     return plan.metric if plan.metric in set(ALL_METRICS) - set(AMONG_LABELS) else "macro_auc"

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.commands.as_run import edit_warnings
-from orchestrator.commands.report_edits import apply_report_edits
-from orchestrator.commands.unused import refuse_other_study
+from orchestrator.commands.overrides import apply_report_edits, refuse_other_study
 from orchestrator.records.activity import running_driver, stop_driver
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
@@ -19,7 +18,7 @@ from orchestrator.tracking.uris import is_server, resolve_uri
 
 
 def status(store: Store, *, follow: bool, study: str = "") -> bool:
-    """Returns whether the study is complete."""
+    """Print a study's progress, and return whether it is complete."""
     display = Display()
     with display.live():
         while follow and (activity := running_driver(store)):

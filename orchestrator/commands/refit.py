@@ -4,7 +4,6 @@ import shlex
 import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,13 @@ from lmvcat.methods.registry import REGISTERED
 from lmvcat.metrics import METRIC_TITLES
 from orchestrator.commands.as_run import (
     Request,
+    finished_folds,
     folders_of,
+    method_as_run,
     require_models,
     runnable_code,
     source_as_run,
+    unfinished,
 )
 from orchestrator.commands.thresholds import (
     HeldOut,
@@ -36,12 +38,11 @@ from orchestrator.commands.thresholds import (
 )
 from orchestrator.records.choosing import choose_config
 from orchestrator.records.ensembles import (
-    failed_members,
     mean_weights,
     member_configs,
     weights_text,
 )
-from orchestrator.records.formats import FULL, Configuration, MethodEntry, Params, Record
+from orchestrator.records.formats import Configuration, Params, Record
 from orchestrator.records.metrics import is_constant
 from orchestrator.records.results import Results
 from orchestrator.records.store import CODE_FOLDER, Store
@@ -54,11 +55,11 @@ def refit(store: Store, request: Request, to: Path) -> None:
     display, results = Display(), Results.load(store)
     config = choose_config(results.plan, request.dataset, request.method, request.condition)
     require_models(results, config, "refit", request)
-    records = _finished_folds(results, config, display)
+    records = _winners_folds(results, config, display)
     check_writable(to, "--to")
     if to.resolve().is_relative_to((store.folder / "trials").resolve()):
         raise InputError(f"{to} is among the study's records, which stay as they are. Change --to.")
-    dataset = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
+    dataset = results.plan.dataset(config.dataset)
     source = source_as_run(results.plan, dataset, request.study, request.overrides)
     display.say(_account(results, config))
     held_out = held_out_if_needed(source, dataset, records[0], display)
@@ -82,34 +83,30 @@ class _Refitter:
         held_out: HeldOut | None,
         display: Display,
     ) -> None:
-        assert source.maker
-        self._held_out, self._train = held_out, partial(_train, fold_rows=fold_rows)
+        self._held_out, self._fold_rows = held_out, fold_rows
         self._results, self._source, self._display = results, source, display
         self._request = request
-        self._store, self._data, self._seed = results.store, source.maker.data, results.plan.seed
+        self._store, self._data, self._seed = results.store, source.data, results.plan.seed
         self.own_classes: list[str] = []
 
     def single(self, config: Configuration, records: list[Record], to: Path) -> None:
         store, data, display = self._store, self._data, self._display
         with self._method(config) as method:
             if held_out := self._held_out:
-                held_out.add(
-                    self._train(method, records, held_out.train, self._seed, display, "the other")
-                )
+                held_out.add(self._train(method, records, held_out.train))
                 thresholds: np.ndarray | None = held_out.thresholds()
             else:
                 scored = {r.key: validation_scores(store, r, method, self._source) for r in records}
                 thresholds = thresholds_from(store, scored, data, display)
-            trained = self._train(method, records, data, self._seed, display)
-            save_model(trained, data, thresholds, to)
+            save_model(self._train(method, records, data), data, thresholds, to)
 
     def ensemble(self, config: Configuration, records: list[Record], to: Path) -> None:
-        """Each member gets the mean of its weights in the folds. One with none does not train."""
+        """Train and save the members that have a weight, which is their mean over the folds."""
         store, data, display = self._store, self._data, self._display
         weights = mean_weights(self._results, config)
         configs = dict(zip(weights, member_configs(self._results.plan, config), strict=True))
         members = {label: member for label, member in configs.items() if weights[label]}
-        folds = {label: _finished_folds(self._results, m, display) for label, m in members.items()}
+        folds = {label: _winners_folds(self._results, m, display) for label, m in members.items()}
         validated = {
             record.key: blended_validation_scores(store, record, list(weights.values()))
             for record in records
@@ -119,7 +116,7 @@ class _Refitter:
         thresholds = None if held_out else thresholds_from(store, validated, data, display)
         model = Ensemble(
             weights={label: weights[label] for label in members},
-            methods=[self._entry(member).name for member in members.values()],
+            methods=[self._results.plan.method(member.method).name for member in members.values()],
         )
         model.remember(data)
         with model.saving(to) as folders:
@@ -127,27 +124,43 @@ class _Refitter:
                 display.say(f"Member {label}:")
                 with self._method(member) as method:
                     if held_out:
-                        part = held_out.train, self._seed, display, "the other"
-                        held_out.add(self._train(method, folds[label], *part), weights[label])
-                    trained = self._train(method, folds[label], data, self._seed, display)
-                    save_model(trained, data, None, folder)
+                        trained = self._train(method, folds[label], held_out.train)
+                        held_out.add(trained, weights[label])
+                    save_model(self._train(method, folds[label], data), data, None, folder)
         write_thresholds(to, held_out.thresholds() if held_out else thresholds)
 
-    def _entry(self, config: Configuration) -> MethodEntry:
-        return next(entry for entry in self._results.plan.methods if entry.label == config.method)
+    def _train(self, method: type[Method], records: list[Record], data: Dataset) -> Method:
+        """Train with no validation rows. What those chose in the folds becomes a parameter."""
+        params: Params = dict(records[0].params)
+        fields, settled = method.Params.model_fields, ""
+        if (epochs := _diagnostics(records, "epoch_kept")) and (limit := method.epochs_parameter):
+            params[limit] = max(1, statistics.median_high(epochs))
+            settled = f" for {params[limit]} epoch(s); the folds kept {', '.join(map(str, epochs))}"
+        if (views := _diagnostics(records, "view_kept")) and "view" in fields:
+            view = statistics.mode(views)
+            params["view"] = data.view_names.index(view) + 1 if view in data.view_names else None
+        if "sized_for" in fields:  # or more rows would bring members that no fold has tested
+            params["sized_for"] = params.get("sized_for") or self._fold_rows
+        which = "all" if data is self._data else "the other"
+        self._display.say(f"Training on {which} {len(data):,} rows{settled}.")
+        try:
+            with seeded_globally(self._seed):
+                model = method(**params)
+                fit_with_progress(model, data, None, self._seed)
+        except LmvcatError:
+            raise
+        except Exception as error:  # a user's method can raise anything
+            raise LmvcatError(
+                f"Training failed ({explained(error)}). Here `fit` gets validation=None."
+            ) from error
+        return model
 
     @contextmanager
     def _method(self, config: Configuration) -> Iterator[type[Method]]:
-        entry = self._entry(config)
+        entry = self._results.plan.method(config.method)
         code = runnable_code(self._store, entry, self._request)
         with code.running():
-            method = code.find(entry.name)
-            if method.revision != entry.revision:
-                raise InputError(
-                    f"The study ran revision {entry.revision} of {entry.name}, and this is "
-                    f"revision {method.revision}. Run the study again first."
-                )
-            yield method
+            yield method_as_run(code, entry)
         if entry.name not in REGISTERED:
             self.own_classes.append(entry.name)
         if edited_files(self._store, entry, folders_of(self._request.study)):
@@ -158,21 +171,13 @@ class _Refitter:
             )
 
 
-def _finished_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
-    """Those that trained the winner. With a search for each fold, that is fold 0's."""
-    records = [results.records.get(key) for key in config.keys]
-    complete = [record for record in records if record and record.status == "complete"]
-    alike = [record for record in complete if _trained_the_winner(config, record)]
-    if not alike and (cause := failed_members(results, config)):
-        raise InputError(cause)
-    if not alike:
-        raise InputError(
-            f"No fold of {config.method} has finished with its winner at {config.condition}. Run "
-            "the study to its end first; `lmvcat-sweep status` shows what it lacks."
-        )
-    if len(complete) < config.folds:
-        display.warn(f"Only {len(complete)} of {config.folds} folds have finished.")
-    return alike
+def _winners_folds(results: Results, config: Configuration, display: Display) -> list[Record]:
+    """Return the folds that trained the winner. With a search for each fold, that is fold 0's."""
+    folds = finished_folds(results, config, display)
+    records = [record for record in folds if _trained_the_winner(config, record)]
+    if not records:
+        raise unfinished(results, config, " with its winner")
+    return records
 
 
 def _trained_the_winner(config: Configuration, record: Record) -> bool:
@@ -180,7 +185,6 @@ def _trained_the_winner(config: Configuration, record: Record) -> bool:
 
 
 def _account(results: Results, config: Configuration) -> str:
-    name = config.method if config.variant == FULL else f"{config.method} {config.variant}"
     figures = results.statistics(config)
     scores = (
         f"{title} {figures[f'{key}.mean']:.3f}"
@@ -188,7 +192,7 @@ def _account(results: Results, config: Configuration) -> str:
         for key, title in METRIC_TITLES.items()
         if f"{key}.mean" in figures and not is_constant(results.plan, config.dataset, key)
     )
-    lines = [f"{name} on {config.dataset}, from the condition {config.condition}."]
+    lines = [f"{config.name} on {config.dataset}, from the condition {config.condition}."]
     if config.point:
         whose = "Fold 0's winner" if 0 in config.winners else "The winner"
         values = (
@@ -200,41 +204,6 @@ def _account(results: Results, config: Configuration) -> str:
     each = ", each with its own winner" if 0 in config.winners else ""
     lines.append(f"Test scores there, over {figures['n']} fold(s){each}: {', '.join(scores)}")
     return "\n".join(lines)
-
-
-def _train(
-    method: type[Method],
-    records: list[Record],
-    data: Dataset,
-    seed: int,
-    display: Display,
-    which: str = "all",
-    *,
-    fold_rows: int,
-) -> Method:
-    """No row validates, so what validation rows chose in the folds becomes a parameter."""
-    params: Params = dict(records[0].params)
-    fields, settled = method.Params.model_fields, ""
-    if (epochs := _diagnostics(records, "epoch_kept")) and (limit := method.epochs_parameter):
-        params[limit] = max(1, statistics.median_high(epochs))
-        settled = f" for {params[limit]} epoch(s); the folds kept {', '.join(map(str, epochs))}"
-    if (views := _diagnostics(records, "view_kept")) and "view" in fields:
-        view = statistics.mode(views)
-        params["view"] = data.view_names.index(view) + 1 if view in data.view_names else None
-    if "sized_for" in fields:  # or more rows would bring members that no fold has tested
-        params["sized_for"] = params.get("sized_for") or fold_rows
-    display.say(f"Training on {which} {len(data):,} rows{settled}.")
-    try:
-        with seeded_globally(seed):
-            model = method(**params)
-            fit_with_progress(model, data, None, seed)
-    except LmvcatError:
-        raise
-    except Exception as error:  # a user's method can raise anything
-        raise LmvcatError(
-            f"Training failed ({explained(error)}). Here `fit` gets validation=None."
-        ) from error
-    return model
 
 
 def _diagnostics(records: list[Record], name: str) -> list[Any]:

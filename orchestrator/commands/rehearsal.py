@@ -268,9 +268,7 @@ def _gpu_slots(resources: Resources, records: list[Record]) -> tuple[int, int]:
     for record in records:
         sharing.observe(record.method, record)
     machine.release_gpu_memory()
-    free_mb, methods = (
-        machine.free_gpu_memory_mb(),
-        {r.method for r in records if r.peak_gpu_memory_mb},
-    )
+    free_mb = machine.free_gpu_memory_mb()
+    methods = {record.method for record in records if record.peak_gpu_memory_mb}
     trials_a_gpu = min(sharing.trials_a_gpu(method, node, free_mb) for method in methods)
     return max(1, gpus // sharing.gpus_a_trial), trials_a_gpu

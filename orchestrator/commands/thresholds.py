@@ -37,7 +37,7 @@ class HeldOut:
         self._scores = np.zeros((len(rows), data.n_labels))
 
     def add(self, model: Method, weight: float = 1.0) -> None:
-        """A model that was trained on `train`, or one member of an ensemble."""
+        """Add the scores of a model, or of an ensemble's member, that was trained on `train`."""
         self._scores += weight * np.asarray(model.predict_scores(self._rows))
 
     def thresholds(self) -> np.ndarray:
@@ -47,8 +47,7 @@ class HeldOut:
 def held_out_if_needed(
     source: Source, entry: DatasetEntry, record: Record, display: Display
 ) -> HeldOut | None:
-    assert source.maker
-    data = source.maker.data
+    data = source.data
     if data.task == "classes":
         return None
     if not entry.masks:
@@ -57,7 +56,7 @@ def held_out_if_needed(
         pairs: Any = (layout.view_mask, data.view_mask), (layout.label_mask, data.label_mask)
         if layout.flipped is None and all(np.array_equal(a[seen], b[seen]) for a, b in pairs):
             return None
-    held_out = HeldOut(data, source.maker.seed, source.stratify)
+    held_out = HeldOut(data, source.seed, source.stratify)
     display.say(
         "The folds hid or changed part of the data, so their thresholds would not fit this model. "
         f"They come from one more training, which holds {len(data) - len(held_out.train):,} rows "
@@ -72,10 +71,9 @@ def validation_scores(
     """Read a trial's validation scores. Where they are missing, its kept model gives them again."""
     if (stored := _stored(store, record.key, VALIDATION_FILE)) or not record.has_model:
         return stored
-    assert source.maker
     with suppress(LmvcatError):
         layout = source.layout(record.condition, record.fold)
-        rows = layout.take(source.maker.data, layout.validation_rows)
+        rows = layout.take(source.data, layout.validation_rows)
         model = method.load(store.trial_folder(record.key) / MODEL_FOLDER)
         rows.read_as = model.read_as  # the digest has shown that these are its columns
         scores = model.predict_scores(rows)
@@ -87,7 +85,7 @@ def validation_scores(
 
 
 def blended_validation_scores(store: Store, record: Record, weights: list[float]) -> Scored | None:
-    """An ensemble's fold under the final weights, since its own may give another scale."""
+    """Blend a fold's validation scores with the final weights, which may give another scale."""
     used = {n: weight for n, weight in enumerate(weights) if weight}
     keys = (record.diagnostics["members"][n] for n in used)
     members = [found for key in keys if (found := _stored(store, key, VALIDATION_FILE))]
@@ -126,7 +124,7 @@ def thresholds_from(
 def _gains(
     store: Store, validated: dict[str, Scored], labels: np.ndarray, known: np.ndarray
 ) -> str:
-    """One fold's validation rows are another's test rows, so each is scored with its own alone."""
+    """Describe the test F1 with and without thresholds, each tuned within its own fold."""
     folds = []
     for key, scored in validated.items():
         if test := _stored(store, key, PREDICTIONS_FILE):

@@ -70,7 +70,7 @@ def limited_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def collected_warnings(messages: list[str]) -> Iterator[None]:
-    """The library's warnings, for the driver to show once each."""
+    """Collect the library's warnings, so that the driver can show each once."""
     thread = threading.get_ident()
 
     def collect(record: logging.LogRecord) -> bool:

@@ -47,7 +47,7 @@ def cost_fields(model: Method, test: Dataset) -> dict[str, Any]:
 
 
 def _flops_per_row(model: TorchMethod, test: Dataset) -> float:
-    """On a copy, since a forward pass may change a network."""
+    """Count the FLOPs on a copy of the network, since a forward pass may change it."""
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils.flop_counter import FlopCounterMode
@@ -70,7 +70,7 @@ def _flops_per_row(model: TorchMethod, test: Dataset) -> float:
 
 
 def parameter_count(model: Method) -> int | None:
-    """A network's weights, or else the numbers that the model stores."""
+    """Count a network's weights, or else the numbers that the model stores."""
     if isinstance(model, TorchMethod) and model.network is not None:
         return sum(weight.numel() for weight in model.network.parameters())
     arrays = getattr(model, "arrays", None)
@@ -79,7 +79,10 @@ def parameter_count(model: Method) -> int | None:
 
 
 def breakdown(scores: np.ndarray, train: Dataset, test: Dataset) -> Breakdown:
-    """Macro AUC, unlike AP, does not fall with a label's frequency by chance alone."""
+    """Score the test rows by label frequency and by number of views.
+
+    Frequencies are compared by macro AUC, since AP falls with a label's frequency by chance alone.
+    """
     labels, known = test.known_labels()
 
     def score(metric: str, part: Any) -> float:
@@ -107,7 +110,7 @@ def breakdown(scores: np.ndarray, train: Dataset, test: Dataset) -> Breakdown:
 
 
 def embedding_files(model: Method, train: Dataset, test: Dataset) -> dict[str, bytes]:
-    """A t-SNE of test rows' fused codes, for a network whose output has `fused`."""
+    """Compute a t-SNE of test rows' fused codes, for a network whose output has `fused`."""
     if not isinstance(model, TorchMethod) or len(test) < _FEWEST_EMBEDDED:
         return {}
     rows = np.sort(np.random.default_rng(0).permutation(len(test))[:EMBEDDED_ROWS])

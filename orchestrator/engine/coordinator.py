@@ -13,8 +13,7 @@ from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.folds import packed
 from orchestrator.engine.interrupts import Interrupted, Interrupts
-from orchestrator.engine.jobs import Job, KeptModel, Outcome
-from orchestrator.engine.listener import Listener
+from orchestrator.engine.jobs import Job, KeptModel, Listener, Outcome
 from orchestrator.engine.numbering import Numbering
 from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
@@ -123,15 +122,9 @@ class Coordinator:
     def _kept_model(self, trial: Trial, job: Job) -> KeptModel | None:
         for key in self.planner.companions.keys_like(trial):
             record = self.planner.records.get(key)
-            is_whole = record and (
-                record.model_is_whole or not self.keys.specs[job.method].code.digest
-            )
-            if (
-                record
-                and record.has_model
-                and is_whole
-                and record.names_digest == job.record.names_digest
-            ):
+            if not (record and record.has_model and record.names_digest == job.record.names_digest):
+                continue
+            if record.model_is_whole or not self.keys.specs[job.method].code.digest:
                 names = (name for name in record.files if name.startswith(f"{MODEL_FOLDER}/"))
                 with suppress(*UNREADABLE):
                     files = {n: (self.store.trial_folder(key) / n).read_bytes() for n in names}
@@ -184,19 +177,16 @@ class Coordinator:
         """Note the files that a trial read. It fails if the other trials read other contents."""
         record, method = outcome.record, trial.group.method
         codes = [(self.keys.specs[method].code, record.reads)]
-        if isinstance(trial.group, Search) and (
-            metric := self.keys.metrics.get(trial.group.metric)
-        ):
-            codes.append((metric.code, record.metric_reads))
+        if isinstance(trial.group, Search) and trial.group.metric in self.keys.metrics:
+            codes.append((self.keys.metrics[trial.group.metric].code, record.metric_reads))
         ledgers = [(code.ledger, reads) for code, reads in codes if code.ledger and reads]
-        is_from_afar = record.host != socket.gethostname()
+        is_remote = record.host != socket.gethostname()
         for ledger, reads in ledgers:
-            if name := ledger.conflict(reads, is_from_afar=is_from_afar):
+            if name := ledger.conflict(reads, is_remote=is_remote):
                 self._failures.halted.add(method)
                 cause = f"{name} changed while the study ran, or since this version did"
-                cause += (
-                    f", or {record.host} has another copy than the driver" if is_from_afar else ""
-                )
+                if is_remote:
+                    cause += f", or {record.host} has another copy than the driver"
                 error = f"{cause}. {method} waits for the next run, so that no mean mixes the two."
                 failed = {"status": "failed", "error": error, "validation": {}, "test": {}}
                 return Outcome(record.model_copy(update=failed), finished=True)
@@ -206,7 +196,7 @@ class Coordinator:
         return replace(outcome, record=record.model_copy(update=changes))
 
     def lose(self, job: Job, cause: str, log: str) -> None:
-        """The job's worker died. Run it again, unless that has happened too often."""
+        """Run a job again after its worker died, unless that has happened too often."""
         key = job.record.key
         self._deaths[key] += 1
         self._deaths_since_checkpoint[key] += 1
@@ -321,7 +311,7 @@ class Coordinator:
             self.listener.say(f"  choosing the weights: {trial}")
 
     def _refusal(self, trial: Trial) -> str | None:
-        """A sampler avoids invalid points, but a grid lists them, and a stored search may too."""
+        """Say why the method refuses a candidate, as a grid or a stored search can hold one."""
         if not (isinstance(search := trial.group, Search) and trial.candidate):
             return None
         refusal = self.keys.refusal(search.method, params_at(search, trial.candidate.point))
@@ -339,6 +329,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
     source, resources = keys.sources[group.dataset], Resources(**plan.study.resources)
     is_alone = resources.max_concurrent == 1
     resources = resources.under(keys.specs[group.method].resources)
+    metric = group.metric if isinstance(group, Search) else plan.metric
     record = Record(
         key=trial.key,
         stage=trial.stage,
@@ -360,7 +351,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
         dataset=group.dataset,
         method=group.method,
         fold_digest=record.fold_digest,
-        metric=(metric := group.metric if isinstance(group, Search) else plan.metric),
+        metric=metric,
         own_metric=keys.metrics.get(metric) if candidate else None,
         keep_model=trial.keeps_model(plan),
         prunable=isinstance(group, Search) and group.pruner != "none" and not trial.repeat,
@@ -376,7 +367,7 @@ def job_of(trial: Trial, plan: Plan, keys: Keys) -> Job:
 
 
 def about_variant(warning: str, variant: str) -> str:
-    """What is amiss in the full model may be on purpose in an ablation."""
+    """Name the ablation in its warning, since it may cause that on purpose."""
     return warning if variant == FULL else f"In the variant '{variant}': {warning}"
 
 

@@ -75,7 +75,7 @@ def _blend(
     store: Store,
     on_progress: Callable[[], None],
 ) -> Scored:
-    """A member that diverged in this fold gets no weight."""
+    """Weight the members on validation rows, and score the blend. A diverged member gets 0."""
     is_usable = np.array([record.status == "complete" for record in members])
     try:
         validated, tested = (

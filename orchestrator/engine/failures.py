@@ -20,7 +20,7 @@ class Failures:
         self.set_aside.discard(method)  # one that was still running has shown that it can
 
     def note(self, method: str, record: Record) -> bool:
-        """Returns whether this record sets its method aside."""
+        """Count a trial's record, and return whether its method is now set aside."""
         if record.status in ("complete", "pruned") and not record.is_invalid:
             self.note_success(method)
         if record.status != "failed" or method in self._working | self.set_aside:

@@ -51,7 +51,7 @@ class Interrupts:
                 self.check()
 
     def _notice_loss(self, lost: Any) -> None:
-        """Python drops what a finaliser or a weak reference's callback raises. Send it again."""
+        """Send a signal again if it was raised in a finaliser, where Python drops exceptions."""
         if isinstance(lost.exc_value, Interrupted) and self.received:
             timer = threading.Timer(_RESEND_SECONDS, _thread.interrupt_main, [self.received])
             self._resending = timer
@@ -71,7 +71,7 @@ class Interrupts:
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """Inside, a signal is only noted, for `check` or for the end of the block."""
+        """Hold a signal back until `check` is called or the block ends."""
         self.is_deferring = True
         try:
             yield

@@ -1,11 +1,13 @@
-"""What a worker is told of a trial, and what it reports."""
+"""What the engine tells a worker and the views, and what a worker reports."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from orchestrator.records.activity import Activity
 from orchestrator.records.formats import Curves, Record
+from orchestrator.records.results import Results, Trial
 from orchestrator.study.own_metrics import OwnMetric
 
 
@@ -62,3 +64,20 @@ class Outcome:
     companions: dict[str, tuple[dict[str, Any], dict[str, bytes]]] = field(
         default_factory=dict, repr=False
     )
+
+
+class Listener(Protocol):
+    """Called from the engine's one loop, after the store is written. No method may block."""
+
+    def say(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+    def trial_started(self, trial: Trial) -> None: ...
+
+    def trial_progressed(self, key: str, curves: Curves) -> None: ...
+
+    def trial_ended(self, trial: Trial, record: Record) -> None: ...
+
+    def study_progressed(self, results: Results, activity: Activity) -> None:
+        """Take the state of the whole study, about once a second."""

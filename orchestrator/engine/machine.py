@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import hashlib
 import json
 import platform
 import shutil
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+
+import lmvcat
 
 
 @cache
@@ -35,7 +38,7 @@ def provenance() -> dict[str, str]:
 
 
 def has_nvidia_driver() -> bool:
-    """A quick guess at a GPU, for use before Ray has looked."""
+    """Guess whether there is a GPU, before Ray has looked."""
     return shutil.which("nvidia-smi") is not None
 
 
@@ -48,7 +51,7 @@ def _processor() -> str:
 
 
 def _commit() -> str | None:
-    """The commit that this package runs from: a checkout's, or the one that pip installed."""
+    """Find the commit that this package runs from, in a checkout or in pip's record."""
     root = Path(__file__).parents[2]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         if (root / ".git").exists():
@@ -61,7 +64,7 @@ def _commit() -> str | None:
 
 
 def _cuda() -> Any:
-    """torch.cuda, if a method in this process has used it. Never imports torch."""
+    """Return torch.cuda, if a method in this process has used it. Never imports torch."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     # Another thread may be half way through importing it.
     return (
@@ -113,3 +116,14 @@ def peak_gpu_memory_mb() -> float | None:
     if cuda := _cuda():
         return round(sum(map(cuda.max_memory_allocated, range(cuda.device_count()))) / 2**20, 1)
     return None
+
+
+def source_fingerprints() -> dict[str, str]:
+    """Hash each source file of both packages, to tell whether two machines have the same code."""
+    fingerprints = {}
+    for folder in (Path(lmvcat.__file__).parent, Path(__file__).parents[1]):
+        for path in sorted(folder.rglob("[!.]*.py")):
+            source = path.read_bytes().replace(b"\r\n", b"\n")
+            name = path.relative_to(folder.parent).as_posix()
+            fingerprints[name] = hashlib.sha256(source).hexdigest()[:16]
+    return fingerprints

@@ -244,11 +244,9 @@ class Placement:
             held = sum(map(self._held_mb, gpu.workers))
             if count == 1 or not self.sharing.has_memory(held, gpu.free_mb):
                 self.stop(other)  # an idle process holds memory that this trial needs
-        if (
-            self._resources[method].gpus is None
-            and (method, gpu.node.host, count) not in self._said
-        ):
-            self._said.add((method, gpu.node.host, count))
+        choice = method, gpu.node.host, count
+        if self._resources[method].gpus is None and choice not in self._said:
+            self._said.add(choice)
             self._say(self._choice(gpu, method, count))
 
     def _choice(self, gpu: Gpu, method: str, count: int) -> str:

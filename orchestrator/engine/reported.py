@@ -41,7 +41,7 @@ def epoch_values(epoch: Any, values: Any) -> tuple[int, dict[str, float]]:
 
 
 def diagnostics_of(model: Method, n_views: int) -> dict[str, Any]:
-    """What cannot be stored is left out with a warning, since the scores are worth more."""
+    """Return a model's diagnostics. Any that cannot be stored are left out, with a warning."""
     who = name_of(type(model))
     if not _is_device(model.device_name):
         logger.warning("%s: device_name is no text, so its device is recorded as unknown.", who)
@@ -76,7 +76,7 @@ def _listed(value: Any) -> Any:
 
 
 def _check_meaning(name: str, value: Any, n_views: int) -> None:
-    """The report draws these two."""
+    """Check the two diagnostics that the report draws."""
     if name == "epoch_kept" and not (_is_number(value) and 0 <= value < _LAST_EPOCH):
         raise ValueError("it must be an epoch's number")
     if name == "view_weights":

@@ -18,7 +18,7 @@ class Reuse:
 
     @collector_paused()
     def added_to(self, planner: Planner, *, copy: bool) -> Planner:
-        """A planner that has all that can be taken. With `copy`, the store then has it too."""
+        """Return a planner that also has the other studies' trials. `copy` stores them here too."""
         if candidates := dict(self._more_candidates(planner)):
             planner = planner.with_more(candidates, {})
         asked: set[str] = set()
@@ -67,7 +67,7 @@ class Reuse:
         return None
 
     def _more_candidates(self, planner: Planner) -> Iterator[tuple[str, dict[int, Candidate]]]:
-        """Proposals depend on timing, so a search goes on from one whose history holds its own."""
+        """Take further candidates from another study's search, if its history agrees with ours."""
         for search in planner.searches.values():
             known_candidates = planner.candidates[search.id]
             if len(known_candidates) < search.budget:
@@ -83,5 +83,5 @@ class Reuse:
 
 
 def _in_place_of(trial: Trial, shared: SharedTrial) -> Record:
-    """Two conditions can give the same fold, as a fold file does and the draw that it holds."""
+    """Give a shared record this trial's condition and fold, which may have other names there."""
     return shared.record.model_copy(update={"condition": trial.condition, "fold": trial.fold})

@@ -51,7 +51,7 @@ class Samplers:
         return self[search.id].propose(number, is_valid, chosen)
 
     def _initial_point(self, search: Search, number: int, pool: list[Search]) -> Params | None:
-        """After their own settings, the searches of a pool take turns along one sequence."""
+        """Return the method's own setting first, and later its turn in a Sobol sequence."""
         from orchestrator.search import gaussian  # it loads torch
 
         if number == 0:

@@ -28,11 +28,12 @@ from orchestrator.engine.folds import FoldCache, read_only
 from orchestrator.engine.interrupts import Interrupted
 from orchestrator.engine.jobs import Job, Outcome
 from orchestrator.engine.reported import clean_text, device_of, diagnostics_of, epoch_values
-from orchestrator.engine.scoring import Scored, metrics_of
-from orchestrator.engine.testing import (
+from orchestrator.engine.scoring import (
     Predict,
+    Scored,
     checked,
     is_saved_whole,
+    metrics_of,
     model_files,
     predictor_of,
     reopened,
@@ -214,7 +215,7 @@ class Training:
         validation: tuple[Dataset, np.ndarray],
         changes: dict[str, Any],
     ) -> dict[str, Scored]:
-        """By key. Test rows are gathered only here, after all has been learned and chosen.
+        """Score the job and its companions, by key. No test row is gathered before this point.
 
         A model that prediction changes serves no companion, since it has seen other test rows.
         """
@@ -253,7 +254,7 @@ class Training:
         return {"model_is_whole": bool(is_whole)}, files
 
     def _validated(self, layout: FoldLayout, rows: Dataset, scores: np.ndarray) -> Scored:
-        """A grid's point keeps its scores for later metrics. A search is made anew for another."""
+        """Score the validation rows. A sensitivity trial keeps its scores, for later metrics."""
         values, name = metrics_of(scores, rows), self._job.metric
         fields = {"status": "complete", "validation": values}
         if self._job.record.stage != "search":
@@ -311,7 +312,7 @@ def _lacks_gpu_memory(error: BaseException) -> bool:
 
 
 def memory_advice(job: Job, on_gpu: bool = False) -> str:
-    """Only what applies to this trial."""
+    """Advise how this trial could use less memory."""
     sizes = [f"params.{name}" for name in _SIZES if name in job.record.params]
     fixes = [f"lower {' or '.join(sizes)}"] if sizes else []
     if on_gpu and job.record.params.get("replay") == "auto":
@@ -319,6 +320,6 @@ def memory_advice(job: Job, on_gpu: bool = False) -> str:
     if not job.is_alone:
         how = "raise resources.gpus" if on_gpu else "lower resources.max_concurrent"
         fixes.append(f"run fewer trials at once ({how})")
-    fixes.append(f"use fewer features, or a {'card' if on_gpu else 'machine'} with more memory")
+    fixes.append(f"use fewer features, or a {'GPU' if on_gpu else 'machine'} with more memory")
     text = ", or ".join(fixes)
     return f"{text[0].upper()}{text[1:]}."

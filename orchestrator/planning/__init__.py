@@ -1,1 +1,1 @@
-"""From a study and its records to keys and the next trials. No I/O happens here."""
+"""From a study and its records to keys and the next trials. Nothing is written here."""

@@ -1,6 +1,6 @@
 """Expanding a study into its searches and configs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,10 @@ from lmvcat.data.reading import about
 from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from lmvcat.methods.estimator.keywords import Keywords
-from lmvcat.metrics import epoch_metrics
+from lmvcat.metrics import CLASS_METRICS, METRICS, default_metric, epoch_metrics
 from lmvcat.settings import by_field_name
 from orchestrator.planning.ensembles import with_ensembles
 from orchestrator.planning.keys import Keys
-from orchestrator.planning.metrics import choosing_metric, further_metrics, tested_metric
 from orchestrator.planning.outside import with_outside
 from orchestrator.planning.overlap import (
     Overlap,
@@ -24,19 +23,27 @@ from orchestrator.planning.overlap import (
     split_of,
     split_text,
 )
-from orchestrator.planning.params_from import Winners
-from orchestrator.records.formats import FULL, Configuration, Params, Plan, Search
+from orchestrator.planning.params_from import SourceStudy, Winners
+from orchestrator.records.formats import (
+    FULL,
+    Configuration,
+    DatasetEntry,
+    FurtherMetric,
+    Params,
+    Plan,
+    Search,
+)
+from orchestrator.records.metrics import OF_CLASSES, has_classes
 from orchestrator.records.origins import FoldPlan, Trained
 from orchestrator.records.stored_study import StoredStudy
 from orchestrator.study.data_keys import Only
 from orchestrator.study.loading import Study
 from orchestrator.study.method_specs import MethodSpec, VariantSpec
 from orchestrator.study.passwords import redact
-from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import Source
 from orchestrator.study.space import nearest_value
 from orchestrator.study.tuning import Tuning
-from orchestrator.study.values import MAX_TRIALS, RATIOS
+from orchestrator.study.values import MAX_TRIALS, RATIOS, listed
 
 _BEFORE_TESTING = [name for name in vars(Condition()) if name != "test_view_missing"]
 
@@ -47,7 +54,7 @@ def expand(
     source_studies: Sequence[SourceStudy] = (),
     warn: Callable[[str], None] = lambda message: None,
 ) -> Plan:
-    """The plan, with no winner in it yet. `warn` hears where it departs from what is written."""
+    """Make a study's plan, with no winners yet. `warn` hears of departures from the study file."""
     expansion = _Expansion(study, keys, source_studies)
     for source in keys.sources.values():
         for condition in source.conditions:
@@ -82,7 +89,7 @@ def expand(
 
 
 def _unheeded_ratios(source: Source) -> Iterator[str]:
-    """A user's masks are free to ignore the ratios, but then the conditions only seem to differ."""
+    """Warn where a user's masks ignore the ratios, so that conditions only seem to differ."""
     first: dict[str, Condition] = {}
     for condition in source.conditions if source.masks and source.maker else ():
         if (same := first.setdefault(source.fold(condition, 0).digest, condition)) != condition:
@@ -119,10 +126,10 @@ class _Expansion:
         self.trials = 0
 
     def add(self, source: Source, condition: Condition, method_spec: MethodSpec) -> None:
-        """One method's configs at one condition, and the searches that they wait for."""
+        """Add one method's configurations at one condition, and the searches that they wait for."""
         is_main = method_spec is self.study.main or bool(method_spec.version)
-        own_params = method_spec.dataset_params.get(source.name, {})
-        base = method_spec.params | by_field_name(method_spec.method.Params, own_params)
+        dataset_params = method_spec.dataset_params.get(source.name, {})
+        base = method_spec.params | by_field_name(method_spec.method.Params, dataset_params)
         tuning = method_spec.tuning
         lender = method_spec.borrows_as and replace(method_spec, label=method_spec.borrows_as)
         if lender and (taken := self.winners.take(source, condition, lender, required=is_main)):
@@ -194,7 +201,7 @@ class _Expansion:
         params: Params,
         tuning: Tuning,
     ) -> list[Search]:
-        """The one search behind the final trials at `condition`, or one for each of their folds."""
+        """Plan one search for the final trials at `condition`, or one for each of their folds."""
         ratios = [name for name in RATIOS if name in tuning.space]
         if source.fold_file and ratios:
             raise InputError(
@@ -248,7 +255,7 @@ class _Expansion:
         return ids
 
     def _pruner(self, source: Source, tuning: Tuning, metric: str) -> str:
-        """A candidate that lags by another metric may be the best by the search's own."""
+        """Keep the pruner only if every epoch reports the search's own metric."""
         if tuning.pruner == "none" or metric in epoch_metrics(source.n_labels):
             return tuning.pruner
         if tuning.names_pruner:
@@ -276,7 +283,7 @@ class _Expansion:
         return start
 
     def _search_condition(self, source: Source, final: Condition, tuning: Tuning) -> Condition:
-        """Where to search for the parameters of the final trials at `final`."""
+        """Choose the condition at which to search for the final trials at `final`."""
         if tuning.at is None:
             return final
         if source.fold_file:
@@ -325,3 +332,33 @@ class _Expansion:
                 f"This study plans over {MAX_TRIALS:,} trials, the limit for one study. Lower "
                 "search.trials, folds or the number of conditions, or split it."
             )
+
+
+def choosing_metric(named: str | None, entry: DatasetEntry) -> str:
+    """Return the metric that searches and ensembles choose by. One label has no `auc`."""
+    if named in CLASS_METRICS and entry.task == "labels":
+        raise InputError(
+            f"search.metric: {named} needs one class a row, and rows of {entry.name} have several "
+            "labels or none. Use ap, macro_auc or macro_f1."
+        )
+    is_undefined = (named, entry.n_labels) == ("auc", 1)
+    return (None if is_undefined else named) or default_metric(entry.n_labels)
+
+
+def tested_metric(named: str | None, entries: list[DatasetEntry]) -> str:
+    """Return the metric that the report tests, which must suit every data set."""
+    if not named and all(map(has_classes, entries)):
+        return "macro_auc"
+    return choosing_metric(named, min(entries, key=lambda entry: entry.n_labels or 2))
+
+
+def further_metrics(
+    study: Study, entries: list[DatasetEntry], searched: Iterable[str]
+) -> dict[str, FurtherMetric]:
+    names = [*(OF_CLASSES if any(map(has_classes, entries)) else ()), *searched]
+    names += [*listed(study.file.report.metrics or []), study.named_metric or "ap", *study.metrics]
+    return {
+        name: study.metrics[name].entry() if name in study.metrics else FurtherMetric()
+        for name in names
+        if name not in METRICS
+    }

@@ -48,7 +48,7 @@ class Keys:
         return {name: source.maker for name, source in self.sources.items() if source.maker}
 
     def resolve(self, method: str, params: Params) -> tuple[Params, Params]:
-        """All of a method's parameters, and those of them that go into keys."""
+        """Return all of a method's parameters, and those of them that go into keys."""
         spec = self.specs[method]
         try:
             with spec.code.importable():
@@ -68,7 +68,7 @@ class Keys:
         return value if isinstance(value, int) else None
 
     def refusal(self, method: str, params: Params) -> str | None:
-        """Why the method would not take these parameters, if it would not."""
+        """Say why the method refuses these parameters, or None if it takes them."""
         spec = self.specs[method]
         try:
             with spec.code.importable():
@@ -102,15 +102,18 @@ class Keys:
         deciding: Params,
         candidate: tuple[str, int] | None = None,
     ) -> list[str]:
-        """One key for each fold. `candidate` is a search's id and a number."""
+        """Return one key for each fold. `candidate` is a search's id and a number."""
         common = {"stage": stage, "params": deciding, "candidate": candidate}
         if self.chose_by_a_constant(dataset, method, deciding):
             common["params"] = deciding | {ONE_LABEL_MARK: True}
         return [digest(common | self._inputs(dataset, method, condition, fold)) for fold in folds]
 
     def identified(self, search: Search) -> Search:
-        """With its id. It also gets a seed that no data enters, unless it is a search of the kind
-        that stored studies hold: those are seeded by their id, and must propose as they did."""
+        """Return the search with its id and its seed.
+
+        A plain search is seeded by its id, so that stored ones propose as they did. Any other gets
+        a seed that no data enters.
+        """
         is_usual = self.sources[search.dataset].is_usual(search.condition)
         if search.fold is not None or search.sampler == "gp" or not is_usual:
             seed = training_seed(self._seed, search.fold_numbers.start)
@@ -131,7 +134,7 @@ class Keys:
         return digest({"folds": inputs, **self._question(search), **own_seed})
 
     def _question(self, search: Search) -> Params:
-        """What is searched, and how."""
+        """Return the settings that say what is searched, and how."""
         _, deciding = self.resolve(search.method, search.params)
         if self.searches_an_alias(search):
             deciding = deciding | {ALIAS_MARK: True}

@@ -40,7 +40,7 @@ def with_outside(plan: Plan, keys: Keys, warn: Callable[[str], None]) -> Plan:
 
 
 def _fold(spec: OutsideSpec, source: Source, condition: Condition, fold: int) -> FoldPlan:
-    """A key hashes the scores themselves, so a changed file is scored again and a moved one not."""
+    """Plan one fold. Its key hashes the scores, so a changed file is scored again."""
     if source.maker is None:
         return FoldPlan()
     fold_digest = source.fold(condition, fold).digest

@@ -47,12 +47,12 @@ def split_text(condition: Condition) -> str:
 
 
 def on_split_of(final: Condition, search: Condition) -> Condition:
-    """What `search` hides, on the rows of `final`."""
+    """Return the condition of `search`, with the split of `final`."""
     return replace(search, train_ratio=final.train_ratio, validation_ratio=final.validation_ratio)
 
 
 def maker_of(source: Source, seed: int) -> FoldMaker:
-    """A plain split depends on the number of rows alone, so unread data can have a stand-in.
+    """Return a data set's fold maker, or for unread data, one on stand-in rows.
 
     Classes and groups move rows between the parts, so a stand-in shows less than the data may.
     """

@@ -2,17 +2,52 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import BY_TRAIN_RATIO
 from lmvcat.errors import InputError
 from orchestrator.planning.overlap import Splits, maker_of, overlap, split_text
 from orchestrator.records.formats import FULL, Configuration, Plan, Search
+from orchestrator.records.store import Store
 from orchestrator.search.winners import distance
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import StudyFile
-from orchestrator.study.source_studies import SourceStudy
 from orchestrator.study.sources import FoldMaker, Source
+
+
+@dataclass(frozen=True)
+class SourceStudy:
+    plan: Plan
+    file_folds: dict[str, FoldMaker]  # by data set, where it used a fold file that can be read
+
+
+def read_source_studies(
+    name: str | None, out: Path, sources: dict[str, Source]
+) -> list[SourceStudy]:
+    """Read the study `name`, and then each that it took its parameters from, while they exist."""
+    plans = {name: Store(out, name).read_plan()} if name else {}
+    with suppress(InputError):
+        while name and (name := plans[name].study.params_from) and name not in plans:
+            plans[name] = Store(out, name).read_plan()
+    return [SourceStudy(plan, _file_folds(plan, sources)) for plan in plans.values()]
+
+
+def _file_folds(plan: Plan, sources: dict[str, Source]) -> dict[str, FoldMaker]:
+    makers = {}
+    for entry in plan.datasets:
+        if entry.fold_file and entry.name in sources and (maker := sources[entry.name].maker):
+            from lmvcat.data.fold_file import read_fold_file
+
+            count = max((s.folds for s in plan.searches if s.dataset == entry.name), default=1)
+            with suppress(InputError):
+                stored, layouts = read_fold_file(Path(entry.fold_file), maker.data, count)
+                makers[entry.name] = replace(
+                    maker, from_file=layouts, file_validation_ratio=stored.validation_ratio
+                )
+    return makers
 
 
 class Winners:
@@ -70,7 +105,7 @@ class Winners:
             config = _nearest(following.plan, source.name, spec.label, config.condition)
 
     def _note_untried(self, plan: Plan, search: Search, spec: MethodSpec) -> None:
-        """A stored search may have read every choice of a field with an alias as its default."""
+        """Warn where a stored search read every choice of a field with an alias as its default."""
         for name, axis in search.space.items():
             field = spec.method.Params.model_fields.get(name)
             if field and field.validation_alias and axis.choices == [field.default]:
@@ -83,7 +118,7 @@ class Winners:
         self, source: Source, condition: Condition, study: SourceStudy, search: Search
     ) -> None:
         plan, maker = study.plan, maker_of(source, self._seed)
-        entry = next(entry for entry in plan.datasets if entry.name == source.name)
+        entry = plan.dataset(source.name)
         has_fold_file = bool(entry.fold_file or source.fold_file)
         if source.maker is None and has_fold_file:
             return self._cannot_compare(plan.name, source, "the data is not read before the run")

@@ -88,7 +88,7 @@ class Planner:
     def with_more(
         self, candidates: Mapping[str, Mapping[int, Candidate]], records: Mapping[str, Record]
     ) -> "Planner":
-        """A new planner that also has these. This one must not have handed out a trial."""
+        """Return a new planner that also has these. This one must not have started a trial."""
         merged = {id_: {**candidates.get(id_, {}), **had} for id_, had in self.candidates.items()}
         known = {**self.records, **records}
         return Planner(
@@ -219,7 +219,7 @@ class Planner:
         return served
 
     def next_derived(self) -> Trial | None:
-        """The next trial that needs no worker: an ensemble's fold, or one of outside scores."""
+        """Start the next trial that needs no worker: a fold of an ensemble or of outside scores."""
         return self._start(self._derived.popleft()) if self._derived else None
 
     def news(self) -> list[str]:

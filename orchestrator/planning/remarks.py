@@ -22,7 +22,7 @@ _TEXT_OPTIONS = ("header", "delimiter", "decimal")
 
 
 def remarks(study: Study, plan: Plan) -> list[str]:
-    """Parts of the study file that will have no effect, which is seldom what was meant."""
+    """List the parts of the study file that will have no effect."""
     checks = (
         _only,
         _searches,
@@ -131,9 +131,9 @@ def _metrics(study: Study, plan: Plan) -> Iterator[str]:
 
 def _labels(study: Study, plan: Plan) -> Iterator[str]:
     main, baselines = study.main, {entry.label.lower() for entry in plan.methods}
-    for label in (
-        ablation.label for ablation in main.ablations if ablation.label.lower() in baselines
-    ):
+    for label in (ablation.label for ablation in main.ablations):
+        if label.lower() not in baselines:
+            continue
         yield (
             f"'{label}' names an ablation and a baseline. Ensembles and commands take it for the "
             f"baseline, and '{main.label} {label}' for the ablation. Renaming one trains nothing."
@@ -187,7 +187,7 @@ def remarks_on_steps(results: Results, keys: Keys) -> Iterator[str]:
 
 
 def remarks_on_names(results: Results, keys: Keys) -> Iterator[str]:
-    """The names of labels, views and columns reach a method and its model, but are in no key."""
+    """Warn of renamed labels, views or columns. Methods see those names, but keys do not."""
     own_code: dict[tuple[str, str], set[str]] = defaultdict(set)
     models: dict[str, set[str]] = defaultdict(set)
     for trial, record in results.recorded:

@@ -37,7 +37,7 @@ class Activity(BaseModel):
 
 
 def _age_at_birth(process: psutil.Process) -> float:
-    """With the id, this tells a process from a later one. Setting the clock does not move it."""
+    """Return the seconds from boot to a process's start, which setting the clock does not move."""
     return process.create_time() - psutil.boot_time()
 
 

@@ -24,12 +24,12 @@ class CandidateResult:
 
 
 def repeat_keys(candidate: Candidate, repeat: int) -> list[str]:
-    """Repeat 0 is the candidate's first training."""
+    """Return a candidate's keys with another seed. Repeat 0 is its first training."""
     return [repeat_key(key, repeat) for key in candidate.keys]
 
 
 def finalists(search: Search, results: Iterable[CandidateResult]) -> list[CandidateResult]:
-    """The best different points, which `confirm` trains again. None until the budget is spent."""
+    """Return the best distinct points, which `confirm` trains again once the budget is spent."""
     ended = [result for result in results if result.status] if search.confirm else []
     if len(ended) < search.budget or ignored_parameters(search, ended):
         return []
@@ -50,10 +50,8 @@ def result_of(
     if not search.confirm:
         return CandidateResult(candidate, status, score, predictions=predictions)
     again = [_outcome(search, repeat_keys(candidate, n + 1), records) for n in range(REPEATS)]
-    repeats = (
-        tuple(repeat_score for _, repeat_score in again) if all(ended for ended, _ in again) else ()
-    )
-    return CandidateResult(candidate, status, score, repeats, predictions)
+    statuses, repeats = zip(*again, strict=True)
+    return CandidateResult(candidate, status, score, repeats if all(statuses) else (), predictions)
 
 
 def ignored_parameters(search: Search, results: Sequence[CandidateResult]) -> list[str]:

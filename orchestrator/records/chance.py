@@ -45,7 +45,7 @@ def is_at_chance(results: Results, config: Configuration) -> bool:
     is_script = any(m.needs_test_features for m in plan.methods if m.label == config.method)
     if not (is_script or config.predictions):
         return False
-    labels = read_labels(store, next(d for d in plan.datasets if d.name == config.dataset))
+    labels = read_labels(store, plan.dataset(config.dataset))
     if labels is None:
         return False
     agreements = []

@@ -19,7 +19,7 @@ class CheckpointFolder:
         return None
 
     def write(self, key: str, content: Any) -> None:
-        """Not flushed to the disk: after a power cut a torn one is noticed, and passed over."""
+        """Write a checkpoint without flushing it. One that a power cut tears is passed over."""
         with atomic_write(self._path(key)) as temporary:
             temporary.write_bytes(content)
 

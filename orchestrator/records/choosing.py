@@ -15,7 +15,7 @@ AnyCondition = str | Mapping[str, float] | Condition | None
 def choose_config(
     plan: Plan, dataset: str | None, label: str | None, condition: str | None
 ) -> Configuration:
-    """By default the ensemble `best` or else the main method, at the condition that hides least."""
+    """Choose a row. The default is `best` or else the main method, where the least is hidden."""
     dataset, configs = _dataset(plan, dataset, "Add --dataset with"), plan.finals
     rows = [(c.method, c.variant) for c in configs if c.dataset == dataset]
     fulls = {method: (method, variant) for method, variant in rows if variant == FULL}
@@ -60,8 +60,9 @@ def _asked(condition: AnyCondition) -> Mapping[str, float]:
         return condition.ratios()
     if isinstance(condition, str):
         return _ratios(condition)
-    for name in (name for name in condition or {} if name not in vars(Condition())):
-        raise InputError(f"A condition has no '{name}'. {suggest(name, vars(Condition()))}")
+    for name in condition or {}:
+        if name not in vars(Condition()):
+            raise InputError(f"A condition has no '{name}'. {suggest(name, vars(Condition()))}")
     return condition or {}
 
 
@@ -92,7 +93,7 @@ def _hidden(config: Configuration) -> tuple[float, ...]:
 
 
 def _ratios(text: str) -> dict[str, float]:
-    """`0.5/0.5/0.7` as the tables print it, or `view_missing=0.5,label_noise=20%`."""
+    """Parse `0.5/0.5/0.7` as the tables print it, or `view_missing=0.5,label_noise=20%`."""
     ratios = {}
     for position, item in enumerate(re.split("[/,]", text)):
         match = re.fullmatch(r"(?:(\w+?)\s*[=: ]\s*)?(\d*\.?\d+)(%?)", item.strip())

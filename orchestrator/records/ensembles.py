@@ -8,7 +8,7 @@ from orchestrator.records.results import Results
 
 
 def member_labels(ensemble: Configuration) -> list[str]:
-    """An ablation goes by its own label, unless a baseline among them has that too."""
+    """Name the members. An ablation goes by its own label, unless a baseline has that too."""
     methods = {method for method, variant in ensemble.members if variant == FULL}
     return [
         method if variant == FULL else f"{method} {variant}" if variant in methods else variant
@@ -22,7 +22,7 @@ def predictions_stamp(member: Record) -> str:
 
 
 def is_outdated(blend: Record, records: Mapping[str, Record]) -> bool:
-    """Whether a trial that it blends has since been deleted, and run again to other scores."""
+    """Say whether a blended trial has since been deleted, and run again to other scores."""
     keys, stamps = (blend.diagnostics.get(name, []) for name in ("members", "predictions"))
     return any(
         predictions_stamp(member) != stamp
@@ -32,7 +32,7 @@ def is_outdated(blend: Record, records: Mapping[str, Record]) -> bool:
 
 
 def failed_members(results: Results, ensemble: Configuration) -> str | None:
-    """A sentence on those that keep it from being blended, if any do."""
+    """Name, in a sentence, the failed members that keep an ensemble from being blended."""
     members = member_configs(results.plan, ensemble) if ensemble.members else []
     failing = {
         (trial.group.dataset, trial.group.method, trial.group.variant)
@@ -63,7 +63,7 @@ def member_configs(plan: Plan, ensemble: Configuration) -> list[Configuration]:
 
 
 def weights_in(ensemble: Configuration, record: Record) -> dict[str, float]:
-    """One fold's, by member. Empty for any other configuration, and for a failed record."""
+    """Return one fold's weights by member. Empty for a failed record, or for no ensemble."""
     if not ensemble.members or record.status != "complete":
         return {}
     return dict(zip(member_labels(ensemble), record.diagnostics["weights"], strict=True))

@@ -43,7 +43,7 @@ StoredCondition = Annotated[
 
 
 def _added(default: Any) -> Any:
-    """A field that is written only where it is used, which keeps files short."""
+    """Declare a field that is written only where it is used, which keeps files short."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
@@ -221,6 +221,10 @@ class Configuration(BaseModel):
         return self.folds * self.seeds
 
     @property
+    def name(self) -> str:
+        return self.method if self.variant == FULL else f"{self.method} {self.variant}"
+
+    @property
     def keys_by_seed(self) -> list[list[str]]:
         return [[repeat_key(key, repeat) for key in self.keys] for repeat in range(self.seeds)]
 
@@ -377,6 +381,12 @@ class Plan(Stored):
         """The method that the study is about. The others are its baselines and ensembles."""
         return self.methods[0]
 
+    def dataset(self, name: str) -> DatasetEntry:
+        return next(entry for entry in self.datasets if entry.name == name)
+
+    def method(self, label: str) -> MethodEntry:
+        return next(entry for entry in self.methods if entry.label == label)
+
     def set_version(self, number: int) -> None:
         self.methods[0] = self.main.model_copy(update={"version": number})
 
@@ -390,5 +400,5 @@ class Plan(Stored):
         return [c for c in self.configs if c.stage == "final" and not c.is_repeat]
 
     def metric_of(self, dataset: str) -> str:
-        """What searches and ensembles choose by, on this data set."""
+        """Return the metric that searches and ensembles choose by on this data set."""
         return next((d.metric for d in self.datasets if d.name == dataset), None) or self.metric

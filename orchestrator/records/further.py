@@ -71,19 +71,17 @@ class FurtherScores:
     def _score(
         self, record: Record, dataset: DatasetEntry | str, function: MetricFunction
     ) -> dict[str, float]:
-        entry = dataset
-        if isinstance(entry, str):
-            entry = next(listed for listed in self._plan.datasets if listed.name == dataset)
+        entry = self._plan.dataset(dataset) if isinstance(dataset, str) else dataset
         if entry.digest not in self._labels:
             self._labels[entry.digest] = read_labels(self._store, entry)
-        values = {}
-        for part, file in _PARTS.items() if (labels := self._labels[entry.digest]) else ():
+        labels, values = self._labels[entry.digest], {}
+        if labels is None:
+            return {}
+        for part, file in _PARTS.items():
             try:
                 scores, rows = read_scores(self._store, record.key, file)
             except UNREADABLE:
                 continue
-            assert labels
-            values[part] = function(
-                scores, labels.values[rows].astype(np.float32), labels.known[rows]
-            )
+            truth = labels.values[rows].astype(np.float32), labels.known[rows]
+            values[part] = function(scores, *truth)
         return values

@@ -86,7 +86,7 @@ class History:
         self._folds: dict[tuple[int, Source], dict[object, ScoredFold]] = {}
 
     def folds(self, version: Version, source: Source) -> dict[object, ScoredFold]:
-        """Its complete trials, each under what identifies its fold."""
+        """Return a version's complete trials, each under what identifies its fold."""
         if (version.number, source) not in self._folds:
             found = self._finals(version) if source == "final" else self._winners(version)
             self._folds[version.number, source] = folds = {
@@ -149,7 +149,7 @@ class History:
         return list(dict.fromkeys(text for fold in folds for text in fold.record.warnings))
 
     def news(self, title: str) -> list[str]:
-        """How the present version compares with the previous and best. `title` is the metric's."""
+        """Compare the present version with the previous and the best. `title` names the metric."""
         current = self.current
         others = {n: version for n, version in self.versions.items() if version is not current}
         if current is None or not others:

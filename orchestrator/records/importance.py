@@ -60,7 +60,7 @@ def importances(results: Results) -> list[tuple[Configuration, Importance]]:
     found = []
     for config in results.finals if (results.store.folder / IMPORTANCE_FOLDER).is_dir() else ():
         stored = results.store.read_file(Importance, _name(config))
-        entry = next(entry for entry in results.plan.datasets if entry.name == config.dataset)
+        entry = results.plan.dataset(config.dataset)
         if not stored or len({stored.names_digest, entry.names_digest} - {None}) > 1:
             continue
         if all(

@@ -68,7 +68,7 @@ def latest_same_as(store: Store, code_digest: str, method: str) -> SameAs | None
 
 
 def studies_with_notes(store: Store) -> list[Store]:
-    """This study, and then the others under the same --out, whose trials may serve it."""
+    """Return this study, and then the others under the same --out that have notes."""
     names = {path.parent.name for path in store.out.glob(f"*/{INPUTS_FOLDER}")} - {store.name}
     return [store, *(Store(store.out, name) for name in sorted(names))]
 

@@ -48,7 +48,7 @@ def read_labels(store: Store, entry: DatasetEntry) -> Labels | None:
 def read_test_labels(
     store: Store, entry: DatasetEntry, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """These rows' labels and label mask, if they are stored."""
+    """Read these rows' labels and label mask, if they are stored."""
     if labels := read_labels(store, entry):
         return labels.values[rows], labels.known[rows]
     try:

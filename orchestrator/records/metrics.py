@@ -24,19 +24,19 @@ def metric_title(plan: Plan, metric: str) -> str:
 
 
 def is_constant(plan: Plan, dataset: str, metric: str) -> bool:
-    """Whether every model has the same score there."""
+    """Say whether every model has the same score in this metric on this data set."""
     has_one_label = any(d.name == dataset and d.n_labels == 1 for d in plan.datasets)
     return has_one_label and metric in AMONG_LABELS
 
 
 def informative(plan: Plan, metrics: Iterable[str]) -> list[str]:
-    """These, less those that are constant on every data set."""
+    """Leave out the metrics that are constant on every data set."""
     names = [entry.name for entry in plan.datasets] or [""]
     return [m for m in dict.fromkeys(metrics) if not all(is_constant(plan, d, m) for d in names)]
 
 
 def usual_metrics(plan: Plan, usual: Iterable[str]) -> list[str]:
-    """`usual`, or their counterparts where every data set has classes."""
+    """Return `usual`, or their counterparts where every data set has classes."""
     if plan.datasets and all(map(has_classes, plan.datasets)):
         return list(OF_CLASSES)
     return list(dict.fromkeys(usual if informative(plan, ["ap"]) else _OF_ONE_LABEL))

@@ -59,7 +59,7 @@ def upgraded(name: str, content: Json, folder: Folder) -> Json:
 
 
 def is_current(folder: Folder) -> bool:
-    """The plan is written last, so it speaks for the whole folder."""
+    """Say whether a folder has the present format. Its plan tells, since that is written last."""
     try:
         return json.loads(folder.read(PLAN_FILE) or b"")["format"] >= FORMAT
     except (ValueError, KeyError, TypeError):
@@ -180,7 +180,7 @@ def _with_protocol_stated(study: Json, plan: Json) -> Json:
 
 
 def _method(entry: Json) -> Json:
-    """A copy was missing, or lacked the modules in other folders or in editable packages."""
+    """Mark a copy of code as partial: it lacked modules in other folders or editable packages."""
     return entry | ({"has_whole_copy": False} if entry["source_digest"] else {})
 
 
@@ -217,12 +217,8 @@ def _first_version(plan: Json, folder: Folder) -> dict[str, Json]:
     items = study["dataset"] if isinstance(study["dataset"], list) else [study["dataset"]]
     datasets = {d["name"]: (d, item) for d, item in zip(plan["datasets"], items, strict=False)}
     places = []
-    for config in plan["configs"]:
-        if (config["stage"], config["method"], config["variant"]) == (
-            "final",
-            main["label"],
-            "full",
-        ):
+    for config in (config for config in plan["configs"] if config["stage"] == "final"):
+        if (config["method"], config["variant"]) == (main["label"], "full"):
             entry, item = datasets[config["dataset"]]
             ids = dict.fromkeys(fold["search"] for fold in config["fold_plans"] if fold["search"])
             place = {"dataset": entry, "seed": plan["seed"], "config": config}
@@ -310,7 +306,7 @@ def _record(record: Json, folder: Folder) -> Json:
 
 
 def _with_members_digests(blend: Json, folder: Folder) -> Json:
-    """A member that started after its ensemble was blended is not the one that it blended."""
+    """Add the members' digests to a blend. A member that started later is not the blended one."""
     diagnostics = blend.get("diagnostics", {})
     if "predictions" in diagnostics:
         return diagnostics

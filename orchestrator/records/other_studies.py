@@ -35,7 +35,7 @@ class OtherStudies:
         self.lacking_models: set[str] = set()  # keys that were found, but with no model to take
 
     def trials(self, key: str, model_of: str | None, *, now: bool = False) -> Iterator[SharedTrial]:
-        """The usable copies of a trial. `model_of` asks for a model, with this `names_digest`.
+        """Yield the usable copies of a trial. `model_of` asks for a model with that names digest.
 
         The folders are listed once. With `now`, what has been recorded since is found too.
         """

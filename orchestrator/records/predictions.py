@@ -35,7 +35,7 @@ def scores_frame(store: Store, plan: Plan, config: Configuration, fold: int) -> 
 
     if fold not in range(config.folds):
         raise InputError(f"fold must be from 0 to {config.folds - 1}, not {fold}.")
-    labels = read_labels(store, next(d for d in plan.datasets if d.name == config.dataset))
+    labels = read_labels(store, plan.dataset(config.dataset))
     if labels is None:
         raise InputError(
             "This folder lacks the labels' names. Run the study again, which trains nothing."

@@ -89,7 +89,7 @@ class Trial:
 
 
 def trials_of(group: Search | Configuration, candidate: Candidate | None = None) -> list[Trial]:
-    """A config's trials, or those of one candidate of a search."""
+    """List a configuration's trials, or those of one candidate of a search."""
     if isinstance(group, Configuration):
         return [
             Trial(key, group, fold, repeat=repeat)
@@ -208,19 +208,19 @@ class Results:
         dataset: str | None = None,
         condition: AnyCondition = None,
     ) -> "pd.DataFrame":
-        """One fold's test scores: a row for each id, or number from 1, and a column a label."""
+        """Return one fold's test scores by label. Rows have their ids, or numbers from 1."""
         config = named_config(self.plan, dataset, method, variant, condition)
         return scores_frame(self.store, self.plan, config, fold)
 
     def scores(self, config: Configuration, metric: str) -> dict[int, float]:
-        """Fold -> mean score of its seeds: on test rows if final, else on validation."""
+        """Return each fold's mean over its seeds: its test score if final, else validation."""
         if self.pooled.applies(config, metric):
             return self.pooled.scores(config, metric)
         by_seed = self.scores_by_seed(config, metric)
         return {fold: statistics.fmean(scores) for fold, scores in by_seed.items()}
 
     def scores_by_seed(self, config: Configuration, metric: str) -> dict[int, list[float]]:
-        """Fold -> each seed's score. A fold counts once all its seeds are complete."""
+        """Return the scores by seed of each fold whose seeds are all complete."""
         found = {}
         for fold, records in complete_folds(config, self.records).items():
             parts = [r.test if config.stage == "final" else r.validation for r in records]
@@ -229,7 +229,7 @@ class Results:
         return found
 
     def statistics(self, config: Configuration) -> dict[str, float]:
-        """`n`, and each metric's `.mean` and `.std` (with n - 1) where it has one."""
+        """Return `n`, and each metric's `.mean` and `.std` (with n - 1) where it has them."""
         values: dict[str, float] = {"n": len(complete_folds(config, self.records))}
         for metric in self.plan.metric_names:
             scores = list(self.scores(config, metric).values())

@@ -272,7 +272,7 @@ class Store:
 
 
 def _is_whole(record: Record, folder: Path) -> bool:
-    """A file that the user deleted to save space is no damage; one of another size is."""
+    """Check the sizes of a trial's files. One that the user deleted to save space is no damage."""
     for name, size in record.files.items():
         try:
             if (folder / name).stat().st_size != size:

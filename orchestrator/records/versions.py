@@ -93,15 +93,15 @@ class Version:
     def add_places(self, plan: Plan, label: str) -> None:
         """Note the keys that the rows of this label have in the plan."""
         places = {place.where: place for place in self.runs.places}
-        own_params = self.dataset_params | (
+        written = self.dataset_params | (
             dataset_params_of(plan) if label == plan.main.label else {}
         )
         searches = {search.id: search for search in plan.searches if search.method == label}
         for config in plan.configs:
             if (config.stage, config.method, config.variant) == ("final", label, FULL):
                 new = Place(
-                    dataset=next(d for d in plan.datasets if d.name == config.dataset),
-                    params=own_params.get(config.dataset, {}),
+                    dataset=plan.dataset(config.dataset),
+                    params=written.get(config.dataset, {}),
                     seed=plan.seed,
                     config=config,
                     searches=[searches[id_] for id_ in config.searches],
@@ -127,7 +127,7 @@ def dataset_params_of(plan: Plan) -> dict[str, Params]:
 
 
 def numbers_taken(store: Store) -> list[int]:
-    """A version whose files are damaged keeps its number too."""
+    """List the version numbers in use, also those of versions whose files are damaged."""
     names = store.version_folders()
     return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[1-9]\d*", name))
 
@@ -163,7 +163,7 @@ def count_versions_elsewhere(store: Store, plan: Plan, versions: dict[int, Versi
 
 
 def first_result(results: Results) -> datetime | None:
-    """When the main method's first complete trial started, if it has one."""
+    """Return when the main method's first complete trial started, if it has one."""
     main = results.plan.main.label
     of_main = (r for trial, r in results.recorded if trial.group.method == main)
     return min((record.started for record in of_main if record.status == "complete"), default=None)

@@ -81,7 +81,7 @@ class Background:
         self._notes.write_text(json.dumps({**notes, "group": process.pid}))
 
     def output(self) -> Iterator[bytes]:
-        """All that it has written and goes on to write, until it ends."""
+        """Yield all that the command has written and goes on to write, until it ends."""
         with self.log.open("rb") as log:
             while self.running:
                 if written := log.read():

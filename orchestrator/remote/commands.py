@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.interrupts import Interrupted, Interrupts
+from orchestrator.engine.machine import source_fingerprints
 from orchestrator.remote.cluster_file import read_login
-from orchestrator.remote.fingerprints import source_fingerprints
 from orchestrator.remote.ssh import Login, head_command
 from orchestrator.tracking.ports import LOOPBACK, free_port
 
@@ -19,21 +19,12 @@ if TYPE_CHECKING:
     from orchestrator.study.loading import Study
 
 
-def run_on_cluster(
-    study: "Study",
-    cluster: Path,
-    out: Path,
-    *,
-    search_only: bool,
-    only: Sequence[str] = (),
-    note: str | None = None,
-    same_as: str | None = None,
-) -> int:
+def run_on_cluster(study: "Study", cluster: Path, out: Path, options: Sequence[str] = ()) -> int:
     """Start the study on the head, or find it running there. Follow it, and fetch its folder."""
     remote, started = _RemoteStudy(read_login(cluster), study.name, out), False
     try:
         with Interrupts():
-            remote.start(study, search_only=search_only, only=only, note=note, same_as=same_as)
+            remote.start(study, options)
             started = True
             code = remote.login.show(head_command("follow", name=study.name))
             if code != 2 and remote.look()["has_run"]:
@@ -88,15 +79,7 @@ class _RemoteStudy:
     def look(self, data_files: list[str] | None = None) -> dict[str, Any]:
         return self.login.ask("look", name=self._name, data_files=data_files)
 
-    def start(
-        self,
-        study: "Study",
-        *,
-        search_only: bool,
-        only: Sequence[str] = (),
-        note: str | None = None,
-        same_as: str | None = None,
-    ) -> None:
+    def start(self, study: "Study", options: Sequence[str]) -> None:
         from orchestrator.records.store import Store
         from orchestrator.remote.bundle import Bundle
 
@@ -106,10 +89,7 @@ class _RemoteStudy:
         bundle = Bundle(study, Store(self._out, self._name))
         with Store(self._out, self._name).lock():
             pass  # refuse now, not hours later, a folder that cannot take the results
-        request: dict[str, Any] = {"bundle": bundle.id, "search_only": search_only}
-        request |= {"only": list(only)} if only else {}
-        request |= {} if note is None else {"note": note}
-        request |= {"same_as": same_as} if same_as else {}
+        request = {"bundle": bundle.id, "options": list(options)}
         if state["running"]:
             running = state["request"]
         else:

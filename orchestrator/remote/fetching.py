@@ -18,8 +18,8 @@ _RECORDS = [
     "/*labels/***",
     "/quoted/***",
     "/resampled/***",
+    *("/versions/", "/versions/*/", "/versions/*/version.json"),
 ]
-_RECORDS += ["/versions/", "/versions/*/", "/versions/*/version.json"]
 _RUNS_OF_VERSIONS = ["/versions/", "/versions/*/", "/versions/*/runs.json"]
 _VIEWS = ["/outline.json", "/study.yaml", "/optuna.db", "/ray.log", "/report/***"]
 
@@ -50,7 +50,7 @@ def fetch(login: Login, store: Store) -> Path | None:
 
 def _only(patterns: list[str]) -> list[str]:
     temporary_files = "--exclude=.*"
-    hidden_in_a_command = ["--include=/code/*/folder/***"] * ("/code/***" in patterns)
+    hidden_in_a_command = ["--include=/code/*/folder/***"] if "/code/***" in patterns else []
     return [
         *hidden_in_a_command,
         temporary_files,

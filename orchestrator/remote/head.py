@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from lmvcat.errors import InputError, LmvcatError
+from orchestrator.engine.machine import source_fingerprints
 from orchestrator.engine.ray.connection import find_cluster
 from orchestrator.records.activity import running_driver, stop_driver
 from orchestrator.records.store import Store
 from orchestrator.remote import mlflow_server
 from orchestrator.remote.background import Background
-from orchestrator.remote.fingerprints import source_fingerprints
 from orchestrator.remote.layout import CATALOGUE, JOBS, KEPT, RUNS, SENT_STUDIES, STUDY_FILE
 from orchestrator.remote.versions import take_versions
 from orchestrator.study.source_text import StudyText
@@ -43,13 +43,7 @@ def start(name: str, request: dict[str, Any]) -> dict[str, Any]:
     variables = json.loads(sys.stdin.read() or "{}")
     job, folder = Background(JOBS / name), (SENT_STUDIES / request["bundle"]).absolute()
     command = ["lmvcat-sweep", "run", str(folder / STUDY_FILE), "--address", "auto"]
-    if request["search_only"]:
-        command.append("--search-only")
-    command += [f"--only={pair}" for pair in request.get("only", ())]
-    if "note" in request:
-        command.append(f"--note={request['note']}")
-    if "same_as" in request:
-        command.append(f"--same-as={request['same_as']}")
+    command += request["options"]
     with job.deciding():
         if not job.running:
             named = StudyText(folder / STUDY_FILE, {}).content.get("versions") or []
@@ -81,7 +75,7 @@ def follow(name: str) -> NoReturn:
 
 
 def stop(name: str) -> bool:
-    """Returns whether the study was running, sent by --cluster or typed here."""
+    """Stop a study, however it was started, and return whether it was running."""
     job = Background(JOBS / name)
     if not job.running:
         return stop_driver(Store(RUNS, name))

@@ -48,7 +48,7 @@ class Login:
                 raise InputError(f"--cluster needs the program `{program}`. Install it here.")
 
     def ask(self, verb: str, *, secret: str = "", **arguments: Any) -> Any:
-        """What the function `verb` of the module `head` returns on the head.
+        """Call the function `verb` of the module `head` on the head, and return its answer.
 
         `secret` is its standard input, since a command line is logged and shown to other users.
         """

@@ -22,7 +22,7 @@ def kept_files(store: Store) -> dict[str, bytes]:
 
 
 def take_versions(sent: Store, local: Store, listed: list[str]) -> None:
-    """Where the study has run in both places with no fetch between, the head's numbers win."""
+    """Add the sender's versions. Where both sides have used a number, the head's version stays."""
     if local.folder.exists():
         with local.lock():
             local.write_present_format()

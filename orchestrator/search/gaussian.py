@@ -15,7 +15,7 @@ from optuna.trial import TrialState
 
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Params, Search
-from orchestrator.search.history import BEST_SHOWN, LATEST_SHOWN, Attempt
+from orchestrator.search.sampling import BEST_SHOWN, LATEST_SHOWN, Attempt
 from orchestrator.search.translation import decoded, directions_of, distributions_of, encoded_point
 from orchestrator.study.space import value_at
 
@@ -33,7 +33,7 @@ class Observation:
 
 
 def observations(histories: Sequence[dict[int, Attempt]]) -> list[Observation]:
-    """The first history is the search's own. Empty while no candidate has a score."""
+    """Pool a search's history, the first, with its partners'. Empty while nothing has a score."""
     pooled: list[Observation] = []
     estimates = [list(_estimated(history)) for history in histories]
     # An easier condition scores higher everywhere. All start from one point, which levels them.
@@ -55,7 +55,7 @@ def observations(histories: Sequence[dict[int, Attempt]]) -> list[Observation]:
 
 
 def _estimated(history: dict[int, Attempt]) -> Iterator[Observation]:
-    """Optuna's process ignores a trial with no score, and would propose its point for ever."""
+    """Estimate scores for pruned and failed points, which Optuna would propose again for ever."""
     scored = [(a.curve, a.result.score) for a in history.values() if a.result]
     complete = [(curve, score) for curve, score in scored if score is not None]
     if not complete:

@@ -1,9 +1,8 @@
 """Keeping optuna.db in step with the store, without loading Optuna when it already is."""
 
 import hashlib
-import json
+from contextlib import suppress
 
-from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
 from orchestrator.records.results import Results
 
@@ -12,39 +11,21 @@ _STAMP = ".optuna.json"
 
 
 def update_optuna_file(results: Results) -> None:
-    store = results.store
-    database = store.folder / DATABASE
-    if not results.plan.searches and not database.exists():
+    store, searches = results.store, results.plan.searches
+    if not searches and not (store.folder / DATABASE).exists():
         return
+    labels = [(search.dataset, search.method, search.variant) for search in searches]
+    candidates = (result for search in searches for result in results.candidate_results(search))
+    ended = [(result.candidate.keys, result.status, result.score) for result in candidates]
 
-    def file_digest() -> str:
-        return hashlib.sha256(database.read_bytes()).hexdigest()
+    def stamp(database: bytes) -> bytes:
+        return f'"{digest([labels, ended, hashlib.sha256(database).hexdigest()])}"'.encode()
 
-    ended = {
-        search.id: [result for result in results.candidate_results(search) if result.status]
-        for search in results.plan.searches
-    }
-    states = {id_: [len(found), _digest(found)] for id_, found in ended.items()}
-    labels = [[s.dataset, s.method, s.variant] for s in results.plan.searches]
-    try:
-        stamp = json.loads((store.folder / _STAMP).read_bytes())
-        stored = stamp["written"] if stamp["file"] == file_digest() else {}
-        if states == stored and labels == stamp["labels"]:
+    with suppress(OSError):
+        if (store.folder / _STAMP).read_bytes() == stamp((store.folder / DATABASE).read_bytes()):
             return
-        still_true = {
-            id_
-            for id_, (count, written) in stored.items()
-            if id_ in ended and _digest(ended[id_][:count]) == written
-        }
-    except (OSError, ValueError, KeyError, TypeError):
-        still_true = set()
+    from orchestrator.search.optuna_studies import sqlite_file
 
-    from orchestrator.search.optuna_studies import export_studies
-
-    export_studies(results, database, still_true)
-    stamp = {"file": file_digest(), "written": states, "labels": labels}
-    store.write_file(_STAMP, json.dumps(stamp).encode())
-
-
-def _digest(results: list[CandidateResult]) -> str:
-    return digest([(result.candidate.keys, result.status, result.score) for result in results])
+    database = sqlite_file(results)
+    store.write_file(DATABASE, database)
+    store.write_file(_STAMP, stamp(database))

@@ -1,11 +1,9 @@
 """Recorded searches as Optuna studies, in memory and in SQLite."""
 
 import json
-import shutil
 import sqlite3
 import tempfile
 import warnings
-from collections.abc import Collection
 from contextlib import closing
 from datetime import UTC, timedelta
 from pathlib import Path
@@ -27,52 +25,42 @@ from orchestrator.search.translation import (
 
 
 def optuna_study(results: Results, search: Search) -> optuna.Study:
-    """A search's finished candidates as a study in memory."""
+    """Return a search's finished candidates as a study in memory."""
     study = optuna.create_study(study_name=_title(search), directions=directions_of(search))
-    study.add_trials(
-        [_frozen(results, search, s) for s in results.candidate_results(search) if s.status]
-    )
+    study.add_trials(_trials(results, search))
     return study
 
 
-def export_studies(results: Results, database: Path, still_true: Collection[str]) -> None:
-    """Bring a SQLite file up to date. The searches that are `still_true` only gain trials."""
+def sqlite_file(results: Results) -> bytes:
+    """Return an Optuna database that has a study for each search."""
+    searches = {_title(search): search for search in results.plan.searches}
     with tempfile.TemporaryDirectory() as folder:
-        temporary = Path(folder, database.name)
-        if still_true:
-            shutil.copyfile(database, temporary)
-        storage = optuna.storages.RDBStorage(f"sqlite:///{temporary}")
-        wanted = {_title(search): search for search in results.plan.searches}
-        kept = {}
-        for stored in storage.get_all_studies():
-            search = wanted.get(stored.study_name)
-            if search and search.id in still_true and search.id == stored.user_attrs["search_id"]:
-                kept[stored.study_name] = storage.get_n_trials(
-                    storage.get_study_id_from_name(stored.study_name)
-                )
-            else:
-                optuna.delete_study(study_name=stored.study_name, storage=storage)
-        for title in [title for title in wanted if title not in kept]:
-            _create(storage, title, wanted[title])
-        ids = {title: storage.get_study_id_from_name(title) for title in wanted}
+        path = Path(folder, "optuna.db")
+        storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+        ids = [_create(storage, title, search) for title, search in searches.items()]
         storage.engine.dispose()
-        with closing(sqlite3.connect(temporary)) as connection, connection:
-            for title, search in wanted.items():
-                ended = [result for result in results.candidate_results(search) if result.status]
-                for number in range(kept.get(title, 0), len(ended)):
-                    _insert(connection, ids[title], number, _frozen(results, search, ended[number]))
-        results.store.write_file(database.name, temporary.read_bytes())
+        with closing(sqlite3.connect(path)) as connection, connection:
+            for study_id, search in zip(ids, searches.values(), strict=True):
+                for number, trial in enumerate(_trials(results, search)):
+                    _insert(connection, study_id, number, trial)
+        return path.read_bytes()
 
 
-def _create(storage: optuna.storages.RDBStorage, title: str, search: Search) -> None:
+def _trials(results: Results, search: Search) -> list[FrozenTrial]:
+    ended = (result for result in results.candidate_results(search) if result.status)
+    return [_frozen(results, search, result) for result in ended]
+
+
+def _create(storage: optuna.storages.RDBStorage, title: str, search: Search) -> int:
     study = optuna.create_study(study_name=title, storage=storage, directions=directions_of(search))
     study.set_user_attr("search_id", search.id)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names([f"validation {search.metric}", *search.ratios])
+    return storage.get_study_id_from_name(title)
 
 
 def _insert(connection: sqlite3.Connection, study_id: int, number: int, trial: FrozenTrial) -> None:
-    """Into the tables that Optuna has made. Its own `add_trial` commits each trial by itself."""
+    """Write a trial into Optuna's tables. Its own `add_trial` takes over 100 times as long."""
     times = [
         time and time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
         for time in (trial.datetime_start, trial.datetime_complete)

@@ -1,17 +1,18 @@
 """Proposing and pruning candidates. Optuna's state is rebuilt from the store."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Any
 
 import optuna
 from optuna.trial import TrialState
 
 from orchestrator.records.candidates import CandidateResult
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import Curves, Params, Search
-from orchestrator.search.history import Attempt, best_and_latest
+from orchestrator.records.formats import Curves, Dimension, Params, Search
 from orchestrator.search.initial_points import TPE_INITIAL
-from orchestrator.search.nearby import nearest_allowed
 from orchestrator.search.translation import (
     STATES,
     decoded,
@@ -20,7 +21,10 @@ from orchestrator.search.translation import (
     encoded_point,
     objectives_of,
 )
-from orchestrator.study.space import grid_point
+from orchestrator.search.winners import pareto_front
+from orchestrator.study.space import grid_point, position, value_at
+
+BEST_SHOWN, LATEST_SHOWN = 25, 75
 
 # None of these may depend on the budget, or an extended search would differ from a straight one.
 COMPLETE_BEFORE_PRUNING = 4
@@ -31,6 +35,25 @@ WHOLE_HISTORY, TRIM_EVERY = 200, 50  # results: Optuna sees all up to the first,
 
 # TPE passes over a failed trial, so a region that diverges would look unexplored.
 _TOLD = STATES | {"diverged": TrialState.PRUNED}
+
+_DRAWS = 200
+
+
+@dataclass
+class Attempt:
+    point: Params
+    curve: dict[int, float] = field(default_factory=dict)  # epoch -> the best value so far
+    result: CandidateResult | None = None  # None while it runs
+
+
+def best_and_latest(search: Search, history: dict[int, Attempt]) -> dict[int, Attempt]:
+    """Keep the first, best, latest and running attempts, since a sampler's cost grows with each."""
+    ended = [attempt.result for _, attempt in sorted(history.items()) if attempt.result]
+    scored = sorted((r for r in ended if r.score is not None), key=lambda r: -(r.score or 0.0))
+    front = pareto_front(search, scored) if search.ratios else []
+    best = list(dict.fromkeys(result.candidate.number for result in (*front, *scored)))
+    kept = {0, *best[:BEST_SHOWN], *(result.candidate.number for result in ended[-LATEST_SHOWN:])}
+    return {n: a for n, a in sorted(history.items()) if n in kept or a.result is None}
 
 
 def watched_curve(search: Search, curves: Curves) -> tuple[str, list[tuple[int, float]]]:
@@ -55,14 +78,14 @@ class SamplerAndPruner:
         self._rebuild()
 
     def seed_of(self, number: int) -> int:
-        """A sampler's random state is stored nowhere, so each candidate gets a seed of its own."""
+        """Return a candidate's own seed, since a sampler's random state is stored nowhere."""
         place = [str(self._search.condition)] if self._search.share else []
         return int(digest([self._seed, number, *place])[:8], 16)
 
     def propose(
         self, number: int, is_valid: Callable[[Params], bool], point: Params | None = None
     ) -> Params:
-        """A `gp` search is given its `point`, or else draws at random."""
+        """Return a candidate's point. A `gp` search is given its `point`, or draws at random."""
         search, seed = self._search, self.seed_of(number)
         if search.sampler == "grid":
             return self._add(number, grid_point(search.space, number))
@@ -188,3 +211,24 @@ def _pruner(search: Search, epochs: object) -> optuna.pruners.BasePruner:
     warm_up = max(2, round(WARM_UP_SHARE * total)) if total else WARM_UP_EPOCHS
     complete = SHARED_COMPLETE_BEFORE_PRUNING if search.share else COMPLETE_BEFORE_PRUNING
     return optuna.pruners.MedianPruner(complete, warm_up)
+
+
+def nearest_allowed(
+    space: Mapping[str, Dimension], point: Params, is_allowed: Callable[[Params], bool], seed: int
+) -> Params | None:
+    """Return `point` if it is allowed, or the first allowed draw from ever farther around it."""
+    if is_allowed(point):
+        return point
+    rng = random.Random(seed)
+    for draw in range(1, _DRAWS + 1):
+        reach = draw / _DRAWS
+        moved = {name: _moved(axis, point[name], reach, rng) for name, axis in space.items()}
+        if is_allowed(moved):
+            return moved
+    return None
+
+
+def _moved(axis: Dimension, value: Any, reach: float, rng: random.Random) -> Any:
+    if axis.choices:
+        return rng.choice(axis.choices) if rng.random() < reach else value
+    return value_at(axis, position(axis, value) + rng.uniform(-reach, reach))

@@ -83,7 +83,10 @@ class Surrogate:
         return self.scored[best], float(means[best] + design @ self._plane), float(error)
 
     def effect(self, parameter: str, ratio: str) -> Effect:
-        """The other ratio stays in the middle, and the other parameters at their best there."""
+        """Estimate a parameter's effect at a low and a high value of one ratio.
+
+        The other ratio stays in the middle, and the other parameters at their best there.
+        """
         space = self.search.space
         middle = {name: _value(space[name], 0.5) for name in self.search.ratios}
         point = self.best_at(middle)[0].candidate.point | middle

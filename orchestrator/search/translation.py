@@ -51,7 +51,7 @@ def _distribution(axis: Dimension) -> BaseDistribution:
 
 
 def _encoded(value: Any) -> Any:
-    """Optuna stores only scalars as choices."""
+    """Turn a list or a mapping into text, since Optuna stores only scalars as choices."""
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 

@@ -17,7 +17,7 @@ MIN_FOR_SURROGATE = 10  # candidates with a score
 def pareto_front(
     search: Search, candidate_results: Iterable[CandidateResult]
 ) -> list[CandidateResult]:
-    """The complete candidates that no other matches in the score and in every searched ratio.
+    """Return the complete candidates that no other matches in the score and in every ratio.
 
     They come best score first. With no ratio in the space, that is the winner alone: under
     `confirm`, the finalist with the best mean over other seeds. A search whose parameters had no
@@ -86,7 +86,7 @@ def _fitted(search: Search, candidate_results: Sequence[CandidateResult]) -> lis
 def nearest_on_front(
     condition: Condition, search: Search, candidate_results: Iterable[CandidateResult]
 ) -> CandidateResult | None:
-    """The point of the front nearest to `condition`; the better score breaks a tie."""
+    """Return the point of the front nearest to `condition`. The better score breaks a tie."""
     return min(
         pareto_front(search, candidate_results),
         key=lambda result: distance(result.candidate.condition, condition),
@@ -95,7 +95,7 @@ def nearest_on_front(
 
 
 def distance(one: Condition, other: Condition) -> float:
-    """Test rows play no part in it, so conditions that differ only there share a winner."""
+    """Measure how far apart two conditions are. `test_view_missing` does not count."""
     names = (one.before_testing().ratios() | other.before_testing().ratios()).keys()
     # Rounded, so that float error cannot break a tie.
     return round(math.dist(map(one.value, names), map(other.value, names)), 9)

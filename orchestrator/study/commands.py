@@ -34,10 +34,11 @@ def read_command(keys: BaselineSpec | StudyFile, study_file: Path) -> CommandCod
             raise InputError("commands need Linux or macOS. On Windows, use WSL.")
         names = names_in(arguments := split_line(str(keys.command)))
         known = [*GIVEN, *keys.params, *ranges]
-        for name in (name for name in names if name not in known):
-            raise InputError(
-                f"{{{name}}} has no value. {suggest(name, known)} Give it one under params."
-            )
+        for name in names:
+            if name not in known:
+                raise InputError(
+                    f"{{{name}}} has no value. {suggest(name, known)} Give it one under params."
+                )
         if "out" not in names:
             raise InputError("the line needs {out}, the folder in which it is to save its scores.")
     for where, written in ((("params",), keys.params), (("search", "space"), ranges)):
@@ -58,7 +59,7 @@ def read_command(keys: BaselineSpec | StudyFile, study_file: Path) -> CommandCod
 
 
 def _is_whole(axis: Range, name: str, params: Params) -> bool:
-    """A script's parameter has no type, so its `step` or its value under `params` says."""
+    """Say whether a script's parameter is an integer, by its `step` or its value under `params`."""
     if axis.low is None or axis.high is None or axis.high - axis.low <= 1 - bool(axis.step):
         return False
     is_counted = bool(axis.step) or type(params.get(name)) is int

@@ -17,7 +17,7 @@ class Ensemble:
 
 
 def read_ensembles(file: StudyFile, specs: list[MethodSpec]) -> list[Ensemble]:
-    """`specs` are the methods that train here, so no outside prediction is among them."""
+    """Read the ensembles. Their members are among `specs`, which has no outside predictions."""
     methods = {spec.label: (spec.label, FULL) for spec in specs}
     ablations = [(specs[0].label, variant.label) for variant in specs[0].ablations]
     rows = {ablation[1]: ablation for ablation in ablations} | methods

@@ -27,7 +27,8 @@ class LiveObjects:
             if key in content:
                 content[key] = self._replaced(content[key])
         self.metrics: dict[str, Code] = {}
-        for name, value in dict(m if isinstance(m := content.get("metrics"), dict) else {}).items():
+        metrics = content.get("metrics")
+        for name, value in metrics.items() if isinstance(metrics, dict) else ():
             if callable(value):
                 content["metrics"][name] = reference = f"notebook:{name}"
                 self.metrics[reference] = LiveCode(value)
@@ -70,7 +71,7 @@ class LiveObjects:
 
 
 def _as_in_its_file(cls: type) -> tuple[type[Method], UserCode] | None:
-    """A class that still is what its file says runs from the file, and has that name's trials."""
+    """Load a class from its file if that still holds the same class, so that both share trials."""
     if cls.__module__ == "__main__" or cls.__name__ != cls.__qualname__:
         return None
     try:

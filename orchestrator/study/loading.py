@@ -44,14 +44,6 @@ class Study:
         return self.specs[0]
 
     @property
-    def metric(self) -> str:
-        """Return the metric as written.
-
-        The plan has each data set's, which depends on its labels.
-        """
-        return self.named_metric or "ap"
-
-    @property
     def named_metric(self) -> str | None:
         return self.file.search.named_metric if self.file.search else None
 
@@ -71,7 +63,7 @@ class Study:
         return [holder.code for holder in holders]
 
     def as_mapping(self) -> dict[str, Any]:
-        """A study file that means the same from any folder."""
+        """Return the keys of a study file that means the same from any folder."""
         written = self.file.model_dump(mode="json", exclude_unset=True)
         defaults = {"conditions", "folds", "seed", "method", "params", "keep_models"}
         content = self.file.model_dump(mode="json", include=defaults)
@@ -113,7 +105,7 @@ def _folders(text: StudyText) -> list[Path]:
 
 
 def stored_name(study: str, overrides: Mapping[str, Any], out: Path) -> str:
-    """The folder under `out` that a STUDY argument means. The rest of the file is not checked."""
+    """Name the folder under `out` that a STUDY argument means. The file is not checked."""
     is_bare_name = Path(study).name == study and not Path(study).is_file()
     if is_bare_name and "name" not in overrides and (out / study).is_dir():
         return _folder(study)

@@ -28,10 +28,9 @@ from orchestrator.study.schema import (
     SearchSpec,
     StudyFile,
 )
-from orchestrator.study.space import build_space, resolve
+from orchestrator.study.space import build_space, resolve, wide_space
 from orchestrator.study.tuning import Tuning, check_search, tuning_of, unused_keys
 from orchestrator.study.values import MAX_TRIALS, RATIOS, listed, place
-from orchestrator.study.wide_space import wide_space
 
 GivenMethods = dict[str, tuple[type[Method], Code]]  # as classes from Python, by name
 
@@ -90,7 +89,7 @@ class MethodSpec:
 
 
 def read_specs(file: StudyFile, given: GivenMethods, path: Path) -> list[MethodSpec]:
-    """`path` is the study file's."""
+    """Read the main method and the baselines of the study file at `path`."""
     if file.command:
         main = _command_spec(COMMAND, file, path)
     else:

@@ -59,7 +59,7 @@ def _appended(items: list[Any]) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """A copy of a value from Python, in the types that YAML would have given."""
+    """Copy a value from Python into the types that YAML would have given."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -110,10 +110,9 @@ def anchor_paths(content: dict[str, Any], base: Path) -> None:
     if "dataset" in content:
         content["dataset"] = dataset(content["dataset"])
     for key in ("predictions", "folder"):
-        for spec in (
-            keys for keys in (content, *baselines_with(content, key).values()) if key in keys
-        ):
-            spec[key] = anchored(spec[key])
+        for spec in (content, *baselines_with(content, key).values()):
+            if key in spec:
+                spec[key] = anchored(spec[key])
     if isinstance(report := content.get("report"), dict) and "quoted" in report:
         report["quoted"] = anchored(report["quoted"])
     tracking = content.get("tracking")

@@ -69,7 +69,7 @@ class OwnMetric:
 
 
 def read_metrics(file: StudyFile, given: Mapping[str, Code]) -> dict[str, OwnMetric]:
-    """`given` has the functions that came from Python, by name."""
+    """Load a study's own metrics. `given` has the functions that came from Python, by name."""
     metrics = {}
     for name, function in file.metrics.items():
         with place("metrics", name):
@@ -77,14 +77,13 @@ def read_metrics(file: StudyFile, given: Mapping[str, Code]) -> dict[str, OwnMet
                 raise InputError("a built-in metric has this name. Choose another.")
             code = given.get(function) or load_user_function(function)
         metrics[name] = OwnMetric(name, function, code)
-    known, shown = [*ALL_METRICS, *metrics], listed(file.report.metrics or [])
-    named: list[Any] = [("report", "metrics", name) for name in shown]
-    for *where, name in [
-        *named,
-        *([("search", "metric", file.search.metric)] if file.search else []),
-    ]:
+    known = [*ALL_METRICS, *metrics]
+    named: list[Any] = [(("report", "metrics"), name) for name in listed(file.report.metrics or [])]
+    if file.search:
+        named.append((("search", "metric"), file.search.metric))
+    for where, name in named:
         if name not in known:
-            raise SettingError(tuple(where), f"unknown metric '{name}'. {suggest(name, known)}")
+            raise SettingError(where, f"unknown metric '{name}'. {suggest(name, known)}")
     return metrics
 
 

@@ -26,7 +26,7 @@ def escaped(uri: str) -> str:
 
 
 def scrub(text: str, uri: str) -> str:
-    """`text` without any spelling of the password in `uri`."""
+    """Remove every spelling of the password in `uri` from `text`."""
     for match in (*_BEFORE_HOST.finditer(uri), *_IN_QUERY.finditer(uri)):
         plain = unquote(match[2])
         for spelling in sorted({match[2], plain, quote(plain, safe="")}, key=len, reverse=True):

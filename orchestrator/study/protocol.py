@@ -11,7 +11,7 @@ from orchestrator.study.values import listed
 
 
 def check_conditions(file: StudyFile, spec: DatasetSpec, location: Location) -> None:
-    """`location` is the data set's place in the study file."""
+    """Refuse conditions that do not suit the folds of the data set at `location` in the file."""
     folds, written = file.folds_of(spec), spec.conditions or file.conditions
     start = (*location, "conditions") if spec.conditions else ("conditions",)
     for index, grid in enumerate(file.grids_of(spec)):

@@ -194,7 +194,7 @@ class Resources(Section):
     cpus: Annotated[float, Field(gt=0, strict=True)] | None = None
     """Cores for one trial."""
     gpus: Annotated[float, Field(ge=0, strict=True)] | None = None
-    """GPUs for one trial: 0.25 puts four trials on a card."""
+    """GPUs for one trial: 0.25 puts four trials on one GPU."""
     max_concurrent: Count | None = None
     """The most trials to run at once. Default: as many as fit."""
     wait_seconds: Annotated[float, Field(ge=0, strict=True)] = 900
@@ -209,7 +209,7 @@ class Resources(Section):
         return self.model_copy(update=baseline.model_dump(exclude_none=True))
 
     @model_validator(mode="after")
-    def _one_card(self) -> Self:
+    def _whole_gpus(self) -> Self:
         if self.gpus and self.gpus > 1 and not self.gpus.is_integer():
             raise SettingError(("gpus",), "give a fraction of one GPU, or a whole number.")
         return self

@@ -18,7 +18,7 @@ from orchestrator.study.side_tables import read_rows
 
 
 def read_score_file(path: Path, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from row numbers to their scores. The file's other rows are not looked at."""
+    """Return a function from row numbers to their scores. Other rows are not looked at."""
     if path.suffix.lower() not in ARRAY_SUFFIXES or not path.is_file():
         return _ScoreTable(path, data).of
     matrix = read_score_matrix(path, len(data), data.n_labels)
@@ -70,7 +70,7 @@ class _ScoreTable:
 
 
 def _positions(names: list[str]) -> dict[str, int]:
-    """Each name as a file may spell it, with or without the apostrophe that keeps it text."""
+    """Index each name as a file may spell it, with or without the apostrophe that keeps it text."""
     plain = {unicodedata.normalize("NFC", name).strip(): i for i, name in enumerate(names)}
     return {as_text(name): index for name, index in plain.items()} | plain
 

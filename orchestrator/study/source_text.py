@@ -1,10 +1,11 @@
 """Finding and reading a study file, and pointing at the line of a fault."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from lmvcat.errors import InputError
 from lmvcat.settings import Location, SettingError, suggest
@@ -133,9 +134,8 @@ def _read_text(path: Path) -> str:
             f"{path} is over {MAX_BYTES // 1024} KiB, the limit for a study file. "
             f"If it holds data, `lmvcat-sweep init {path}` writes a study for it."
         )
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return webencodings.decode(content, "utf-8", "strict")[0]
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(

@@ -46,7 +46,7 @@ class FoldMaker:
     _rows: dict[tuple[object, ...], Parts] = field(default_factory=dict, init=False, compare=False)
 
     def rows(self, condition: Condition, index: int) -> Parts:
-        """Conditions share their rows, which take seconds to deal among many classes."""
+        """Return a fold's rows. They are kept, since conditions share them."""
         if self.from_file is not None:
             return self.layout(condition, index).parts
         place = (condition.train_ratio, condition.validation_ratio, index)
@@ -96,7 +96,7 @@ class Source:
         self.spec = spec
         self.name = spec.name or spec.path
         self.maker: FoldMaker | None = None
-        self._seed = file.seed
+        self.seed = file.seed
         self._facts: dict[tuple[Condition, int], FoldFacts] = {}
         self._warnings: tuple[str, ...] = ()  # of the reader
         self._fold_spec = folds = file.folds_of(spec)
@@ -123,7 +123,7 @@ class Source:
             self.conditions, self.folds = self._on_fold_file(condition), len(layouts)
             ratio = condition.validation_ratio
         self.maker = FoldMaker(
-            data, self._seed, layouts, self.split, self.folds, self.stratify, ratio
+            data, self.seed, layouts, self.split, self.folds, self.stratify, ratio
         )
 
     @property
@@ -141,7 +141,7 @@ class Source:
         return counted.is_searched_per_fold(written)
 
     def _on_fold_file(self, stored: Condition) -> list[Condition]:
-        """A study can only move the border between the file's validation and test rows."""
+        """Return the conditions on a fold file, where a study can set only `validation_ratio`."""
         ratios = dict.fromkeys(
             c.validation_ratio or stored.validation_ratio for c in self.conditions
         )
@@ -209,7 +209,7 @@ class Source:
         return [self.fold(condition, index).digest for index in range(count)]
 
     def is_usual(self, condition: Condition) -> bool:
-        """Whether a search here needs only the three usual ratios to get its folds."""
+        """Say whether the three usual ratios alone decide the folds at this condition."""
         if self.masks or condition.train_ratio is None or condition.label_noise:
             return False
         if self.stratify or (self.maker and self.data.groups):
@@ -236,8 +236,7 @@ class Source:
 
     @cached_property
     def _read_digest(self) -> str:
-        assert self.maker
-        return self.maker.data.digest()
+        return self.data.digest()
 
     @cached_property
     def _fold_file_digest(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Checking a search space against a method's parameters, and listing a grid's points."""
+"""A search's space: checking it against a method's parameters, widening it, and its points."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,9 +16,11 @@ from orchestrator.study.values import RATIOS
 RATIO_STEP = 0.05
 _CORNERS_CHECKED = 256
 
+Axis = Mapping[str, Any]
+
 
 def resolve(method: type[Method], params: Params) -> Params:
-    """Every parameter's value, with the preset and the defaults filled in."""
+    """Return every parameter's value, with the preset and the defaults filled in."""
     check_replay(method, checked := validate(method.Params, params))
     return checked.model_dump(mode="json", by_alias=False)
 
@@ -26,7 +28,7 @@ def resolve(method: type[Method], params: Params) -> Params:
 def build_space(
     ranges: Mapping[str, Range], method: type[Method], base: Params
 ) -> dict[str, Dimension]:
-    """The space in one spelling, sorted by name. A SettingError's place is inside `ranges`."""
+    """Return the space in one spelling, sorted by name. An error's place is inside `ranges`."""
     ranges = by_field_name(method.Params, ranges)
     for name in ranges:
         if name not in method.Params.model_fields and name not in RATIOS:
@@ -82,7 +84,7 @@ def is_number(value: Any) -> bool:
 
 
 def nearest_value(axis: Dimension, value: Any) -> Any:
-    """`value` if the axis has it, and else what comes closest."""
+    """Return `value` if the axis has it, and else the closest value that it has."""
     if axis.choices:
         if value in axis.choices:
             return value
@@ -97,7 +99,7 @@ def nearest_value(axis: Dimension, value: Any) -> Any:
 
 
 def position(axis: Dimension, value: float) -> float:
-    """Where a value lies in a range, from 0 to 1."""
+    """Return where a value lies in a range, from 0 to 1."""
     low, high, position = map(
         math.log if axis.log else float, (axis.low or 0, axis.high or 0, value)
     )
@@ -124,7 +126,7 @@ def grid_size(space: Mapping[str, Dimension]) -> int:
 
 
 def grid_point(space: Mapping[str, Dimension], number: int) -> Params:
-    """The grid's points are numbered with the last dimension turning fastest."""
+    """Return a grid's point by its number. The last dimension turns fastest."""
     point: dict[str, Any] = {}
     for name, axis in reversed(list(space.items())):
         number, index = divmod(number, _axis_size(name, axis))
@@ -133,3 +135,40 @@ def grid_point(space: Mapping[str, Dimension], number: int) -> Params:
             values[index] if values else round((axis.low or 0) + index * (axis.step or 0), 12)
         )
     return dict(reversed(point.items()))
+
+
+def wide_space(method: type[Method], params: Params) -> Mapping[str, Axis]:
+    """Add the scaling, learning rate and regularisers to a method's default space.
+
+    Every range holds the method's own value. A method's `wide_space` replaces these rules.
+    """
+    if stated := getattr(method, "wide_space", None):
+        return dict(stated)
+    defaults = resolve(method, params)
+    space = {name: axis for name in defaults if (axis := _usual_axis(method, name, defaults[name]))}
+    space |= by_field_name(method.Params, method.default_space(params))
+    return {name: _holding(axis, defaults.get(name)) for name, axis in space.items()}
+
+
+def _usual_axis(method: type[Method], name: str, value: Any) -> Axis | None:
+    if name == "scaling":
+        schema = method.Params.model_json_schema(by_alias=False)["properties"][name]
+        return {"choices": schema["enum"]} if "enum" in schema else None
+    if not isinstance(value, float):
+        return None
+    if name == "learning_rate":
+        return {"low": value / 10, "high": value * 10, "log": True}
+    if name == "weight_decay":
+        return {"low": value / 100 or 1e-5, "high": value * 10 or 1e-3, "log": True}
+    return {"low": 0.0, "high": 0.5} if name.endswith("dropout") else None
+
+
+def _holding(axis: Axis, value: Any) -> Axis:
+    if not is_number(value) or axis.get("step"):
+        return axis
+    if "choices" in axis:
+        return axis if value in axis["choices"] else {"choices": [*axis["choices"], value]}
+    low, high = axis["low"], axis["high"]
+    if axis.get("log") and value <= 0:  # no logarithmic range reaches it
+        return {"choices": [value, low, float(f"{math.sqrt(low * high):.1g}"), high]}
+    return {**axis, "low": min(low, value), "high": max(high, value)}

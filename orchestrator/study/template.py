@@ -21,7 +21,7 @@ _SMALL_ROWS, _SMALL_LABELS = 1000, 50  # up to these, a narrower model learns as
 
 
 def study_template(source: str, options: dict[str, Any]) -> str:
-    """A commented study that fits the data, and runs as it is from any folder."""
+    """Write a commented study that fits the data, and runs as it is from any folder."""
     reading = read_source(source, validate(ReaderOptions, options))
     data = reading.data
     condition, why = _condition(data)

@@ -49,7 +49,7 @@ def tuning_of(
     search: BaselineSearch,
     common: SearchSpec | None,
 ) -> Tuning:
-    """`common` has the keys that hold for all of a study's methods."""
+    """Settle one method's search. `common` has the keys that hold for all of a study's methods."""
     budget = search.trials or DEFAULT_TRIALS
     if search.sampler == "grid":
         budget = min(search.trials or grid_size(space), grid_size(space))
@@ -72,7 +72,7 @@ def tuning_of(
 
 
 def check_search(search: BaselineSearch, written: set[str], space: dict[str, Dimension]) -> None:
-    """`written` holds the keys that were written for this method, and not inherited."""
+    """Refuse keys that do not go together. `written` has those that were not inherited."""
     ratios = [name for name in RATIOS if name in space]
     if search.share and search.sampler != "gp":
         raise SettingError(("share",), "only the gp sampler can share results. Add `sampler: gp`.")

@@ -1,5 +1,1 @@
 """`lmvcat-sweep export`: a study as a paper's supplement, with nothing about any single row."""
-
-from orchestrator.commands.export.supplement import export
-
-__all__ = ["export"]

@@ -43,12 +43,17 @@ def wheel() -> tuple[str, bytes]:
     lines = [f"{name},sha256={_hash(content)},{len(content)}\n" for name, content in files.items()]
     record = f"{stem}.dist-info/RECORD"
     files[record] = "".join([*lines, f"{record},,\n"]).encode()
+    return f"{stem}-py3-none-any.whl", zipped(files)
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    """Pack files with no dates or owners."""
     with ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in files.items():
             member = ZipInfo(name)
             member.external_attr = 0o100644 << 16
             archive.writestr(member, content, ZIP_DEFLATED)
-    return f"{stem}-py3-none-any.whl", buffer.getvalue()
+    return buffer.getvalue()
 
 
 def requirements(results: Results, modules: Mapping[str, bytes], wheel_name: str) -> str:

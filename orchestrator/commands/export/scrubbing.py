@@ -33,7 +33,7 @@ _SOURCE_NAMES = ("makefile", "cmakelists.txt", "requirements*.txt", "licen[cs]e*
 
 
 def is_source(name: str, content: bytes) -> bool:
-    """Whether a file of a script's folder is code or settings. Any other may hold data."""
+    """Say whether a file of a script's folder is code or settings. Any other may hold data."""
     path = Path(name.lower())
     is_named = path.suffix in _SOURCE_SUFFIXES or any(map(path.match, _SOURCE_NAMES))
     return (is_named or content.startswith(b"#!")) and b"\0" not in content

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path, PurePosixPath
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
 
@@ -22,8 +21,7 @@ from orchestrator.commands.as_run import code_files_as_run, folders_of, present_
 from orchestrator.commands.export import installing
 from orchestrator.commands.export.readme import readme
 from orchestrator.commands.export.scrubbing import Scrubber, is_source
-from orchestrator.commands.report_edits import apply_report_edits
-from orchestrator.commands.unused import refuse_other_study
+from orchestrator.commands.overrides import apply_report_edits, refuse_other_study
 from orchestrator.records.formats import MethodEntry, Plan, Record
 from orchestrator.records.history import History
 from orchestrator.records.importance import importance_files
@@ -70,9 +68,10 @@ def export(store: Store, study: str, overrides: Mapping[str, Any], to: Path) -> 
         # It is laid out where the archive will be, so that the next export clears a killed one's.
         temporary.mkdir()
         _Supplement(results, study, temporary, display.say).write()
-        archive = _zipped(temporary)
+        paths = sorted(path for path in temporary.rglob("*") if path.is_file())
+        files = {path.relative_to(temporary).as_posix(): path.read_bytes() for path in paths}
         shutil.rmtree(temporary)
-        temporary.write_bytes(archive)
+        temporary.write_bytes(installing.zipped(files))
     display.say(f"Wrote {to}. Its README.md says how to rebuild the report and repeat the study.")
 
 
@@ -299,12 +298,3 @@ def _others(results: Results) -> list[Results]:
         found[source] = Results.load(Store(out, source))
         source = found[source].plan.study.params_from
     return list(found.values())
-
-
-def _zipped(root: Path) -> bytes:
-    with ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for path in sorted(path for path in root.rglob("*") if path.is_file()):
-            member = ZipInfo(path.relative_to(root).as_posix())
-            member.external_attr = 0o100644 << 16
-            archive.writestr(member, path.read_bytes(), ZIP_DEFLATED)
-    return buffer.getvalue()

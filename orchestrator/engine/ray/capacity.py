@@ -215,7 +215,7 @@ class Capacity:
 
 
 def _autoscaler_file(address: str) -> Path | None:
-    """The file that this cluster's autoscaler follows. One at home may be another cluster's."""
+    """Find the file that this cluster's autoscaler follows. The home folder may hold another's."""
     port = address.rpartition(":")[2]  # the host has several spellings
     for process in psutil.process_iter(["cmdline"]):
         options = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())

@@ -51,7 +51,7 @@ class Connection:
 
 
 def is_connected() -> bool:
-    """Whether the program that called us has started or joined a Ray. Does not import Ray."""
+    """Say whether the calling program has started or joined a Ray. Does not import Ray."""
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
@@ -86,7 +86,7 @@ def find_cluster(address: str | None) -> str | None:
 
 
 def _is_a_node() -> bool:
-    """Elsewhere, Ray tries for a minute and then says only that it failed."""
+    """Say whether Ray runs on this machine. If not, joining fails after a minute, with no cause."""
     names = (process.info["name"] for process in psutil.process_iter(["name"]))
     return _cluster_on_this_machine() is not None or not {"raylet", "raylet.exe"}.isdisjoint(names)
 
@@ -153,7 +153,7 @@ def connect(cluster: str | None, study_folder: Path, data_bytes: int) -> Iterato
 
 @cache
 def _token_setting() -> dict[str, str]:
-    """With no token, Ray would write one into the home folder, which may be read-only.
+    """Give Ray a token, or it would write one into the home folder, which may be read-only.
 
     It is the same for the life of the process, since Ray reads it only once.
     """
@@ -165,7 +165,7 @@ def _token_setting() -> dict[str, str]:
 
 @contextlib.contextmanager
 def _keeping_our_sigterm_handler() -> Iterator[None]:
-    """`ray.init` sets a handler that exits at once. Ours is put back, and told of any signal."""
+    """Put our SIGTERM handler back after `ray.init`, which sets one that exits at once."""
     ours = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -180,7 +180,7 @@ def _keeping_our_sigterm_handler() -> Iterator[None]:
 
 @collector_paused()
 def _shut_down() -> None:
-    """Ray ends the process if any thread's garbage collection frees an object of its meanwhile."""
+    """Leave Ray. It ends the process if a garbage collection frees one of its objects meanwhile."""
     import ray
 
     ray.shutdown()
@@ -188,7 +188,7 @@ def _shut_down() -> None:
 
 @contextlib.contextmanager
 def _lean_start(was_imported: bool) -> Iterator[None]:
-    """What `ray.init` has no setting for. These are Ray's internals, so its version is pinned."""
+    """Change what `ray.init` has no setting for. Ray's version is pinned for these internals."""
     from ray._private.parameter import RayParams
 
     from orchestrator.engine.ray.start_node import passing_on
@@ -275,7 +275,7 @@ def _has_driver(folder: Path) -> bool:
 
 
 def _clear(folder: Path) -> None:
-    """Ray's agents and starting workers can outlive it. Their open logs show whose they are."""
+    """Remove a private Ray's folder, and kill the processes that still have its logs open."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             command = " ".join(process.cmdline())

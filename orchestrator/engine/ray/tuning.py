@@ -22,11 +22,12 @@ from lmvcat.errors import InputError, LmvcatError
 from orchestrator.engine.deadline import timeout_message
 from orchestrator.engine.interrupts import Interrupted, Interrupts
 from orchestrator.engine.jobs import Job, Outcome
+from orchestrator.engine.machine import source_fingerprints
 from orchestrator.engine.placement import Placement, Worker
 from orchestrator.engine.ray.capacity import Capacity, Growth
 from orchestrator.engine.ray.connection import Connection
 from orchestrator.engine.ray.crashes import read_crash
-from orchestrator.engine.ray.worker import Report, SharedInputs, WorkerProcess, code_digest
+from orchestrator.engine.ray.worker import Report, SharedInputs, WorkerProcess
 from orchestrator.planning.keys import Keys
 from orchestrator.planning.planner import Planner
 from orchestrator.records.results import Results
@@ -67,7 +68,7 @@ def run_trials(run: Run, connection: Connection, interrupts: Interrupts) -> None
             makers=run.keys.fold_makers(),
             codes={label: spec.code for label, spec in run.keys.specs.items()},
             crash_folder=folder,
-            code_digest=None if connection.private else code_digest(),
+            source={} if connection.private else source_fingerprints(),
         )
         tuner = tune.Tuner(
             tune.with_resources(tune.with_parameters(WorkerProcess, inputs=inputs), _cores),

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import hashlib
 import os
 import signal
 import socket
@@ -12,14 +11,12 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 from ray import tune
 
-import lmvcat
 from lmvcat.allocator import collect_rarely, keep_freed_memory
 from lmvcat.errors import InputError
 from orchestrator.engine import machine
@@ -44,16 +41,7 @@ class SharedInputs:
     makers: Mapping[str, FoldMaker]
     codes: Mapping[str, Code]  # by the method's label
     crash_folder: str  # which each node makes for itself
-    code_digest: str | None  # the driver's; None where workers run from the driver's own files
-
-
-def code_digest() -> str:
-    """Hash both packages' source on this machine."""
-    hasher = hashlib.sha256()
-    for package in (Path(lmvcat.__file__).parent, Path(__file__).parents[2]):
-        for path in sorted(package.rglob("*.py")):
-            hasher.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return hasher.hexdigest()
+    source: dict[str, str]  # the driver's fingerprints; empty where workers run from its own files
 
 
 @dataclass
@@ -108,7 +96,7 @@ class WorkerProcess(tune.Trainable):
         return {"report": self._report_on(self._job) if self._job else self._get_ready()}
 
     def _get_ready(self) -> Report:
-        if self._inputs.code_digest not in (None, code_digest()):
+        if self._inputs.source and self._inputs.source != machine.source_fingerprints():
             return Report(
                 refusal=f"The worker {socket.gethostname()} has other lmvcat code than the driver, "
                 "so its results would not be comparable. Install the same version there: with a "

@@ -74,14 +74,14 @@ class CommandCode(Code):
                     self._watcher.note(file, may_write=True)
 
     def moved(self, keys: dict[str, Any], place: str) -> dict[str, bytes]:
-        """Its folder's files under `place`, beside a study file whose `keys` then say so."""
+        """Return the folder's files under `place`, and point the study's `keys` there."""
         keys.pop("folder", None)
         keys.pop("exclude", None)  # the copy has none of those files
         keys |= {"folder": place} if self.folder else {}
         return {f"{place}/{name}": content for name, content in self.folder.items()}
 
     def kept(self) -> Mapping[str, bytes]:
-        """`gpu` is not in it, since no method's device is in its keys."""
+        """Return the line and the folder. `gpu` is left out, since no device is in a key."""
         line = json.dumps({"arguments": self.arguments, "logits": self.logits}, indent=1)
         return {
             LINE_FILE: line.encode(),

@@ -164,7 +164,7 @@ class Fingerprint:
                 yield from self._global_names(constant)
 
     def _reduced_parts(self, value: Any) -> Iterator[str]:
-        """Any other object is what pickling would make of it."""
+        """Describe any other object by what pickling makes of it."""
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)

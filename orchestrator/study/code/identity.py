@@ -106,7 +106,10 @@ def _with_a_partial_copy(
 def _digests_of_equals(
     code: Code, metrics: Sequence[str], store: Store, last_run: list[str | None]
 ) -> Iterator[str]:
-    """This study's first, and among those its last run's, and then that of the very same text."""
+    """Yield the digests of kept copies that mean the same as this code.
+
+    This study's come first. Among those, its last run's come first, and then the very same text.
+    """
 
     def order(copy: Path) -> tuple[object, ...]:
         is_foreign = copy.parents[1] != store.folder

@@ -17,7 +17,7 @@ from orchestrator.study.code.sources import differing_files
 
 
 def keep_copies(codes: Iterable[Code], store: Store) -> None:
-    """A copy follows inert edits, so that it has the ablations that the study may now name."""
+    """Store each code's copy. It follows harmless edits, such as a new entry in `ablations`."""
     for code in codes:
         for name, source in code.kept().items():
             store.write_file(f"{CODE_FOLDER}/{code.copy_digest}/{name}", source)

@@ -28,11 +28,11 @@ class Ledger:
         if self.reads:
             write_note(self._store, self._digest, FilesRead(reads=dict(sorted(self.reads.items()))))
 
-    def conflict(self, reads: Mapping[str, str], *, is_from_afar: bool = False) -> str | None:
+    def conflict(self, reads: Mapping[str, str], *, is_remote: bool = False) -> str | None:
         """Name a file whose content differs from what earlier trials read, or from the driver's."""
         inputs = {n: d for n, d in reads.items() if WRITTEN not in (d, self.reads.get(n))}
         found = [n for n, d in inputs.items() if d == CHANGING or self.reads.get(n, d) != d]
-        if is_from_afar:
+        if is_remote:
             unknown = {name: digest for name, digest in inputs.items() if name not in self.reads}
             found += changed_files(unknown, self._home)
         return shown(found[0]) if found else None

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 def library_estimator(name: str) -> type[Method] | None:
-    """An installed library's classifier is like a built-in method: it has no code to copy."""
+    """Find an installed library's classifier, which like a built-in method has no code to copy."""
     package = package_of(name.partition(":")[0])
     root = root_of(package) if ":" in name and package not in (*OURS, "__main__") else None
     if not (root and holds_a_library(root, package)):

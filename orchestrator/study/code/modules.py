@@ -39,9 +39,8 @@ class UserCode(Code):
     def __init__(self, paths: dict[str, Path], roots: list[Path]) -> None:
         self.paths, self.roots = paths, roots
         self.files = {name: path.read_bytes() for name, path in paths.items()}
-        self.digest = self.copy_digest = exact_digest(
-            self.files
-        )  # `identity` may put another in its place
+        # `identity` may put another digest in its place.
+        self.digest = self.copy_digest = exact_digest(self.files)
         self.folder_digests: set[str] = set()  # of the files that it reaches within its own folder
         self.elsewhere: set[str] = set()  # its files in neither its own folder nor the current one
         self.working_folder = os.getcwd()
@@ -71,7 +70,7 @@ class UserCode(Code):
         self._reset()
 
     def _move_to_scratch(self, home: Path) -> None:
-        """On another node, lay the files out anew, so that the code finds them beside itself."""
+        """Lay the files out anew on another node, so that the code finds them beside itself."""
         self._scratch = tempfile.TemporaryDirectory(prefix="lmvcat-code-")
         folder = Path(self._scratch.name, "project", "code")
         for name, content in self.beside.items():
@@ -145,13 +144,13 @@ class UserCode(Code):
             sys.modules.update(hidden)
 
     def _as_the_driver(self) -> AbstractContextManager[object]:
-        """Ray starts a worker in a folder of its own, where a relative path would find nothing."""
+        """Enter the driver's working folder, so that relative paths work on a Ray worker too."""
         is_elsewhere = os.getcwd() != self.working_folder and os.path.isdir(self.working_folder)
         return chdir(self.working_folder) if is_elsewhere else nullcontext()
 
     @contextmanager
     def _own_path(self) -> Iterator[None]:
-        """What the code puts on `sys.path` serves it alone."""
+        """Keep what the code adds to `sys.path` for this code alone."""
         outside = list(sys.path)
         sys.path[:] = [*self._first, *outside, *self._last]
         try:
@@ -171,7 +170,7 @@ class UserCode(Code):
             yield
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        """Python's import hook."""
+        """Find a module of the user's, as Python's import hook."""
         if file := self._names.get(name):
             loader = _CopyLoader(name, str(self.paths[file]), self.files[file])
             return spec_from_file_location(name, self.paths[file], loader=loader)
@@ -201,7 +200,7 @@ class UserCode(Code):
         return {package: root for package in sorted(packages) if (root := users_root(package))}
 
     def _import_what_it_may_patch(self) -> None:
-        """A module can be put back, and torch seeded, only if it is loaded beforehand."""
+        """Load the libraries first, since only a loaded module can be seeded, or put back later."""
         for file, source in self.files.items():
             for name in imports(file, source):
                 if name.partition(".")[0] in ("lmvcat", "numpy", "torch"):

@@ -29,7 +29,7 @@ def _part_behind(source: bytes, function: str) -> list[ast.stmt]:
 def without_functions(
     sides: list[Sources], functions: Mapping[str, Collection[str]]
 ) -> list[Sources]:
-    """Copies of some code, less these functions of each file and whatever serves only them."""
+    """Return copies of some code without these functions, and without what serves only them."""
     names = {
         file: {
             name
@@ -59,13 +59,8 @@ def _without(files: Sources, names: Mapping[str, set[str]]) -> Sources:
         while True:
             kept = [statement for statement in statements if statement not in spare]
             used = set[str]().union(*map(_globals, kept))
-            if not (
-                needed := [
-                    statement
-                    for statement in spare
-                    if _inertly_bound(statement) & (used | elsewhere)
-                ]
-            ):
+            needed = [s for s in spare if _inertly_bound(s) & (used | elsewhere)]
+            if not needed:
                 break
             spare = [statement for statement in spare if statement not in needed]
         if statements and not used & _HIDE_WHAT_IS_USED:
@@ -95,7 +90,7 @@ def _statements(source: bytes) -> list[ast.stmt]:
 
 
 def _touches(statement: ast.stmt, names: set[str]) -> bool:
-    """A definition counts by its own name. Any other statement may change what it mentions."""
+    """Say whether a statement defines one of these names, or may change what one holds."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return statement.name in names
     if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
@@ -136,7 +131,7 @@ def _globals(statement: ast.stmt) -> set[str]:
 
 
 def _words(source: bytes) -> Iterator[str]:
-    """By which another module may reach a name: as an import, an attribute or text."""
+    """Yield the words by which a module may reach a name: imports, attributes and strings."""
     for node in ast.walk(ast.Module(_statements(source), [])):
         fields = ("name",) if isinstance(node, ast.alias) else ("id", "attr", "value")
         yield from (text for field in fields if isinstance(text := getattr(node, field, None), str))

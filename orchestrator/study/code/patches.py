@@ -50,7 +50,7 @@ class Patches:
 
 
 def _watched() -> Iterator[tuple[Any, bool]]:
-    """Modules with their classes and tables, and whether each is ours."""
+    """Yield modules with their classes and tables, and whether each is ours."""
     seen = set()
     for name, module in list(sys.modules.items()):
         ours = name.partition(".")[0] == "lmvcat"
@@ -84,7 +84,7 @@ def _set(changes: list[_Change]) -> None:
 
 @contextmanager
 def deterministic_torch() -> Iterator[None]:
-    """On a GPU, use only algorithms whose sums come in one order. A CPU's already do."""
+    """Use only GPU algorithms whose sums come in one order, as a CPU's already do."""
     import torch
 
     before = torch.are_deterministic_algorithms_enabled()
@@ -97,7 +97,7 @@ def deterministic_torch() -> Iterator[None]:
 
 
 def patched_by_the_caller() -> str | None:
-    """One of our functions that a notebook or script has replaced with its own, if any."""
+    """Name a function of ours that a notebook or script has replaced, if there is one."""
     for owner, ours in _watched():
         for name, value in _content(owner).items() if ours else ():
             if getattr(value, "__module__", None) == "__main__" and callable(value):

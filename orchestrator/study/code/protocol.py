@@ -70,11 +70,11 @@ class Code:
         }
 
     def importable(self) -> AbstractContextManager[None]:
-        """Inside, its parameters can be checked."""
+        """Make the code importable, so that its parameters can be checked."""
         return nullcontext()
 
     def running(self) -> AbstractContextManager[None]:
-        """Inside, it can be found and trained."""
+        """Make the code ready to be found and trained."""
         return self.importable()
 
     def find(self, name: str) -> type[Method]:

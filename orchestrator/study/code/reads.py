@@ -115,7 +115,7 @@ def _takes_our_output(path: Path) -> bool:
 
 @lru_cache(maxsize=2**14)
 def holds_inputs(folder: str, home: Path | None) -> bool:
-    """Whether a folder's files are the user's, and not a library's, a cache's or the system's."""
+    """Say whether a folder is the user's, and not a library's, a cache's or the system's."""
     path = Path(folder)
     is_near = home is not None and path.is_relative_to(home)
     parts = path.relative_to(home).parts if home and is_near else path.parts

@@ -39,7 +39,7 @@ def meaning(files: Sources, models: frozenset[str] | None = None) -> dict[str, s
 
 
 def is_inert(name: str) -> bool:
-    """Whether it is a document or a log in a command's folder, which no trial is given."""
+    """Say whether a file of a command's folder is a document or a log, which no trial gets."""
     return is_document(Path(name)) or is_log(Path(name))
 
 
@@ -55,7 +55,7 @@ def differing_files(
 
 
 def root_of(package: str) -> Path | None:
-    """The folder from which this top-level name would be imported, whatever was imported before."""
+    """Find the folder from which this top-level name would be imported afresh."""
     spec = _find(package)
     if not spec and (module := sys.modules.get(package)):
         spec = getattr(module, "__spec__", None)
@@ -86,7 +86,7 @@ def users_root(package: str) -> Path | None:
 
 @cache
 def holds_a_library(root: Path, package: str) -> bool:
-    """Compiled code cannot be copied, so a library that was built in place counts too."""
+    """Say whether a package is installed, or has compiled code, which cannot be copied."""
     if root.name.endswith("-packages") or any(root.glob("*.dist-info")):
         return True
     is_compiled = (path.suffix in (".so", ".pyd") for path in (root / package).rglob("*"))
@@ -94,7 +94,7 @@ def holds_a_library(root: Path, package: str) -> bool:
 
 
 def reachable_files(modules: Iterable[str], roots: Iterable[Path]) -> dict[str, Path]:
-    """These modules' files, and those under `roots` that they import, directly or not."""
+    """Find these modules' files, and those under `roots` that they import, directly or not."""
     waiting, roots = list(modules), list(roots)
     # Beside an installed package lie all the other libraries.
     package = waiting[0].partition(".")[0]
@@ -114,5 +114,5 @@ def reachable_files(modules: Iterable[str], roots: Iterable[Path]) -> dict[str, 
 
 
 def imports(name: str, source: bytes) -> Iterator[str]:
-    """What a file's import statements name. `from a import b` gives `a.b`."""
+    """Yield the names that a file imports. `from a import b` gives `a.b`."""
     return imported_names(source, ".".join(name.split("/")[:-1]))

@@ -131,9 +131,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     if _watchers and event in _HANDLERS and not getattr(_inside_hook, "is_set", False):
         _inside_hook.is_set = True
         try:
-            with suppress(
-                OSError, ValueError, IndexError
-            ):  # the call itself will say what is wrong
+            with suppress(OSError, ValueError, IndexError):  # the call itself will report it
                 _HANDLERS[event](_watchers[-1], sys._getframe(1), *arguments)
         finally:
             _inside_hook.is_set = False
@@ -161,14 +159,13 @@ def _on_listing(watcher: Watcher, frame: FrameType, folder: Any) -> None:
     path = "." if folder is None else folder
     if isinstance(path, int) or "importlib" in frame.f_code.co_filename:
         return
-    if holds_inputs(os.path.abspath(path := os.fsdecode(path)), watcher.home) and _is_for_user(
-        frame
-    ):
+    path = os.fsdecode(path)
+    if holds_inputs(os.path.abspath(path), watcher.home) and _is_for_user(frame):
         watcher.note(path)
 
 
 def _on_change(watcher: Watcher, frame: FrameType, *arguments: Any) -> None:
-    """A file was removed or renamed. A number is a folder's descriptor, which we cannot name."""
+    """Note a removed or renamed file, unless it is named through a folder's descriptor."""
     if not any(isinstance(argument, int) and argument >= 0 for argument in arguments):
         for path in (os.fsdecode(path) for path in arguments if not isinstance(path, int)):
             if _is_input(watcher, path) and not path.endswith("__pycache__"):
@@ -219,7 +216,7 @@ def note_absence(path: Path, caller: FrameType) -> None:
 
 @cache
 def _wrappers() -> list[tuple[Any, str, Callable[..., Any]]]:
-    """Python has no audit event for asking whether a file exists, or for starting a thread."""
+    """Wrap the calls with no audit event: asking whether a file exists, and starting a thread."""
     start = threading.Thread.start
 
     def start_noted(thread: threading.Thread) -> None:
@@ -247,7 +244,7 @@ def _is_input(watcher: Watcher, path: str) -> bool:
 
 
 def _is_for_user(frame: FrameType | None) -> bool:
-    """Whether the user's code asked for this, directly or through a library."""
+    """Say whether the user's code made this call, directly or through a library."""
     while frame:
         file = frame.f_code.co_filename
         if is_users_frame(frame):

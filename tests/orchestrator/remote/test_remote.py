@@ -13,8 +13,9 @@ import yaml
 
 from lmvcat import InputError
 from orchestrator.records.store import Store
-from orchestrator.remote import ask_cluster, layout, run_on_cluster
+from orchestrator.remote import layout
 from orchestrator.remote.cluster_file import read_login
+from orchestrator.remote.commands import ask_cluster, run_on_cluster
 from orchestrator.remote.fetching import fetch
 from orchestrator.study.loading import load_study
 from tests.support import ROOT
@@ -150,12 +151,12 @@ def test_a_head_with_other_code_is_refused(cluster_file, ray_port, study, tmp_pa
     edited = {"lmvcat/metrics.py": "edited"}
     monkeypatch.setattr("orchestrator.remote.commands.source_fingerprints", lambda: edited)
     with pytest.raises(InputError, match=r"other code than this machine \(lmvcat/metrics.py\)"):
-        run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False)
+        run_on_cluster(study, cluster_file(), tmp_path / "runs")
 
 
 @pytest.mark.slow
 def test_the_drivers_words_and_exit_code_come_back(cluster_file, ray_port, study, tmp_path, capfd):
-    assert run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False) == 2
+    assert run_on_cluster(study, cluster_file(), tmp_path / "runs") == 2
     assert capfd.readouterr().out.endswith("Refused.\n")
 
 
@@ -172,7 +173,7 @@ sys.exit(2)
 """
     write(head / ".venv/bin/lmvcat-sweep", driver, 0o755)
     study = load_study(write(tmp_path / "s.yaml", text), {})
-    run_on_cluster(study, cluster_file(), tmp_path / "runs", search_only=False)
+    run_on_cluster(study, cluster_file(), tmp_path / "runs")
     assert hashlib.sha256(uri.encode()).hexdigest() in capfd.readouterr().out
     files = [path for path in head.parent.rglob("*") if path.is_file()]
     assert [path for path in files if b"secret" in path.read_bytes()] == []

@@ -1,4 +1,4 @@
-"""optuna.db only gains trials, and Optuna reads them as if it had written them."""
+"""optuna.db follows the store, and Optuna reads them as if it had written them."""
 
 import optuna
 
@@ -13,17 +13,19 @@ def facts(study):
     return [{name: getattr(trial, name) for name in (*names, *more)} for trial in study.trials]
 
 
-def test_a_longer_search_adds_only_its_new_trials(new_lab, monkeypatch):
+def test_it_has_the_trials_that_optuna_would_write_and_is_written_only_after_a_change(
+    new_lab, monkeypatch
+):
     lab = new_lab(search={"trials": 9, "space": X | {"quirk": {"choices": ["a", "b"]}}})
 
     def score(record):
         return {2: None, 7: 0.01}.get(record.candidate, hill(record))  # one fails, one is pruned
 
     update_optuna_file(searched(lab, score))
-    inserted, insert = [], optuna_studies._insert
-    monkeypatch.setattr(optuna_studies, "_insert", lambda *a: inserted.append(a[2]) or insert(*a))
     update_optuna_file(results := searched(lab, score, overrides={"search.trials": 12}))
-    assert inserted == [9, 10, 11]
+    with monkeypatch.context() as patch:
+        patch.setattr(optuna_studies, "sqlite_file", None)  # a call would fail
+        update_optuna_file(results)
 
     stored = optuna.load_study(study_name=None, storage=f"sqlite:///{lab.store.folder}/optuna.db")
     by_optuna = optuna.create_study(storage=f"sqlite:///{lab.folder}/own.db", direction="maximize")

@@ -94,7 +94,7 @@ def test_so_does_one_whose_sampler_sees_only_part_of_its_history(new_lab, monkey
     for name, value in {"sampling.WHOLE_HISTORY": 10, "sampling.TRIM_EVERY": 5}.items():
         monkeypatch.setattr(f"orchestrator.search.{name}", value)
     for name in ("BEST_SHOWN", "LATEST_SHOWN"):
-        monkeypatch.setattr(f"orchestrator.search.history.{name}", 4)
+        monkeypatch.setattr(f"orchestrator.search.sampling.{name}", 4)
     lab = new_lab(search={"trials": 24})
     straight = searched(lab, hill)
     lab.out = lab.folder / "resumed"

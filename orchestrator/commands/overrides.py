@@ -1,21 +1,27 @@
-"""Overrides and options that a command accepts, but has no use for."""
+"""Overrides on a stored study: applying those of its report, and judging the others."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from lmvcat.errors import InputError
-from lmvcat.settings import UNKNOWN_KEY, SettingError, validate
-from orchestrator.records.formats import Plan
+from lmvcat.metrics import ALL_METRICS
+from lmvcat.settings import UNKNOWN_KEY, SettingError, suggest, validate
+from orchestrator.records.formats import FurtherMetric, Plan
+from orchestrator.records.results import Results
+from orchestrator.report.checks import check_settings
 from orchestrator.study.overrides import apply_override
+from orchestrator.study.report_keys import ReportSpec
 from orchestrator.study.schema import StudyFile
-from orchestrator.study.source_text import StudyText
+from orchestrator.study.source_text import StudyText, find_study, shipped_studies
+from orchestrator.study.values import listed
 
 _USE_THE_TRACKER = ("sync", "ui")
 _DECIDE_NO_RESULT = ("resources", "tracking", "keep_models", "note_without_gpu")
 
 
 def tracking_uri(overrides: Mapping[str, Any]) -> str | None:
-    """What the overrides set `tracking.uri` to, in either spelling."""
+    """Return the `tracking.uri` that the overrides set, in either spelling."""
     content: dict[str, Any] = {}
     for key, value in overrides.items():
         if key in ("tracking", "tracking.uri"):
@@ -44,7 +50,7 @@ def override_warnings(verb: str, overrides: Mapping[str, Any]) -> list[str]:
 
 
 def refuse_other_study(verb: str, plan: Plan, overrides: Mapping[str, Any]) -> None:
-    """The overrides that the study ran with may be repeated. Others would seem to have worked."""
+    """Refuse overrides that the study did not run with, since they would seem to have worked."""
     free = ("name", "report", *_DECIDE_NO_RESULT)
     asked = {key: value for key, value in overrides.items() if key.partition(".")[0] not in free}
     if verb == "export":
@@ -88,3 +94,56 @@ def _fault(key: str, value: Any) -> SettingError | None:
         if is_its_value or error.problem.startswith(UNKNOWN_KEY):
             return error
     return None
+
+
+def apply_report_edits(
+    results: Results, study: str, overrides: Mapping[str, Any], warn: Callable[[str], None]
+) -> None:
+    """Apply the edits. With no file, overrides apply to the key as the study last had it."""
+    report_keys = {k: v for k, v in overrides.items() if k.partition(".")[0] in ("report", "name")}
+    stored = results.plan.study.report
+    if not (text := _from_file(study, report_keys, results.plan.name, warn)):
+        text = StudyText({"report": stored}, report_keys)
+        if not {"report", "report.quoted"} & report_keys.keys() and "quoted" in stored:
+            apply_override(text.content, "report.quoted", stored["quoted"])  # it may be relative
+    try:
+        spec = validate(ReportSpec, text.content.get("report") or {})
+    except SettingError as error:
+        raise text.located(error.under("report")) from None
+    if (settings := spec.model_dump(mode="json", exclude_unset=True)) != stored:
+        results.plan.study.root["report"] = settings
+    _add_metrics(results, listed(spec.metrics or []))
+    for warning in check_settings(results):
+        warn(warning)
+
+
+def _add_metrics(results: Results, names: list[Any]) -> None:
+    """Score further built-in metrics from the stored predictions. A user's metric needs a run."""
+    plan = results.plan
+    for name in (name for name in names if name not in plan.metric_names):
+        if name not in ALL_METRICS:
+            raise InputError(
+                f"report.metrics: the study last ran with no metric '{name}'. "
+                f"{suggest(name, [*ALL_METRICS, *plan.further_metrics])} Run the study to add "
+                "one of your own, which trains nothing."
+            )
+        plan.further_metrics[name] = FurtherMetric()
+    results.with_further_scores()
+
+
+def _from_file(
+    study: str, overrides: Mapping[str, Any], name: str, warn: Callable[[str], None]
+) -> StudyText | None:
+    try:
+        path = find_study(study)
+    except InputError:
+        return None
+    # A shipped study is never edited, and the overrides that it ran with must stay.
+    if path in shipped_studies().values() and path != Path(study):
+        return None
+    try:
+        text = StudyText(path, overrides)
+    except InputError as error:
+        warn(f"{error} The report's settings stay as the study ran with them.")
+        return None
+    return text if str(text.content.get("name") or path.stem) == name else None
