@@ -137,7 +137,8 @@ def _of_search(old: Search, new: Search | None, keys: Keys) -> str:
     if new is None:
         return "the study no longer has that search"
     if old.id in new.narrower:
-        return "the search has more folds, and has copies of those that ran to their end"
+        change = "has more folds" if new.folds > old.folds else "is no longer pruned"
+        return f"the search {change}, and has copies of those that ran to their end"
     if old.id == new.id:
         return "the search has a smaller budget"
     if (old.fold is None) != (new.fold is None):

@@ -238,21 +238,21 @@ class _Expansion:
             )
             if tuning.sampler == "gp":
                 search.start = self._start_of(search)
-            search.narrower = self._narrower(source, search, tuning)
             self._count(search.trial_count * len(folds))
-            self.searches[place] = [
-                self.keys.identified(search.model_copy(update={"fold": fold})) for fold in folds
-            ]
+            self.searches[place] = []
+            for fold in folds:
+                of_fold = search.model_copy(update={"fold": fold})
+                of_fold.narrower = self._narrower(of_fold, tuning)
+                self.searches[place].append(self.keys.identified(of_fold))
         return self.searches[place]
 
-    def _narrower(self, source: Source, search: Search, tuning: Tuning) -> list[str]:
-        """Return the ids of this search on fewer folds. On one fold it may have had a pruner."""
-        ids = []
-        for folds in reversed(range(1, search.folds)):
-            can_prune = folds == 1 and search.metric in epoch_metrics(source.n_labels)
-            changes = {"folds": folds, "pruner": tuning.pruner_on_one_fold if can_prune else "none"}
-            ids.append(self.keys.identified(search.model_copy(update=changes)).id)
-        return ids
+    def _narrower(self, search: Search, tuning: Tuning) -> list[str]:
+        """Return the ids of this search with less work: on fewer folds, or with a pruner."""
+        lesser = [(folds, "none") for folds in reversed(range(1, search.folds))]
+        if tuning.pruner_on_one_fold != search.pruner:
+            lesser.append((1, tuning.pruner_on_one_fold))
+        searches = (search.model_copy(update={"folds": n, "pruner": p}) for n, p in lesser)
+        return [self.keys.identified(other).id for other in searches]
 
     def _pruner(self, source: Source, tuning: Tuning, metric: str) -> str:
         """Keep the pruner only if every epoch reports the search's own metric."""

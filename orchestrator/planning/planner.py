@@ -78,7 +78,7 @@ class Planner:
         self.turns = Turns(self.searches.values())
         for search in self.searches.values():
             stored = {number: c.point for number, c in candidates.get(search.id, {}).items()}
-            # A search that now has more folds goes on with the candidates that it had.
+            # A search that now has more folds, or no pruner, keeps the candidates that it had.
             earlier = ChainMap(*(points[narrower] for narrower in search.narrower))
             self._open(search, {**earlier, **points[search.id], **stored})
         self.turns.resume()
@@ -317,15 +317,15 @@ class Planner:
     def _duplicate_key(self, trial: Trial) -> str | None:
         if trial.candidate is None or trial.repeat:
             return None
-        if key := self._key_on_fewer_folds(trial, trial.candidate):
+        if key := self._key_in_narrower_search(trial, trial.candidate):
             return key
         first = self._first_at_point[trial.candidate.search, digest(trial.candidate.point)]
         if first.number == trial.candidate.number:
             return None
         return first.keys[trial.candidate.keys.index(trial.key)]
 
-    def _key_on_fewer_folds(self, trial: Trial, candidate: Candidate) -> str | None:
-        """Find this trial's complete record in the same search on fewer folds."""
+    def _key_in_narrower_search(self, trial: Trial, candidate: Candidate) -> str | None:
+        """Find this trial's complete record in the same search on fewer folds, or pruned."""
         search = trial.group
         assert isinstance(search, Search)
         for narrower in search.narrower:

@@ -177,7 +177,7 @@ class Search(BaseModel):
     share: bool = _added(False)
     confirm: int = _added(0)  # lowered to the number of finalists, once they are known
     parallel: int | None = _added(None)
-    narrower: list[str] = _added([])  # the ids that it has on fewer folds, the widest first
+    narrower: list[str] = _added([])  # its ids on fewer folds or with a pruner, the widest first
 
     @property
     def trial_count(self) -> int:

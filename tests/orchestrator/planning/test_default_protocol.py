@@ -116,6 +116,18 @@ def test_the_test_under_holdout_allows_for_the_shared_validation_rows(new_lab):
     )
 
 
+@pytest.mark.parametrize("per_fold", [False, True])
+def test_a_search_that_had_such_a_pruner_keeps_its_complete_trials(new_lab, monkeypatch, per_fold):
+    lab = new_lab(search={"trials": 3, "metric": "macro_f1", "per_fold": per_fold})
+    with monkeypatch.context() as patch:
+        patch.setattr("orchestrator.planning.expansion._Expansion._pruner", lambda *_: "median")
+        before, _ = run(lab)
+    results, jobs = run(lab)
+    assert results.plan.searches[0].id != before.plan.searches[0].id
+    assert jobs == []
+    assert results.summary.equals(before.summary)
+
+
 def test_a_search_is_not_pruned_by_another_metric(new_lab):
     lab = new_lab(folds=1, search={"trials": 9, "sampler": "random", "pruner": "median"})
 
