@@ -1,4 +1,4 @@
-# A Ray cluster of your own GPU machines. docs/clusters.md is the manual.
+# A Ray cluster of your own GPU machines. See docs/clusters.md.
 #
 # Fill in the values that start with YOUR_, then run this from the folder that holds this file:
 #
@@ -24,7 +24,7 @@ auth:
 
 auth_mode: token
 
-# Listed one by one, because Ray reads every byte under a mount, even what it then leaves out.
+# Listed one by one, because Ray reads every file under a mount, even the excluded ones.
 file_mounts:
   ~/lmvcat-cluster/lmvcat: lmvcat
   ~/lmvcat-cluster/orchestrator: orchestrator

@@ -1,4 +1,4 @@
-# An AWS cluster that adds spot GPU workers while trials wait, and gives them back when idle.
+# An AWS cluster that adds spot GPU workers while trials wait, and releases them when idle.
 # It passes Ray's schema, but it has never been launched. See docs/clusters.md.
 #
 # Fill in the values that start with YOUR_, then run this from the project's top folder:
@@ -24,7 +24,7 @@ auth:
 
 head_node_type: head
 available_node_types:
-  # On demand, because it holds the records. It runs the driver and MLflow.
+  # Not a spot instance, because the head stores the results. It runs the driver and MLflow.
   head:
     resources: {CPU: 2}
     node_config:

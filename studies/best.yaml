@@ -1,4 +1,4 @@
-# The best model for your data, from a blend of varied methods. It hides nothing on purpose.
+# An ensemble of varied methods for your data. No views or labels are hidden.
 #   lmvcat-sweep best dataset=my_data.csv
 #   lmvcat-sweep refit best --to model
 name: best

@@ -1,4 +1,4 @@
-# DM2L and the paper's eight comparison methods on Corel5k, with their default parameters.
+# DM2L and the LMVCAT paper's eight comparison methods on Corel5k, with their default parameters.
 # Add search.trials=20 to the command to give each method a search of its own.
 name: corel5k-baselines
 dataset: corel5k

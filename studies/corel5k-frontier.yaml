@@ -1,9 +1,9 @@
-# How does AP on Corel5k fall as more is missing, and do the best alpha, beta and gamma move with it?
-# The missing ratios are in the search space. In the report, see `score-over-ratios`,
+# How do AP and the best alpha, beta and gamma on Corel5k depend on the missing ratios?
+# The ratios are part of the search space. In the report, see `score-over-ratios`,
 # `parameter-effects`, `parameter-importance` and `pareto-front`.
 dataset: corel5k
 
-# Final trials give test scores here, each with the parameters that the surrogate rates highest there.
+# Each of these conditions gets test scores, with the parameters that the search found best for it.
 conditions:
   - {view_missing: 0.3, label_missing: 0.3, train_ratio: 0.7}
   - {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}

@@ -1,5 +1,5 @@
 # LMVCAT, its ablations and its seven successors, each at its authors' settings. For GPUs.
-# The report sets their published scores beside them. Add folds=1 for a first look.
+# The report also quotes their published scores. Add folds=1 for a first look.
 name: corel5k-papers
 dataset: corel5k
 conditions: {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}

@@ -1,4 +1,4 @@
-# AIMNet, SIP and DRLS at their authors' own settings, to set beside their published scores.
+# AIMNet, SIP and DRLS at their authors' own settings, for comparison with published scores.
 # These three train on a CPU. Add folds=1 for a first look.
 name: corel5k-published
 dataset: corel5k

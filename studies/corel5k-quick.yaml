@@ -1,4 +1,4 @@
-# corel5k.yaml with a fifth of its search trials: its seven conditions share a Gaussian process.
+# Like corel5k.yaml, but with a fifth of the search trials, because the searches share results.
 name: corel5k-quick
 dataset: corel5k
 conditions:

@@ -1,4 +1,4 @@
-# The tuned preset on Corel5k at the paper's main condition. It runs on a laptop.
+# LMVCAT's tuned preset on Corel5k, with half the views and labels missing. It runs on a laptop.
 name: corel5k-tuned
 dataset: corel5k
 conditions: {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}

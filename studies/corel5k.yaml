@@ -1,4 +1,4 @@
-# The paper's model on Corel5k: a search at each of seven conditions, then 10 folds. For GPUs.
+# LMVCAT's paper preset on Corel5k: a search at each of seven conditions, then 10 folds. For GPUs.
 name: corel5k
 dataset: corel5k
 conditions:

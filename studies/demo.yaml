@@ -1,4 +1,4 @@
-# A whole study in small: a search, ablations and a baseline. It needs no download and no GPU.
+# A small but complete study: a search, ablations and a baseline. It needs no download and no GPU.
 name: demo
 dataset: digit_scenes   # constructed: scenes composed from scikit-learn's handwritten digits
 conditions: {view_missing: 0.5, label_missing: 0.5, train_ratio: 0.7}

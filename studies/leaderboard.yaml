@@ -1,5 +1,5 @@
-# Every method on the same folds: from its defaults, and after a search with the same budget.
-# Add sets of your own with 'dataset=[emotions, yeast, mine.mat]'.
+# Every method on the same folds: once with its defaults, and once after a search of six trials.
+# Add your own data sets with 'dataset=[emotions, yeast, mine.mat]'.
 name: leaderboard
 dataset: [emotions, yeast]
 conditions: {view_missing: 0.3, label_missing: 0.5, train_ratio: 0.7}

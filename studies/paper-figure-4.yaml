@@ -1,5 +1,5 @@
-# Figure 4 of the LMVCAT paper: one missing ratio varies while the other stays at a half.
-# The paper's text does not list its ratios, so these are this study's own.
+# Figure 4 of the LMVCAT paper: one missing ratio varies while the other stays at 0.5.
+# The paper's text does not list its ratios, so we chose these.
 # The `paper` preset needs a GPU.
 dataset: corel5k
 conditions:

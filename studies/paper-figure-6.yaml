@@ -1,5 +1,5 @@
 # Figure 6 of the LMVCAT paper: the alpha-beta surface and the gamma curve, as validation scores on
-# one fold. The grids are this study's own, and span the ranges that the paper's text calls best.
+# one fold. We chose the grids to span the ranges that the paper's text calls best.
 # The `paper` preset needs a GPU.
 dataset:
   - corel5k
