@@ -257,8 +257,9 @@ def test_a_command_and_its_earlier_version_run_on_another_host(lab, story):
     # Only worker-1 has that many cores.
     said = lab.laptop.run(
         "lmvcat-sweep mine/scripted.yaml versions=v1 resources.cpus=3 --cluster cluster.yaml "
-        "--note 'turned; over'"
+        "--note 'turned; over' --only fold=0"
     )
+    assert "This run takes only fold=0" in said
     assert "v2 against v1" in said
     results = Results.load(Store(lab.clone / "runs", "scripted"))
     assert {record.host for _, record in results.recorded} == {"worker-1"}

@@ -185,3 +185,33 @@ def test_short_trials_still_spread_over_all_workers(new_lab):
     lab = new_lab(folds=40, params={"pause": 0.05}, resources={"max_concurrent": 2})
     lab.run()
     assert len({start["process"] for start in lab.starts()}) == 2
+
+
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
+def test_a_baseline_has_its_own_cores_and_time_limit(new_lab):
+    def toy(params, resources):
+        return {"method": "toy_method:Toy", "params": params, "resources": resources}
+
+    baselines = {
+        "wide": toy({"y": 2}, {"cpus": 2}),
+        "stuck": toy({"quirk": "wait"}, {"timeout": 1}),
+    }
+    lab = new_lab(folds=1, params={"pause": 0.3}, baselines=baselines)
+    lab.run(expect=1)
+    records = {trial.group.method: record for trial, record in lab.results().recorded}
+    assert (records["toy_method:Toy"].status, records["toy_method:Toy"].threads) == ("complete", 1)
+    assert (records["wide"].status, records["wide"].threads) == ("complete", 2)
+    assert "resources.timeout, 1 s" in records["stuck"].error
+
+
+def test_workers_that_die_as_they_start_end_the_run_with_advice(new_lab):
+    lab = new_lab(method="lmvcat", params={"device": "cpu"}, folds=1)
+    (broken := lab.folder / "broken").mkdir()
+    (broken / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "if any('default_worker' in word for word in sys.orig_argv):\n"
+        "    sys.addaudithook(lambda _, given: given[:1] == ('torch._C',) and os._exit(1))\n"
+    )
+    lab.variables["PYTHONPATH"] = os.pathsep.join([str(broken), *sys.path])
+    assert "die as they start" in lab.run(expect=1)
+    assert lab.results().records == {}
