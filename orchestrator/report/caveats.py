@@ -7,34 +7,34 @@ from lmvcat.metrics import METRIC_TITLES
 from orchestrator.records.formats import DatasetEntry
 from orchestrator.records.pooled import ACROSS_ROWS
 from orchestrator.records.results import Results, count_trials
-from orchestrator.report.comparisons import compare, untuned
-from orchestrator.report.joining import joined
+from orchestrator.report.comparisons import compare, overall, untuned
+from orchestrator.report.joining import Report, joined
 from orchestrator.report.labels import label_facts, row_groups
-from orchestrator.report.overall import overall
 from orchestrator.report.overlap import with_fixed_test_rows
+from orchestrator.report.ranking import scope, setting_of
 from orchestrator.report.search_warnings import search_warnings
 from orchestrator.report.settings import paper_metrics
 from orchestrator.report.significance import T_TEST
-from orchestrator.report.standings import scope, setting_of
-from orchestrator.report.wording import Names, counted, grouped, listing, mask_notes
+from orchestrator.report.wording import counted, grouped, listing, mask_notes
 
 _FEWEST_UNLABELLED = 0.01  # a smaller share of rows moves AP too little to mention
 
 
 def caveats(results: Results) -> list[str]:
+    report = joined(results)
     return [
-        *progress(results),
-        *(data_warning(entry) for entry in results.plan.datasets if entry.warning),
-        *at_chance(results),
-        *_scope(results),
-        *same_rows(results),
-        *unlabelled_rows(results),
-        *pooled_metrics(results),
-        *mask_notes(results.plan, results.finals),
-        *fixed_rows_caveat(results),
-        *search_caveats(results),
-        *search_warnings(results),
-        *hidden(results),
+        *progress(report),
+        *(data_warning(entry) for entry in report.plan.datasets if entry.warning),
+        *at_chance(report),
+        *_reach(report),
+        *same_rows(report),
+        *unlabelled_rows(report),
+        *pooled_metrics(report),
+        *mask_notes(report.plan, report.finals),
+        *fixed_rows_caveat(report),
+        *search_caveats(report),
+        *search_warnings(report),
+        *hidden(report),
     ]
 
 
@@ -42,45 +42,42 @@ def data_warning(entry: DatasetEntry) -> str:
     return f"{entry.name}: {entry.warning}"
 
 
-def progress(results: Results) -> Iterator[str]:
-    whole = joined(results).whole
-    recorded, total = len(whole.recorded), count_trials(whole.plan)
+def progress(report: Report) -> Iterator[str]:
+    recorded, total = len(report.whole.recorded), count_trials(report.whole.plan)
     if recorded < total:
-        sentence = (
-            f"The study is unfinished, with {recorded:,} of {counted(total, 'trial')} recorded"
-        )
-        yield sentence + (", so its findings may change." if recorded else ".")
-    statuses = Counter({t.key: record.status for t, record in whole.failures}.values())
+        ending = ", so its findings may change." if recorded else "."
+        done = f"{recorded:,} of {counted(total, 'trial')}"
+        yield f"The study is unfinished, with {done} recorded{ending}"
+    statuses = Counter({t.key: record.status for t, record in report.whole.failures}.values())
     if statuses:
         events = listing(f"{counted(n, 'trial')} {name}" for name, n in sorted(statuses.items()))
         yield f"{events}. Such trials have no score, and are left out of every mean."
 
 
-def at_chance(results: Results) -> Iterator[str]:
-    names = Names(results.plan)
-    flagged = (c.config for c in compare(results) if c.is_at_chance)
-    for name, configs in grouped(flagged, names.of).items():
+def at_chance(report: Report) -> Iterator[str]:
+    flagged = (c.config for c in compare(report) if c.is_at_chance)
+    for name, configs in grouped(flagged, report.names.of).items():
         yield (
-            f"{name} is no better than chance on {scope(results, list(map(setting_of, configs)))}, "
+            f"{name} is no better than chance on {scope(report, list(map(setting_of, configs)))}, "
             "so no lead over it is tested there. Check that it saves its rows in the data's order."
         )
 
 
-def same_rows(results: Results) -> Iterator[str]:
-    groups = row_groups(results)
+def same_rows(report: Report) -> Iterator[str]:
+    groups = row_groups(report)
     for names in grouped(groups, groups.get).values():
         if len(names) > 1:
             yield f"{listing(names)} share their rows, so they count as one data set."
 
 
-def unlabelled_rows(results: Results) -> Iterator[str]:
+def unlabelled_rows(report: Report) -> Iterator[str]:
     shares = {
         entry.name: facts.unlabelled
-        for entry in results.plan.datasets
-        if entry.n_labels > 1 and (facts := label_facts(results, entry.name))
+        for entry in report.plan.datasets
+        if entry.n_labels > 1 and (facts := label_facts(report, entry.name))
     }
     shares = {name: share for name, share in shares.items() if share >= _FEWEST_UNLABELLED}
-    if shares and "ap" in (results.plan.metric, *paper_metrics(results.plan)):
+    if shares and "ap" in (report.plan.metric, *paper_metrics(report.plan)):
         rows = listing(f"{share:.0%} of the rows of {name}" for name, share in shares.items())
         best = ", ".join(f"{1 - share:.2f}" for share in list(shares.values())[:8])
         yield (
@@ -89,9 +86,9 @@ def unlabelled_rows(results: Results) -> Iterator[str]:
         )
 
 
-def pooled_metrics(results: Results) -> Iterator[str]:
-    pooled = dict.fromkeys(c.dataset for c in results.finals if results.pooled.applies(c))
-    titles = [METRIC_TITLES[name] for name in ACROSS_ROWS if name in results.plan.metric_names]
+def pooled_metrics(report: Report) -> Iterator[str]:
+    pooled = dict.fromkeys(c.dataset for c in report.finals if report.pooled.applies(c))
+    titles = [METRIC_TITLES[name] for name in ACROSS_ROWS if name in report.plan.metric_names]
     if pooled:
         yield (
             f"A fold of {listing(pooled)} has too few test rows for {listing(titles)}. These are "
@@ -101,36 +98,28 @@ def pooled_metrics(results: Results) -> Iterator[str]:
         )
 
 
-def fixed_rows_caveat(results: Results) -> Iterator[str]:
-    by_t_test = (c.config for c in compare(results) if c.test and c.test.name == T_TEST)
-    if names := with_fixed_test_rows(results, by_t_test):
+def fixed_rows_caveat(report: Report) -> Iterator[str]:
+    by_t_test = (c.config for c in compare(report) if c.test and c.test.name == T_TEST)
+    if names := with_fixed_test_rows(report, by_t_test):
         yield (
             f"The folds of {listing(names)} reuse test rows beyond what the t-test can correct, so "
             "its intervals and p-values hold for those test rows only, and not for new data."
         )
 
 
-def search_caveats(results: Results) -> Iterator[str]:
-    names = Names(results.plan)
-    sides = grouped((c for c in untuned(results) if c.differences), lambda c: c.is_ablation)
-    if ablations := sides.get(True):
-        yield (
-            "The search favours the full model over ablations that were not retuned: "
-            f"{listing(names.of(c.config) for c in ablations)}."
-        )
-    if baselines := sides.get(False):
-        yield (
-            f"The search favours {names.main} over baselines that had none: "
-            f"{listing(names.of(c.config) for c in baselines)}."
-        )
+def search_caveats(report: Report) -> Iterator[str]:
+    names, paired = report.names, [c for c in untuned(report) if c.differences]
+    if who := listing(names.of(c.config) for c in paired if c.is_ablation):
+        yield f"The search favours the full model over ablations that were not retuned: {who}."
+    if who := listing(names.of(c.config) for c in paired if not c.is_ablation):
+        yield f"The search favours {names.main} over baselines that had none: {who}."
 
 
-def hidden(results: Results) -> Iterator[str]:
-    shown, names = joined(results), Names(results.plan)
-    if who := listing(names.of(c) for c in shown.whole.finals if not shown.shows(c)):
+def hidden(report: Report) -> Iterator[str]:
+    if who := listing(report.names.of(c) for c in report.whole.finals if not report.shows(c)):
         yield f"The study also ran {who}, left out here but counted in Holm's correction."
 
 
-def _scope(results: Results) -> Iterator[str]:
-    if any(comparison.test and comparison.datasets > 1 for comparison in overall(results)):
+def _reach(report: Report) -> Iterator[str]:
+    if any(comparison.test and comparison.datasets > 1 for comparison in overall(report)):
         yield "The tests speak of these data sets only, and not of others."

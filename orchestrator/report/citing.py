@@ -38,7 +38,7 @@ def every(names: Iterable[str]) -> str:
 
 
 def to_latex(paragraphs: Iterable[list[Piece]]) -> str:
-    """Under natbib, a plain \\cite would put the authors' names into the sentence."""
+    """Write paragraphs as LaTeX. Under natbib, citations stay in brackets."""
     body = "\n\n".join(filter(None, map(_paragraph, paragraphs)))
     natbib = r"\ifdefined\citep\let\cite\citep\fi" if r"\cite{" in body else ""
     return f"\\begin{{sloppypar}}{natbib}\n{body}\n\\end{{sloppypar}}\n"
@@ -60,19 +60,19 @@ _SAME_PAPER = {"3sources_full": "3sources", "extra_trees": "extra-trees"}
 
 @cache
 def references() -> dict[str, str]:
-    """A key -> its BibTeX entry."""
+    """Read our BibTeX entries, by their keys."""
     text = files("orchestrator.report").joinpath("references.bib").read_text(encoding="ascii")
     return {entry[1]: entry[0] for entry in re.finditer(r"(?ms)^@\w+\{(.+?),$.*?^\}\n", text)}
 
 
 def reference_of(entry: MethodEntry | DatasetEntry) -> str | None:
-    """A file's name proves nothing of its origin, so only data asked for by name has one."""
+    """Return the key of our reference for it. A data set that came from a file has none."""
     name = entry.name if isinstance(entry, MethodEntry) else entry.catalogue
     name = _SAME_PAPER.get(name or "", name)
     return name if name in references() else None
 
 
 def bibliography(keys: list[str]) -> str:
-    """Never empty: MLflow uploads an empty file in chunks, which can hang a proxy."""
+    """Write the .bib file. It is never empty, since MLflow's upload of one can hang a proxy."""
     entries = (references()[key] for key in keys if key in references())  # the rest are the user's
     return "\n".join(["% What protocol.tex cites.\n", *entries])

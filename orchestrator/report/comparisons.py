@@ -1,6 +1,6 @@
-"""Each ablation and baseline against the full method, on the study's main metric."""
+"""Each ablation and baseline against the full method: in each setting, and over the whole study."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from statistics import fmean
@@ -9,13 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from orchestrator.records.chance import is_at_chance
-from orchestrator.records.formats import FULL, Configuration
+from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import draw_count, resampled_differences
-from orchestrator.report.caching import once
-from orchestrator.report.joining import joined
+from orchestrator.report.joining import Report, entry_of, joined, once
+from orchestrator.report.labels import row_groups
 from orchestrator.report.overlap import Overlap, overlap_of
-from orchestrator.report.settings import settings_of
 from orchestrator.report.significance import (
     LEVEL,
     MIN_FOLDS,
@@ -24,8 +23,10 @@ from orchestrator.report.significance import (
     bootstrapped,
     corrected,
     holm,
+    of_independent,
+    of_related,
 )
-from orchestrator.report.wording import grouped
+from orchestrator.report.wording import counted, grouped
 
 
 class Verdict(StrEnum):
@@ -43,7 +44,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judged:
+class Difference:
     """A difference from the full method, and its test."""
 
     config: Configuration
@@ -85,81 +86,77 @@ class Judged:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Judged):
-    """Within one setting: a data set at a condition."""
+class Comparison(Difference):
+    """A difference within one setting: a data set at a condition."""
 
     folds: list[int]
     differences: list[float]
     is_resampled: bool = False
 
 
-J = TypeVar("J", bound=Judged)
+D = TypeVar("D", bound=Difference)
 
 
 def compare(results: Results) -> list[Comparison]:
-    """Those that are shown."""
-    shown = joined(results)
-    return [c for c in every_comparison(shown.whole) if shown.shows(c.config)]
+    """Compare each ablation and baseline that is shown, in each setting."""
+    report = joined(results)
+    return [c for c in every_comparison(report.whole) if report.shows(c.config)]
 
 
 @once
-def every_comparison(results: Results) -> list[Comparison]:
-    fulls = {(config.dataset, config.condition): config for config in full_configs(results)}
+def every_comparison(report: Report) -> list[Comparison]:
+    fulls = {(config.dataset, config.condition): config for config in report.mains}
     comparisons = [
-        _pair(results, config, full)
-        for config in results.finals
+        _pair(report, config, full)
+        for config in report.finals
         if (full := fulls.get((config.dataset, config.condition))) and config is not full
     ]
-    is_apart = settings_of(results.plan).family == "setting"
+    is_apart = report.settings.family == "setting"
     families = grouped(comparisons, lambda c: id(c.full) if is_apart else None)
     return [c for family in families.values() for c in with_holm(family)]
 
 
-def with_holm(family: list[J]) -> list[J]:
-    """One with no test yet still counts, or an unfinished study would be judged leniently."""
+def with_holm(family: list[D]) -> list[D]:
+    """Adjust the p-values. Untested ones count, or an unfinished study would pass too easily."""
     adjusted = iter(holm([c.test.p if c.test else 1.0 for c in family if not c.is_same]))
     ps = [None if c.is_same else next(adjusted) for c in family]
-    return [replace(o, adjusted_p=p) if o.test else o for o, p in zip(family, ps, strict=True)]
+    return [replace(c, adjusted_p=p) if c.test else c for c, p in zip(family, ps, strict=True)]
 
 
-def family_size(family: Iterable[Judged]) -> int:
-    return sum(not c.is_same for c in family)
+def family_size(family: Iterable[Difference]) -> str:
+    """Count the comparisons that Holm's correction spans, in words."""
+    return counted(sum(not c.is_same for c in family), "comparison")
 
 
-def estimate_of(results: Results, settings: Sequence[Comparison], folds: list[int]) -> Estimate:
-    """Of the mean difference over settings with the same splits, which is taken within a fold."""
+def estimate_of(report: Report, settings: Sequence[Comparison], folds: list[int]) -> Estimate:
+    """Estimate the mean difference over settings with the same splits, taken within each fold."""
     by_fold = [dict(zip(c.folds, c.differences, strict=True)) for c in settings]
     differences = [fmean(setting[fold] for setting in by_fold) for fold in folds]
     if not settings[0].is_resampled:
         to_train = fmean(c.config.n_test / c.config.n_train for c in settings)
-        return corrected(differences, to_train, fmean(_to_shared(results, c) for c in settings))
-    every = [resampled_differences(results, c.config, c.full, folds) for c in settings]
+        return corrected(
+            differences, to_train, fmean(_to_shared(report, c.config) for c in settings)
+        )
+    every = [resampled_differences(report, c.config, c.full, folds) for c in settings]
     means = np.mean([resampled for resampled in every if resampled is not None], axis=0)
     means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
-    if min(len(means), n_test := draw_count(results, settings[0].config, folds[0])) < 2:
+    n_test = draw_count(report, settings[0].config, folds[0])
+    if min(len(means), n_test) < 2:
         return Estimate(fmean(differences), 0.0, 1.0, ())
     return bootstrapped(differences, means.tolist(), n_test)
 
 
-def _to_shared(results: Results, comparison: Comparison) -> float:
+def _to_shared(report: Report, config: Configuration) -> float:
     """Return n_test/n_validation under `holdout`, and else 0."""
-    config = comparison.config
-    for entry in results.plan.datasets:
-        if (entry.name, entry.split) == (config.dataset, "holdout"):
-            return config.n_test / (entry.rows - config.n_train - config.n_test)
-    return 0
+    entry = entry_of(report.plan, config.dataset)
+    n_validation = entry.rows - config.n_train - config.n_test
+    return config.n_test / n_validation if entry.split == "holdout" else 0
 
 
-def full_configs(results: Results) -> list[Configuration]:
-    """The main method with nothing overridden, for each data set and condition."""
-    main = results.plan.main.label
-    return [config for config in results.finals if (config.method, config.variant) == (main, FULL)]
-
-
-def untuned(results: Results) -> list[Comparison]:
-    """Those in which `full` has a search's winner and the other side had no search of its own."""
-    searches = {(search.id, search.method, search.variant) for search in results.plan.searches}
-    borrowed = bool(results.plan.study.params_from)
+def untuned(report: Report) -> list[Comparison]:
+    """List the comparisons in which only the full model had a search of its own."""
+    searches = {(search.id, search.method, search.variant) for search in report.plan.searches}
+    borrowed = bool(report.plan.study.params_from)
 
     def lacks_tuning(c: Comparison) -> bool:
         if c.is_same or (c.config.search, c.config.method, c.config.variant) in searches:
@@ -167,16 +164,16 @@ def untuned(results: Results) -> list[Comparison]:
         # A baseline may have no parameters to tune, or may have borrowed a winner too.
         return c.is_ablation or (bool(c.config.params) and not (borrowed and c.config.base))
 
-    return [c for c in compare(results) if (c.full.search or borrowed) and lacks_tuning(c)]
+    return [c for c in compare(report) if (c.full.search or borrowed) and lacks_tuning(c)]
 
 
-def _pair(results: Results, config: Configuration, full: Configuration) -> Comparison:
-    metric = results.plan.metric
-    theirs, reference = (results.scores(side, metric) for side in (config, full))
+def _pair(report: Report, config: Configuration, full: Configuration) -> Comparison:
+    metric = report.plan.metric
+    theirs, reference = (report.scores(side, metric) for side in (config, full))
     folds = [fold for fold in theirs if fold in reference]
     differences = [theirs[fold] - reference[fold] for fold in folds]
-    if len(folds) >= MIN_FOLDS and results.pooled.applies(full, metric):
-        sides = [results.pooled.pseudo_values(side, metric, folds) for side in (config, full)]
+    if len(folds) >= MIN_FOLDS and report.pooled.applies(full, metric):
+        sides = [report.pooled.pseudo_values(side, metric, folds) for side in (config, full)]
         if sides[0] and sides[1]:
             differences = np.subtract(sides[0], sides[1]).tolist()
     pair = Comparison(
@@ -189,13 +186,105 @@ def _pair(results: Results, config: Configuration, full: Configuration) -> Compa
         folds=folds,
         differences=differences,
     )
-    if pair.mean < 0 and not pair.is_ablation and is_at_chance(results, config):
+    if pair.mean < 0 and not pair.is_ablation and is_at_chance(report, config):
         return replace(pair, is_at_chance=True)
     if len(folds) < MIN_FOLDS:
         return pair
-    if overlap_of(results, [config]) is Overlap.ALL:
-        if resampled_differences(results, config, full, folds) is not None:
+    if overlap_of(report, [config]) is Overlap.ALL:
+        if resampled_differences(report, config, full, folds) is not None:
             pair = replace(pair, is_resampled=True)
-        elif any(d.split == "given" for d in results.plan.datasets if d.name == config.dataset):
+        elif entry_of(report.plan, config.dataset).split == "given":
             return replace(pair, lacks_rows=True)
-    return replace(pair, test=estimate_of(results, [pair], folds).test())
+    return replace(pair, test=estimate_of(report, [pair], folds).test())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overall(Difference):
+    """A difference over the whole study. `config` and `full` are those of its first setting."""
+
+    main_score: float = 0.0  # weighted as `mean` is
+    used: Sequence[Comparison] = ()  # the settings behind both
+    datasets: int = 0  # entries that share rows count once
+    is_partial: bool = False  # it lacks a fold of one of those settings
+
+    @property
+    def score(self) -> float:
+        return self.main_score + self.mean
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Settings that have the same splits of the same rows, on the folds that all of them have."""
+
+    settings: list[Comparison]
+    folds: list[int]
+
+
+def overall(results: Results) -> list[Overall]:
+    """Compare each ablation and baseline that is shown, over the whole study."""
+    report = joined(results)
+    return [c for c in every_overall(report.whole) if report.shows(c.config)]
+
+
+@once
+def every_overall(report: Report) -> list[Overall]:
+    rivals = grouped(every_comparison(report), lambda c: (c.config.method, c.config.variant))
+    return with_holm([_overall(report, comparisons) for comparisons in rivals.values()])
+
+
+def _overall(report: Report, comparisons: list[Comparison]) -> Overall:
+    first = Overall(config=comparisons[0].config, full=comparisons[0].full)
+    if not any(c.differences and not c.is_same for c in comparisons):
+        return replace(first, is_same=all(c.is_same for c in comparisons))
+    paired = [c for c in comparisons if c.differences]
+    # Misordered rows spoil every setting, although luck may lift one of many above chance.
+    is_at_chance = 2 * sum(c.is_at_chance for c in paired) >= len(paired)
+    sound = [] if is_at_chance else [c for c in paired if not (c.lacks_rows or c.is_at_chance)]
+    testable = _same_splits(report, [c for c in sound if c.paired >= MIN_FOLDS])
+    testable = [part for part in testable if len(part.folds) >= MIN_FOLDS]
+    parts = testable or [_Part([c], c.folds) for c in paired]
+    groups = row_groups(report)
+    datasets = grouped(parts, lambda part: groups[part.settings[0].config.dataset]).values()
+
+    def mean_score(side: Callable[[Comparison], Configuration]) -> float:
+        def score(c: Comparison, folds: list[int]) -> float:
+            scores = report.scores(side(c), report.plan.metric)
+            return fmean(scores[fold] for fold in folds)
+
+        return fmean(
+            fmean(score(c, p.folds) for p in dataset for c in p.settings) for dataset in datasets
+        )
+
+    main_score = mean_score(lambda c: c.full)
+    estimates = [_of_dataset(report, dataset) for dataset in datasets] if testable else []
+    return replace(
+        first,
+        mean=mean_score(lambda c: c.config) - main_score,
+        main_score=main_score,
+        test=of_independent(estimates).test() if estimates else None,
+        used=[c for part in parts for c in part.settings],
+        datasets=len(datasets),
+        paired=min(len(part.folds) for part in parts),
+        is_partial=any(len(p.folds) < c.config.folds for p in parts for c in p.settings),
+        is_equal=all(c.is_equal for c in paired),
+        is_at_chance=is_at_chance,
+        lacks_rows=not testable and any(c.lacks_rows for c in paired),
+    )
+
+
+def _same_splits(report: Report, comparisons: list[Comparison]) -> list[_Part]:
+    def splits(c: Comparison) -> tuple[object, ...]:
+        entry = entry_of(report.plan, c.config.dataset)
+        given = entry.fold_file_digest or entry.fold_file, entry.test_rows_digest
+        drawn = entry.split, entry.stratify, entry.n_groups, c.config.folds
+        return row_groups(report)[entry.name], entry.rows, drawn, given, c.is_resampled
+
+    return [
+        _Part(alike, sorted(set.intersection(*(set(c.folds) for c in alike))))
+        for alike in grouped(comparisons, splits).values()
+    ]
+
+
+def _of_dataset(report: Report, parts: list[_Part]) -> Estimate:
+    estimates = [estimate_of(report, part.settings, part.folds) for part in parts]
+    return of_related(estimates, [len(part.settings) for part in parts])

@@ -26,7 +26,7 @@ def _built_in(name: str) -> Wording:
 
 
 def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
-    """Each word that follows the method's name, with its meaning."""
+    """Return each word that follows the method's name, with its meaning."""
     if not _built_in(method.name).has_paper_preset or _is_renamed_main(plan, method):
         return {}
     found = {}
@@ -47,7 +47,7 @@ def departure_notes(plan: Plan, labels: set[str]) -> list[str]:
 
 
 def fixed_settings(plan: Plan, method: MethodEntry) -> dict[str, list[Any]]:
-    """A parameter -> its values, for what no search chose.
+    """Return the values of each parameter that no search chose.
 
     Those that differ from `paper_settings` where there are any, and else those that the study sets.
     """
@@ -86,7 +86,7 @@ def _full_configs(plan: Plan, method: MethodEntry) -> list[Configuration]:
 
 
 def _is_renamed_main(plan: Plan, method: MethodEntry) -> bool:
-    """Whether the main method has a name such as Ours, and so cannot pass for its paper's."""
+    """Tell whether the main method is called Ours or the like, and so cannot pass for a paper's."""
     names = {name.casefold() for name in plan.study.report.get("names", {})}
     is_main = method.label == plan.main.label
     return is_main and not names.isdisjoint({method.label.casefold(), method.title.casefold()})

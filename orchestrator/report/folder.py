@@ -17,15 +17,7 @@ from orchestrator.report.quoted import quoted_file
 PAGE = "index.html"
 _MANIFEST = ".manifest.json"
 _ALSO_READ = ("*labels/*.npz", "versions/*/*.json")
-_GENERATED = (
-    "tables/*.md",
-    "tables/*.csv",
-    "tables/*.tex",
-    "figures/*.csv",
-    "figures/*.pdf",
-    "figures/*.png",
-    "figures/*.tex",
-)
+_GENERATED = {"tables": (".md", ".csv", ".tex"), "figures": (".csv", ".pdf", ".png", ".tex")}
 
 
 class ReportFolder:
@@ -48,7 +40,7 @@ class ReportFolder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Not the driver's lock, so that a running study can be reported."""
+        """Lock the report. This is not the driver's lock, so a running study can be reported."""
         try:
             with FileLock(self.store.folder / "report.lock"):
                 yield
@@ -65,9 +57,9 @@ class ReportFolder:
         for name, content in files:
             self.store.write_file(f"report/{name}", content)
             sizes[name] = len(content)
-        for pattern in _GENERATED:
-            for path in self.path.glob(pattern):
-                if path.relative_to(self.path).as_posix() not in sizes:
+        for folder, suffixes in _GENERATED.items():
+            for path in self.path.glob(f"{folder}/*"):
+                if path.suffix in suffixes and f"{folder}/{path.name}" not in sizes:
                     path.unlink()
         manifest = {"fingerprint": self.fingerprint, "figures": figures, "sizes": sizes}
         self.store.write_file(f"report/{_MANIFEST}", json.dumps(manifest).encode())
@@ -85,11 +77,7 @@ def _fingerprint(results: Results) -> str:
         digest.update(path.read_bytes())
     for content in importance_files(results).values():
         digest.update(content)
-    digest.update(code_digest().encode())
+    for path in sorted(Path(__file__).parent.rglob("*")):
+        if path.suffix in (".py", ".html", ".js", ".csv", ".bib"):
+            digest.update(path.read_bytes())
     return digest.hexdigest()
-
-
-def code_digest() -> str:
-    paths = sorted(Path(__file__).parent.rglob("*"))
-    sources = (path for path in paths if path.suffix in (".py", ".html", ".js", ".csv", ".bib"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

@@ -23,7 +23,7 @@ _STAND_INS = {
 
 
 def packed(tex: str) -> str:
-    """A `tex` name, as the report's text."""
+    """Replace each formula of a `tex` name by its character."""
 
     def character(formula: re.Match[str]) -> str:
         with _LOCK:
@@ -37,10 +37,6 @@ def packed(tex: str) -> str:
 
 def is_formula(character: str) -> bool:
     return character in _SOURCES
-
-
-def any_formulas() -> bool:
-    return bool(_SOURCES)
 
 
 def spelled(text: str, write: Callable[[str], str] = str) -> str:

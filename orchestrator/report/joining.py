@@ -1,21 +1,44 @@
 """A study's results as its report shows them: with the studies that it includes, and its names."""
 
+from collections import Counter
+from collections.abc import Callable
 from copy import copy
+from functools import cached_property, wraps
 from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
-from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan, Search
+from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan, Record, Search
 from orchestrator.records.history import History
 from orchestrator.records.labels import UNREADABLE
+from orchestrator.records.metrics import metric_title
 from orchestrator.records.origins import Blended
 from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE, Store
-from orchestrator.report.caching import once
-from orchestrator.report.settings import settings_of
-from orchestrator.report.wording import describe, given_name, listing, place_of
+from orchestrator.report.settings import fits, settings_of
+from orchestrator.report.wording import Names, describe, given_name, grouped, listing, place_of
 from orchestrator.study.values import listed
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Results)
+
+
+def once(function: Callable[[R], T]) -> Callable[[R], T]:
+    """Cache a function of the results. A value that refers to them would never be freed."""
+    found: WeakKeyDictionary[R, T] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(results: R) -> T:
+        if results not in found:
+            found[results] = function(results)
+        return found[results]
+
+    return cached
 
 
 class _JoinedStore(Store):
@@ -28,37 +51,84 @@ class _JoinedStore(Store):
         return other.trial_folder(key) if other else super().trial_folder(key)
 
 
-class Joined(Results):
-    """Included methods are baselines like any other, so Holm's correction counts them."""
+class Report(Results):
+    """The results with the studies that they include, under the names that the study gives.
+
+    Included methods are baselines like any other, so Holm's correction counts them.
+    """
 
     def __init__(self, original: Results) -> None:
-        lists = {
-            name: list(getattr(original.plan, name)) for name in ("methods", "searches", "configs")
-        }
+        plan = original.plan
+        lists = {name: list(getattr(plan, name)) for name in ("methods", "searches", "configs")}
         self._store, self._candidates = _JoinedStore(original.store), dict(original.candidates)
         self._records = dict(original.records)
         super().__init__(
-            self._store, original.plan.model_copy(update=lists), self._candidates, self._records
+            self._store, plan.model_copy(update=lists), self._candidates, self._records
         )
-        self.stored_datasets = original.plan.datasets  # under the names that their files have
-        self.own_metrics, self.history = (
-            original.own_metrics,
-            History(original.store, original.plan, original.own_metrics),
-        )
+        self.own_metrics = original.own_metrics
+        self.history = History(original.store, plan, original.own_metrics)
+        self.settings = settings_of(plan)
         self.remarks: list[str] = []  # for the author
-        self.included: dict[str, str] = {}  # a method's label -> its study
-        for name in dict.fromkeys(listed(settings_of(original.plan).include or [])):
+        self._included: set[str] = set()  # the labels of other studies' methods
+        for name in dict.fromkeys(listed(self.settings.include or [])):
             try:
                 if name == original.store.name:
                     raise InputError("a study cannot include itself.")
                 self._include(Results.load(Store(original.store.out, name)))
             except InputError as error:
                 raise InputError(f"report.include: {error}") from None
-        self._rename_datasets()
+        # A data set's name here -> its entry with the name that its files have.
+        self.stored_entries = self.pooled.entries = self._rename_datasets()
         self.whole = self  # with what `report.hide` leaves out
-        self._hidden = {name.casefold() for name in listed(settings_of(original.plan).hide or [])}
+        self._hidden = {name.casefold() for name in listed(self.settings.hide or [])}
         if self._hidden:
             self._hide()
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.plan)
+
+    def title(self, metric: str | None = None) -> str:
+        """Return a metric's title, by default that of the metric which is tested."""
+        return metric_title(self.plan, metric or self.plan.metric)
+
+    @cached_property
+    def fulls(self) -> list[Configuration]:
+        """List the final configurations that are no ablation."""
+        return [config for config in self.finals if config.variant == FULL]
+
+    @cached_property
+    def mains(self) -> list[Configuration]:
+        """List the full main method, at each data set and condition."""
+        return [config for config in self.fulls if config.method == self.plan.main.label]
+
+    @cached_property
+    def section_conditions(self) -> dict[str, Condition]:
+        """Choose each data set's condition for the paper's section."""
+        sizes = Counter((config.dataset, config.condition) for config in self.finals)
+        scored = {(c.dataset, c.condition) for c in self.finals if self.pooled.complete(c)}
+        searched = {(search.dataset, search.condition) for search in self.plan.searches}
+
+        def merit(place: tuple[str, Condition]) -> tuple[float, ...]:
+            condition = place[1]
+            missing = condition.view_missing + condition.label_missing
+            is_wanted = fits(self.plan, condition)
+            return is_wanted, place in scored, sizes[place], place in searched, missing
+
+        by_dataset = grouped(sizes, lambda place: place[0])
+        return dict(max(places, key=merit) for places in by_dataset.values())
+
+    def in_section(self, configs: list[Configuration]) -> list[Configuration]:
+        return [c for c in configs if c.condition == self.section_conditions[c.dataset]]
+
+    def mean(self, config: Configuration, metric: str | None = None) -> float | None:
+        """Return the mean score over all folds, or None if one lacks it."""
+        scores = self.scores(config, metric or self.plan.metric).values()
+        return fmean(scores) if len(scores) == config.folds else None
+
+    def records_of(self, config: Configuration) -> list[Record]:
+        """Return the first seed's record of each fold that has one."""
+        return [self.records[key] for key in config.keys if key in self.records]
 
     def shows(self, group: Configuration | Search) -> bool:
         if isinstance(group, Configuration) and group.stage != "final":
@@ -78,29 +148,25 @@ class Joined(Results):
             raise InputError("report.hide: the main method cannot be hidden. Take it off the list.")
         self.whole = whole = copy(self)
         whole.whole, whole._hidden = whole, set()
-        lists = {
-            "configs": list(filter(self.shows, self.plan.configs)),
-            "searches": list(filter(self.shows, self.plan.searches)),
-        }
-        self.plan = self.plan.model_copy(update=lists)
+        self.plan = self.plan.model_copy()
+        self.plan.configs = list(filter(self.shows, self.plan.configs))
+        self.plan.searches = list(filter(self.shows, self.plan.searches))
 
     def _include(self, other: Results) -> None:
         name, names = other.store.name, _same_datasets(self.plan, other.plan)
         main, labels = self.plan.main.label, {m.label for m in self.plan.methods}
-        places: dict[object, list[Configuration]] = {}
-        for config in self.finals:
-            places.setdefault((config.dataset, config.condition.plain()), []).append(config)
+        places = grouped(self.finals, lambda config: (config.dataset, config.condition.plain()))
         entries = {entry.label: entry for entry in other.plan.methods}
         label_of = {key: f"{key} ({name})" if key in labels else key for key in entries}
         searches = {(s.id, s.method): s for s in other.plan.searches}
-        left_out, is_met = [], False
+        left_out, shares_a_setting = [], False
         for config in other.finals:
             where = describe(place_of(config.dataset, config.condition))
-            here = places.get((names.get(config.dataset), config.condition.plain()))
+            here = places.get((names.get(config.dataset, ""), config.condition.plain()))
             if not here:
                 left_out.append(f"({where})")
                 continue
-            is_met = True
+            shares_a_setting = True
             if difference := self._difference(here[0], other, config):
                 raise InputError(
                     f"'{name}' has other folds on {config.dataset}: {difference}. Run it with "
@@ -116,8 +182,8 @@ class Joined(Results):
                     left_out.append(f"{config.variant}, which is no new ablation of this model")
                     continue
                 label = main
-            elif label not in self.included:
-                self.included[label] = name
+            elif label not in self._included:
+                self._included.add(label)
                 entry = entries[config.method]
                 title = entry.title if label == entry.label else f"{entry.title} ({name})"
                 self.plan.methods.append(entry.model_copy(update={"label": label, "title": title}))
@@ -132,7 +198,7 @@ class Joined(Results):
                     del searches[search.id, search.method]
                     self.plan.searches.append(search.model_copy(update=moved))
                     self._candidates.setdefault(search.id, other.candidates[search.id])
-        if not is_met:
+        if not shares_a_setting:
             raise InputError(
                 f"'{name}' shares no data set and condition with this study. It has "
                 f"{listing(left_out, 4)}. Run it at this study's conditions."
@@ -148,11 +214,11 @@ class Joined(Results):
             self.remarks.append(f"Left out of '{name}': {listing(left_out)}.")
 
     def _difference(self, ours: Configuration, other: Results, theirs: Configuration) -> str:
-        """Digests decide. The facts explain them, and stand in for those that are not known."""
+        """Say how the two studies' folds differ, or return nothing if they are the same."""
         digests = [[fold.fold_digest for fold in side.fold_plans] for side in (ours, theirs)]
         if (is_known := all(map(all, digests))) and digests[0] == digests[1]:
             return ""
-        here, there = _entry(self.plan, ours.dataset), _entry(other.plan, theirs.dataset)
+        here, there = entry_of(self.plan, ours.dataset), entry_of(other.plan, theirs.dataset)
         facts = {
             "the number of folds": (theirs.folds, ours.folds),
             "folds.split": (there.split, here.split),
@@ -184,13 +250,14 @@ class Joined(Results):
             )
         return ""
 
-    def _rename_datasets(self) -> None:
+    def _rename_datasets(self) -> dict[str, DatasetEntry]:
+        """Apply `report.names`, and return the entries as they were, by their new names."""
         plan = self.plan
         names = {d.name: given_name(plan, d.name) or d.name for d in plan.datasets}
-        if len(set(names.values())) < len(names):
+        stored = {names[d.name]: d for d in plan.datasets}
+        if len(stored) < len(names):
             raise InputError("report.names gives two data sets the same name. Change one.")
         if any(old != new for old, new in names.items()):
-            self.pooled.entries = {names[d.name]: d for d in plan.datasets}
             plan.datasets = [d.model_copy(update={"name": names[d.name]}) for d in plan.datasets]
             plan.configs = [
                 c.model_copy(update={"dataset": names[c.dataset]}) for c in plan.configs
@@ -198,26 +265,18 @@ class Joined(Results):
             plan.searches = [
                 s.model_copy(update={"dataset": names[s.dataset]}) for s in plan.searches
             ]
+        return stored
 
 
-_joined_once = once(Joined)
+_joined_once = once(Report)
 
 
-def joined(results: Results) -> Joined:
-    return results if isinstance(results, Joined) else _joined_once(results)
-
-
-def stored_entry(results: Results, dataset: str) -> DatasetEntry:
-    """A data set of the report, as the study's files name it."""
-    shown = results.plan.datasets
-    stored = results.stored_datasets if isinstance(results, Joined) else shown
-    return next(
-        entry for entry, renamed in zip(stored, shown, strict=True) if renamed.name == dataset
-    )
+def joined(results: Results) -> Report:
+    return results if isinstance(results, Report) else _joined_once(results)
 
 
 def _same_datasets(ours: Plan, other: Plan) -> dict[str, str]:
-    """Return the other study's name for a data set -> ours."""
+    """Map the other study's names for its data sets to ours."""
     by_digest = {entry.digest: entry.name for entry in ours.datasets}
     by_name = {entry.name: entry for entry in ours.datasets}
     names = {}
@@ -238,7 +297,7 @@ def _shape(entry: DatasetEntry) -> str:
     return f"{entry.rows:,} rows, {entry.n_labels} labels and the hash {entry.digest[:8]}"
 
 
-def _entry(plan: Plan, dataset: str) -> DatasetEntry:
+def entry_of(plan: Plan, dataset: str) -> DatasetEntry:
     return next(entry for entry in plan.datasets if entry.name == dataset)
 
 

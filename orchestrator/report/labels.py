@@ -14,14 +14,12 @@ import numpy as np
 
 from lmvcat.metrics import label_aucs
 from orchestrator.records.digests import digest
-from orchestrator.records.formats import FULL, Configuration, DatasetEntry
+from orchestrator.records.formats import Configuration, DatasetEntry
 from orchestrator.records.labels import UNREADABLE, Labels, read_labels
 from orchestrator.records.pooled import npy_bytes, stored_array
 from orchestrator.records.predictions import read_scores
-from orchestrator.records.results import Results
 from orchestrator.records.store import PREDICTIONS_FILE
-from orchestrator.report.caching import once
-from orchestrator.report.joining import stored_entry
+from orchestrator.report.joining import Report, once
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 BINS = 10
@@ -46,48 +44,47 @@ class LabelFacts:
 
 
 @once
-def _labels(results: Results) -> dict[str, Labels | None]:
-    names = (entry.name for entry in results.plan.datasets)
-    return {name: read_labels(results.store, stored_entry(results, name)) for name in names}
+def _labels(report: Report) -> dict[str, Labels | None]:
+    return {name: read_labels(report.store, entry) for name, entry in report.stored_entries.items()}
 
 
-def _as_exported(results: Results, dataset: str) -> dict:
-    entry = stored_entry(results, dataset)
+def _as_exported(report: Report, dataset: str) -> dict:
+    entry = report.stored_entries[dataset]
     try:
-        facts = dict(json.loads((results.store.folder / _FACTS).read_bytes())).get(entry.name, {})
+        facts = dict(json.loads((report.store.folder / _FACTS).read_bytes())).get(entry.name, {})
     except (OSError, ValueError):
         return {}
     return facts if facts.get("digest") == entry.digest else {}
 
 
-def label_facts(results: Results, dataset: str) -> LabelFacts | None:
+def label_facts(report: Report, dataset: str) -> LabelFacts | None:
     """Describe a data set's labels. None where the folder lacks them."""
-    if labels := _labels(results)[dataset]:
+    if labels := _labels(report)[dataset]:
         positive, scored = labels.values & labels.known, labels.known.any(axis=1)
         share = float((~positive[scored].any(axis=1)).mean()) if scored.any() else 0.0
         return LabelFacts(labels.names, positive.sum(axis=0).tolist(), share)
-    facts = _as_exported(results, dataset).get("labels")
+    facts = _as_exported(report, dataset).get("labels")
     return LabelFacts(**facts) if facts else None
 
 
 @once
-def row_groups(results: Results) -> dict[str, int]:
-    """A data set -> a number that those entries have in common which share their rows."""
-    groups = {entry.name: number for number, entry in enumerate(results.plan.datasets)}
-    for one, other in combinations(results.plan.datasets, 2):
-        if _share_rows(results, one, other):
+def row_groups(report: Report) -> dict[str, int]:
+    """Number the data sets, so that those which share their rows have the same number."""
+    groups = {entry.name: number for number, entry in enumerate(report.plan.datasets)}
+    for one, other in combinations(report.plan.datasets, 2):
+        if _share_rows(report, one, other):
             kept, dropped = sorted((groups[one.name], groups[other.name]))
             groups = {name: kept if group == dropped else group for name, group in groups.items()}
     return groups
 
 
-def _share_rows(results: Results, one: DatasetEntry, other: DatasetEntry) -> bool:
-    """Whether they have the same content, file, or labels beside other views or masks."""
+def _share_rows(report: Report, one: DatasetEntry, other: DatasetEntry) -> bool:
+    """Tell whether two entries have the same content, file or labels."""
     if (one.digest and one.digest == other.digest) or one.source == other.source:
         return True
-    first, second = (_labels(results)[entry.name] for entry in (one, other))
+    first, second = (_labels(report)[entry.name] for entry in (one, other))
     if first is None or second is None:
-        ours, theirs = (_as_exported(results, entry.name).get("rows") for entry in (one, other))
+        ours, theirs = (_as_exported(report, entry.name).get("rows") for entry in (one, other))
         return ours is not None and ours == theirs
     if first.values.shape != second.values.shape:
         return False
@@ -95,32 +92,32 @@ def _share_rows(results: Results, one: DatasetEntry, other: DatasetEntry) -> boo
     return bool(first.values[known].any() and (first.values == second.values)[known].all())
 
 
-def label_scores(results: Results, config: Configuration) -> dict[str, np.ndarray]:
+def label_scores(report: Report, config: Configuration) -> dict[str, np.ndarray]:
     """Compute each trial's test AUC by label, and for the main method a second row with its AP.
 
     Where the folds are too small for that, every trial gets the scores of all folds together.
     """
-    if _labels(results)[config.dataset] is None:
-        stored = {key: stored_array(results.store, f"{_FOLDER}/{key}.npy") for key in config.keys}
+    if _labels(report)[config.dataset] is None:
+        stored = {key: stored_array(report.store, f"{_FOLDER}/{key}.npy") for key in config.keys}
         return {key: scores for key, scores in stored.items() if scores is not None}
-    metrics = [label_aucs, _ap] if config.method == results.plan.main.label else [label_aucs]
+    metrics = [label_aucs, _ap] if config.method == report.plan.main.label else [label_aucs]
 
     def scored(fold: _Fold) -> np.ndarray:
         return np.array([metric(*fold) for metric in metrics])
 
-    folds = _tested_folds(results, config)
-    if folds and results.pooled.applies(config):
+    folds = _tested_folds(report, config)
+    if folds and report.pooled.applies(config):
         return dict.fromkeys(folds, scored(_together(list(folds.values()))))
     return {key: scored(fold) for key, fold in folds.items()}
 
 
-def class_curves(results: Results, config: Configuration) -> ClassCurves | None:
+def class_curves(report: Report, config: Configuration) -> ClassCurves | None:
     """Compute the classes' curves. None for multi-label data, or if no scores are stored."""
-    if stored_entry(results, config.dataset).task not in ("classes", "binary"):
+    if report.stored_entries[config.dataset].task not in ("classes", "binary"):
         return None
-    if folds := list(_tested_folds(results, config).values()):
-        return curves_of(folds, results.pooled.applies(config))
-    with suppress(*UNREADABLE), np.load(results.store.folder / _curves_file(config)) as arrays:
+    if folds := list(_tested_folds(report, config).values()):
+        return curves_of(folds, report.pooled.applies(config))
+    with suppress(*UNREADABLE), np.load(report.store.folder / _curves_file(config)) as arrays:
         return ClassCurves(*(arrays[name] for name in ClassCurves._fields))
     return None
 
@@ -141,18 +138,18 @@ def curves_of(folds: list[_Fold], is_pooled: bool = False) -> ClassCurves:
     return ClassCurves(confusion, mean, np.column_stack(sums), np.array(len(folds)))
 
 
-def label_files(results: Results) -> dict[str, bytes]:
+def label_files(report: Report) -> dict[str, bytes]:
     """Return what an export holds in place of the labels."""
     datasets = {}
-    for shown in results.plan.datasets:
-        entry, facts = stored_entry(results, shown.name), label_facts(results, shown.name)
-        summary = {"rows": row_groups(results)[shown.name], "labels": facts and asdict(facts)}
+    for name, entry in report.stored_entries.items():
+        facts = label_facts(report, name)
+        summary = {"rows": row_groups(report)[name], "labels": facts and asdict(facts)}
         datasets[entry.name] = {"digest": entry.digest, **summary}
     files = {_FACTS: json.dumps(datasets).encode()}
-    for config in [config for config in results.finals if config.variant == FULL]:
-        for key, scores in label_scores(results, config).items():
+    for config in report.fulls:
+        for key, scores in label_scores(report, config).items():
             files.setdefault(f"{_FOLDER}/{key}.npy", npy_bytes(scores))
-        if curves := class_curves(results, config):
+        if curves := class_curves(report, config):
             buffer = io.BytesIO()
             np.savez_compressed(buffer, allow_pickle=False, **curves._asdict())
             files[_curves_file(config)] = buffer.getvalue()
@@ -163,14 +160,14 @@ def _curves_file(config: Configuration) -> str:
     return f"{_FOLDER}/{digest(config.keys)}.npz"
 
 
-def _tested_folds(results: Results, config: Configuration) -> dict[str, _Fold]:
+def _tested_folds(report: Report, config: Configuration) -> dict[str, _Fold]:
     """Read each recorded trial's test scores, with the labels of their rows."""
-    labels = _labels(results)[config.dataset]
+    labels = _labels(report)[config.dataset]
     folds: dict[str, _Fold] = {}
     for key in config.keys:
-        if labels and key in results.records:
+        if labels and key in report.records:
             with suppress(*UNREADABLE):
-                scores, rows = read_scores(results.store, key, PREDICTIONS_FILE)
+                scores, rows = read_scores(report.store, key, PREDICTIONS_FILE)
                 folds[key] = scores, labels.values[rows] & labels.known[rows], labels.known[rows]
     return folds
 

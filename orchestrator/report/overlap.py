@@ -11,13 +11,12 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import Configuration
 from orchestrator.records.results import Results
-from orchestrator.report.caching import once
-from orchestrator.report.joining import rows_tested
+from orchestrator.report.joining import entry_of, once, rows_tested
 from orchestrator.report.wording import grouped
 
 
 class Overlap(Enum):
-    """The values finish "over 5 folds, which are ..."."""
+    """How the folds' test rows overlap. A value finishes "over 5 folds, which are ..."."""
 
     SOME = "overlapping splits of the same rows"
     NONE = "splits of the same rows with disjoint test rows"
@@ -45,7 +44,7 @@ _BY_SPLIT = {
 
 
 def overlap_of(results: Results, configs: Iterable[Configuration]) -> Overlap:
-    """What holds for the folds of all these final configurations."""
+    """Return the overlap that holds for all these final configurations."""
     found = _by_place(results)
     kinds = {found[c.dataset, c.condition] for c in configs if c.folds > 1}
     return kinds.pop() if len(kinds) == 1 else Overlap.UNKNOWN
@@ -59,7 +58,7 @@ def with_fixed_test_rows(results: Results, configs: Iterable[Configuration]) -> 
 
 
 def searches_saw_test_rows(results: Results) -> bool:
-    """Whether a search that serves several folds was scored on rows that some of them test."""
+    """Tell whether a search that serves several folds was scored on rows that they test."""
     found, borrowed = _by_place(results), int(bool(results.plan.study.params_from))
     held_out = {entry.name for entry in results.plan.datasets if entry.split == "holdout"}
     if borrowed and (results.plan.study.search or {}).get("per_fold") is False:
@@ -93,7 +92,7 @@ def _measure(results: Results, configs: list[Configuration]) -> Overlap:
     if len(tests) < 2 or not all(tests):  # unfinished, or the predictions were deleted
         with suppress(OSError, ValueError, KeyError):
             return Overlap[(results.store.folder / _file_name(first)).read_text()]
-        entry = next(d for d in results.plan.datasets if d.name == first.dataset)
+        entry = entry_of(results.plan, first.dataset)
         return Overlap.UNKNOWN if entry.fold_file else _BY_SPLIT[entry.split]
     shared = fmean(
         len(one & other) / max(len(one), len(other)) for one, other in combinations(tests, 2)
@@ -107,8 +106,6 @@ def _measure(results: Results, configs: list[Configuration]) -> Overlap:
 
 
 def _test_rows(results: Results, configs: list[Configuration], fold: int) -> set[int]:
-    """Every method has the same folds, so any one trial's rows will do."""
-    keys = (key for config in configs for key in config.keys[fold : fold + 1])
-    return next(
-        filter(None, (rows_tested(results, k) for k in keys if k in results.records)), set()
-    )
+    """Read a fold's test rows. Every method has the same, so any one trial will do."""
+    keys = (key for c in configs for key in c.keys[fold : fold + 1] if key in results.records)
+    return next(filter(None, (rows_tested(results, key) for key in keys)), set())

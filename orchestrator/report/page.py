@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 import textwrap
 from base64 import b64encode
 from collections import Counter, defaultdict
@@ -19,16 +18,14 @@ import jinja2
 
 from lmvcat.methods.command.method import NAME as COMMAND
 from lmvcat.yaml_text import to_yaml
-from orchestrator.records.formats import FULL, Record
-from orchestrator.records.metrics import metric_title
-from orchestrator.records.results import Results, count_trials
+from orchestrator.records.formats import FULL, Configuration, MethodEntry, Record
+from orchestrator.records.results import count_trials
 from orchestrator.records.store import CODE_FOLDER, EMBEDDING_FILE, LOG_FILE
 from orchestrator.report.caveats import caveats, data_warning, fixed_rows_caveat
 from orchestrator.report.checks import check_settings
-from orchestrator.report.comparisons import full_configs
 from orchestrator.report.floats import PARTS
 from orchestrator.report.formulas import spelled
-from orchestrator.report.joining import joined
+from orchestrator.report.joining import Report
 from orchestrator.report.labels import label_facts
 from orchestrator.report.overlap import DEPENDENCE, overlap_of, searches_saw_test_rows
 from orchestrator.report.protocol import Protocol
@@ -37,7 +34,6 @@ from orchestrator.report.sentences import main_findings
 from orchestrator.report.significance import MIN_CANDIDATES
 from orchestrator.report.tables.table import Cell, Table
 from orchestrator.report.wording import (
-    Names,
     counted,
     describe,
     grouped,
@@ -67,60 +63,69 @@ _TYPES = {
 
 
 def render_page(
-    results: Results,
+    report: Report,
     tables: dict[str, list[Table]],
     pictures: "dict[str, list[Picture]] | None",
     protocol: Protocol,
     written: dict[str, bytes],
     remarks: list[str],
 ) -> str:
-    """`pictures` is None where the figures were put off. `written` has the report's other files."""
+    """Fill in page.html. `pictures` is None if they were put off, and `written` has the rest."""
     sections = [
         (key, title, tables.get(key, []), (pictures or {}).get(key, []))
         for key, title in PARTS.items()
     ]
-    whole = joined(results).whole
+    whole = report.whole
     failures = [*{t.key: (t, record) for t, record in whole.failures}.values()]
-    overlap = overlap_of(results, results.finals)
+    overlap = overlap_of(report, report.finals)
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("orchestrator.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters |= {"spelled": spelled, "on_page": _on_page}
-    environment.filters |= {"broken": _broken, "head_height": _head_height}
-    template, script = (
-        files("orchestrator.report").joinpath(name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.js")
-    )
-    page = environment.from_string(template).render(
-        plan=results.plan,
+    environment.filters |= {"spelled": spelled, "counted": counted, "tally": _tally}
+    environment.filters |= {"on_page": _on_page, "broken": _broken, "head_height": _head_height}
+    script = files("orchestrator.report").joinpath("page.js").read_text(encoding="utf-8")
+    # A record that variants share, or that copies another's score, cost its time only once.
+    runs = {r.key: r for trial, r in whole.recorded if trial.trains and not r.copied_from}.values()
+    page = environment.get_template("page.html").render(
+        plan=report.plan,
         script=script,
         script_hash=hashlib.sha256(script.encode()).digest(),
         complete=whole.complete,
-        findings=[finding.text for finding in main_findings(results)],
-        versions=whole.history.news(metric_title(results.plan, results.plan.metric)),
-        caveats=caveats(results),
-        quoting=[data_warning(d) for d in results.plan.datasets if not d.catalogue],
+        findings=[finding.text for finding in main_findings(report)],
+        versions=whole.history.news(report.title()),
+        caveats=caveats(report),
+        quoting=[data_warning(d) for d in report.plan.datasets if not d.catalogue],
         sections=[section for section in sections if any(section[2:])],
         figures_put_off=pictures is None,
-        dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in results.finals) else None,
-        optimistic=searches_saw_test_rows(results),
-        corrected=not any(fixed_rows_caveat(results)),
-        winners=list(_winners(results)),
-        failures=[(t, r, _log(results, r)) for t, r in failures[:MAX_FAILURES]],
+        dependence=DEPENDENCE[overlap] if any(c.folds > 1 for c in report.finals) else None,
+        optimistic=searches_saw_test_rows(report),
+        corrected=not any(fixed_rows_caveat(report)),
+        winners=list(_winners(report)),
+        failures=[(t, r, _log(report, r)) for t, r in failures[:MAX_FAILURES]],
         protocol=protocol,
-        remarks=[*check_settings(results), *remarks],
-        left_out=list(_skipped(results)),
+        remarks=[*check_settings(report), *remarks],
+        left_out=list(_skipped(report)),
         files={name: _link(name, content) for name, content in written.items()},
         more_failures=len(failures[MAX_FAILURES:]),
-        provenance=provenance(whole),
-        study=to_yaml(results.plan.study.root),
+        methods=dict.fromkeys(map(_revision, whole.plan.methods)),
+        recorded=len(whole.recorded),
+        total=count_trials(whole.plan),
+        runs=runs,
+        starts=[record.started.astimezone(UTC) for record in runs],
+        libraries=sorted({pair for record in runs for pair in record.versions.items()}),
+        steps=list(map(_steps, runs)),
+        study=to_yaml(report.plan.study.root),
     )
     return spelled(page, _formula_image)
 
 
 def _on_page(table: Table) -> tuple[Table, list[tuple[str, list[list[Cell]]]]]:
-    """With the leading columns first, and each place as a heading over its rows.
+    """Arrange a table with its leading columns first, and each place as a heading over its rows.
 
     So one column names a row, and it can stay in view while the others scroll.
     """
@@ -160,77 +165,70 @@ def _formula_image(source: str) -> str:
 
 
 def _link(name: str, content: bytes) -> str | None:
-    """The file itself, so that the page can be sent alone. None if it is too large for that."""
+    """Embed a file in a link, so that the page can be sent alone. None if it is too large."""
     kind = _TYPES.get(name.rpartition(".")[2], "text/plain;charset=utf-8")
     is_small = len(content) <= MAX_EMBEDDED_BYTES
     return f"data:{kind};base64,{b64encode(content).decode()}" if is_small else None
 
 
-def _log(results: Results, record: Record) -> str:
+def _log(report: Report, record: Record) -> str:
     with suppress(OSError):
-        log = (results.store.trial_folder(record.key) / LOG_FILE).read_bytes()
+        log = (report.store.trial_folder(record.key) / LOG_FILE).read_bytes()
         return log[-_LOG_BYTES:].decode(errors="replace")
     return ""
 
 
-def _skipped(results: Results) -> Iterator[str]:
-    """Why a table or a figure that a paper usually has is not here."""
-    fulls = [config for config in results.finals if config.variant == FULL]
-    names, records, lacking_methods = Names(results.plan), results.records, defaultdict(list)
-    for config in fulls:
-        for record in filter(None, map(records.get, config.keys)):
-            for measure in record.unmeasured:
-                lacking_methods[measure].append(names.of(config))
-    for measure, methods in lacking_methods.items():
+def _skipped(report: Report) -> Iterator[str]:
+    """Say why a table or a figure that a paper usually has is not here."""
+    unmeasured = defaultdict(list)
+    for config in report.fulls:
+        for measure in (name for record in report.records_of(config) for name in record.unmeasured):
+            unmeasured[measure].append(report.names.of(config))
+    for measure, methods in unmeasured.items():
         yield (
             f"Trials of {listing(methods)} were stored with no {measure}. Run the study under "
             "another --out to measure that."
         )
-    if lacking := [d.name for d in results.plan.datasets if not label_facts(results, d.name)]:
+    if lacking := [d.name for d in report.plan.datasets if not label_facts(report, d.name)]:
         yield (
             f"This folder lacks the labels of {listing(lacking)}, so there are no scores by label, "
             "and no count of rows without one. Run the study again to add them, which trains "
             "nothing that is recorded."
         )
-    main = [records[k] for c in full_configs(results) for k in c.keys[:1] if k in records]
+    main = [report.records[k] for c in report.mains for k in c.keys[:1] if k in report.records]
     if any(r.breakdown for r in main) and not any(EMBEDDING_FILE in r.files for r in main):
         yield (
             "A t-SNE needs a kept model whose output has `fused`, as LMVCAT's has, and 20 test "
             "rows."
         )
-    if len({config.method for config in fulls}) > 1 and not rankings(results):
+    if len({config.method for config in report.fulls}) > 1 and not rankings(report):
         yield (
             "There are too few data sets to rank the methods across them: even the same order on "
             "all of them would show no difference in Friedman's and Nemenyi's tests."
         )
-    if any(search.budget < MIN_CANDIDATES for search in results.plan.searches):
+    if any(search.budget < MIN_CANDIDATES for search in report.plan.searches):
         yield f"A search has figures once it has {MIN_CANDIDATES} candidates."
 
 
-def _winners(results: Results) -> Iterator[tuple[str, str]]:
-    """Each winner: what it is, and the YAML that trains it again without a search."""
-    plan, names = results.plan, Names(results.plan)
+def _winners(report: Report) -> Iterator[tuple[str, str]]:
+    """Yield each winner's title, and the YAML that trains it again without a search."""
+    plan, names = report.plan, report.names
     searches = {(search.id, search.variant) for search in plan.searches}
     borrowed = bool(plan.study.params_from)
     methods = {method.label: method for method in plan.methods}
-    common = shared([place_of(config.dataset, config.condition) for config in results.finals])
+    common = shared([place_of(config.dataset, config.condition) for config in report.finals])
     configs = [
         config
-        for config in results.finals
+        for config in report.finals
         if (config.winner is not None and (config.search, config.variant) in searches)
         or (borrowed and config.variant == FULL and config.base)
     ]
-    same = grouped(
-        configs,
-        lambda a: (
-            a.dataset,
-            a.method,
-            a.variant,
-            a.search,
-            repr((a.base, [(won.winner, won.point) for won in a.winners.values()])),
-        ),
-    )
-    for alike in same.values():
+
+    def outcome(config: Configuration) -> tuple[object, ...]:
+        points = repr((config.base, [(won.winner, won.point) for won in config.winners.values()]))
+        return config.dataset, config.method, config.variant, config.search, points
+
+    for alike in grouped(configs, outcome).values():
         config = alike[0]
         places = [describe(without(place_of(a.dataset, a.condition), common)) for a in alike]
         where = ", for " + listing((f"({place})" for place in places), 4) if any(places) else ""
@@ -249,41 +247,9 @@ def _winners(results: Results) -> Iterator[tuple[str, str]]:
             yield names.of(config) + which + where, text
 
 
-def provenance(results: Results) -> dict[str, str]:
-    """A title -> its text."""
-    plan = results.plan
-    methods = [
-        f"{m.name} revision {m.revision}"
-        + (f", source {m.source_digest}" if m.source_digest else "")
-        for m in plan.methods
-    ]
-    facts = {
-        "Trials recorded": f"{len(results.recorded):,} of {count_trials(plan):,}",
-        "Seed": str(plan.seed),
-        "Methods": "; ".join(dict.fromkeys(methods)),
-        "Driver": "; ".join(f"{name} {value}" for name, value in plan.provenance.items()),
-    }
-    # A record that variants share, or that copies another's score, cost its time only once.
-    trained = {record.key: record for trial, record in results.recorded if trial.trains}
-    records = [record for record in trained.values() if not record.copied_from]
-    if others := len(results.recorded) - len(records):
-        facts["Trials recorded"] += (
-            f": {counted(len(records), 'training run')}, and {others:,} that reuse or blend scores"
-        )
-    if records:
-        starts = sorted(record.started.astimezone(UTC) for record in records)
-        hours = math.fsum(record.seconds for record in records) / 3600
-        versions = sorted({pair for record in records for pair in record.versions.items()})
-        facts |= {
-            "Versions in trials": "; ".join(f"{name} {version}" for name, version in versions),
-            "Devices": _tally(record.device for record in records),
-            "Training steps": _tally(map(_steps, records)),
-            "Hosts": _tally(record.host for record in records),
-            "Hours used": f"{hours:,.3f}, summed over {counted(len(records), 'training run')}",
-            "Taken from other studies": _tally(record.shared_from or "" for record in records),
-            "Trials started": f"{starts[0]:%Y-%m-%d %H:%M} to {starts[-1]:%Y-%m-%d %H:%M} UTC",
-        }
-    return {title: text for title, text in facts.items() if text}
+def _revision(method: MethodEntry) -> str:
+    source = f", source {method.source_digest}" if method.source_digest else ""
+    return f"{method.name} revision {method.revision}{source}"
 
 
 def _steps(record: Record) -> str:

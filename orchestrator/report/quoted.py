@@ -1,7 +1,11 @@
-"""The figures that a study quotes from other papers, under `report.quoted`."""
+"""Figures from other papers: those that we ship, and a study's own under `report.quoted`."""
 
+import csv
 import math
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 from lmvcat.data.folds import Condition
@@ -10,39 +14,107 @@ from lmvcat.data.reading import about
 from lmvcat.errors import InputError
 from lmvcat.settings import suggest
 from orchestrator.records.digests import digest
-from orchestrator.records.metrics import metric_title, metrics_of
+from orchestrator.records.formats import DatasetEntry
+from orchestrator.records.metrics import metrics_of
 from orchestrator.records.results import Results
-from orchestrator.report.caching import once
-from orchestrator.report.joining import stored_entry
-from orchestrator.report.published import Quote
+from orchestrator.report.joining import Report, once
 from orchestrator.report.settings import settings_of
-from orchestrator.report.wording import given_name, listing
+from orchestrator.report.wording import given_name, grouped, listing
 from orchestrator.study.side_tables import read_rows
 
+PAPER = "Liu, Wen, Luo and Xu (AAAI 2023)"
+SHAPES = {  # rows, labels
+    "corel5k": (4999, 260),
+    "pascal07": (9963, 20),
+    "espgame": (20770, 268),
+    "iaprtc12": (19627, 291),
+    "mirflickr": (25000, 38),
+}
+DOUBTS = {  # the paper's table -> why some of its figures look miscopied
+    2: "for six of these eight methods, the 1-RL for Mirflickr repeats the AUC for IAPRTC12",
+    4: "NAIML's 1-RL and AUC for IAPRTC12 repeat its figures for Espgame",
+}
+SOURCES = {  # of the successors' figures
+    "TDLSR": "other authors' runs, in Table 1 of the TDLSR paper (NeurIPS 2025), on a 7:1:2 split "
+    "into training, validation and test rows",
+    "SCSD": "the main table of the SCSD paper (ICLR 2026), as summarised in "
+    "github.com/zhaoyang97/Paper-Notes-en, with 70% training rows and an unconfirmed split of the "
+    "rest",
+    "repository": "a record of one fold in github.com/justsmart/AIMNet, with 70% training rows and "
+    "the authors' split of the rest",
+}
+_SECOND_HAND = ("TDLSR", "SCSD")
+_ABLATION_TABLE = 5
+_MAIN_CONDITION = Condition(0.5, 0.5, 0.7)
 _NEEDED = ("dataset", "method", "metric", "mean", "source")
 _RATIOS = tuple(vars(Condition()))
 
 
-class Quoted:
-    """Each figure goes to the one data set and condition that its row means."""
+@dataclass(frozen=True)
+class Quote:
+    dataset: str
+    condition: Condition
+    name: str
+    metric: str
+    mean: float
+    std: float | None = None
+    table: int | None = None  # of the LMVCAT paper
+    miscopied: bool = False
+    source: str = ""  # of a successor's figure: a key of SOURCES
+    cited: str = ""  # the source of a figure under `report.quoted`
 
-    def __init__(self, results: Results) -> None:
+    @property
+    def row_name(self) -> str:
+        source = self.cited or self.source
+        mark = "quoted, second-hand" if self.source in _SECOND_HAND else "quoted"
+        return f"{self.name} [{source}] ({mark})" if source else f"{self.name} ({mark})"
+
+
+def published(dataset: DatasetEntry, condition: Condition, *, ablations: bool) -> list[Quote]:
+    """Return what papers have published for this data set at this condition."""
+    place = (dataset.catalogue or "").lower(), condition.plain()
+    quotes = [] if dataset.masks else [q for q in _shipped() if (q.dataset, q.condition) == place]
+    return [quote for quote in quotes if (quote.table == _ABLATION_TABLE) == ablations]
+
+
+@cache
+def _shipped() -> list[Quote]:
+    """Read Tables 1 to 5 of the LMVCAT paper, and its successors' scores."""
+    quotes = []
+    for row in _rows("published.csv"):
+        ratios = (float(row[name]) for name in ("view_missing", "label_missing", "train_ratio"))
+        std = float(row["std"]) if row["std"] else None
+        figure = row["name"], row["metric"], float(row["mean"]), std
+        facts = int(row["table"]), row["miscopied"] == "yes"
+        quotes.append(Quote(row["dataset"], Condition(*ratios), *figure, *facts))
+    for row in _rows("published.successors.csv"):
+        score = row["name"], row["metric"], float(row["mean"])
+        quotes.append(Quote(row["dataset"], _MAIN_CONDITION, *score, source=row["source"]))
+    return quotes
+
+
+def _rows(name: str) -> Iterable[dict[str, str]]:
+    return csv.DictReader(files("orchestrator.report").joinpath(name).read_text().splitlines())
+
+
+class Quoted:
+    """A study's own quoted figures, each at the one data set and condition that its row means."""
+
+    def __init__(self, report: Report) -> None:
         self.remarks: list[str] = []
         self.methods: set[str] = set()
         self._at: dict[tuple[str, Condition], dict[tuple[str, str, str], Quote]] = {}
-        self._plan = plan = results.plan
+        self._plan = plan = report.plan
         self._metrics = {
-            name.lower(): key for key in metrics_of(plan) for name in (key, metric_title(plan, key))
+            n.lower(): key for key in metrics_of(plan) for n in (key, report.title(key))
         }
-        self._conditions: dict[str, dict[Condition, None]] = {}
-        for config in results.finals:
-            self._conditions.setdefault(config.dataset, {})[config.condition] = None
+        self._configs = grouped(report.finals, lambda config: config.dataset)
         self._datasets = {
-            name.casefold(): entry.name
-            for entry in results.plan.datasets
-            for name in (entry.name, stored_entry(results, entry.name).name)
+            name.casefold(): shown
+            for shown, entry in report.stored_entries.items()
+            for name in (shown, entry.name)
         }
-        if path := quoted_file(results):
+        if path := quoted_file(report):
             with about(f"report.quoted, {path}"):
                 self._read(path)
 
@@ -82,12 +154,13 @@ class Quoted:
         dataset = self._datasets.get(row["dataset"].casefold(), "")
         found = [
             condition
-            for condition in self._conditions.get(dataset, {})
+            for condition in dict.fromkeys(c.condition for c in self._configs.get(dataset, []))
             if all(math.isclose(condition.value(k), ratio) for k, ratio in ratios.items())
         ]
         # A row that is silent on noise, say, means the condition that is silent on it too.
         silent = [c for c in found if c.plain() == _only(c, ratios)]
-        if len(found := silent or found) > 1:
+        found = silent or found
+        if len(found) > 1:
             varied = [k for k in _RATIOS if len({c.value(k) for c in found}) > 1]
             raise InputError(f"{dataset} has several conditions. Give its {listing(varied)}.")
         if not found:
@@ -98,7 +171,7 @@ class Quoted:
         if (name, row["source"], metric) in here:
             raise InputError("An earlier line gives the same figure. Remove one of them.")
         here[name, row["source"], metric] = Quote(
-            None, dataset, found[0], name, metric, mean, std, False, cited=row["source"]
+            dataset, found[0], name, metric, mean, std, cited=row["source"]
         )
         return True
 
@@ -123,8 +196,8 @@ def _fraction(row: dict[str, str], name: str) -> float:
 
 
 @once
-def quoted_in(results: Results) -> Quoted:
-    return Quoted(results)
+def quoted_in(report: Report) -> Quoted:
+    return Quoted(report)
 
 
 def quoted_file(results: Results) -> Path | None:

@@ -1,29 +1,101 @@
-"""Ranks of the methods, and Friedman's test across data sets."""
+"""The methods in order: by their mean scores, and by their ranks across data sets."""
 
 import math
-import statistics
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from statistics import fmean
 
 import numpy as np
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
-from orchestrator.records.results import Results
-from orchestrator.report.caching import once
+from orchestrator.report.joining import Report, once
 from orchestrator.report.labels import row_groups
 from orchestrator.report.significance import LEVEL
-from orchestrator.report.wording import grouped
+from orchestrator.report.wording import (
+    DATASET,
+    describe,
+    grouped,
+    listing,
+    place_of,
+    shared,
+    without,
+)
 
+Setting = tuple[str, Condition]  # a data set at a condition
 _EXACT_UP_TO = {3: 30, 4: 12, 5: 6, 6: 4, 7: 2, 8: 2}  # methods -> data sets; more take seconds
 
 
-def printed_mean(results: Results, config: Configuration, metric: str) -> float | None:
-    """Rounded as in the tables, so that a reader finds the same ranks. None if a fold lacks it."""
-    scores = results.scores(config, metric).values()
-    return float(f"{statistics.fmean(scores):.3f}") if len(scores) == config.folds else None
+@dataclass(frozen=True)
+class Standing:
+    settings: list[Setting]
+    scores: dict[str, float]  # by method, the highest first, to three decimals as in the tables
+
+
+def standings(report: Report) -> list[Standing]:
+    """Rank the methods on the main method's settings, and on each subset that a rival has."""
+    complete = {key[0]: means for key, means in _means(report).items() if key[1] == FULL}
+    main = complete.get(report.plan.main.label, {})
+    subsets = dict.fromkeys(tuple(s for s in main if s in means) for means in complete.values())
+    found = []
+    for subset in sorted(filter(None, subsets), key=len, reverse=True):
+        scores = mean_scores(report, list(subset))
+        methods = {method: score for (method, variant), score in scores.items() if variant == FULL}
+        found.append(Standing(list(subset), methods))
+    return found
+
+
+def mean_scores(report: Report, settings: list[Setting]) -> dict[tuple[str, str], float]:
+    """Average each method and variant that completed all these settings. Data sets weigh alike."""
+    groups = row_groups(report)
+    datasets = grouped(settings, lambda setting: groups[setting[0]]).values()
+    scores = {
+        key: round(fmean(fmean(means[setting] for setting in some) for some in datasets), 3)
+        for key, means in _means(report).items()
+        if all(setting in means for setting in settings)
+    }
+    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def best_rival(report: Report) -> str | None:
+    methods = (method for standing in standings(report) for method in standing.scores)
+    return next((method for method in methods if method != report.plan.main.label), None)
+
+
+def scope(report: Report, settings: list[Setting]) -> str:
+    """Say which of the study's settings these are."""
+    every = {setting: place_of(*setting) for setting in map(setting_of, report.finals)}
+    places, common = [every[setting] for setting in settings], shared(list(every.values()))
+    if len(settings) == 1:
+        return describe(without(places[0], common.keys() - {DATASET}))
+    if len(settings) == len(every):
+        return f"all {len(every)} settings of {listing((name for name, _ in settings), 4)}"
+    part = shared(places)
+    if sum(part.items() <= place.items() for place in every.values()) == len(settings):
+        return f"the {len(settings)} settings with {describe(without(part, common))}"
+    names = "; ".join(describe(without(place, common)) for place in places)
+    return f"{len(settings)} of the {len(every)} settings" + ("" if places[4:] else f" ({names})")
+
+
+def setting_of(config: Configuration) -> Setting:
+    return config.dataset, config.condition
+
+
+def _means(report: Report) -> dict[tuple[str, str], dict[Setting, float]]:
+    found: dict[tuple[str, str], dict[Setting, float]] = defaultdict(dict)
+    for config in report.finals:
+        if (mean := report.mean(config)) is not None:
+            found[config.method, config.variant][setting_of(config)] = mean
+    return found
+
+
+def printed_mean(report: Report, config: Configuration, metric: str) -> float | None:
+    """Round a mean as the tables do, so that a reader finds the same ranks."""
+    mean = report.mean(config, metric)
+    return None if mean is None else round(mean, 3)
 
 
 def mean_ranks(blocks: Sequence[Sequence[float]]) -> list[float]:
@@ -57,7 +129,7 @@ def _nemenyi(methods: int) -> float:
 
 
 def _exact_p(blocks: Sequence[Sequence[float]]) -> float:
-    """The share of all orders within each block whose rank sums lie at least as far apart."""
+    """Compute the share of all orders within the blocks whose rank sums lie as far apart."""
     ranks = (2 * _ranks(blocks)).astype(np.int64)  # whole numbers, even with ties
     digits = (int(ranks.max()) * len(ranks) + 1) ** np.arange(ranks.shape[1])
     # The statistic is blind to which method has which sum, so sums are kept sorted.
@@ -116,33 +188,27 @@ class Ranking:
 
 
 @once
-def rankings(results: Results) -> list[Ranking]:
+def rankings(report: Report) -> list[Ranking]:
     """Rank the methods at each condition that has enough data sets to tell two of them apart."""
     found = []
-    fulls = [config for config in results.finals if config.variant == FULL]
-    for condition, here in sorted(grouped(fulls, lambda config: config.condition).items()):
+    for condition, here in sorted(grouped(report.fulls, lambda config: config.condition).items()):
         means: dict[str, dict[str, float]] = {config.method: {} for config in here}
         for config in here:
-            if (mean := printed_mean(results, config, results.plan.metric)) is not None:
+            if (mean := printed_mean(report, config, report.plan.metric)) is not None:
                 means[config.method][config.dataset] = mean
         # A data set that only one method has compares nothing, and would unrank all the others.
-        datasets = [
-            entry.name
-            for entry in results.plan.datasets
-            if sum(entry.name in by_dataset for by_dataset in means.values()) > 1
-        ]
+        counts = Counter(dataset for by_dataset in means.values() for dataset in by_dataset)
+        datasets = [entry.name for entry in report.plan.datasets if counts[entry.name] > 1]
         # Entries that share their rows are one data set, for which the first stands.
-        datasets = [alike[0] for alike in grouped(datasets, row_groups(results).get).values()]
-        gaps = {
-            method: [d for d in datasets if d not in by_dataset]
-            for method, by_dataset in means.items()
-        }
-        scores = {
-            m: [by_dataset[d] for d in datasets] for m, by_dataset in means.items() if not gaps[m]
-        }
+        datasets = [alike[0] for alike in grouped(datasets, row_groups(report).get).values()]
+        scores, lacking = {}, {}
+        for method, by_dataset in means.items():
+            if gaps := [dataset for dataset in datasets if dataset not in by_dataset]:
+                lacking[method] = gaps
+            else:
+                scores[method] = [by_dataset[dataset] for dataset in datasets]
         if len(scores) > 1 and len(datasets) > 1:
             blocks = list(zip(*scores.values(), strict=True))
             ranks = dict(zip(scores, mean_ranks(blocks), strict=True))
-            lacking = {method: names for method, names in gaps.items() if names}
             found.append(Ranking(condition, datasets, scores, lacking, ranks, friedman(blocks)))
     return [ranking for ranking in found if not ranking.test.has_too_few]

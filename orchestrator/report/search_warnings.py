@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from statistics import fmean, stdev, variance
 from typing import Any
 
 from orchestrator.records.candidates import CandidateResult, ignored_parameters
 from orchestrator.records.formats import Dimension, Search
 from orchestrator.records.results import Results
-from orchestrator.report.wording import Names, chosen_by, grouped, listing
+from orchestrator.report.joining import Report
+from orchestrator.report.wording import chosen_by, grouped, listing
 from orchestrator.search.initial_points import recorded_initial
 from orchestrator.search.winners import pareto_front
 from orchestrator.study.space import grid_size, is_number, position
@@ -18,18 +20,18 @@ EDGE = 0.05  # of a continuous range, at each end
 _Ended = list[tuple[Search, list[CandidateResult]]]
 
 
-def search_warnings(results: Results) -> Iterator[str]:
-    for name, searches in grouped(results.plan.searches, Names(results.plan).of).items():
-        found = [(search, results.candidate_results(search)) for search in searches]
+def search_warnings(report: Report) -> Iterator[str]:
+    for name, searches in grouped(report.plan.searches, report.names.of).items():
+        found = [(search, report.candidate_results(search)) for search in searches]
         ended = [(s, tried) for s, tried in found if sum(bool(r.status) for r in tried) == s.budget]
         yield from _ignored(name, ended)
         yield from _shared(name, searches)
-        yield from _edges(results, name, ended)
-        yield from _small_gains(results, name, ended)
+        yield from _edges(report, name, ended)
+        yield from _small_gains(report, name, ended)
 
 
 def is_all_random(results: Results, search: Search) -> bool:
-    """Its budget ends before its sampler would start to follow the results."""
+    """Tell whether a search's budget ends before its sampler starts to follow the results."""
     pooled = sum(other.pool == search.pool for other in results.plan.searches)
     initial = recorded_initial(results, search, pooled if search.share else 1)
     return search.sampler in ("tpe", "gp") and initial >= search.budget
@@ -55,17 +57,17 @@ def _shared(name: str, searches: list[Search]) -> Iterator[str]:
         )
 
 
-def _edges(results: Results, name: str, ended: _Ended) -> Iterator[str]:
-    used = {(config.search, config.winner) for config in results.plan.configs}
+def _edges(report: Report, name: str, ended: _Ended) -> Iterator[str]:
+    used = {(config.search, config.winner) for config in report.plan.configs}
     hits: dict[str, set[str]] = {}
     for search, candidates in ended:
-        winners = [result for result in candidates if (search.id, result.candidate.number) in used]
-        for best in (
-            r.candidate for r in (winners if search.ratios else pareto_front(search, candidates))
-        ):
-            for parameter, axis in search.space.items():
-                if parameter not in search.ratios and (end := _end(axis, best.point[parameter])):
-                    hits.setdefault(f"{parameter} at {end}", set()).add(search.id)
+        winners = pareto_front(search, candidates)
+        if search.ratios:
+            winners = [one for one in candidates if (search.id, one.candidate.number) in used]
+        for winner, (parameter, axis) in product(winners, search.space.items()):
+            end = _end(axis, winner.candidate.point[parameter])
+            if end and parameter not in search.ratios:
+                hits.setdefault(f"{parameter} at {end}", set()).add(search.id)
     if hits:
         places = listing(f"{where}{_how_many(len(ids), ended)}" for where, ids in hits.items())
         yield (
@@ -88,8 +90,8 @@ def _end(axis: Dimension, value: Any) -> str | None:
     return f"the upper end, {high:g}" if place >= 1 - EDGE else None
 
 
-def _small_gains(results: Results, name: str, ended: _Ended) -> Iterator[str]:
-    """Only a search that starts from the defaults knows their score."""
+def _small_gains(report: Report, name: str, ended: _Ended) -> Iterator[str]:
+    """Compare the winner with the defaults, where the search started from those."""
     gains, noises, kept = [], [], 0
     for search, candidates in ended:
         first, front = candidates[0], pareto_front(search, candidates)
@@ -98,7 +100,7 @@ def _small_gains(results: Results, name: str, ended: _Ended) -> Iterator[str]:
         gain = (front[0].score or 0.0) - first.score
         if front[0].candidate.number == 0:
             kept += 1
-        elif (noise := _noise(results, search, candidates)) is not None and gain < noise:
+        elif (noise := _noise(report, search, candidates)) is not None and gain < noise:
             gains.append(gain)
             noises.append(noise)
     if kept:
@@ -107,22 +109,20 @@ def _small_gains(results: Results, name: str, ended: _Ended) -> Iterator[str]:
     if gains:
         yield (
             f"The search of {name}{_how_many(len(gains), ended)} gained less than its noise over "
-            f"the defaults: {_span(gains)} in validation {chosen_by(results.plan)}, "
+            f"the defaults: {_span(gains)} in validation {chosen_by(report.plan)}, "
             f"where one setting's score has a standard deviation of {_span(noises)}."
         )
 
 
-def _noise(results: Results, search: Search, candidates: list[CandidateResult]) -> float | None:
-    """Over seeds where `confirm` gives that, and else over the winner's folds."""
+def _noise(report: Report, search: Search, candidates: list[CandidateResult]) -> float | None:
+    """Estimate a score's deviation: over seeds under `confirm`, else over the winner's folds."""
     repeats = [[s or 0.0 for s in r.repeats] for r in candidates if r.confirmed is not None]
     if repeats:
         return math.sqrt(fmean(map(variance, repeats)))
-    for config in results.finals:
+    for config in report.finals:
         if config.variant == search.variant and search.id in config.searches:
-            records = [results.records.get(key) for key in config.keys]
-            scores = [
-                r.validation[search.metric] for r in records if r and search.metric in r.validation
-            ]
+            parts = [record.validation for record in report.records_of(config)]
+            scores = [part[search.metric] for part in parts if search.metric in part]
             if len(scores) > 1:
                 return stdev(scores) / math.sqrt(search.folds)
     return None

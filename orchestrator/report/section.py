@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from orchestrator.records.results import Results
 from orchestrator.report import floats
 from orchestrator.report.caveats import progress
 from orchestrator.report.citing import Cite, Piece, to_latex
+from orchestrator.report.joining import Report
 from orchestrator.report.sentences import main_findings
-from orchestrator.report.settings import settings_of, shown_conditions
 from orchestrator.report.tables import latex
 from orchestrator.report.tables.table import Row, Table
 from orchestrator.report.wording import DATASET, RATIO_TITLES, describe, grouped, place_of, without
@@ -54,14 +53,14 @@ class _Float:
 
 
 class Section:
-    def __init__(self, results: Results, tables: list[Table], pictures: "list[Picture]") -> None:
-        self._results, self._columns = results, settings_of(results.plan).columns
+    def __init__(self, report: Report, tables: list[Table], pictures: "list[Picture]") -> None:
+        self._report, self._columns = report, report.settings.columns
         self._all = [_Float("tables", table.name, table.title, table) for table in tables]
         self._all += [_Float("figures", picture.name, picture.title) for picture in pictures]
-        choices = listed(settings_of(results.plan).section or [])
+        choices = listed(report.settings.section or [])
         self.unmatched = [choice for choice in choices if not self._named(choice)]
         found = [item for choice in choices for item in self._named(choice)]
-        self._findings = main_findings(results)
+        self._findings = main_findings(report)
         cited = {finding.table for finding in self._findings}
         needed = [item for item in self._all if item.table and item.name in cited]
         chosen = [*found, *needed] if choices else self._usual(needed)
@@ -70,7 +69,7 @@ class Section:
     def files(self) -> dict[str, str]:
         section, appendix = [], []
         for item in self._chosen.values():
-            here, elsewhere = self._parted(item.table) if item.table else (None, None)
+            here, elsewhere = self._split(item.table) if item.table else (None, None)
             section.append(latex.to_latex(here, self._columns) if here else item.input)
             appendix += [latex.to_latex(elsewhere, self._columns)] if elsewhere else []
         left_out = [
@@ -82,10 +81,8 @@ class Section:
         appendix += [
             item.input for item in self._all if item.input not in {*self._chosen, *left_out}
         ]
-        flushed = (
-            text + ("" if number % _FLOATS_AT_ONCE and number < len(appendix) else "\\clearpage\n")
-            for number, text in enumerate(appendix, 1)
-        )
+        starts = range(0, len(appendix), _FLOATS_AT_ONCE)
+        flushed = ["".join(appendix[n : n + _FLOATS_AT_ONCE]) + "\\clearpage\n" for n in starts]
         # The floats come first, so that LaTeX can set them beside the text and not after it.
         room = f"\\extrafloats{{{len(section)}}}\n" if len(section) > _FLOATS_AT_ONCE else ""
         text = _input("protocol") + to_latex([list(self._overview()), list(self._results_text())])
@@ -96,13 +93,13 @@ class Section:
         }
 
     def _named(self, choice: str) -> list[_Float]:
-        """Where a table and a figure have one name, it means the figure."""
+        """Return what a name means. Where a table and a figure share it, that is the figure."""
         found = [item for item in self._all if floats.selects(choice, item.folder, item.name)]
         return [item for item in found if item.folder == "figures"] or found
 
     def _usual(self, cited: list[_Float]) -> list[_Float]:
         """Keep, of several ablation tables, that of the metric which is tested."""
-        ablations = self._named(f"ablations-{self._results.plan.metric.replace('_', '-')}")
+        ablations = self._named(f"ablations-{self._report.plan.metric.replace('_', '-')}")
         figures = [item for name in _USUAL_FIGURES for item in self._named(f"figures/{name}")]
         parts = grouped(
             figures or self._named("learning-curves"), lambda item: item.name.partition(".")[0]
@@ -111,9 +108,9 @@ class Section:
         ablations = ablations or self._named("ablations")[:1]
         return [*self._named("main"), *cited, *ablations, *whole[:MAX_FIGURES]]
 
-    def _parted(self, table: Table) -> tuple[Table | None, Table | None]:
-        """Part a table into its rows at the section's condition and its others, if it has both."""
-        shown = {name: place_of(None, c) for name, c in shown_conditions(self._results).items()}
+    def _split(self, table: Table) -> tuple[Table | None, Table | None]:
+        """Split a table into its rows at the section's condition and its others, if it has both."""
+        shown = {name: place_of(None, c) for name, c in self._report.section_conditions.items()}
 
         def is_shown(row: Row) -> bool:
             ratios = {k: value for k, value in row.place.items() if k in RATIO_TITLES.values()}
@@ -135,12 +132,9 @@ class Section:
             if "." in item.name or (item.table and item.name in cited):
                 continue
             kind, prefix = ("Table", "tab") if item.table else ("Figure", "fig")
-            yield from (
-                kind,
-                Cite(f"{prefix}:{item.name}", "ref"),
-                f" shows {_subject(item.title)}",
-            )
-            here = self._parted(item.table)[0] if item.table else None
+            yield from (kind, Cite(f"{prefix}:{item.name}", "ref"))
+            yield f" shows {_subject(item.title)}"
+            here = self._split(item.table)[0] if item.table else None
             if here and item.table and (place := without(here.common, item.table.common)):
                 yield f", at {describe(place)}"
             yield ". "
@@ -152,7 +146,7 @@ class Section:
             if _input(f"tables/{table}") in self._chosen:
                 yield from (" (Table", Cite(f"tab:{table}", "ref"), ")")
             yield ". "
-        yield " ".join(progress(self._results))
+        yield " ".join(progress(self._report))
 
 
 def figure_latex(picture: "Picture") -> str:
@@ -178,7 +172,7 @@ def _input(name: str) -> str:
 
 
 def _subject(title: str) -> str:
-    """A float's title, inside a sentence."""
+    """Write a float's title as part of a sentence."""
     start, colon, rest = title.partition(": ")
     joint = " to " if start == "Sensitivity" else " in "
     start = start if start.startswith(("Pareto", "ROC")) else start[0].lower() + start[1:]

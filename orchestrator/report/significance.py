@@ -32,7 +32,7 @@ class Estimate:
     names: tuple[str, ...]  # of the tests that the variance comes from
 
     def test(self) -> PairedTest | None:
-        """Student's two-sided test that it is zero."""
+        """Test that it is zero, by Student's two-sided test."""
         from scipy.special import stdtr, stdtrit
 
         # Equal differences, as a coarse metric can give, would otherwise read as certainty.
@@ -61,7 +61,7 @@ def corrected(
 
 
 def bootstrapped(differences: Sequence[float], resampled: Sequence[float], n_test: int) -> Estimate:
-    """For folds that share their test rows, whose spread shows nothing of other rows.
+    """Estimate the mean difference of folds that share their test rows.
 
     `resampled` is the mean difference on each resample of those rows. Its variance adds to that of
     the seeds, s^2/k. Counting resamples instead would give no p small enough to outlast Holm's
@@ -80,7 +80,7 @@ def of_independent(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def of_related(estimates: Sequence[Estimate], weights: Sequence[int]) -> Estimate:
-    """The mean over different splits of the same rows, whose errors may well not cancel at all."""
+    """Average different splits of the same rows, whose errors need not cancel at all."""
     mean = statistics.fmean([estimate.mean for estimate in estimates], weights)
     error = statistics.fmean([math.sqrt(estimate.variance) for estimate in estimates], weights)
     return Estimate(
@@ -100,7 +100,7 @@ def _names(estimates: Sequence[Estimate]) -> tuple[str, ...]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjusted p-values, in the order given."""
+    """Adjust p-values by Holm's method, in the order given."""
     adjusted = [1.0] * len(p_values)
     highest = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

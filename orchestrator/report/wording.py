@@ -79,7 +79,7 @@ def is_earlier_version(method: MethodEntry) -> bool:
 
 
 def given_name(plan: Plan, name: str) -> str | None:
-    """What `report.names` calls it."""
+    """Return what `report.names` calls it, if anything."""
     names = plan.study.report.get("names", {})
     others = (new for old, new in names.items() if old.casefold() == name.casefold())
     given = names.get(name) or next(others, None)
@@ -92,7 +92,7 @@ def parameter_name(plan: Plan, name: str) -> str:
 
 
 def chosen_by(plan: Plan) -> str:
-    """The title of the metric of its searches and ensembles, or of each if the data sets differ."""
+    """Name the metric that searches and ensembles choose by, or each if the data sets differ."""
     metrics = [plan.metric_of(entry.name) for entry in plan.datasets] or [plan.metric]
     return " or ".join(dict.fromkeys(metric_title(plan, metric) for metric in metrics))
 
@@ -111,7 +111,7 @@ def place_of_search(search: Search) -> Place:
 def by_setting(
     plan: Plan, items: Iterable[T], config_of: Callable[[T], Any] = lambda config: config
 ) -> dict[tuple[str, Condition], list[T]]:
-    """Grouped by data set, in the study's order, and by condition, ascending."""
+    """Group by data set, in the study's order, and by condition, ascending."""
     order = {entry.name: number for number, entry in enumerate(plan.datasets)}
     found = grouped(items, lambda item: (config_of(item).dataset, config_of(item).condition))
     return {place: found[place] for place in sorted(found, key=lambda p: (order[p[0]], p[1]))}
@@ -129,7 +129,7 @@ def without(place: Place, keys: Iterable[str]) -> Place:
 
 
 def describe(place: Place) -> str:
-    """Such as `corel5k, 50% views missing, 70% training rows`."""
+    """Write a place, such as `corel5k, 50% views missing, 70% training rows`."""
 
     def part(key: str, value: str) -> str:
         if key == FOLD:
@@ -144,12 +144,12 @@ def describe(place: Place) -> str:
 
 
 def setting(place: Place) -> str:
-    """A caption's closing sentence, with its leading space."""
+    """Write a caption's closing sentence, with its leading space."""
     return f" Setting: {describe(place)}." if place else ""
 
 
 def mask_notes(plan: Plan, configs: Iterable[Configuration]) -> list[str]:
-    """A sentence for each function that drew these configs' gaps."""
+    """Write a sentence for each function that drew these configs' gaps."""
     used = {config.dataset for config in configs}
     drawn = grouped((d for d in plan.datasets if d.masks and d.name in used), lambda d: d.masks)
     return [
@@ -207,7 +207,7 @@ def fold_count(configs: Iterable[Configuration]) -> str:
 
 
 def listing(items: Iterable[str], limit: int = 8) -> str:
-    """`a, b and c`, without repeats. Semicolons part names that have commas outside brackets."""
+    """Write `a, b and c`, without repeats, and with semicolons if a name has a comma."""
     names = list(dict.fromkeys(items))
     if len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
@@ -217,7 +217,7 @@ def listing(items: Iterable[str], limit: int = 8) -> str:
 
 
 def slugs(names: Iterable[str]) -> dict[str, str]:
-    """Name -> a part of a file name that is safe on every system, and that no other name has."""
+    """Give each name a part of a file name that is unique, and safe on every system."""
     found: dict[str, str] = {}
     for name in dict.fromkeys(names):
         letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
@@ -231,7 +231,7 @@ def slugs(names: Iterable[str]) -> dict[str, str]:
 
 
 def code_point(character: str) -> str:
-    """Stands in for a character that a font lacks."""
+    """Write what stands in for a character that a font lacks."""
     return f"[U+{ord(character):04X}]"
 
 

@@ -18,11 +18,7 @@ from lmvcat.contract.saved import read_description
 from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from orchestrator.records.formats import Record
-from orchestrator.records.store import (
-    CURVES_FILE,
-    MODEL_FOLDER,
-    RECORD_FILE,
-)
+from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
 from orchestrator.tracking import model_page, privacy
 from orchestrator.tracking.experiment import Experiment, Run
 from orchestrator.tracking.layout import (

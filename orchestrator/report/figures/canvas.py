@@ -18,8 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from orchestrator.report.figures.redrawing import DRAWN
-from orchestrator.report.formulas import any_formulas, is_formula, spelled
+from orchestrator.report.formulas import is_formula, spelled
 from orchestrator.report.tables.plain import csv_text
 from orchestrator.report.wording import (
     Place,
@@ -108,7 +107,7 @@ class Layout:
 
 @contextmanager
 def paper_style(columns: int) -> Iterator[None]:
-    """Ignores the user's matplotlibrc, and leaves their settings as they were."""
+    """Apply our style in place of the user's matplotlibrc, and restore theirs afterwards."""
     largest: dict[Any, Any] = {"figure.figsize": (TEXT_WIDTHS[columns], MAX_HEIGHT)}
     with style.context("default"), matplotlib.rc_context(_STYLE | largest):
         yield
@@ -130,26 +129,17 @@ def pictures(
         figure, numbers = _figure(some, common, layout)
         titles = list(dict.fromkeys(title for row in numbers for title in row))
         lines = ([value_text(row.get(title, "")) for title in titles] for row in numbers)
-        stem, csv = name if number == 1 else f"{name}.{number}", csv_text([titles, *lines])
-        drawn, text = DRAWN.get(), _text_of(figure)
-        files = drawn.files(stem, (csv, layout, text), figure, _files) if drawn else _files(figure)
+        stem, heading = (f"{name}.{number}", f"{title}, continued") if start else (name, title)
+        width, csv = figure.get_figwidth(), csv_text([titles, *lines])
+        lacks_font = "[U+" in _text_of(figure)
         found.append(
-            Picture(
-                stem,
-                title if number == 1 else f"{title}, continued",
-                about,
-                setting(common),
-                figure.get_figwidth(),
-                csv,
-                "[U+" in text,
-                *files,
-            )
+            Picture(stem, heading, about, setting(common), width, csv, lacks_font, *_files(figure))
         )
     return found
 
 
 def label(text: str, limit: int = 42) -> str:
-    """One line, of bounded length, in characters that an installed font has."""
+    """Make a text one short line, in characters that an installed font has."""
     line = "".join(
         c if is_formula(c) or _family_with(c) else code_point(c) for c in " ".join(text.split())
     )
@@ -214,8 +204,7 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> tuple[Fig
         handles = [Line2D([], [], **look) for _, look in layout.legend]
         figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
     _set_fonts(figure)
-    if any_formulas():
-        _set_formulas(figure)
+    _set_formulas(figure)
     return figure, numbers
 
 
@@ -232,6 +221,8 @@ def _text_of(figure: Figure) -> str:
 
 def _set_formulas(figure: Figure) -> None:
     """Read as mathematics only the texts that hold a formula. Their other dollars stay text."""
+    if not any(map(is_formula, _text_of(figure))):
+        return
 
     def has_formula(text: Text) -> bool:
         return any(map(is_formula, text.get_text()))
@@ -247,7 +238,7 @@ def _set_formulas(figure: Figure) -> None:
 
 
 def _wrapped(place: Place, width: int) -> str:
-    """A panel's title, broken between its parts only."""
+    """Write a panel's title, broken between its parts only."""
     parts = [label(describe({key: value}), width) for key, value in place.items()]
     text = ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
     return textwrap.fill(text, width + 1, break_long_words=False, break_on_hyphens=False)

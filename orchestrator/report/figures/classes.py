@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.records.formats import Configuration
-from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import (
     GREY,
     Layout,
@@ -19,7 +18,8 @@ from orchestrator.report.figures.canvas import (
     label,
     pictures,
 )
-from orchestrator.report.figures.series import legend_of, looks_of, methods_shown, series
+from orchestrator.report.figures.series import legend_of, look_of, methods_shown
+from orchestrator.report.joining import Report
 from orchestrator.report.labels import (
     BINS,
     FALSE_POSITIVE_RATES,
@@ -27,7 +27,7 @@ from orchestrator.report.labels import (
     class_curves,
     label_facts,
 )
-from orchestrator.report.wording import Names, place_of
+from orchestrator.report.wording import place_of
 
 FEWEST_SCORES = 10  # in a bin
 # The classes for which a panel has room: for names on several lines, for counts, and for names.
@@ -36,19 +36,18 @@ _MOST_WRAPPED, _MOST_WRITTEN, _MOST_NAMED = 4, 10, 14
 Points = dict[str, np.ndarray]  # by the titles of the x axis, the y axis, and further CSV columns
 
 
-def confusion_matrices(results: Results) -> list[Picture]:
-    panels, main = [], results.plan.main.label
-    for place, configs in methods_shown(results).items():
-        for config in (config for config in configs if config.method == main):
-            curves, facts = class_curves(results, config), label_facts(results, config.dataset)
-            if curves and facts and len(facts.names) > 1:
-                draw = partial(_draw_confusion, curves.confusion, facts.names)
-                panels.append(Panel(place_of(*place), draw))
+def confusion_matrices(report: Report) -> list[Picture]:
+    panels = []
+    for config in report.in_section(report.mains):
+        curves, facts = class_curves(report, config), label_facts(report, config.dataset)
+        if curves and facts and len(facts.names) > 1:
+            draw = partial(_draw_confusion, curves.confusion, facts.names)
+            panels.append(Panel(place_of(config.dataset, config.condition), draw))
     about = (
         "Test rows by their class and by the class with the highest score, summed over the folds. "
         "The shade is a cell's share of its true class."
     )
-    title = f"Confusion matrix of {Names(results.plan).main}"
+    title = f"Confusion matrix of {report.names.main}"
     layout = Layout(columns=2, narrowest=3, height=3.1)
     return pictures("confusion-matrix", title, about, panels, layout)
 
@@ -73,16 +72,12 @@ def _draw_confusion(counts: np.ndarray, names: list[str], axes: Axes) -> Numbers
         size = 9 if is_few else 6.5
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=size)
     return [
-        {
-            "True class": names[row],
-            "Predicted class": names[column],
-            "Rows": int(counts[row, column]),
-        }
-        for row, column in np.argwhere(counts)
+        {"True class": names[true], "Predicted class": names[said], "Rows": int(counts[true, said])}
+        for true, said in np.argwhere(counts)
     ]
 
 
-def roc_curves(results: Results) -> list[Picture]:
+def roc_curves(report: Report) -> list[Picture]:
     def points(curves: ClassCurves) -> Points:
         if not len(curves.true_positive_rates):
             return {}
@@ -95,12 +90,12 @@ def roc_curves(results: Results) -> list[Picture]:
         "On test rows, as the mean over the folds and, where there are several, over the classes, "
         "each against the rest. The diagonal is chance."
     )
-    if any(map(results.pooled.applies, results.finals)):
+    if any(map(report.pooled.applies, report.finals)):
         about += " Folds that are too small for a curve are taken together."
-    return _plot(results, "roc-curves", "ROC curves", about, points, {"marker": ""})
+    return _plot(report, "roc-curves", "ROC curves", about, points, {"marker": ""})
 
 
-def calibration_curves(results: Results) -> list[Picture]:
+def calibration_curves(report: Report) -> list[Picture]:
     def points(curves: ClassCurves) -> Points:
         counts, sums, positives = curves.calibration[curves.calibration[:, 0] >= FEWEST_SCORES].T
         found = {"Mean score": sums / counts, "Share of positives": positives / counts}
@@ -110,11 +105,11 @@ def calibration_curves(results: Results) -> list[Picture]:
         f"The test scores of all folds and classes, in {BINS} bins of equal width. A bin with "
         f"fewer than {FEWEST_SCORES} is left out. Scores on the diagonal read as probabilities."
     )
-    return _plot(results, "calibration", "Calibration", about, points, {})
+    return _plot(report, "calibration", "Calibration", about, points, {})
 
 
 def _plot(
-    results: Results,
+    report: Report,
     name: str,
     title: str,
     about: str,
@@ -126,7 +121,7 @@ def _plot(
         numbers: Numbers = []
         for config, points in lines:
             across, up, *_ = points
-            axes.plot(points[across], points[up], clip_on=False, **looks[series(config)])
+            axes.plot(points[across], points[up], clip_on=False, **look_of(report, config) | change)
             axes.set(xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, 1))
             rows = zip(*(values.tolist() for values in points.values()), strict=True)
             numbers += [
@@ -134,16 +129,15 @@ def _plot(
             ]
         return numbers
 
-    looks = {key: look | change for key, look in looks_of(results).items()}
-    names, panels, drawn, is_short = Names(results.plan), [], [], False
-    for place, configs in methods_shown(results).items():
+    names, panels, drawn, is_short = report.names, [], [], False
+    for place, configs in methods_shown(report).items():
         lines = []
         for config in configs:
-            if (curves := class_curves(results, config)) and (points := points_of(curves)):
+            if (curves := class_curves(report, config)) and (points := points_of(curves)):
                 lines.append((config, points))
                 drawn.append(config)
                 is_short |= bool(curves.folds < config.folds)
         panels += [Panel(place_of(*place), partial(draw, lines))] if lines else []
     about += " Some methods lack folds." if is_short else ""
-    layout = Layout(columns=2, height=2.7, legend=legend_of(results, drawn, looks))
-    return pictures(name, title, about, panels, layout)
+    legend = [(method, look | change) for method, look in legend_of(report, drawn)]
+    return pictures(name, title, about, panels, Layout(columns=2, height=2.7, legend=legend))

@@ -9,9 +9,7 @@ from statistics import fmean
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.records.formats import FULL, Configuration, Record
-from orchestrator.records.metrics import metric_title
-from orchestrator.records.results import Results
+from orchestrator.records.formats import Configuration, Record
 from orchestrator.report.figures.canvas import (
     BLUE,
     GREY,
@@ -22,9 +20,9 @@ from orchestrator.report.figures.canvas import (
     log_scale,
     pictures,
 )
-from orchestrator.report.joining import joined
+from orchestrator.report.joining import Report
 from orchestrator.report.tables.cost import SHORTEST, trained_records, training_seconds
-from orchestrator.report.wording import Names, grouped, listing, place_of
+from orchestrator.report.wording import grouped, listing, place_of
 
 _FEWEST_METHODS = 3
 _DIRECTIONS = [np.array([math.sin(a), math.cos(a)]) for a in np.radians(range(0, 360, 30))]
@@ -39,66 +37,56 @@ class Point:
     seconds: float
 
 
-def points_of(results: Results, configs: list[Configuration]) -> Iterator[Point]:
-    """Means over the data sets of one condition, for the methods that have every fold of each."""
+def points_of(report: Report, configs: list[Configuration]) -> Iterator[Point]:
+    """Average one condition's data sets, for the methods that have every fold of each."""
     n_datasets = len({config.dataset for config in configs})
     for method, rows in grouped(configs, lambda config: config.method).items():
-        scores = [results.scores(config, results.plan.metric).values() for config in rows]
-        is_whole = all(len(s) == config.folds for s, config in zip(scores, rows, strict=True))
-        parts = [_trained(results, config) for config in rows]
-        if is_whole and len(rows) == n_datasets and all(p and all(p) for p in parts):
+        means = [mean for mean in map(report.mean, rows) if mean is not None]
+        parts = [_trained(report, config) for config in rows]
+        if len(means) == n_datasets and all(p and all(p) for p in parts):
             seconds = (sum(fmean(map(training_seconds, records)) for records in p) for p in parts)
-            yield Point(method, fmean(map(fmean, scores)), fmean(seconds))
+            yield Point(method, fmean(means), fmean(seconds))
 
 
-def score_by_time(results: Results) -> list[Picture]:
-    fulls = [config for config in results.finals if config.variant == FULL]
+def score_by_time(report: Report) -> list[Picture]:
     found = []
-    for condition, here in sorted(grouped(fulls, lambda config: config.condition).items()):
-        if len(points := list(points_of(results, here))) >= _FEWEST_METHODS:
+    for condition, here in sorted(grouped(report.fulls, lambda config: config.condition).items()):
+        points = list(points_of(report, here))
+        if len(points) >= _FEWEST_METHODS:
             found.append((place_of(listing(c.dataset for c in here), condition), points))
     best_first = sorted((p for _, points in found for p in points), key=lambda p: -p.score)
     numbers = {m: n for n, m in enumerate(dict.fromkeys(p.method for p in best_first), 1)}
-    metric, titles = metric_title(results.plan, results.plan.metric), Names(results.plan).titles
-    devices = listing(r.device for config in fulls for r in trained_records(results, config))
+    metric, titles = report.title(), report.names.titles
+    devices = listing(r.device for c in report.fulls for r in trained_records(report, c))
     about = (
         f"Mean test {metric} against the mean time to train one fold, without any search. The line "
         f"joins the methods that no quicker one beats. Trained on: {devices}."
     )
-    if any(config.members for config in fulls):
+    if any(config.members for config in report.fulls):
         about += " An ensemble takes the time of all its members."
     legend = [(f"{n}. {titles[method]}", {"linestyle": "none"}) for method, n in numbers.items()]
     size = Layout(columns=1, width=7, height=3.3) if len(numbers) > 10 else Layout()
     layout = replace(size, legend=legend)
-    draw = partial(_draw, titles, numbers, metric, layout)
-    return pictures(
-        "score-by-training-time",
-        "Score and training time",
-        about,
-        [Panel(place, partial(draw, points)) for place, points in found],
-        layout,
-    )
+    draw = partial(_draw_times, report, numbers, layout)
+    panels = [Panel(place, partial(draw, points)) for place, points in found]
+    return pictures("score-by-training-time", "Score and training time", about, panels, layout)
 
 
-def _trained(results: Results, config: Configuration) -> list[list[Record]]:
+def _trained(report: Report, config: Configuration) -> list[list[Record]]:
     """Return the records of a method, or of each member of an ensemble."""
     members = config.members or [(config.method, config.variant)]
     return [
-        trained_records(results, other)
-        for other in joined(results).whole.finals
+        trained_records(report, other)
+        for other in report.whole.finals
         if (other.dataset, other.condition) == (config.dataset, config.condition)
         and (other.method, other.variant) in members
     ]
 
 
-def _draw(
-    titles: dict[str, str],
-    numbers: dict[str, int],
-    metric: str,
-    layout: Layout,
-    points: list[Point],
-    axes: Axes,
+def _draw_times(
+    report: Report, numbers: dict[str, int], layout: Layout, points: list[Point], axes: Axes
 ) -> Numbers:
+    metric, titles = report.title(), report.names.titles
     spots = {p.method: (max(p.seconds, SHORTEST), p.score) for p in points}  # no log of 0
     front: list[tuple[float, float]] = []
     for spot in sorted(spots.values(), key=lambda spot: (spot[0], -spot[1])):

@@ -9,15 +9,12 @@ from matplotlib.axes import Axes
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration
-from orchestrator.records.results import Results
 from orchestrator.report.figures.canvas import COLOURS, Look, Numbers
-from orchestrator.report.settings import shown_configs
-from orchestrator.report.wording import Names, by_setting, fold_count, grouped
+from orchestrator.report.joining import Report, once
+from orchestrator.report.wording import by_setting, fold_count, grouped
 
 MARKERS = "osD^vP<>X"
 _SPREAD = 0.5  # of the smallest step along the axis: the room that bars at one value share
-
-Looks = dict[tuple[str, str], Look]  # (method, variant) -> how its line is drawn
 
 
 class Mean(NamedTuple):
@@ -46,9 +43,14 @@ def series(config: Configuration) -> tuple[str, str]:
     return config.method, config.variant
 
 
-def looks_of(results: Results) -> Looks:
-    """Methods get the first colours. Where those run out, they repeat on dotted lines."""
-    every = sorted(dict.fromkeys(map(series, results.finals)), key=lambda key: key[1] != FULL)
+def look_of(report: Report, config: Configuration) -> Look:
+    return looks_of(report)[series(config)]
+
+
+@once
+def looks_of(report: Report) -> dict[tuple[str, str], Look]:
+    """Give each method and variant a look. Where colours run out, they repeat on dotted lines."""
+    every = sorted(dict.fromkeys(map(series, report.finals)), key=lambda key: key[1] != FULL)
     return {
         (method, variant): {
             "color": COLOURS[index % len(COLOURS)],
@@ -59,17 +61,14 @@ def looks_of(results: Results) -> Looks:
     }
 
 
-def legend_of(
-    results: Results, drawn: Iterable[Configuration], looks: Looks
-) -> list[tuple[str, Look]]:
-    names = Names(results.plan)
-    return [(names.of(configs[0]), looks[key]) for key, configs in grouped(drawn, series).items()]
+def legend_of(report: Report, drawn: Iterable[Configuration]) -> list[tuple[str, Look]]:
+    firsts = (configs[0] for configs in grouped(drawn, series).values())
+    return [(report.names.of(config), look_of(report, config)) for config in firsts]
 
 
-def methods_shown(results: Results) -> dict[tuple[str, Condition], list[Configuration]]:
-    """For each data set, the methods that have scores at the section's condition."""
-    fulls = [c for c in shown_configs(results) if c.variant == FULL and results.statistics(c)["n"]]
-    return by_setting(results.plan, fulls)
+def methods_shown(report: Report) -> dict[tuple[str, Condition], list[Configuration]]:
+    """Return, for each data set, the methods that have scores at the section's condition."""
+    return by_setting(report.plan, filter(report.pooled.complete, report.in_section(report.fulls)))
 
 
 def draw_lines(axes: Axes, lines: Sequence[Line]) -> None:
@@ -101,19 +100,19 @@ def line_numbers(
     ]
 
 
-def about_means(results: Results, configs: list[Configuration]) -> str:
+def about_means(report: Report, configs: list[Configuration]) -> str:
     """Say what `draw_lines` shows of these configs."""
     if all(config.folds == 1 for config in configs):
         return "Each point is one fold."
     text = f"Points are means over {fold_count(configs)}, and bars one standard deviation."
-    if all(map(results.pooled.applies, configs)):
+    if all(map(report.pooled.applies, configs)):
         text = f"Points are scores over the test rows of {fold_count(configs)} together."
     elif len(set(map(series, configs))) > 1:
         text += " Methods at the same value stand side by side."
-    if has_partial_means(results, configs):
+    if has_partial_means(report, configs):
         text += " A hollow mark is a mean over fewer folds."
     return text
 
 
-def has_partial_means(results: Results, configs: list[Configuration]) -> bool:
-    return any(0 < len(results.scores(c, results.plan.metric)) < c.folds for c in configs)
+def has_partial_means(report: Report, configs: list[Configuration]) -> bool:
+    return any(0 < len(report.scores(c, report.plan.metric)) < c.folds for c in configs)

@@ -1,31 +1,26 @@
-"""What each method costs, and the parameters that won on each data set."""
+"""What each method costs."""
 
 from collections.abc import Callable
 from statistics import fmean
 from typing import NamedTuple
 
-from lmvcat.data.folds import Condition
 from orchestrator.records.cost import Cost
-from orchestrator.records.formats import FULL, Configuration, Params, Record
+from orchestrator.records.formats import Configuration, Record
 from orchestrator.records.origins import Trained
-from orchestrator.records.results import Results
+from orchestrator.report.joining import Report
 from orchestrator.report.tables.table import Cell, Column, Row, Table
 from orchestrator.report.wording import (
-    Names,
     by_setting,
-    grouped,
     listing,
-    parameter_name,
     place_of,
-    value_text,
 )
 
 SHORTEST = 0.001  # seconds
 
 
-def trained_records(results: Results, config: Configuration) -> list[Record]:
-    keys = config.keys if isinstance(config.origin, Trained) else []
-    return [record for key in keys if (record := results.records.get(key)) and record.test]
+def trained_records(report: Report, config: Configuration) -> list[Record]:
+    records = report.records_of(config) if isinstance(config.origin, Trained) else []
+    return [record for record in records if record.test]
 
 
 def training_seconds(record: Record) -> float:
@@ -81,25 +76,18 @@ _MEASURES = {
 }
 
 
-def cost_tables(results: Results) -> list[Table]:
-    names, found = Names(results.plan), []
-    for config in results.finals:
-        if config.variant == FULL and (trained := trained_records(results, config)):
-            found.append((config, trained))
-    if not found:
-        return []
-    every = [record for _, records in found for record in records]
+def cost_tables(report: Report) -> list[Table]:
+    configs = [config for config in report.fulls if trained_records(report, config)]
+    every = [record for config in configs for record in trained_records(report, config)]
     devices = list(dict.fromkeys(record.device for record in every))
     measures = {title: measure for title, measure in _MEASURES.items() if measure.cell(every).text}
     columns = [Column("Method", numeric=False), *map(Column, measures)]
     columns += [Column("Device", numeric=False)] if devices[1:] else []
     rows = []
-    for place, here in by_setting(results.plan, found, lambda pair: pair[0]).items():
-        for config, trained in here:
-            cells = [
-                Cell(names.of(config)),
-                *(measure.cell(trained) for measure in measures.values()),
-            ]
+    for place, here in by_setting(report.plan, configs).items():
+        for config in here:
+            trained = trained_records(report, config)
+            cells = [Cell(report.names.of(config)), *(m.cell(trained) for m in measures.values())]
             cells += [Cell(listing(record.device for record in trained))] if devices[1:] else []
             rows.append(Row(place_of(*place), cells))
     about = "Size, and the mean time for one fold: to train, and to predict its test rows."
@@ -112,41 +100,3 @@ def cost_tables(results: Results) -> list[Table]:
     if any(record.unmeasured and record.prediction_seconds is None for record in every):
         notes.append("Where no prediction time is given, the training time includes it.")
     return [Table("cost", "Cost", about, columns, rows, notes, remarks)]
-
-
-def parameter_tables(results: Results) -> list[Table]:
-    """List the final parameters. With a search for each fold, `winners` has them instead."""
-    plan, names = results.plan, Names(results.plan)
-    searched = {(search.id, search.variant): search for search in plan.searches}
-
-    def chosen(config: Configuration) -> Params:
-        if (config.search, config.variant) in searched and None in config.winners:
-            return config.winners[None].point
-        return config.base if plan.study.params_from and config.variant == FULL else {}
-
-    def chosen_at(config: Configuration) -> Condition:
-        search = searched.get((config.search or "", config.variant))
-        return (
-            search.condition if search and not search.ratios else config.condition.before_testing()
-        )
-
-    configs = sorted(filter(chosen, results.finals), key=chosen_at)
-    datasets = [d.name for d in plan.datasets if any(c.dataset == d.name for c in configs)]
-    rows = []
-    for (condition, *_), alike in grouped(
-        configs, lambda c: (chosen_at(c), c.method, c.variant)
-    ).items():
-        points = {config.dataset: chosen(config) for config in alike}
-        place = place_of(None, condition) | {"Method": names.of(alike[0])}
-        for parameter in dict.fromkeys(name for point in points.values() for name in point):
-            values = [
-                value_text(points[d][parameter], 3) if parameter in points.get(d, {}) else ""
-                for d in datasets
-            ]
-            title = parameter_name(plan, parameter)
-            rows.append(Row(place, [Cell(title), *map(Cell, values)]))
-    columns = [Column("Parameter", numeric=False), *(Column(d, numeric=False) for d in datasets)]
-    about = "The values chosen on validation rows, to three digits, where each search ran."
-    if any(search.ratios for search in plan.searches):
-        about += " A search over missing ratios chose for each condition from candidates at any."
-    return [Table("parameters", "Chosen parameters", about, columns, rows)] if rows else []

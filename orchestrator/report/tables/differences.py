@@ -2,27 +2,23 @@
 
 from collections.abc import Sequence
 
-from orchestrator.records.metrics import metric_title
-from orchestrator.records.results import Results
 from orchestrator.report.bootstrap import RESAMPLES
 from orchestrator.report.caveats import fixed_rows_caveat, pooled_metrics, same_rows, search_caveats
 from orchestrator.report.comparisons import (
     Comparison,
-    Judged,
+    Difference,
     compare,
     every_comparison,
+    every_overall,
     family_size,
+    overall,
 )
-from orchestrator.report.joining import joined
-from orchestrator.report.overall import every_overall, overall
+from orchestrator.report.joining import Report
 from orchestrator.report.overlap import DEPENDENCE, Overlap, overlap_of
-from orchestrator.report.settings import settings_of
 from orchestrator.report.significance import BOOTSTRAP, LEVEL
 from orchestrator.report.tables.table import Cell, Column, Row, Table, fold_notes
 from orchestrator.report.wording import (
-    Names,
     by_setting,
-    counted,
     fold_count,
     grouped,
     listing,
@@ -32,44 +28,44 @@ from orchestrator.report.wording import (
 )
 
 
-def overall_tables(results: Results) -> list[Table]:
-    if not any(c.used for c in overall(results)):
+def overall_tables(report: Report) -> list[Table]:
+    if not any(c.used for c in overall(report)):
         return []
-    names, metric = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    names, metric = report.names, report.title()
     rows = []
-    for c in sorted(overall(results), key=lambda c: (c.is_ablation, not c.used, -c.mean)):
+    for c in sorted(overall(report), key=lambda c: (c.is_ablation, not c.used, -c.mean)):
         counts = [Cell(str(n) if n else "") for n in (c.datasets, len(c.used))]
-        cells = [Cell(names.of(c.config)), *counts, *_judged(c, c.is_partial, 3)]
+        cells = [Cell(names.of(c.config)), *counts, *_cells(c, c.is_partial, 3)]
         rows.append(Row({}, cells, "ablations" if c.is_ablation else "rivals"))
     first, *rest = _columns(metric)
     about = (
         f"Test {metric} minus that of the full {names.main}, over the settings that both have. A "
         "data set's conditions are averaged within each fold, and the data sets weigh equally."
     )
-    family = counted(family_size(every_overall(joined(results).whole)), "comparison")
+    family = family_size(every_overall(report.whole))
     columns = [first, Column("Data sets"), Column("Settings"), *rest]
-    notes = _notes(results, list(same_rows(results)), f"all {family}", rows)
+    notes = _notes(report, list(same_rows(report)), f"all {family}", rows)
     return [Table("overall", f"Overall differences from {names.main}", about, columns, rows, notes)]
 
 
-def difference_tables(results: Results) -> list[Table]:
-    comparisons = compare(results)
+def difference_tables(report: Report) -> list[Table]:
+    comparisons = compare(report)
     if not any(comparison.differences for comparison in comparisons):
         return []
-    names, metric = Names(results.plan), metric_title(results.plan, results.plan.metric)
+    names, metric = report.names, report.title()
     rows = [
-        Row(place_of(*place), [Cell(names.of(c.config)), *_judged(c, c.paired < c.config.folds)])
-        for place, here in by_setting(results.plan, comparisons, lambda c: c.config).items()
+        Row(place_of(*place), [Cell(names.of(c.config)), *_cells(c, c.paired < c.config.folds)])
+        for place, here in by_setting(report.plan, comparisons, lambda c: c.config).items()
         for c in here
     ]
     about = (
         f"Test {metric} minus that of the full {names.main}, paired by fold, as the mean over "
         f"{fold_count(c.config for c in comparisons)}."
     )
-    family = f"all {counted(family_size(every_comparison(joined(results).whole)), 'comparison')}"
-    if settings_of(results.plan).family == "setting":
+    family = f"all {family_size(every_comparison(report.whole))}"
+    if report.settings.family == "setting":
         family = "the comparisons of that data set and condition alone"
-    title, notes = f"Differences from {names.main}, by setting", _notes(results, [], family, rows)
+    title, notes = f"Differences from {names.main}, by setting", _notes(report, [], family, rows)
     return [Table("differences", title, about, _columns(metric), rows, notes)]
 
 
@@ -82,25 +78,23 @@ def _columns(metric: str) -> list[Column]:
     ]
 
 
-def _notes(results: Results, how: list[str], family: str, rows: Sequence[Row]) -> list[str]:
+def _notes(report: Report, how: list[str], family: str, rows: Sequence[Row]) -> list[str]:
     return [
-        _how_tested(results, compare(results)),
-        *pooled_metrics(results),
+        _how_tested(report, compare(report)),
+        *pooled_metrics(report),
         *how,
         f"A difference is detected, and bold, where p is below {LEVEL} after Holm's correction "
         f"over {family}. The intervals have no such correction, so a difference whose interval "
         "excludes zero may be lost to it.",
-        *fixed_rows_caveat(results),
-        *search_caveats(results),
+        *fixed_rows_caveat(report),
+        *search_caveats(report),
         *fold_notes(rows),
     ]
 
 
-def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
+def _how_tested(report: Report, comparisons: list[Comparison]) -> str:
     def is_resampled(c: Comparison) -> bool:
-        return (
-            c.test.name == BOOTSTRAP if c.test else overlap_of(results, [c.config]) is Overlap.ALL
-        )
+        return c.test.name == BOOTSTRAP if c.test else overlap_of(report, [c.config]) is Overlap.ALL
 
     kinds, sentences = grouped(comparisons, is_resampled), []
     for by_bootstrap, alike in kinds.items():
@@ -111,21 +105,23 @@ def _how_tested(results: Results, comparisons: list[Comparison]) -> str:
                 f"a paired bootstrap over those rows ({RESAMPLES:,} resamples), with the variance "
                 "between folds added"
             )
-        dependence = DEPENDENCE[overlap_of(results, (c.config for c in alike))]
+        dependence = DEPENDENCE[overlap_of(report, (c.config for c in alike))]
         sentences.append(f"{dependence}{where}, so intervals and p-values come from {how}.")
     return " ".join(sentences)
 
 
-def _judged(judged: Judged, is_partial: bool, decimals: int = 4) -> list[Cell]:
+def _cells(difference: Difference, is_partial: bool, decimals: int = 4) -> list[Cell]:
     cells = [Cell()] * 4
-    if judged.paired and not judged.is_same:
+    if difference.paired and not difference.is_same:
         cells[0] = Cell(
-            signed(judged.mean, decimals),
-            judged.is_detected,
-            f"n={judged.paired}" if is_partial else "",
+            signed(difference.mean, decimals),
+            difference.is_detected,
+            f"n={difference.paired}" if is_partial else "",
         )
-        if judged.test and judged.adjusted_p is not None:
-            low, high = (signed(end, decimals) for end in (judged.test.low, judged.test.high))
+        if difference.test and difference.adjusted_p is not None:
+            low, high = (
+                signed(end, decimals) for end in (difference.test.low, difference.test.high)
+            )
             cells[1] = Cell(f"[{low}, {high}]")
-            cells[2:] = [Cell(p_value(p)) for p in (judged.test.p, judged.adjusted_p)]
-    return [*cells, Cell(judged.verdict.value)]
+            cells[2:] = [Cell(p_value(p)) for p in (difference.test.p, difference.adjusted_p)]
+    return [*cells, Cell(difference.verdict.value)]

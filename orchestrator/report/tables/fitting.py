@@ -80,7 +80,7 @@ class Fitted:
 
 
 def fit(table: Table, columns: int) -> Fitted:
-    """The first way that keeps the table whole. Failing that, its columns go into several parts."""
+    """Choose the first style that keeps the table whole, or else share out its columns."""
     page = ONE_COLUMN if columns == 1 else BOTH_COLUMNS
     ways = [(style, page) for style in (*_ROOMY[:2], *_TIGHT[:2], _ROOMY[2], *_TIGHT[2:])]
     for style, room in [(style, COLUMN) for style in _ROOMY if columns == 2] + ways:
@@ -99,7 +99,7 @@ def ems(text: str) -> float:
 
 
 def _other_ems(character: str) -> float:
-    """What the font lacks is written as its code point."""
+    """Estimate the width of a formula or a rare character, which may be set as a code point."""
     if is_formula(character):
         return 0.8 * len(re.sub(r"[$_^{} ]", "", re.sub(r"\\[A-Za-z]+", "x", spelled(character))))
     is_drawn = unicodedata.normalize("NFD", character)[0].isascii() and character < "\u0100"
@@ -125,7 +125,7 @@ def wrapped(text: str, limit: float) -> Lines:
 
 
 def _pieces(word: str) -> list[str]:
-    """A long name, such as a path or a taxon, can break after its punctuation."""
+    """Cut a long name, such as a path or a taxon, after its punctuation."""
     parts = [word] if ems(word) <= _LONGEST_WORD else re.findall(r"[^\W_]+[\W_]*|[\W_]+", word)
     return [piece for part in parts for piece in ([part] if ems(part) <= _LONGEST_WORD else part)]
 
@@ -136,13 +136,7 @@ class _Sheet:
     def __init__(self, table: Table, style: Style) -> None:
         self.table, self.style, header = table, style, table.header
         self.every = list(range(len(header)))
-        self.blocks = [
-            [
-                [(cell, self._lines(cell, c)) for cell, c in zip(row, header, strict=True)]
-                for row in b
-            ]
-            for b in table.blocks
-        ]
+        self.blocks = [list(map(self._row, block)) for block in table.blocks]
         rows = [row for block in self.blocks for row in block]
         body = [max((_cell_ems(*row[i], style) for row in rows), default=0.0) for i in self.every]
         self.headings = [
@@ -155,6 +149,9 @@ class _Sheet:
             for i in columns:
                 self.ems[i] += max(0, lack) / len(columns)
         self.scale = style.size * _STRETCH[style.size]
+
+    def _row(self, cells: list[Cell]) -> list[tuple[Cell, Lines]]:
+        return list(zip(cells, map(self._lines, cells, self.table.header), strict=True))
 
     def _lines(self, cell: Cell, column: Column) -> Lines:
         mark = f"[{cell.mark}]" if cell.mark else ""
@@ -194,7 +191,7 @@ class _Sheet:
         yield naming
 
     def parts(self, columns: list[int], room: float) -> Iterator[Part]:
-        """Cut at a rule where possible, since a float cannot break across pages."""
+        """Cut the rows into floats that fit a page, at a rule where possible."""
         header = [self.table.header[i] for i in columns]
         groups = {
             name: wrapped(name, sum(self.ems[i] for i in columns if self._group(i) == name))
@@ -209,9 +206,7 @@ class _Sheet:
         used, leading = 0.0, self.table.naming_columns - 1
         for block in self.blocks:
             rows = [[row[i] for i in columns] for row in block]
-            heights = [
-                max(len(texts) for _, texts in row) + 0.2 * self.style.stacked for row in rows
-            ]
+            heights = list(map(self._height, rows))
             if part.blocks and used + sum(heights) + 1 > lines:
                 yield part
                 part, used = replace(part, blocks=[]), 0.0
@@ -226,8 +221,11 @@ class _Sheet:
                     ]
                     part, used = replace(part, blocks=[[]]), 0.7
                 part.blocks[-1].append(row)
-                used += max(len(texts) for _, texts in row) + 0.2 * self.style.stacked
+                used += self._height(row)
         yield part
+
+    def _height(self, row: list[tuple[Cell, Lines]]) -> float:
+        return max(len(lines) for _, lines in row) + (0.2 if self.style.stacked else 0)
 
     def _group(self, index: int) -> str:
         return self.table.header[index].group

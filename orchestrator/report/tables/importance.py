@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 
-from rich.console import RenderableType
+from rich.console import JustifyMethod, RenderableType
 from rich.table import Table as Grid
 
 from lmvcat.importance import MAX_ROWS
@@ -11,6 +11,7 @@ from orchestrator.records.formats import Configuration
 from orchestrator.records.importance import Importance, importances
 from orchestrator.records.metrics import metric_title
 from orchestrator.records.results import Results
+from orchestrator.report.joining import entry_of
 from orchestrator.report.significance import LEVEL
 from orchestrator.report.tables.table import (
     Cell,
@@ -20,6 +21,7 @@ from orchestrator.report.tables.table import (
     fold_mark,
     fold_notes,
     mean_cell,
+    text_columns,
 )
 from orchestrator.report.wording import Names, Place, listing, p_value, place_of
 
@@ -38,17 +40,14 @@ def feature_tables(results: Results) -> list[Table]:
 def printed(
     results: Results, config: Configuration, importance: Importance
 ) -> Iterator[RenderableType]:
-    """Both tables of one row of results, for the terminal."""
+    """Lay out one configuration's two tables for the terminal."""
     importance = importance.model_copy(update={"features": importance.features[:_PRINTED_FEATURES]})
-    for table in (
-        *_views(results, [(config, importance)]),
-        *_features(results, [(config, importance)]),
-    ):
+    found = [(config, importance)]
+    for table in (*_views(results, found), *_features(results, found)):
         grid = Grid(box=None, pad_edge=False)
         for column in table.columns:
-            grid.add_column(
-                column.title, justify="right" if column.numeric else "left", overflow="fold"
-            )
+            side: JustifyMethod = "right" if column.numeric else "left"
+            grid.add_column(column.title, justify=side, overflow="fold")
         for row in table.rows:
             grid.add_row(*(f"{cell.text or '-'} {cell.mark}".strip() for cell in row.cells))
         yield from (f"\n{table.title}", grid, " ".join([table.about, *table.notes]))
@@ -57,15 +56,12 @@ def printed(
 
 
 def _views(results: Results, found: Found) -> list[Table]:
-    rows, metrics = (
-        [],
-        {
-            importance.metric: metric_title(results.plan, importance.metric)
-            for _, importance in found
-        },
-    )
+    metrics = {one.metric: metric_title(results.plan, one.metric) for _, one in found}
+    rows = []
     for config, importance in found:
-        for name, view in zip(_view_names(results, config), importance.views, strict=True):
+        for name, view in zip(
+            entry_of(results.plan, config.dataset).view_names, importance.views, strict=True
+        ):
             scores = (view.together, view.without, view.alone)
             together, without, alone = ([s for s in some if s is not None] for some in scores)
             means = [mean_cell(s, config.folds) for s in (together, without, view.drops, alone)]
@@ -84,15 +80,17 @@ def _views(results: Results, found: Found) -> list[Table]:
         *_unmatched(results, found),
     ]
     columns = [Column("View", numeric=False), *map(Column, titles)]
-    return (
-        [Table("view-importance", "View importance", about, columns, rows, notes)] if rows else []
-    )
+    table = Table("view-importance", "View importance", about, columns, rows, notes)
+    return [table] if rows else []
 
 
 def _features(results: Results, found: Found) -> list[Table]:
     rows = []
     for config, importance in found:
-        views, mark = _view_names(results, config), fold_mark(len(importance.trials), config.folds)
+        views, mark = (
+            entry_of(results.plan, config.dataset).view_names,
+            fold_mark(len(importance.trials), config.folds),
+        )
         for number, feature in enumerate(importance.features):
             spread = f" ({100 * stdev(feature.rises):.3f})" if feature.rises[1:] else ""
             cells = [
@@ -117,14 +115,9 @@ def _features(results: Results, found: Found) -> list[Table]:
     if any(config.n_test > MAX_ROWS // len(importance.trials) for config, importance in found):
         notes.append(f"At most {MAX_ROWS:,} test rows of all folds are used, drawn at random.")
     notes += [*fold_notes(rows), *_unmatched(results, found)]
-    columns = [Column(title, numeric=False) for title in ("Feature", "View")]
-    columns += [Column("Rise (%)"), Column("Adjusted p")]
+    columns = [*text_columns("Feature", "View"), Column("Rise (%)"), Column("Adjusted p")]
     table = Table("feature-importance", "Feature importance", about, columns, rows, notes)
     return [table] if rows else []
-
-
-def _view_names(results: Results, config: Configuration) -> list[str]:
-    return next(d.view_names for d in results.plan.datasets if d.name == config.dataset)
 
 
 def _place(results: Results, config: Configuration) -> Place:
@@ -132,7 +125,6 @@ def _place(results: Results, config: Configuration) -> Place:
 
 
 def _unmatched(results: Results, found: Found) -> Iterator[str]:
-    if who := listing(
-        Names(results.plan).of(config) for config, importance in found if importance.unmatched
-    ):
+    names = Names(results.plan)
+    if who := listing(names.of(config) for config, importance in found if importance.unmatched):
         yield f"Some folds' models of {who} did not give their recorded scores again."

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from orchestrator.records.formats import FULL, Configuration
-from orchestrator.records.results import Results
+from orchestrator.records.formats import Configuration
+from orchestrator.report.joining import Report
 from orchestrator.report.labels import label_facts, label_scores
-from orchestrator.report.settings import shown_configs
 from orchestrator.report.tables.table import (
     Cell,
     Column,
@@ -15,20 +14,20 @@ from orchestrator.report.tables.table import (
     fold_mark,
     with_best_marked,
 )
-from orchestrator.report.wording import Names, by_setting, listing, place_of
+from orchestrator.report.wording import by_setting, listing, place_of
 
 _WORST = 3
 
 
-def label_tables(results: Results) -> list[Table]:
-    names, main = Names(results.plan), results.plan.main.label
-    configs = [config for config in shown_configs(results) if config.variant == FULL]
+def label_tables(report: Report) -> list[Table]:
+    names, main = report.names, report.plan.main.label
+    configs = report.in_section(report.fulls)
     methods = list(dict.fromkeys(config.method for config in configs))
     rows, worst = [], []
-    for (dataset, condition), here in by_setting(results.plan, configs).items():
-        if not (facts := label_facts(results, dataset)):
+    for (dataset, condition), here in by_setting(report.plan, configs).items():
+        if not (facts := label_facts(report, dataset)):
             continue
-        cells = {config.method: _cells(results, config) for config in here}
+        cells = {config.method: _cells(report, config) for config in here}
         for label, name in enumerate(facts.names if any(cells.values()) else []):
             aucs = [cells[m][0][label] if cells.get(m) else Cell() for m in methods]
             ap = cells[main][-1][label] if cells.get(main) else Cell()
@@ -49,7 +48,7 @@ def label_tables(results: Results) -> list[Table]:
         "Each label's positives among all rows, and its test scores as the mean over folds. Here "
         "AP and AUC rank the rows by their scores for that label."
     )
-    if any(map(results.pooled.applies, configs)):
+    if any(map(report.pooled.applies, configs)):
         about += " Folds that are too small for these scores are taken together."
     about = " ".join([about, *worst[:_WORST]])
     notes = [*worst[_WORST:], *best_notes(rows)]
@@ -58,12 +57,12 @@ def label_tables(results: Results) -> list[Table]:
             "A mark such as n=2 counts the folds behind a value, where some are lacking or have "
             "no positive or no negative test row."
         )
-    return [Table("by-label", "Scores by label", about, columns, rows, notes)] if rows else []
+    return [Table("by-label", "Scores by label", about, columns, rows, notes)]
 
 
-def _cells(results: Results, config: Configuration) -> list[list[Cell]]:
-    """For each metric that it has, a cell for each label."""
-    if not (folds := list(label_scores(results, config).values())):
+def _cells(report: Report, config: Configuration) -> list[list[Cell]]:
+    """Make a cell for each label, for each metric that this method has."""
+    if not (folds := list(label_scores(report, config).values())):
         return []
     counts, sums = np.isfinite(folds).sum(axis=0), np.nansum(folds, axis=0)
     return [

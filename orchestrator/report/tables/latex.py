@@ -83,7 +83,7 @@ def escape(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Running text, in which a word as long as a line may break."""
+    """Escape running text, and let a word as long as a line break."""
 
     def breakable(word: str) -> str:
         size = 16 if word.isascii() else 3
@@ -110,7 +110,7 @@ def continued(kind: str, label: str, text: str = "") -> str:
 
 
 def document(tables: list[Table]) -> str:
-    """A whole document that shows the tables beside it."""
+    """Write a whole document that shows the tables beside it."""
     lines = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
@@ -151,7 +151,7 @@ def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
         rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         r"\toprule",
         *_spans(part),
-        _line([_stack(list(map(escape, h)), "b", c) for h, c in _headed(part)]),
+        _line(list(map(_heading, part.headings, part.columns))),
     ]
     for block in part.blocks:
         rows = [
@@ -166,15 +166,15 @@ def _float(table: Table, fitted: Fitted, part: Part, *, first: bool) -> str:
     return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
 
 
-def _headed(part: Part) -> list[tuple[Lines, Column]]:
-    return list(zip(part.headings, part.columns, strict=True))
+def _heading(lines: Lines, column: Column) -> str:
+    return _stack(list(map(escape, lines)), "b", column)
 
 
 def _spans(part: Part) -> list[str]:
     headings, rules, start = [], [], 1
     for name, run in groupby(column.group for column in part.columns):
         width = len(list(run))
-        text = _stack(list(map(escape, part.groups.get(name, [""]))), "b", Column(name))
+        text = _heading(part.groups.get(name, [""]), Column(name))
         headings.append(rf"\multicolumn{{{width}}}{{@{{}}c@{{}}}}{{{text}}}")
         if name:
             rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
@@ -199,9 +199,7 @@ def _cell(cell: Cell, lines: Lines, column: Column, style: Style) -> str:
         texts = [text.replace("-", "$-$") or ("--" if column.dashes else "") for text in texts]
     if cell.bold and not style.short:
         texts[0] = rf"\textbf{{{texts[0]}}}"
-    elif (
-        cell.bold or cell.second
-    ):  # the mean alone: under brackets the line would touch the next row
+    elif cell.bold or cell.second:  # the mean alone: under brackets, a line touches the next row
         command = "textbf" if cell.bold else "underline"
         texts[0] = re.sub(r"^\S+", lambda mean: rf"\{command}{{{mean[0]}}}", texts[0])
     return _stack(texts, "t", column)

@@ -5,12 +5,10 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from orchestrator.records.formats import Search
-from orchestrator.records.results import Results
-from orchestrator.report.caching import once
-from orchestrator.report.tables.table import Cell, Column, Row, Table
+from orchestrator.report.joining import Report, once
+from orchestrator.report.tables.table import Cell, Column, Row, Table, text_columns
 from orchestrator.report.wording import (
     RATIO_TITLES,
-    Names,
     Place,
     chosen_by,
     parameter_name,
@@ -47,21 +45,21 @@ class RatioSearch:
 
 
 @once
-def ratio_searches(results: Results) -> list[RatioSearch]:
+def ratio_searches(report: Report) -> list[RatioSearch]:
     found = []
-    for search in (search for search in results.plan.searches if search.ratios):
-        surrogate = surrogate_of(search, results.candidate_results(search))
+    for search in (search for search in report.plan.searches if search.ratios):
+        surrogate = surrogate_of(search, report.candidate_results(search))
         if surrogate and (varied := surrogate.varied(RATIO_TITLES)):
             place = without(place_of_search(search), map(RATIO_TITLES.__getitem__, search.ratios))
-            place = {"Method": Names(results.plan).of(search), **place}
+            place = {"Method": report.names.of(search), **place}
             shares = surrogate.importances()
             effects = [surrogate.effect(name, ratio) for name in shares for ratio in varied]
             found.append(RatioSearch(search, place, surrogate, varied, shares, effects))
     return found
 
 
-def score_tables(results: Results) -> list[Table]:
-    searches, rows = ratio_searches(results), []
+def score_tables(report: Report) -> list[Table]:
+    searches, rows = ratio_searches(report), []
     titles = [
         RATIO_TITLES[name] for name in RATIO_TITLES if any(name in s.ratios for s in searches)
     ]
@@ -69,34 +67,32 @@ def score_tables(results: Results) -> list[Table]:
         for corner, score, error in found.corners():
             cells = [*(corner.get(title, "") for title in titles), f"{score:.3f} ({error:.3f})"]
             rows.append(Row(found.place, list(map(Cell, cells))))
-    columns = list(map(Column, (*titles, f"Validation {chosen_by(results.plan)}")))
+    columns = list(map(Column, (*titles, f"Validation {chosen_by(report.plan)}")))
     about = (
         "The validation score (standard error) with the best parameters, at the ends of the "
         f"searched ratios, by {MODEL}."
     )
-    return [Table("score-over-ratios", "Estimated scores", about, columns, rows)] if rows else []
+    return [Table("score-over-ratios", "Estimated scores", about, columns, rows)]
 
 
-def effect_tables(results: Results) -> list[Table]:
+def effect_tables(report: Report) -> list[Table]:
     rows = []
-    for found in ratio_searches(results):
+    for found in ratio_searches(report):
         for effect in found.effects:
             low, high = map(percent, effect.levels)
             cells = [
-                parameter_name(results.plan, effect.parameter),
+                parameter_name(report.plan, effect.parameter),
                 f"{found.importances[effect.parameter]:.2f}",
                 f"{RATIO_TITLES[effect.ratio]}, {low} to {high}",
                 *(value_text(value, 2) for value in effect.best),
                 "yes" if effect.moves else "not shown",
             ]
             rows.append(Row(found.place, list(map(Cell, cells))))
-    columns = [Column("Parameter", numeric=False), Column("Importance")]
-    columns += [Column(title, numeric=False) for title in ("Ratio", "Best, low", "Best, high")]
-    columns += [Column("Moves", numeric=False)]
+    columns = [*text_columns("Parameter"), Column("Importance")]
+    columns += text_columns("Ratio", "Best, low", "Best, high", "Moves")
     about = f"Each parameter's best value at a low and at a high missing ratio, by {MODEL}."
     notes = [
         "Importance is a parameter's share of the variance that the parameters cause. A best value "
         "moves if, with a probability of 99%, each of the two values beats the other at its ratio."
     ]
-    table = Table("parameter-effects", "Best parameters by ratio", about, columns, rows, notes)
-    return [table] if rows else []
+    return [Table("parameter-effects", "Best parameters by ratio", about, columns, rows, notes)]

@@ -30,6 +30,10 @@ class Column:
     leads: bool = False  # the page, which may have to scroll, shows it before the others
 
 
+def text_columns(*titles: str) -> list[Column]:
+    return [Column(title, numeric=False) for title in titles]
+
+
 @dataclass(frozen=True)
 class Row:
     place: Place
@@ -53,7 +57,7 @@ class Table:
 
     @cached_property
     def common(self) -> Place:
-        """What every row's place has in common stands in the caption, not in columns."""
+        """Return the place that all rows share, which the caption names in place of columns."""
         return shared([row.place for row in self.rows])
 
     @property
@@ -70,22 +74,22 @@ class Table:
 
     @cached_property
     def header(self) -> list[Column]:
-        return [*(Column(title, numeric=False) for title in self._leading), *self.columns]
+        return [*text_columns(*self._leading), *self.columns]
 
     @property
     def naming_columns(self) -> int:
-        """How many of the header's first columns say what a row is."""
+        """Count the header's first columns, which say what a row is."""
         return len(self._leading) + 1
 
     @property
     def spans(self) -> list[tuple[str, int]]:
-        """The headings over the header, each with its number of columns. Empty if none has one."""
+        """List the headings over the header, each with its number of columns."""
         groups = [column.group for column in self.header]
         return [(name, len(list(run))) for name, run in groupby(groups)] if any(groups) else []
 
     @cached_property
     def blocks(self) -> list[list[list[Cell]]]:
-        """The rows under `header`, in the runs that rules divide. A run names its place once."""
+        """Divide the rows under `header` at the rules. A block names its place once."""
         blocks = []
         for _, run in groupby(self.rows, lambda row: (row.place, row.part)):
             rows = list(run)
@@ -98,7 +102,7 @@ class Table:
 
 
 def mean_cell(scores: Sequence[float], folds: int) -> Cell:
-    """`mean (std)`, marked where it rests on fewer than `folds` scores."""
+    """Write `mean (std)`, marked where it rests on fewer than `folds` scores."""
     if not scores:
         return Cell()
     text = mean_text(statistics.fmean(scores), statistics.stdev(scores) if scores[1:] else None)
@@ -116,7 +120,7 @@ def fold_mark(n: int, folds: int) -> str:
 def with_best_marked(
     cells: Sequence[Cell], *, lowest: bool = False, second: bool = True
 ) -> list[Cell]:
-    """Means that are equal as printed share the honour. One over fewer folds never gets it."""
+    """Mark the best mean as printed, and the second. One over fewer folds gets no mark."""
     means = [float(cell.text.split()[0]) if cell.text else None for cell in cells]
     known = sorted((mean for mean in means if mean is not None), reverse=not lowest)
     best = known[0] if len(known) > 1 else math.nan

@@ -19,6 +19,7 @@ from orchestrator.report.comparisons import compare
 from orchestrator.report.contents import files_for_labels
 from orchestrator.report.figures.canvas import paper_style
 from orchestrator.report.figures.classes import calibration_curves, confusion_matrices, roc_curves
+from orchestrator.report.joining import joined
 from orchestrator.report.labels import FALSE_POSITIVE_RATES, curves_of
 from orchestrator.report.protocol import Protocol
 from tests.orchestrator.in_process import command, run
@@ -37,7 +38,7 @@ def cohort(lab, labels):
 def figures(results):
     kinds = confusion_matrices, roc_curves, calibration_curves
     with paper_style(2):
-        return {picture.name: picture.csv for kind in kinds for picture in kind(results)}
+        return {picture.name: picture.csv for kind in kinds for picture in kind(joined(results))}
 
 
 def test_the_curves_are_scikit_learns_on_the_known_labels():

@@ -10,6 +10,7 @@ from lmvcat.methods.registry import REGISTERED
 from orchestrator.report import write_report
 from orchestrator.report.figures import canvas, draw_figures
 from orchestrator.report.figures.series import looks_of
+from orchestrator.report.joining import joined
 from tests.orchestrator.report.support import ODD_NAMES, MadeUp, noisy, oddly_named, random_search
 
 
@@ -20,7 +21,7 @@ def draw(monkeypatch):
 
     def figures(study):
         results = study.written() if study.curves else study.results()
-        sections = draw_figures(results).values()
+        sections = draw_figures(joined(results)).values()
         return {picture.name: picture.pdf for section in sections for picture in section}
 
     return figures
@@ -232,7 +233,9 @@ def test_every_built_in_method_could_have_a_colour_of_its_own(tmp_path):
     study = MadeUp(tmp_path)
     for method in REGISTERED:
         study.config([0.4], method=method)
-    assert len({look["color"] for look in looks_of(study.results()).values()}) == len(REGISTERED)
+    assert len({look["color"] for look in looks_of(joined(study.results())).values()}) == len(
+        REGISTERED
+    )
 
 
 def test_only_a_tex_name_is_drawn_as_mathematics(tmp_path, draw):

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import pytest
 
@@ -13,7 +12,6 @@ from lmvcat.errors import LmvcatError
 from lmvcat.yaml_text import Document
 from orchestrator.records.results import Results
 from orchestrator.report import write_report
-from orchestrator.report.figures import canvas
 from tests.orchestrator.report.support import MadeUp, noisy
 
 
@@ -49,26 +47,6 @@ def test_the_order_of_records_changes_no_byte(tmp_path):
     first, second = (contents(write_report(study.results())) for study in (one, other))
     assert first == second
     assert {"summary.csv", "tables/differences.tex", "figures/forest-ablations.pdf"} <= set(first)
-
-
-def test_only_the_figures_that_changed_or_were_damaged_are_drawn_again(tmp_path):
-    def study(folder, rival):
-        own = small_study(folder)
-        own.config(noisy(rival), method="rival")
-        return own.results()
-
-    def drawn(rival):
-        with mock.patch.object(canvas, "_files", wraps=canvas._files) as spy:
-            files = contents(write_report(study(tmp_path / "kept", rival)))
-        return files, spy.call_count
-
-    first, every = drawn(0.2)
-    second, some = drawn(0.25)
-    assert 0 < some < every
-    assert first["figures/forest-ablations.pdf"] == second["figures/forest-ablations.pdf"]
-    assert second == contents(write_report(study(tmp_path / "fresh", 0.25)))
-    (tmp_path / "kept/made-up/report/figures/forest-ablations.png").write_bytes(b"cut")
-    assert drawn(0.25) == (second, 1)
 
 
 def test_a_current_report_imports_neither_pandas_nor_matplotlib(tmp_path):

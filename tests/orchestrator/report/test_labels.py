@@ -10,6 +10,7 @@ import lmvcat
 from orchestrator.records.labels import write_labels
 from orchestrator.report import findings, write_report
 from orchestrator.report.contents import files_for_labels
+from orchestrator.report.joining import joined
 from orchestrator.report.labels import LabelFacts
 from orchestrator.report.tables import labels as label_tables
 from tests.orchestrator.report.support import MadeUp, read_table
@@ -71,5 +72,5 @@ def test_the_worst_labels_are_named(tmp_path, monkeypatch):
     facts, aucs = LabelFacts(list("abcde"), [9] * 5, 0.0), np.array([[0.9, 0.6, 0.8, 0.5, 0.7]] * 2)
     monkeypatch.setattr(label_tables, "label_facts", lambda *_: facts)
     monkeypatch.setattr(label_tables, "label_scores", lambda *_: {"key": aucs})
-    (table,) = label_tables.label_tables(study.results())
+    (table,) = label_tables.label_tables(joined(study.results()))
     assert "lowest AUC for d (0.500), b (0.600) and e (0.700)." in table.about

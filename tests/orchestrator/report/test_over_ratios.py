@@ -10,6 +10,7 @@ from orchestrator.records.formats import Dimension
 from orchestrator.report import findings, write_report
 from orchestrator.report.figures import canvas
 from orchestrator.report.figures.over_ratios import parameter_effects, score_maps
+from orchestrator.report.joining import joined
 from orchestrator.report.protocol import Protocol
 from orchestrator.search.winners import winner_at
 from orchestrator.study.space import value_at
@@ -28,7 +29,7 @@ def searched(folder, drift, candidates=60, score=made_up_score):
     ]
     scores = [score(point, drift) + rng.gauss(0, 0.003) for point in points]
     study.config([0.5], search=study.search(points, scores, space=space))
-    return study.results()
+    return joined(study.results())
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_one_ratio_gives_a_line_and_choices_of_text_a_curve_too(tmp_path, unrend
     scores = [0.5 - p["view_missing"] / 2 + 0.01 * (p["kind"] is None) for p in points]
     study.search(points, scores, space=space)
     ((scores,), (effect,)) = (
-        draw(study.results())[0].pdf.axes for draw in (score_maps, parameter_effects)
+        draw(joined(study.results()))[0].pdf.axes for draw in (score_maps, parameter_effects)
     )
     assert list(scores.lines[0].get_ydata()) == pytest.approx([0.51, 0.41, 0.31], abs=0.002)
     assert [tick.get_text() for tick in effect.get_xticklabels()] == ["a", "null"]

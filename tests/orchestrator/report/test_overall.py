@@ -12,8 +12,7 @@ from lmvcat.data.folds import Condition, split_rows
 from orchestrator.records.labels import write_labels
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
-from orchestrator.report.comparisons import compare
-from orchestrator.report.overall import overall
+from orchestrator.report.comparisons import compare, overall
 from tests.orchestrator.report.support import MadeUp, paper_study, read_table
 
 EASY, HARD = Condition(0.2), Condition(0.4)

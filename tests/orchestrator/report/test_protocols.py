@@ -15,9 +15,9 @@ from orchestrator import run
 from orchestrator.records.labels import write_labels
 from orchestrator.records.results import Results
 from orchestrator.report import bootstrap, write_report
-from orchestrator.report.comparisons import Verdict, compare
-from orchestrator.report.figures.ratios import ratio_curves
-from orchestrator.report.overall import overall
+from orchestrator.report.comparisons import Verdict, compare, overall
+from orchestrator.report.figures.scores import ratio_curves
+from orchestrator.report.joining import joined
 from orchestrator.report.significance import bootstrapped
 from tests.orchestrator.report.support import MadeUp, noisy, read_table, table_text
 from tests.support import learnable_data
@@ -128,7 +128,7 @@ def test_the_new_ratios_are_axes_and_mix_with_the_old(tmp_path):
         Condition(0.5, train_ratio=None),
     ):
         study.config(noisy(0.4), condition=condition)
-    names = [picture.name for picture in ratio_curves(study.results())]
+    names = [picture.name for picture in ratio_curves(joined(study.results()))]
     assert names == ["score-by-test-view-missing", "score-by-label-noise"]
     rows = read_table(write_report(study.results(), figures=False), "methods")
     assert [row["Label noise"] for row in rows] == ["0%", "0%", "0%", "20%"]

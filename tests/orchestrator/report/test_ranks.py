@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from orchestrator.report import write_report
-from orchestrator.report.figures.ranks import alike
+from orchestrator.report.figures.differences import alike
+from orchestrator.report.joining import joined
 from orchestrator.report.ranking import friedman, rankings
 from tests.orchestrator.report.support import MadeUp, read_table, table_text
 
@@ -22,7 +23,7 @@ def made_up(folder, scores):
             if score is not None:
                 folds = score if isinstance(score, list) else [score - 0.01, score + 0.01]
                 study.config(folds, method=method, dataset=f"d{number}")
-    return study.results()
+    return joined(study.results())
 
 
 def test_friedmans_statistic_allows_for_ties(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.report import findings
+from orchestrator.report.joining import joined
 from orchestrator.report.search_warnings import search_warnings
 from tests.orchestrator.search.made_up import X, hill, searched
 
@@ -44,13 +45,13 @@ def test_a_gain_below_the_noise(new_lab, gain, confirm, words):
     def score(record):
         return 0.5 + gain * (record.params["x"] > 0.5) + record.fold / 50 + record.seed // 1000 / 10
 
-    warnings = search_warnings(searched(lab, score, search_only=False))
+    warnings = search_warnings(joined(searched(lab, score, search_only=False)))
     assert [words in sentence for sentence in warnings] == ([True] if words else [])
 
 
 def test_a_shared_search_is_named_also_after_its_partners_have_gone(new_lab):
     search = {"sampler": "gp", "share": True, "trials": 2, "space": X}
     lab = new_lab(conditions={"view_missing": [0, 0.3]}, search=search)
-    assert "was shared between conditions" in next(search_warnings(searched(lab, hill)))
+    assert "was shared between conditions" in next(search_warnings(joined(searched(lab, hill))))
     lab.edit(conditions={"view_missing": 0.3})
-    assert "may have been shared" in next(search_warnings(searched(lab, hill)))
+    assert "may have been shared" in next(search_warnings(joined(searched(lab, hill))))

@@ -3,7 +3,7 @@
 import pytest
 
 from lmvcat.methods.registry import REGISTERED, SUCCESSORS
-from orchestrator.report import published
+from orchestrator.report.quoted import published
 from orchestrator.study.loading import load_study
 from orchestrator.study.values import listed
 from tests.orchestrator.report.support import MadeUp
@@ -20,7 +20,7 @@ def test_a_table_study_runs_a_row_for_each_published_one(tmp_path, name):
     for dataset in study.datasets:
         made_up.dataset(dataset.name, dataset.path)
         entry = made_up.plan.datasets[-1]
-        quotes = published.quotes(entry, condition, ablations=bool(main.ablations))
+        quotes = published(entry, condition, ablations=bool(main.ablations))
         assert len({quote.name for quote in quotes if quote.table}) == len(study.specs) + len(
             main.ablations
         )
@@ -89,6 +89,6 @@ def test_the_papers_study_has_a_published_row_for_each_method_and_ablation(tmp_p
     assert all(spec.params == {"preset": "paper"} and not spec.tuning for spec in study.specs)
     made_up.dataset("corel5k", "corel5k")
     place = made_up.plan.datasets[-1], *conditions(study)
-    methods, ablations = (published.quotes(*place, ablations=flag) for flag in (False, True))
+    methods, ablations = (published(*place, ablations=flag) for flag in (False, True))
     assert set(SUCCESSORS) <= {quote.name.lower() for quote in methods}
     assert len({quote.name for quote in ablations if quote.table}) == 1 + len(study.main.ablations)

@@ -9,7 +9,7 @@ import pytest
 
 from lmvcat.data.folds import Condition
 from orchestrator.report import write_report
-from orchestrator.report.published import SHAPES
+from orchestrator.report.quoted import SHAPES
 from orchestrator.report.tables.fitting import fit, wrapped
 from orchestrator.report.tables.latex import escape
 from orchestrator.report.tables.table import Cell, Column, Row, Table

@@ -13,14 +13,7 @@ from mlflow import MlflowClient
 
 import lmvcat
 from lmvcat.data.folds import Condition
-from orchestrator.records.formats import (
-    Candidate,
-    Dimension,
-    MethodEntry,
-    Plan,
-    Record,
-    Search,
-)
+from orchestrator.records.formats import Candidate, Dimension, MethodEntry, Plan, Record, Search
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.tracking.database import prepare_database
