@@ -24,8 +24,7 @@ _PROGRESS_SECONDS = 60.0  # between two lines of progress in a log
 
 
 class Display:
-    """In a terminal, progress redraws in place. In a pipe or a log, each trial adds a line,
-    and progress one now and then."""
+    """Prints messages and progress, which redraws in a terminal and adds lines to a log."""
 
     def __init__(self) -> None:
         self._out = _console(sys.stdout)
@@ -132,7 +131,7 @@ class _Console(Console):
 
 
 class Silent(Display):
-    """For a step whose messages a later step gives."""
+    """Prints nothing, for a step whose messages a later step gives."""
 
     def say(self, what: RenderableType) -> None:
         pass

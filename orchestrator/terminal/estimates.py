@@ -34,7 +34,7 @@ def trials_left(results: Results) -> Counter[Kind]:
 
 
 def time_left(results: Results, activity: Activity) -> tuple[float | None, list[str]]:
-    """Seconds for the methods that have a measured trial on their data, and the other methods."""
+    """Estimate the seconds left, and name the methods with no measured trial on their data."""
     times: dict[tuple, list[float]] = defaultdict(list)
     for trial, record in results.recorded:
         kind = kind_of(trial.group)

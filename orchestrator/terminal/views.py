@@ -160,14 +160,11 @@ def summary(results: Results) -> RenderableType:
         for metric in metrics:
             mean, std = values.get(f"{metric}.mean"), values.get(f"{metric}.std")
             spread = "" if std is None else f" ({std:.3f})"
-            is_idle = metric != metrics[0] and is_constant(results.plan, config.dataset, metric)
-            cells.append("-" if mean is None or is_idle else f"{mean:.3f}{spread}")
-        is_short |= values["n"] < config.folds
-        count = (
-            f"{values['n']} of {config.folds} *"
-            if values["n"] < config.folds
-            else str(config.folds)
-        )
+            is_useless = metric != metrics[0] and is_constant(results.plan, config.dataset, metric)
+            cells.append("-" if mean is None or is_useless else f"{mean:.3f}{spread}")
+        count = str(config.folds)
+        if values["n"] < config.folds:
+            count, is_short = f"{values['n']} of {config.folds} *", True
         tables[title].add_row(config.method, config.variant, count, *cells)
         if weights := mean_weights(results, config):
             notes[title].append(Text(f"Mean weights of {config.method}: {weights_text(weights)}"))
@@ -201,8 +198,8 @@ def failures(results: Results, most: int | None = None) -> list[str]:
                 lines.append(
                     f"No candidate of the search for {place} completed, so it has no winner."
                 )
-    held_up = (failed_members(results, config) for config in results.finals)
-    return [*lines, *dict.fromkeys(filter(None, held_up))]
+    blocked = (failed_members(results, config) for config in results.finals)
+    return [*lines, *dict.fromkeys(filter(None, blocked))]
 
 
 def _method(search: Search) -> str:

@@ -19,18 +19,18 @@ from lmvcat.data.folds import Condition
 from lmvcat.errors import InputError
 from orchestrator.records.formats import Record
 from orchestrator.records.store import CURVES_FILE, MODEL_FOLDER, RECORD_FILE
-from orchestrator.tracking import model_page, privacy
+from orchestrator.tracking import privacy
+from orchestrator.tracking.database import file_sizes, folder_digest
 from orchestrator.tracking.experiment import Experiment, Run
-from orchestrator.tracking.layout import (
-    FILES_TAG,
-    NAME_TAG,
-    NOTE_TAG,
-    SCORE_PREFIXES,
-    SUPERSEDED_TAG,
-    VERSION_TAG,
+from orchestrator.tracking.metrics import SCORE_PREFIXES
+from orchestrator.tracking.packaging import (
+    MODEL_DATA,
+    is_our_description,
+    model_description,
+    model_name,
+    write_wrapper,
 )
-from orchestrator.tracking.packaging import MODEL_DATA, write_wrapper
-from orchestrator.tracking.sync_stamp import file_sizes, folder_digest
+from orchestrator.tracking.tags import FILES_TAG, NAME_TAG, NOTE_TAG, SUPERSEDED_TAG, VERSION_TAG
 from orchestrator.tracking.uris import is_database
 
 _REPORT = "report"
@@ -59,9 +59,8 @@ def log_trial_files(
     if saved and not _has_model(experiment, run, saved):
         _log_model(experiment, run, record, folder / MODEL_FOLDER, user_code)
     experiment.note_write(run)
-    experiment.set_tag(
-        run, FILES_TAG, _WHOLE if _takes_private_data(experiment, run) else _WITHHELD
-    )
+    state = _WHOLE if _takes_private_data(experiment, run) else _WITHHELD
+    experiment.set_tag(run, FILES_TAG, state)
 
 
 def describe_model(experiment: Experiment, run: Run, record: Record, folder: Path) -> None:
@@ -70,8 +69,8 @@ def describe_model(experiment: Experiment, run: Run, record: Record, folder: Pat
     if not models or not (model := models.by_run.get(run.id)):
         return
     tags = {name: run.tags.get(name) for name in (VERSION_TAG, SUPERSEDED_TAG)}
-    if model_page.is_ours(model.tags.get(NOTE_TAG, "")):
-        tags[NOTE_TAG] = model_page.description(
+    if is_our_description(model.tags.get(NOTE_TAG, "")):
+        tags[NOTE_TAG] = model_description(
             folder / MODEL_FOLDER, record, experiment.uri, run.id, SUPERSEDED_TAG in run.tags
         )
     tags = {name: value for name, value in tags.items() if model.tags.get(name) != value}
@@ -155,7 +154,7 @@ def _has_model(experiment: Experiment, run: Run, sizes: Mapping[str, int]) -> bo
 
 
 def _model_of(run: Run) -> str:
-    """Where `runs:/<id>/model` looks, unless the logged model is itself called `model`."""
+    """Return where `runs:/<id>/model` looks, unless the logged model is itself called `model`."""
     return f"{run.artifact_uri}/{MODEL_FOLDER}"
 
 
@@ -166,7 +165,7 @@ def _log_model(
     models, model = experiment.models, None
     if models:
         models.delete(run.id)
-        name = model_page.model_name(run.tags[NAME_TAG], run.tags.get(VERSION_TAG))
+        name = model_name(run.tags[NAME_TAG], run.tags.get(VERSION_TAG))
         model = models.create(run.id, name, place)
     first, *others = [model.artifact_location, _model_of(run)] if model else [_model_of(run)]
     with tempfile.TemporaryDirectory() as scratch, experiment.uploading(sum(record.files.values())):
@@ -181,7 +180,7 @@ def _log_model(
 
 
 def _link(source_uri: str, target_uri: str) -> bool:
-    """Hard links take no room. Returns whether the store allows them."""
+    """Copy by hard links, which take no room, and return whether the store allows them."""
     source, target = _local_folder(source_uri), _local_folder(target_uri)
     if source and target:
         with suppress(OSError):
@@ -197,7 +196,7 @@ def _local_folder(uri: str) -> Path | None:
 
 
 def _local_copies_are_whole(uri: str, sizes: Mapping[str, int]) -> bool:
-    """Artifacts on this disk cost nothing to check. Those on a server are trusted."""
+    """Check the sizes of artifacts on this disk. Those on a server are trusted."""
     root = _local_folder(uri)
     try:
         return not root or all((root / name).stat().st_size == size for name, size in sizes.items())

@@ -1,31 +1,33 @@
-"""One study's experiment, with an index of its runs so that unchanged ones cost no request."""
+"""One study's experiment. It indexes its runs and models, so unchanged ones cost no request."""
 
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from http import HTTPStatus
 
 from mlflow import MlflowClient, entities
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
 from mlflow.exceptions import MlflowException
 
 from orchestrator.records.migrate import study_of_run
+from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import escaped
 from orchestrator.tracking.database import reconnect
-from orchestrator.tracking.layout import (
-    IDENTITY_TAG,
-    NOTE_TAG,
-    RECORD_TAG,
-    STUDY_TAG,
-    Heading,
-    Points,
-    is_same,
+from orchestrator.tracking.metrics import Points, is_same
+from orchestrator.tracking.privacy import has_tiny_folds
+from orchestrator.tracking.runs import RunSpec
+from orchestrator.tracking.tags import IDENTITY_TAG, NOTE_TAG, RECORD_TAG, STUDY_TAG
+from orchestrator.tracking.uris import (
+    Refused,
+    artifacts_folder,
+    experiment_name,
+    is_database,
+    own_database,
 )
-from orchestrator.tracking.logged_models import LoggedModels
-from orchestrator.tracking.uris import Refused, artifacts_folder, is_database, own_database
 
 _PAGE = 200
 _BATCH = 800  # MLflow takes 1000 entries, parameters and tags included
@@ -72,35 +74,35 @@ class Run:
 
 
 class Experiment:
-    """After any error the index may be wrong: open the experiment again."""
+    """An index of what MLflow holds. After any error it may be wrong, so open it again."""
 
-    def __init__(self, uri: str, store: Store, name: str, changed: set[str]) -> None:
+    def __init__(self, uri: str, results: Results, changed: set[str]) -> None:
         self.uri = escaped(uri)
         self.changed = changed  # the identities of the runs that were written to
         self.writes = 0
-        self.runs: dict[str, Run] = {}
-        self.settled: dict[str, object] = {}  # a run's identity -> what it is known to show in full
-        self.is_uploading = False
-        self.allows_private_data = False  # the study says so, for a remote tracker
-        self.has_tiny_folds = False  # their test scores are private data
-        self.held_back: set[str] = set()  # the methods whose models it lacks, as private data
-        self.refused: dict[str, tuple[str, Exception]] = {}  # by identity: a name, and the reason
+        self.runs: dict[str, Run] = {}  # this and the next two are by a run's identity
+        self.written: dict[str, object] = {}  # the state of its trial that a run shows in full
+        self.refused: dict[str, tuple[str, Exception]] = {}  # its name, and MLflow's reason
         self.is_fresh = True  # the index was read for the present pass
-        self.is_sorted_out = False  # earlier results have been marked as superseded
-        self._study, self._name = store.name, name
+        self.is_uploading = False
+        self.has_marked_superseded = False
+        self.allows_private_data = bool(results.plan.study.tracking.get("private_data"))
+        self.has_tiny_folds = has_tiny_folds(results.plan)
+        self.held_back: set[str] = set()  # the methods whose models it lacks, as private data
+        self._study, self._name = results.store.name, experiment_name(results.plan)
         if is_database(uri):
             reconnect(self.uri)
         self._client = MlflowClient(self.uri)
-        found = self._find_or_create(store)
+        found = self._find_or_create(results.store)
         self._id, self._tags = found.experiment_id, dict(found.tags)
 
     @property
     def takes_private_values(self) -> bool:
-        """Whether tags and metrics may hold private data. Any database but SQLite is a server."""
+        """Tell whether tags and metrics may hold private data. Only SQLite is on this machine."""
         return self.allows_private_data or self.uri.startswith("sqlite")
 
     @cached_property
-    def models(self) -> LoggedModels | None:
+    def models(self) -> "LoggedModels | None":
         """Return the logged models. None for a server from before MLflow 3."""
         run_ids = {run.id for run in self.runs.values()}
         try:
@@ -112,7 +114,7 @@ class Experiment:
 
     @contextmanager
     def uploading(self, size: int) -> Iterator[None]:
-        """A server may answer only when it has passed the file on. MLflow reads this each time."""
+        """Lengthen MLflow's timeout, since a server may answer only once it has stored the file."""
         usual = os.environ.get(_TIMEOUT, str(_UPLOAD_SECONDS))
         os.environ[_TIMEOUT] = str(max(int(usual), _UPLOAD_SECONDS) + size // _SLOWEST_UPLOAD)
         self.is_uploading = True
@@ -147,19 +149,19 @@ class Experiment:
             yield
             if not (token := page.token):
                 break
-        for run in sorted(found.values(), key=_worth):
-            if poorer := self.runs.get(run.identity):
-                self.delete(poorer)
+        for run in sorted(found.values(), key=_completeness):
+            if duplicate := self.runs.get(run.identity):
+                self.delete(duplicate)
             self.runs[run.identity] = run
 
     def _is_ours(self, tags: Mapping[str, str]) -> bool:
         return IDENTITY_TAG in tags and study_of_run(tags, STUDY_TAG, self._name) == self._study
 
-    def create(self, heading: Heading, tags: Mapping[str, str], started: int) -> Run:
+    def create(self, spec: RunSpec, tags: Mapping[str, str], started: int) -> Run:
         # One request creates and tags it, so no kill leaves a run that cannot be found again.
-        tags = {**heading.tags, **tags, IDENTITY_TAG: heading.identity, STUDY_TAG: self._study}
-        run = Run.of(self._client.create_run(self._id, started, tags, heading.name))
-        self.runs[heading.identity] = run
+        tags = {**spec.tags, **tags, IDENTITY_TAG: spec.identity, STUDY_TAG: self._study}
+        run = Run.of(self._client.create_run(self._id, started, tags, spec.name))
+        self.runs[spec.identity] = run
         self.note_write(run)
         return run
 
@@ -174,19 +176,18 @@ class Experiment:
 
     def history(self, run: Run) -> Points:
         if run.history is None:
-            logged = [
-                m for key in run.metrics for m in self._client.get_metric_history(run.id, key)
-            ]
+            read = partial(self._client.get_metric_history, run.id)
+            logged = [metric for key in run.metrics for metric in read(key)]
             run.history = {(metric.key, metric.step): metric.value for metric in logged}
             run.repeats_steps = len(run.history) < len(logged)
         return run.history
 
     def contradicts(self, run: Run, points: Points) -> bool:
-        """Whether the run holds a point that `points` lacks. MLflow cannot take one back."""
+        """Tell whether the run holds a point that `points` lacks. MLflow cannot take one back."""
         agrees = all(is_same(value, points.get(at)) for at, value in self.history(run).items())
         return not agrees or run.repeats_steps
 
-    def log(self, run: Run, heading: Heading, points: Points, tags: Mapping[str, str]) -> None:
+    def log(self, run: Run, spec: RunSpec, points: Points, tags: Mapping[str, str]) -> None:
         """Write what the run lacks of these. The tags go last, so one can mark the work done."""
         history = self.history(run) if points else {}
         fresh = {place: value for place, value in points.items() if place not in history}
@@ -194,7 +195,7 @@ class Experiment:
         metrics = [
             entities.Metric(k, v, run.started + step, step) for (k, step), v in fresh.items()
         ]
-        params = {name: value for name, value in heading.params.items() if name not in run.params}
+        params = {name: value for name, value in spec.params.items() if name not in run.params}
         tags = {name: value for name, value in tags.items() if run.tags.get(name) != value}
         if not (metrics or params or tags):
             return
@@ -239,8 +240,12 @@ class Experiment:
             run.tags[name] = value
         self.note_write(run)
 
+    def set_tags(self, run: Run, tags: Mapping[str, str | None]) -> None:
+        for name, value in tags.items():
+            self.set_tag(run, name, value)
+
     def set_status(self, run: Run, status: str, duration: int | None = None) -> None:
-        """Left to itself, MLflow would end a run at the moment of this call."""
+        """Set a run's status and duration. MLflow itself would end it at the time of this call."""
         ended = run.ended or run.started if duration is None else run.started + duration
         if run.status == status and (status == "RUNNING" or run.ended == ended):
             return
@@ -285,6 +290,56 @@ def is_refusal(error: Exception) -> bool:
     return is_unencodable or error.error_code in ("BAD_REQUEST", "INVALID_PARAMETER_VALUE")
 
 
-def _worth(run: Run) -> tuple[bool, str, int, int]:
+def _completeness(run: Run) -> tuple[bool, str, int, int]:
     stamp = run.tags.get(RECORD_TAG, "")
     return not stamp.startswith("failed"), stamp, len(run.metrics), run.started
+
+
+class LoggedModels:
+    """An experiment's models, by their run. It deletes what a kill or a deleted run left."""
+
+    def __init__(
+        self, client: MlflowClient, experiment_id: str, study: str, run_ids: Collection[str]
+    ) -> None:
+        self._client, self._experiment_id, self._study = client, experiment_id, study
+        self.by_run: dict[str, LoggedModel] = {}
+        found, token = [], None
+        while True:
+            page = client.search_logged_models([experiment_id], page_token=token)
+            found += [model for model in page if model.tags.get(STUDY_TAG) == study]
+            if not (token := page.token):
+                break
+        for model in found:
+            run_id = model.source_run_id or ""
+            if model.status == "READY" and run_id in run_ids and run_id not in self.by_run:
+                self.by_run[run_id] = model
+            else:
+                client.delete_logged_model(model.model_id)
+
+    def create(self, run_id: str, name: str, params: Mapping[str, str]) -> LoggedModel:
+        return self._client.create_logged_model(
+            self._experiment_id, name, run_id, tags={STUDY_TAG: self._study}, params=dict(params)
+        )
+
+    def finish(self, run_id: str, model: LoggedModel) -> None:
+        self._client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+        self.by_run[run_id] = self._client.finalize_logged_model(model.model_id, "READY")
+
+    def scores(self, run_id: str) -> dict[str, float]:
+        points = sorted(self.by_run[run_id].metrics or (), key=lambda point: point.step)
+        return {point.key: point.value for point in points}
+
+    def update(self, run_id: str, tags: Mapping[str, str | None], points: list[Metric]) -> None:
+        """Set tags and scores. None removes a tag. The points are the run's, so it gains none."""
+        client, model_id = self._client, self.by_run[run_id].model_id
+        if linked := [Metric(p.key, p.value, p.timestamp, p.step, model_id) for p in points]:
+            client.log_batch(run_id, linked, synchronous=True)
+        if given := {name: value for name, value in tags.items() if value is not None}:
+            client.set_logged_model_tags(model_id, given)
+        for name in tags.keys() - given.keys():
+            client.delete_logged_model_tag(model_id, name)
+        self.by_run[run_id] = client.get_logged_model(model_id)
+
+    def delete(self, run_id: str) -> None:
+        if model := self.by_run.pop(run_id, None):
+            self._client.delete_logged_model(model.model_id)

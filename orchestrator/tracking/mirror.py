@@ -12,8 +12,8 @@ from orchestrator.records.formats import Curves, Record
 from orchestrator.records.results import Results, Trial
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import redact
-from orchestrator.tracking.layout import Live, now
 from orchestrator.tracking.quiet import quieten_mlflow
+from orchestrator.tracking.runs import LiveTrial, now
 from orchestrator.tracking.tracker import Tracker
 from orchestrator.tracking.uris import is_database
 
@@ -39,16 +39,16 @@ class Mirror:
 
         self._lock = threading.Lock()
         self._results: Results | None = None
-        self._live: dict[str, Live] = {}
+        self._live: dict[str, LiveTrial] = {}
         self._retried: dict[str, Record] = {}  # the failed records that live trials will replace
-        self._news = False
+        self._has_changed = False
 
         self._closing = threading.Event()
         self._report: Path | None = None
         self._hurry = False
         self._stop_at = float("inf")
         self._progressed_at = 0.0
-        self._trouble = f"MLflow at {redact(uri)} is not answering."
+        self._problem = f"MLflow at {redact(uri)} is not answering."
         self._up_to_date = False
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
         self._thread.start()
@@ -60,7 +60,7 @@ class Mirror:
     def update(self, results: Results) -> None:
         """Take the newest snapshot of the study."""
         with self._lock:
-            self._results, self._news = results, True
+            self._results, self._has_changed = results, True
             for key in list(self._live):
                 if key in results.records and results.records[key] != self._retried.get(key):
                     del self._live[key]
@@ -72,14 +72,14 @@ class Mirror:
                 return
             if record:
                 self._retried[trial.key] = record
-            self._live[trial.key], self._news = Live(trial, now(), {}), True
+            self._live[trial.key], self._has_changed = LiveTrial(trial, now(), {}), True
 
     def trial_progressed(self, key: str, curves: Curves) -> None:
         """Take a running trial's whole curves so far."""
         curves = {name: list(points) for name, points in curves.items()}
         with self._lock:
             if key in self._live:
-                self._live[key], self._news = replace(self._live[key], curves=curves), True
+                self._live[key], self._has_changed = replace(self._live[key], curves=curves), True
 
     def close(self, report: Path | None, *, patience: float, hurry: bool = False) -> bool:
         """Make the last pass, and return whether MLflow is up to date.
@@ -99,40 +99,40 @@ class Mirror:
             self._thread.join(min(left, 0.2))
         self._stop_at = 0.0
         if not self._up_to_date:
-            self._warn_once("MLflow is not up to date yet." if hurry else self._trouble)
+            self._warn_once("MLflow is not up to date yet." if hurry else self._problem)
         return self._up_to_date
 
     def _follow(self) -> None:
-        failures, pause, doubtful, checked = 0, 0.05, False, False
+        failures, pause, has_failed, has_reopened = 0, 0.05, False, False
         written = math.inf  # how many records the latest whole pass had
         while time.monotonic() < self._stop_at:
             last = self._pause(pause, math.inf if failures else written)
             with self._lock:
-                results, live, news = self._results, dict(self._live), self._news
-                self._news = False
+                results, live, has_changed = self._results, dict(self._live), self._has_changed
+                self._has_changed = False
             if results is None and last:
                 self._up_to_date = True
                 return
-            if results is None or not (news or failures or last):
+            if results is None or not (has_changed or failures or last):
                 continue
             # A user may have deleted runs, or a request that timed out may have been handled since.
-            if last and not checked and (doubtful or not self._hurry):
-                self._tracker.read_afresh()
-                checked = True
+            if last and not has_reopened and (has_failed or not self._hurry):
+                self._tracker.reopen()
+                has_reopened = True
             begun = time.thread_time()
             try:
                 if self._make_pass(results, live, last) and last:
                     self._up_to_date = True
                     return
             except Exception as error:  # whatever MLflow does, training goes on
-                self._trouble = self._tracker.give_up_connection(error)
+                self._problem = self._tracker.disconnect(error)
                 if self._tracker.is_refused:
-                    self._warn_once(self._trouble)
+                    self._warn_once(self._problem)
                     return
                 pause = _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)]
-                failures, doubtful = failures + 1, True
+                failures, has_failed = failures + 1, True
                 if failures > 1:  # one dropped connection is not worth a warning
-                    self._warn_once(self._trouble)
+                    self._warn_once(self._problem)
                 if last:
                     time.sleep(_RETRY_SECONDS[0])
             else:
@@ -143,8 +143,10 @@ class Mirror:
                 written = len(results.records)
 
     def _pause(self, seconds: float, written: float) -> bool:
-        """Returns whether the mirror is closing. A backlog of records ends the pause, since they
-        cost the same whenever they are written, and would only delay the end of the run."""
+        """Wait between passes, and return whether the mirror is closing.
+
+        A backlog ends the pause: records cost the same at any time, and would delay the end.
+        """
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
             is_behind = self._results and len(self._results.records) >= written + _BACKLOG
@@ -152,8 +154,8 @@ class Mirror:
                 break
         return self._closing.is_set()
 
-    def _make_pass(self, results: Results, live: dict[str, Live], last: bool) -> bool:
-        """Returns whether it got to the end."""
+    def _make_pass(self, results: Results, live: dict[str, LiveTrial], last: bool) -> bool:
+        """Make one pass, and return whether it got to the end."""
         for progressed in self._tracker.steps(results, live, last=last, report=self._report):
             if progressed:
                 self._progressed_at = time.monotonic()
@@ -161,9 +163,9 @@ class Mirror:
                 return False
         return True
 
-    def _warn_once(self, trouble: str) -> None:
+    def _warn_once(self, problem: str) -> None:
         if self._may_warn.acquire(blocking=False):
             self._warn(
-                f"{trouble} No result is lost, and training does not wait for it. "
+                f"{problem} No result is lost, and training does not wait for it. "
                 "`lmvcat-sweep sync` fills any gap that is left after the run."
             )

@@ -19,7 +19,7 @@ def free_port(asked: int | None = None) -> int:
 
 
 def answers(port: int, timeout: float) -> bool:
-    """Whether our server is up. It refuses this request, which has no token."""
+    """Tell whether our server is up. It refuses this request, which has no token."""
     try:
         with closing(HTTPConnection(LOOPBACK, port, timeout=timeout)) as connection:
             connection.request("GET", "/health")

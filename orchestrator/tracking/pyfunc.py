@@ -22,7 +22,7 @@ class Predictor:
         self.model = model
 
     def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> np.ndarray:
-        """Scores, rows x labels, for a Dataset, a table, or views by position or by name."""
+        """Score rows x labels, for a Dataset, a table, or views by position or by name."""
         if not isinstance(data, Dataset):
             data = self._read(data)
             if self.model.read_as.zero_rows == "missing":
@@ -85,7 +85,7 @@ class Predictor:
 
 
 def _stack(cells: Any) -> list[Any] | None:
-    """A table's column of vectors, with NaN rows for its empty cells."""
+    """Stack a table's column of vectors, with NaN rows for its empty cells."""
     width = next((len(cell) for cell in cells if np.ndim(cell)), None)
     if width is None:
         return None

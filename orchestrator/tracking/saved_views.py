@@ -6,18 +6,22 @@ from typing import Any
 
 from orchestrator.records.formats import Dimension, Plan, Search
 from orchestrator.study.space import is_number
-from orchestrator.tracking.candidates import ORDER_TAG, SEARCH_TAG, WINNER_TAG
-from orchestrator.tracking.layout import (
+from orchestrator.tracking.metrics import searched_key
+from orchestrator.tracking.runs import (
     MISSING_RATIOS,
-    RANK_TAG,
-    SUPERSEDED_TAG,
-    VERSION_TAG,
     axis_keys,
-    parent_heading,
+    parent_spec,
     ratio_key,
     ratio_lines,
+)
+from orchestrator.tracking.tags import (
+    ORDER_TAG,
+    RANK_TAG,
+    SEARCH_TAG,
+    SUPERSEDED_TAG,
+    VERSION_TAG,
+    WINNER_TAG,
     safe_key,
-    searched_key,
 )
 
 VIEW_TAG = "mlflow.sharedViewState."
@@ -66,14 +70,14 @@ def view_tags(plan: Plan) -> dict[str, str]:
     main = plan.searches[0].method if plan.searches else None
     searches = sorted(plan.searches, key=lambda search: search.method != main)[:_MAX_SEARCH_VIEWS]
     for number, search in enumerate(searches, 1):
-        name = parent_heading(search).name if len(plan.searches) > 1 else ""
+        name = parent_spec(search).name if len(plan.searches) > 1 else ""
         key = f"{OPTIONAL_VIEWS}search-{number}" if number > 1 else f"{VIEW_TAG}search"
         tags[key] = _saved(f"Search: {name}" if name else "Search", _search_view(search))
     return tags
 
 
 def _search_view(search: Search) -> dict[str, Any]:
-    """One search alone, since scores on other data or conditions cannot be sorted together."""
+    """Show one search alone, since scores on other data or conditions cannot be sorted together."""
     # An axis with one value breaks the lines that cross it.
     varied = [name for name, axis in search.space.items() if len(axis.choices or ()) != 1]
     names, score = (varied or list(search.space))[:_MAX_AXES], safe_key(f"val.{search.metric}")
@@ -99,7 +103,7 @@ def _search_view(search: Search) -> dict[str, Any]:
         }
         for ratio in search.ratios
     ]
-    wanted = f"{_CURRENT} AND tags.{SEARCH_TAG} = '{parent_heading(search).identity}'"
+    wanted = f"{_CURRENT} AND tags.{SEARCH_TAG} = '{parent_spec(search).identity}'"
     columns = [f"metrics.`{score}`", f"tags.`{WINNER_TAG}`", *values]
     table = _table(f"tags.`{ORDER_TAG}`", wanted, columns, wide, name_width=_CANDIDATE_WIDTH)
     return table | _charts("Search", [parallel, *scatters])

@@ -10,12 +10,11 @@ from orchestrator.records.activity import publish, was_killed
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
 from orchestrator.study.passwords import redact, scrub, with_password
-from orchestrator.tracking.database import prepare_database
-from orchestrator.tracking.layout import Live
-from orchestrator.tracking.privacy import FEWEST_TESTED, has_tiny_folds
+from orchestrator.tracking.database import has_sync_stamp, prepare_database, write_sync_stamp
+from orchestrator.tracking.privacy import FEWEST_TESTED
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.sync_stamp import has_sync_stamp, write_sync_stamp
-from orchestrator.tracking.uris import Refused, experiment_name, own_database
+from orchestrator.tracking.runs import LiveTrial
+from orchestrator.tracking.uris import Refused, own_database
 
 if TYPE_CHECKING:
     from orchestrator.tracking.experiment import Experiment
@@ -26,7 +25,7 @@ class TrackerError(LmvcatError):
 
 
 def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
-    """Bring MLflow up to date while no driver runs. Returns how many runs it created or changed."""
+    """Bring MLflow up to date while no driver runs, and count the runs that this changed."""
     report = results.store.folder / "report"
     if has_sync_stamp(results, uri, report):
         return 0
@@ -39,7 +38,7 @@ def sync(results: Results, uri: str, warn: Callable[[str], None]) -> int:
                 pass
             return len(tracker.changed)
         except Exception as error:  # MLflow lets through whatever its back ends raise
-            trouble = tracker.give_up_connection(error)
+            trouble = tracker.disconnect(error)
         # Raised out here, so that the error with the password in it is not attached.
         if len(tracker.changed) == changed_before:
             raise TrackerError(
@@ -69,74 +68,78 @@ class Tracker:
         self._store = store
         self._warn = warn
         self._pages_seen = 0
-        self._reported: set[str] = set()  # the methods whose models are known to be held back
         self._failures = 0  # since the last write
         self.experiment: Experiment | None = None
         self.changed: set[str] = set()
-        self.preparing = False  # slow, but local, so it is no sign of a stalled tracker
+        self._is_preparing = False  # slow, but local, so it is no sign of a stalled server
         self.just_opened = False
         self.is_refused = False  # so that trying again is of no use
 
     @property
     def is_busy(self) -> bool:
-        """Whether a long step runs that is no stall. An upload has its own limit, and two tries."""
+        """Tell whether a long step runs that is no stall. An upload has its own limit, twice."""
         experiment = self.experiment
-        return self.preparing or bool(experiment and experiment.is_uploading and self._failures < 2)
+        return self._is_preparing or bool(
+            experiment and experiment.is_uploading and self._failures < 2
+        )
 
     def steps(
-        self, results: Results, live: dict[str, Live], *, last: bool, report: Path | None
+        self, results: Results, live: dict[str, LiveTrial], *, last: bool, report: Path | None
     ) -> Iterator[bool]:
-        """One pass. Each step yields whether it got further than any pass before it."""
+        """Make one pass. Each step yields whether it got further than any pass before it."""
         from orchestrator.tracking.experiment import Experiment
         from orchestrator.tracking.reconcile import Pass
 
         self.just_opened = self.experiment is None
         if self.experiment is None:
             self._prepare_database()
-            experiment = Experiment(
-                self._uri, self._store, experiment_name(results.plan), self.changed
-            )
+            experiment = Experiment(self._uri, results, self.changed)
             for page, _ in enumerate(experiment.read_runs(), start=1):
                 yield page > self._pages_seen
                 self._pages_seen = max(page, self._pages_seen)
             self.experiment = experiment
         experiment = self.experiment
         experiment.is_fresh = self.just_opened
-        experiment.allows_private_data = bool(results.plan.study.tracking.get("private_data"))
-        experiment.has_tiny_folds = has_tiny_folds(results.plan)
         writes = experiment.writes
         for _ in Pass(experiment, results, live, last=last).steps(report if last else None):
-            self._failures *= experiment.writes == writes
+            if experiment.writes > writes:
+                self._failures = 0
             yield experiment.writes > writes
             writes = experiment.writes
-        if last and (methods := sorted(experiment.held_back - self._reported)):
-            self._reported.update(methods)
-            self._warn(
-                f"The models of {', '.join(methods)} may hold training rows or labels, so they "
-                "stay in the study's folder. To send them to this MLflow, run the study with "
-                "tracking.private_data=true."
+        if last:
+            for notice in self._notices(experiment):
+                self._warn(notice)
+        # An older index would miss what others have changed.
+        if last and self.just_opened and not experiment.refused:
+            write_sync_stamp(results, self._uri, report)
+
+    def _notices(self, experiment: "Experiment") -> Iterator[str]:
+        """Say what MLflow lacks after a whole pass, and why."""
+        if experiment.held_back:
+            yield (
+                f"The models of {', '.join(sorted(experiment.held_back))} may hold training rows "
+                "or labels, so they stay in the study's folder. To send them to this MLflow, run "
+                "the study with tracking.private_data=true."
             )
-        if last and experiment.has_tiny_folds and not experiment.takes_private_values:
-            self._warn(
+        if experiment.has_tiny_folds and not experiment.takes_private_values:
+            yield (
                 f"A fold tests fewer than {FEWEST_TESTED} rows or subjects, so its scores would "
                 "give their labels away. This MLflow gets their means, and of the report only "
                 "summary.csv. To send the rest, run the study with tracking.private_data=true."
             )
-        if last and experiment.refused:
+        if experiment.refused:
             (name, error), *others = experiment.refused.values()
             more = f" and {len(others):,} more" if others else ""
-            self._warn(
+            yield (
                 f"MLflow refused the run for {name}{more} ({_cause(error, self._uri)}). The other "
                 "runs are written, and the report has every result."
             )
-        elif last and self.just_opened:  # an older index would miss what others have changed
-            write_sync_stamp(results, self._uri, report)
 
-    def read_afresh(self) -> None:
+    def reopen(self) -> None:
         self.experiment, self._pages_seen = None, 0
 
-    def give_up_connection(self, error: Exception) -> str:
-        """Returns the trouble as a sentence without the password."""
+    def disconnect(self, error: Exception) -> str:
+        """Forget the index after an error, and return the error as a sentence with no password."""
         self.experiment, self._failures = None, self._failures + 1
         cause = _cause(error, self._uri)
         is_forbidden = cause == "error code 403" or "PERMISSION_DENIED" in cause
@@ -147,11 +150,11 @@ class Tracker:
 
     def _prepare_database(self) -> None:
         if path := own_database(self._uri, self._store.out):
-            self.preparing = True
+            self._is_preparing = True
             try:
                 prepare_database(path, self._warn)
             finally:
-                self.preparing = False
+                self._is_preparing = False
 
 
 def _cause(error: Exception, uri: str) -> str:

@@ -32,7 +32,7 @@ def new_token() -> str:
 
 
 def experiment_link(base_url: str, study_name: str, token: str = "") -> str:
-    """A link to the study's runs, or to the list of experiments if the server does not name it."""
+    """Link to the study's runs, or to the list of experiments if the server does not name it."""
     return _link(base_url, token, _route_to_runs(base_url, token, study_name))
 
 

@@ -42,7 +42,7 @@ def experiment_name(plan: Plan) -> str:
 
 
 def artifacts_folder(out: Path, experiment: str) -> Path:
-    """Where a database's artifacts go. An experiment's name may be unfit for a folder."""
+    """Return where a database's artifacts go. An experiment's name may be unfit for a folder."""
     try:
         return out.resolve() / ARTIFACTS_FOLDER / folder_name(experiment)
     except ValueError:
@@ -50,7 +50,7 @@ def artifacts_folder(out: Path, experiment: str) -> Path:
 
 
 def own_database(uri: str, out: Path) -> Path | None:
-    """The file under `out`, if `uri` names it. Any other database is its owner's to repair."""
+    """Return the file under `out`, if `uri` names it. Any other is its owner's to repair."""
     path = out.resolve() / DATABASE_FILE
     if uri.startswith(_SQLITE) and Path(unquote(uri.removeprefix(_SQLITE))).resolve() == path:
         return path

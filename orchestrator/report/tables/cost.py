@@ -9,11 +9,7 @@ from orchestrator.records.formats import Configuration, Record
 from orchestrator.records.origins import Trained
 from orchestrator.report.joining import Report
 from orchestrator.report.tables.table import Cell, Column, Row, Table
-from orchestrator.report.wording import (
-    by_setting,
-    listing,
-    place_of,
-)
+from orchestrator.report.wording import by_setting, listing, place_of
 
 SHORTEST = 0.001  # seconds
 

@@ -26,14 +26,7 @@ from orchestrator.report.tables.scores import (
     score_cell,
     score_notes,
 )
-from orchestrator.report.tables.table import (
-    Cell,
-    Column,
-    Row,
-    Table,
-    best_notes,
-    with_best_marked,
-)
+from orchestrator.report.tables.table import Cell, Column, Row, Table, best_notes, with_best_marked
 from orchestrator.report.wording import (
     by_setting,
     counted,

@@ -16,10 +16,9 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Candidate, Dimension, MethodEntry, Plan, Record, Search
 from orchestrator.records.results import Results
 from orchestrator.records.store import Store
-from orchestrator.tracking.database import prepare_database
+from orchestrator.tracking.database import SYNC_STAMP_FILE, prepare_database
 from orchestrator.tracking.mirror import Mirror
 from orchestrator.tracking.quiet import quieten_mlflow
-from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
 from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.records.releases import flat_configuration

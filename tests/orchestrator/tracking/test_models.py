@@ -14,9 +14,8 @@ import pytest
 
 import lmvcat
 from lmvcat.methods.prior import Prior
-from orchestrator.tracking.layout import NOTE_TAG
-from orchestrator.tracking.model_page import description
-from orchestrator.tracking.packaging import REQUIREMENTS
+from orchestrator.tracking.packaging import REQUIREMENTS, model_description
+from orchestrator.tracking.tags import NOTE_TAG
 from orchestrator.tracking.tracker import sync
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
@@ -161,10 +160,10 @@ def test_a_model_has_its_runs_name_and_scores_and_says_when_it_is_superseded(tmp
 def test_a_models_code_names_its_tracker_from_any_folder_and_no_password(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     record = SimpleNamespace(method="prior")
-    assert f"'sqlite:///{tmp_path}/a.db'" in description(
+    assert f"'sqlite:///{tmp_path}/a.db'" in model_description(
         tmp_path, record, "sqlite:///a.db", "r", False
     )
-    assert "'http://ann@host'" in description(
+    assert "'http://ann@host'" in model_description(
         tmp_path, record, "http://ann:secret@host", "r", False
     )
 

@@ -9,9 +9,10 @@ import pytest
 from orchestrator.records.activity import Activity, publish
 from orchestrator.records.formats import MethodEntry
 from orchestrator.records.results import Results
-from orchestrator.tracking import layout
+from orchestrator.tracking.database import SYNC_STAMP_FILE
+from orchestrator.tracking.runs import LiveTrial, now, record_stamp
 from orchestrator.tracking.saved_views import VIEW_TAG, view_tags
-from orchestrator.tracking.sync_stamp import SYNC_STAMP_FILE
+from orchestrator.tracking.tags import NOTE_TAG, PARENT_TAG, order_text
 from orchestrator.tracking.tracker import Tracker, sync, sync_if_killed
 from orchestrator.tracking.uris import default_uri
 from tests.orchestrator.in_process import run
@@ -61,7 +62,7 @@ def test_a_summary_has_the_mean_curve_at_the_epochs_that_all_its_folds_reached(t
     def mean_curve():
         study.sync()
         (summary,) = study.runs("tags.kind = 'summary'")
-        parents = {run.data.tags[layout.PARENT_TAG] for run in study.trial_runs()}
+        parents = {run.data.tags[PARENT_TAG] for run in study.trial_runs()}
         assert parents == {summary.info.run_id}
         return [(step, round(value, 9)) for step, value in study.history(summary, "curve.ap")]
 
@@ -71,10 +72,12 @@ def test_a_summary_has_the_mean_curve_at_the_epochs_that_all_its_folds_reached(t
     assert mean_curve() == [(1, 0.21), (2, 0.22)]
 
 
-def test_progress_is_told_and_a_settled_trial_is_not_looked_at_again(tmp_path, monkeypatch):
+def test_progress_is_told_and_a_written_trial_is_not_looked_at_again(tmp_path, monkeypatch):
     study, read = study_in(tmp_path, folds=4), []
-    tracker, stamp = Tracker(study.uri, study.store, print), layout.record_stamp
-    monkeypatch.setattr(layout, "record_stamp", lambda r: read.append(r.key) or stamp(r))
+    tracker, stamp = Tracker(study.uri, study.store, print), record_stamp
+    monkeypatch.setattr(
+        "orchestrator.tracking.runs.record_stamp", lambda r: read.append(r.key) or stamp(r)
+    )
     for trial in study.results.planned[:3]:
         study.record(trial)
         read.clear()
@@ -105,9 +108,9 @@ def test_progress_tells_of_failures_and_leaves_the_description_to_the_user(tmp_p
         "3 of 4, 1 failed, 1 diverged",
     )
     for note, kept in (("Progress: 0 of 4 trials recorded", None), ("My words", "My words")):
-        study.client.set_experiment_tag(progress.experiment_id, layout.NOTE_TAG, note)
+        study.client.set_experiment_tag(progress.experiment_id, NOTE_TAG, note)
         study.sync()
-        assert study.client.get_experiment_by_name("study").tags.get(layout.NOTE_TAG) == kept
+        assert study.client.get_experiment_by_name("study").tags.get(NOTE_TAG) == kept
 
 
 def test_a_version_reaches_the_runs_from_before_its_number_and_stays_with_them(tmp_path):
@@ -169,7 +172,7 @@ def test_the_summary_view_has_the_progress_first_and_then_the_best(tmp_path):
     assert runs[0].info.run_id == study.progress().info.run_id
     assert [run.data.metrics["ap.mean"] for run in runs[1:4]] == [0.5, 0.49, 0.48]
     scores = [-20, -0.5, 0, 0.3, 9, 10]
-    assert sorted(scores, key=layout.order_text) == scores
+    assert sorted(scores, key=order_text) == scores
 
 
 def test_two_studies_can_share_an_experiment_whose_name_has_slashes(tmp_path):
@@ -208,7 +211,7 @@ def test_a_rerun_supersedes_earlier_results_at_once_and_shows_what_runs(tmp_path
     study.sync()
     study.plan(alpha=2.0)
     trial = study.results.planned[0]
-    live = {trial.key: layout.Live(trial, layout.now(), curves(2))}
+    live = {trial.key: LiveTrial(trial, now(), curves(2))}
     list(Tracker(study.uri, study.store, print).steps(study.results, live, last=False, report=None))
     assert {run.data.params["alpha"] for run in shown_by(study, "summary")[1]} == {"2.0"}
     assert [run.data.tags["trial_key"] for run in shown_by(study, "lmvcat-running")[1]] == [*live]
