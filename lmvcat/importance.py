@@ -155,7 +155,8 @@ def _p_of_no_rise(by_unit: np.ndarray) -> float:
     """
     from scipy.special import stdtr
 
-    if len(by_unit) < 2 or not (spread := by_unit.std(ddof=1)):
+    spread = by_unit.std(ddof=1) if len(by_unit) > 1 else 0
+    if not spread:
         return 1.0
     return 2 * float(stdtr(len(by_unit) - 1, -by_unit.mean() / spread * math.sqrt(len(by_unit))))
 

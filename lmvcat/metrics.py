@@ -263,7 +263,8 @@ class _Resampler:
         by_row = np.ascontiguousarray(self.counts.T, np.float32)  # whole numbers stay exact
         columns = (-self.rows.scores.T, self.rows.true.T, self.rows.known.T)
         for scores, true, known in zip(*columns, strict=True):
-            if not len(steps := np.unique(scores[true])):
+            steps = np.unique(scores[true])
+            if not len(steps):
                 continue
             rows, scores = np.flatnonzero(known), scores[known]
             # Three bins a step: the negatives before it, those at it, and its positives.

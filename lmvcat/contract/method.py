@@ -242,7 +242,8 @@ class Method(ABC):
             raise InputError(f"{path} holds a '{saved_by}' model, not a '{name_of(cls)}' one.")
         # A subclass's revision says nothing about a model that its base class saved.
         author = next((c for c in cls.__mro__ if name_of(c) == saved_by), cls)
-        if description.revision != (revision := getattr(author, "revision", cls.revision)):
+        revision = getattr(author, "revision", cls.revision)
+        if description.revision != revision:
             logger.warning(
                 "%s was saved by revision %d of '%s', and this is revision %d, so its scores may "
                 "differ. Train it again, or open it with the code that saved it.",

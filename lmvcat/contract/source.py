@@ -171,7 +171,8 @@ def own_code(cls: type) -> OwnCode:
                 sources.append(content)
                 packages.update(imported.partition(".")[0] for imported in names)
                 waiting += names
-            if not (path := list(spec.submodule_search_locations or ())):
+            path = list(spec.submodule_search_locations or ())
+            if not path:
                 break
     if not sources:
         return OwnCode()

@@ -1,4 +1,4 @@
-"""What whoever runs a method may ask of it beyond `fit`. A method is free to ignore it."""
+"""A study's requests to a method, such as checkpoints and progress. A method may ignore them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

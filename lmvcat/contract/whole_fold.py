@@ -1,4 +1,4 @@
-"""What a method gets that trains and scores in one go, as the field's scripts do."""
+"""A whole fold, for a method that trains and scores in one go, as the field's scripts do."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

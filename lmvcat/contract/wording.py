@@ -25,7 +25,8 @@ def wording_of(method: type) -> Wording:
     """Gather what a class and its bases declare."""
     gathered: dict[str, Any] = {"ablations": {}, "parts": {}}
     for base in reversed(method.__mro__):
-        if isinstance(declared := vars(base).get("wording"), Wording):
+        declared = vars(base).get("wording")
+        if isinstance(declared, Wording):
             for name, value in declared.model_dump(exclude_unset=True).items():
                 gathered[name] = gathered[name] | value if isinstance(value, dict) else value
     return Wording(**gathered)

@@ -30,7 +30,8 @@ def deal(
     """
     numbers = data.group_numbers()
     groups = np.unique(rows if numbers is None else numbers[rows], return_inverse=True)[1]
-    if (n_groups := groups.max() + 1) < len(sizes):
+    n_groups = groups.max() + 1
+    if n_groups < len(sizes):
         raise InputError(
             f"{len(sizes)} parts of a split cannot be made of {n_groups} whole group(s). Use "
             "fewer folds, or data with more groups."

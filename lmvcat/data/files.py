@@ -203,7 +203,8 @@ def _matrix_market(path: Path, request: Request) -> Content:
         return {"": matrix}
     names: list[Any] = []
     for suffix, axis, what in ((".docs", 1, "columns"), (".terms", 0, "rows")):
-        if not (beside := path.with_name(stem + suffix)).is_file():
+        beside = path.with_name(stem + suffix)
+        if not beside.is_file():
             names.append(None)
             continue
         names.append(lines_of(beside, request))

@@ -1,4 +1,4 @@
-"""What a fold leaves to learn from, where that is less or more than its settings suggest."""
+"""Warnings about a fold's training labels: those with no positive, and deducible classes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

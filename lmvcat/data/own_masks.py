@@ -66,7 +66,8 @@ def _checked(values: Any, available: np.ndarray, kind: str) -> np.ndarray:
     if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
         raise InputError(f"{what} must hold only 1 (present) and 0 (missing).")
     mask = mask.astype(bool, order="C")
-    if (revealed := mask & ~available).any():
+    revealed = mask & ~available
+    if revealed.any():
         row, column = np.argwhere(revealed)[0]
         raise InputError(
             f"{what} reveals {kind} {column + 1} of row {row + 1}, which the data lacks. "

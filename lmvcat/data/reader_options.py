@@ -1,4 +1,4 @@
-"""What a user can tell the readers, where a file does not speak for itself."""
+"""The reader options, which say what a file cannot."""
 
 from typing import Any, Literal
 

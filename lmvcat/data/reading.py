@@ -1,4 +1,4 @@
-"""What every reader is given, and what it gives back."""
+"""The types and helpers that all readers share."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -38,7 +38,8 @@ def read_score_matrix(path: Path, n_rows: int, n_labels: int) -> np.ndarray:
 
 def scores_of_rows(matrix: np.ndarray, rows: np.ndarray, logits_fix: str) -> np.ndarray:
     scores = matrix[rows]
-    if (wrong := np.argwhere(~((scores >= 0) & (scores <= 1)))).size:
+    wrong = np.argwhere(~((scores >= 0) & (scores <= 1)))
+    if wrong.size:
         row, label = wrong[0]
         value = scores[row, label]
         fix = "Give it a score." if np.isnan(value) else f"Give scores from 0 to 1: {logits_fix}."

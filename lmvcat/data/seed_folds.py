@@ -31,7 +31,8 @@ def seed_files(path: Path) -> list[Path]:
     if not files:
         raise InputError(f"There is no fold file (.mat) in or at {path}. Check the path.")
     files = [file for file in files if _SEED.search(file.stem)] or files
-    if len(kinds := sorted({_SEED.sub("*", file.stem) for file in files})) > 1:
+    kinds = sorted({_SEED.sub("*", file.stem) for file in files})
+    if len(kinds) > 1:
         raise InputError(
             f"{path} holds folds of several settings. Name those of one with a pattern: "
             f"{', '.join(f'{kind}.mat' for kind in kinds[:12])}."

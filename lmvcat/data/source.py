@@ -90,7 +90,8 @@ def read_source(
 
 
 def _read(path: Path, request: Request) -> Dataset:
-    if isinstance(option := request.options.label_names, str):
+    option = request.options.label_names
+    if isinstance(option, str):
         names = _label_names(option, path if path.is_dir() else path.parent, request)
         request = request.with_options(label_names=names)
     try:

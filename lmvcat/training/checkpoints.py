@@ -18,8 +18,7 @@ from lmvcat.contract.supervision import Supervision
 from lmvcat.training.batch import TrainingRows
 from lmvcat.training.held import generator_state, set_generator_state
 from lmvcat.training.hooks import Hooks
-from lmvcat.training.optimizers import load_state
-from lmvcat.training.weights import load_weights, set_buffer
+from lmvcat.training.weights import load_optimizer_state, load_weights, set_buffer
 
 logger = logging.getLogger("lmvcat")
 
@@ -98,7 +97,7 @@ class Checkpoints:
         _restore_network(method.network, state["network"], from_gpu)
         if state["average"]:
             _restore_network(result, state["average"], from_gpu)
-        load_state(optimizer, state["optimizer"])
+        load_optimizer_state(optimizer, state["optimizer"])
         of_rows, python, numpy, on_cpu, on_gpu = state["generators"]
         self._train.rng.bit_generator.state = of_rows
         random.setstate(python)

@@ -1,4 +1,4 @@
-"""All that a method holds in its attributes, in or outside its network."""
+"""Walking a method's attributes, to inspect its state or to restore it."""
 
 import random
 import sys

@@ -1,4 +1,4 @@
-"""What a torch method may state for itself. The loop does everything else."""
+"""The hooks that a torch method may override. The training loop does everything else."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -78,7 +78,7 @@ class Hooks(Method):
 
     def make_optimizer(self) -> "torch.optim.Optimizer":
         """Make the optimiser, at the start of pretraining and again at the start of training."""
-        from lmvcat.training.optimizers import make_optimizer
+        from lmvcat.training.weights import make_optimizer
 
         return make_optimizer(self.parameter_groups(), self.params)
 

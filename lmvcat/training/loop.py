@@ -23,12 +23,11 @@ from lmvcat.training.declaration import why_not_fixed
 from lmvcat.training.devices import tf32
 from lmvcat.training.hooks import Hooks, declares_fixed_step, is_built_in
 from lmvcat.training.mistakes import Inspector
-from lmvcat.training.optimizers import cosine_rate
 from lmvcat.training.params import loop_setting
 from lmvcat.training.prediction import Validation, device_logits
 from lmvcat.training.replay import Replay, give_up_replay
 from lmvcat.training.step import Rates, packed_steps
-from lmvcat.training.weights import load_weights, set_buffer
+from lmvcat.training.weights import cosine_rate, load_weights, set_buffer
 
 logger = logging.getLogger("lmvcat")
 
@@ -59,7 +58,8 @@ def train_network(
     plan_steps(method, train)
     method.setup(train)
     checkpoints = Checkpoints(method, train)
-    if (epochs := method.pretraining_epochs()) and not checkpoints.is_past_pretraining:
+    epochs = method.pretraining_epochs()
+    if epochs and not checkpoints.is_past_pretraining:
         method.pretraining = True
         try:
             Trainer(method, train, None, epochs).run(checkpoints, None)
@@ -70,7 +70,8 @@ def train_network(
 
 def plan_steps(method: Hooks, train: TrainingRows) -> None:
     """Note in `ran_with` how the steps should run. A stage corrects it where they cannot."""
-    if (replays := loop_setting(method.params, "replay")) == "auto":
+    replays = loop_setting(method.params, "replay")
+    if replays == "auto":
         replays = train.device.type == "cuda" and declares_fixed_step(type(method))
     if loop_setting(method.params, "compile") is True and not replays:
         logger.warning(

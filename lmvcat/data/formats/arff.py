@@ -58,7 +58,8 @@ def read_label_names(path: Path) -> list[str]:
 
 def _attribute(number: int, line: str) -> tuple[str, str | list[str]]:
     """Parse an attribute into its name, and REAL, STRING or its values."""
-    if (match := _ATTRIBUTE.fullmatch(line)) is None:
+    match = _ATTRIBUTE.fullmatch(line)
+    if match is None:
         raise _bad_line(number, f"should start with @attribute, not '{shortened(line)}'")
     name, kind = match[1], match[2]
     try:

@@ -96,6 +96,7 @@ def _most_regular(lines: list[str]) -> str:
             regularity[delimiter] = sum(len(cells) == width for _, cells in sample)
     if regularity:
         return max(regularity, key=regularity.__getitem__)
-    if len(last := filled[-1].split()) > 1 and all(map(is_number, last)):
+    last = filled[-1].split()
+    if len(last) > 1 and all(map(is_number, last)):
         return " "
     return max(",;\t|", key=filled[0].count)

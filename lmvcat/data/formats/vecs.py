@@ -24,7 +24,8 @@ def read_matrix(path: Path) -> np.ndarray:
     if not len(words) or words[0] < 1:
         raise InputError("The file does not start with a row's length. Copy it again.")
     step = int(words[0]) + 1
-    if (other := words[::step] != words[0]).any():
+    other = words[::step] != words[0]
+    if other.any():
         raise InputError(
             f"Row {other.argmax() + 1} has {words[::step][other][0]} values, but row 1 has "
             f"{words[0]}. Check the file's suffix, which says how wide its numbers are."

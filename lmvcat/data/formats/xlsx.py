@@ -28,7 +28,8 @@ def read_sheets(path: Path, decimal: str | None) -> dict[str, Grid]:
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
             with closing(load_workbook(file, read_only=True, data_only=True)) as book:
                 grids = {sheet.title: _grid(sheet, decimal) for sheet in book.worksheets}
-    if not (filled := {title: grid for title, grid in grids.items() if grid.lines}):
+    filled = {title: grid for title, grid in grids.items() if grid.lines}
+    if not filled:
         raise InputError("The workbook is empty. Save it again.")
     return filled
 

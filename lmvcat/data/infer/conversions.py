@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -127,7 +128,8 @@ def _labels(file: SparseRows, label_sets: set[tuple[float, ...]]) -> CodedLabels
 def as_table(variables: roles.Variables, request: Request) -> Table | None:
     options, names = request.options, list(variables)
     data = [name for name in names if roles.holds_data(name, variables)]
-    if len(data) != 1 or not roles.is_matrix(matrix := variables[data[0]]) or matrix.ndim != 2:
+    matrix: Any = variables[data[0]] if len(data) == 1 else None
+    if not roles.is_matrix(matrix) or matrix.ndim != 2:
         return None
     items = [*items_of(options.labels or None, names), *items_of(options.groups or None, names)]
     numbers = [item for item in items if item not in names and not re.search(r"[^\W\d]", str(item))]

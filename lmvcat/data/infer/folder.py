@@ -13,10 +13,9 @@ from lmvcat.data.infer.columns import apply_column_options, find_id, has_fractio
 from lmvcat.data.infer.conversions import from_sparse_rows
 from lmvcat.data.infer.members import File, from_files, is_label_file, named_files, row_counts
 from lmvcat.data.infer.names import items_of, plain, words
-from lmvcat.data.infer.orientation import take_mask
 from lmvcat.data.infer.sheets import describes_columns, with_sheets
 from lmvcat.data.infer.transposing import with_samples_in_rows
-from lmvcat.data.infer.variables import is_fold_file
+from lmvcat.data.infer.variables import is_fold_file, take_mask
 from lmvcat.data.reading import (
     NO_FEATURES,
     Ambiguity,
@@ -83,7 +82,8 @@ def from_folder(files: list[File], request: Request) -> Parts:
 def _without_ignored(files: list[File], request: Request) -> tuple[list[File], Request]:
     """Drop the files that the option ignore names, and drop their names from that option."""
     items = items_of(request.options.ignore, [file.name for file in files])
-    if len(files) < 2 or not (ignored := named_files(items, files)):
+    ignored = named_files(items, files)
+    if len(files) < 2 or not ignored:
         return files, request
     rest = [item for item in items if "*" in str(item) or not named_files([item], files)]
     kept = [file for file in files if file not in ignored]
@@ -309,11 +309,10 @@ def _find_masks(files: list[File], request: Request) -> tuple[dict[str, File], R
 def _with_masks(masks: dict[str, File], parts: Parts, request: Request) -> Parts:
     for option, file in masks.items():
         is_for_views = option == "view_mask"
-        if is_for_views:
-            target = parts.present()
-        elif parts.labels is None:
+        target = parts.present() if is_for_views else getattr(parts.labels, "values", None)
+        if target is None:
             continue
-        elif (target := parts.labels.values).ndim == 1:
+        if target.ndim == 1:
             raise InputError(
                 f"{file.name} cannot mask labels that are text. Write ? for an unknown one, and "
                 f"add the option ignore={file.name}."

@@ -28,7 +28,8 @@ def named(option: object, names: list[str]) -> int | None:
 
 def column_of(table: Table, request: Request) -> int | None:
     """Find the column that the option groups names, in a table that is all of the data."""
-    if not (option := request.options.groups):
+    option = request.options.groups
+    if not option:
         return None
     column = named(option, table.names)
     if column is None and str(option).isdecimal() and int(option) <= len(table.names):
@@ -55,9 +56,11 @@ def read_column(table: Table, column: int) -> list[str]:
 def take_variable(spare: Variables, request: Request) -> list[str] | None:
     """Return the variable that the option names, or that `save_dataset` wrote."""
     stored = spare.pop("row_groups", None) if "samples_in" in spare else None
-    if not (option := request.options.groups):
+    option = request.options.groups
+    if not option:
         return stored if option is None else None
-    if (position := named(option, list(spare))) is None:
+    position = named(option, list(spare))
+    if position is None:
         raise InputError(f"The option groups names '{option}', no variable. {contents(spare)}")
     name = list(spare)[position]
     request.notes.append(f"The groups are read from {name!r}.")

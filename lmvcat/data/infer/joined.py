@@ -218,7 +218,8 @@ def _labels(
             )
         labels = both or labels
     request.notes.append(f"The labels are in {names}.")
-    if (n_lacking := n_rows - len(np.unique(np.concatenate([m.rows for m, _ in holders])))) > 0:
+    n_lacking = n_rows - len(np.unique(np.concatenate([m.rows for m, _ in holders])))
+    if n_lacking > 0:
         request.warnings.append(
             f"{n_lacking:,} of {n_rows:,} rows are not in {names}, so their labels are unknown."
         )

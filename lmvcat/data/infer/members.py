@@ -207,7 +207,8 @@ def _warn_of_unused_columns(files: list[File], request: Request) -> None:
 
 def _matrices(file: File) -> list[Any]:
     """List the matrices in a file of arrays, unless the file is pre-split."""
-    if not isinstance(variables := file.content, dict):
+    variables = file.content
+    if not isinstance(variables, dict):
         return []
     names = [name for name in variables if roles.holds_data(name, variables)]
     if len(names) > 1 and any(map(part_of_variable, names)):

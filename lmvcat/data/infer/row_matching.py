@@ -174,7 +174,8 @@ def _ids(member: Member) -> dict[str, str]:
     assert column is not None
     ids: dict[str, str] = {}
     for row, text in enumerate(table.texts(column)):
-        if not (key := id_key(text)):
+        key = id_key(text)
+        if not key:
             raise InputError(f"There is no id in {table.place(row, column)}. Add it.")
         if key in ids:
             raise InputError(

@@ -126,7 +126,8 @@ def _transposed(table: Table, name: str, samples: set[str], request: Request) ->
             f"{name or 'The table'} has text, and so no sample, in "
             f"{commas(map(table.title, text))}. The option ignore=NAME drops that quietly."
         )
-    if not (kept := [column for column in kept if column not in text]):
+    kept = [column for column in kept if column not in text]
+    if not kept:
         raise InputError("No column holds a sample's numbers. Drop the option samples_in=columns.")
     require_memory(32 * len(table) * len(kept), "Its cells")
     is_numeric = all(table.columns[column].dtype.kind in "biuf" for column in kept)

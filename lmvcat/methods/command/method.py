@@ -98,7 +98,8 @@ class Command(Method):
         return {"CUDA_VISIBLE_DEVICES": ",".join(ids)}
 
     def _of_rows(self, name: str, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        if (empty := np.isnan(matrix[rows]).any(axis=1)).any():
+        empty = np.isnan(matrix[rows]).any(axis=1)
+        if empty.any():
             raise DivergedError(
                 f"{name} has NaN in {empty.sum():,} of the rows that are scored, first in row "
                 f"{rows[empty].min() + 1}. Score the validation and the test rows."

@@ -1,4 +1,4 @@
-"""What a skops file would call as it is opened.
+"""Finding the calls that opening a skops file would make.
 
 skops trusts a name for every use, so a file could have it call a trusted name with any arguments.
 Here each of its loaders may call only the kind of class that it was made for.

@@ -100,7 +100,8 @@ def _arguments(classifier: type) -> Iterator[inspect.Parameter]:
             continue
         arguments = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
         yield from (a for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY))
-        if not (rest := [a for a in arguments if a.kind is a.VAR_KEYWORD]):
+        rest = [a for a in arguments if a.kind is a.VAR_KEYWORD]
+        if not rest:
             break
     yield from rest
 

@@ -30,7 +30,8 @@ class Layer(nn.Linear):
 
     def run(self, x: Tensor, calls: Calls) -> Tensor:
         x = self(x)
-        if (bn := self.bn) and self.training and calls.size > 1:
+        bn = self.bn
+        if bn and self.training and calls.size > 1:
             x = calls.reduce(torch.cat([bn(part) for part in calls.expand(x).split(calls.size)]))
         elif bn:  # also for a lone row, such as a data set's one label, which has no variance
             x = functional.batch_norm(x, bn.running_mean, bn.running_var, bn.weight, bn.bias)

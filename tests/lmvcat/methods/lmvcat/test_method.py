@@ -15,8 +15,8 @@ from torch.testing import assert_close
 import lmvcat
 from lmvcat.contract.method import deciding_params
 from lmvcat.methods.lmvcat.network import Network
-from lmvcat.training.optimizers import cosine_rate
 from lmvcat.training.prediction import to_scores
+from lmvcat.training.weights import cosine_rate
 from tests.lmvcat.methods.lmvcat.networks import TINY, random_data
 from tests.support import learnable_data
 
