@@ -31,10 +31,10 @@ def test_planted_features_come_first_and_a_view_of_noise_has_no_importance():
         model = lmvcat.create("kernel_ridge").fit(data.take(np.setdiff1d(range(len(data)), test)))
         folds.append(held_out(model.predict_scores, data.take(test), test))
     found = feature_importance(folds)
-    assert sum(own.view == 0 and own.name in names for own in found[:20]) >= 8
-    detected = [own for own in found if own.p < 0.05]
+    assert sum(feature.view == 0 and feature.name in names for feature in found[:20]) >= 8
+    detected = [feature for feature in found if feature.p < 0.05]
     assert len(detected) >= 5
-    assert all(own.view == 0 and own.name in names for own in detected)
+    assert all(feature.view == 0 and feature.name in names for feature in detected)
     signal, noise = (np.mean([view_scores(f, v, "macro_auc") for f in folds], 0) for v in (0, 1))
     assert signal[1] - signal[2] > 0.1
     assert noise[1] - noise[2] < 0.01
@@ -52,7 +52,9 @@ def test_the_number_of_predictions_hardly_grows_with_the_features():
         return sigmoid(3 * rows.views[0][:, [12_345]])
 
     data = lmvcat.Dataset([view], view[:, [12_345]] > 0)
-    assert [own.name for own in feature_importance([held_out(predict, data)])] == ["column 12346"]
+    assert [feature.name for feature in feature_importance([held_out(predict, data)])] == [
+        "column 12346"
+    ]
     assert len(calls) < 1100
     np.testing.assert_array_equal(data.views[0], view.astype(np.float32))
 
@@ -71,7 +73,7 @@ def test_categories_are_one_feature_and_absent_rows_take_no_part():
         np.testing.assert_array_equal(rows.views[0][:, 1:].sum(axis=1), present)
         return rows.views[0][:, 1:]
 
-    assert [own.name for own in feature_importance([held_out(predict, data)])] == ["colour"]
+    assert [feature.name for feature in feature_importance([held_out(predict, data)])] == ["colour"]
 
 
 def test_rows_of_one_group_count_once():

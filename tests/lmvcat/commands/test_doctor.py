@@ -12,7 +12,7 @@ V100, A100, B200 = ("Tesla V100", 7.0), ("A100", 8.0), ("B200", 10.0)
 
 
 @pytest.mark.parametrize(
-    ("driver", "cards", "torch_cuda", "fix"),
+    ("driver", "gpus", "torch_cuda", "fix"),
     [
         (
             "550.54",
@@ -29,8 +29,8 @@ V100, A100, B200 = ("Tesla V100", 7.0), ("A100", 8.0), ("B200", 10.0)
         ("580.65", [A100], "13.0", "should suit them"),
     ],
 )
-def test_the_fix_fits_the_driver_and_the_cards(driver, cards, torch_cuda, fix):
-    found = [Gpu(0, name, driver, capability, 16000) for name, capability in cards]
+def test_the_fix_fits_the_driver_and_the_gpus(driver, gpus, torch_cuda, fix):
+    found = [Gpu(0, name, driver, capability, 16000) for name, capability in gpus]
     assert fix in advice(found, "2.13.0+any", torch_cuda)
 
 

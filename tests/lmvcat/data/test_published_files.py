@@ -66,33 +66,6 @@ def test_corel5k_and_a_community_fold_file():
     assert first.label_mask[np.r_[first.validation_rows, first.test_rows]].all()
 
 
-# View widths, whether it is pre-split, and the options that its refusal or warning offers.
-AS_SAVED = {
-    **dict.fromkeys(["arff-id", "parquet-index", "arff-escapes", "libsvm"], ([5], False, {})),
-    **dict.fromkeys(["label-name-repeated", "xlsx", "fold-file-a-seed"], ([5, 4], False, {})),
-    **dict.fromkeys(["npy", "npy-beside-csv", "numbered-header-folder"], ([4, 5], False, {})),
-    **{f"file-a-view-{kind}": ([4, 5], False, {}) for kind in ("mat", "arff", "txt")},
-    "label-in-every-file": ([4, 5], False, {}),
-    "numbered-header": ([5], False, {"labels": 6}),
-    "misleading-hint": ([6], False, {"labels": "1-3"}),
-    "label-like-feature": ([3], False, {"labels": "y"}),
-    "minus-one-unknown": ([5, 4], False, {"label_coding": "binary"}),
-    "one-empty-cell": ([5, 4], False, {"missing_features": "mean"}),
-    "split-mat": ([5, 4], True, {}),
-    "split-numbered-csv": ([5, 4], True, {}),
-    "split-arff": ([5], True, {}),
-    "vecs": ([4, 5], True, {}),
-}
-
-
-@pytest.mark.parametrize("name", AS_SAVED)
-def test_data_as_people_save_it(name):
-    dims, is_split, options = AS_SAVED[name]
-    data = lmvcat.load_dataset(reference_file(f"data/as-saved/{name}"), **options)
-    assert (len(data), data.view_dims, data.n_labels) == (40, dims, 3)
-    assert np.array_equal(data.test_rows, range(28, 40) if is_split else None)
-
-
 def test_a_fold_file_for_each_seed():
     folder = reference_file("data/as-saved/fold-file-a-seed")
     condition, layouts = read_fold_file(folder / "folds", lmvcat.load_dataset(folder), None)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
-from hypothesis import given
+from hypothesis import given, note
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.io import savemat
@@ -118,12 +117,13 @@ WRITERS = [
 ]
 
 
-@pytest.mark.parametrize("write", WRITERS)
 @given(data=data_sets())
-def test_round_trip(write, data):
-    with tempfile.TemporaryDirectory() as folder:
-        path, options = write(data, Path(folder))
-        assert_same(lmvcat.load_dataset(path, **options), data)
+def test_round_trip(data):
+    for write in WRITERS:
+        note(write.__name__)
+        with tempfile.TemporaryDirectory() as folder:
+            path, options = write(data, Path(folder))
+            assert_same(lmvcat.load_dataset(path, **options), data)
 
 
 @given(data=data_sets(rows=(1, 4), widths=(1, 4)), labelled=st.booleans())

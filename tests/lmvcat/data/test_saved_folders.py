@@ -73,6 +73,8 @@ def test_a_folder_is_read_as_it_is_or_by_its_first_hint(name):
     data = read_or_follow(folder(name), **options)
     assert len(data) == (20 if name.endswith("leave-one-out") else 40)
     assert [data.view_dims, data.n_labels, data.digest()[:12]] == expected
+    is_split = "/split-" in name or name.endswith("/vecs")
+    assert np.array_equal(data.test_rows, range(28, 40) if is_split else None)
 
 
 def test_a_long_table_is_read_once_it_is_pivoted_as_the_refusal_says(tmp_path):

@@ -14,7 +14,7 @@ from lmvcat.training.prediction import Validation
 from lmvcat.training.scaled import fit_scalers, keep_scaled, scaled_tables
 from tests.lmvcat.methods.deep.tiny import TINY as SUCCESSORS
 from tests.lmvcat.methods.lmvcat.networks import TINY
-from tests.lmvcat.training.test_simulated_card import FOLD, MODELS, fit, scores
+from tests.lmvcat.training.test_simulated_gpu import FOLD, MODELS, fit, scores
 from tests.simulated_card import in_the_cards_process, simulated_card
 
 CPU = torch.device("cpu")
@@ -60,24 +60,22 @@ def test_a_gpu_gives_the_hosts_metrics_bit_for_bit():
         logits = (rng.integers(-2, 3, shape) * rng.choice([-1.0, 1.0], shape)).astype(np.float32)
         labels, known = rng.random(shape) < 0.3, rng.random(shape) < 0.7
         known[0] = False
-        with simulated_card() as card:
+        with simulated_card() as gpu:
             found = Validation(rows, labels, known).metrics(torch.tensor(logits).to(rows.device))
-        assert card.operations["sort"] == 1
+        assert gpu.operations["sort"] == 1
         assert found == lmvcat.evaluate(logits, labels, known, metrics=RANKING_METRICS)
 
 
-@pytest.mark.parametrize(
-    "name", ["paper", *(pytest.param(name, marks=pytest.mark.slow) for name in SUCCESSORS)]
-)
+@pytest.mark.parametrize("name", ["paper", *SUCCESSORS])
 @in_the_cards_process
 def test_a_large_network_starts_on_the_gpu_and_repeats_and_resumes(name):
     model, params = MODELS[name][0], MODELS[name][1] | {"device": "auto"}
-    with simulated_card() as card:
+    with simulated_card() as gpu:
         fit(model, **params)
-        drawn = card.operations["uniform_"]
+        drawn = gpu.operations["uniform_"]
         with mock.patch("lmvcat.training.weights._LARGE_NETWORK", 1):
             (first, saved), (second, _) = fit(model, **params), fit(model, **params)
             resumed, _ = fit(model, saved[-1], **params)
-        assert card.operations["uniform_"] > 4 * drawn
+        assert gpu.operations["uniform_"] > 4 * drawn
         assert np.array_equal(scores(first), scores(second))
         assert np.array_equal(scores(first), scores(resumed))

@@ -147,7 +147,8 @@ def compiler(monkeypatch):
     replay._UNCOMPILABLE.clear()
 
 
-@pytest.mark.parametrize("preset", ["compact", pytest.param("paper", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("preset", ["compact", "paper"])
+@pytest.mark.slow
 def test_a_search_traces_lmvcats_step_once_as_one_graph(compiler, preset):
     params = BUILT_IN[f"lmvcat {preset}"][1] | ON_CPU | {"epochs": 1}
     for alpha, beta, gamma, rate in [(1, 0.1, 2, 0.01), (7.5, 0.02, 1, 0.02), (0.03, 0.9, 4, 0.03)]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ from tests.lmvcat.training.fixed import ABLATIONS, BUILT_IN, FOLD
 from tests.support import learnable_data
 
 CPU = torch.device("cpu")
-CASES = BUILT_IN | ABLATIONS
+# `no_masks` takes the paths of both.
+CASES = BUILT_IN | {case: ABLATIONS[case] for case in ABLATIONS if not case.endswith("_mask")}
 
 
 def prepare(name, params, data=FOLD.train):
@@ -54,7 +56,8 @@ class Shapes(TorchFunctionMode):
 
 def step(method, batch, seed):
     torch.manual_seed(seed)
-    with Shapes() as shapes:
+    shapes = Shapes()
+    with shapes if batch.is_padded else nullcontext():
         losses = compute_losses(method, batch)
     method.network.zero_grad()
     losses["loss"].backward()

@@ -1,4 +1,4 @@
-"""Recorded steps on a simulated card, and what happens where one cannot be recorded."""
+"""Recorded steps on a simulated GPU, and what happens where one cannot be recorded."""
 
 from contextlib import contextmanager
 from unittest import TestCase, mock
@@ -23,7 +23,6 @@ from tests.lmvcat.training.fixed import (
 from tests.lmvcat.training.nets import Net
 from tests.simulated_card import in_the_cards_process, simulated_card
 
-slow = pytest.mark.slow
 EXTRAS = {"schedule": "cosine", "clip_norm": 0.5, "weight_average": 0.5, "device": "auto"}
 MODELS = {
     "plain": (FixedNet, {}),
@@ -46,18 +45,18 @@ def with_no_graph():
 
 
 @contextmanager
-def each_step(card):
+def each_step(gpu):
     """The calls, waits and operations of each step, from before its learning rate is set."""
     steps, epoch = [], replay.Replay.epoch
 
     def watched(*arguments, **keywords):
-        before = card.calls, card.waits.total(), card.operations.copy()
+        before = gpu.calls, gpu.waits.total(), gpu.operations.copy()
         for number, losses in enumerate(epoch(*arguments, **keywords)):
-            now = card.calls, card.waits.total(), card.operations.copy()
+            now = gpu.calls, gpu.waits.total(), gpu.operations.copy()
             calls, waits, operations = (a - b for a, b in zip(now, before, strict=True))
             steps.append((calls - 2 * (number == 0), waits, operations))  # less the epoch's uploads
             yield losses
-            before = card.calls, card.waits.total(), card.operations.copy()
+            before = gpu.calls, gpu.waits.total(), gpu.operations.copy()
 
     with mock.patch.object(replay.Replay, "epoch", watched):
         yield steps
@@ -68,20 +67,18 @@ def assert_same(one, other):
     assert one.curves == other.curves
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[slow] * (n not in ("plain", "drawing"))) for n in MODELS]
-)
+@pytest.mark.parametrize("name", MODELS)
 @in_the_cards_process
 def test_a_replayed_fit_equals_one_with_no_graph_and_a_resumed_one(name):
     model, params = MODELS[name]
     params = params | EXTRAS | {"epochs": 4, "batch_size": 16}
-    with simulated_card() as card, TestCase().assertNoLogs("lmvcat"):
-        with each_step(card) as steps:
+    with simulated_card() as gpu, TestCase().assertNoLogs("lmvcat"):
+        with each_step(gpu) as steps:
             replayed = fit(model, **params)
         precision = params.get("precision", "tf32")
         assert replayed.ran_with == {"precision": precision, "replay": True, "compile": False}
         if name != "annealed":  # whose every epoch starts anew
-            assert card.replays >= 6 + 2
+            assert gpu.replays >= 6 + 2
             assert max(calls for calls, _, _ in steps[-3:]) <= 4 + DRAWN.get(name, 0), steps[-3:]
         assert not any(waits for _, waits, _ in steps[1:])
         assert not any(ATOMIC & set(operations) for _, _, operations in steps)
@@ -93,9 +90,9 @@ def test_a_replayed_fit_equals_one_with_no_graph_and_a_resumed_one(name):
 
 @in_the_cards_process
 def test_what_changes_between_epochs_is_recorded_anew():
-    with simulated_card() as card:
+    with simulated_card() as gpu:
         replayed = fit(Annealed, batch_size=7, epochs=2)
-        assert card.replays == 2 * 4
+        assert gpu.replays == 2 * 4
         with with_no_graph():
             assert_same(fit(Annealed, batch_size=7, epochs=2), replayed)
 
@@ -117,11 +114,11 @@ def test_a_false_declaration_would_give_a_wrong_result_so_it_is_not_replayed(mod
 
 @in_the_cards_process
 def test_nothing_is_replayed_that_has_not_declared_it():
-    with simulated_card() as card:
+    with simulated_card() as gpu:
         for model in (Net, type("Child", (FixedNet,), {})):
             assert not fit(model).ran_with["replay"]
         assert not fit(FixedNet, replay=False).ran_with["replay"]
-        assert card.replays == 0
+        assert gpu.replays == 0
 
 
 def hidden_wait(output, batch):
@@ -130,9 +127,9 @@ def hidden_wait(output, batch):
 
 @in_the_cards_process
 def test_a_wait_inside_one_of_torchs_functions_is_found_before_recording():
-    with simulated_card() as card, TestCase().assertLogs("lmvcat") as logs:
+    with simulated_card() as gpu, TestCase().assertLogs("lmvcat") as logs:
         method = fit(with_term(hidden_wait))
-    assert (len(logs.output), card.replays, card.is_spoiled) == (1, 0, False)
+    assert (len(logs.output), gpu.replays, gpu.is_spoiled) == (1, 0, False)
     assert "waits for the GPU [test_replay.py" in logs.output[0]
     assert (method.ran_with["replay"], list(method.curves)) == (False, [1, 2, 3, 4])
 
@@ -164,9 +161,9 @@ def test_a_recording_that_spoils_the_process_says_so():
 
 @pytest.mark.parametrize(("asked", "messages"), [("auto", 0), ("tf32", 1), ("bf16", 1)])
 @in_the_cards_process
-def test_an_older_card_trains_in_float32(asked, messages):
-    with simulated_card() as card, mock.patch("lmvcat.training.devices.logger") as logger:
-        card.capability = (7, 0)
+def test_an_older_gpu_trains_in_float32(asked, messages):
+    with simulated_card() as gpu, mock.patch("lmvcat.training.devices.logger") as logger:
+        gpu.capability = (7, 0)
         method = fit(FixedNet, precision=asked, epochs=2)
         assert_same(method, fit(FixedNet, precision="float32", epochs=2))
     assert (method.ran_with["precision"], logger.warning.call_count) == ("float32", messages)

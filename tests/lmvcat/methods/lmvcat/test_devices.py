@@ -1,4 +1,4 @@
-"""Precisions, and the tests that need a real card."""
+"""Precisions, and the tests that need a real GPU."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The CUDA path, on a simulated card."""
+"""The CUDA path, on a simulated GPU."""
 
 from collections import Counter, deque
 from contextlib import contextmanager
@@ -24,7 +24,6 @@ from tests.support import learnable_data
 FOLD = lmvcat.make_fold(learnable_data(rows=48), 0.3, 0.3)
 LOOP = {"epochs": 2, "batch_size": 20, "device": "auto", "keep_epoch": "last", "replay": False}
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
-slow = pytest.mark.slow
 MODELS = {
     "plain": (Net, {}),
     "restless": (Restless, {"clip_norm": 1.0}),
@@ -50,14 +49,14 @@ def scores(method):
 
 
 @contextmanager
-def waits_in_steps(card):
+def waits_in_steps(gpu):
     """Of cutting each batch and taking its step."""
     waits, steps = Counter(), loop.packed_steps
 
     def watched(*arguments):
-        before = card.waits.copy()
+        before = gpu.waits.copy()
         yield from steps(*arguments)
-        waits.update(card.waits - before)
+        waits.update(gpu.waits - before)
 
     with mock.patch.object(loop, "packed_steps", watched):
         yield waits
@@ -71,15 +70,15 @@ def test_every_torch_method_is_among_the_models():
 
 @pytest.mark.parametrize(
     "changes",
-    [{"weight_average": 0}, pytest.param({"precision": "bf16", "weight_average": 0.5}, marks=slow)],
+    [{"weight_average": 0}, {"precision": "bf16", "weight_average": 0.5}],
     ids=["float32", "bf16 and averaged"],
 )
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[slow] * (n != "plain")) for n in MODELS])
+@pytest.mark.parametrize("name", MODELS)
 @in_the_cards_process
 def test_it_fits_without_waiting_and_resumes_and_opens_to_the_same_scores(name, changes, tmp_path):
     model, params = MODELS[name]
     params = params | LOOP | changes | {"device": "cuda:1"}
-    with simulated_card(2) as card, waits_in_steps(card) as waits:
+    with simulated_card(2) as gpu, waits_in_steps(gpu) as waits:
         straight, saved = fit(model, **params)
         resumed, later = fit(model, saved[-1], **params)
         assert not waits, waits
@@ -90,7 +89,7 @@ def test_it_fits_without_waiting_and_resumes_and_opens_to_the_same_scores(name, 
         opened = lmvcat.load_model(tmp_path, model)
         np.testing.assert_array_equal(scores(opened), expected)
         assert all(weight.is_cuda for weight in opened.network.state_dict().values())
-        assert (straight.device_name, card.used) == ("simulated 1", {1})
+        assert (straight.device_name, gpu.used) == ("simulated 1", {1})
     np.testing.assert_allclose(scores(lmvcat.load_model(tmp_path, model)), expected, atol=1e-5)
 
 
@@ -120,14 +119,13 @@ def test_a_tensor_that_is_left_on_the_cpu_fails():
 
 @in_the_cards_process
 def test_a_step_that_waits_is_seen():
-    with simulated_card() as card, waits_in_steps(card) as waits:
+    with simulated_card() as gpu, waits_in_steps(gpu) as waits:
         fit(Impatient)
     assert waits.total() == 4, waits
 
 
-@slow
 @in_the_cards_process
-def test_only_a_card_refuses_binary_cross_entropy_in_a_bf16_forward():
+def test_only_a_gpu_refuses_binary_cross_entropy_in_a_bf16_forward():
     fit(Squashing, precision="bf16")
     with simulated_card(), pytest.raises(RuntimeError, match="unsafe to autocast"):
         fit(Squashing, precision="bf16")
@@ -152,7 +150,6 @@ class Thrifty(lmvcat.TorchMethod):
         return super().losses(output, batch) | {"pull": (output - past.mean()).square().mean()}
 
 
-@slow
 @in_the_cards_process
 def test_a_checkpoint_puts_each_tensor_back_where_it_was():
     with simulated_card():
@@ -162,21 +159,19 @@ def test_a_checkpoint_puts_each_tensor_back_where_it_was():
         assert all(state["step"].is_cpu for state in resumed.adam.state.values())
 
 
-@slow
 @in_the_cards_process
-def test_a_checkpoint_moves_between_a_card_and_the_cpu():
+def test_a_checkpoint_moves_between_a_gpu_and_the_cpu():
     params = TINY | {"dropout": 0, "embedding_dropout": 0, "class_samples": "all"}
     straight, from_cpu = fit(lmvcat.LMVCAT, **params)
     with simulated_card():
-        _, from_card = fit(lmvcat.LMVCAT, **params)
-        on_card, later = fit(lmvcat.LMVCAT, from_cpu[-1], **params)
-        found = scores(on_card)
-    on_cpu, also_later = fit(lmvcat.LMVCAT, from_card[-1], **params)
+        _, from_gpu = fit(lmvcat.LMVCAT, **params)
+        on_gpu, later = fit(lmvcat.LMVCAT, from_cpu[-1], **params)
+        found = scores(on_gpu)
+    on_cpu, also_later = fit(lmvcat.LMVCAT, from_gpu[-1], **params)
     assert later == also_later == []
     np.testing.assert_allclose([found, scores(on_cpu)], [scores(straight)] * 2, atol=1e-3)
 
 
-@slow
 @pytest.mark.parametrize(
     ("fault", "error", "said"),
     [
@@ -186,25 +181,23 @@ def test_a_checkpoint_moves_between_a_card_and_the_cpu():
     ],
 )
 @in_the_cards_process
-def test_a_card_that_fails_is_named_with_its_fix_unless_it_is_only_full(fault, error, said):
-    with simulated_card() as card, mock.patch("lmvcat.training.gpus.find_gpus", list):
-        card.faults[0] = fault
+def test_a_gpu_that_fails_is_named_with_its_fix_unless_it_is_only_full(fault, error, said):
+    with simulated_card() as gpu, mock.patch("lmvcat.training.gpus.find_gpus", list):
+        gpu.faults[0] = fault
         with pytest.raises(error, match=said):
             fit(Net)
 
 
-@slow
 @in_the_cards_process
-def test_a_saved_model_opens_on_the_cpu_beside_a_card_that_fails(tmp_path):
+def test_a_saved_model_opens_on_the_cpu_beside_a_gpu_that_fails(tmp_path):
     model, _ = fit(Net)
     model.save(tmp_path)
-    with simulated_card() as card, TestCase().assertLogs("lmvcat") as logs:
-        card.faults[0] = NO_KERNEL
+    with simulated_card() as gpu, TestCase().assertLogs("lmvcat") as logs:
+        gpu.faults[0] = NO_KERNEL
         np.testing.assert_array_equal(scores(lmvcat.load_model(tmp_path, Net)), scores(model))
     assert "opens on the CPU" in logs.output[0]
 
 
-@slow
 @pytest.mark.parametrize(("device", "used"), [("cpu", set()), ("cuda:1", {1}), (None, {0})])
 @in_the_cards_process
 def test_predict_touches_only_the_device_that_it_is_given(tmp_path, device, used):
@@ -213,9 +206,9 @@ def test_predict_touches_only_the_device_that_it_is_given(tmp_path, device, used
     save_dataset(FOLD.test, tmp_path / "new.npz")
     out, option = tmp_path / "scores.csv", ["--device", device] if device else []
     arguments = ["predict", tmp_path / "model", tmp_path / "new.npz", "--out", out, *option]
-    with simulated_card(2) as card, pytest.raises(SystemExit) as ended:
+    with simulated_card(2) as gpu, pytest.raises(SystemExit) as ended:
         main(list(map(str, arguments)))
-    assert (ended.value.code, card.used) == (0, used)
+    assert (ended.value.code, gpu.used) == (0, used)
     written = np.loadtxt(out, delimiter=",", skiprows=1)[:, 1:]
     np.testing.assert_allclose(written, scores(model), atol=1e-5)
 
@@ -230,9 +223,8 @@ def test_a_device_for_a_saved_model_is_never_ignored(tmp_path, caplog):
     assert "has no effect" in caplog.text
 
 
-@slow
 @in_the_cards_process
-def test_the_checks_that_are_meant_for_a_real_card_run():
+def test_the_checks_that_are_meant_for_a_real_gpu_run():
     from benchmarks.gpu_check.checks import agreement, replay, round_trip
 
     with simulated_card():
