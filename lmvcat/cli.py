@@ -75,7 +75,7 @@ def folds(
 
     The settings and their defaults are those of a study: view_missing=0 label_missing=0
     train_ratio=0.7 folds=5 split=random seed=0. Also validation_ratio, test_view_missing,
-    label_noise, split=kfold, split=given and masks=module:function.
+    label_noise, stratify, split=holdout, split=kfold, split=given and masks=module:function.
     """
     from lmvcat.commands.folds import write_folds
 

@@ -72,7 +72,7 @@ class Dataset:
         self.test_rows = None if test_rows is None else _test_rows(test_rows, len(self))
         self.groups = None if groups is None else _groups(groups, len(self))
         self.task = _task(self.labels, self.label_mask)
-        self.repeated_ids: str | None = None  # the reader's warning, where no groups are named
+        self.split_refusal: str | None = None  # why the reader expects too high scores from a split
 
     def __len__(self) -> int:
         return len(self.view_mask)

@@ -129,7 +129,7 @@ def draw_rows(
         raise InputError(f"index and seed must be 0 or more, not {index} and {seed}.")
     if split not in get_args(Split):
         raise InputError(f"split must be random, holdout, kfold or given, not '{split}'.")
-    refuse_repeated_ids(data)
+    _refuse_leaks(data)
     rows = np.arange(len(data))
     order = shuffled(rows, _stream(_SPLIT, index, seed))
     # The plain split says how large the parts are to be, also where their rows are then dealt.
@@ -176,13 +176,13 @@ def draw_rows(
     return train, validation, test
 
 
-def refuse_repeated_ids(data: Dataset) -> None:
-    if data.repeated_ids and data.groups is None:
-        raise InputError(f"These rows cannot be split until `groups` is set. {data.repeated_ids}")
+def _refuse_leaks(data: Dataset) -> None:
+    if data.split_refusal:
+        raise InputError(data.split_refusal)
 
 
 def refuse_parted_groups(data: Dataset, parts: Parts, what: str) -> None:
-    refuse_repeated_ids(data)
+    _refuse_leaks(data)
     if data.groups is None:
         return
     sides: dict[str, str] = {}

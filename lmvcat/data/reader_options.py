@@ -21,6 +21,8 @@ class ReaderOptions(Settings):
     """The labels: a variable, a file, or columns. `false` reads the data without labels."""
     groups: str | int | Literal[False] | None = None
     """The column, variable or file with each row's subject. No split parts a subject's rows."""
+    allow_leaks: bool | None = None
+    """Split the data although many rows repeat, or a feature gives a label away."""
     label_coding: Literal["binary", "signed", "classes", "tags"] | None = None
     """binary: 0 is no, -1 unknown. signed: -1 is no, 0 unknown. classes: one a row. tags: lists."""
     label_names: str | list[str] | None = None

@@ -19,7 +19,7 @@ from lmvcat.data.infer.folder import from_folder
 from lmvcat.data.infer.groups import IDS_REPEAT, spelled_alike
 from lmvcat.data.infer.labels import decoded
 from lmvcat.data.infer.layouts import as_trained, other_layouts, stated_layout
-from lmvcat.data.infer.leaks import warn_of_leaks, warn_of_repeated_rows
+from lmvcat.data.infer.leaks import find_leaks
 from lmvcat.data.infer.members import File
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.memory import require_memory
@@ -82,10 +82,19 @@ def read_source(
         raise InputError(f"Cannot read {error.filename or text} ({error.strerror}).") from None
     except MemoryError:
         raise InputError(f"{text} does not fit in memory. Use a larger machine.") from None
-    warnings = tuple(dict.fromkeys(request.warnings))
+    leaks = find_leaks(data)
+    warnings = (*dict.fromkeys(request.warnings), *(leak.message for leak in leaks))
     for warning in warnings:
         logger.warning("%s: %s", path, warning)
-    data.repeated_ids = next((text for text in warnings if text.startswith(IDS_REPEAT)), None)
+    repeated_ids = [text for text in warnings if text.startswith(IDS_REPEAT)]
+    material = " ".join(leak.message for leak in leaks if leak.is_material)
+    if repeated_ids and data.groups is None:
+        data.split_refusal = f"These rows cannot be split until `groups` is set. {repeated_ids[0]}"
+    elif material and not (options.allow_leaks or by_name):
+        data.split_refusal = (
+            f"These rows cannot be split as they are. {material} If the data is meant so, add the "
+            "option allow_leaks=true, which also keeps the trials of a study that has run on it."
+        )
     return Reading(data, list(dict.fromkeys(request.notes)), warnings)
 
 
@@ -103,8 +112,6 @@ def _read(path: Path, request: Request) -> Dataset:
         request.warnings.clear()
         data = _from_files(open_folder(path, request, on_demand=True), request)
     _warn_of_idle_options(data, request)
-    warn_of_leaks(data, request)
-    warn_of_repeated_rows(data, request)
     return data
 
 

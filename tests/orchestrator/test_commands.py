@@ -222,6 +222,7 @@ def test_its_key_covers_the_line_the_parameters_and_the_folder_and_no_more(own):
 
 def test_the_key_of_a_command_never_changes(new_lab):
     lab = new_lab(method=None, folds=1, command="run {data} {folds} {out} {x}", params={"x": 0.5})
+    lab.edit(dataset={"path": "data.npz", "allow_leaks": True})  # its rows repeat
     numbers = np.arange(240).reshape(40, 6)
     save_dataset(lmvcat.Dataset([numbers % 7], numbers[:, :3] % 11 < 4), lab.folder / "data.npz")
     assert planned_keys(lab) == ["610170f4be730a516e38"]

@@ -51,10 +51,6 @@ def _from_numbers(
             "for no, and nothing for unknown; or name other labels with the option labels=NAME."
         )
     unknown = np.isnan(values) | (values == (0 if coding == "signed" else -1))
-    if unknown.any() and not unknown.all() and (values[~unknown] == 1).all():
-        request.warnings.append(
-            "Every known label is 1, and an empty label counts as unknown. If it means no, write 0."
-        )
     return Labels(np.where(unknown, np.nan, values == 1).astype(np.float32), names)
 
 

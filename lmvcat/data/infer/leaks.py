@@ -1,37 +1,67 @@
-"""Warnings of what inflates scores: a feature that gives a label away, and repeated rows."""
+"""Finding what inflates scores: repeated rows, and labels that are given away."""
 
 import hashlib
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
-from lmvcat.data.reading import Request, commas
+from lmvcat.data.reading import commas
 
-_FEWEST = 5  # rows on each side
+# From these shares on, AP or macro AUC was measured to rise by 0.01.
+_MATERIAL_COPIES = 0.05  # of the rows, that have a copy
+_MATERIAL_POSITIVES = 0.01  # of the positive labels, that a feature gives away
+_NOTABLE_COPIES = 0.01
+_FEWEST_ROWS = 5  # on each side of a label
 _SAMPLE = 12  # rows from each side that rule out nearly every feature, before all are looked at
-_CHANCE = 1e-3
+_CHANCE = 1e-3  # of a false alarm
 
 
-def warn_of_leaks(data: Dataset, request: Request) -> None:
+class Leak(NamedTuple):
+    message: str
+    is_material: bool
+    """If so, the data is not split until the option allow_leaks is set."""
+
+
+def find_leaks(data: Dataset) -> list[Leak]:
     if data.labels is None or data.label_mask is None:
-        return
+        return []
+    checks = _telling_features, _repeated_rows, _no_negatives
+    return [leak for check in checks for leak in check(data, data.labels, data.label_mask)]
+
+
+def _no_negatives(data: Dataset, labels: np.ndarray, known: np.ndarray) -> Iterator[Leak]:
+    if known.any() and not known.all() and labels[known].all():
+        yield Leak(
+            "Every known label is 1, and an empty label counts as unknown, so any ranking of them "
+            "is perfect. If an empty label means no, write 0.",
+            is_material=True,
+        )
+
+
+def _telling_features(data: Dataset, labels: np.ndarray, known: np.ndarray) -> Iterator[Leak]:
+    """Find the features that separate a label's positive rows from its negative ones."""
     log_pairs = math.log(2 * sum(data.view_dims) * data.n_labels / _CHANCE)
-    found = []
+    found, is_told = [], np.zeros_like(known)
     for view, name, present in zip(data.views, data.view_names, data.view_mask.T, strict=True):
         for label, label_name in enumerate(data.label_names):
-            seen, is_yes = present & data.label_mask[:, label], data.labels[:, label] == 1
+            seen, is_yes = present & known[:, label], labels[:, label] == 1
             yes, no = np.flatnonzero(seen & is_yes), np.flatnonzero(seen & ~is_yes)
-            if min(len(yes), len(no)) < _FEWEST or _log_orders(len(yes), len(no)) < log_pairs:
+            if min(len(yes), len(no)) < _FEWEST_ROWS or _log_orders(len(yes), len(no)) < log_pairs:
                 continue
-            likely = np.flatnonzero(_separates(view[_some(yes)], view[_some(no)]))
+            likely = np.flatnonzero(_separates(view[_sample(yes)], view[_sample(no)]))
             sure = likely[_separates(view[np.ix_(yes, likely)], view[np.ix_(no, likely)])]
-            found += [f"{_title(data, name, int(c))} tells '{label_name}'" for c in sure[:1]]
+            if len(sure):
+                found.append(f"{_title(data, name, int(sure[0]))} tells '{label_name}'")
+                is_told[yes, label] = True
     if found:
-        request.warnings.append(
+        yield Leak(
             f"A feature gives a label away in every row: {commas(found, 5)}. If it was made from "
-            "the label, scores will be too high: leave it out with the option ignore or views."
+            "the label, scores will be too high: leave it out with the option ignore or views.",
+            is_told.sum() >= _MATERIAL_POSITIVES * labels.sum(),
         )
 
 
@@ -39,7 +69,7 @@ def _log_orders(first: int, second: int) -> float:
     return math.lgamma(first + second + 1) - math.lgamma(first + 1) - math.lgamma(second + 1)
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
+def _sample(rows: np.ndarray) -> np.ndarray:
     return rows[:: max(1, len(rows) // _SAMPLE)]
 
 
@@ -52,24 +82,22 @@ def _title(data: Dataset, view: str, column: int) -> str:
     return f"'{names[column]}'" if names else f"feature {column + 1} of '{view}'"
 
 
-_SHARE = 0.01  # of the rows, below which their copies cannot move a score by much
-_CHANCE = 1e-3  # that a row has an equal among the others
-
-
-def warn_of_repeated_rows(data: Dataset, request: Request) -> None:
-    if data.labels is None or data.label_mask is None:
+def _repeated_rows(data: Dataset, labels: np.ndarray, known: np.ndarray) -> Iterator[Leak]:
+    """Find the copies of a row that a split may part, which those within one group are not."""
+    sets = _equal_rows(data, labels, known)
+    if groups := data.groups:
+        sets = [rows for rows in sets if len({groups[row] for row in rows}) > 1]
+    if sum(map(len, sets)) < _NOTABLE_COPIES * len(data):
         return
-    groups = _equal_rows(data, data.labels, data.label_mask)
-    if sum(map(len, groups)) < _SHARE * len(data):
-        return
-    is_copy = _beyond_chance(data, np.array([rows[0] for rows in groups]))
-    groups = [rows for rows, copied in zip(groups, is_copy, strict=True) if copied]
-    if sum(map(len, groups)) >= _SHARE * len(data):
-        request.warnings.append(
-            f"Rows repeat: {sum(len(rows) - 1 for rows in groups):,} of {len(data):,} have the "
-            f"features and labels of an earlier row, as row {groups[0][1] + 1} has those of row "
-            f"{groups[0][0] + 1}. A test row with a copy in training makes scores too high: keep "
-            "one of each."
+    is_copy = _beyond_chance(data, np.array([rows[0] for rows in sets]))
+    sets = [rows for rows, copied in zip(sets, is_copy, strict=True) if copied]
+    if (n_rows := sum(map(len, sets))) >= _NOTABLE_COPIES * len(data):
+        yield Leak(
+            f"Rows repeat: {n_rows - len(sets):,} of {len(data):,} have the features and labels of "
+            f"an earlier row, as row {sets[0][1] + 1} has those of row {sets[0][0] + 1}. A test "
+            "row with a copy in training makes scores too high: keep one of each, or give the "
+            "copies one group with the option groups.",
+            n_rows >= _MATERIAL_COPIES * len(data),
         )
 
 

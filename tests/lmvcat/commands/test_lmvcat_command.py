@@ -115,7 +115,7 @@ def test_predict_reads_a_table_as_train_did(tmp_path):
         [n / 7, ("red", "green", "blue")[n % 3], n % 4 / 3, n % 2, n % 3 == 0] for n in range(30)
     ]
     write_csv(old := tmp_path / "old.csv", [["p", "colour", "q", "odd", "third"], *rows])
-    options = ["views=[1-2,3]", "labels=4-5", "categorical=colour"]
+    options = ["views=[1-2,3]", "labels=4-5", "categorical=colour", "allow_leaks=true"]
     assert exit_code("train", old, "--out", tmp_path / "m", *options, *TINY) == 0
     write_csv(new := tmp_path / "new.csv", [["q", "colour", "p"], rows[4][2::-1], [0.5, "", ""]])
     scores = predicted(tmp_path / "m", new)[1]

@@ -184,7 +184,7 @@ def test_leave_one_out_is_scored_over_the_pooled_test_rows(new_lab):
 
 
 def test_a_reader_s_warning_reaches_the_caveats(new_lab):
-    lab = new_lab(dataset="told.csv", method="prior")
+    lab = new_lab(dataset={"path": "told.csv", "allow_leaks": True}, method="prior")
     rows = (f"{n * 7 % 11},{n % 2},{n % 2}" for n in range(60))
     (lab.folder / "told.csv").write_text("\n".join(["size,hint,label", *rows]))
     (caveat,) = (text for text in caveats(run(lab)[0]) if text.startswith("told: "))
