@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from lmvcat.atomic import remove, replacing
-from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.contract.method import Method
 from lmvcat.contract.saved import DESCRIPTION_FILE
 from lmvcat.data.dataset import Dataset
 from lmvcat.errors import InputError
@@ -43,14 +43,7 @@ class Ensemble(Composite):
     registered_name = "ensemble"
     Params = EnsembleParams
 
-    def fit(
-        self,
-        train: Dataset,
-        validation: Dataset | None = None,
-        *,
-        seed: int = 0,
-        on_epoch: EpochCallback | None = None,
-    ) -> Self:
+    def fit(self, *arguments: object, **keywords: object) -> Self:
         raise InputError("An ensemble is trained by `lmvcat-sweep refit`, from its study.")
 
     def predict_scores(self, data: Dataset) -> np.ndarray:

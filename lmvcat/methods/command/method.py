@@ -12,7 +12,7 @@ from typing import IO, Any, ClassVar, Self
 import numpy as np
 from pydantic import JsonValue, create_model
 
-from lmvcat.contract.method import EpochCallback, Method
+from lmvcat.contract.method import Method
 from lmvcat.contract.supervision import Supervision, Usage
 from lmvcat.contract.whole_fold import WholeFold
 from lmvcat.data.dataset import Dataset
@@ -45,14 +45,7 @@ class Command(Method):
     files: ClassVar[Mapping[str, bytes]]  # of the folder that it runs in
     gives_logits: ClassVar[bool]
 
-    def fit(
-        self,
-        train: Dataset,
-        validation: Dataset | None = None,
-        *,
-        seed: int = 0,
-        on_epoch: EpochCallback | None = None,
-    ) -> Self:
+    def fit(self, *arguments: object, **keywords: object) -> Self:
         raise InputError("A command trains only on a study's folds.")
 
     def predict_scores(self, data: Dataset) -> np.ndarray:

@@ -158,6 +158,7 @@ class AIMNet(Successor):
     holds_training_data = True  # the codes of its reference rows
     title = "AIMNet"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {**Successor.search_space, "temperature": log_range(0.05, 1.0)}
@@ -176,9 +177,6 @@ class AIMNet(Successor):
         parts={"imputed_weight": {"Imputation": ["zero"], "Confidence": ["zero", "one"]}},
         departure=INDUCTIVE,
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmvcat.methods.deep.c2ae_params import C2AEParams
 from lmvcat.methods.shallow.baseline import SCALINGS, SingleView, Solver
-from lmvcat.methods.shallow.features import Arrays
+from lmvcat.methods.shallow.features import Arrays, Views
 
 
 class C2AE(SingleView):
@@ -24,12 +24,10 @@ class C2AE(SingleView):
         "weight_decay": {"low": 1e-4, "high": 0.1, "log": True},
     }
 
-    def solve_view(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
-    ) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
         from lmvcat.methods.deep.c2ae_network import train
 
-        return train(features, targets, self.params, rng)
+        return train(views.joined(), targets, self.params, rng)
 
     def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:
         from lmvcat.methods.deep.c2ae_network import predict

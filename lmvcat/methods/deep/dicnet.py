@@ -85,6 +85,7 @@ class DICNet(Successor):
     registered_name = "dicnet"
     title = "DICNet"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 2, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
@@ -112,9 +113,6 @@ class DICNet(Successor):
             "test rows",
         ),
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
         params = batch.params

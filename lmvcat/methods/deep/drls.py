@@ -157,6 +157,7 @@ class DRLS(Successor):
     registered_name = "drls"
     title = "DRLS"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
@@ -187,9 +188,6 @@ class DRLS(Successor):
             "pretrain_epochs": "Pretraining",
         },
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)

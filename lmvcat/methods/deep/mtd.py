@@ -122,6 +122,7 @@ class MTD(Successor):
     registered_name = "mtd"
     title = "MTD"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 2, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {
@@ -153,9 +154,6 @@ class MTD(Successor):
             "span": "Span masking",
         },
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def draw(self, batch: Batch) -> dict[str, np.ndarray]:
         assert batch.train

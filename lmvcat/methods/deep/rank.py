@@ -123,6 +123,7 @@ class RANK(Successor):
     registered_name = "rank"
     title = "RANK"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 2}
     search_space: ClassVar = {
@@ -154,9 +155,6 @@ class RANK(Successor):
             "fusion": {"Weighted fusion": ["mean"]},
         },
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)

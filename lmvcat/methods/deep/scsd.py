@@ -166,6 +166,7 @@ class SCSD(Successor):
     registered_name = "scsd"
     title = "SCSD"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
@@ -200,9 +201,6 @@ class SCSD(Successor):
         },
         departure=INDUCTIVE,
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)

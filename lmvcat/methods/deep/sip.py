@@ -100,6 +100,7 @@ class SIP(Successor):
     registered_name = "sip"
     title = "SIP"
     Params = Params
+    Network = Network
     fixed_step = True
     blend: ClassVar = {"ap": 1, "one_minus_rl": 1, "auc": 1}
     search_space: ClassVar = {
@@ -126,9 +127,6 @@ class SIP(Successor):
             "it predicts from means, where its authors' code draws samples",
         ),
     )
-
-    def build(self, view_dims: list[int], n_labels: int) -> Network:
-        return Network(view_dims, n_labels, self.params)
 
     def losses(self, output: Output, batch: Batch) -> Terms:
         params, labels = batch.params, batch.labels

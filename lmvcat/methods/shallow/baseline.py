@@ -64,8 +64,12 @@ class Baseline(Method):
     holds_training_data = False
 
     @abstractmethod
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
+        """Yield the weights and the loss after each round."""
+
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
         """Return one solver, or several rivals that advance together."""
+        return [self.solve(views, targets, rng)]
 
     @abstractmethod
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
@@ -189,12 +193,6 @@ class SingleView(Baseline):
     """Trains on the rows that have the view, and scores the others as the view's mean."""
 
     @abstractmethod
-    def solve_view(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
-    ) -> Solver:
-        """Return the solver for one view's present rows."""
-
-    @abstractmethod
     def view_scores(self, features: np.ndarray, weights: Arrays) -> np.ndarray:
         """Return scores in [0, 1] from one view."""
 
@@ -205,11 +203,11 @@ class SingleView(Baseline):
     def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
         # A stream for each view, so that a view trains alike alone and among its rivals.
         streams = rng.spawn(len(views.features))
-        solvers = [
-            _tagged(self.solve_view(features, targets[rows], streams[index]), index)
-            for index, (rows, features) in enumerate(views.present_rows())
-            if self.params.view in (None, index + 1) and targets[rows].any()
-        ]
+        solvers = []
+        for index, (rows, features) in enumerate(views.present_rows()):
+            if self.params.view in (None, index + 1) and targets[rows].any():
+                view = Views([features], np.ones((len(rows), 1), bool))
+                solvers.append(_tagged(self.solve(view, targets[rows], streams[index]), index))
         if not solvers:
             raise InputError(
                 f"view is {self.params.view}, but no labelled training row has that view. The "

@@ -110,11 +110,11 @@ class DM2L(Baseline):
         "width": {"low": 0.4, "high": 2.0, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
         rows = self._joined(views)
         if self.params.kernel == "linear":
-            return [self._solve(with_constant(rows), targets)]
-        return [self._solve_kernel(rows, targets, rng)]
+            return self._descend(with_constant(rows), targets)
+        return self._solve_kernel(rows, targets, rng)
 
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         rows = self._joined(views)
@@ -139,7 +139,7 @@ class DM2L(Baseline):
         products /= self.params.width**2
         return np.exp(products, out=products)
 
-    def _solve(self, design: np.ndarray, targets: np.ndarray) -> Solver:
+    def _descend(self, design: np.ndarray, targets: np.ndarray) -> Solver:
         procedure = ConcaveConvex(
             design.astype(np.float32, copy=False), targets, self.params.rank_weight
         )
@@ -168,6 +168,6 @@ class DM2L(Baseline):
                 block = slice(start, start + KERNEL_BLOCK)
                 columns = self._kernel(rows[block], landmarks).T
                 design[block] = solve_triangular(factor, columns, lower=True, check_finite=False).T
-        for weights, loss in self._solve(design, targets):
+        for weights, loss in self._descend(design, targets):
             mixture = solve_triangular(factor.T, weights["weights"], check_finite=False)
             yield Iterate({"weights": mixture, "landmarks": landmarks}, loss)

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from lmvcat.methods.shallow.baseline import SCALINGS, Iterate, SingleView, SingleViewParams, Solver
-from lmvcat.methods.shallow.features import Arrays, unit_rows, with_constant
+from lmvcat.methods.shallow.features import Arrays, Views, unit_rows, with_constant
 from lmvcat.methods.shallow.numerics import Quadratic, inner, squared_norm, squash
 
 BLOCK_STEPS = 20
@@ -159,10 +159,8 @@ class GLOCAL(SingleView):
         "local_weight": {"low": 1e-6, "high": 1e-2, "log": True},
     }
 
-    def solve_view(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
-    ) -> Solver:
-        model = Factorisation(with_constant(features), targets, self.params, rng)
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
+        model = Factorisation(with_constant(views.joined()), targets, self.params, rng)
         for _ in range(self.params.warm_up):
             model.round()
         model.start_correlations(rng)

@@ -126,15 +126,12 @@ class IMSF(Baseline):
         "sparsity": {"low": 0.01, "high": 0.9, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(views, targets)]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         design = PatternDesign(views, weights["patterns"])
         logits = design.matrix @ weights["weights"] + weights["intercepts"][design.pattern_of_row]
         return sigmoid(logits)
 
-    def _solve(self, views: Views, targets: np.ndarray) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
         patterns = np.unique(views.present, axis=0)
         lasso = GroupLasso(PatternDesign(views, patterns), targets > 0, self.params.sparsity)
         while True:

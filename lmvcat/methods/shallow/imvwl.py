@@ -151,14 +151,12 @@ class IMvWL(Baseline):
     def prepare(self, data: Dataset, arrays: Arrays) -> Views:
         return apply_shift(data, self.params.scaling, arrays)
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(JointFactorisation(views, targets, self.params, rng))]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         codes = encode(views, [weights[f"basis{index}"] for index in range(len(views.features))])
         return squash(codes @ weights["weights"] + weights["intercept"])
 
-    def _solve(self, model: JointFactorisation) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
+        model = JointFactorisation(views, targets, self.params, rng)
         while True:
             for _ in range(self.params.steps):
                 model.step()

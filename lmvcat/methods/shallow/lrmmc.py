@@ -151,13 +151,10 @@ class LrMMC(Baseline):
         "label_weight": {"low": 10.0, "high": 3000.0, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(views, targets)]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         return sigmoid(views.joined() @ weights["weights"] + weights["intercept"])
 
-    def _solve(self, views: Views, targets: np.ndarray) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
         common = CommonRepresentation(views, self.params)
         for _ in range(REPRESENTATION_ROUNDS):
             common.step()

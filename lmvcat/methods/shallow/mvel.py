@@ -106,13 +106,11 @@ class MvEL(Baseline):
         "ridge": {"low": 0.01, "high": 10.0, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(views.joined(), Smoothing(views, targets, self.params))]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         return squash(views.joined() @ weights["weights"] + weights["intercept"])
 
-    def _solve(self, features: np.ndarray, model: Smoothing) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
+        features, model = views.joined(), Smoothing(views, targets, self.params)
         while True:
             model.round()
             completed = model.completed + model.intercept

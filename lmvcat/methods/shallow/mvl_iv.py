@@ -85,15 +85,12 @@ class MVLIV(Baseline):
         "ridge": {"low": 0.01, "high": 10.0, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(views, np.where(targets > 0, 1.0, -1.0))]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         codes = encode(views, weights["basis"], self.params.code_ridge)
         return squash(codes @ weights["weights"] + weights["intercept"])
 
-    def _solve(self, views: Views, signs: np.ndarray) -> Solver:
-        model = OverRelaxation(views, self.params.rank)
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
+        model, signs = OverRelaxation(views, self.params.rank), np.where(targets > 0, 1.0, -1.0)
         while True:
             for _ in range(self.params.steps):
                 model.step()

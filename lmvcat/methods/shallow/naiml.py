@@ -80,16 +80,13 @@ class NAIML(Baseline):
         "rank_weight": {"low": 0.02, "high": 2.0, "log": True},
     }
 
-    def solvers(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> list[Solver]:
-        return [self._solve(views, targets)]
-
     def scores(self, views: Views, weights: Arrays) -> np.ndarray:
         total = np.zeros((len(views), weights["weights0"].shape[1]))
         for index, (rows, features) in enumerate(views.present_rows()):
             total[rows] += with_constant(features) @ weights[f"weights{index}"]
         return squash(total / views.present.sum(axis=1, keepdims=True))
 
-    def _solve(self, views: Views, targets: np.ndarray) -> Solver:
+    def solve(self, views: Views, targets: np.ndarray, rng: np.random.Generator) -> Solver:
         admm = LinearisedAdmm(views, targets, self.params.rank_weight, self.params.penalty)
         while True:
             loss = admm.round()

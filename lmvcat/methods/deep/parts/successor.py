@@ -104,6 +104,7 @@ class WideParams(SuccessorParams):
 class Successor(TorchMethod):
     """Its network is called with a batch's `layout_views` and a `Presence`, and has a `head`."""
 
+    Network: ClassVar[type[nn.Module]]
     wording = Wording(has_paper_preset=True)
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "learning_rate": log_range(3e-4, 1e-2)
@@ -115,6 +116,9 @@ class Successor(TorchMethod):
         if validate(cls.Params, params).optimizer == "sgd":
             return {**cls.search_space, "learning_rate": log_range(0.01, 2.0)}
         return cls.search_space
+
+    def build(self, view_dims: list[int], n_labels: int) -> nn.Module:
+        return self.Network(view_dims, n_labels, self.params)
 
     def setup(self, train: TrainingRows) -> None:
         super().setup(train)

@@ -21,8 +21,8 @@ def scripted(qualities, **params):
     class Scripted(Baseline):
         Params = PcaParams
 
-        def solvers(self, views, targets, rng):
-            return [(Iterate({"quality": np.array(quality)}, 0.0) for quality in qualities)]
+        def solve(self, views, targets, rng):
+            return (Iterate({"quality": np.array(quality)}, 0.0) for quality in qualities)
 
         def scores(self, views, weights):
             return (noise + weights["quality"] * FOLD.validation.labels) / 2
