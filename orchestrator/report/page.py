@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
+from functools import cache
 from html import escape
 from importlib.resources import files
 from itertools import groupby
@@ -78,20 +79,10 @@ def render_page(
     whole = report.whole
     failures = [*{t.key: (t, record) for t, record in whole.failures}.values()]
     overlap = overlap_of(report, report.finals)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("orchestrator.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters |= {"spelled": spelled, "counted": counted, "tally": _tally}
-    environment.filters |= {"on_page": _on_page, "broken": _broken, "head_height": _head_height}
     script = files("orchestrator.report").joinpath("page.js").read_text(encoding="utf-8")
     # A record that variants share, or that copies another's score, cost its time only once.
     runs = {r.key: r for trial, r in whole.recorded if trial.trains and not r.copied_from}.values()
-    page = environment.get_template("page.html").render(
+    page = _template().render(
         plan=report.plan,
         script=script,
         script_hash=hashlib.sha256(script.encode()).digest(),
@@ -122,6 +113,21 @@ def render_page(
         study=to_yaml(report.plan.study.root),
     )
     return spelled(page, _formula_image)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("orchestrator.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters |= {"spelled": spelled, "counted": counted, "tally": _tally}
+    environment.filters |= {"on_page": _on_page, "broken": _broken, "head_height": _head_height}
+    return environment.get_template("page.html")
 
 
 def _on_page(table: Table) -> tuple[Table, list[tuple[str, list[list[Cell]]]]]:

@@ -131,7 +131,7 @@ def pictures(
         lines = ([value_text(row.get(title, "")) for title in titles] for row in numbers)
         stem, heading = (f"{name}.{number}", f"{title}, continued") if start else (name, title)
         width, csv = figure.get_figwidth(), csv_text([titles, *lines])
-        lacks_font = "[U+" in _text_of(figure)
+        lacks_font = "[U+" in _set_texts(figure)
         found.append(
             Picture(stem, heading, about, setting(common), width, csv, lacks_font, *_files(figure))
         )
@@ -203,26 +203,25 @@ def _figure(panels: Sequence[Panel], common: Place, layout: Layout) -> tuple[Fig
         # Given outright, since matplotlib would drop a name that starts with an underscore.
         handles = [Line2D([], [], **look) for _, look in layout.legend]
         figure.legend(handles, names, loc="outside lower center", ncols=legend_columns)
-    _set_fonts(figure)
-    _set_formulas(figure)
     return figure, numbers
 
 
-def _set_fonts(figure: Figure) -> None:
-    characters = sorted(c for c in set(_text_of(figure)) if c > "~" and not is_formula(c))
-    families = list(dict.fromkeys([_FONT, *filter(None, map(_family_with, characters))]))
-    for text in figure.findobj(Text) if families[1:] else ():
-        text.set_fontfamily(families)
-
-
-def _text_of(figure: Figure) -> str:
-    return "".join(text.get_text() for text in figure.findobj(Text))
+def _set_texts(figure: Figure) -> str:
+    """Give the texts the fonts and formulas that they need, and return them joined."""
+    texts = figure.findobj(Text)
+    joined = "".join(text.get_text() for text in texts)
+    rare = sorted(c for c in set(joined) if c > "~" and not is_formula(c))
+    families = list(dict.fromkeys([_FONT, *filter(None, map(_family_with, rare))]))
+    if len(families) > 1:
+        for text in texts:
+            text.set_fontfamily(families)
+    if any(map(is_formula, joined)):
+        _set_formulas(figure)
+    return joined
 
 
 def _set_formulas(figure: Figure) -> None:
     """Read as mathematics only the texts that hold a formula. Their other dollars stay text."""
-    if not any(map(is_formula, _text_of(figure))):
-        return
 
     def has_formula(text: Text) -> bool:
         return any(map(is_formula, text.get_text()))

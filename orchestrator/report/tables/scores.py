@@ -34,6 +34,7 @@ from orchestrator.report.wording import (
     mask_notes,
     place_of,
 )
+from orchestrator.study.values import listed
 
 MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 
@@ -250,7 +251,7 @@ def _metrics(report: Report) -> list[str]:
 
 def score_cell(report: Report, config: Configuration | None, metric: str) -> Cell:
     plan = report.plan
-    is_named = metric in chosen_metrics(plan, [plan.metric]) or metric == plan.metric
+    is_named = metric in (plan.metric, *listed(report.settings.metrics or []))
     if config is None or (is_constant(plan, config.dataset, metric) and not is_named):
         return Cell()
     scores = list(report.scores(config, metric).values())

@@ -59,12 +59,13 @@ def test_the_curves_are_scikit_learns_on_the_known_labels():
     np.testing.assert_allclose(constant.true_positive_rates, FALSE_POSITIVE_RATES)
 
 
-def test_one_label_has_the_curves_and_several_labels_have_none(new_lab):
+def test_one_label_has_the_curves_and_several_labels_have_none(new_lab, unsaved):
     lab = new_lab(method="kernel_ridge")
     assert figures(run(lab)[0]) == {}
     assert list(figures(cohort(lab, np.arange(300)[:, None] % 2))) == ["roc-curves", "calibration"]
 
 
+@pytest.mark.usefixtures("unsaved")
 def test_an_export_rebuilds_the_figures_and_the_explanation(new_lab, capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("orchestrator.report.figures.draw_figures", lambda *_: {})
     folds = {"count": 3, "split": "kfold", "stratify": True}

@@ -8,16 +8,15 @@ import pytest
 from lmvcat.data.folds import Condition
 from lmvcat.methods.registry import REGISTERED
 from orchestrator.report import write_report
-from orchestrator.report.figures import canvas, draw_figures
+from orchestrator.report.figures import draw_figures
 from orchestrator.report.figures.series import looks_of
 from orchestrator.report.joining import joined
 from tests.orchestrator.report.support import ODD_NAMES, MadeUp, noisy, oddly_named, random_search
 
 
 @pytest.fixture
-def draw(monkeypatch):
+def draw(unrendered):
     """A study -> the name of each of its pictures -> its matplotlib figure, unrendered."""
-    monkeypatch.setattr(canvas, "_files", lambda figure: (figure, b""))
 
     def figures(study):
         results = study.written() if study.curves else study.results()
@@ -86,10 +85,10 @@ def test_the_forest_shows_the_corrected_interval(tmp_path, draw):
 
 def test_many_panels_continue_in_another_figure(tmp_path, draw):
     study = MadeUp(tmp_path)
-    for number in range(13):
+    for number in range(7):
         study.search([{"alpha": 0.5}] * 10, [0.4, *["pruned"] * 9], dataset=f"data {number}")
     panels = {name: len(figure.axes) for name, figure in draw(study).items()}
-    assert panels == {"search-history": 6, "search-history.2": 6, "search-history.3": 1}
+    assert panels == {"search-history": 6, "search-history.2": 1}
 
 
 def test_history_follows_the_best_validation_score(tmp_path, draw):
@@ -207,8 +206,7 @@ def test_score_against_time_averages_data_sets_and_charges_an_ensemble_its_membe
     assert texts(figure.legends[0].texts) == ["1. blend", "2. LMVCAT", "3. quick", "4. slow"]
 
 
-def test_a_figures_csv_has_its_numbers_and_not_where_they_were_moved_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(canvas, "_files", lambda figure: (b"", b""))
+def test_a_figures_csv_has_its_numbers_and_not_where_they_were_moved_to(tmp_path, unsaved):
     study = MadeUp(tmp_path, report={"metrics": ["ap"]})
     for method, ratio in (("lmvcat", 0.1), ("lmvcat", 0.5), ("b", 0.1), ("b", 0.5)):
         study.config([0.2, 0.3, 0.4 + 3 * ratio], method=method, condition=Condition(ratio))

@@ -49,7 +49,7 @@ def test_the_order_of_records_changes_no_byte(tmp_path):
     assert {"summary.csv", "tables/differences.tex", "figures/forest-ablations.pdf"} <= set(first)
 
 
-def test_a_current_report_imports_neither_pandas_nor_matplotlib(tmp_path):
+def test_a_current_report_imports_neither_pandas_nor_matplotlib(tmp_path, undrawn):
     write_report(small_study(tmp_path).written())
     script = f"""
 import pathlib, sys
@@ -88,7 +88,7 @@ def test_a_new_record_reaches_the_report(tmp_path):
     )
 
 
-def test_figures_can_be_put_off_and_stale_files_go(tmp_path):
+def test_figures_can_be_put_off_and_stale_files_go(tmp_path, undrawn):
     study = small_study(tmp_path)
     page = write_report(study.results(), figures=False)
     assert "not drawn yet" in page.read_text(encoding="utf-8")

@@ -8,7 +8,6 @@ from benchmarks.search import RATIO_SPACE, made_up_score
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import Dimension
 from orchestrator.report import findings, write_report
-from orchestrator.report.figures import canvas
 from orchestrator.report.figures.over_ratios import parameter_effects, score_maps
 from orchestrator.report.joining import joined
 from orchestrator.report.protocol import Protocol
@@ -30,11 +29,6 @@ def searched(folder, drift, candidates=60, score=made_up_score):
     scores = [score(point, drift) + rng.gauss(0, 0.003) for point in points]
     study.config([0.5], search=study.search(points, scores, space=space))
     return joined(study.results())
-
-
-@pytest.fixture
-def unrendered(monkeypatch):
-    monkeypatch.setattr(canvas, "_files", lambda figure: (figure, b""))
 
 
 @pytest.mark.parametrize("drift", [2, 0])

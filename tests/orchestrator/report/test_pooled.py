@@ -11,7 +11,7 @@ from lmvcat.data.folds import Condition
 from orchestrator.records.labels import write_labels
 from orchestrator.records.predictions import scores_file
 from orchestrator.report import write_report
-from orchestrator.report.figures import canvas, draw_figures
+from orchestrator.report.figures import draw_figures
 from orchestrator.report.joining import joined
 from tests.orchestrator.report.support import MadeUp, read_table
 
@@ -54,8 +54,7 @@ def test_the_tables_score_all_folds_together(tmp_path, names):
         assert shown == [f"{score:.3f}" for score in metric(LABELS, scores, average=None)]
 
 
-def test_the_figures_show_no_spread_that_the_folds_do_not_have(tmp_path, monkeypatch):
-    monkeypatch.setattr(canvas, "_files", lambda figure: (figure, b""))
+def test_the_figures_show_no_spread_that_the_folds_do_not_have(tmp_path, unrendered):
     parts = draw_figures(joined(left_one_out(tmp_path).results())).values()
     pictures = {picture.name: picture for part in parts for picture in part}
     curve = pictures["score-by-view-missing"]

@@ -69,8 +69,7 @@ def detections(folder, studies, condition, split, gain=0.0):
     ],
     ids=["7:1:2", "kfold", "given"],
 )
-def test_with_no_true_effect_each_split_rarely_reports_one(tmp_path, monkeypatch, condition, split):
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+def test_with_no_true_effect_each_split_rarely_reports_one(tmp_path, condition, split):
     ours, plain = detections(tmp_path, 500, condition, split)
     print(f"{split}: {ours:.1%}, and by a plain t-test {plain:.1%}")
     assert ours <= 0.06  # a rate of 5% scatters by one point over 500 studies
@@ -119,7 +118,7 @@ def test_the_bootstrap_adds_both_variances():
     assert test.high - 2 == pytest.approx(2.131, abs=1e-3)
 
 
-def test_the_new_ratios_are_axes_and_mix_with_the_old(tmp_path):
+def test_the_new_ratios_are_axes_and_mix_with_the_old(tmp_path, undrawn):
     study = MadeUp(tmp_path)
     for condition in (
         Condition(0.5),

@@ -14,7 +14,6 @@ from lmvcat.settings import validate
 from orchestrator.report import findings, floats, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.citing import references
-from orchestrator.report.figures import canvas
 from orchestrator.report.joining import joined
 from orchestrator.study.report_keys import ReportSpec
 from tests.orchestrator.report.support import (
@@ -27,11 +26,6 @@ from tests.orchestrator.report.support import (
 )
 
 NAMES = {"no_masks": {"tex": r"w/o $\mathcal{L}_\text{mask}$ & 5%"}, "dm2l": r"$\beta$ λ₁"}
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(canvas, "_files", lambda figure: (b"", b""))
 
 
 def floats_in(page, name):
@@ -58,7 +52,7 @@ def test_the_section_has_few_floats_at_one_condition_and_cites_each(tmp_path, un
     assert [row["Views missing"] for row in read_table(page, "main")][:14:7] == ["20%", "40%"]
 
 
-def test_a_study_chooses_the_sections_floats(tmp_path, undrawn, caplog):
+def test_a_study_chooses_the_sections_floats(tmp_path, unsaved, caplog):
     chosen = ["sensitivity", "tables/sensitivity-g", "main", "radar"]
     study = MadeUp(tmp_path, report={"section": chosen})
     study.config([0.4])

@@ -279,12 +279,14 @@ def compiled(page):
     return done.stdout, subprocess.run(["pdftotext", "all.pdf", "-"], **run).stdout
 
 
+@pytest.mark.slow
 def test_latex_with_odd_names_compiles_and_shows_them(odd_page):
     _, text = compiled(odd_page)
     for part in ("V+A (w/o mask) 50% <b>", "=1+1", r"$\frac{a}$ #&", "[x] *a* --", ODD_NAMES[5]):
         assert part in text
 
 
+@pytest.mark.slow
 def test_wide_and_long_tables_fit_the_page(tmp_path):
     study = catalogue_study(tmp_path)
     printable = "".join(map(chr, range(33, 0x180)))

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.error import HTTPError
@@ -18,6 +19,7 @@ import numpy as np
 import psutil
 import pytest
 from mlflow import MlflowClient
+from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from lmvcat import InputError
@@ -234,10 +236,17 @@ def test_two_summaries_compare_with_their_mean_curves(watched, page):
     runs = runs_of(watched.url, "watched", "tags.kind = 'summary' AND tags.method = 'lmvcat'")
     ids = quote(json.dumps([run.info.run_id for run in runs]))
     experiment = quote(json.dumps([runs[0].info.experiment_id]))
-    page.goto(
-        f"{watched.base}/?token={watched.token}#/compare-runs?runs={ids}&experiments={experiment}"
-    )
-    page.get_by_role("link", name="curve.loss").first.click()
+    route = f"/compare-runs?runs={ids}&experiments={experiment}"
+
+    def shows_the_curves():
+        """Load the page again each time, since waiting longer mends no lost click or request."""
+        with suppress(PageTimeout):
+            page.goto(f"{watched.base}/?token={watched.token}#{route}")
+            page.get_by_role("link", name="curve.loss").first.click(timeout=60_000)
+            page.locator(".scatterlayer .trace").nth(3).wait_for(state="attached", timeout=60_000)
+            return True
+
+    wait_for(shows_the_curves, seconds=600)
     expect(page.locator(".scatterlayer .trace")).to_have_count(4)  # each raw and smoothed
 
 

@@ -1,0 +1,1 @@
+from tests.orchestrator.report.conftest import no_idle_costs  # noqa: F401
