@@ -97,9 +97,8 @@ def _score(report: Report, entry: DatasetEntry, key: str) -> np.ndarray | None:
         return np.array([function(scores[d], truth[d].astype(np.float32), known[d]) for d in draws])
 
     stamp = hashlib.sha256(b"".join(array.tobytes() for array in (scores, truth, known, counts)))
-    return cached_array(
-        report.store, _file_name(report, f"{key}.{stamp.hexdigest()[:16]}"), compute
-    )
+    name = _file_name(report, f"{key}.{stamp.hexdigest()[:16]}")
+    return cached_array(report.store, name, compute)
 
 
 def _groups(report: Report, entry: DatasetEntry, rows: np.ndarray) -> np.ndarray | None:

@@ -134,9 +134,8 @@ def estimate_of(report: Report, settings: Sequence[Comparison], folds: list[int]
     differences = [fmean(setting[fold] for setting in by_fold) for fold in folds]
     if not settings[0].is_resampled:
         to_train = fmean(c.config.n_test / c.config.n_train for c in settings)
-        return corrected(
-            differences, to_train, fmean(_to_shared(report, c.config) for c in settings)
-        )
+        to_shared = fmean(_to_shared(report, c.config) for c in settings)
+        return corrected(differences, to_train, to_shared)
     every = [resampled_differences(report, c.config, c.full, folds) for c in settings]
     means = np.mean([resampled for resampled in every if resampled is not None], axis=0)
     means = means[np.isfinite(means)]  # a resample can leave an AUC undefined
@@ -202,14 +201,9 @@ def _pair(report: Report, config: Configuration, full: Configuration) -> Compari
 class Overall(Difference):
     """A difference over the whole study. `config` and `full` are those of its first setting."""
 
-    main_score: float = 0.0  # weighted as `mean` is
-    used: Sequence[Comparison] = ()  # the settings behind both
+    used: Sequence[Comparison] = ()  # the settings behind it
     datasets: int = 0  # entries that share rows count once
     is_partial: bool = False  # it lacks a fold of one of those settings
-
-    @property
-    def score(self) -> float:
-        return self.main_score + self.mean
 
 
 @dataclass(frozen=True)
@@ -255,12 +249,10 @@ def _overall(report: Report, comparisons: list[Comparison]) -> Overall:
             fmean(score(c, p.folds) for p in dataset for c in p.settings) for dataset in datasets
         )
 
-    main_score = mean_score(lambda c: c.full)
     estimates = [_of_dataset(report, dataset) for dataset in datasets] if testable else []
     return replace(
         first,
-        mean=mean_score(lambda c: c.config) - main_score,
-        main_score=main_score,
+        mean=mean_score(lambda c: c.config) - mean_score(lambda c: c.full),
         test=of_independent(estimates).test() if estimates else None,
         used=[c for part in parts for c in part.settings],
         datasets=len(datasets),

@@ -94,7 +94,8 @@ def _figure_files(picture: "Picture") -> dict[str, str | bytes]:
 
 def _latex_archive(files: dict[str, bytes]) -> bytes:
     """Pack all that section.tex and appendix.tex need, with no dates that would differ."""
-    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as archive:
         for name in (name for name in files if name.endswith((".tex", ".bib", ".pdf"))):
             archive.writestr(ZipInfo(f"report/{name}"), files[name], ZIP_DEFLATED)
     return buffer.getvalue()

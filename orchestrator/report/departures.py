@@ -32,7 +32,8 @@ def marks(plan: Plan, method: MethodEntry) -> dict[str, str]:
     found = {}
     for config in _full_configs(plan, method):
         if params := config.params or config.base:
-            if (preset := params.get("preset", "compact")) in _PRESETS:
+            preset = params.get("preset", "compact")
+            if preset in _PRESETS:
                 found[preset] = _PRESETS[preset]
             elif any(_against_paper(method.name, config.base)):
                 found.update([_MODIFIED])

@@ -161,9 +161,10 @@ def _formula_image(source: str) -> str:
 
     from orchestrator.report.figures.canvas import paper_style
 
+    png = io.BytesIO()
     # Four pixels a point, so 40 of them are one em.
     with paper_style(2), rc_context({"text.parse_math": True, "savefig.transparent": True}):
-        depth = math_to_image(source, png := io.BytesIO(), FontProperties(size=10), 288, "png")
+        depth = math_to_image(source, png, FontProperties(size=10), 288, "png")
     height = int.from_bytes(png.getvalue()[20:24]) / 40
     style = f"height:{1.1 * height:.2f}em;vertical-align:{-0.11 * depth:.2f}em"
     data = b64encode(png.getvalue()).decode()

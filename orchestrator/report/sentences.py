@@ -96,7 +96,8 @@ def _standing(report: Report, standing: Standing) -> Finding:
     if others:
         second, runners_up = others[0]
         text += f", which is {best - second:.3f} above {listing(runners_up)}"
-        if (score := standing.scores[report.plan.main.label]) < second:
+        score = standing.scores[report.plan.main.label]
+        if score < second:
             rank = ordinal(1 + sum(other > score for other in standing.scores.values()))
             text += f". {names.main} ranks {rank}, with {score:.3f}"
     return Finding(f"{text}.", "mean-scores")

@@ -35,8 +35,9 @@ class Estimate:
         """Test that it is zero, by Student's two-sided test."""
         from scipy.special import stdtr, stdtrit
 
+        error = math.sqrt(self.variance)
         # Equal differences, as a coarse metric can give, would otherwise read as certainty.
-        if (error := math.sqrt(self.variance)) < 1e-12:
+        if error < 1e-12:
             return None
         margin = error * float(stdtrit(self.freedom, 1 - LEVEL / 2))
         p = 2 * float(stdtr(self.freedom, -abs(self.mean) / error))
@@ -83,9 +84,8 @@ def of_related(estimates: Sequence[Estimate], weights: Sequence[int]) -> Estimat
     """Average different splits of the same rows, whose errors need not cancel at all."""
     mean = statistics.fmean([estimate.mean for estimate in estimates], weights)
     error = statistics.fmean([math.sqrt(estimate.variance) for estimate in estimates], weights)
-    return Estimate(
-        mean, error**2, min(estimate.freedom for estimate in estimates), _names(estimates)
-    )
+    freedom = min(estimate.freedom for estimate in estimates)
+    return Estimate(mean, error**2, freedom, _names(estimates))
 
 
 def _added(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:

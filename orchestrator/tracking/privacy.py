@@ -36,6 +36,6 @@ def copy_public_report(folder: Path, target: Path, hides_tests: bool) -> None:
     for path in filter(Path.is_file, folder.rglob("summary.csv" if hides_tests else "*")):
         copy, content = target / path.relative_to(folder), path.read_bytes()
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(
-            _PRIVATE_PART.sub(_STAND_IN, content) if path.suffix == ".html" else content
-        )
+        if path.suffix == ".html":
+            content = _PRIVATE_PART.sub(_STAND_IN, content)
+        copy.write_bytes(content)

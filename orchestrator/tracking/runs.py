@@ -278,16 +278,12 @@ def candidate_identity(parent: RunSpec, number: int) -> str:
 
 def candidate_spec(parent: RunSpec, search: Search, result: CandidateResult) -> RunSpec:
     """Describe a candidate's run, in a search on several folds. On one, its trial is its row."""
-    candidate = result.candidate
-    first = trial_spec(parent, Trial(candidate.keys[0], search, 0, candidate))
+    number, key = result.candidate.number, result.candidate.keys[0]
+    first = trial_spec(parent, Trial(key, search, 0, result.candidate))
     params = {name: value for name, value in first.params.items() if name != "fold"}
     tags = {k: v for k, v in first.tags.items() if k not in ("fold", "stage", "trial_key")}
-    name = first.name.replace(
-        f"candidate {candidate.number} fold 0", f"candidate {candidate.number}"
-    )
-    return RunSpec(
-        candidate_identity(parent, candidate.number), name, params, tags | {"kind": "candidate"}
-    )
+    name = first.name.replace(f"candidate {number} fold 0", f"candidate {number}")
+    return RunSpec(candidate_identity(parent, number), name, params, tags | {"kind": "candidate"})
 
 
 def _count_text(statuses: Iterable[str | None], total: int, unit: str = "") -> str:

@@ -78,10 +78,8 @@ class Tracker:
     @property
     def is_busy(self) -> bool:
         """Tell whether a long step runs that is no stall. An upload has its own limit, twice."""
-        experiment = self.experiment
-        return self._is_preparing or bool(
-            experiment and experiment.is_uploading and self._failures < 2
-        )
+        is_uploading = self.experiment is not None and self.experiment.is_uploading
+        return self._is_preparing or (is_uploading and self._failures < 2)
 
     def steps(
         self, results: Results, live: dict[str, LiveTrial], *, last: bool, report: Path | None

@@ -69,7 +69,8 @@ def serve_ui(
             ready = False
             while server.poll() is None and not stopped.wait(0.2):
                 sync_if_killed(store, uri, say)
-                if not ready and (ready := answers(port, timeout=1)):
+                if not ready and answers(port, timeout=1):
+                    ready = True
                     processes |= _descendants(processes)
                     _say_link(f"http://{LOOPBACK}:{port}", token, uri, name, say)
                     say(_KEEPING_COLUMNS)

@@ -230,7 +230,8 @@ def _set_formulas(figure: Figure) -> None:
         return spelled(text.get_text().replace("$", r"\$"))
 
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
-        if any(map(has_formula, ticks := axis.get_majorticklabels())):  # they are made anew
+        ticks = axis.get_majorticklabels()
+        if any(map(has_formula, ticks)):  # they are made anew
             axis.set_ticks(axis.get_majorticklocs(), list(map(source, ticks)), parse_math=True)
     for text in filter(has_formula, figure.findobj(Text)):
         text.set(text=source(text), parse_math=True)

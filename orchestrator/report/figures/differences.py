@@ -57,9 +57,8 @@ def _forest(report: Report, kind: str, comparisons: list[Comparison]) -> list[Pi
             f" Lines are 95% intervals from {tests}. Detection also takes "
             "Holm's correction, which the lines do not."
         )
-    layout = Layout(
-        1 if longest > 30 else 2, width=4.6, narrowest=3.3, height=height, legend=legend
-    )
+    columns = 1 if longest > 30 else 2
+    layout = Layout(columns, width=4.6, narrowest=3.3, height=height, legend=legend)
     title = f"{kind.capitalize()} against the full {names.main}"
     return pictures(f"forest-{kind}", title, about, panels, layout)
 

@@ -56,10 +56,8 @@ def histories(report: Report) -> list[Picture]:
     about = "The validation score of each candidate, in the order proposed."
     if used & {"pruned", "failed or diverged"}:
         about += " Those with no final score are marked along the bottom."
-    legend = [(name, look) for name, look in _LOOKS.items() if name in used]
-    return pictures(
-        "search-history", "Search history", about, panels, Layout(width=3.5, legend=legend)
-    )
+    layout = Layout(width=3.5, legend=[item for item in _LOOKS.items() if item[0] in used])
+    return pictures("search-history", "Search history", about, panels, layout)
 
 
 def parameter_scores(report: Report) -> list[Picture]:

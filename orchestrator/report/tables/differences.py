@@ -111,17 +111,11 @@ def _how_tested(report: Report, comparisons: list[Comparison]) -> str:
 
 
 def _cells(difference: Difference, is_partial: bool, decimals: int = 4) -> list[Cell]:
-    cells = [Cell()] * 4
+    cells, test = [Cell()] * 4, difference.test
     if difference.paired and not difference.is_same:
-        cells[0] = Cell(
-            signed(difference.mean, decimals),
-            difference.is_detected,
-            f"n={difference.paired}" if is_partial else "",
-        )
-        if difference.test and difference.adjusted_p is not None:
-            low, high = (
-                signed(end, decimals) for end in (difference.test.low, difference.test.high)
-            )
-            cells[1] = Cell(f"[{low}, {high}]")
-            cells[2:] = [Cell(p_value(p)) for p in (difference.test.p, difference.adjusted_p)]
+        mark = f"n={difference.paired}" if is_partial else ""
+        cells[0] = Cell(signed(difference.mean, decimals), difference.is_detected, mark)
+        if test and difference.adjusted_p is not None:
+            cells[1] = Cell(f"[{signed(test.low, decimals)}, {signed(test.high, decimals)}]")
+            cells[2:] = [Cell(p_value(p)) for p in (test.p, difference.adjusted_p)]
     return [*cells, Cell(difference.verdict.value)]

@@ -111,7 +111,8 @@ _ONE_GLYPH = set("\N{CHECK MARK}\N{EN DASH}\N{MINUS SIGN}±×αβγδελμστ�
 
 def wrapped(text: str, limit: float) -> Lines:
     """Break a text into lines at its spaces. Only a word that no column could hold is cut."""
-    if ems(whole := " ".join(text.split())) <= limit:
+    whole = " ".join(text.split())
+    if ems(whole) <= limit:
         return [whole]
     lines = [""]
     for word in text.split():

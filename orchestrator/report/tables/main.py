@@ -64,9 +64,8 @@ def main_tables(report: Report) -> list[Table]:
         in_order = [by_method.get(method) for method in methods]
         for metric in metrics:
             cells = with_best_marked([score_cell(report, config, metric) for config in in_order])
-            theirs = [
-                quoted_cell([q for q in quotes[place] if q.metric == metric], n) for n in cited
-            ]
+            of_metric = [quote for quote in quotes[place] if quote.metric == metric]
+            theirs = [quoted_cell(of_metric, name) for name in cited]
             rows.append(Row(place_of(*place), [Cell(report.title(metric)), *theirs, *cells]))
         if ranks := _ranks(report, here, metrics):
             cells = [Cell(f"{ranks[m]:.2f}" if m in ranks else "") for m in methods]

@@ -40,7 +40,8 @@ def to_csv(table: Table) -> str:
 
 
 def csv_text(lines: Iterable[Iterable[str]]) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerows([as_text(spelled(cell)) for cell in line] for line in lines)
     return text.getvalue()
 

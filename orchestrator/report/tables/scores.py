@@ -1,7 +1,7 @@
 """Test scores: methods by data sets, ablations with their parts, and the remaining metrics."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from lmvcat.data.folds import Condition
@@ -23,6 +23,7 @@ from orchestrator.report.tables.table import (
     fold_notes,
     mean_cell,
     mean_text,
+    text_columns,
     with_best_marked,
 )
 from orchestrator.report.wording import (
@@ -38,7 +39,7 @@ from orchestrator.study.values import listed
 
 MAX_SIDE_BY_SIDE = 2  # with more data sets, each metric gets a table of its own
 
-_LADDER = (
+_ABLATION_LETTERS = (
     "In the quoted rows, V is the VFormer, A adaptive fusion, C the CFormer and G the graph loss."
 )
 _MISCOPIED = "sic"
@@ -46,44 +47,15 @@ _MISCOPIED = "sic"
 Slot = tuple[DatasetEntry, str]  # a column: a data set and a metric
 
 
-@dataclass(frozen=True)
-class _Kind:
-    name: str
-    title: str
-    row_title: str
-    label: Callable[[Configuration], str]
-    quotes: Callable[[DatasetEntry, Condition], list[Quote]]
-    quote_notes: tuple[str, ...] = ()
-    ticks: dict[str, dict[str, str]] = field(default_factory=dict)  # by part, then by variant
-
-
 def method_tables(report: Report) -> list[Table]:
-    def quotes(dataset: DatasetEntry, condition: Condition) -> list[Quote]:
-        built_in = published(dataset, condition, ablations=False)
-        return [*quoted_in(report).at(dataset.name, condition), *built_in]
-
-    kind = _Kind("methods", "Methods", "Method", report.names.of, quotes)
-    return _tables(report, kind, report.fulls)
+    return _ScoreTables(report, report.fulls, is_ablations=False).tables()
 
 
 def ablation_tables(report: Report) -> list[Table]:
-    main = report.plan.main
-    configs = [config for config in report.finals if config.method == main.label]
+    configs = [config for config in report.finals if config.method == report.plan.main.label]
     ablated = {(config.dataset, config.condition) for config in configs if config.variant != FULL}
     configs = [config for config in configs if (config.dataset, config.condition) in ablated]
-    names = report.names
-    kind = _Kind(
-        "ablations",
-        f"Ablations of {names.main}",
-        "Variant",
-        lambda config: names.variant(config.variant),
-        lambda dataset, condition: (
-            published(dataset, condition, ablations=True) if main.name == "lmvcat" else []
-        ),
-        (_LADDER,),
-        _ticks(report.plan, configs),
-    )
-    return _tables(report, kind, configs)
+    return _ScoreTables(report, configs, is_ablations=True).tables()
 
 
 def other_metric_tables(report: Report) -> list[Table]:
@@ -107,97 +79,88 @@ def other_metric_tables(report: Report) -> list[Table]:
     return [Table("other-metrics", "Other metrics", about, columns, rows, notes)]
 
 
-def _tables(report: Report, kind: _Kind, configs: list[Configuration]) -> list[Table]:
-    if not any(report.pooled.complete(config) for config in configs):
-        return []
-    used = {config.dataset for config in configs}
-    datasets = [dataset for dataset in report.plan.datasets if dataset.name in used]
-    metrics = _metrics(report)
-    if len(datasets) <= MAX_SIDE_BY_SIDE:
-        slots = [(dataset, metric) for dataset in datasets for metric in metrics]
-        columns = [Column(report.title(metric), dataset.name) for dataset, metric in slots]
-        return [_table(report, kind, configs, slots, columns, None)]
-    columns = [Column(dataset.name) for dataset in datasets]
-    return [
-        _table(report, kind, configs, [(dataset, metric) for dataset in datasets], columns, metric)
-        for metric in metrics
-    ]
+class _ScoreTables:
+    """Methods, or the main method's variants, down the rows, and data sets and metrics across."""
 
+    def __init__(self, report: Report, configs: list[Configuration], is_ablations: bool) -> None:
+        self._report, self._configs, self._is_ablations = report, configs, is_ablations
+        self._ticks = _ticks(report.plan, configs) if is_ablations else {}
 
-def _table(
-    report: Report,
-    kind: _Kind,
-    configs: list[Configuration],
-    slots: list[Slot],
-    columns: list[Column],
-    metric: str | None,
-) -> Table:
-    rows: list[Row] = []
-    quoted: list[tuple[DatasetEntry, Quote]] = []
-    for condition, here in sorted(grouped(configs, lambda config: config.condition).items()):
-        rows += _measured_rows(report, kind, here, slots)
-        studied = {config.dataset for config in here}
-        found = [
-            [q for q in kind.quotes(dataset, condition) if q.metric == wanted]
-            if dataset.name in studied
-            else []
-            for dataset, wanted in slots
-        ]
-        rows += _quoted_rows(condition, found, len(kind.ticks))
-        quoted += [(slot[0], q) for slot, some in zip(slots, found, strict=True) for q in some]
-    parts = [Column(part, dashes=False) for part in kind.ticks]
-    built_in = [(dataset, quote) for dataset, quote in quoted if not quote.cited]
-    preset = configs[0].params.get("preset") if built_in else None
-    return Table(
-        f"{kind.name}-{metric.replace('_', '-')}" if metric else kind.name,
-        f"{kind.title}: {report.title(metric)}" if metric else kind.title,
-        about_scores(report, report.title(metric) if metric else "scores", configs),
-        [Column(kind.row_title, numeric=False), *parts, *columns],
-        rows,
-        [
-            *(["A tick marks each part that is on."] if parts else []),
+    def tables(self) -> list[Table]:
+        report, metrics = self._report, _metrics(self._report)
+        if not any(map(report.pooled.complete, self._configs)):
+            return []
+        used = {config.dataset for config in self._configs}
+        datasets = [dataset for dataset in report.plan.datasets if dataset.name in used]
+        if len(datasets) <= MAX_SIDE_BY_SIDE:
+            return [self._table(list(product(datasets, metrics)), None)]
+        return [self._table([(d, metric) for d in datasets], metric) for metric in metrics]
+
+    def _table(self, slots: list[Slot], metric: str | None) -> Table:
+        """Make the table of one metric, or with None of all."""
+        report, configs = self._report, self._configs
+        rows: list[Row] = []
+        quoted: list[tuple[DatasetEntry, Quote]] = []
+        for condition, here in sorted(grouped(configs, lambda config: config.condition).items()):
+            found = [self._quotes(slot, here) for slot in slots]
+            rows += [*self._measured_rows(here, slots), *self._quoted_rows(condition, found)]
+            quoted += [(slot[0], q) for slot, some in zip(slots, found, strict=True) for q in some]
+        name, title, row_title = "methods", "Methods", "Method"
+        if self._is_ablations:
+            name, title, row_title = "ablations", f"Ablations of {report.names.main}", "Variant"
+        if metric:
+            name, title = f"{name}-{metric.replace('_', '-')}", f"{title}: {report.title(metric)}"
+        columns = [*text_columns(row_title), *(Column(part, dashes=False) for part in self._ticks)]
+        columns += [Column(d.name) if metric else Column(report.title(m), d.name) for d, m in slots]
+        built_in = [(dataset, quote) for dataset, quote in quoted if not quote.cited]
+        notes = [
+            *(["A tick marks each part that is on."] if self._ticks else []),
             *best_notes(rows),
             *score_notes(report, configs, rows, [metric for _, metric in slots]),
             *cited_notes([quote for _, quote in quoted if quote.cited]),
-            *_quote_notes(kind, built_in),
-        ],
-        [f"This study starts from the {preset} preset."] if preset else [],
-    )
+            *_quote_notes(built_in, self._is_ablations),
+        ]
+        preset = configs[0].params.get("preset") if built_in else None
+        remarks = [f"This study starts from the {preset} preset."] if preset else []
+        about = about_scores(report, report.title(metric) if metric else "scores", configs)
+        return Table(name, title, about, columns, rows, notes, remarks)
 
+    def _measured_rows(self, configs: list[Configuration], slots: list[Slot]) -> Iterator[Row]:
+        report, names = self._report, self._report.names
+        lines = list(grouped(configs, lambda config: (config.method, config.variant)).values())
+        by_dataset = [{config.dataset: config for config in line} for line in lines]
+        columns = [
+            with_best_marked([score_cell(report, line.get(d.name), metric) for line in by_dataset])
+            for d, metric in slots
+        ]
+        for (config, *_), *cells in zip(lines, *columns, strict=True):
+            name = names.variant(config.variant) if self._is_ablations else names.of(config)
+            parts = [Cell(column[config.variant]) for column in self._ticks.values()]
+            yield Row(place_of(None, config.condition), [Cell(name), *parts, *cells])
 
-def _measured_rows(
-    report: Report, kind: _Kind, configs: list[Configuration], slots: list[Slot]
-) -> list[Row]:
-    """Make the rows of one condition."""
-    lines = list(grouped(configs, lambda config: (config.method, config.variant)).values())
-    by_dataset = [{config.dataset: config for config in line} for line in lines]
-    columns = [
-        with_best_marked([score_cell(report, line.get(entry.name), metric) for line in by_dataset])
-        for entry, metric in slots
-    ]
-    rows = []
-    for (config, *_), *cells in zip(lines, *columns, strict=True):
-        parts = [Cell(column[config.variant]) for column in kind.ticks.values()]
-        rows.append(
-            Row(place_of(None, config.condition), [Cell(kind.label(config)), *parts, *cells])
-        )
-    return rows
+    def _quotes(self, slot: Slot, configs: list[Configuration]) -> list[Quote]:
+        """Return what is quoted for one column, at the condition of these configs."""
+        (dataset, metric), condition = slot, configs[0].condition
+        quotes = published(dataset, condition, ablations=self._is_ablations)
+        if not self._is_ablations:
+            quotes = [*quoted_in(self._report).at(dataset.name, condition), *quotes]
+        elif self._report.plan.main.name != "lmvcat":
+            return []
+        has_run = any(config.dataset == dataset.name for config in configs)
+        return [quote for quote in quotes if has_run and quote.metric == metric]
 
-
-def _quoted_rows(condition: Condition, found: list[list[Quote]], gap: int) -> list[Row]:
-    rows = []
-    for name in dict.fromkeys(quote.row_name for some in found for quote in some):
-        cells = [Cell(name), *[Cell()] * gap, *(quoted_cell(some, name) for some in found)]
-        rows.append(Row(place_of(None, condition), cells, part="quoted"))
-    return rows
+    def _quoted_rows(self, condition: Condition, found: list[list[Quote]]) -> Iterator[Row]:
+        gap = [Cell()] * len(self._ticks)
+        for name in dict.fromkeys(quote.row_name for some in found for quote in some):
+            cells = [Cell(name), *gap, *(quoted_cell(some, name) for some in found)]
+            yield Row(place_of(None, condition), cells, part="quoted")
 
 
 def quoted_cell(quotes: list[Quote], name: str) -> Cell:
     for quote in quotes:
         if quote.row_name == name:
-            return Cell(
-                mean_text(quote.mean, quote.std), mark=_MISCOPIED if quote.miscopied else ""
-            )
+            mark = _MISCOPIED if quote.miscopied else ""
+            return Cell(mean_text(quote.mean, quote.std), mark=mark)
     return Cell()
 
 
@@ -219,7 +182,7 @@ def score_notes(
         yield f"The predictions of {who} were made by other code, and scored here."
 
 
-def _quote_notes(kind: _Kind, quoted: list[tuple[DatasetEntry, Quote]]) -> list[str]:
+def _quote_notes(quoted: list[tuple[DatasetEntry, Quote]], is_ablations: bool) -> list[str]:
     if not quoted:
         return []
     numbers = sorted({str(quote.table) for _, quote in quoted if quote.table})
@@ -230,7 +193,7 @@ def _quote_notes(kind: _Kind, quoted: list[tuple[DatasetEntry, Quote]]) -> list[
         "are not paired with these folds, and are not tested. The other rows were run here, "
         "where built-in methods are reimplementations.",
         *(f"Source [{source}]: {SOURCES[source]}." for source in sources),
-        *kind.quote_notes,
+        *([_ABLATION_LETTERS] if is_ablations else []),
     ]
     if doubted := sorted({quote.table for _, quote in quoted if quote.table and quote.miscopied}):
         reasons = "; ".join(DOUBTS[table] for table in doubted)

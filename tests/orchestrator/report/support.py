@@ -129,11 +129,11 @@ class MadeUp:
             pruner="median",
         )
         self.plan.searches.append(search)
-        own = self.candidates[search.id] = {}
+        numbered = self.candidates[search.id] = {}
         for number, (point, score) in enumerate(zip(points, scores, strict=True)):
             condition = Condition(**vars(HALF) | {name: point[name] for name in ratios})
             key = f"{search.id}c{number}"
-            own[number] = Candidate(
+            numbered[number] = Candidate(
                 search=search.id,
                 number=number,
                 point=point,

@@ -221,9 +221,9 @@ def test_the_curves_show_each_loss_term(tmp_path, draw):
     study = MadeUp(tmp_path)
     (key,) = study.config([0.4]).keys
     terms = {"loss": [3, 2, 2, 2, 2], "bce": [2, *[1.5] * 4], "graph": [1, *[0.5] * 4]}
-    study.curves[key] = {name: list(enumerate(own, 1)) for name, own in terms.items()}
+    study.curves[key] = {name: list(enumerate(values, 1)) for name, values in terms.items()}
     figure = draw(study)["learning-curves"]
-    assert all(has_line(figure.axes[0], [1, 2, 3, 4, 5], own) for own in terms.values())
+    assert all(has_line(figure.axes[0], [1, 2, 3, 4, 5], values) for values in terms.values())
     assert texts(figure.legends[0].texts) == ["total loss", "bce", "graph"]
 
 

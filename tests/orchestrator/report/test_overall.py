@@ -30,11 +30,11 @@ def test_conditions_are_averaged_within_folds_and_data_sets_weigh_equally(tmp_pa
     with_gaps(study, [0.02, 0.01, 0.03], dataset="a", condition=HARD)  # so 0.01, 0.02 and 0.03
     with_gaps(study, [0.08, 0.10, 0.12], dataset="b", condition=EASY)
     study.config([0.9] * 3, dataset="b", condition=HARD)  # which the rival lacks
-    (own,) = overall(study.results())
+    (found,) = overall(study.results())
     error, freedom = math.sqrt(FACTOR * (1e-4 + 4e-4)) / 2, (1 + 4) ** 2 / ((1 + 16) / 2)
-    assert (own.mean, own.main_score) == pytest.approx((0.06, 0.5))
-    assert own.test.p == pytest.approx(2 * stats.t.sf(0.06 / error, freedom))
-    assert own.test.high - 0.06 == pytest.approx(error * stats.t.ppf(0.975, freedom))
+    assert found.mean == pytest.approx(0.06)
+    assert found.test.p == pytest.approx(2 * stats.t.sf(0.06 / error, freedom))
+    assert found.test.high - 0.06 == pytest.approx(error * stats.t.ppf(0.975, freedom))
     assert "rival (+0.060 on 3 of the 4 settings (a, 20% views" in findings(study.results())[2]
 
 
@@ -52,13 +52,13 @@ def test_entries_that_share_their_rows_count_as_one_data_set(tmp_path, same):
     labels = rng.random((30, 4)) < 0.5
     for name in ("a", "b"):
         with_gaps(study, [0.01, 0.02, 0.03], dataset=name)
-        own = labels if same == "labels" else rng.random(labels.shape) < 0.5
-        data = lmvcat.Dataset([rng.random((30, 2))], own, label_mask=rng.random(own.shape) < 0.8)
+        truth = labels if same == "labels" else rng.random(labels.shape) < 0.5
+        data = lmvcat.Dataset([rng.random((30, 2))], truth, label_mask=rng.random((30, 4)) < 0.8)
         write_labels(study.store, study.plan.datasets[-1], data)
     if same in ("digest", "source"):
         setattr(study.plan.datasets[1], same, getattr(study.plan.datasets[0], same))
-    (own,) = overall(study.results())
-    is_one = own.test.p == pytest.approx(0.11397, abs=1e-5)  # as for either alone
+    (found,) = overall(study.results())
+    is_one = found.test.p == pytest.approx(0.11397, abs=1e-5)  # as for either alone
     is_said = any("count as one data set" in sentence for sentence in findings(study.results()))
     assert is_one == is_said == (same != "nothing")
 
@@ -114,10 +114,10 @@ def test_no_score_is_called_the_highest_beside_a_higher_ablation(tmp_path, gap, 
 
 
 def test_a_hidden_method_is_in_no_table_but_counts_in_the_correction(tmp_path):
-    every = {own.config.method: own for own in overall(paper_study(tmp_path).results())}
+    every = {found.config.method: found for found in overall(paper_study(tmp_path).results())}
     results = paper_study(tmp_path, hide=["Prior", "no_masks", "prio"]).results()
-    assert [own.adjusted_p for own in overall(results)] == [
-        own.adjusted_p for method, own in every.items() if method not in ("lmvcat", "prior")
+    assert [found.adjusted_p for found in overall(results)] == [
+        found.adjusted_p for method, found in every.items() if method not in ("lmvcat", "prior")
     ]
     page = write_report(results, figures=False)
     texts = "".join(path.read_text("utf-8") for path in page.parent.glob("tables/*.csv"))
@@ -153,8 +153,8 @@ def simulated(folder, rng, folds, datasets, **report):
                 seen = views * (rng.random(rows) >= condition.view_missing)
                 slopes = seen[:, train] @ target[train] / (seen[:, train] ** 2).sum(axis=1)
                 scores.append(-abs(slopes[:, None] * seen[:, test] - target[test]).mean(axis=1))
-            for method, own in zip(("lmvcat", "b", "c"), np.transpose(scores), strict=True):
-                study.config(own.tolist(), "full", method, f"d{number}", condition)
+            for method, column in zip(("lmvcat", "b", "c"), np.transpose(scores), strict=True):
+                study.config(column.tolist(), "full", method, f"d{number}", condition)
     return study
 
 
@@ -168,7 +168,7 @@ def test_with_no_true_effect_each_family_rarely_reports_one(tmp_path, folds, dat
         families = [overall(results := study.results()), compare(results)]
         study.plan.study.root["report"] = {"family": "setting"}
         apart = compare(study.results())
-        detects = [any(own.is_detected for own in family) for family in families]
+        detects = [any(found.is_detected for found in family) for family in families]
         pairs = zip(apart[::2], apart[1::2], strict=True)
         found.append([*detects, np.mean([a.is_detected or b.is_detected for a, b in pairs])])
     rates = np.mean(found, axis=0)

@@ -75,8 +75,8 @@ def test_the_ablation_table_ticks_the_parts_that_are_on(tmp_path):
     study, built_in = MadeUp(tmp_path), find_method("lmvcat").ablations
     full = {"cformer_layers": 1, "beta": 0.1, "alpha": 10, "gamma": 2, "width": 8, "extra": True}
     variants = {name: built_in[name] for name in ("no_cformer", "vformer_only", "no_graph_loss")}
-    for name, own in ({"full": {}, **variants, "mine": {"extra": False, "width": 4}}).items():
-        study.config([0.4], name, overrides=own, params=full | own)
+    for name, given in ({"full": {}, **variants, "mine": {"extra": False, "width": 4}}).items():
+        study.config([0.4], name, overrides=given, params=full | given)
     rows = read_table(report(study), "ablations")
     ticked = {row["Variant"]: [k for k, v in row.items() if v == "✓"] for row in rows}
     assert ticked == {
@@ -117,8 +117,8 @@ def test_cost_and_the_chosen_parameters(tmp_path):
     for key, seconds in zip(config.keys, (10, 20), strict=True):
         costs = {"training_seconds": seconds, "prediction_seconds": seconds / 100}
         vars(study.records[key]).update(costs, parameters=1234567, peak_memory_mb=2000)
-        own = {"trainable_parameters": 1000, "flops_per_row": 2400, "peak_memory_mb": 50 * seconds}
-        study.records[key].cost = Cost(is_network=True, **own)
+        sizes = {"trainable_parameters": 1000, "flops_per_row": 2400}
+        study.records[key].cost = Cost(is_network=True, peak_memory_mb=50 * seconds, **sizes)
     study.records["a0f0"].peak_memory_mb = 3000  # of a process that may have run anything before
     page = report(study)
     older, newer = (list(row.values())[-6:] for row in read_table(page, "cost"))

@@ -18,8 +18,8 @@ SCORES = {"lmvcat": [0.9, 0.8, 0.7, 0.6], "b": [0.8, 0.8, 0.5, 0.5], "c": [0.1, 
 
 def made_up(folder, scores):
     study = MadeUp(folder)
-    for method, own in scores.items():
-        for number, score in enumerate(own):
+    for method, row in scores.items():
+        for number, score in enumerate(row):
             if score is not None:
                 folds = score if isinstance(score, list) else [score - 0.01, score + 0.01]
                 study.config(folds, method=method, dataset=f"d{number}")
@@ -78,11 +78,11 @@ def test_a_method_that_lacks_a_data_set_changes_no_other_rank(tmp_path, gap):
 
 
 def test_too_few_data_sets_are_not_ranked(tmp_path):
-    two = {method: own[:2] for method, own in SCORES.items()}
+    two = {method: row[:2] for method, row in SCORES.items()}
     page = write_report(made_up(tmp_path / "two", two), figures=False)
     assert "too few data sets" in page.read_text(encoding="utf-8")
     assert not list(page.parent.glob("tables/ranks.*"))
-    one = {method: own[:1] for method, own in SCORES.items()}
+    one = {method: row[:1] for method, row in SCORES.items()}
     page = write_report(made_up(tmp_path / "one", one), figures=False)
     assert "too few data sets" in page.read_text(encoding="utf-8")
 

@@ -79,11 +79,10 @@ def test_what_the_study_cannot_show_is_refused(tmp_path, report, message):
 
 def test_every_float_can_be_named(tmp_path, undrawn):
     results = joined(oddly_named(tmp_path).written())
-    made = [
-        own for kind in floats.KINDS for part in floats.make(results, kind).values() for own in part
-    ]
+    parts = [part for kind in floats.KINDS for part in floats.make(results, kind).values()]
+    made = [item for part in parts for item in part]
     assert len(made) > 15
-    assert [own.name for own in made if not floats.is_known(own.name)] == []
+    assert [item.name for item in made if not floats.is_known(item.name)] == []
 
 
 def test_only_a_tex_name_is_set_as_mathematics(tmp_path):

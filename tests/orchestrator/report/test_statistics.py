@@ -85,8 +85,8 @@ def share_that_report_a_difference(folder, studies, **settings):
     rng, ours, plain = np.random.default_rng(0), 0, []
     for _ in range(studies):
         scores, study = simulated_scores(rng, **settings), MadeUp(folder)
-        for index, own in enumerate(scores):
-            study.config(own.tolist(), f"variant {index}" if index else "full")
+        for index, row in enumerate(scores):
+            study.config(row.tolist(), f"variant {index}" if index else "full")
         ours += any(comparison.is_detected for comparison in compare(study.results()))
         plain.append(scores[1:] - scores[0])
     p_values = stats.ttest_1samp(plain, 0, axis=2).pvalue

@@ -48,7 +48,7 @@ def test_a_search_view_has_one_row_a_candidate_with_the_winner_first(tmp_path, f
     for config, search in zip(results.finals, results.plan.searches, strict=True):
         ratio = str(config.condition.view_missing)
         (rows,) = (rows for rows in views if rows[0].data.tags["view_missing"] == ratio)
-        scores = sorted((own.score for own in results.candidate_results(search)), reverse=True)
+        scores = sorted((one.score for one in results.candidate_results(search)), reverse=True)
         assert [row.data.metrics["val.ap"] for row in rows] == scores
         assert rows[0].data.tags["candidate"] == str(config.winner)
         assert [row.data.tags.get("winner") for row in rows] == ["true", None, None, None]
