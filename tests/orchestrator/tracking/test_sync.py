@@ -184,6 +184,7 @@ def test_fault_05_a_kill_after_any_write_is_repaired(tmp_path, monkeypatch):
         monkeypatch.setattr(MlflowClient, name, dying(getattr(MlflowClient, name)))
     straight = study_in(tmp_path, "straight", folds=1).finish()
     straight.sync()
+    whole = straight.contents()
     for moment in itertools.count(1):
         study, writes_left = study_in(tmp_path, f"killed{moment}", folds=1).finish(), moment
         try:
@@ -191,7 +192,7 @@ def test_fault_05_a_kill_after_any_write_is_repaired(tmp_path, monkeypatch):
             break
         except Killed:
             study.sync()
-        assert study.contents() == straight.contents()
+        assert study.contents() == whole
     assert moment > 6
 
 
