@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Puts the right build of torch into .venv, before the project is installed there.
 #
-#   LMVCAT_TORCH         pypi (CUDA 13 on Linux), cu126 (older drivers and cards) or cpu
+#   LMVCAT_TORCH         pypi (CUDA 13 on Linux), cu126 (older drivers and GPUs) or cpu
 #   LMVCAT_TORCH_INDEX   a mirror of PyTorch's indexes
 set -euo pipefail
 pip() { .venv/bin/python -m pip "$@"; }
@@ -26,7 +26,7 @@ drop_nvidia() {
 case $wanted in
     "")
         wanted=pypi
-        # With no card, PyPI's build is 2.7 GB for nothing. A user's own index is left to decide.
+        # With no GPU, PyPI's build is 2.7 GB for nothing. A user's own index is left to decide.
         if [ "$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null &&
             ! pip config list | grep -E 'index-url|find-links|no-index' >/dev/null &&
             ! pip show --quiet torch 2>/dev/null; then

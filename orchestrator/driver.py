@@ -284,7 +284,7 @@ def show_outcome(results: Results, display: Display, *, search_only: bool = Fals
         for finding in findings(results):
             display.say(finding)
     history = History(store, results.plan, results.own_metrics)
-    for sentence in history.news(metric_title(results.plan, results.plan.metric)):
+    for sentence in history.news(metric_title(results.plan.metric)):
         display.say(sentence)
     for failure in views.failures(results, most=3):
         display.say(failure)

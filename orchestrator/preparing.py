@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmvcat.data.built_in import is_at_hand, is_named
+from lmvcat.data.built_in import is_available, is_named
 from lmvcat.errors import LmvcatError
 from orchestrator.engine import machine
 from orchestrator.engine.derived import derive_ready
@@ -78,7 +78,7 @@ def prepare(
 
     `once_identified` may change the digests of the user's code before any key is made.
     `lock` is called before anything is written. Without `download`, a named data set is read only
-    where it is at hand and the plan needs it.
+    where it is on this machine and the plan needs it.
     """
     store = Store(out, study.name)
     metric_notes = identify(study, store, display)
@@ -128,7 +128,7 @@ def prepare(
         plan.versions_elsewhere = count_versions_elsewhere(store, plan, versions)
         numbering = Numbering(store, plan, keys, versions, note)
         if numbering.is_new and versions:
-            display.say(_new_version(study, numbering.version, versions))
+            display.say(_new_version(study, numbering.version, versions, is_stored=write))
         metric_functions = {
             name: reporting(metric, display.warn) for name, metric in study.metrics.items()
         }
@@ -138,8 +138,11 @@ def prepare(
     return prepared
 
 
-def _new_version(study: Study, version: Version, earlier: dict[int, Version]) -> str:
-    text = f"This is a new version of {study.main.label}: {version.name}."
+def _new_version(
+    study: Study, version: Version, earlier: dict[int, Version], *, is_stored: bool
+) -> str:
+    start = "This is" if is_stored else "A run would make this"
+    text = f"{start} a new version of {study.main.label}: {version.name}."
     last = earlier.get(version.runs.previous or 0) or earlier[max(earlier)]
     was, now = last.definition.method, version.definition.method
     if was.name == now.name and was.source_digest != now.source_digest:
@@ -169,7 +172,7 @@ def _read(study: Study, keys: Keys, store: Store, display: Display, download: bo
     for source in keys.sources.values():
         path, is_needed = source.spec.path, has_run or source.fold_file or study.file.params_from
         is_checked = source.masks or source.stratify or source.split == "given"
-        if download or not is_named(path) or ((is_needed or is_checked) and is_at_hand(path)):
+        if download or not is_named(path) or ((is_needed or is_checked) and is_available(path)):
             with display.phase(f"reading {source.name}"):
                 source.read()
         elif is_needed:

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 # Tests that import Ray or MLflow themselves must stay as quiet as the product does.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
-# Tests expect the CPU's numbers. `make gpu-check` runs those for a real card, without this file.
+# Tests expect the CPU's numbers. `make gpu-check` runs those for a real GPU, without this file.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

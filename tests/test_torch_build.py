@@ -60,7 +60,7 @@ def install(tmp_path):
     return make
 
 
-def test_a_machine_with_no_card_gets_the_cpu_build_and_a_setting_changes_it(install):
+def test_a_machine_with_no_gpu_gets_the_cpu_build_and_a_setting_changes_it(install):
     assert install()[0] == "2.13.0+cpu"
     assert install(LMVCAT_TORCH="cu126")[0] == "2.13.0+cu126"
     build, again = install()
@@ -79,10 +79,10 @@ def test_another_build_leaves_none_of_nvidias_packages(install, tmp_path):
         assert list(tmp_path.glob(".venv/lib/*/site-packages/nvidia*")) == []
 
 
-@pytest.mark.parametrize("cause", ["card", "own index", "closed index"])
+@pytest.mark.parametrize("cause", ["gpu", "own index", "closed index"])
 def test_otherwise_the_usual_build_is_installed(install, tmp_path, cause):
     variables = {}
-    if cause == "card":
+    if cause == "gpu":
         (tmp_path / "bin" / "nvidia-smi").symlink_to(shutil.which("true"))
     elif cause == "own index":
         variables["PIP_INDEX_URL"] = (tmp_path / "indexes" / "pypi").as_uri()

@@ -20,7 +20,7 @@ import torch
 from benchmarks.gpu_check import checks, speed, studies
 from lmvcat.errors import explained
 from lmvcat.training.devices import describe
-from lmvcat.training.gpus import failure_on, find_gpus, trouble
+from lmvcat.training.gpus import failure_on, find_gpus, why_unusable
 
 Part = Callable[[], dict]
 
@@ -66,7 +66,7 @@ def main() -> bool:
     if options.list:
         print("\n".join(names))
         return True
-    if not options.tiny and (problem := trouble() or failure_on(0)):
+    if not options.tiny and (problem := why_unusable() or failure_on(0)):
         sys.exit(f"Torch cannot train on a GPU here: {problem}")
     found = {"torch": torch.__version__, "cuda": torch.version.cuda, "device": describe(device)}
     found |= {"tiny": options.tiny, "gpus": list(map(asdict, find_gpus()))}

@@ -54,10 +54,17 @@ def step_times(case: str, shape: str, device: torch.device, tiny: bool) -> dict:
         milliseconds["stock"] = _stock_step(create().params, data, device)
         ratios["over_stock"] = milliseconds["stock"] / milliseconds["bf16"]
     targets = {"over_plain": OVER_PLAIN[case], "over_stock": OVER_STOCK.get(case, 0)}
-    is_fast = tiny or shape != "corel5k" or all(ratios[name] >= targets[name] for name in ratios)
+    has_targets = not tiny and shape == "corel5k"
+    is_fast = not has_targets or all(ratios[name] >= targets[name] for name in ratios)
+    summary = ", ".join(
+        f"{name} {ratio:.2f}" + (f" (target {targets[name]})" if has_targets else "")
+        for name, ratio in ratios.items()
+    )
+    if not ran_with["default"]["replay"]:
+        summary += "; the step was not replayed"
     return {
         "passed": is_fast and ran_with["default"]["replay"],
-        "summary": ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()),
+        "summary": summary,
         "milliseconds": milliseconds,
         "ran_with": ran_with,
         **ratios,

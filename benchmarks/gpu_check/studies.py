@@ -69,8 +69,10 @@ def time_study(name: str, data: str | None, tiny: bool) -> dict:
         ratio = theirs["seconds"] / ours["seconds"]
     is_busy = name != "corel5k-cpu" or (ours["busy_percent"] or 0) >= LEAST_BUSY
     summary = f"{ratio:.2f} times as fast as with {' '.join(case.against)}"
+    summary += f" (target {case.least_ratio})"
     if ours["busy_percent"] is not None:
         summary += f", and the GPU {ours['busy_percent']:.0f}% busy"
+        summary += f" (target {LEAST_BUSY}%)" if name == "corel5k-cpu" else ""
     passed = tiny or (ratio >= case.least_ratio and is_busy)
     return {"passed": passed, "summary": summary, "defaults": ours, "against": theirs}
 

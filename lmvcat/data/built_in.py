@@ -141,13 +141,13 @@ def files_of(name: str) -> list[str]:
     return list(ENTRIES[name].sha256) or [f"{file_stem(name)}.mat"]
 
 
-def is_at_hand(name: str) -> bool:
+def is_available(name: str) -> bool:
     """Whether a built-in data set can be read with no download."""
     return name.lower() not in ENTRIES or _at_hand(name.lower()) is not None
 
 
-def flaw_of(name: str) -> str | None:
-    """Return the warning that belongs beside any score on the copy that is at hand."""
+def known_flaw(name: str) -> str | None:
+    """Return the warning that belongs beside any score on the installed copy."""
     name = name.lower()
     entry = ENTRIES.get(name)
     if entry and entry.flaw and (files := _at_hand(name)) and blob_id(files[0]) == entry.blob_id:
@@ -162,7 +162,7 @@ def locate(name: str) -> Path:
         # A user's own copy is used in any case, but its scores may not compare with published ones.
         if not ENTRIES[name].is_official(file, official):
             logger.warning("%s differs from the official file, so scores may differ too.", file)
-    if flaw := flaw_of(name):
+    if flaw := known_flaw(name):
         logger.warning("%s", flaw)
     return files[0] if len(files) == 1 else files[0].parent
 

@@ -72,7 +72,8 @@ class Dataset:
         self.test_rows = None if test_rows is None else _test_rows(test_rows, len(self))
         self.groups = None if groups is None else _groups(groups, len(self))
         self.task = _task(self.labels, self.label_mask)
-        self.split_refusal: str | None = None  # why the reader expects too high scores from a split
+        self.warnings: list[str] | None = None  # None until the data has been checked for leaks
+        self.split_refusal: str | None = None  # why a split would give too high scores
 
     def __len__(self) -> int:
         return len(self.view_mask)

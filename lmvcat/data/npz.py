@@ -24,6 +24,8 @@ def save_dataset(data: Dataset, path: str | PathLike[str]) -> None:
         arrays["test_rows"] = data.test_rows
     if data.groups is not None:
         arrays["row_groups"] = data.groups
+    if data.warnings:
+        arrays["reader_warnings"] = data.warnings
     if data.read_as:
         arrays["read_as"] = data.read_as.to_json(with_layout=True)
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:

@@ -19,7 +19,7 @@ from lmvcat.data.infer.folder import from_folder
 from lmvcat.data.infer.groups import IDS_REPEAT, spelled_alike
 from lmvcat.data.infer.labels import decoded
 from lmvcat.data.infer.layouts import as_trained, other_layouts, stated_layout
-from lmvcat.data.infer.leaks import find_leaks
+from lmvcat.data.infer.leaks import checked_for_leaks
 from lmvcat.data.infer.members import File
 from lmvcat.data.infer.one_table import from_table
 from lmvcat.data.memory import require_memory
@@ -57,7 +57,6 @@ class Reading:
     data: Dataset
     notes: list[str]
     """How the source was understood, in sentences."""
-    warnings: tuple[str, ...] = ()
 
 
 def read_source(
@@ -70,7 +69,9 @@ def read_source(
     if by_name and text.lower() == "digit_scenes":
         if unused := [name for name, option in options if option]:
             raise InputError(f"digit_scenes is built in and takes no options. Remove {unused[0]}.")
-        return Reading(digit_scenes(), ["The scenes are constructed from handwritten digits."])
+        data = digit_scenes()
+        data.warnings = []
+        return Reading(data, ["The scenes are constructed from handwritten digits."])
     try:
         path = locate(text.lower()) if by_name else _existing(text)
         needed = ENTRIES[text.lower()].options if by_name else {}
@@ -82,20 +83,11 @@ def read_source(
         raise InputError(f"Cannot read {error.filename or text} ({error.strerror}).") from None
     except MemoryError:
         raise InputError(f"{text} does not fit in memory. Use a larger machine.") from None
-    leaks = find_leaks(data)
-    warnings = (*dict.fromkeys(request.warnings), *(leak.message for leak in leaks))
-    for warning in warnings:
-        logger.warning("%s: %s", path, warning)
-    repeated_ids = [text for text in warnings if text.startswith(IDS_REPEAT)]
-    material = " ".join(leak.message for leak in leaks if leak.is_material)
-    if repeated_ids and data.groups is None:
+    data = checked_for_leaks(data, path, request.warnings, allow=options.allow_leaks or by_name)
+    repeated_ids = [text for text in request.warnings if text.startswith(IDS_REPEAT)]
+    if repeated_ids and data.groups is None and options.groups is None:
         data.split_refusal = f"These rows cannot be split until `groups` is set. {repeated_ids[0]}"
-    elif material and not (options.allow_leaks or by_name):
-        data.split_refusal = (
-            f"These rows cannot be split as they are. {material} If the data is meant so, add the "
-            "option allow_leaks=true, which also keeps the trials of a study that has run on it."
-        )
-    return Reading(data, list(dict.fromkeys(request.notes)), warnings)
+    return Reading(data, list(dict.fromkeys(request.notes)))
 
 
 def _read(path: Path, request: Request) -> Dataset:

@@ -27,7 +27,7 @@ def is_available(name: str) -> bool:
 def choose_device(name: str) -> torch.device:
     """Return the named device, after trying it: a GPU may be too old for this torch."""
     device = _named(name)
-    if device.type == "cuda" and (problem := gpus.trouble(device.index)):
+    if device.type == "cuda" and (problem := gpus.why_unusable(device.index)):
         raise InputError(f"Torch cannot use {device}: {problem}\nOr set device to cpu.")
     return device
 

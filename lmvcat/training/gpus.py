@@ -105,7 +105,7 @@ def advice(gpus: list[Gpu], torch_version: str, torch_cuda: str | None) -> str:
     return f"{found} This torch {has}. Run: {shlex.join(command)}"
 
 
-def trouble(index: int = 0) -> str | None:
+def why_unusable(index: int = 0) -> str | None:
     """Say why torch cannot train on this GPU, and the fix. None if it can, now or with room."""
     import torch
 

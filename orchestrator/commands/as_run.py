@@ -75,7 +75,7 @@ def source_as_run(
                     return source
                 problem = problem or f"{spec.path} now reads as other data."
     raise InputError(
-        f"The data that '{entry.name}' ran on is not at hand. {problem} Say where it is with "
+        f"The data that '{entry.name}' ran on was not found. {problem} Say where it is with "
         "dataset=PATH, or run the study again on the data as it is now."
     )
 

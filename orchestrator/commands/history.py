@@ -32,7 +32,7 @@ def history(store: Store, names: Sequence[str], *, test: bool = False) -> None:
     if names and test:
         raise InputError("--test adds a column to the list of versions. Name none with it.")
     display, record = Display(), History(store, plan := store.read_plan())
-    title = metric_title(plan, plan.metric)
+    title = metric_title(plan.metric)
     versions = [version_named(name, record.versions) for name in names]
     for part in _compared(record, title, *versions) if versions else _table(record, title, test):
         display.say(Text(part) if isinstance(part, str) else part)

@@ -15,8 +15,7 @@ from lmvcat.errors import explained
 from lmvcat.metrics import evaluate
 from lmvcat.training.method import TorchMethod
 from orchestrator.engine import machine
-from orchestrator.records.cost import Cost
-from orchestrator.records.formats import LABEL_GROUPS, Breakdown
+from orchestrator.records.formats import LABEL_GROUPS, Breakdown, Cost
 from orchestrator.records.store import EMBEDDING_FILE
 
 logger = logging.getLogger("lmvcat")

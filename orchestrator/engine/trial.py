@@ -39,8 +39,7 @@ from orchestrator.engine.scoring import (
     reopened,
     tested,
 )
-from orchestrator.records.cost import Cost
-from orchestrator.records.formats import Curves
+from orchestrator.records.formats import Cost, Curves
 from orchestrator.records.further import built_in
 from orchestrator.records.predictions import scores_file
 from orchestrator.records.store import LOG_FILE, VALIDATION_FILE

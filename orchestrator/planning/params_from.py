@@ -125,7 +125,7 @@ class Winners:
         if source.maker and entry.rows != len(maker.data):
             return self._cannot_compare(plan.name, source, "its data had another number of rows")
         if entry.test_rows_digest not in (None, source.test_rows_digest):
-            return self._cannot_compare(plan.name, source, "its test rows are not at hand")
+            return self._cannot_compare(plan.name, source, "its test rows are not available")
         if not entry.fold_file:
             if (entry.n_groups or entry.stratify) and source.maker is None:
                 return self._cannot_compare(

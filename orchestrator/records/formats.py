@@ -22,7 +22,6 @@ from lmvcat.data.dataset import Task
 from lmvcat.data.folds import Condition
 from lmvcat.data.splits import Split
 from lmvcat.metrics import METRICS
-from orchestrator.records.cost import Cost
 from orchestrator.records.digests import digest
 from orchestrator.records.migrate import FORMAT
 from orchestrator.records.origins import Blended, FoldPlan, Origin, Outside, Trained
@@ -62,6 +61,15 @@ class Breakdown(BaseModel):
     by_label_frequency: dict[str, float]  # macro AUC, for each third of the labels
     by_views: dict[int, float]  # AP, by the number of views that a row has
     rows_by_views: dict[int, int]
+
+
+class Cost(BaseModel):
+    """What a final trial's model costs beyond its time. A figure is None if it was not measured."""
+
+    is_network: bool = False
+    trainable_parameters: int | None = None  # of a network
+    flops_per_row: float | None = None  # of its forward pass
+    peak_memory_mb: float | None = None  # of a process that had run no other trial
 
 
 class Record(Stored):

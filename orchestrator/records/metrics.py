@@ -13,13 +13,8 @@ def has_classes(entry: DatasetEntry) -> bool:
     return entry.task in ("classes", "binary")
 
 
-def metrics_of(plan: Plan) -> list[str]:
-    """All that the study's trials record."""
-    return plan.metric_names
-
-
-def metric_title(plan: Plan, metric: str) -> str:
-    """Its name in tables, figures and sentences."""
+def metric_title(metric: str) -> str:
+    """Return a metric's name in tables, figures and sentences."""
     return METRIC_TITLES.get(metric, metric)
 
 

@@ -48,8 +48,8 @@ class Bundle:
         sources = [Source(spec, study.file) for spec in study.datasets]
         for source in sources:
             source.read()
-            if source.masks:  # so that the files that it reads are known
-                source.layout(source.conditions[0], 0)
+            # Refuses data that must not be split, and shows which files a mask function reads.
+            source.layout(source.conditions[0], 0)
         if store:
             identify(study, store, Silent())
         for code in (code for code in study.codes if isinstance(code, UserCode)):
@@ -124,10 +124,11 @@ class Bundle:
         elif source.entry().catalogue is None:
             names = json.dumps([source.digest, data.view_names, data.label_names, data.row_ids])
             names += data.read_as.to_json() if data.read_as else ""
-            names += source.test_rows_digest or ""
+            names += (source.test_rows_digest or "") + "".join(data.warnings or ())
             place = SENT_DATA / _short_hash(names.encode()) / "data.npz"
             self._data[place] = partial(save_dataset, data)
-            entry = {key: value for key, value in entry.items() if key not in spec.options()}
+            applied = spec.options().keys() - {"allow_leaks"}
+            entry = {key: value for key, value in entry.items() if key not in applied}
             entry["path"] = _from_study_file(place)
         if source.fold_file:
             file = Path(source.fold_file)

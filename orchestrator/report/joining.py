@@ -90,7 +90,7 @@ class Report(Results):
 
     def title(self, metric: str | None = None) -> str:
         """Return a metric's title, by default that of the metric which is tested."""
-        return metric_title(self.plan, metric or self.plan.metric)
+        return metric_title(metric or self.plan.metric)
 
     @cached_property
     def fulls(self) -> list[Configuration]:

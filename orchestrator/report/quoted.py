@@ -15,7 +15,6 @@ from lmvcat.errors import InputError
 from lmvcat.settings import suggest
 from orchestrator.records.digests import digest
 from orchestrator.records.formats import DatasetEntry
-from orchestrator.records.metrics import metrics_of
 from orchestrator.records.results import Results
 from orchestrator.report.joining import Report, once
 from orchestrator.report.settings import settings_of
@@ -106,7 +105,7 @@ class Quoted:
         self._at: dict[tuple[str, Condition], dict[tuple[str, str, str], Quote]] = {}
         self._plan = plan = report.plan
         self._metrics = {
-            n.lower(): key for key in metrics_of(plan) for n in (key, report.title(key))
+            n.lower(): key for key in plan.metric_names for n in (key, report.title(key))
         }
         self._configs = grouped(report.finals, lambda config: config.dataset)
         self._datasets = {
@@ -145,7 +144,7 @@ class Quoted:
             raise InputError(f"Fill in its {listing(empty)}.")
         metric = self._metrics.get(row["metric"].lower().replace("\N{MINUS SIGN}", "-"))
         if metric is None:
-            known = ", ".join(metrics_of(self._plan))
+            known = ", ".join(self._plan.metric_names)
             raise InputError(
                 f"Unknown metric '{row['metric']}'. Choose from {known}. Give a loss as 1 minus it."
             )

@@ -94,7 +94,7 @@ def parameter_name(plan: Plan, name: str) -> str:
 def chosen_by(plan: Plan) -> str:
     """Name the metric that searches and ensembles choose by, or each if the data sets differ."""
     metrics = [plan.metric_of(entry.name) for entry in plan.datasets] or [plan.metric]
-    return " or ".join(dict.fromkeys(metric_title(plan, metric) for metric in metrics))
+    return " or ".join(dict.fromkeys(metric_title(metric) for metric in metrics))
 
 
 def place_of(dataset: str | None, condition: Condition) -> Place:

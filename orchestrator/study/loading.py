@@ -131,6 +131,13 @@ def _name(text: StudyText) -> str:
         raise SettingError(("name",), str(error)) from None
 
 
+def _refuse_reader_options(spec: DatasetSpec) -> None:
+    """Refuse the options that have no effect on a Dataset that was given from Python."""
+    applicable = {"allow_leaks"} if spec.data.warnings is None else set()
+    if options := spec.options().keys() - applicable:
+        raise InputError(f"{min(options)} is for reading a file. Give it to load_dataset.")
+
+
 def _datasets(file: StudyFile, main: MethodSpec, given: LiveObjects) -> list[DatasetSpec]:
     specs: dict[str, DatasetSpec] = {}
     for index, item in enumerate(listed(file.dataset)):
@@ -140,8 +147,8 @@ def _datasets(file: StudyFile, main: MethodSpec, given: LiveObjects) -> list[Dat
         name = spec.name or (spec.path.strip("<>") if spec.data else _default_name(spec.path))
         location: Location = ("dataset", index) if isinstance(file.dataset, list) else ("dataset",)
         with place(*location):
-            if spec.data and spec.options():
-                raise InputError(f"{min(spec.options())} is for reading a file, not for a Dataset.")
+            if spec.data:
+                _refuse_reader_options(spec)
             if name.lower() in specs:
                 raise InputError(f"two data sets are named '{name}'. Give one a `name`.")
             with place("params"):

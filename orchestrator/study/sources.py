@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from lmvcat.data.built_in import flaw_of, is_named
+from lmvcat.data.built_in import is_named, known_flaw
 from lmvcat.data.dataset import Dataset, digest_arrays
 from lmvcat.data.fold_warnings import TrainingLabels, deducible_classes, without_positives
 from lmvcat.data.folds import (
@@ -19,6 +19,7 @@ from lmvcat.data.folds import (
     layout_on,
     refuse_parted_groups,
 )
+from lmvcat.data.infer.leaks import checked_for_leaks
 from lmvcat.data.own_masks import Masks
 from lmvcat.data.reader_options import ReaderOptions
 from lmvcat.data.source import read_source
@@ -98,7 +99,6 @@ class Source:
         self.maker: FoldMaker | None = None
         self.seed = file.seed
         self._facts: dict[tuple[Condition, int], FoldFacts] = {}
-        self._warnings: tuple[str, ...] = ()  # of the reader
         self._fold_spec = folds = file.folds_of(spec)
         self.fold_file, self.split, self.count = folds.file, folds.split, folds.count
         self.folds = folds.count or (1 if folds.file else DEFAULT_COUNT)
@@ -113,8 +113,9 @@ class Source:
 
     def read(self) -> None:
         if (data := self.spec.data) is None:
-            reading = read_source(self.spec.path, validate(ReaderOptions, self.spec.options()))
-            data, self._warnings = reading.data, reading.warnings
+            data = read_source(self.spec.path, validate(ReaderOptions, self.spec.options())).data
+        elif data.warnings is None:
+            data = checked_for_leaks(data, self.name, allow=self.spec.allow_leaks)
         layouts, ratio = None, None
         if self.fold_file:
             from lmvcat.data.fold_file import read_fold_file
@@ -191,8 +192,11 @@ class Source:
 
     def warning(self) -> str | None:
         """Join all that a report's reader should know of this data and its folds."""
-        flaw = flaw_of(self.spec.path) if self.maker and is_named(self.spec.path) else None
-        return " ".join(filter(None, [flaw, *self._warnings, *self.fold_warnings()])) or None
+        if self.maker is None:
+            return None
+        flaw = known_flaw(self.spec.path) if is_named(self.spec.path) else None
+        warnings = [flaw, *(self.data.warnings or ()), *self.fold_warnings()]
+        return " ".join(filter(None, warnings)) or None
 
     def _hidden_classes(self) -> Iterator[HiddenClasses]:
         for ratio, condition in {c.label_missing: c for c in self.conditions}.items():

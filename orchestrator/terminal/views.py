@@ -113,7 +113,7 @@ def _best_so_far(results: Results, left_out: Container[str | None] = ()) -> list
         elif front:
             best = front[0].candidate
             lines.append(
-                f"best validation {metric_title(results.plan, search.metric)} "
+                f"best validation {metric_title(search.metric)} "
                 f"{front[0].score:.3f} for {_place(search, best.condition)} ({_point(best.point)})"
             )
     return lines
@@ -153,7 +153,7 @@ def summary(results: Results) -> RenderableType:
         title = f"{config.dataset}, {config.condition}"
         if title not in tables:
             tables[title] = plain_table(
-                "method", "variant", "n", *(metric_title(results.plan, m) for m in metrics)
+                "method", "variant", "n", *(metric_title(m) for m in metrics)
             )
         values = results.statistics(config)
         cells = []

@@ -154,7 +154,7 @@ def test_lmvcat_folds_writes_the_same_pair(own, capsys):
         assert by_hand.read_bytes()[128:] == given.read_bytes()[128:]  # the header has the time
 
 
-def test_values_arrive_as_one_argument_each_and_it_gets_its_threads_and_no_card(own):
+def test_values_arrive_as_one_argument_each_and_it_gets_its_threads_and_no_gpu(own):
     text = "a b; 'c' \"d\" $(touch x) {seed}"
     params = {"text": text, "flag": True, "sizes": [1, 2], "rate": 1e-5, "no-value": None}
     line = "{text} --flag={flag} '{sizes} {{x}}' {rate} {no-value} {seed}"
@@ -168,7 +168,7 @@ def test_values_arrive_as_one_argument_each_and_it_gets_its_threads_and_no_card(
     assert start["files"] == ["main.py"]
 
 
-def test_with_gpu_it_sees_one_card(own, monkeypatch):
+def test_with_gpu_it_sees_one_gpu(own, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     run(lab := own(gpu=True))
     assert starts(lab)[0]["environment"]["CUDA_VISIBLE_DEVICES"] == "3"

@@ -90,7 +90,7 @@ def news(lab):
 def test_a_model_goes_through_two_versions_and_back(lab, capsys):
     first, _ = run(lab)
     write(lab, views=3)
-    assert "This is a new version of mine:Mine: v2" in foreseen(lab, capsys)
+    assert "would make this a new version of mine:Mine: v2" in foreseen(lab, capsys)
     second, jobs = train(prepare(lab, note="All views"))
     assert (version(first), version(second), len(jobs)) == (1, 2, 5)
     assert points(second) == points(first)

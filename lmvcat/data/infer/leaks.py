@@ -1,15 +1,19 @@
 """Finding what inflates scores: repeated rows, and labels that are given away."""
 
+import copy
 import hashlib
+import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from lmvcat.data.dataset import Dataset
 from lmvcat.data.reading import commas
+
+logger = logging.getLogger("lmvcat")
 
 # From these shares on, AP or macro AUC was measured to rise by 0.01.
 _MATERIAL_COPIES = 0.05  # of the rows, that have a copy
@@ -26,7 +30,24 @@ class Leak(NamedTuple):
     """If so, the data is not split until the option allow_leaks is set."""
 
 
-def find_leaks(data: Dataset) -> list[Leak]:
+def checked_for_leaks(
+    data: Dataset, name: object, warnings: Iterable[str] = (), *, allow: bool | None
+) -> Dataset:
+    """Return the data with its leaks added to `warnings`, which are logged under `name`."""
+    leaks, checked = _find_leaks(data), copy.copy(data)
+    checked.warnings = list(dict.fromkeys([*warnings, *(leak.message for leak in leaks)]))
+    for warning in checked.warnings:
+        logger.warning("%s: %s", name, warning)
+    material = " ".join(leak.message for leak in leaks if leak.is_material)
+    if material and not allow:
+        checked.split_refusal = (
+            f"These rows cannot be split as they are. {material} If the data is meant so, add the "
+            "option allow_leaks=true, which also keeps the trials of a study that has run on it."
+        )
+    return checked
+
+
+def _find_leaks(data: Dataset) -> list[Leak]:
     if data.labels is None or data.label_mask is None:
         return []
     checks = _telling_features, _repeated_rows, _no_negatives

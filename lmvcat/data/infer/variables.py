@@ -62,8 +62,10 @@ def from_variables(variables: Variables, request: Request, context: FolderContex
         )
     ignored = {names[index] for index in select(options.ignore, names, "ignore")}
     unread = {name: value for name, value in variables.items() if name not in ignored}
-    # save_dataset wrote it, if it says how it lies.
-    test_rows = unread.pop("test_rows", None) if "samples_in" in unread else None
+    test_rows = None
+    if "samples_in" in unread:  # save_dataset wrote the file
+        test_rows = unread.pop("test_rows", None)
+        request.warnings += unread.pop("reader_warnings", [])
     parts = _whole(unread, request, context)
     names = parts.view_names or []
     parts.view_names = _take_texts(unread, _VIEW_NAMES, len(names)) or names

@@ -55,7 +55,9 @@ def check_size(rows: int, features: int, labels: int) -> None:
             )
 
 
-def line_up_for(train: Dataset, rows: int, networks: bool | None, loop: dict[str, Any]) -> LineUp:
+def choose_members(
+    train: Dataset, rows: int, networks: bool | None, loop: dict[str, Any]
+) -> LineUp:
     """Choose the members for this many rows. `loop` has the networks' training settings."""
     is_large = rows >= LARGE_ROWS
     is_heavy = rows * sum(train.view_dims) * train.n_labels > HEAVY

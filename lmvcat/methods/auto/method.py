@@ -11,7 +11,7 @@ from lmvcat.contract.ensemble import Composite
 from lmvcat.contract.method import EpochCallback, Neutral, check_fit_inputs
 from lmvcat.contract.supervision import Supervision
 from lmvcat.data.dataset import Dataset
-from lmvcat.methods.auto.members import check_size, line_up_for
+from lmvcat.methods.auto.members import check_size, choose_members
 from lmvcat.methods.auto.stacking import Stack
 from lmvcat.methods.auto.training import Bagged, Training, as_array, from_arrays, to_arrays, under
 from lmvcat.methods.estimator.libraries import versions_of
@@ -70,7 +70,7 @@ class Auto(Composite):
         device = "cpu" if device == "auto" and supervision.cpu_only else device
         self.signature, self.arrays = None, {}
         loop = self.params.model_dump(exclude={"networks", "sized_for"}) | {"device": device}
-        line_up = line_up_for(
+        line_up = choose_members(
             train, self.params.sized_for or len(train), self.params.networks, loop
         )
         training = Training(_unnamed(train), line_up, seed, supervision)

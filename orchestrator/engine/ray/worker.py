@@ -154,9 +154,9 @@ class WorkerProcess(tune.Trainable):
 
 
 def _gpu_refusal() -> str | None:
-    from lmvcat.training.gpus import trouble
+    from lmvcat.training.gpus import why_unusable
 
-    if problem := trouble():
+    if problem := why_unusable():
         return (
             f"A trial holds a GPU on {socket.gethostname()}, but torch cannot train on it: "
             f"{problem}\n`lmvcat doctor` there says more. Meanwhile, resources.gpus=0 uses CPUs."

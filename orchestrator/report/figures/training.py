@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.records.formats import Configuration, Curves, Record
 from orchestrator.records.labels import UNREADABLE
-from orchestrator.records.metrics import headline_metrics, metrics_of
+from orchestrator.records.metrics import headline_metrics
 from orchestrator.records.store import EMBEDDING_FILE
 from orchestrator.report.figures.canvas import (
     BLUE,
@@ -44,7 +44,7 @@ _TERMS = [colour for colour in COLOURS if colour != RED]
 
 def learning_curves(report: Report) -> list[Picture]:
     plan, panels, marked = report.plan, [], False
-    shown, every_metric = list(_shown(report)), metrics_of(report.plan)
+    shown, every_metric = list(_shown(report)), report.plan.metric_names
     looks: dict[str, Look] = {}
     for config, records in shown:
         runs = [(r, report.store.read_curves(r.key)) for r in records[:MAX_CURVES]]

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import NamedTuple
 
-from orchestrator.records.cost import Cost
-from orchestrator.records.formats import Configuration, Record
+from orchestrator.records.formats import Configuration, Cost, Record
 from orchestrator.records.origins import Trained
 from orchestrator.report.joining import Report
 from orchestrator.report.tables.table import Cell, Column, Row, Table

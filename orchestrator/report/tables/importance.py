@@ -56,7 +56,7 @@ def printed(
 
 
 def _views(results: Results, found: Found) -> list[Table]:
-    metrics = {one.metric: metric_title(results.plan, one.metric) for _, one in found}
+    metrics = {one.metric: metric_title(one.metric) for _, one in found}
     rows = []
     for config, importance in found:
         for name, view in zip(

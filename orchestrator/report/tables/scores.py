@@ -6,7 +6,7 @@ from typing import Any
 
 from lmvcat.data.folds import Condition
 from orchestrator.records.formats import FULL, Configuration, DatasetEntry, Plan
-from orchestrator.records.metrics import headline_metrics, informative, is_constant, metrics_of
+from orchestrator.records.metrics import headline_metrics, informative, is_constant
 from orchestrator.report.departures import declared, departure_notes
 from orchestrator.report.joining import Report
 from orchestrator.report.overlap import overlap_of
@@ -60,7 +60,7 @@ def ablation_tables(report: Report) -> list[Table]:
 
 def other_metric_tables(report: Report) -> list[Table]:
     names = report.names
-    every = informative(report.plan, metrics_of(report.plan))
+    every = informative(report.plan, report.plan.metric_names)
     metrics = [metric for metric in every if metric not in _metrics(report)]
     rows = [
         Row(

@@ -144,7 +144,7 @@ def test_the_full_3sources_is_a_folder_of_checked_files(server, monkeypatch):
     assert data.labels.tolist() == [[1, 0], [1, 1], [0, 1]]
     assert data.views[1].tolist() == [[0, 0, 0], [0, 0, 5], [4, 0, 0]]
     assert data.view_mask.sum(axis=1).tolist() == [2, 3, 1]
-    assert built_in.is_at_hand("3sources_full")
+    assert built_in.is_available("3sources_full")
 
 
 @pytest.mark.parametrize("name", [n for n, e in built_in.ENTRIES.items() if not e.is_small])
@@ -197,7 +197,7 @@ def test_a_published_file_whose_labels_fit_no_feature_says_so(monkeypatch, caplo
     monkeypatch.setenv("LMVCAT_DATA", str(reference_file(f"data/small/{name}.mat").parent))
     data = lmvcat.load_dataset(name)
     assert ("every method scores at chance" in caplog.text) == is_flawed
-    assert bool(built_in.flaw_of(name)) == is_flawed
+    assert bool(built_in.known_flaw(name)) == is_flawed
     features, pairs = np.hstack(data.views), np.triu_indices(len(data), 1)
     features = (features - features.mean(0)) / (features.std(0) + 1e-9)
     alike = [np.corrcoef(rows)[pairs] for rows in (features, data.labels)]

@@ -15,7 +15,7 @@ from lmvcat.training.scaled import fit_scalers, keep_scaled, scaled_tables
 from tests.lmvcat.methods.deep.tiny import TINY as SUCCESSORS
 from tests.lmvcat.methods.lmvcat.networks import TINY
 from tests.lmvcat.training.test_simulated_gpu import FOLD, MODELS, fit, scores
-from tests.simulated_card import in_the_cards_process, simulated_card
+from tests.simulated_gpu import in_gpu_process, simulated_gpu
 
 CPU = torch.device("cpu")
 
@@ -52,7 +52,7 @@ def test_no_fit_inherits_what_another_changed(kept):
     assert torch.equal(scaled_tables(FOLD.train, fresh, CPU)[0], expected)
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_gpu_gives_the_hosts_metrics_bit_for_bit():
     rng, rows = np.random.default_rng(0), SimpleNamespace(device=torch.device("cuda:0"))
     for n_labels in (2, 7, 300):
@@ -60,17 +60,17 @@ def test_a_gpu_gives_the_hosts_metrics_bit_for_bit():
         logits = (rng.integers(-2, 3, shape) * rng.choice([-1.0, 1.0], shape)).astype(np.float32)
         labels, known = rng.random(shape) < 0.3, rng.random(shape) < 0.7
         known[0] = False
-        with simulated_card() as gpu:
+        with simulated_gpu() as gpu:
             found = Validation(rows, labels, known).metrics(torch.tensor(logits).to(rows.device))
         assert gpu.operations["sort"] == 1
         assert found == lmvcat.evaluate(logits, labels, known, metrics=RANKING_METRICS)
 
 
 @pytest.mark.parametrize("name", ["paper", *SUCCESSORS])
-@in_the_cards_process
+@in_gpu_process
 def test_a_large_network_starts_on_the_gpu_and_repeats_and_resumes(name):
     model, params = MODELS[name][0], MODELS[name][1] | {"device": "auto"}
-    with simulated_card() as gpu:
+    with simulated_gpu() as gpu:
         fit(model, **params)
         drawn = gpu.operations["uniform_"]
         with mock.patch("lmvcat.training.weights._LARGE_NETWORK", 1):

@@ -21,7 +21,7 @@ from tests.lmvcat.training.fixed import (
     with_term,
 )
 from tests.lmvcat.training.nets import Net
-from tests.simulated_card import in_the_cards_process, simulated_card
+from tests.simulated_gpu import in_gpu_process, simulated_gpu
 
 EXTRAS = {"schedule": "cosine", "clip_norm": 0.5, "weight_average": 0.5, "device": "auto"}
 MODELS = {
@@ -68,11 +68,11 @@ def assert_same(one, other):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@in_the_cards_process
+@in_gpu_process
 def test_a_replayed_fit_equals_one_with_no_graph_and_a_resumed_one(name):
     model, params = MODELS[name]
     params = params | EXTRAS | {"epochs": 4, "batch_size": 16}
-    with simulated_card() as gpu, TestCase().assertNoLogs("lmvcat"):
+    with simulated_gpu() as gpu, TestCase().assertNoLogs("lmvcat"):
         with each_step(gpu) as steps:
             replayed = fit(model, **params)
         precision = params.get("precision", "tf32")
@@ -88,9 +88,9 @@ def test_a_replayed_fit_equals_one_with_no_graph_and_a_resumed_one(name):
             assert_same(fit(model, **params), replayed)
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_what_changes_between_epochs_is_recorded_anew():
-    with simulated_card() as gpu:
+    with simulated_gpu() as gpu:
         replayed = fit(Annealed, batch_size=7, epochs=2)
         assert gpu.replays == 2 * 4
         with with_no_graph():
@@ -98,9 +98,9 @@ def test_what_changes_between_epochs_is_recorded_anew():
 
 
 @pytest.mark.parametrize("model", [Counting, Rebinding])
-@in_the_cards_process
+@in_gpu_process
 def test_a_false_declaration_would_give_a_wrong_result_so_it_is_not_replayed(model):
-    with simulated_card():
+    with simulated_gpu():
         with mock.patch.object(loop, "why_not_fixed", return_value=None):
             frozen = fit(model)
             with with_no_graph():
@@ -112,9 +112,9 @@ def test_a_false_declaration_would_give_a_wrong_result_so_it_is_not_replayed(mod
         assert_same(refused, fit(model, replay=False))
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_nothing_is_replayed_that_has_not_declared_it():
-    with simulated_card() as gpu:
+    with simulated_gpu() as gpu:
         for model in (Net, type("Child", (FixedNet,), {})):
             assert not fit(model).ran_with["replay"]
         assert not fit(FixedNet, replay=False).ran_with["replay"]
@@ -125,44 +125,44 @@ def hidden_wait(output, batch):
     return torch.linalg.svdvals(output).mean()
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_wait_inside_one_of_torchs_functions_is_found_before_recording():
-    with simulated_card() as gpu, TestCase().assertLogs("lmvcat") as logs:
+    with simulated_gpu() as gpu, TestCase().assertLogs("lmvcat") as logs:
         method = fit(with_term(hidden_wait))
     assert (len(logs.output), gpu.replays, gpu.is_spoiled) == (1, 0, False)
     assert "waits for the GPU [test_replay.py" in logs.output[0]
     assert (method.ran_with["replay"], list(method.curves)) == (False, [1, 2, 3, 4])
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_recording_that_fails_costs_no_step():
     def refuses(output, batch):
         if torch.cuda.is_current_stream_capturing():
             raise RuntimeError("not while recording")
         return output.mean()
 
-    with simulated_card(), TestCase().assertLogs("lmvcat") as logs:
+    with simulated_gpu(), TestCase().assertLogs("lmvcat") as logs:
         method = fit(with_term(refuses))
         assert method.network.head[0].num_batches_tracked == 4 * 3
     assert len(logs.output) == 1
     assert "could not be recorded: RuntimeError: not while recording" in logs.output[0]
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_recording_that_spoils_the_process_says_so():
     def waits_late(output, batch):
         return output.mean() * (
             output.max().item() if torch.cuda.is_current_stream_capturing() else 1
         )
 
-    with simulated_card(), pytest.raises(SpoiledProcessError, match=r"params\.replay=false"):
+    with simulated_gpu(), pytest.raises(SpoiledProcessError, match=r"params\.replay=false"):
         fit(with_term(waits_late))
 
 
 @pytest.mark.parametrize(("asked", "messages"), [("auto", 0), ("tf32", 1), ("bf16", 1)])
-@in_the_cards_process
+@in_gpu_process
 def test_an_older_gpu_trains_in_float32(asked, messages):
-    with simulated_card() as gpu, mock.patch("lmvcat.training.devices.logger") as logger:
+    with simulated_gpu() as gpu, mock.patch("lmvcat.training.devices.logger") as logger:
         gpu.capability = (7, 0)
         method = fit(FixedNet, precision=asked, epochs=2)
         assert_same(method, fit(FixedNet, precision="float32", epochs=2))

@@ -18,7 +18,7 @@ from lmvcat.training import loop
 from tests.lmvcat.methods.deep.tiny import TINY as SUCCESSORS
 from tests.lmvcat.methods.lmvcat.networks import TINY
 from tests.lmvcat.training.nets import Net, Restless, Taught, Transposed
-from tests.simulated_card import in_the_cards_process, simulated_card
+from tests.simulated_gpu import in_gpu_process, simulated_gpu
 from tests.support import learnable_data
 
 FOLD = lmvcat.make_fold(learnable_data(rows=48), 0.3, 0.3)
@@ -74,11 +74,11 @@ def test_every_torch_method_is_among_the_models():
     ids=["float32", "bf16 and averaged"],
 )
 @pytest.mark.parametrize("name", MODELS)
-@in_the_cards_process
+@in_gpu_process
 def test_it_fits_without_waiting_and_resumes_and_opens_to_the_same_scores(name, changes, tmp_path):
     model, params = MODELS[name]
     params = params | LOOP | changes | {"device": "cuda:1"}
-    with simulated_card(2) as gpu, waits_in_steps(gpu) as waits:
+    with simulated_gpu(2) as gpu, waits_in_steps(gpu) as waits:
         straight, saved = fit(model, **params)
         resumed, later = fit(model, saved[-1], **params)
         assert not waits, waits
@@ -110,24 +110,24 @@ class Squashing(Net):
         return logits + functional.binary_cross_entropy(logits.sigmoid(), torch.ones_like(logits))
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_tensor_that_is_left_on_the_cpu_fails():
     fit(Forgetful)
-    with simulated_card(), pytest.raises(RuntimeError, match="different devices"):
+    with simulated_gpu(), pytest.raises(RuntimeError, match="different devices"):
         fit(Forgetful)
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_step_that_waits_is_seen():
-    with simulated_card() as gpu, waits_in_steps(gpu) as waits:
+    with simulated_gpu() as gpu, waits_in_steps(gpu) as waits:
         fit(Impatient)
     assert waits.total() == 4, waits
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_only_a_gpu_refuses_binary_cross_entropy_in_a_bf16_forward():
     fit(Squashing, precision="bf16")
-    with simulated_card(), pytest.raises(RuntimeError, match="unsafe to autocast"):
+    with simulated_gpu(), pytest.raises(RuntimeError, match="unsafe to autocast"):
         fit(Squashing, precision="bf16")
 
 
@@ -150,20 +150,20 @@ class Thrifty(lmvcat.TorchMethod):
         return super().losses(output, batch) | {"pull": (output - past.mean()).square().mean()}
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_checkpoint_puts_each_tensor_back_where_it_was():
-    with simulated_card():
+    with simulated_gpu():
         straight, saved = fit(Thrifty)
         resumed, _ = fit(Thrifty, saved[-1])
         np.testing.assert_array_equal(scores(resumed), scores(straight))
         assert all(state["step"].is_cpu for state in resumed.adam.state.values())
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_checkpoint_moves_between_a_gpu_and_the_cpu():
     params = TINY | {"dropout": 0, "embedding_dropout": 0, "class_samples": "all"}
     straight, from_cpu = fit(lmvcat.LMVCAT, **params)
-    with simulated_card():
+    with simulated_gpu():
         _, from_gpu = fit(lmvcat.LMVCAT, **params)
         on_gpu, later = fit(lmvcat.LMVCAT, from_cpu[-1], **params)
         found = scores(on_gpu)
@@ -180,33 +180,33 @@ def test_a_checkpoint_moves_between_a_gpu_and_the_cpu():
         ("CUDA error: out of memory", RuntimeError, "^CUDA error: out of memory$"),
     ],
 )
-@in_the_cards_process
+@in_gpu_process
 def test_a_gpu_that_fails_is_named_with_its_fix_unless_it_is_only_full(fault, error, said):
-    with simulated_card() as gpu, mock.patch("lmvcat.training.gpus.find_gpus", list):
+    with simulated_gpu() as gpu, mock.patch("lmvcat.training.gpus.find_gpus", list):
         gpu.faults[0] = fault
         with pytest.raises(error, match=said):
             fit(Net)
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_a_saved_model_opens_on_the_cpu_beside_a_gpu_that_fails(tmp_path):
     model, _ = fit(Net)
     model.save(tmp_path)
-    with simulated_card() as gpu, TestCase().assertLogs("lmvcat") as logs:
+    with simulated_gpu() as gpu, TestCase().assertLogs("lmvcat") as logs:
         gpu.faults[0] = NO_KERNEL
         np.testing.assert_array_equal(scores(lmvcat.load_model(tmp_path, Net)), scores(model))
     assert "opens on the CPU" in logs.output[0]
 
 
 @pytest.mark.parametrize(("device", "used"), [("cpu", set()), ("cuda:1", {1}), (None, {0})])
-@in_the_cards_process
+@in_gpu_process
 def test_predict_touches_only_the_device_that_it_is_given(tmp_path, device, used):
     model, _ = fit(lmvcat.LMVCAT, **TINY)
     model.save(tmp_path / "model")
     save_dataset(FOLD.test, tmp_path / "new.npz")
     out, option = tmp_path / "scores.csv", ["--device", device] if device else []
     arguments = ["predict", tmp_path / "model", tmp_path / "new.npz", "--out", out, *option]
-    with simulated_card(2) as gpu, pytest.raises(SystemExit) as ended:
+    with simulated_gpu(2) as gpu, pytest.raises(SystemExit) as ended:
         main(list(map(str, arguments)))
     assert (ended.value.code, gpu.used) == (0, used)
     written = np.loadtxt(out, delimiter=",", skiprows=1)[:, 1:]
@@ -223,11 +223,11 @@ def test_a_device_for_a_saved_model_is_never_ignored(tmp_path, caplog):
     assert "has no effect" in caplog.text
 
 
-@in_the_cards_process
+@in_gpu_process
 def test_the_checks_that_are_meant_for_a_real_gpu_run():
     from benchmarks.gpu_check.checks import agreement, replay, round_trip
 
-    with simulated_card():
+    with simulated_gpu():
         found = [
             check("aimnet", torch.device("cuda:0")) for check in (agreement, round_trip, replay)
         ]

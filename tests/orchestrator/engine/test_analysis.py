@@ -11,7 +11,7 @@ from torch import nn
 import lmvcat
 from lmvcat.methods.registry import as_method
 from orchestrator.engine.analysis import breakdown, cost_fields
-from orchestrator.records.cost import Cost
+from orchestrator.records.formats import Cost
 from orchestrator.records.store import EMBEDDING_FILE
 from orchestrator.report import write_report
 from tests.orchestrator.in_process import run

@@ -174,7 +174,7 @@ def test_a_trial_out_of_gpu_memory_gets_more_and_its_method_keeps_that(odd):
 
 
 @pytest.mark.slow
-def test_a_card_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_path):
+def test_a_gpu_that_is_full_at_a_workers_first_check_ends_no_study(odd, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "from lmvcat.training import gpus\n"
         "gpus.failure_on = lambda index: 'CUDA error: out of memory'\n"

@@ -145,13 +145,13 @@ def test_refit_gives_auto_the_members_that_its_folds_tested(new_lab, capsys, mon
         monkeypatch.setattr(members, name, members.Member(name, "prior", {}))
     monkeypatch.setattr(members, "_LINEAR", [])
     monkeypatch.setattr(members, "LARGE_ROWS", 170)  # a fold trains on 140 rows of 200
-    chosen, line_up_for = [], members.line_up_for
+    chosen, choose_members = [], members.choose_members
 
     def noting(*arguments):
-        chosen.append(line_up_for(*arguments))
+        chosen.append(choose_members(*arguments))
         return chosen[-1]
 
-    monkeypatch.setattr("lmvcat.methods.auto.method.line_up_for", noting)
+    monkeypatch.setattr("lmvcat.methods.auto.method.choose_members", noting)
     run(lab := new_lab(method="auto", folds=1, params={"networks": False}))
     command(capsys, "refit", lab.file, "--out", lab.out, "--to", lab.folder / "model")
     assert len(chosen) > 1

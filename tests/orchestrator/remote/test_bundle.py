@@ -41,7 +41,8 @@ def meaning(study):
     folds = [source.fold(source.conditions[0], index) for index in range(source.folds)]
     entry = source.entry().model_dump(exclude={"source", "fold_file"})
     data = source.maker.data
-    return study.name, entry, data.label_names, data.read_as, source.conditions, folds
+    names = data.label_names, data.read_as
+    return study.name, entry, *names, source.conditions, folds, source.warning()
 
 
 def test_a_table_with_options_arrives_as_the_same_data(laptop, tmp_path):
@@ -55,6 +56,24 @@ def test_a_table_with_options_arrives_as_the_same_data(laptop, tmp_path):
     here, sent = meaning(study), send(study, tmp_path / "head")
     laptop.rename(tmp_path / "out of reach")
     assert meaning(load_study(sent / STUDY_FILE, {})) == here
+
+
+def test_allowed_leaks_and_the_reader_s_warnings_travel(laptop, tmp_path):
+    rows = (f"{n * 7 % 11},{n % 2},{n % 2}" for n in range(60))
+    (laptop / "told.csv").write_text("\n".join(["Exported today", "size,hint,label", *rows]))
+    study = study_in(laptop, "dataset: {path: told.csv, allow_leaks: true}")
+    here, sent = meaning(study), send(study, tmp_path / "head")
+    assert meaning(load_study(sent / STUDY_FILE, {})) == here
+    assert "starts on line 2" in here[-1]
+    assert here[-1].count("gives a label away") == 1
+
+
+def test_data_that_must_not_be_split_is_not_sent(laptop):
+    rows = (f"P{n // 3},{n * 7 % 11},{n % 2}" for n in range(60))
+    (laptop / "visits.csv").write_text("\n".join(["patient_id,size,label", *rows]))
+    with pytest.raises(lmvcat.InputError, match="until `groups` is set"):
+        Bundle(study_in(laptop, "dataset: visits.csv"))
+    assert Bundle(study_in(laptop, "dataset: {path: visits.csv, groups: false}")).data_files
 
 
 def test_groups_and_stratify_travel(laptop, tmp_path):

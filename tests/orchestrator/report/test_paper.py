@@ -13,8 +13,7 @@ from lmvcat.contract.wording import wording_of
 from lmvcat.data.folds import Condition
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.registry import REGISTERED, find_method
-from orchestrator.records.cost import Cost
-from orchestrator.records.formats import Dimension, MethodEntry
+from orchestrator.records.formats import Cost, Dimension, MethodEntry
 from orchestrator.report import findings, write_report
 from orchestrator.report.checks import check_settings
 from orchestrator.report.citing import reference_of

@@ -4,10 +4,13 @@ import subprocess
 import sys
 from types import ModuleType
 
+import numpy as np
 import pytest
 
 import lmvcat
+from lmvcat.data.npz import save_dataset
 from orchestrator.study.loading import load_study
+from orchestrator.study.sources import Source
 from tests.lmvcat.training.nets import Net
 from tests.support import learnable_data
 
@@ -155,3 +158,26 @@ assert again[0] != first[0] and not set(again[1]) & set(first[1])
 """
     ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert ended.returncode == 0, (ended.stdout + ended.stderr).decode()
+
+
+def read(dataset):
+    study = load_study({"dataset": dataset, "method": "prior"}, {})
+    source = Source(study.datasets[0], study.file)
+    source.read()
+    source.fold(source.conditions[0], 0)
+    return source
+
+
+def test_a_dataset_with_leaks_is_refused_until_they_are_allowed():
+    twice = learnable_data().take(np.tile(np.arange(60), 2))
+    with pytest.raises(lmvcat.InputError, match=r"Rows repeat: 60 of 120.*allow_leaks"):
+        read(twice)
+    assert "Rows repeat: 60 of 120" in read({"path": twice, "allow_leaks": True}).warning()
+
+
+def test_a_loaded_dataset_brings_its_options_and_warnings(tmp_path):
+    save_dataset(learnable_data().take(np.tile(np.arange(60), 2)), tmp_path / "twice.npz")
+    loaded = lmvcat.load_dataset(tmp_path / "twice.npz", allow_leaks=True)
+    assert "Rows repeat: 60 of 120" in read(loaded).warning()
+    with pytest.raises(lmvcat.InputError, match="Give it to load_dataset"):
+        read({"path": loaded, "allow_leaks": True})

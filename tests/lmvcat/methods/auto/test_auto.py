@@ -35,7 +35,7 @@ def shaped(rows, features, labels, hidden=False):
 
 
 def line_up(data, networks=None):
-    return members.line_up_for(data, len(data), networks, {"device": "cpu"})
+    return members.choose_members(data, len(data), networks, {"device": "cpu"})
 
 
 def test_the_shape_decides_the_members_and_the_bags():

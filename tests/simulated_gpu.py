@@ -1,4 +1,4 @@
-"""A simulated CUDA GPU on torch's CPU build: `with simulated_card() as GPU: ...`.
+"""A simulated CUDA GPU on torch's CPU build: `with simulated_gpu() as gpu: ...`.
 
 Its tensors say that they are on cuda:N and keep real values in a hidden CPU tensor. So whole fits
 run, every `is_cuda` branch is taken, and torch applies its own CUDA autocast rules. It raises on
@@ -10,7 +10,7 @@ same memory. So a frozen number or a rebound buffer gives a wrong result, as on 
 during a recording fails it, and then no random number can be drawn on the GPU.
 
 It uses private parts of torch, and its device guard cannot be undone, so a test that uses it is
-marked `@in_the_cards_process`. Devices are not checked inside `backward`, and `Module.to` unties
+marked `@in_gpu_process`. Devices are not checked inside `backward`, and `Module.to` unties
 tied weights.
 """
 
@@ -74,7 +74,7 @@ class OnCard(torch.Tensor):
         if function is torch.ops.prim.device.default:
             # Autograd wants real streams of a CUDA gradient, so it is told of none.
             return CPU if cls.in_backward else arguments[0].place
-        raise RuntimeError("This tensor was used outside `simulated_card()`.")
+        raise RuntimeError("This tensor was used outside `simulated_gpu()`.")
 
     def __repr__(self):
         return f"OnCard({self.held}, {self.device})"
@@ -326,7 +326,7 @@ def _install_device_guard():
 
 
 @contextmanager
-def simulated_card(count=1):
+def simulated_gpu(count=1):
     gpu = Gpu(count)
     answers = {
         "_lazy_init": lambda: None,
@@ -366,7 +366,7 @@ def simulated_card(count=1):
         yield stack.enter_context(gpu)
 
 
-def in_the_cards_process(test):
+def in_gpu_process(test):
     """Run a test in one other process, which all such tests share. Its arguments are pickled."""
 
     @wraps(test)
