@@ -47,13 +47,8 @@ def table_of(grid: Grid, name: str, request: Request) -> Table:
     table = _body(grid, start, names)
     table.has_header, table.decimal = header is not None, grid.decimal
     is_undecided = header is None and stated is None and len(sample) > 1
-    table.may_be_numbered = is_undecided and longest_count(sample[0][1]) > 0
-    whole = [re.sub(r"(?i)\.0+(e\+0+)?$", "", cell) for cell in sample[0][1]]
-    if is_undecided and not table.may_be_numbered and longest_count(whole) > 2:  # 0.0, 1.0, 2.0
-        request.warnings.append(
-            f"The first row of {name} counts up from 0, and is read as data. If it is a header, "
-            "add the option header=true; header=false says that it is not."
-        )
+    first = sample[0][1]
+    table.may_be_numbered = is_undecided and (longest_count(first) > 0 or counts_past_two(first))
     if header is not None and stated is None and _could_be_row(header[1], table):
         table.header_may_be_row = True
         request.notes.append(f"Line {header[0]} of {name} counts up, and is read as the header.")
@@ -192,6 +187,11 @@ def longest_count(cells: list[str]) -> int:
         expected = int(number[1]) + 1
         longest = max(longest, expected)
     return longest
+
+
+def counts_past_two(cells: list[str]) -> bool:
+    """Whether the cells count 0, 1, 2 or further, also if written as 0.0, 1.0, 2.0."""
+    return longest_count([re.sub(r"(?i)\.0+(e\+0+)?$", "", cell) for cell in cells]) > 2
 
 
 def _stands_out(cell: str, below: list[str]) -> bool:

@@ -8,7 +8,12 @@ from lmvcat.data.formats.libsvm import SparseRows
 from lmvcat.data.formats.table import Table
 from lmvcat.data.infer import groups, roles
 from lmvcat.data.infer.conversions import as_table
-from lmvcat.data.infer.header import LONGEST_CHANCE_COUNT, longest_count, with_numbered_header
+from lmvcat.data.infer.header import (
+    LONGEST_CHANCE_COUNT,
+    counts_past_two,
+    longest_count,
+    with_numbered_header,
+)
 from lmvcat.data.infer.joined import join
 from lmvcat.data.infer.names import items_of, matches, means_labels, mentions_labels, words
 from lmvcat.data.infer.one_table import from_table
@@ -261,28 +266,32 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
 
 
 def _with_headers(files: list[File], request: Request) -> list[File]:
-    """Take a first row of 0, 1, 2 as pandas' header, if the files line up only without it."""
+    """Take a first row of 0, 1, 2 as pandas' header, if the files line up only without it.
+
+    With no other file to compare, such a row is refused.
+    """
     undecided = {
         f: f.content for f in files if isinstance(f.content, Table) and f.content.may_be_numbered
     }
     sure = [found for file in files if file not in undecided and (found := row_counts(file))]
-    counts = {
-        file: longest_count([column[0] for column in table.without_blank_rows().columns])
+    first_rows = {
+        file: [column[0] for column in table.without_blank_rows().columns]
         for file, table in undecided.items()
     }
     if sure:
         votes = Counter(length for found in sure for length in found)
         score = {f: [max(votes[n - k] for n in row_counts(f)) for k in (0, 1)] for f in undecided}
         numbered = [file for file, (kept, dropped) in score.items() if dropped > kept]
+    elif len(undecided) > 1 and max(map(longest_count, first_rows.values())) > 2:
+        numbered = list(undecided)
     else:
-        numbered = list(undecided) if len(undecided) > 1 and max(counts.values()) > 2 else []
-        if not numbered and any(
-            n > 2 or n == len(undecided[f].names) > 1 for f, n in counts.items()
-        ):
-            request.warnings.append(
-                "The first row counts up from 0, and is read as data. If it is pandas' header, "
-                "add the option header=true; header=false says that it is not."
-            )
+        numbered = []
+        for file, cells in first_rows.items():
+            if counts_past_two(cells) or longest_count(cells) == len(cells) > 1:
+                raise InputError(
+                    f"The first row of {file.name or 'the table'} counts up from 0. Add the option "
+                    "header=true if it is pandas' header, or header=false if it is a sample."
+                )
     if numbered:
         request.notes.append(f"The first row is a header in {commas(f.name for f in numbered)}.")
     return [

@@ -166,7 +166,10 @@ LAYOUTS = {
     "no header": ({"d.csv": np.c_[A, Y]}, {"labels": "4-7"}),
     "a numbered header": ({"d.csv": numbered("0,1,2,0", np.c_[A, CLASSES])}, {"labels": 4}),
     "a numbered header of two": ({"d.csv": numbered("0,1", B)}, {}),
-    "a first row that counts": ({"d.csv": numbered("0,1,2", Y[:9, :3] * 3)}, {"labels": False}),
+    "a first row that counts": (
+        {"d.csv": numbered("0,1,2", Y[:9, :3] * 3)},
+        {"labels": False, "header": False},
+    ),
     "MEKA, dense": ({"d.arff": ARFF + DENSE}, {}),
     "MEKA, sparse": ({"d.arff": ARFF + SPARSE}, {}),
     "Mulan": ({"d.arff": TABLE, "d.xml": MULAN}, {}),

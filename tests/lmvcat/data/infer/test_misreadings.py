@@ -91,10 +91,12 @@ def test_a_header_that_may_be_a_row_is_not_taken_in_silence(tmp_path, caplog, fi
     assert "header=false" in caplog.text
 
 
-def test_nor_is_a_row_that_may_be_a_header(tmp_path, caplog):
+def test_a_row_that_may_be_a_header_is_refused_unless_another_file_counts_the_rows(tmp_path):
     np.savetxt(tmp_path / "d.csv", np.r_[[[0, 1, 2]], A], delimiter=",")
-    assert len(lmvcat.load_dataset(tmp_path)) == 31
-    assert "header=true" in caplog.text
+    assert "header=true if it is pandas' header" in refusal(tmp_path)
+    for n_rows in (30, 31):
+        np.save(tmp_path / "e.npy", np.ones((n_rows, 2)))
+        assert len(lmvcat.load_dataset(tmp_path, labels=False)) == n_rows
 
 
 def test_a_header_that_is_long_or_that_another_file_confirms_gets_no_warning(tmp_path, caplog):

@@ -32,10 +32,12 @@ def test_a_numbered_header_is_no_row(tmp_path, header):
     assert_same(lmvcat.load_dataset(tmp_path / "d.csv", labels=6, views="1-3,4-5"), CLASSED)
 
 
-def test_counts_that_start_like_a_header_stay_a_row_with_a_warning(tmp_path, caplog):
+def test_counts_that_start_like_a_header_are_refused_with_both_readings(tmp_path):
     (tmp_path / "d.csv").write_text("0,1,2,0\n3,0,2,1\n2,2,1,0\n0,3,3,1\n")
-    assert len(lmvcat.load_dataset(tmp_path / "d.csv", labels=4)) == 4
-    assert "header=true" in caplog.text
+    said = refusal(tmp_path / "d.csv", labels=4)
+    for header, n_rows in ((True, 3), (False, 4)):
+        assert f"header={header}".lower() in said
+        assert len(lmvcat.load_dataset(tmp_path / "d.csv", labels=4, header=header)) == n_rows
 
 
 def test_the_other_files_tell_whether_a_first_row_is_a_header(tmp_path):
