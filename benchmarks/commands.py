@@ -6,6 +6,7 @@ python -m benchmarks.commands [DATA]     # by default, random data in Corel5k's 
 import shlex
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
@@ -38,13 +39,14 @@ def rows(source: str | None) -> Iterator[Row]:
         results = orchestrator.run(study, out=f"{folder}/runs", in_process=True)
         records = sorted(results.records.values(), key=lambda record: record.started)
     # From start to start, so that drawing the fold and writing the record count too.
-    overheads = [
-        (later.started - record.started).total_seconds() - record.training_seconds
-        for record, later in pairwise(records)
-    ]
-    yield Row("Our share of a fold's first trial", max(overheads[:2]), " s")
-    detail = f"the most of {len(overheads) - 2}; their median is {median(overheads[2:]):.2f} s"
-    yield Row("Our share of a later trial", max(overheads[2:]), " s", at_most=2, detail=detail)
+    by_fold = defaultdict(list)
+    for record, following in pairwise(records):
+        seconds = (following.started - record.started).total_seconds()
+        by_fold[record.fold].append(seconds - record.training_seconds)
+    yield Row("Our share of a fold's first trial", max(one[0] for one in by_fold.values()), " s")
+    later = [seconds for one in by_fold.values() for seconds in one[1:]]
+    detail = f"the most of {len(later)}; their median is {median(later):.2f} s"
+    yield Row("Our share of a later trial", max(later), " s", at_most=2, detail=detail)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from lmvcat.methods.command.method import NAME as COMMAND
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.folds import packed
@@ -19,11 +20,11 @@ from orchestrator.engine.reuse import Reuse
 from orchestrator.engine.samplers import Samplers
 from orchestrator.planning.keys import Keys, training_seed
 from orchestrator.planning.planner import Planner, params_at
-from orchestrator.planning.turns import Preference
+from orchestrator.planning.turns import Preference, fold_of
 from orchestrator.records.activity import Activity, RunningTrial, publish
 from orchestrator.records.candidates import result_of
 from orchestrator.records.checkpoints import CheckpointFolder
-from orchestrator.records.formats import FULL, Plan, Record, Search
+from orchestrator.records.formats import FULL, Configuration, Plan, Record, Search
 from orchestrator.records.further import FurtherScores
 from orchestrator.records.labels import UNREADABLE
 from orchestrator.records.predictions import read_scores
@@ -69,6 +70,8 @@ class Coordinator:
         self._warned: set[str] = set()
         self._has_refused: set[str] = set()  # methods
         self._unrecordable: set[str] = set()  # methods whose step spoiled a worker
+        self._scripts = {label for label, spec in keys.specs.items() if spec.name == COMMAND}
+        self._written_fold: tuple[object, ...] | None = None  # of the latest script's trial
         self._failures = Failures()
         for trial, record in self.results().recorded:
             self._failures.note(trial.group.method, record)
@@ -86,6 +89,8 @@ class Coordinator:
     ) -> Job | None:
         """Return the job of the planner's next trial for one of `methods`, if there is one."""
         methods = list(methods)
+        if not prefer and self._scripts.intersection(methods):
+            prefer = self._has_fold_files
         while trial := self.planner.next_trial(methods, self._samplers.propose, surplus, prefer):
             job = job_of(trial, self.planner.plan, self.keys)
             if trial.proposal:
@@ -113,11 +118,17 @@ class Coordinator:
                 epochs=self.keys.epochs(trial.group.method, trial.params),
             )
             self._most_at_once = max(self._most_at_once, len(self._running))
+            if job.method in self._scripts:
+                self._written_fold = fold_of(trial.group, trial.fold)
             waiting = self.planner.companions.waiting_for(trial)
             companions = tuple(job_of(other, self.planner.plan, self.keys) for other in waiting)
             job = replace(job, may_replay=job.method not in self._unrecordable)
             return replace(job, companions=companions, kept=self._kept_model(trial, job))
         return None
+
+    def _has_fold_files(self, group: Search | Configuration, fold: int) -> bool:
+        """Keep scripts on one fold, since a node holds the files of only one large fold."""
+        return group.method in self._scripts and fold_of(group, fold) == self._written_fold
 
     def _kept_model(self, trial: Trial, job: Job) -> KeptModel | None:
         for key in self.planner.companions.keys_like(trial):

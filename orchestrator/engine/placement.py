@@ -13,7 +13,7 @@ from typing import Protocol
 from orchestrator.engine.jobs import Job
 from orchestrator.engine.sharing import CAUTIOUS_TRIALS, PROCESS_MB, Node, Sharing
 from orchestrator.planning.planner import Planner
-from orchestrator.planning.turns import Preference
+from orchestrator.planning.turns import Preference, fold_of
 from orchestrator.records.formats import Configuration, Record, Search
 from orchestrator.study.method_specs import MethodSpec
 from orchestrator.study.schema import Resources
@@ -206,7 +206,7 @@ class Placement:
         if not on_gpu and worker.gpu:
             job = replace(job, cpu_only=True)
         worker.method, worker.is_on_gpu, worker.job = method, on_gpu, job
-        worker.fold, worker.step = _fold_of(trial.group, trial.fold), _step_of(trial.group)
+        worker.fold, worker.step = fold_of(trial.group, trial.fold), _step_of(trial.group)
         if on_gpu:
             self._take_share(worker, method)
         self._processes.run(worker, job)
@@ -354,7 +354,7 @@ def _affinity(workers: list[Worker]) -> Preference:
     """Score trials by what these workers have ready. Compiling costs far more than a fold does."""
     compiled = set().union(*(worker.compiled for worker in workers))
     folds = {worker.fold for worker in workers}
-    return lambda group, fold: 2 * (_step_of(group) in compiled) + (_fold_of(group, fold) in folds)
+    return lambda group, fold: 2 * (_step_of(group) in compiled) + (fold_of(group, fold) in folds)
 
 
 def _gpu_users(planner: Planner, specs: Mapping[str, MethodSpec]) -> set[str]:
@@ -363,10 +363,6 @@ def _gpu_users(planner: Planner, specs: Mapping[str, MethodSpec]) -> set[str]:
     off_cpu = {c.method for c in plan.configs if (c.base | c.overrides).get("device") != "cpu"}
     off_cpu |= {search.method for search in plan.searches if "device" in search.space}
     return {label for label, spec in specs.items() if spec.uses_gpu and label in off_cpu}
-
-
-def _fold_of(group: Search | Configuration, fold: int) -> tuple[object, ...]:
-    return group.dataset, group.condition, fold
 
 
 def _step_of(group: Search | Configuration) -> tuple[str, str, str]:

@@ -117,5 +117,9 @@ class Turns:
         return max(0, search.parallel - len(unfinished))
 
 
+def fold_of(group: Search | Configuration, fold: int) -> tuple[object, ...]:
+    return group.dataset, group.condition, fold
+
+
 def _useful_at_once(search: Search) -> int:
     return search.parallel or max(_USEFUL_AT_ONCE, int(_USEFUL_SHARE * search.budget))

@@ -11,6 +11,7 @@ import pytest
 
 import lmvcat
 from lmvcat.contract import source
+from lmvcat.data import script_files
 from lmvcat.data.npz import save_dataset
 from lmvcat.methods.command import process
 from orchestrator.engine.placement import Placement
@@ -188,6 +189,21 @@ def test_old_folds_files_go_unless_a_trial_holds_them(tmp_path, monkeypatch):
                 names = {path.parent.name for path in tmp_path.glob("*/*/data.mat")}
     shared.close()
     assert names == {"held", "fold10", "fold11"}
+
+
+def test_a_large_folds_files_are_written_once_for_its_search_and_once_for_its_finals(
+    with_script, monkeypatch
+):
+    written, write = [], script_files.write_script_files
+
+    def counting(folder, data, layout, condition, *, tested):
+        written.append((layout.digest(), tested))
+        write(folder, data, layout, condition, tested=tested)
+
+    monkeypatch.setattr(script_files, "write_script_files", counting)
+    monkeypatch.setattr(process, "_SPARE_BYTES", 0)
+    run(with_script(), {"folds": {"count": 3, "split": "random"}})
+    assert len(written) == len(set(written)) == 2 * 3
 
 
 def test_many_files_are_parsed_once_for_all_versions(monkeypatch):
