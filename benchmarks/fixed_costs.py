@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.harness import Row, median_seconds, report
 
 ROOT = Path(__file__).parent.parent
-EARLIER, ITS_PACKAGES = "a284101", ["liac-arff", "pooch"]
+EARLIER, ITS_PACKAGES = "a284101", ["chardet<8", "liac-arff", "pooch"]
 SMALL = ["demo", "search.trials=2", "params.epochs=1", "ablations=[no_cformer]"]
 
 
