@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from lmvcat.methods.command.method import NAME as COMMAND
 from orchestrator.engine.derived import derive_ready
 from orchestrator.engine.failures import LIKE_FAILURES, Failures
 from orchestrator.engine.folds import packed
@@ -70,7 +69,9 @@ class Coordinator:
         self._warned: set[str] = set()
         self._has_refused: set[str] = set()  # methods
         self._unrecordable: set[str] = set()  # methods whose step spoiled a worker
-        self._scripts = {label for label, spec in keys.specs.items() if spec.name == COMMAND}
+        self._scripts = {
+            label for label, spec in keys.specs.items() if spec.method.needs_test_features
+        }
         self._written_fold: tuple[object, ...] | None = None  # of the latest script's trial
         self._failures = Failures()
         for trial, record in self.results().recorded:
