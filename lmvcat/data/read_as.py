@@ -98,24 +98,28 @@ def check_columns(
     if new is trained:
         return
     known = {column.name.casefold() for view in trained.features.values() for column in view}
-    by_position = []
+    unrecorded = []
     for trained_view, view in zip(trained_views, new_views, strict=False):
         expected, found = trained.features.get(trained_view, []), new.features.get(view, [])
         if found and not expected:
-            by_position.append(view)
+            unrecorded.append(view)
         for wanted, column in zip(expected, found, strict=False):
             if wanted.name.casefold() != column.name.casefold():
                 if column.name.casefold() in known:
                     raise _read_otherwise(f"has '{column.name}' where it expects '{wanted.name}'")
-                by_position.append(view)
+                raise InputError(
+                    f"The model expects the column '{wanted.name}' where this data has "
+                    f"'{column.name}'. Name the columns as in the training data. If they are in "
+                    "its order, you may leave the names out instead."
+                )
             if wanted.categories and column.categories not in (None, wanted.categories):
                 raise _read_otherwise(f"has other categories in the column '{column.name}'")
-    if by_position:
+    if unrecorded:
         logger.warning(
-            "The model has %s, so it takes the columns of %s by position. The scores are right "
-            "only if their order and their categories are those of the training data.",
-            "other column names" if known else "no record of its training data's columns",
-            ", ".join(map(repr, dict.fromkeys(by_position))),
+            "The model has no record of its training data's columns, so it takes those of %s by "
+            "position. The scores are right only if their order and their categories are those of "
+            "the training data.",
+            ", ".join(map(repr, unrecorded)),
         )
 
 

@@ -77,6 +77,12 @@ class Predictor:
                 )
             }
         if given and not (signature and set(frame.columns) <= set(signature.view_names)):
+            in_order = [str(name).strip().casefold() for name in frame.columns]
+            if known and in_order != [name.casefold() for name, _ in known]:
+                raise InputError(
+                    "The model cannot find its columns by these names. Name them as in the "
+                    "training data. If they are in its order, you may give frame.to_numpy()."
+                )
             logger.warning(
                 "The model cannot find its columns by these names, so it takes them by position. "
                 "The scores are right only if their order is that of the training data."

@@ -194,6 +194,15 @@ def counts_past_two(cells: list[str]) -> bool:
     return longest_count([re.sub(r"(?i)\.0+(e\+0+)?$", "", cell) for cell in cells]) > 2
 
 
+def header_stands_out(table: Table) -> bool:
+    """Whether some number in the header is unlike every value in its column."""
+    columns = zip(table.names, table.columns, strict=True)
+    return any(
+        _stands_out(name, [v for v in column.tolist() if v.lower() not in MISSING])
+        for name, column in columns
+    )
+
+
 def _stands_out(cell: str, below: list[str]) -> bool:
     """Whether it is a whole number above fractions, or a 2 above many zeros and ones."""
     if cell == "0" or not cell.isdigit() or len(below) < 3:

@@ -11,6 +11,7 @@ from lmvcat.data.infer.conversions import as_table
 from lmvcat.data.infer.header import (
     LONGEST_CHANCE_COUNT,
     counts_past_two,
+    header_stands_out,
     longest_count,
     with_numbered_header,
 )
@@ -79,7 +80,7 @@ def is_label_file(file: File) -> bool:
 
 
 def from_files(files: list[File], request: Request, *, needs_labels: bool = True) -> Parts:
-    _warn_of_headers(files, request)
+    _check_short_headers(files, request)
     files = _with_headers(files, request)
     first, options = files[0], request.options
     is_one_of_several = bool(first.name) and first.stem in request.wanted
@@ -245,8 +246,8 @@ def _folder_context(files: list[File]) -> FolderContext:
     return FolderContext(needs_labels=False, n_rows=n_rows, samples_in=samples_in)
 
 
-def _warn_of_headers(files: list[File], request: Request) -> None:
-    """Warn of a short header such as 0, 1, unless another file confirms the number of rows."""
+def _check_short_headers(files: list[File], request: Request) -> None:
+    """Refuse a header such as 1, 2, 3, 4, unless its columns or another file show it to be one."""
     doubtful = {
         file: table
         for file in files
@@ -257,12 +258,18 @@ def _warn_of_headers(files: list[File], request: Request) -> None:
     }
     sure = {length for file in files if file not in doubtful for length in row_counts(file)}
     for file, table in doubtful.items():
-        if not sure & row_counts(file):
-            request.warnings.append(
-                f"The first row of {file.name or 'the table'} ({commas(table.names)}) is read as "
-                "a header. If it is data, add the option header=false; header=true says that it "
-                "is not."
+        if sure & row_counts(file):
+            continue
+        row = f"The first row of {file.name or 'the table'} ({commas(table.names)})"
+        if len(doubtful) == 1 and not header_stands_out(table):
+            raise InputError(
+                f"{row} counts up. Add the option header=true if it is a header, or header=false "
+                "if it is a sample."
             )
+        request.warnings.append(
+            f"{row} is read as a header. If it is data, add the option header=false; header=true "
+            "says that it is not."
+        )
 
 
 def _with_headers(files: list[File], request: Request) -> list[File]:

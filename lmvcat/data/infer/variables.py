@@ -36,6 +36,7 @@ from lmvcat.errors import InputError
 _VIEW_NAMES = ("viewnames", "viewname", "features")
 _LABEL_NAMES = ("labelnames", "labelname", "classnames", "targetnames", "classes", "dictionary")
 
+_FEWEST_SAMPLES = 10  # a shorter side is too short to be a data set's samples
 _EITHER_WAY = ({"samples_in": "rows"}, {"samples_in": "columns"})
 
 
@@ -308,7 +309,7 @@ def _choose(allowed: set[int], views: dict[str, Any], has_labels: bool, request:
     if not has_labels:
         request.notes.append("Each row is taken as a sample; samples_in=columns turns the views.")
         return _shape(next(iter(views.values())))[0]
-    if more < 2 * fewer:
+    if more < 2 * fewer or fewer >= _FEWEST_SAMPLES:
         raise Ambiguity(f"The shapes allow {fewer} samples or {more}.", _EITHER_WAY)
     if fewer > 1:
         request.warnings.append(

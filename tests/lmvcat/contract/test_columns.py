@@ -79,8 +79,20 @@ def test_mlflows_model_reads_a_data_frame_by_name(model, data, caplog):
     with pytest.raises(lmvcat.InputError, match="not here: b_y"):
         predictor.predict(TABLE.drop(columns="b_y"))
     assert not caplog.text
-    predictor.predict(pd.DataFrame(np.hstack(data.views), columns=list("pqrstu")))
-    assert "by position" in caplog.text
+    with pytest.raises(lmvcat.InputError, match=r"by these names.*to_numpy"):
+        predictor.predict(pd.DataFrame(np.hstack(data.views), columns=list("pqrstu")))
+
+
+def test_other_column_names_are_refused_and_no_names_go_by_position(tmp_path):
+    features = TABLE[["a_x", "b_x", "b_y"]]
+    data = lmvcat.load_dataset(written(features.join(TABLE.label_1), tmp_path / "old.csv"))
+    model = Echo().fit(data)
+    renamed = written(features.iloc[:, ::-1].add_prefix("new_"), tmp_path / "new.csv")
+    with pytest.raises(lmvcat.InputError, match="expects the column 'a_x' where this data has"):
+        model.predict_scores(lmvcat.load_dataset(renamed, like=model, labels=False))
+    features.to_csv(renamed, index=False, header=False)
+    unnamed = lmvcat.load_dataset(renamed, like=model, labels=False)
+    np.testing.assert_allclose(model.predict_scores(unnamed), model.predict_scores(data))
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,24 @@ def test_a_header_that_may_be_a_row_is_not_taken_in_silence(tmp_path, caplog, fi
     assert "header=false" in caplog.text
 
 
+@pytest.mark.parametrize("first", [[1, 2, 3, 4], [0, 1, 2, 3]])
+def test_ratings_that_count_up_are_not_dropped_as_a_header(tmp_path, first):
+    ratings = np.r_[[first], np.random.default_rng(0).integers(0, 6, (30, 4))]
+    np.savetxt(path := tmp_path / "d.csv", ratings, fmt="%d", delimiter=",")
+    assert "header=false if it is a sample" in refusal(path, labels=False)
+    for header, rows in ((False, ratings), (True, ratings[1:])):
+        data = lmvcat.load_dataset(path, labels=False, header=header)
+        np.testing.assert_array_equal(data.views[0], rows)
+
+
+def test_fewer_samples_than_features_and_labels_are_not_turned(tmp_path):
+    rng = np.random.default_rng(0)
+    features, labels = rng.random((12, 40)), rng.integers(0, 2, (12, 40))
+    np.savez(path := tmp_path / "d.npz", X=features, Y=labels)
+    assert "allow 12 samples or 40" in refusal(path)
+    assert_same(lmvcat.load_dataset(path, samples_in="rows"), lmvcat.Dataset([features], labels))
+
+
 def test_a_row_that_may_be_a_header_is_refused_unless_another_file_counts_the_rows(tmp_path):
     np.savetxt(tmp_path / "d.csv", np.r_[[[0, 1, 2]], A], delimiter=",")
     assert "header=true if it is pandas' header" in refusal(tmp_path)
